@@ -1,0 +1,40 @@
+"""The exceptions that users can meet, and the wording that their messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ReplaykitError(Exception):
+    """The base of every error that replaykit raises. Its message says what to do."""
+
+
+class UsageError(ReplaykitError, ValueError):
+    """An argument, a flag or a setting is wrong."""
+
+
+class ScenarioError(ReplaykitError):
+    """A scenario's files cannot be found, read or written."""
+
+
+class RecordingError(ReplaykitError):
+    """A run was not saved as a golden."""
+
+
+class CallRefused(ReplaykitError):
+    """A tool was neither executed nor served. The trial already knows why."""
+
+
+class ToolError(Exception):
+    """A tool's failure that is known only as text: from a transcript, or faked in a scenario."""
+
+
+class ReplaykitWarning(UserWarning):
+    """Something that will make a replay weaker, slower or impossible."""
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """Say what a misspelt *name* should probably be."""
+    by_folded = {each.casefold(): each for each in sorted(valid)}
+    if close := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "There are none."

@@ -1,0 +1,1 @@
+"""What an agent did, as data: the run model, the value codec, redaction and transcripts."""

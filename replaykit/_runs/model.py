@@ -1,0 +1,171 @@
+"""A run: turns, each with its input, tool calls, model calls and output."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from attrs import field, frozen
+
+from replaykit._runs.decode import view
+from replaykit._runs.tree import Plain, Tree, plain
+
+Effect: TypeAlias = Literal["read", "write", "local"]
+Delivery: TypeAlias = Literal["value", "awaitable", "stream", "async stream", "transcript"]
+
+
+@frozen
+class ToolCall:
+    name: str
+    arguments: dict[str, Tree]
+    """By parameter name, with defaults filled in."""
+    outcome: Tree = None
+    """What it returned, or the chunks that it yielded."""
+    raised: Tree = None
+    defaults: tuple[str, ...] = ()
+    """The arguments that have their default value."""
+    delivery: Delivery = "value"
+    finished: bool = True
+    """False if the caller stopped waiting for it, or closed its stream early."""
+    turn: int = 1
+    batch: int = 1
+    """Calls made together share a number, counted from 1 in each turn."""
+    seconds: float = field(default=0.0, eq=False)
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """A fresh copy of the arguments."""
+        return {name: view(value) for name, value in self.arguments.items()}
+
+    @property
+    def result(self) -> Any:
+        """A fresh copy of the result. A stream's result is the list of its chunks."""
+        return view(self.outcome)
+
+    @property
+    def error(self) -> str | None:
+        """The exception that it raised, as `Class: message`."""
+        if self.raised is None:
+            return None
+        return f"{self.raised.class_name}: {plain(self.raised)}".removesuffix(": ")
+
+    @cached_property
+    def plain_args(self) -> dict[str, Plain]:
+        return {plain(name): plain(value) for name, value in self.arguments.items()}
+
+    @cached_property
+    def plain_result(self) -> Plain:
+        return plain(self.outcome)
+
+
+@frozen
+class ModelCall:
+    model: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@frozen
+class Carry:
+    """An input that continues the previous turn, so that a trial must use its own."""
+
+    path: str
+    """Where it is among this turn's inputs. Only what the caller appended is stored there."""
+    source: str
+    """Where it was when the previous turn ended: `inputs.<path>` or `result.<path>`."""
+
+
+@frozen
+class Turn:
+    message: str | None = None
+    """What the user said, if the inputs include a text."""
+    arguments: dict[str, Tree] | None = None
+    """The agent's arguments. A transcript has only the message."""
+    reply: Tree = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    inner_calls: tuple[ToolCall, ...] = ()
+    """Calls made by other tools. They are never checked, but a live trial may have to serve one."""
+    model_calls: tuple[ModelCall, ...] = ()
+    carried: tuple[Carry, ...] = ()
+    error: str | None = None
+    """The traceback, if the agent raised."""
+    partial: bool = False
+    seconds: float = field(default=0.0, eq=False)
+
+    @property
+    def input(self) -> dict[str, Any]:
+        """A fresh copy of the agent's arguments."""
+        return {name: view(value) for name, value in self._inputs.items()}
+
+    @property
+    def output(self) -> Any:
+        """A fresh copy of the reply."""
+        return view(self.reply)
+
+    @cached_property
+    def plain_input(self) -> dict[str, Plain]:
+        return {name: plain(value) for name, value in self._inputs.items()}
+
+    @property
+    def _inputs(self) -> dict[str, Tree]:
+        return {"message": self.message} if self.arguments is None else self.arguments
+
+
+@frozen
+class ToolInfo:
+    effect: Effect | None = None
+    """As declared. None leaves it to be guessed."""
+    description: str = ""
+
+
+@frozen
+class Run:
+    """What an agent did on one thread."""
+
+    turns: tuple[Turn, ...] = ()
+    tools: dict[str, ToolInfo] = field(factory=dict)
+    agent: str | None = None
+    """The agent's import path."""
+    agent_name: str | None = None
+    version: str | None = None
+    history: str | None = None
+    """The path of the input that the agent declared to be its history."""
+    refreshed: tuple[str, ...] = ()
+    """The paths of the inputs that each trial gets a fresh value for: thread ids and uploads."""
+    started: str | None = field(default=None, eq=False)
+    """The local time, in ISO 8601."""
+
+    @classmethod
+    def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":
+        """Read an OpenAI or Anthropic transcript. Each message from the user starts a turn."""
+        from replaykit._runs.transcripts import read_turns
+
+        return cls(read_turns(messages))
+
+    @cached_property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return tuple(call for turn in self.turns for call in turn.tool_calls)
+
+    @property
+    def model_calls(self) -> tuple[ModelCall, ...]:
+        return tuple(call for turn in self.turns for call in turn.model_calls)
+
+    @property
+    def output(self) -> Any:
+        """The last reply."""
+        replied = [turn for turn in self.turns if turn.reply is not None]
+        return replied[-1].output if replied else None
+
+    @property
+    def partial(self) -> bool:
+        """Whether a turn was cut short."""
+        return any(turn.partial for turn in self.turns)
+
+    @property
+    def seconds(self) -> float:
+        return sum(turn.seconds for turn in self.turns)
+
+    def place(self, index: int) -> str:
+        """Where `tool_calls[index]` is, in words."""
+        turn = self.tool_calls[index].turn
+        earlier = sum(len(each.tool_calls) for each in self.turns[: turn - 1])
+        return f"turn {turn}, call {index - earlier + 1}"
