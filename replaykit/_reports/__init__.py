@@ -1,0 +1,1 @@
+"""Scenarios, trials and reports, as data."""

@@ -1,0 +1,25 @@
+"""The checks that decide a verdict. Each class is one `kind` in a scenario file."""
+
+from replaykit.criteria._calls import Before, Calls, NeverCalls, NoOtherWrites, NoToolErrors
+from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._outcome import Budget, Output, Python
+from replaykit.criteria._routes import AnyOf
+from replaykit.criteria._sequence import NoOtherCalls, Sequence, Step
+from replaykit.criteria._verdict import Check
+
+__all__ = [
+    "AnyOf",
+    "Before",
+    "Budget",
+    "Calls",
+    "Check",
+    "Criterion",
+    "NeverCalls",
+    "NoOtherCalls",
+    "NoOtherWrites",
+    "NoToolErrors",
+    "Output",
+    "Python",
+    "Sequence",
+    "Step",
+]

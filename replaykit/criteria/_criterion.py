@@ -1,0 +1,100 @@
+"""What all criteria have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+import attrs
+
+from replaykit._errors import UsageError, suggestion
+from replaykit._runs.convert import convert
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._rules import From, Rule
+from replaykit.criteria._verdict import Check, Fault
+
+
+class Criterion(ABC):
+    """One small check, held as data, that can describe itself in a sentence."""
+
+    kind: ClassVar[str]
+    dry_only: ClassVar[bool] = False
+    """Whether it is about the path taken, which a live trial is free to choose."""
+    _kinds: ClassVar[dict[str, type["Criterion"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls) and cls.__module__.startswith("replaykit."):
+            Criterion._kinds[cls.kind] = cls
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What it requires, in a sentence."""
+
+    @abstractmethod
+    def _faults(self, evidence: Evidence) -> Iterable[Fault]: ...
+
+    def _rules(self) -> Iterable[Rule]:
+        return ()
+
+    def _tools(self) -> Iterable[str]:
+        """The tools that it names outside its rules."""
+        return ()
+
+    def __str__(self) -> str:
+        return self.describe()
+
+    @staticmethod
+    def from_dict(data: Any) -> "Criterion":
+        """Read one `[[criteria]]` table."""
+        if not isinstance(data, dict):
+            raise UsageError(f"expected a table, got {data!r}")
+        fields = dict(data)
+        if "kind" not in fields:
+            raise UsageError(f"kind is missing. {suggestion('', Criterion._kinds)}")
+        kind = str(fields.pop("kind"))
+        if (cls := Criterion._kinds.get(kind.strip().lower())) is None:
+            raise UsageError(f"unknown kind {kind!r}. {suggestion(kind, Criterion._kinds)}")
+        criterion: Criterion = convert(fields, cls)
+        return criterion
+
+    def to_dict(self) -> dict[str, Any]:
+        """The table that `from_dict` reads."""
+        return {"kind": self.kind, **_table(self)}
+
+
+def check(criterion: Criterion, evidence: Evidence) -> Check:
+    return Check(criterion.describe(), tuple(criterion._faults(evidence)))
+
+
+def applies(criterion: Criterion, mode: str) -> bool:
+    return mode != "live" or not criterion.dry_only
+
+
+def rules_in(criterion: Criterion) -> Iterator[Rule]:
+    return (part for rule in criterion._rules() for part in rule.parts())
+
+
+def tools_in(criterion: Criterion) -> set[str]:
+    return {*criterion._tools(), *(r.tool for r in rules_in(criterion) if isinstance(r, From))}
+
+
+def require_counts(owner: object, lowest: int, *names: str) -> None:
+    for name in names:
+        if (count := getattr(owner, name)) is not None and count < lowest:
+            raise UsageError(f"{name} must be {lowest} or more, not {count}")
+
+
+def _table(value: Any) -> dict[str, Any]:
+    given = {
+        field.name: getattr(value, field.name)
+        for field in attrs.fields(type(value))
+        if getattr(value, field.name) != field.default
+    }
+    return {name: _data(item) for name, item in given.items() if item != {}}
+
+
+def _data(value: Any) -> Any:
+    if isinstance(value, Criterion):
+        return value.to_dict()
+    if isinstance(value, list | tuple):
+        return [_data(item) for item in value]
+    return _table(value) if attrs.has(type(value)) else value

@@ -1,0 +1,41 @@
+"""Check a run against criteria."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias, get_args
+
+from replaykit._errors import UsageError, suggestion
+from replaykit._runs.model import Run
+from replaykit.criteria._criterion import Criterion, applies, check
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._verdict import Check, Fault, Verdict
+
+Mode: TypeAlias = Literal["live", "dry"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+def evaluate(run: Run, criteria: Iterable[Criterion], *, mode: Mode = "live") -> Verdict:
+    """Decide whether a run is right. In dry mode, the path that it took counts as well."""
+    require_mode(mode)
+    evidence = Evidence(run, mode)
+    crashes = tuple(
+        Fault(
+            f"turn {number}: the agent raised {_exception(turn.error)}", (), evidence.end_of(number)
+        )
+        for number, turn in enumerate(run.turns, 1)
+        if turn.error
+    )
+    checks = [check(criterion, evidence) for criterion in criteria if applies(criterion, mode)]
+    return Verdict((Check("Does not raise.", crashes), *checks) if crashes else tuple(checks))
+
+
+def require_mode(mode: str) -> None:
+    if mode not in MODES:
+        raise UsageError(f"There is no mode {mode!r}. {suggestion(str(mode), MODES)}")
+
+
+def _exception(traceback: str) -> str:
+    """The exception's own lines, which follow the last frame."""
+    lines = traceback.rstrip().splitlines()
+    frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
+    rest = lines[frames[-1] :] if frames else lines
+    return next((line for line in rest if not line.startswith(" ")), lines[0].strip())

@@ -1,0 +1,134 @@
+"""Where each value in a run came from."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from attrs import frozen
+
+from replaykit._runs.paths import MISSING, leaves, lookup
+from replaykit._runs.tree import Plain, Typed, nodes, text_of
+from replaykit.criteria._effects import data_in
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._text import Text, same
+
+SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
+
+_ID_CHARACTER = r"[A-Za-z0-9_-]"
+_CONTEXT = 16
+
+
+@frozen
+class Source:
+    """Something that the agent had seen, or had itself passed to a tool."""
+
+    kind: SourceKind
+    position: float
+    """It is known to the calls with a higher index. For a tool's result, that call's index."""
+    data: Plain
+    text: Text
+
+
+class Provenance:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.sources = list(self._sources())
+        self._first: dict[str, Source | None] = {}
+
+    def origin(self, value: Plain, position: float) -> Source | None:
+        """Where a value first appeared, if that was before *position*."""
+        key = text_of(value)
+        if key not in self._first:
+            self._first[key] = next((s for s in self.sources if s.text.mentions(value)), None)
+        first = self._first[key]
+        return first if first and first.position < position else None
+
+    def is_copied(self, value: Plain, position: float) -> bool:
+        origin = self.origin(value, position)
+        return origin is not None and origin.kind != "argument"
+
+    @cached_property
+    def asked(self) -> Text:
+        """All that the user said."""
+        return Text([source.text.raw for source in self.sources if source.kind == "input"])
+
+    @cached_property
+    def refreshed(self) -> dict[str, dict[str, Any]]:
+        """The inputs that differ in each trial, with the rule that finds each."""
+        run, found = self.evidence.run, {}
+        for path in run.refreshed:
+            values = [lookup(turn.plain_input, path) for turn in run.turns]
+            given = {text_of(v): n for n, v in enumerate(values, 1) if v not in (None, MISSING)}
+            for value, turn in given.items():
+                found[value] = {"input": path, "turn": turn} if len(given) > 1 else {"input": path}
+        return found
+
+    def minted(self, value: Plain, position: float) -> tuple[int, dict[str, Any]] | None:
+        """The call that first returned a value, and where in its result that is."""
+        for source in self.sources:
+            if source.position >= position:
+                break
+            if source.kind == "write" and (path := _id_path(source, value)) is not None:
+                return int(source.position), {"path": path} if path else {}
+            if source.text.mentions(value):
+                place = _place(source.data, value) if source.kind in ("read", "write") else None
+                return None if place is None else (int(source.position), place)
+        return None
+
+    def _sources(self) -> Iterator[Source]:
+        index = 0
+        for turn in self.evidence.run.turns:
+            files = [
+                node.state["content"].decode(errors="ignore")
+                for _, node in nodes(turn.arguments)
+                if isinstance(node, Typed) and node.kind == "upload"
+            ]
+            yield Source("input", index - 0.5, turn.plain_input, Text([turn.plain_input, files]))
+            for call in turn.tool_calls:
+                yield Source("argument", index, call.plain_args, Text(call.plain_args))
+                writes = self.evidence.effect(call.name) != "read"
+                data = data_in(call.plain_result) if call.raised is None else call.error
+                keys = [path.rpartition(".")[2] for path, _ in leaves(data)]
+                text = Text([data, list(dict.fromkeys(k for k in keys if not k.isdigit()))])
+                done = writes and index not in self.evidence.failures
+                yield Source("write" if done else "read", index, data, text)
+                index += 1
+
+
+def _id_path(source: Source, value: Plain) -> str | None:
+    """Where a write returned *value* as a row's number, which is too small to be traced as text."""
+    if type(value) is not int or not 0 <= value < 1000:
+        return None
+    for path, leaf in leaves(source.data):
+        if type(leaf) is int and leaf == value and re.search(r"(^|[._])id$|Id$|^$", path):
+            return path
+    return None
+
+
+def _place(data: Plain, value: Plain) -> dict[str, Any] | None:
+    """The `path` and `pattern` that find a value in a result, and its successor in the next."""
+    for path, leaf in leaves(data):
+        if same(leaf, value):
+            return {"path": path} if path else {}
+    exact = rf"(?<![A-Za-z0-9]){re.escape(text_of(value))}(?![A-Za-z0-9])"
+    for path, leaf in leaves(data):
+        if isinstance(leaf, str) and (match := re.search(exact, leaf)):
+            pattern = _pattern(leaf, match)
+            if (found := re.search(pattern, leaf)) and found[1] == match[0]:
+                return {"path": path, "pattern": pattern} if path else {"pattern": pattern}
+    return None
+
+
+def _pattern(text: str, match: re.Match[str]) -> str:
+    """The words before an id, and then any id."""
+    before = text[: match.start()].rpartition("\n")[2]
+    label = re.split(r"\S*\d\S*", before)[-1][-_CONTEXT:]
+    start = "^" if not match.start() else escape(label)
+    simple = re.fullmatch(f"{_ID_CHARACTER}+", match[0])
+    return f"{start}({_ID_CHARACTER}+)" if simple else rf"{start}(\S*[\w>])"
+
+
+def escape(text: str) -> str:
+    """Like `re.escape`, but leaving spaces and hyphens readable."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)

@@ -1,0 +1,295 @@
+"""Rules for one value, such as an argument. In a scenario file, a table is always an operator."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from attrs import frozen
+
+from replaykit._runs.paths import MISSING, leaves, lookup
+from replaykit._runs.tree import Plain, text_of
+from replaykit.criteria._effects import data_in
+from replaykit.criteria._evidence import Moment
+from replaykit.criteria._notation import as_number
+from replaykit.criteria._pairing import Pairing
+from replaykit.criteria._text import Text, alike, is_empty, listed, same, show
+from replaykit.criteria._verdict import Mismatch
+
+
+class Rule(ABC):
+    @abstractmethod
+    def holds(self, value: Plain, moment: Moment) -> bool: ...
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What a value should be, as a noun phrase."""
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        """What *value*, which broke the rule, should have been."""
+        return self.describe()
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        """Whether a text mentions such a value. Only the rules that can be facts know."""
+        raise NotImplementedError
+
+    def parts(self) -> Iterator["Rule"]:
+        """This rule and those inside it."""
+        yield self
+        for rule in getattr(self, "rules", ()):
+            yield from rule.parts()
+
+
+@frozen
+class Equals(Rule):
+    value: Plain
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return same(self.value, value)
+
+    def describe(self) -> str:
+        return show(self.value)
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return text.mentions(self.value)
+
+
+@frozen
+class Like(Equals):
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return alike(self.value, value)
+
+
+@frozen
+class Near(Rule):
+    value: Decimal
+    tolerance: Decimal
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        number = as_number(value)
+        return number is not None and abs(number - self.value) <= self.tolerance
+
+    def describe(self) -> str:
+        return f"{self.value} ± {self.tolerance}"
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return any(abs(number - self.value) <= self.tolerance for number in text.numbers)
+
+
+@frozen
+class Matches(Rule):
+    pattern: str
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return value not in (None, MISSING) and bool(re.search(self.pattern, text_of(value)))
+
+    def describe(self) -> str:
+        return f"text that matches /{self.pattern}/"
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return self.holds(text.raw, moment)
+
+
+@frozen
+class Anything(Rule):
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return True
+
+    def describe(self) -> str:
+        return "anything"
+
+
+@frozen
+class Absent(Rule):
+    absent: bool
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return is_empty(value) == self.absent
+
+    def describe(self) -> str:
+        return "nothing" if self.absent else "something"
+
+
+@frozen
+class OneOf(Rule):
+    rules: tuple[Rule, ...]
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return any(rule.holds(value, moment) for rule in self.rules)
+
+    def describe(self) -> str:
+        return listed([rule.describe() for rule in self.rules], "or")
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        return listed([rule.expected(value, moment) for rule in self.rules], "or")
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return any(rule.is_in(text, moment) for rule in self.rules)
+
+
+@frozen
+class AllOf(Rule):
+    """Several operators in one table."""
+
+    rules: tuple[Rule, ...]
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return all(rule.holds(value, moment) for rule in self.rules)
+
+    def describe(self) -> str:
+        return listed([rule.describe() for rule in self.rules])
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        broken = [rule for rule in self.rules if not rule.holds(value, moment)]
+        return listed([rule.expected(value, moment) for rule in broken])
+
+
+@frozen
+class Mentions(Rule):
+    rules: tuple[Rule, ...]
+    wanted: bool = True
+    """False for facts to avoid."""
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return not self.broken(Text(value), moment)
+
+    def broken(self, text: Text, moment: Moment) -> list[Rule]:
+        return [fact for fact in self.rules if fact.is_in(text, moment) != self.wanted]
+
+    def describe(self) -> str:
+        return self._phrase([fact.describe() for fact in self.rules])
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        return self._phrase([f.expected(value, moment) for f in self.broken(Text(value), moment)])
+
+    def _phrase(self, facts: list[str]) -> str:
+        return f"text that {'mentions' if self.wanted else 'avoids'} {listed(facts)}"
+
+
+@frozen
+class Items(Rule):
+    """A list, with a rule for each item."""
+
+    rules: tuple[Rule, ...]
+    any_order: bool = False
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        if not isinstance(value, list) or len(value) != len(self.rules):
+            return False
+        if not self.any_order:
+            return all(r.holds(item, moment) for r, item in zip(self.rules, value, strict=True))
+        pairing = Pairing(range(len(value)), lambda r, i: self.rules[r].holds(value[i], moment))
+        for index in range(len(value)):
+            pairing.offer(index)
+        return not pairing.unpaired
+
+    def describe(self) -> str:
+        items = ", ".join(rule.describe() for rule in self.rules)
+        return f"[{items}] in any order" if self.any_order else f"[{items}]"
+
+
+@frozen
+class Fields(Rule):
+    """Rules by path. What has no rule is free."""
+
+    by_path: Mapping[str, Rule]
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(self.by_path.values())
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return all(rule.holds(_at(value, path), moment) for path, rule in self.by_path.items())
+
+    def mismatches(self, value: Plain, moment: Moment) -> tuple[Mismatch, ...]:
+        return tuple(
+            Mismatch(path, rule.expected(part, moment), show(part))
+            for path, rule in self.by_path.items()
+            if not rule.holds(part := _at(value, path), moment)
+        )
+
+    def describe(self) -> str:
+        return f"({self.clauses()})"
+
+    def clauses(self) -> str:
+        return ", ".join(f"{path} = {rule.describe()}" for path, rule in self.by_path.items())
+
+
+class Reference(Rule):
+    """A value that differs from run to run, and is looked up in the run being checked."""
+
+    @abstractmethod
+    def values(self, moment: Moment) -> list[Plain]: ...
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return any(same(each, value) for each in self.values(moment))
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return any(text.mentions(each) for each in self.values(moment))
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        found = listed([show(each) for each in self.values(moment)], "or")
+        return f"{found} ({self.describe()})" if found else f"{self.describe()} (there is none yet)"
+
+
+@frozen
+class From(Reference):
+    tool: str
+    path: str = ""
+    pattern: str | None = None
+    where: Fields = Fields({})
+    nth: int | None = None
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (self.where,)
+
+    def values(self, moment: Moment) -> list[Plain]:
+        evidence = moment.evidence
+        calls = [
+            evidence.calls[index]
+            for index in evidence.calls_to(self.tool)
+            if index < moment.position and index not in evidence.failures
+            if self.where.holds(evidence.calls[index].plain_args, Moment(evidence, index))
+        ]
+        chosen = calls[self.nth - 1 : self.nth] if self.nth else calls
+        values = [lookup(data_in(call.plain_result), self.path) for call in chosen]
+        values = [value for value in values if not is_empty(value)]
+        if self.pattern is None:
+            return values
+        matches = (re.search(self.pattern, Text(value).raw) for value in values)
+        return [match[match.lastindex or 0] for match in matches if match]
+
+    def describe(self) -> str:
+        call = f"{self.tool}{self.where.describe() if self.where.by_path else ''}"
+        what = self.path or ("value" if self.pattern else "result")
+        return f"the {what} from {f'call {self.nth} to ' if self.nth else ''}{call}"
+
+
+@frozen
+class Input(Reference):
+    path: str
+    turn: int | None = None
+
+    def values(self, moment: Moment) -> list[Plain]:
+        turns = moment.evidence.run.turns
+        chosen = turns[self.turn - 1 : self.turn] if self.turn else turns
+        values = (lookup(turn.plain_input, self.path) for turn in chosen)
+        return list({text_of(value): value for value in values if not is_empty(value)}.values())
+
+    def describe(self) -> str:
+        return f"the agent's {self.path} input"
+
+
+def _at(value: Any, path: str) -> Plain:
+    """What is at a path. It may lead into JSON that was passed as text."""
+    found = lookup(data_in(value), path)
+    head, _, rest = path.partition(".")
+    return _at(lookup(value, head), rest) if found is MISSING and rest else found
+
+
+def same_leaves(first: Plain, second: Plain) -> int:
+    """How many of their parts two values share."""
+    others = dict(leaves(second))
+    return sum(same(leaf, others.get(path)) for path, leaf in leaves(first))

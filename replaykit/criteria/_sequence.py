@@ -1,0 +1,135 @@
+"""Criteria about the path that the agent takes. They apply when tools are served, not live."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from attrs import field, frozen
+
+from replaykit.criteria._calls import CallPattern, one_too_many
+from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._pairing import Pairing
+from replaykit.criteria._rules import Rule
+from replaykit.criteria._text import listed
+from replaykit.criteria._verdict import Fault
+
+_TOOLS_DESCRIBED = 12
+
+
+@frozen(kw_only=True)
+class Step(CallPattern):
+    """One call of a sequence. Neighbours with the same turn and batch may come in any order."""
+
+    tool: str
+    batch: int | None = None
+
+
+@frozen(kw_only=True)
+class Sequence(Criterion):
+    """These calls are made, in this order. `NoOtherCalls` forbids others between them."""
+
+    kind = "sequence"
+    dry_only = True
+    order: Literal["exact", "turn", "any"] = "exact"
+    """`turn` frees the order within each turn; `any` frees the turn as well."""
+    steps: tuple[Step, ...]
+
+    def describe(self) -> str:
+        groups = [[self.steps[i].tool for i in group] for group in self._groups()]
+        batches = [listed([_counted(*each) for each in Counter(g).items()]) for g in groups]
+        shown = ", then ".join(batches[:_TOOLS_DESCRIBED])
+        more = f", and {len(batches) - _TOOLS_DESCRIBED} steps more" * (
+            len(batches) > _TOOLS_DESCRIBED
+        )
+        return f"In dry mode, calls {shown or 'nothing in particular'}{more}."
+
+    def _rules(self) -> Iterable[Rule]:
+        return [rule for step in self.steps for rule in step._rules()]
+
+    def _tools(self) -> Iterable[str]:
+        return [step.tool for step in self.steps]
+
+    def _groups(self) -> list[list[int]]:
+        def key(number: int) -> object:
+            step = self.steps[number]
+            exact = (step.turn, step.batch) if step.batch else number
+            return {"exact": exact, "turn": step.turn, "any": None}[self.order]
+
+        return [list(group) for _, group in itertools.groupby(range(len(self.steps)), key)]
+
+    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
+        steps = self._effective_steps()
+
+        def fits(number: int, index: int) -> bool:
+            step = steps[number]
+            return step.tool == evidence.calls[index].name and step._fits(index, evidence)
+
+        # Each group takes the earliest calls that satisfy it, which leaves the most for the next.
+        claimed: set[int] = set()
+        cursor = 0
+        for group in self._groups():
+            pairing, start = Pairing(group, fits), cursor
+            while pairing.unpaired and cursor < len(evidence.calls):
+                pairing.offer(cursor)
+                cursor += 1
+            claimed.update(pairing.pairs.values())
+            if pairing.unpaired:
+                yield _diagnose(steps, next(iter(pairing.unpaired)), start, claimed, evidence)
+                return
+
+    def _effective_steps(self) -> tuple[Step, ...]:
+        if self.order != "any":
+            return self.steps
+        return tuple(Step(tool=step.tool, args=step.args) for step in self.steps)
+
+
+@frozen(kw_only=True)
+class NoOtherCalls(Criterion):
+    """No tool is called more often than is listed, not even one that only reads."""
+
+    kind = "no_other_calls"
+    dry_only = True
+    allow: dict[str, int] = field(factory=dict)
+
+    def describe(self) -> str:
+        return f"In dry mode, makes no {'other ' if self.allow else ''}call."
+
+    def _tools(self) -> Iterable[str]:
+        return self.allow
+
+    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
+        for tool in dict.fromkeys(call.name for call in evidence.calls):
+            allowed = self.allow.get(tool, 0)
+            for index in evidence.calls_to(tool)[allowed : allowed + 1]:
+                headline = f"{evidence.title(index)} is not a tool that the golden called"
+                yield (
+                    one_too_many(evidence, index, allowed)
+                    if allowed
+                    else Fault(headline, (), index)
+                )
+
+
+def _counted(tool: str, count: int) -> str:
+    return tool if count == 1 else f"{tool} ×{count}"
+
+
+def _diagnose(
+    steps: tuple[Step, ...], number: int, start: int, claimed: set[int], evidence: Evidence
+) -> Fault:
+    """Say why a step has no call, given that those before it ended at *start*."""
+    step = steps[number]
+    spare = [index for index in evidence.calls_to(step.tool) if index not in claimed]
+    if early := [index for index in spare if step._fits(index, evidence)]:
+        awaited = evidence.calls[start - 1].name
+        headline = f"{evidence.title(early[0])} is out of order: expected it after {awaited}"
+        return Fault(f"{headline} ({evidence.run.place(start - 1)})", position=early[0])
+    # A call that is right for a later step is not this step gone wrong, unless there are enough.
+    later = [each for each in steps[number + 1 :] if each.tool == step.tool]
+    wrong = [i for i in spare if not any(each._fits(i, evidence) for each in later)]
+    if suspects := wrong or (spare if len(spare) > len(later) else []):
+        nearest = min(suspects, key=lambda index: len(step._mismatches(index, evidence)))
+        return Fault(evidence.title(nearest), step._mismatches(nearest, evidence), nearest)
+    position = max(start, evidence.end_of(step.turn - 1) if step.turn else 0)
+    return Fault(f"a recorded call was never made: {step._call()}", position=position + 0.5)

@@ -1,0 +1,146 @@
+"""Read rules from the data that a scenario file holds."""
+
+import datetime as dt
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from replaykit._errors import UsageError, suggestion
+from replaykit._runs.encode import encode
+from replaykit._runs.tree import plain
+from replaykit.criteria import _rules as rules
+from replaykit.criteria._notation import as_number
+
+Table = dict[str, Any]
+
+
+def parse_rule(data: Any, place: str) -> rules.Rule:
+    if isinstance(data, list | tuple):
+        return rules.Items(_each(data, place, parse_rule))
+    if not isinstance(data, dict):
+        return rules.Equals(_literal(data))
+    operators = [key for key in data if key in _OPERATORS]
+    known = {*operators, *(option for key in operators for option in _OPTIONS.get(key, ()))}
+    for key in data:
+        if key not in known:
+            raise UsageError(_unknown_operator(key, place))
+    if not operators:
+        raise UsageError(f"{place}: an empty table is no rule. Write {{ anything = true }}.")
+    parsed = [_OPERATORS[key](data, f"{place}.{key}") for key in operators]
+    return parsed[0] if len(parsed) == 1 else rules.AllOf(tuple(parsed))
+
+
+def parse_fields(data: Any, place: str) -> rules.Fields:
+    if not isinstance(data, dict):
+        raise UsageError(f"{place}: expected a table of rules, got {data!r}")
+    return rules.Fields({path: parse_rule(rule, f"{place}.{path}") for path, rule in data.items()})
+
+
+def parse_facts(data: Any, place: str) -> tuple[rules.Rule, ...]:
+    return _each(data if isinstance(data, list | tuple) else [data], place, _fact)
+
+
+def parse_pattern(data: Any, place: str) -> str:
+    try:
+        return re.compile(_text(data, place)).pattern
+    except re.error as error:
+        raise UsageError(f"{place}: {data!r} is not a regular expression: {error}") from None
+
+
+def _fact(data: Any, place: str) -> rules.Rule:
+    rule = parse_rule(data, place)
+    choices = rule.rules if isinstance(rule, rules.OneOf) else (rule,)
+    if any(type(choice).is_in is rules.Rule.is_in for choice in choices):
+        raise UsageError(
+            f"{place}: a fact is a text, a number, or a table with one of "
+            "from, input, near, matches and one_of"
+        )
+    if isinstance(data, str) and not data.strip():
+        raise UsageError(f"{place}: an empty text is no fact")
+    return rule
+
+
+def _unknown_operator(key: str, place: str) -> str:
+    if owner := next((name for name, options in _OPTIONS.items() if key in options), None):
+        return f"{place}: {key!r} goes with {owner!r}"
+    table, _, path = place.partition(".")
+    valid = [*_OPERATORS, *(option for options in _OPTIONS.values() for option in options)]
+    return (
+        f"{place}: unknown operator {key!r}. {suggestion(key, valid)} "
+        f'For a nested value, quote its path: {table}."{path}.{key}".'
+    )
+
+
+def _each(data: Any, place: str, parse: Callable[[Any, str], rules.Rule]) -> tuple[rules.Rule, ...]:
+    if not isinstance(data, list | tuple):
+        raise UsageError(f"{place}: expected a list, got {data!r}")
+    return tuple(parse(item, place) for item in data)
+
+
+def _literal(data: Any) -> Any:
+    return data.isoformat() if isinstance(data, dt.date | dt.time) else plain(encode(data))
+
+
+def _text(data: Any, place: str) -> str:
+    if not isinstance(data, str):
+        raise UsageError(f"{place}: expected text, got {data!r}")
+    return data
+
+
+def _number(data: Any, place: str) -> Decimal:
+    if (number := as_number(data)) is None:
+        raise UsageError(f"{place}: expected a number, got {data!r}")
+    return number
+
+
+def _flag(data: Any, place: str) -> bool:
+    if not isinstance(data, bool):
+        raise UsageError(f"{place}: expected true or false, got {data!r}")
+    return data
+
+
+def _ordinal(data: Any, place: str) -> int | None:
+    if data is not None and (type(data) is not int or data < 1):
+        raise UsageError(f"{place}: expected a whole number from 1 up, got {data!r}")
+    return data
+
+
+def _near(table: Table, place: str) -> rules.Rule:
+    if "tolerance" not in table:
+        raise UsageError(f"{place} needs a tolerance, as in {{ near = 49.9, tolerance = 0.01 }}")
+    return rules.Near(_number(table["near"], place), abs(_number(table["tolerance"], place)))
+
+
+def _from(table: Table, place: str) -> rules.Rule:
+    return rules.From(
+        _text(table["from"], place),
+        _text(table.get("path", ""), f"{place}.path"),
+        parse_pattern(table["pattern"], f"{place}.pattern") if "pattern" in table else None,
+        parse_fields(table.get("where", {}), f"{place}.where"),
+        _ordinal(table.get("nth"), f"{place}.nth"),
+    )
+
+
+def _anything(table: Table, place: str) -> rules.Rule:
+    if not _flag(table["anything"], place):
+        raise UsageError(f"{place} can only be true. To forbid a value, write {{ absent = true }}.")
+    return rules.Anything()
+
+
+_OPERATORS: dict[str, Callable[[Table, str], rules.Rule]] = {
+    "equals": lambda t, _: rules.Equals(_literal(t["equals"])),
+    "like": lambda t, place: rules.Like(_text(t["like"], place)),
+    "near": _near,
+    "one_of": lambda t, place: rules.OneOf(_each(t["one_of"], place, parse_rule)),
+    "matches": lambda t, place: rules.Matches(parse_pattern(t["matches"], place)),
+    "mentions": lambda t, place: rules.Mentions(parse_facts(t["mentions"], place)),
+    "avoids": lambda t, place: rules.Mentions(parse_facts(t["avoids"], place), wanted=False),
+    "any_order": lambda t, place: rules.Items(_each(t["any_order"], place, parse_rule), True),
+    "fields": lambda t, place: parse_fields(t["fields"], place),
+    "from": _from,
+    "input": lambda t, place: rules.Input(_text(t["input"], place), _ordinal(t.get("turn"), place)),
+    "absent": lambda t, place: rules.Absent(_flag(t["absent"], place)),
+    "anything": _anything,
+}
+_OPTIONS = {"near": ("tolerance",), "from": ("path", "pattern", "where", "nth"), "input": ("turn",)}

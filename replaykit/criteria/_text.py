@@ -1,0 +1,153 @@
+"""When two values are the same, and when a text mentions a fact."""
+
+import datetime as dt
+import functools
+import json
+import re
+import unicodedata
+from decimal import Decimal
+
+from replaykit._runs.paths import MISSING, leaves
+from replaykit._runs.tree import Plain, text_of
+from replaykit.criteria._notation import Date, as_number, dates_in, numbers_in, times_in
+
+# Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean put no space around a name or an id.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_LETTER = re.compile(rf"[^\W_{UNSPACED}]")
+_TYPOGRAPHY = str.maketrans("‘’“”‐‑–—", "''\"\"----", "*`\\")
+_SCHEME = re.compile(r"https?://(www\.)?|\bwww\.")
+_SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
+_LONGEST_SHOWN = 200
+
+
+class Text:
+    """Something that was said, prepared for searching."""
+
+    def __init__(self, value: Plain) -> None:
+        scalars = (leaf for _, leaf in leaves(value) if leaf not in (None, MISSING, [], {}))
+        self.raw = " | ".join(map(text_of, scalars))
+
+    def mentions(self, fact: Plain) -> bool:
+        """Whether the fact is here as a whole, in any spelling."""
+        if (number := as_number(fact)) is not None:
+            return number in self.numbers
+        if isinstance(fact, dict | list):
+            return all(self.mentions(leaf) for _, leaf in leaves(fact) if leaf not in ([], {}))
+        wanted = fold(text_of(fact))
+        return self._has_phrase(wanted) or self._has_moment(wanted)
+
+    @functools.cached_property
+    def folded(self) -> str:
+        return fold(self.raw)
+
+    @functools.cached_property
+    def numbers(self) -> set[Decimal]:
+        words = set(re.findall(r"[a-z]+", self.folded))
+        spelt = {Decimal(n) for n, word in enumerate(_SMALL_NUMBERS.split()) if word in words}
+        return spelt | {number for _, number in numbers_in(self.folded)}
+
+    @functools.cached_property
+    def dates(self) -> set[Date]:
+        return {date for _, date in dates_in(self.folded)}
+
+    @functools.cached_property
+    def times(self) -> set[str]:
+        return {time for _, time in times_in(self.folded)}
+
+    def _has_phrase(self, phrase: str) -> bool:
+        text, start = self.folded, -1
+        is_code = bool(re.search(r"[\d@]", phrase))
+        while phrase and (start := text.find(phrase, start + 1)) >= 0:
+            end = start + len(phrase)
+            before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
+            if not _runs_on(phrase[0], before, is_code) and not _runs_on(
+                phrase[-1], after, is_code
+            ):
+                return True
+        return False
+
+    def _has_moment(self, fact: str) -> bool:
+        date, time = _moment(fact)
+        if date and not any(date.agrees_with(each) for each in self.dates):
+            return False
+        return time in self.times if time else bool(date)
+
+
+def fold(text: str) -> str:
+    """Without the differences of case, width, spacing, Markdown emphasis and URL scheme."""
+    text = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
+    return _SCHEME.sub("", " ".join(text.split()))
+
+
+def same(expected: Plain, actual: Plain) -> bool:
+    """Equal, allowing for how numbers and moments are spelt, and for null against absent."""
+    if expected in (None, MISSING) or actual in (None, MISSING):
+        return expected in (None, MISSING) and actual in (None, MISSING)
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        return all(same(expected.get(key), actual.get(key)) for key in expected.keys() | actual)
+    if isinstance(expected, list) and isinstance(actual, list):
+        return len(expected) == len(actual) and all(map(same, expected, actual))
+    if type(expected) is type(actual) and repr(expected) == repr(actual):
+        return True
+    if (number := as_number(expected)) is not None:
+        return number == as_number(actual)
+    if isinstance(expected, str) and isinstance(actual, str):
+        return _canonical(expected) == _canonical(actual)
+    return False
+
+
+def alike(expected: Plain, actual: Plain) -> bool:
+    """The same, also allowing for what `fold` removes and for a final stop or slash."""
+    if isinstance(expected, str) and isinstance(actual, str):
+        return same(fold(expected).rstrip("./!"), fold(actual).rstrip("./!")) or same(
+            expected, actual
+        )
+    return same(expected, actual)
+
+
+def is_empty(value: Plain) -> bool:
+    return value in (None, MISSING, "", [], {})
+
+
+def show(value: Plain) -> str:
+    """A value as a message quotes it."""
+    if value is MISSING or value is None:
+        return "nothing"
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[: _LONGEST_SHOWN - 1]}…"
+
+
+def listed(parts: list[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def _runs_on(edge: str, beyond: str, is_code: bool) -> bool:
+    """Whether the text beyond a phrase's edge makes it part of a longer word, id or address."""
+    if not _LETTER.match(edge):
+        return False
+    joined = is_code and beyond[:1] in (".", "@") and not beyond[1:].isspace()
+    return bool(
+        _LETTER.match(beyond[1:] if joined and edge.isdigit() == beyond[1:].isdigit() else beyond)
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _moment(fact: str) -> tuple[Date | None, str | None]:
+    """The date and time that a fact consists of, if it is nothing else."""
+    date, rest = next(((d, fact.replace(m[0], " ")) for m, d in dates_in(fact)), (None, fact))
+    time, rest = next(((t, rest.replace(m[0], " ")) for m, t in times_in(rest)), (None, rest))
+    return (date, time) if rest.strip(" ,tz") in ("", "a") else (None, None)
+
+
+def _canonical(text: str) -> object:
+    text = unicodedata.normalize("NFC", text.strip())
+    if re.match(r"\d{4}-\d\d-\d\d", text):
+        try:
+            return dt.datetime.fromisoformat(text.upper())
+        except ValueError:
+            pass
+    return text

@@ -1,0 +1,89 @@
+"""What checking a run concludes."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeAlias
+
+from attrs import frozen
+
+Status: TypeAlias = Literal["pass", "fail", "error"]
+
+
+@frozen
+class Mismatch:
+    path: str
+    expected: str
+    got: str
+
+
+@frozen
+class Fault:
+    """One thing that went wrong."""
+
+    headline: str
+    mismatches: tuple[Mismatch, ...] = ()
+    position: float = float("inf")
+    """How many calls came before it. The earliest fault is taken for the cause of the others."""
+    status: Status = "fail"
+    """`error` if it says nothing about the agent."""
+
+    def __str__(self) -> str:
+        width = max((len(each.path) for each in self.mismatches), default=0)
+        details = [
+            f"  {m.path:{width}}   expected {m.expected}, got {m.got}" for m in self.mismatches
+        ]
+        return "\n".join([self.headline, *details])
+
+
+@frozen
+class Check:
+    """How a run fared against one criterion."""
+
+    description: str
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        return _worst(self.faults)
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults
+
+    @property
+    def explanation(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+@frozen
+class Verdict:
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        """`fail` if the agent did wrong, raised or timed out; `error` if we could not tell."""
+        return _worst(self._faults())
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    @property
+    def cause(self) -> Fault | None:
+        """The fault that the others probably follow from."""
+        return min(self._faults(), key=lambda f: (f.status != "error", f.position), default=None)
+
+    @property
+    def explanation(self) -> str:
+        if self.cause:
+            return str(self.cause)
+        if not self.checks:
+            return "The agent ran without error. There are no criteria to check."
+        return f"{len(self.checks)} of {len(self.checks)} checks passed."
+
+    def _faults(self) -> Iterator[Fault]:
+        return (fault for check in self.checks for fault in check.faults)
+
+
+def _worst(faults: Iterable[Fault]) -> Status:
+    statuses = {fault.status for fault in faults}
+    return "error" if "error" in statuses else "fail" if statuses else "pass"

@@ -1,0 +1,90 @@
+"""Date stamps and random parts, which are different in every run but keep their shape."""
+
+import datetime as dt
+import re
+
+from replaykit._runs.redact import PLACEHOLDER
+from replaykit._runs.tree import Plain, text_of
+from replaykit.criteria._effects import name_words
+from replaykit.criteria._provenance import Provenance, escape
+
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_HEX = r"(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8,}"
+_DATE = r"(?:19|20)\d\d(?P<dash>[-_/]?)(?:0[1-9]|1[0-2])(?P=dash)(?:0[1-9]|[12]\d|3[01])"
+_CLOCK = r"(?:[T _-]?\d\d[:-]?\d\d(?:[:-]?\d\d)?(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?)?"
+_PARTS = re.compile(
+    rf"(?<![A-Za-z\d])(?:(?P<uuid>{_UUID})|(?P<stamp>{_DATE}{_CLOCK})|(?P<hex>{_HEX}))(?![a-z\d])"
+    rf"|(?P<secret>{PLACEHOLDER.pattern})"
+)
+_NONCE_NAMES = frozenset({"idempotency", "nonce", "correlation", "trace", "timestamp", "uuid"})
+# Words with which a user asks for a particular day without giving its date.
+_TIME_WORDS = re.compile(
+    r"\b(today|tonight|tomorrow|yesterday|\w+days?|days?|weeks?|weekend|fortnight|months?|years?)\b"
+)
+_DAY_SECONDS = 86_400
+
+
+def is_random(value: Plain) -> bool:
+    text = text_of(value)
+    mixed = re.search(r"(?=\w*\d)(?=\w*[a-z])(?=\w*[A-Z])[A-Za-z\d]{12,}", text)
+    return bool(mixed or re.search(f"{_UUID}|(?<![A-Za-z]){_HEX}", text))
+
+
+def shape_of(
+    name: str, value: Plain, provenance: Provenance, position: float, free: list[str] | None = None
+) -> str | None:
+    """The pattern that a value's successors will match, or None if it should stay as it is.
+
+    The parts in *free* are checked by another rule.
+    """
+    if not free and provenance.is_copied(value, position):
+        return None
+    if not isinstance(value, str):
+        return r"^\d+(\.\d+)?$" if _is_now(value, provenance) else None
+    if not free and _NONCE_NAMES.intersection(name_words(name)):
+        return r"\S"
+    pieces = (
+        re.split("|".join(map(re.escape, sorted(free, key=len)[::-1])), value) if free else [value]
+    )
+    shape = ".+".join(_shape(piece, value, provenance, position) for piece in pieces)
+    return None if shape == escape(value) else f"^{shape}$"
+
+
+def _shape(piece: str, whole: str, provenance: Provenance, position: float) -> str:
+    shape, done = "", 0
+    for match in _PARTS.finditer(piece):
+        if provenance.is_copied(match[0], position):
+            continue
+        if match["stamp"] and not _is_stamp(match[0], whole, provenance):
+            continue
+        shape += escape(piece[done : match.start()]) + _part_shape(match)
+        done = match.end()
+    return shape + escape(piece[done:])
+
+
+def _part_shape(match: re.Match[str]) -> str:
+    if match["uuid"]:
+        return "[0-9a-fA-F-]{36}"
+    if match["hex"]:
+        return f"[0-9a-f]{{{len(match[0])}}}"
+    if match["secret"]:
+        return r"<secret:\d+>"
+    whole, _, fraction = match[0].partition(".")
+    digits = re.sub(r"\d+", lambda run: rf"\d{{{len(run[0])}}}", escape(whole))
+    return digits + (r"\S*" if fraction else "")
+
+
+def _is_stamp(date: str, whole: str, provenance: Provenance) -> bool:
+    """Whether a date says when the run happened, rather than what the user asked for."""
+    if date != whole or re.search(r":\d\d\.\d", date):
+        return not provenance.is_copied(date[:10], float("inf"))
+    return not provenance.asked.dates and not _TIME_WORDS.search(provenance.asked.folded)
+
+
+def _is_now(value: Plain, provenance: Provenance) -> bool:
+    """Whether a number is the time of the run, in seconds or milliseconds since 1970."""
+    started = provenance.evidence.run.started
+    if started is None or type(value) not in (int, float) or abs(value) > 10**15:
+        return False
+    now = dt.datetime.fromisoformat(started).timestamp()
+    return any(abs(value / scale - now) < _DAY_SECONDS for scale in (1, 1000))
