@@ -1,0 +1,97 @@
+"""Where a project keeps things, and its `[tool.replaykit]` settings."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from pathlib import Path
+from typing import TypeAlias
+
+from attrs import field, frozen
+
+from replaykit._errors import ScenarioError, UsageError
+from replaykit._runs.convert import convert
+from replaykit._runs.redact import Redaction
+from replaykit._store.files import parse_toml, read_text, write_files
+
+Root: TypeAlias = str | os.PathLike[str] | None
+
+_SAFE_NAME = re.compile(
+    r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9]([a-z0-9._-]{0,78}[a-z0-9])?"
+)
+
+
+@frozen(kw_only=True)
+class Settings:
+    root: str = "recordings"
+    agent: str | None = None
+    trials: int = 1
+    concurrency: int = 4
+    timeout: float = 300
+    setup: str | None = None
+    factory: str | None = None
+    provide: dict[str, str] = field(factory=dict)
+    redact: Redaction = field(factory=Redaction)
+
+    def __attrs_post_init__(self) -> None:
+        for pattern in self.redact.patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise UsageError(f"redact.patterns: {pattern!r}: {error}") from None
+
+
+@frozen
+class Project:
+    folder: Path
+    root: Path
+    """The folder of scenarios."""
+    settings: Settings
+
+    @classmethod
+    def find(cls, root: Root = None) -> "Project":
+        """The project is the nearest folder upwards with a `pyproject.toml`, or else this one."""
+        here = Path.cwd()
+        folder = next((f for f in (here, *here.parents) if (f / "pyproject.toml").is_file()), here)
+        settings = _settings(folder / "pyproject.toml")
+        return cls(
+            folder, (folder / settings.root if root is None else Path(root)).absolute(), settings
+        )
+
+    def scenario_folder(self, name: str) -> Path:
+        return self.root / folder_name(name)
+
+    def state(self, name: str) -> Path:
+        """A file of ours that is not for version control."""
+        is_usual = self.root == self.folder / self.settings.root
+        return (self.folder if is_usual else self.root) / ".replaykit" / name
+
+    def make_state(self, name: str) -> Path:
+        if not (ignore := self.state(".gitignore")).exists():
+            write_files({ignore: b"*\n"})
+        return self.state(name)
+
+
+def folder_name(name: str) -> str:
+    """A name that is safe on every file system, and that no other scenario's name leads to."""
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise UsageError(f"A scenario's name must be one line of text, not {name!r}.")
+    if _SAFE_NAME.fullmatch(name):
+        return name
+    name = unicodedata.normalize("NFC", name)
+    slug = "-".join(re.findall(r"\w+", name.lower()))[:40] or "scenario"
+    return f"{slug}~{hashlib.sha256(name.encode()).hexdigest()[:10]}"
+
+
+def _settings(path: Path) -> Settings:
+    if not path.is_file():
+        return Settings()
+    try:
+        table = parse_toml(read_text(path), path).get("tool", {}).get("replaykit", {})
+    except ScenarioError as error:
+        raise UsageError(str(error)) from None
+    try:
+        settings: Settings = convert(table, Settings)
+    except UsageError as error:
+        raise UsageError(f"{path}, [tool.replaykit]: {error}") from None
+    return settings

@@ -1,0 +1,98 @@
+"""Write scenarios, keeping what their users have written in them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import tomlkit
+
+from replaykit._errors import ScenarioError
+from replaykit._runs.model import Effect, Run
+from replaykit._store import toml_text
+from replaykit._store.files import write_files
+from replaykit._store.recordings import FORMAT, pack_run
+from replaykit._store.scenarios import GOLDEN_FILE, SCENARIO_FILE, ScenarioFile, accepted_files
+from replaykit._store.toml_text import criterion_text, fingerprint, key_text, value_text
+from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._effects import guess_effect
+
+
+def save_golden(
+    folder: Path,
+    name: str,
+    golden: Run,
+    criteria: Sequence[Criterion],
+    effects: Mapping[str, Effect],
+) -> None:
+    """Make *golden* the scenario's, and replace the criteria that were generated from the last."""
+    file = existing_file(folder) or ScenarioFile.parse(
+        _opening(folder, name, golden), folder / SCENARIO_FILE
+    )
+    # A criterion that the user has changed stands in for the one that it was made from.
+    edited = {entry.mark for entry in file.entries if not entry.is_generated}
+    fresh = [criterion for criterion in criteria if fingerprint(criterion) not in edited]
+    replaced: dict[int, Sequence[Criterion]] = {
+        number: [] for number, entry in enumerate(file.entries) if entry.is_generated
+    }
+    head, *rest = _rewritten(file, replaced, fresh)
+    if golden.agent and golden.agent != file.keys.agent:
+        document = tomlkit.parse(head)
+        document["agent"] = golden.agent
+        head = document.as_string()
+    tools = [_effect_text(*each) for each in effects.items() if each[0] not in file.keys.tools]
+    # Our guess about a tool that is no longer used may come to name one that no longer exists.
+    unused = {_effect_text(tool, guess_effect(tool)) for tool in file.keys.tools.keys() - effects}
+    text = _checked(file, [head, *tools, *(each for each in rest if each.strip() not in unused)])
+    write_files({folder / GOLDEN_FILE: pack_run(golden), file.path: text})
+    for outdated in accepted_files(folder):
+        outdated.unlink()
+
+
+def existing_file(folder: Path) -> ScenarioFile | None:
+    path = folder / SCENARIO_FILE
+    return ScenarioFile.read(path) if path.exists() else None
+
+
+def _opening(folder: Path, name: str, golden: Run) -> str:
+    named = "" if folder.name == name else f"name = {value_text(name)}\n"
+    agent = f"agent = {value_text(golden.agent)}\n" if golden.agent else ""
+    return (
+        "# Edit freely. A criterion that you write or change is yours, and is never rewritten.\n"
+        f'format = {FORMAT}\n{named}{agent}mode = "live"\n'
+    )
+
+
+def _effect_text(tool: str, effect: Effect) -> str:
+    return f"[tools.{key_text(tool)}]\neffect = {value_text(effect)}"
+
+
+def _rewritten(
+    file: ScenarioFile, replaced: Mapping[int, Sequence[Criterion]], added: Sequence[Criterion]
+) -> list[str]:
+    """The file's sections, with some criteria replaced by others. Their comments stay."""
+    sections = toml_text.sections(file.text)
+    places = [place for place, section in enumerate(sections) if toml_text.is_criterion(section)]
+    if len(places) != len(file.entries):
+        raise ScenarioError(
+            f"{file.path} can only be changed if each criterion is a [[criteria]] table."
+        )
+    waiting = list(added)
+    for number, criteria in replaced.items():
+        old = file.entries[number].criterion
+        # An added criterion takes the place, and so the comments, of the one that it succeeds.
+        successors = [each for each in waiting if _subject(each) == _subject(old)]
+        if not criteria and successors:
+            criteria = [waiting.pop(waiting.index(successors[0]))]
+        if list(criteria) != [old]:
+            kept = "".join(toml_text.comments(sections[places[number]]))
+            sections[places[number]] = kept + "\n".join(map(criterion_text, criteria))
+    return [*sections, *map(criterion_text, waiting)]
+
+
+def _subject(criterion: Criterion) -> tuple[str, str | None]:
+    return criterion.kind, getattr(criterion, "tool", None)
+
+
+def _checked(file: ScenarioFile, sections: list[str]) -> bytes:
+    text = toml_text.joined(sections)
+    ScenarioFile.parse(text, file.path)
+    return text.encode()
