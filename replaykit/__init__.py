@@ -1,0 +1,87 @@
+"""Record a good conversation with your AI agent, and replay it as a test."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from replaykit._authoring.record import record
+    from replaykit._errors import (
+        CallRefused,
+        RecordingError,
+        ReplaykitError,
+        ReplaykitWarning,
+        ScenarioError,
+        ToolError,
+        UsageError,
+    )
+    from replaykit._instrument.agents import agent
+    from replaykit._instrument.tools import tool
+    from replaykit._instrument.wrap import wrap
+    from replaykit._replay.api import areplay, replay
+    from replaykit._reports.report import Report, Trial
+    from replaykit._reports.scenario import Scenario
+    from replaykit._runs.model import Run
+    from replaykit._store.scenarios import load
+    from replaykit.criteria._diff import Diff, diff
+    from replaykit.criteria._evaluate import evaluate
+    from replaykit.criteria._generate import generate_criteria
+    from replaykit.criteria._verdict import Verdict
+
+__all__ = [
+    "CallRefused",
+    "Diff",
+    "RecordingError",
+    "ReplaykitError",
+    "ReplaykitWarning",
+    "Report",
+    "Run",
+    "Scenario",
+    "ScenarioError",
+    "ToolError",
+    "Trial",
+    "UsageError",
+    "Verdict",
+    "agent",
+    "areplay",
+    "diff",
+    "evaluate",
+    "generate_criteria",
+    "load",
+    "record",
+    "replay",
+    "tool",
+    "wrap",
+]
+
+# Production code imports this package for two decorators, and should not pay for the rest.
+_HOMES = {
+    "_authoring.record": "record",
+    "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "
+    "ToolError UsageError",
+    "_instrument.agents": "agent",
+    "_instrument.tools": "tool",
+    "_instrument.wrap": "wrap",
+    "_replay.api": "areplay replay",
+    "_reports.report": "Report Trial",
+    "_reports.scenario": "Scenario",
+    "_runs.model": "Run",
+    "_store.scenarios": "load",
+    "criteria._diff": "Diff diff",
+    "criteria._evaluate": "evaluate",
+    "criteria._generate": "generate_criteria",
+    "criteria._verdict": "Verdict",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("criteria", "testing"):
+            return importlib.import_module(f"replaykit.{name}")
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f"replaykit.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'replaykit' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "criteria", "testing"]

@@ -1,0 +1,55 @@
+"""What a user should hear about a scenario while the recording is fresh in their mind."""
+
+from collections.abc import Iterator
+
+from replaykit._reports.scenario import Scenario
+from replaykit._runs.model import Run
+from replaykit._runs.tree import nodes, unstorable
+
+_SHORTEST_ECHO = 12
+
+
+def cautions(scenario: Scenario) -> list[str]:
+    golden = scenario.golden
+    found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
+    return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
+
+
+def _lost_inputs(golden: Run) -> Iterator[str]:
+    for turn in golden.turns:
+        for name, tree in (turn.arguments or {}).items():
+            for lost in unstorable(tree, name)[:1]:
+                yield (
+                    f"the input {lost} cannot be stored, so no replay can run. "
+                    "Make it with provide=, or leave it out with ignore=."
+                )
+        for lost in unstorable(turn.reply, "reply")[:1]:
+            yield f"the {lost} cannot be checked. Say where its text is with reply=."
+
+
+def _lost_values(golden: Run) -> Iterator[str]:
+    for call in golden.tool_calls:
+        for lost in [*unstorable(call.outcome, "result"), *unstorable(call.raised, "exception")][
+            :1
+        ]:
+            yield f"{call.name}'s {lost} cannot be stored, so a dry run cannot serve it."
+        for name, tree in call.arguments.items():
+            for lost in unstorable(tree, name)[:1]:
+                yield (
+                    f"{call.name}'s argument {lost} cannot be checked in full. "
+                    "If it does not matter, leave it out with ignore=."
+                )
+
+
+def _undeclared_history(golden: Run) -> Iterator[str]:
+    for before, turn in zip(golden.turns, golden.turns[1:], strict=False):
+        if not isinstance(before.reply, str) or len(before.reply) < _SHORTEST_ECHO:
+            continue
+        followed = {golden.history, *(carry.path for carry in turn.carried)}
+        for name, tree in (turn.arguments or {}).items():
+            echoes = any(isinstance(text, str) and before.reply in text for _, text in nodes(tree))
+            if echoes and name not in {path.partition(".")[0] for path in followed if path}:
+                yield (
+                    f"the input {name} holds an earlier reply, so a trial would continue the "
+                    f'golden\'s conversation, not its own. Declare it with history="{name}".'
+                )

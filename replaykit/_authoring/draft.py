@@ -1,0 +1,112 @@
+"""A scenario in the making. Its finished turns are on disk before the next one starts."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from attrs import evolve
+
+from replaykit._errors import RecordingError, ScenarioError
+from replaykit._instrument.active import Activation, Strand
+from replaykit._instrument.recorder import Recorder
+from replaykit._replay.scope import refuse_inside_trial
+from replaykit._reports.scenario import Scenario
+from replaykit._runs.model import Run, ToolCall
+from replaykit._store.files import write_files
+from replaykit._store.project import Project
+from replaykit._store.recordings import pack_run, read_run
+from replaykit._store.saving import existing_file, save_golden
+from replaykit._store.scenarios import is_scenario, read_scenario
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._generate import generate_criteria
+
+
+class Draft(Recorder):
+    def __init__(self, name: str, project: Project, force: bool) -> None:
+        refuse_inside_trial("record")
+        super().__init__(project.settings.redact, project.settings.provide)
+        self.name = name
+        self.on_call: Callable[[ToolCall], None] | None = None
+        self._project = project
+        self._folder = project.scenario_folder(name)
+        self._file_name = f"drafts/{self._folder.name}.msgpack"
+        self._file = project.state(self._file_name)
+        self._force = force
+        self._require_free()
+        existing_file(self._folder)  # If that is broken, now is the time to hear of it.
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        try:
+            with Activation(Strand(self)):
+                yield
+            self.settle()
+        finally:
+            self.closed = True
+
+    def call_ended(self, call: ToolCall) -> None:
+        if self.on_call:
+            self.on_call(self.redact(call))
+
+    def turn_ended(self) -> None:
+        if (run := _whole_turns(self.run())).turns and not self.closed and not self.spoilt:
+            with suppress(ScenarioError):  # The disk may have room again when it matters.
+                write_files({self._project.make_state(self._file_name): pack_run(run)})
+
+    @property
+    def rescue(self) -> str:
+        """How to save what is left of a recording that failed, if anything is."""
+        command = (
+            f"replaykit record {shlex.quote(self.name)} --from-draft{' --force' * self._force}"
+        )
+        return f"To save the turns that were finished: {command}" if self._file.exists() else ""
+
+    def save_recorded(self) -> Scenario:
+        if self.spoilt:
+            raise RecordingError(f"{self.name} was not saved: {self.redact(self.spoilt)}.")
+        return self.save(self.run())
+
+    def save_leftover(self) -> Scenario:
+        if not self._file.exists():
+            raise RecordingError(f"There is no draft of {self.name!r}.")
+        return self.save(read_run(self._file))
+
+    def save(self, run: Run) -> Scenario:
+        self._require_whole(run)
+        self._require_free()
+        file = existing_file(self._folder)
+        # The effects and names that the user has corrected hold for the new golden too.
+        tools = file.keys.tools if file else {}
+        golden = Scenario(name=self.name, path=self._folder, tools=tools, golden=run).in_own_terms(
+            run
+        )
+        evidence = Evidence(golden)
+        effects = {call.name: evidence.effect(call.name) for call in golden.tool_calls}
+        effects = {tool: effect for tool, effect in effects.items() if effect != "local"}
+        save_golden(self._folder, self.name, golden, generate_criteria(golden), effects)
+        self._file.unlink(missing_ok=True)
+        return read_scenario(self._folder)
+
+    def _require_free(self) -> None:
+        if is_scenario(self._folder) and not self._force:
+            raise RecordingError(
+                f"The scenario {self.name!r} exists. To replace its golden and keep the criteria "
+                "that you wrote, use --force (force=True)."
+            )
+
+    def _require_whole(self, run: Run) -> None:
+        if not run.turns:
+            raise RecordingError(
+                f"{self.name} was not saved: it has no turns. "
+                "A turn is a call to a function that has @replaykit.agent."
+            )
+        if (whole := len(_whole_turns(run).turns)) < len(run.turns):
+            why = "raised" if run.turns[whole].error else "was cut short"
+            raise RecordingError(
+                f"{self.name} was not saved: turn {whole + 1} {why}. {self.rescue}".strip()
+            )
+
+
+def _whole_turns(run: Run) -> Run:
+    broken = [index for index, turn in enumerate(run.turns) if turn.partial or turn.error]
+    return evolve(run, turns=run.turns[: min(broken, default=None)])

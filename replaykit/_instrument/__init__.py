@@ -1,0 +1,1 @@
+"""The decorators, `wrap`, and the active run that they report to."""

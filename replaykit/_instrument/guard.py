@@ -1,0 +1,121 @@
+"""Keeps tools from executing where a trial's own scope cannot reach.
+
+That is in threads that belong to no run, and in child processes. A child cannot be served, so it
+refuses the call and leaves a note in a file, which makes the trial an error.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from attrs import asdict, field, frozen
+
+from replaykit._errors import CallRefused
+from replaykit._instrument.specs import ToolSpec
+
+VARIABLE = "REPLAYKIT_GUARD"
+
+
+@frozen
+class Guard:
+    notes: str
+    """The file in which child processes name what they refused."""
+    dry: bool
+    withheld: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
+    """The tools that even a live trial must not execute. `*` is all but the *permitted*."""
+    permitted: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
+
+    def blocks(self, tool: ToolSpec) -> bool:
+        if tool.name in self.withheld:
+            return True
+        if tool.effect == "local":
+            return False
+        unlisted = "*" in self.withheld and tool.name not in self.permitted
+        return self.dry or not tool.live or unlisted
+
+    def take_notes(self) -> list[str]:
+        try:
+            notes = Path(self.notes).read_text(encoding="utf-8").splitlines()
+        except FileNotFoundError:
+            return []
+        os.unlink(self.notes)
+        return notes
+
+
+@frozen(eq=False)
+class Post:
+    """A guard on duty, and what to tell when it refuses a call."""
+
+    guard: Guard
+    report: Callable[[ToolSpec], None]
+    spares_main_thread: bool = False
+
+
+POSTS: list[Post] = []
+"""The trials of this process that are still executing."""
+INHERITED: list[Guard] = []
+"""The guards of the trials that this process is a child of."""
+_lock = threading.Lock()
+
+
+def post(duty: Post) -> None:
+    with _lock:
+        POSTS.append(duty)
+        _publish()
+
+
+def relieve(duty: Post) -> None:
+    with _lock:
+        if duty in POSTS:
+            POSTS.remove(duty)
+        _publish()
+
+
+def refuse_if_inherited(tool: ToolSpec) -> None:
+    if blocking := [guard for guard in INHERITED if guard.blocks(tool)]:
+        for guard in blocking:
+            with open(guard.notes, "a", encoding="utf-8") as notes:
+                notes.write(f"{tool.name}\n")
+        raise CallRefused(f"{tool.name} was not executed: a replay started this process.")
+
+
+def refuse_if_stray(tool: ToolSpec) -> None:
+    """For a call that belongs to no run, and so could be any trial's."""
+    in_main = threading.current_thread() is threading.main_thread()
+    on_duty = [each for each in tuple(POSTS) if not (each.spares_main_thread and in_main)]
+    if blocking := [each for each in on_duty if each.guard.blocks(tool)]:
+        for each in blocking:
+            each.report(tool)
+        raise CallRefused(
+            f"{tool.name} was not executed: it was called from outside any @replaykit.agent "
+            "while a trial that must not execute it was still running."
+        )
+
+
+def for_child(own: Guard | None, belongs_to_a_run: bool) -> str:
+    """The value of VARIABLE for a child process."""
+    guards = [own] if belongs_to_a_run else [e.guard for e in tuple(POSTS) if e.guard.dry]
+    return json.dumps([asdict(guard) for guard in (*INHERITED, *guards) if guard])
+
+
+def inherit(value: str) -> None:
+    """Become a child of the trials in *value*."""
+    global _lock
+    _lock = threading.Lock()  # Another thread may have held it at a fork.
+    POSTS.clear()
+    INHERITED[:] = [Guard(**fields) for fields in json.loads(value)]
+    _publish()
+
+
+def _publish() -> None:
+    """Cover the ways of starting a process that we do not follow, such as `os.system`."""
+    running = [each.guard for each in POSTS if each.guard.dry and not each.spares_main_thread]
+    if guards := [*INHERITED, *running]:
+        os.environ[VARIABLE] = json.dumps([asdict(guard) for guard in guards])
+    else:
+        os.environ.pop(VARIABLE, None)
+
+
+inherit(os.environ.get(VARIABLE) or "[]")

@@ -1,0 +1,167 @@
+"""Watch a function from its call to its end, whether it returns, awaits or streams."""
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any, Protocol
+
+from replaykit._instrument.active import Activation, Args, Kwargs
+from replaykit._runs.model import Delivery
+
+Function = Callable[..., Any]
+
+
+class StandIn(Protocol):
+    def __call__(self, delivery: Delivery | None) -> Any:
+        """Answer in place of a function that delivers that way (None: as it was recorded)."""
+
+
+class Watch(Activation):
+    """Hears how one call goes. Each stretch of the function's own code runs inside it."""
+
+    stand_in: StandIn | None = None
+    delivery: Delivery = "value"
+
+    def yielded(self, chunk: Any) -> None:
+        pass
+
+    def returned(self, value: Any) -> Any:
+        """Gives what the caller is to get."""
+        return value
+
+    def raised(self, error: BaseException) -> None:
+        pass
+
+    def __exit__(self, *exc_info: Any) -> None:
+        super().__exit__()
+        if exc_info[1] is not None:
+            self.raised(exc_info[1])
+
+
+class _Unwatched(Watch):
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exc_info: Any) -> None:
+        pass
+
+
+Begin = Callable[[Args, Kwargs], Watch | None]
+
+
+def intercept(fn: Function, begin: Begin) -> Function:
+    """A function of the same kind as *fn* that asks *begin* for a watch on each call."""
+    return functools.wraps(fn)(_WRAPPERS[delivery_of(fn)](fn, begin))
+
+
+def delivery_of(fn: Function) -> Delivery:
+    for candidate in (fn, type(fn).__call__):
+        if inspect.iscoroutinefunction(candidate):
+            return "awaitable"
+        if inspect.isasyncgenfunction(candidate):
+            return "async stream"
+        if inspect.isgeneratorfunction(candidate):
+            return "stream"
+    return "value"
+
+
+def _plain(fn: Function, begin: Begin) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        watch = begin(args, kwargs)
+        if watch is None:
+            return fn(*args, **kwargs)
+        with watch:
+            result = watch.stand_in(None) if watch.stand_in else fn(*args, **kwargs)
+        if lazy := _LAZY.get(type(result)):
+            # Such as an async function behind an ordinary decorator: the work is still to come.
+            watch.stand_in = None
+            return _WRAPPERS[lazy](lambda: result, lambda *_: watch)()
+        return watch.returned(result)
+
+    return wrapper
+
+
+def _coroutine(fn: Function, begin: Begin) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        watch = begin(args, kwargs)
+        if watch is None:
+            return await fn(*args, **kwargs)
+        with watch:
+            result = await _start(watch, "awaitable", fn, args, kwargs)
+        return watch.returned(result)
+
+    return wrapper
+
+
+def _generator(fn: Function, begin: Begin) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        watch = begin(args, kwargs)
+        if watch is None:
+            return (yield from fn(*args, **kwargs))
+        with watch:
+            stream = _start(watch, "stream", fn, args, kwargs)
+        resume, sent = stream.send, None
+        while True:
+            with watch:
+                try:
+                    chunk = resume(sent)
+                except StopIteration as end:
+                    result = end.value
+                    break
+            watch.yielded(chunk)
+            try:
+                resume, sent = stream.send, (yield chunk)
+            except GeneratorExit:
+                with watch:
+                    stream.close()
+                    raise
+            except BaseException as error:
+                resume, sent = stream.throw, error
+        return watch.returned(result)
+
+    return wrapper
+
+
+def _async_generator(fn: Function, begin: Begin) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        watch = begin(args, kwargs) or _Unwatched(None)
+        with watch:
+            stream = _start(watch, "async stream", fn, args, kwargs)
+        resume, sent = stream.asend, None
+        while True:
+            with watch:
+                try:
+                    chunk = await resume(sent)
+                except StopAsyncIteration:
+                    break
+            watch.yielded(chunk)
+            try:
+                resume, sent = stream.asend, (yield chunk)
+            except GeneratorExit:
+                with watch:
+                    await stream.aclose()
+                    raise
+            except BaseException as error:
+                resume, sent = stream.athrow, error
+        watch.returned(None)
+
+    return wrapper
+
+
+def _start(watch: Watch, delivery: Delivery, fn: Function, args: Args, kwargs: Kwargs) -> Any:
+    watch.delivery = delivery
+    return watch.stand_in(delivery) if watch.stand_in else fn(*args, **kwargs)
+
+
+_WRAPPERS: dict[Delivery, Callable[[Function, Begin], Function]] = {
+    "value": _plain,
+    "awaitable": _coroutine,
+    "stream": _generator,
+    "async stream": _async_generator,
+}
+_LAZY: dict[type, Delivery] = {
+    CoroutineType: "awaitable",
+    GeneratorType: "stream",
+    AsyncGeneratorType: "async stream",
+}

@@ -1,0 +1,162 @@
+"""One turn and one call, while they are happening."""
+
+import functools
+import logging
+import time
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from attrs import evolve
+
+from replaykit._instrument.active import Strand
+from replaykit._instrument.batches import number_batches
+from replaykit._instrument.history import Leftover, leftovers
+from replaykit._instrument.intercept import Watch
+from replaykit._instrument.specs import AgentSpec, ToolSpec
+from replaykit._runs.classes import name_of
+from replaykit._runs.encode import encode
+from replaykit._runs.model import ToolCall, Turn
+from replaykit._runs.paths import MISSING, lookup
+from replaykit._runs.replies import reply_in, reply_in_stream
+from replaykit._runs.tree import Tree, Typed
+
+if TYPE_CHECKING:
+    from replaykit._instrument.recorder import Recorder
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def harmless(method: F) -> F:
+    """A fault of ours spoils the recording, but never reaches the agent."""
+
+    @functools.wraps(method)
+    def wrapper(self: Any, *args: Any) -> Any:
+        try:
+            return method(self, *args)
+        except Exception as error:
+            import structlog
+
+            log = structlog.wrap_logger(logging.getLogger("replaykit"))
+            # The message could quote a value, and so a secret.
+            log.error("recording failed", step=method.__qualname__, error=type(error).__name__)
+            getattr(self, "recorder", self).spoil(f"{type(error).__name__}: {error}")
+            return None
+
+    return cast(F, wrapper)
+
+
+class CallLog(Watch):
+    def __init__(
+        self, recorder: "Recorder", strand: Strand, tool: ToolSpec, call: ToolCall
+    ) -> None:
+        # What a local tool calls must be served in a dry run, so that is no inner call.
+        inside = strand.inside_tool or tool.effect != "local"
+        super().__init__(Strand(recorder, strand.turn, inside, strand.memberships()))
+        self.recorder = recorder
+        self.call = call
+        self.is_inner = strand.inside_tool
+        self.memberships = strand.memberships()
+        self.overlaps = 0
+        self.ended = False
+        self._tool = tool
+        self._chunks: list[Tree] = []
+        self._started = time.perf_counter()
+
+    @harmless
+    def yielded(self, chunk: Any) -> None:
+        self._chunks.append(encode(chunk))
+
+    def returned(self, value: Any) -> Any:
+        subclient = self._tool.subclient and self._tool.subclient(value)
+        self._end(value, None, subclient is not None)
+        return value if subclient is None else subclient
+
+    def raised(self, error: BaseException) -> None:
+        self._end(None, error, False)
+
+    @harmless
+    def _end(self, value: Any, error: BaseException | None, is_client: bool) -> None:
+        self.ended = True
+        outcome = Typed("client", name_of(type(value)), None) if is_client else encode(value)
+        self.call = evolve(
+            self.call,
+            outcome=self._chunks if "stream" in self.delivery else outcome,
+            raised=encode(error) if isinstance(error, Exception) else None,
+            delivery=self.delivery,
+            finished=error is None or isinstance(error, Exception),
+            seconds=time.perf_counter() - self._started,
+        )
+        if not self.is_inner:
+            self.recorder.call_ended(self.call)
+
+
+class TurnLog(Watch):
+    def __init__(
+        self, recorder: "Recorder", agent: AgentSpec, inputs: dict[str, Any], turn: Turn
+    ) -> None:
+        super().__init__(Strand(recorder, self))
+        self.recorder = recorder
+        self.ended = False
+        self.leftovers: list[Leftover] = []
+        self._agent = agent
+        self._inputs = inputs
+        self._turn = turn
+        self._calls: list[CallLog] = []
+        self._inner_calls: list[CallLog] = []
+        self._earliest_running = 0
+        self._chunks: list[Any] = []
+        self._started = time.perf_counter()
+
+    def add(self, log: CallLog) -> None:
+        if log.is_inner:
+            self._inner_calls.append(log)
+            return
+        self._calls.append(log)
+        while self._calls[self._earliest_running].ended:
+            self._earliest_running += 1
+        log.overlaps = self._earliest_running
+
+    def turn(self) -> Turn:
+        calls = list(self._calls)
+        return evolve(
+            self._turn,
+            tool_calls=tuple(
+                evolve(log.call, batch=batch)
+                for log, batch in zip(calls, number_batches(calls), strict=True)
+            ),
+            inner_calls=tuple(log.call for log in self._inner_calls),
+        )
+
+    def yielded(self, chunk: Any) -> None:
+        self._chunks.append(chunk)
+
+    def returned(self, value: Any) -> Any:
+        self._end(self._chunks if "stream" in self.delivery else value, None)
+        return value
+
+    def raised(self, error: BaseException) -> None:
+        self._end(self._chunks if "stream" in self.delivery else None, error)
+
+    @harmless
+    def _end(self, result: Any, error: BaseException | None) -> None:
+        self.ended = True
+        crashed = isinstance(error, Exception | SystemExit)
+        self._turn = evolve(
+            self._turn,
+            reply=None if error and not result else encode(self._reply(result)),
+            error="".join(traceback.format_exception(error)) if crashed else None,
+            partial=error is not None and not crashed,
+            seconds=time.perf_counter() - self._started,
+        )
+        self.leftovers = leftovers(self._inputs, result, self._agent.history)
+        self.recorder.turn_ended()
+
+    def _reply(self, result: Any) -> Any:
+        where = self._agent.reply
+        if where is None:
+            return reply_in_stream(result) if "stream" in self.delivery else reply_in(result)
+        reply = where(result) if callable(where) else lookup(result, where)
+        if reply is MISSING:
+            raise LookupError(f"reply={where!r} is not in the {type(result).__name__} returned")
+        return reply

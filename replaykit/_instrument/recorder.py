@@ -1,0 +1,188 @@
+"""A scope that writes down what an agent does."""
+
+import asyncio
+import datetime as dt
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from replaykit._instrument.active import Args, Kwargs, Scope, Strand
+from replaykit._instrument.history import continued
+from replaykit._instrument.logs import CallLog, TurnLog, harmless
+from replaykit._instrument.specs import AgentSpec, ToolSpec
+from replaykit._instrument.threads import follow_waves
+from replaykit._runs.encode import encode
+from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
+from replaykit._runs.paths import lookup
+from replaykit._runs.redact import Redaction, Redactor
+from replaykit._runs.replies import content_text, is_transcript
+from replaykit._runs.tree import Typed, nodes
+
+T = TypeVar("T")
+
+UNBOUND = "*args"
+"""Where the arguments are recorded if they do not fit the tool's signature."""
+_SETTLING_SECONDS = 1.0
+
+
+class Recorder(Scope):
+    follows_tasks = True
+
+    def __init__(self, redaction: Redaction, provided: Iterable[str] = ()) -> None:
+        super().__init__()
+        follow_waves()
+        self._redaction = redaction
+        self._redactor = Redactor(redaction)
+        self.spoilt: str | None = None
+        """Why the recording cannot be trusted."""
+        self.call_count = 0
+        self.provided = set(provided)
+        self._lock = threading.RLock()
+        self._turns: list[TurnLog] = []
+        self._tools: dict[str, ToolSpec] = {}
+        self._offered: set[str] = set()
+        self._agent: AgentSpec | None = None
+        self._agent_path: str | None = None
+        self._work: list[Any] = []
+        self._started = dt.datetime.now().astimezone().isoformat(timespec="seconds")
+
+    def run(self) -> Run:
+        """All that has happened so far, without its secrets."""
+        with self._lock:
+            # Starting afresh numbers the secrets alike, however often we were asked on the way.
+            self._redactor = Redactor(self._redaction)
+            return self.redact(self.unredacted())
+
+    def redact(self, value: T) -> T:
+        with self._lock:
+            return self._redactor.redact(value)
+
+    def unredacted(self) -> Run:
+        with self._lock:
+            turns = tuple(log.turn() for log in self._turns)
+            tools = {name: ToolInfo() for name in sorted(self._offered)}
+            tools |= {name: ToolInfo(t.effect, t.description) for name, t in self._tools.items()}
+        if self._agent is None:
+            return Run()
+        uploads = [
+            path
+            for turn in turns
+            for path, node in nodes(turn.arguments)
+            if isinstance(node, Typed) and node.kind == "upload" and node.data != "upload"
+        ]
+        refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *uploads])))
+        return Run(
+            turns,
+            tools,
+            agent=self._agent_path,
+            agent_name=self._agent.name,
+            version=self._agent.version,
+            history=self._agent.history,
+            refreshed=refreshed,
+            started=self._started,
+        )
+
+    def claims(self, strand: Strand) -> bool:
+        return not self.closed and strand.turn is not None
+
+    def offer(self, name: str) -> None:
+        with self._lock:
+            self._offered.add(name)
+
+    def spoil(self, reason: str) -> None:
+        self.spoilt = self.spoilt or reason
+
+    def adopt(self, work: Any) -> None:
+        if not self.closed and not getattr(work, "daemon", False):
+            self._work.append(work)
+
+    def settle(self) -> None:
+        """Give what the agent left running a moment to make its calls."""
+        tasks = asyncio._get_running_loop() is None  # They cannot go on while we block their loop.
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        for work in self._work:
+            while _is_running(work, tasks) and time.monotonic() < deadline:
+                time.sleep(0.002)
+        self._work = []
+
+    def begin_turn(
+        self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs
+    ) -> TurnLog | None:
+        """An agent that is called by another is part of that one's turn."""
+        if strand.turn is not None or self.closed:
+            return None
+        if all(turn.ended for turn in self._turns[-1:]):
+            self.settle()
+        return self.open_turn(agent, args, kwargs)
+
+    @harmless
+    def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> TurnLog | None:
+        given = agent.signature.given(args, kwargs)
+        path = agent.path(given.pop(agent.signature.receiver or "", None))
+        left_out = {*agent.provide, *agent.ignore, *self.provided}
+        inputs = {name: value for name, value in given.items() if name not in left_out}
+        trees = {name: encode(value, uploads=True) for name, value in inputs.items()}
+        with self._lock:
+            if self._agent_path not in (None, path):
+                self.spoil(f"it has turns from two agents, {self._agent_path} and {path}")
+            self._agent, self._agent_path = agent, path
+            before = self._turns[-1].leftovers if self._turns else []
+            trees, carried = continued(inputs, trees, before, agent.history)
+            turn = Turn(_message(agent, inputs), trees, carried=carried, partial=True)
+            self._turns.append(TurnLog(self, agent, inputs, turn))
+            return self._turns[-1]
+
+    def begin_call(
+        self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
+    ) -> CallLog | None:
+        return self.log_call(strand, tool, args, kwargs)
+
+    @harmless
+    def log_call(
+        self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
+    ) -> CallLog | None:
+        try:
+            named = tool.arguments(args, kwargs)
+        except TypeError:
+            named = {UNBOUND: list(args), **kwargs}
+        arguments = {name: encode(value) for name, value in named.items()}
+        defaults = tuple(
+            name
+            for name, default in tool.defaults.items()
+            if name in named and (named[name] is default or arguments[name] == encode(default))
+        )
+        with self._lock:
+            known = self._tools.setdefault(tool.name, tool)
+            if known.origin != tool.origin:
+                self.spoil(
+                    f"two tools are named {tool.name!r}: {known.origin} and {tool.origin}. "
+                    "Tell them apart with name="
+                )
+            # A thread may have been started in one turn, and still be at work in the next.
+            turn = strand.turn if strand.turn and not strand.turn.ended else self._turns[-1]
+            number = len(self._turns) if turn is self._turns[-1] else self._turns.index(turn) + 1
+            call = ToolCall(tool.name, arguments, defaults=defaults, finished=False, turn=number)
+            log = CallLog(self, strand, tool, call)
+            turn.add(log)
+            self.call_count += not log.is_inner
+            return log
+
+    def call_ended(self, call: ToolCall) -> None:
+        pass
+
+    def turn_ended(self) -> None:
+        pass
+
+
+def _is_running(work: Any, tasks: bool) -> bool:
+    if isinstance(work, threading.Thread):
+        return work.is_alive()
+    return not work.done() and (tasks or not isinstance(work, asyncio.Task))
+
+
+def _message(agent: AgentSpec, inputs: dict[str, Any]) -> str | None:
+    found = lookup(inputs, agent.message_path) if agent.message_path else None
+    if isinstance(found, list) and is_transcript(found):
+        return content_text(lookup(found[-1], "content"))
+    return str.__str__(found) if isinstance(found, str) else None

@@ -1,0 +1,45 @@
+"""The agents and tools that this process has decorated."""
+
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from attrs import frozen
+
+from replaykit._instrument.active import ACTIVE
+from replaykit._instrument.specs import ToolSpec
+from replaykit._runs.model import ToolInfo
+from replaykit._runs.paths import MISSING, lookup
+
+
+@frozen
+class KnownTool:
+    """Holds no reference to the tool, whose client may want collecting."""
+
+    info: ToolInfo
+    live: bool
+
+
+AGENTS: dict[str, Callable[..., Any]] = {}
+"""By import path. A later definition, as in a notebook, replaces an earlier one."""
+TOOLS: dict[str, KnownTool] = {}
+_CLIENTS: "weakref.WeakKeyDictionary[Any, str]" = weakref.WeakKeyDictionary()
+
+
+def register_tool(tool: ToolSpec) -> None:
+    TOOLS[tool.name] = KnownTool(ToolInfo(tool.effect, tool.description), tool.live)
+    if strand := ACTIVE.get():
+        strand.scope.offer(tool.name)
+
+
+def register_client(client: Any, prefix: str) -> None:
+    with suppress(TypeError):  # Its sub-clients' tools are then known once they have been used.
+        _CLIENTS[client] = prefix
+
+
+def is_tool(name: str) -> bool:
+    return name in TOOLS or any(
+        name.startswith(prefix) and lookup(client, name.removeprefix(prefix)) is not MISSING
+        for client, prefix in list(_CLIENTS.items())
+    )

@@ -1,0 +1,174 @@
+"""What the decorators know about a tool and about an agent."""
+
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from attrs import field, frozen
+
+from replaykit._instrument.active import Args, Kwargs
+from replaykit._runs.classes import name_of
+from replaykit._runs.model import Effect
+
+Factory = Callable[[], Any]
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+# What agent frameworks pass to a tool beside the model's arguments.
+_CONTEXTS = frozenset({"RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"})
+
+
+@frozen(eq=False)
+class Signature:
+    """A function's parameters, and the naming of its arguments."""
+
+    fn: Callable[..., Any]
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        try:
+            return inspect.signature(self.fn)
+        except (TypeError, ValueError):
+            return inspect.signature(lambda *args, **kwargs: None)
+
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return self._signature.parameters
+
+    @cached_property
+    def receiver(self) -> str | None:
+        """The name of `self`, for a method that is not yet bound."""
+        first = next(iter(self.parameters), None)
+        return first if first in ("self", "cls") else None
+
+    @cached_property
+    def named(self) -> dict[str, inspect.Parameter]:
+        """The parameters that have a name of their own, without `self`."""
+        return {
+            name: parameter
+            for name, parameter in self.parameters.items()
+            if parameter.kind not in _VARIADIC and name != self.receiver
+        }
+
+    def accepts(self, name: str) -> bool:
+        kinds = [parameter.kind for parameter in self.parameters.values()]
+        return name in self.parameters or inspect.Parameter.VAR_KEYWORD in kinds
+
+    def hint(self, name: str) -> Any:
+        """The annotation of a parameter or of `return`, or Any."""
+        parameter = self.parameters.get(name)
+        hint = parameter.annotation if parameter else self._signature.return_annotation
+        if isinstance(hint, str):
+            namespace = getattr(inspect.unwrap(self.fn), "__globals__", {})
+            holder = type("Holder", (), {"__annotations__": {name: hint}})
+            with suppress(Exception):  # The name may exist for type checkers only.
+                return typing.get_type_hints(holder, namespace)[name]
+            return Any
+        return Any if hint is inspect.Parameter.empty else hint
+
+    def given(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
+        """The arguments by name, with those of `**kwargs` among them. Raises TypeError."""
+        named = dict(self._signature.bind(*args, **kwargs).arguments)
+        for name, parameter in self.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                named |= named.pop(name, {})
+        return named
+
+    def call_arguments(self, named: Mapping[str, Any]) -> tuple[Args, Kwargs]:
+        """The reverse of `given`."""
+        rest = dict(named)
+        args: list[Any] = []
+        by_position = any(
+            p.kind is p.VAR_POSITIONAL and p.name in rest for p in self.parameters.values()
+        )
+        for name, parameter in self.parameters.items():
+            if name not in rest:
+                continue
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                args += rest.pop(name)
+            elif (
+                parameter.kind is parameter.POSITIONAL_ONLY
+                or name == self.receiver
+                or (by_position and parameter.kind is parameter.POSITIONAL_OR_KEYWORD)
+            ):
+                args.append(rest.pop(name))
+        return tuple(args), rest
+
+
+@frozen(eq=False, kw_only=True)
+class ToolSpec:
+    name: str
+    signature: Signature
+    effect: Effect | None = None
+    ignore: tuple[str, ...] = ()
+    live: bool = True
+    description: str = ""
+    unpack: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    """Finds the tool's own arguments among those of a dispatcher or of a tool object's method."""
+    subclient: Callable[[Any], Any] | None = None
+    """Wraps a result that is more of the same client, and gives None for any other."""
+
+    @cached_property
+    def origin(self) -> str:
+        """Tells apart two tools that were given one name."""
+        fn = inspect.unwrap(self.signature.fn)
+        return "" if self.unpack else name_of(fn if hasattr(fn, "__qualname__") else type(fn))
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        parameters = {} if self.unpack else self.signature.named
+        return {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+
+    def arguments(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
+        """What is recorded of a call's arguments. Raises TypeError if they do not fit."""
+        given = self.signature.given(args, kwargs)
+        given.pop(self.signature.receiver or "", None)
+        if self.unpack:
+            given = self.unpack(given)
+        else:
+            given = dict.fromkeys(self.signature.named) | self.defaults | given
+        return {
+            name: value
+            for name, value in given.items()
+            if name not in self.ignore and type(value).__name__.partition("[")[0] not in _CONTEXTS
+        }
+
+
+@frozen(eq=False, kw_only=True)
+class AgentSpec:
+    signature: Signature
+    name: str
+    version: str | None = None
+    message: str | Callable[[str], Any] | None = None
+    reply: str | Callable[[Any], Any] | None = None
+    history: str | None = None
+    thread: str | None = None
+    provide: Mapping[str, Factory] = field(factory=dict)
+    factory: Factory | None = None
+    ignore: tuple[str, ...] = ()
+
+    def path(self, receiver: Any = None) -> str:
+        """Its import path. A method is named by the class that it was called on."""
+        fn = self.signature.fn
+        receiver = getattr(fn, "__self__", receiver)
+        if receiver is None:
+            return name_of(fn if hasattr(fn, "__qualname__") else type(fn))
+        return (
+            f"{name_of(receiver if isinstance(receiver, type) else type(receiver))}.{fn.__name__}"
+        )
+
+    @cached_property
+    def message_path(self) -> str | None:
+        """Where the user's text goes: as declared, or else the one required text parameter."""
+        if self.message is not None:
+            return self.message if isinstance(self.message, str) else None
+        taken = {*self.provide, *self.ignore, self.thread}
+        free = {n: p for n, p in self.signature.named.items() if n not in taken}
+        required = [n for n, p in free.items() if p.default is p.empty]
+        for names in (required, [] if required else list(free)):
+            for hint in (str, str | None, Any):
+                texts = [n for n in names if n != self.history and self.signature.hint(n) == hint]
+                if len(texts) == 1:
+                    return texts[0]
+        return self.history if required == [self.history] else None

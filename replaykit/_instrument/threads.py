@@ -1,0 +1,101 @@
+"""Carry the active run into the threads, pool jobs and tasks that it starts.
+
+Python drops context variables at `Thread.start` and `submit`, and has no hook for either, so
+they are replaced: once, for good, and with no effect outside a run. Only our own variable is
+carried, so that the application's context behaves as it did.
+"""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from replaykit._instrument.active import ACTIVE, Activation, Strand
+
+Function = Callable[..., Any]
+_lock = threading.Lock()
+_replaced: set[tuple[Any, str]] = set()
+
+
+def replace_once(owner: Any, name: str, replacement: Function) -> None:
+    """Replace a method with one that is given the original first."""
+    with _lock:
+        if (owner, name) in _replaced:
+            return
+        _replaced.add((owner, name))
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return replacement(original, *args, **kwargs)
+
+        setattr(owner, name, method)
+
+
+@functools.cache
+def follow_threads() -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    replace_once(threading.Thread, "start", _start)
+    replace_once(ThreadPoolExecutor, "submit", _submit)
+
+
+@functools.cache
+def follow_waves() -> None:
+    """Also see which calls are made together. Production has no use for that."""
+    import asyncio
+    from concurrent.futures import Future
+
+    follow_threads()
+    replace_once(asyncio.BaseEventLoop, "create_task", _create_task)
+    replace_once(Future, "result", _wait)
+    replace_once(threading.Thread, "join", _wait)
+
+
+def _start(start: Function, thread: threading.Thread, /) -> None:
+    if strand := ACTIVE.get():
+        thread.run = functools.partial(_run_on, _fork(strand), thread.run)  # type: ignore[method-assign]
+    start(thread)
+    if strand:
+        strand.scope.adopt(thread)
+
+
+def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
+    strand = ACTIVE.get()
+    if strand is None:
+        return submit(pool, fn, *args, **kwargs)
+    job = functools.partial(_run_on, _fork(strand), fn)
+    with Activation(None):  # The pool's workers belong to nobody; each job says whose it is.
+        future = submit(pool, job, *args, **kwargs)
+    strand.scope.adopt(future)
+    return future
+
+
+def _create_task(create_task: Function, /, *args: Any, **kwargs: Any) -> Any:
+    strand = ACTIVE.get()
+    if strand is None or not strand.scope.follows_tasks:
+        return create_task(*args, **kwargs)
+    with Activation(_fork(strand)):
+        task = create_task(*args, **kwargs)
+    strand.scope.adopt(task)
+    return task
+
+
+def _wait(wait: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if strand := ACTIVE.get():
+        strand.end_wave()
+    return wait(*args, **kwargs)
+
+
+def _fork(strand: Strand) -> Strand:
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio._get_running_loop() if asyncio and strand.scope.follows_tasks else None
+    if loop and strand.wave is None:
+        loop.call_soon(strand.end_wave)  # That is, at the strand's next `await`.
+    return strand.fork()
+
+
+def _run_on(strand: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
+    with Activation(strand):
+        return fn(*args, **kwargs)

@@ -1,0 +1,236 @@
+"""`replaykit.wrap`: make tools of everything in a client, a collection or a dispatcher."""
+
+import contextlib
+import functools
+import inspect
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+from attrs import evolve, frozen
+
+from replaykit._errors import UsageError
+from replaykit._instrument.active import Args, Kwargs
+from replaykit._instrument.intercept import Watch, intercept
+from replaykit._instrument.proxy import Proxy
+from replaykit._instrument.registry import register_client, register_tool
+from replaykit._instrument.specs import Signature, ToolSpec
+from replaykit._instrument.tools import (
+    MARK,
+    as_tool,
+    begin_call,
+    checked_effect,
+    function_name,
+    names,
+    summary,
+)
+from replaykit._runs.kinds import kind_of
+from replaykit._runs.model import Effect
+
+T = TypeVar("T")
+
+_ENTRY_POINT = re.compile(
+    r"__call__|_{0,1}(a|async_)?(call|run|invoke|execute|handle|handler|forward|func|fn|function"
+    r"|coroutine|stream|batch)(_async|_sync|_tool)?"
+)
+_DISPATCHING = re.compile(
+    r"a?(call|dispatch|execute|invoke|run|use|handle)(_tool|_function)?(_async)?"
+)
+_TOOL_NAME_PARAMETERS = ("name", "tool", "tool_name", "function", "function_name", "method")
+
+
+def wrap(
+    client: T,
+    /,
+    *,
+    name: str | None = None,
+    effect: Effect | Mapping[str, Effect] | None = None,
+    ignore: Iterable[str] = (),
+    live: bool = True,
+) -> T:
+    """Make tools of a client's methods, a dict or list of tools, or a `call(name, args)` function.
+
+    Args:
+        name: A prefix for the tools' names, to keep two clients apart.
+        effect: As for `tool`: one for all of them, or a dict by tool name.
+        ignore: Arguments to keep out of the recording, in whichever tool has them.
+        live: False to serve them all from the recording in live trials too.
+    """
+    for each in effect.values() if isinstance(effect, Mapping) else [effect]:
+        checked_effect(each)
+    wrapping = _Wrapping(f"{name}." if name else "", effect, names(ignore), live)
+    return cast(T, wrapping.anything(client))
+
+
+@frozen
+class _Wrapping:
+    prefix: str
+    effect: Effect | Mapping[str, Effect] | None
+    ignore: tuple[str, ...]
+    live: bool
+
+    def anything(self, client: Any) -> Any:
+        if type(client) is Proxy or _is_tool(client):
+            return client
+        if type(client) in (list, tuple):
+            tool_names = [_own_name(each) or function_name(each) for each in client]
+            for repeated in (name for name, count in Counter(tool_names).items() if count > 1):
+                raise UsageError(f"Two tools are named {repeated!r}. Name them, in a dict.")
+            return type(client)(map(self._member, tool_names, client))
+        if isinstance(client, dict):
+            return {key: self._member(str(key), each) for key, each in client.items()}
+        if inspect.isroutine(client) or isinstance(client, functools.partial):
+            for name in self.effect if isinstance(self.effect, Mapping) else ():
+                self._announce(name, client, description="")
+            return self._dispatcher(self._spec(function_name(client), client))
+        if isinstance(client, type) or _is_value(client):
+            raise UsageError(
+                "replaykit.wrap takes a client object, a dict or list of tools, or a function, "
+                f"not {'a class' if isinstance(client, type) else f'a {type(client).__name__}'}."
+            )
+        register_client(client, self.prefix)
+        for name in dir(client):
+            method = inspect.getattr_static(client, name, None)  # A property is not to be run.
+            if inspect.isfunction(method) and not name.startswith("_") and not _is_tool(method):
+                self._announce(name, method)
+        return self._client(client, "")
+
+    def _announce(self, path: str, fn: Any, **fields: Any) -> None:
+        """Make a tool known before its first use, so that a scenario can name it."""
+        register_tool(self._spec(path, fn, **fields))
+
+    def _spec(self, path: str, fn: Any, **fields: Any) -> ToolSpec:
+        name, effect = self.prefix + path, self.effect
+        return ToolSpec(
+            name=name,
+            signature=Signature(fn),
+            effect=effect.get(name, effect.get(path)) if isinstance(effect, Mapping) else effect,
+            ignore=self.ignore,
+            live=self.live,
+            **{"description": summary(fn), **fields},
+        )
+
+    def _member(self, name: str, member: Any) -> Any:
+        if type(member) is Proxy or _is_tool(member):
+            return member
+        if inspect.isroutine(member) or isinstance(member, functools.partial):
+            return as_tool(self._spec(name, member))
+        if not any(_ENTRY_POINT.fullmatch(each) for each in dir(member)):
+            raise UsageError(
+                f"replaykit.wrap cannot tell how {name!r}, a {type(member).__name__}, is called. "
+                "Put @replaykit.tool on the function behind it."
+            )
+        description = str(getattr(member, "description", None) or "")
+        self._announce(name, member, description=description, unpack=_only_mapping)
+
+        def attribute(attribute_name: str, value: Any) -> Any:
+            if not callable(value) or not _ENTRY_POINT.fullmatch(attribute_name) or _is_tool(value):
+                return value
+            return as_tool(self._spec(name, value, description=description, unpack=_only_mapping))
+
+        return Proxy(member, attribute)
+
+    def _client(self, client: Any, path: str) -> Any:
+        def attribute(name: str, value: Any) -> Any:
+            if name in ("__enter__", "__aenter__"):
+                return value if _is_value(value) else self._client(value, path)
+            if name == "__call__":
+                if isinstance(client, type):
+                    return value
+                return self._method(client, path or type(client).__name__, value)
+            if name.startswith("_") or _is_value(value) or _is_tool(value) or type(value) is Proxy:
+                return value
+            inner = f"{path}.{name}" if path else name
+            if inspect.isroutine(value) or isinstance(value, functools.partial):
+                return self._method(client, inner, value)
+            return self._client(value, inner)
+
+        return Proxy(client, attribute)
+
+    def _method(self, client: Any, path: str, method: Any) -> Any:
+        def subclient(result: Any) -> Any:
+            return self._client(result, path) if _is_session(result, client) else None
+
+        spec = self._spec(path, method, subclient=subclient)
+        first = next(iter(spec.signature.named), None)
+        dispatches = (
+            _DISPATCHING.fullmatch(path.rpartition(".")[2]) or path == type(client).__name__
+        )
+        return (
+            self._dispatcher(spec)
+            if dispatches and first in _TOOL_NAME_PARAMETERS
+            else as_tool(spec)
+        )
+
+    def _dispatcher(self, whole: ToolSpec) -> Callable[..., Any]:
+        """Each name that it is called with is a tool. Called otherwise, it is one tool itself."""
+
+        @functools.cache
+        def named(name: str) -> ToolSpec:
+            spec = self._spec(name, whole.signature.fn, description="", unpack=_dispatched)
+            return evolve(spec, signature=whole.signature)
+
+        def begin(args: Args, kwargs: Kwargs) -> Watch | None:
+            name = args[0] if args else kwargs.get(next(iter(whole.signature.named), ""))
+            return begin_call(named(name) if _dispatches(whole, name) else whole, args, kwargs)
+
+        wrapper = intercept(whole.signature.fn, begin)
+        setattr(wrapper, MARK, whole)
+        return wrapper
+
+
+def _dispatches(whole: ToolSpec, name: Any) -> bool:
+    first, *rest = [*whole.signature.parameters.values(), None]
+    if not isinstance(name, str) or first is None or rest[0] is None:
+        return False
+    takes_arguments = re.search(r"arg|param|input|payload", rest[0].name)
+    return bool(takes_arguments) or first.name in _TOOL_NAME_PARAMETERS
+
+
+def _dispatched(given: dict[str, Any]) -> dict[str, Any]:
+    return _only_mapping(dict(list(given.items())[1:]))
+
+
+def _only_mapping(given: dict[str, Any]) -> dict[str, Any]:
+    """Spread the first argument, where that holds the tool's own arguments."""
+    name, first = next(iter(given.items()), ("", None))
+    if not re.search(r"arg|param|input|payload", name):
+        return given
+    if isinstance(first, str):
+        with contextlib.suppress(ValueError):
+            first = json.loads(first)
+    if first is not None and not isinstance(first, Mapping):
+        return given
+    rest = {key: value for key, value in given.items() if key != name}
+    return rest | {str(key): value for key, value in (first or {}).items()}
+
+
+def _is_tool(value: Any) -> bool:
+    return inspect.isroutine(value) and hasattr(value, MARK)
+
+
+def _own_name(member: Any) -> str | None:
+    return name if isinstance(name := getattr(member, "name", None), str) else None
+
+
+def _is_value(value: Any) -> bool:
+    """Whether an attribute is data, such as a base URL or an exception class, and no sub-client."""
+    if isinstance(value, type):
+        return kind_of(value) != "opaque"
+    cls = type(value)
+    kind = kind_of(cls)
+    if kind in ("opaque", "object", "model"):
+        return value is None or cls.__module__ in ("logging", "re", "_thread", "threading")
+    return kind not in ("mapping", "sequence") or cls.__module__ in sys.stdlib_module_names
+
+
+def _is_session(result: Any, client: Any) -> bool:
+    """Whether a method's result is for `with`, and is the client's own, not a file or lock."""
+    cls = type(result)
+    if kind_of(cls) != "opaque" or not (hasattr(cls, "__enter__") or hasattr(cls, "__aenter__")):
+        return False
+    package = cls.__module__.partition(".")[0]
+    return package in ("contextlib", "replaykit", type(client).__module__.partition(".")[0])

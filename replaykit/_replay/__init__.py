@@ -1,0 +1,1 @@
+"""Running trials: what each mode serves, and how an agent is driven."""

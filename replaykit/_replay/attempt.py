@@ -1,0 +1,146 @@
+"""One trial, from its first turn to its verdict, on a thread of its own."""
+
+import asyncio
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from attrs import evolve
+
+from replaykit._errors import ReplaykitError
+from replaykit._instrument import guard
+from replaykit._instrument.active import Activation, Strand
+from replaykit._instrument.specs import ToolSpec
+from replaykit._replay.conversation import Conversation, InputsDoNotFit
+from replaykit._replay.fresh import FreshValues
+from replaykit._replay.inputs import Inputs
+from replaykit._replay.lane import Lane
+from replaykit._replay.plans import Plan, require_known_tools
+from replaykit._replay.scope import TrialOver, TrialScope
+from replaykit._reports.report import Trial
+from replaykit._runs.decode import Unrestorable
+from replaykit._runs.redact import Redaction
+from replaykit.criteria import Criterion, Python
+from replaykit.criteria._criterion import rules_in
+from replaykit.criteria._evaluate import evaluate
+from replaykit.criteria._rules import From
+from replaykit.criteria._verdict import Check, Fault, Status, Verdict
+
+
+class Attempt:
+    def __init__(
+        self, plan: Plan, number: int, redaction: Redaction, loop: asyncio.AbstractEventLoop | None
+    ) -> None:
+        self.plan = plan
+        self.number = number
+        self.lane = Lane(loop)
+        self._fresh = FreshValues()
+        self._scope = TrialScope(plan.scenario, plan.mode, redaction, self._fresh)
+        self._post = guard.Post(self._scope.guard, self._note_stray)
+        self._checks: tuple[Check, ...] | None = None
+        self._lock = threading.Lock()
+        self._ended = threading.Event()
+
+    def start(self, on_end: Callable[["Attempt"], None]) -> None:
+        guard.post(self._post)
+        # A daemon, because an agent that hangs cannot be killed, and must not hold up the exit.
+        threading.Thread(
+            target=self._run, args=[on_end], name="replaykit-trial", daemon=True
+        ).start()
+
+    def abandon(self, headline: str, status: Status) -> None:
+        """Stop waiting for the agent. Whatever it goes on to do, it executes no more tools."""
+        self._scope.stop(headline, status)
+        self.lane.cancel()
+        with self._lock:
+            if not self._ended.is_set():
+                watching, self._post = self._post, evolve(self._post, spares_main_thread=True)
+                guard.post(self._post)
+                guard.relieve(watching)
+
+    def wait(self, seconds: float) -> None:
+        self._ended.wait(seconds)
+
+    def conclude(self) -> Trial:
+        scope, scenario = self._scope, self.plan.scenario
+        faults = [Fault(f"the run could not be recorded: {scope.spoilt}", status="error")] * bool(
+            scope.spoilt
+        )
+        for name in dict.fromkeys(scope.guard.take_notes()):
+            why = "was called in a child process, where it cannot be served. It did not execute"
+            faults.append(Fault(f"{name} {why}", position=-1, status="error"))
+        scope.closed = True
+        checks = self._checks
+        if checks is None:
+            # An earlier mistake may be why it stopped. The real state is not worth a look.
+            checks = self._judge(
+                [each for each in scenario.criteria if not isinstance(each, Python)]
+            )
+            checks = tuple(check for check in checks if check.status != "error")
+        if faults := [*faults, *scope.faults]:
+            checks = (Check("Runs to its end.", tuple(faults)), *checks)
+        return Trial(
+            scenario=scenario.name,
+            number=self.number,
+            mode=self.plan.mode,
+            run=scenario.in_own_terms(scope.run()),
+            golden=scenario.golden,
+            verdict=scope.redact(Verdict(checks)),
+        )
+
+    def _run(self, on_end: Callable[["Attempt"], None]) -> None:
+        scope = self._scope
+        try:
+            with (
+                suppress(TrialOver),
+                Activation(Strand(scope)),
+                self._fresh,
+                Conversation(self.plan.target, scope, self.lane) as conversation,
+            ):
+                require_known_tools(self.plan.scenario)
+                if self._converse(conversation):
+                    self._checks = self._judge(self.plan.criteria(conversation))
+        except (ReplaykitError, Unrestorable) as error:
+            scope.stop(str(error), "error")
+        except BaseException:
+            scope.stop(f"the trial could not be run:\n{traceback.format_exc()}", "error")
+        finally:
+            with self._lock:
+                self._ended.set()
+                guard.relieve(self._post)
+            on_end(self)
+
+    def _converse(self, conversation: Conversation) -> bool:
+        """Play the golden's turns, and say whether all of them were answered."""
+        scope, scenario = self._scope, self.plan.scenario
+        inputs = Inputs(scenario.golden, self.plan.target, self._fresh)
+        minted = [r for each in scenario.criteria for r in rules_in(each) if isinstance(r, From)]
+        for number, turn in enumerate(scenario.golden.turns, 1):
+            arguments = inputs.for_turn(turn)
+            try:
+                result = conversation.take_turn(inputs.renamed(arguments))
+            except InputsDoNotFit:
+                raise
+            except BaseException as error:
+                if not scope.unredacted().turns[-1].error:
+                    scope.stop(f"turn {number}: the agent raised {type(error).__name__}", "fail")
+                return False
+            if scope.stopped:
+                return False
+            run = scope.unredacted()
+            inputs.heard(turn, arguments, result, run.turns[-1].output)
+            if minted and self.plan.mode == "live":
+                self._fresh.learn_minted(minted, scenario.golden, scenario.in_own_terms(run))
+        return True
+
+    def _judge(self, criteria: Sequence[Criterion]) -> tuple[Check, ...]:
+        run = self.plan.scenario.in_own_terms(self._scope.run())
+        return evaluate(run, criteria, mode=self.plan.mode).checks
+
+    def _note_stray(self, tool: ToolSpec) -> None:
+        self._scope.stop(
+            f"{tool.name} was called from outside any agent, perhaps by a worker thread that is "
+            "older than the trial. It did not execute",
+            "error",
+        )

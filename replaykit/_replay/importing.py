@@ -1,0 +1,53 @@
+"""Import what a scenario or a setting names."""
+
+import functools
+import importlib
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from replaykit._errors import UsageError, suggestion
+from replaykit._store.project import Project
+
+
+def import_path(path: str, project: Project) -> Any:
+    """The object at `module:name`, with the project's own folders searched first."""
+    module_name, _, name = path.rpartition(":")
+    if not module_name or not name:
+        raise UsageError(f"{path!r} is no import path. One looks like shop.support:support.")
+    if "<locals>" in name or module_name == "__main__":
+        raise UsageError(f"{path} cannot be imported. Define it at the top level of a module.")
+    module_name = re.sub(r"[/\\]", ".", module_name.removesuffix(".py")).lstrip(".")
+    for folder in (Path.cwd(), project.folder / "src", project.folder):
+        if folder.is_dir() and str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+    try:
+        found = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"{path} cannot be imported: {type(error).__name__}: {error}") from error
+    for part in name.split("."):
+        if not hasattr(found, part):
+            public = [each for each in dir(found) if not each.startswith("_")]
+            raise UsageError(f"{path}: there is no {part!r}. {suggestion(part, public)}")
+        found = getattr(found, part)
+    return found
+
+
+def import_function(path: str, project: Project) -> Any:
+    if not callable(found := import_path(path, project)):
+        raise UsageError(f"{path} is a {type(found).__name__}, not a function.")
+    return found
+
+
+def run_setup(project: Project) -> None:
+    if project.settings.setup:
+        _once(import_function(project.settings.setup, project))
+
+
+@functools.cache
+def _once(setup: Any) -> None:
+    try:
+        setup()
+    except Exception as error:
+        raise UsageError(f"The setup function raised {type(error).__name__}: {error}") from error

@@ -1,0 +1,105 @@
+"""Where a conversation's async code runs.
+
+Every lane is a task on one shared event loop, because an async client made at import belongs to
+the first loop that uses it. It is one task throughout, because a context manager may have to be
+left by the task that entered it.
+"""
+
+import asyncio
+import concurrent.futures
+import functools
+import inspect
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from replaykit._instrument.active import ACTIVE, Activation, Strand
+
+Step = tuple[Callable[[], Any], Strand | None, concurrent.futures.Future[Any]]
+_HEARTBEAT = 0.05
+_loop_lock = threading.Lock()
+
+
+class Lane:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self.longest_block = 0.0
+        """The longest that the loop was kept from its work, in seconds."""
+        self._loop = loop
+        self._steps: asyncio.Queue[Step | None] = asyncio.Queue()
+        self._task: concurrent.futures.Future[None] | None = None
+        self._busy: asyncio.Task[Any] | None = None
+        self._next_beat = 0.0
+
+    @property
+    def is_used(self) -> bool:
+        return self._task is not None
+
+    def run(self, step: Callable[[], Any]) -> Any:
+        """Call a function on the loop, await its result if need be, and block until it is done."""
+        done: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        strand = ACTIVE.get()
+        with Activation(None):
+            with _loop_lock:
+                self._loop = self._loop or _shared_loop(os.getpid())
+            self._task = self._task or asyncio.run_coroutine_threadsafe(self._serve(), self._loop)
+            self._loop.call_soon_threadsafe(self._steps.put_nowait, (step, strand, done))
+            return done.result()
+
+    def cancel(self) -> None:
+        """Cancel the step under way. Later steps, which clean up, still run."""
+        self._soon(lambda: self._busy and self._busy.cancel())
+
+    def close(self) -> None:
+        self._soon(lambda: self._steps.put_nowait(None))
+
+    def _soon(self, action: Callable[[], object]) -> None:
+        if self._loop and self._task:
+            with suppress(RuntimeError):  # The caller's loop has been closed.
+                self._loop.call_soon_threadsafe(action)
+
+    async def _serve(self) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self._next_beat = time.monotonic()
+        self._beat(task)
+        while item := await self._steps.get():
+            step, strand, done = item
+            self._busy = task
+            try:
+                with Activation(strand):
+                    result = step()
+                    result = await result if inspect.isawaitable(result) else result
+            except BaseException as error:
+                task.uncancel()
+                settle = functools.partial(done.set_exception, error)
+            else:
+                settle = functools.partial(done.set_result, result)
+            self._busy = None
+            self._measure()
+            settle()
+
+    def _beat(self, task: asyncio.Task[Any]) -> None:
+        self._measure()
+        if not task.done():
+            self._next_beat = time.monotonic() + _HEARTBEAT
+            task.get_loop().call_later(_HEARTBEAT, self._beat, task)
+
+    def _measure(self) -> None:
+        self.longest_block = max(self.longest_block, time.monotonic() - self._next_beat)
+
+
+@functools.cache
+def _shared_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """One for each process: a fork does not take the loop's thread along."""
+    loop = asyncio.new_event_loop()
+
+    def run_forever() -> None:
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # Raised by some agent's task.
+                loop.run_forever()
+
+    threading.Thread(target=run_forever, name="replaykit-loop", daemon=True).start()
+    return loop

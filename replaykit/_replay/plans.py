@@ -1,0 +1,121 @@
+"""A scenario made ready to run: its mode settled, its code imported, its names checked."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from attrs import evolve, frozen
+
+from replaykit._errors import CallRefused, ScenarioError, suggestion
+from replaykit._instrument import registry
+from replaykit._instrument.active import Activation, Args, Kwargs, Scope, Strand
+from replaykit._instrument.specs import Signature, ToolSpec
+from replaykit._replay.conversation import Conversation
+from replaykit._replay.importing import import_function
+from replaykit._replay.targets import Agent, Target, find_target
+from replaykit._reports.scenario import EVERY_TOOL, Scenario
+from replaykit._runs.model import Run
+from replaykit._store.project import Project
+from replaykit.criteria import AnyOf, Criterion, Python
+from replaykit.criteria._criterion import tools_in
+from replaykit.criteria._evaluate import Mode
+from replaykit.criteria._evidence import Evidence
+
+
+@frozen
+class Plan:
+    scenario: Scenario
+    mode: Mode
+    target: Target
+    functions: dict[str, Callable[..., Any]]
+    """The Python checks, by import path."""
+
+    @classmethod
+    def make(
+        cls, scenario: Scenario, mode: Mode | None, agent: Agent | None, project: Project
+    ) -> "Plan":
+        mode = "dry" if scenario.mode == "dry" else mode or scenario.mode
+        importing = _Importing(refuses=mode != "live")
+        try:
+            with Activation(Strand(importing)):
+                target = find_target(agent or scenario.agent or project.settings.agent, project)
+                paths = [
+                    each.function
+                    for each in _flattened(scenario.criteria)
+                    if isinstance(each, Python)
+                ]
+                return cls(scenario, mode, target, {p: import_function(p, project) for p in paths})
+        finally:
+            importing.closed = True
+
+    def criteria(self, conversation: Conversation) -> list[Criterion]:
+        """The scenario's criteria, with each Python check given the fixtures that it asks for."""
+
+        def bound(criterion: Criterion) -> Criterion:
+            if isinstance(criterion, AnyOf):
+                return AnyOf(routes=[list(map(bound, route)) for route in criterion.routes])
+            if not isinstance(criterion, Python):
+                return criterion
+            fn = self.functions[criterion.function]
+            wanted = {n: v for n, v in conversation.fixtures.items() if n in Signature(fn).named}
+            check = functools.wraps(fn)(lambda run: conversation.call(lambda: fn(run, **wanted)))
+            return evolve(criterion, function=check)
+
+        return list(map(bound, self.scenario.criteria))
+
+    def real_writes(self) -> tuple[set[str], set[str]]:
+        """The writing tools that would execute: those that the golden called, and the others."""
+        scenario = self.scenario
+        if self.mode != "live":
+            return set(), set()
+        known = dict(registry.TOOLS)
+        used = {scenario.current_name(call.name) for call in scenario.golden.tool_calls}
+        infos = scenario.golden.tools | {name: each.info for name, each in known.items()}
+        evidence = Evidence(scenario.in_own_terms(Run(tools=infos)))
+        real = {
+            name
+            for name in used | known.keys()
+            if not scenario.override(name).is_withheld and (name not in known or known[name].live)
+            if evidence.effect(scenario.recorded_name(name)) == "write"
+        }
+        return real & used, real - used
+
+
+def require_known_tools(scenario: Scenario) -> None:
+    """A misspelt tool would make a ban idle, or let a tool that was to be served execute."""
+    runs = [scenario.golden, *scenario.accepted]
+    recorded = {name for run in runs for name in (*run.tools, *(c.name for c in run.tool_calls))}
+    named = [(f"[tools.{name}]", name) for name in scenario.tools if name != EVERY_TOOL]
+    for number, criterion in enumerate(scenario.criteria, 1):
+        named += [(f"criterion {number}", name) for name in sorted(tools_in(criterion))]
+    named += [
+        (f"[tools.{name}]", each.renamed) for name, each in scenario.tools.items() if each.renamed
+    ]
+    for place, name in named:
+        if name not in recorded and not registry.is_tool(name):
+            hint = suggestion(name, recorded | registry.TOOLS.keys())
+            raise ScenarioError(f"{scenario.path}, {place}: unknown tool {name!r}. {hint}")
+        if place.startswith("criterion") and (old := scenario.recorded_name(name)) != name:
+            raise ScenarioError(f"{scenario.path}, {place}: this file knows {name!r} as {old!r}.")
+
+
+class _Importing(Scope):
+    """A module may call tools, or even its agent, as it is imported."""
+
+    def __init__(self, refuses: bool) -> None:
+        super().__init__()
+        self._refuses = refuses
+
+    def begin_call(self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs) -> None:
+        if self._refuses and tool.effect != "local":
+            raise CallRefused(
+                f"{tool.name} is called on import, and a dry run executes no tool. "
+                'Move the call under `if __name__ == "__main__":`, or into the agent.'
+            )
+
+
+def _flattened(criteria: tuple[Criterion, ...]) -> Iterator[Criterion]:
+    for criterion in criteria:
+        yield criterion
+        for route in criterion.routes if isinstance(criterion, AnyOf) else ():
+            yield from _flattened(route)

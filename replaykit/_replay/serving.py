@@ -1,0 +1,145 @@
+"""Give a recorded or faked answer to a tool's caller, in the form that the tool would have."""
+
+import asyncio
+import builtins
+import copy
+import inspect
+import json
+import typing
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from typing import Any, NoReturn, Self
+
+from attrs import frozen
+
+from replaykit._errors import ToolError, UsageError
+from replaykit._instrument.specs import ToolSpec
+from replaykit._replay.script import Script
+from replaykit._reports.scenario import ToolSetting
+from replaykit._runs.convert import convert
+from replaykit._runs.decode import Unrestorable, decode, view
+from replaykit._runs.model import Delivery, ToolCall
+from replaykit._runs.tree import Tree, Typed
+from replaykit.criteria._effects import data_in
+
+
+@frozen
+class Answer:
+    value: Any = None
+    error: BaseException | None = None
+    delivery: Delivery = "value"
+    ran_out: Callable[[], NoReturn] | None = None
+    """Set if the recorded caller stopped waiting, so that the rest is unknown."""
+
+    def deliver(self, delivery: Delivery | None) -> Any:
+        forms = {
+            "awaitable": self._awaited,
+            "stream": self._stream,
+            "async stream": self._async_stream,
+        }
+        return forms.get(delivery or self.delivery, self._result)()
+
+    def _result(self) -> Any:
+        if self.ran_out:
+            self.ran_out()
+        if self.error:
+            raise self.error
+        return self.value
+
+    async def _awaited(self) -> Any:
+        # A real tool would let other tasks run. One that was cancelled waits to be again.
+        await (asyncio.Event().wait() if self.ran_out else asyncio.sleep(0))
+        return self._result()
+
+    def _stream(self) -> Iterator[Any]:
+        yield from self.value if "stream" in self.delivery else [] if self.error else [self.value]
+        self._result()
+
+    async def _async_stream(self) -> AsyncIterator[Any]:
+        for chunk in self._stream():
+            yield chunk
+
+
+def recorded_answer(
+    call: ToolCall, outcome: Tree, tool: ToolSpec, script: Script, ran_out: Callable[[], NoReturn]
+) -> Answer:
+    """*outcome* is the call's, with this trial's fresh values. Raises Unrestorable."""
+    if isinstance(outcome, Typed) and outcome.kind == "client":
+        return Answer(_Absent(call.name, script), delivery=call.delivery)
+    value = decode(outcome, "result")
+    error = None if call.raised is None else decode(call.raised, "exception")
+    if call.delivery == "transcript" and call.finished and error is None:
+        value = _as_annotated(value, tool)
+    return Answer(value, error, call.delivery, None if call.finished else ran_out)
+
+
+def faked_answer(setting: ToolSetting, tool: ToolSpec) -> Answer:
+    if setting.raises is None:
+        return Answer(_as_annotated(copy.deepcopy(setting.returns), tool))
+    name, _, message = setting.raises.partition(":")
+    cls = getattr(builtins, name, None)
+    if isinstance(cls, type) and issubclass(cls, Exception):
+        return Answer(error=cls(message.strip()))
+    return Answer(error=ToolError(setting.raises))
+
+
+def _as_annotated(value: Any, tool: ToolSpec) -> Any:
+    """Text from a transcript, or data from a scenario, as the tool's annotated return type."""
+    hint = tool.signature.hint("return")
+    if hint in (Any, str, object) or inspect.isgeneratorfunction(tool.signature.fn):
+        return value
+    if hint in (None, type(None)):
+        return None
+    data = data_in(value)
+    if isinstance(data, str):
+        with suppress(ValueError):
+            data = json.loads({"True": "true", "False": "false", "None": "null"}.get(data, data))
+    try:
+        return convert(data, hint)
+    except UsageError as error:
+        if isinstance(value, str) and str in typing.get_args(hint) and "|" in str(hint):
+            return value
+        name = getattr(hint, "__name__", hint)
+        raise Unrestorable(f"result does not fit its annotation, {name}: {error}") from None
+
+
+class _Absent:
+    """Stands for a session that was never opened. Its methods are those that the golden called."""
+
+    def __init__(self, path: str, script: Script) -> None:
+        self._path, self._script = path, script
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        path = f"{self._path}.{name}"
+        recorded = self._script.recorded(path)
+        return _method_like(recorded) if recorded else _Absent(path, self._script)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ToolError(f"{self._path} cannot execute: its session came from the recording")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: Any) -> None:
+        pass
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: Any) -> None:
+        pass
+
+
+def _method_like(calls: list[ToolCall]) -> Callable[..., Any]:
+    def method(*args: Any, **kwargs: Any) -> NoReturn:
+        raise ToolError(f"{calls[0].name} cannot execute: its session came from the recording")
+
+    defaults = {name: view(call.arguments[name]) for call in calls for name in call.defaults}
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    names = filter(str.isidentifier, calls[0].arguments)
+    parameters = [inspect.Parameter(name, kind, default=defaults.get(name)) for name in names]
+    rest = inspect.Parameter("_others", inspect.Parameter.VAR_KEYWORD)
+    method.__signature__ = inspect.Signature([*parameters, rest])  # type: ignore[attr-defined]
+    return method
