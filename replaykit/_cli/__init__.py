@@ -1,0 +1,51 @@
+"""The `replaykit` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import io
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from replaykit._cli import demo, record, replay, scenarios
+from replaykit._cli.common import note
+from replaykit._errors import ReplaykitError, ReplaykitWarning
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", ReplaykitWarning)
+                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+                return super().invoke(ctx)
+        except ReplaykitError as error:
+            from replaykit._runs.redact import Redaction, Redactor
+
+            note(f"Error: {Redactor(Redaction()).redact(str(error))}")
+            ctx.exit(2)
+        except (KeyboardInterrupt, click.Abort):
+            note("Interrupted.")
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        record.record,
+        replay.replay,
+        replay.diff,
+        scenarios.list_,
+        scenarios.show,
+        demo.demo,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="agent-replaykit")
+def main() -> None:
+    """Record a good conversation with your AI agent, and replay it as a test.
+
+    Exit codes: 0 passed, 1 a trial failed, 2 could not evaluate, 130 interrupted.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,0 +1,98 @@
+"""Talk to an agent from the terminal, showing its tool calls as they happen."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from replaykit._authoring.draft import Draft
+from replaykit._cli.common import note, say
+from replaykit._cli.given import file_arguments, payload_arguments
+from replaykit._errors import RecordingError
+from replaykit._replay.composer import Composer
+from replaykit._replay.conversation import Conversation, InputsDoNotFit, describe
+from replaykit._replay.lane import Lane
+from replaykit._replay.targets import Agent, find_target
+from replaykit._runs.tree import plain, text_of
+from replaykit._store.project import Project
+from replaykit._views.terminal import call_line
+
+
+class Chat:
+    def __init__(
+        self,
+        draft: Draft,
+        agent: Agent | None,
+        project: Project,
+        files: Sequence[str] = (),
+        payload: str | None = None,
+    ) -> None:
+        self._draft = draft
+        self._target = find_target(agent, project)
+        self._composer = Composer(self._target.spec)
+        self._files = files
+        self._payload = payload_arguments(payload, self._target)
+        draft.on_call = lambda call: say(f"  {call_line(call)}", dim=True)
+
+    def hold(self, messages: Sequence[str]) -> None:
+        """Take a turn for each message. With none, ask the user for them."""
+        if rescue := self._draft.rescue:
+            note(f"An unfinished recording will be replaced by the first turn. {rescue}")
+        with ExitStack() as exits:
+            files = file_arguments(self._files, self._target, exits)
+            exits.enter_context(self._draft.listening())
+            conversation = exits.enter_context(Conversation(self._target, self._draft, Lane()))
+            try:
+                for text in self._texts(messages, {*self._payload, *files}):
+                    self._take_turn(conversation, text, self._payload | files)
+                    files = {n: file for n, file in files.items() if self._is_required(n)}
+            except KeyboardInterrupt:
+                note(f"\n{self._draft.rescue}")
+                raise
+
+    def _texts(self, messages: Sequence[str], given: set[str]) -> Iterator[str | None]:
+        spec = self._target.spec
+        path = spec.message_path or ""
+        wants_text = spec.message or (path in spec.signature.named and self._is_required(path))
+        if not messages and given and (not wants_text or path.partition(".")[0] in given):
+            yield None
+            return
+        if not messages and sys.stdin.isatty():
+            note(f"Talk to {spec.name}. Its tools really execute. An empty line ends and saves.")
+        for text in messages or _typed_lines():
+            if messages or not sys.stdin.isatty():
+                say(f"you> {self._draft.redact(text)}", bold=True)
+            yield text
+
+    def _take_turn(
+        self, conversation: Conversation, text: str | None, given: dict[str, Any]
+    ) -> None:
+        inputs = self._composer.inputs(text, given)
+        try:
+            result = conversation.take_turn(inputs)
+        except InputsDoNotFit:
+            raise
+        except (Exception, SystemExit) as error:
+            number = len(self._draft.run().turns)
+            raise RecordingError(
+                f"{self._draft.name} was not saved: in turn {number}, the agent raised "
+                f"{self._draft.redact(describe(error))}\n{self._draft.rescue}".strip()
+            ) from error
+        self._composer.heard(text, inputs, result, self._draft.unredacted().output)
+        say(f"agent> {text_of(plain(self._draft.run().turns[-1].reply))}")
+
+    def _is_required(self, name: str) -> bool:
+        parameter = self._target.spec.signature.named[name]
+        return parameter.default is parameter.empty
+
+
+def _typed_lines() -> Iterator[str]:
+    """At a terminal an empty line ends the chat. In piped text it is only an empty line."""
+    if not sys.stdin.isatty():
+        yield from filter(None, (line.removeprefix("\ufeff").strip() for line in sys.stdin))
+        return
+    try:
+        while text := input("you> ").strip():
+            yield text
+    except EOFError:
+        say()

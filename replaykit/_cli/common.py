@@ -1,0 +1,61 @@
+"""The options that commands share, and the only ways in which they print."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from replaykit._reports.report import Trial
+    from replaykit._reports.scenario import Scenario
+
+root_option = click.option(
+    "--root",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder of scenarios. [default: recordings]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+agent_option = click.option("--agent", metavar="MODULE:NAME", help="The agent's import path.")
+
+_COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
+
+
+def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    from replaykit._views.terminal import inert
+
+    click.secho(inert(text), err=err, **style)
+
+
+def note(text: str) -> None:
+    say(text, err=True)
+
+
+def say_json(data: Any) -> None:
+    from replaykit._views.data import json_text
+
+    click.echo(json_text(data))
+
+
+def json_only(as_json: bool) -> contextlib.AbstractContextManager[Any]:
+    """Keep whatever the agent prints out of the JSON."""
+    return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
+
+
+def say_trial(trial: "Trial", numbered: bool = False) -> None:
+    verdict = trial.verdict
+    say(f"{trial.scenario}{f' #{trial.number}' if numbered else ''}  ", nl=False)
+    say(verdict.status.upper(), fg=_COLOURS[verdict.status], bold=True, nl=False)
+    say(
+        f"  {trial.mode}, {trial.run.seconds:.1f} s"
+        if verdict.passed
+        else f"  {verdict.explanation}"
+    )
+
+
+def say_criteria(scenario: "Scenario") -> None:
+    from replaykit._views.terminal import criteria_text
+
+    say("A replay passes if the agent meets these criteria:")
+    say(criteria_text(scenario))

@@ -1,0 +1,84 @@
+"""`replaykit demo`."""
+
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from replaykit._cli.common import json_only, json_option, say, say_criteria, say_json, say_trial
+from replaykit._cli.replay import say_diff
+
+if TYPE_CHECKING:
+    from replaykit._reports.report import Report
+
+
+@click.command()
+@click.option("--model", metavar="ID", help="Use this Anthropic model, with your API key.")
+@click.option(
+    "--root",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep the scenarios in this folder. [default: a temporary one]",
+)
+@json_option
+def demo(model: str | None, root: Path | None, as_json: bool) -> None:
+    """Record and replay a small support agent. It needs no key and no network."""
+    from replaykit._demo.agent import using_model
+    from replaykit._views.data import report_data
+
+    folder = nullcontext(root) if root else tempfile.TemporaryDirectory()
+    with folder as scenarios, using_model(model), json_only(as_json):
+        say("The agent is a tool loop on the anthropic SDK, over a shop in SQLite.")
+        if model:
+            say(f"Its model is {model}.")
+        else:
+            say("Its model is a script on loopback, not a real model. Use --model ID for one.")
+        reports = _tour(Path(scenarios))
+        as_expected = [report.passed for report in reports.values()] == [True, True, False]
+        as_expected &= not any(report.counts["error"] for report in reports.values())
+        if as_expected:
+            say("\nThe reruns passed, and the wrong refund was caught.", bold=True)
+        else:
+            say("\nThat did not go as it should have. See the verdicts above.", bold=True)
+    if as_json:
+        say_json({name: report_data(report) for name, report in reports.items()})
+    raise SystemExit(0 if as_expected else 1)
+
+
+def _tour(root: Path) -> "dict[str, Report]":
+    from replaykit._authoring.draft import Draft
+    from replaykit._cli.chat import Chat
+    from replaykit._demo.agent import CONVERSATIONS, careless_support, support
+    from replaykit._store.project import Project
+
+    project = Project.find(root)
+    for name, messages in CONVERSATIONS.items():
+        _heading(f"Record {name}")
+        draft = Draft(name, project, force=True)
+        Chat(draft, support, project).hold(messages)
+        say()
+        say_criteria(draft.save_recorded())
+
+    _heading("Replay live: a fresh shop, new ticket ids, other words")
+    live = _replay(root, *CONVERSATIONS, mode="live")
+    _heading("Replay dry: tools answer from the recording, and no e-mail is sent")
+    dry = _replay(root, *CONVERSATIONS, mode="dry")
+    _heading("Replay dry, after a careless change to the agent's instructions")
+    broken = _replay(root, "late-refund", mode="dry", agent=careless_support)
+    say()
+    say_diff(str(broken.trials[0].diff))
+    return {"live": live, "dry": dry, "broken": broken}
+
+
+def _replay(root: Path, *names: str, **options: Any) -> "Report":
+    from replaykit._replay.runner import Replay
+
+    planned = Replay(names, root, **options)
+    for notice in planned.notices():
+        say(notice)
+    return planned.run(say_trial)
+
+
+def _heading(text: str) -> None:
+    say(f"\n== {text}", bold=True, fg="blue")

@@ -1,0 +1,78 @@
+"""`replaykit record`."""
+
+from pathlib import Path
+
+import click
+
+from replaykit._cli.common import (
+    agent_option,
+    json_only,
+    json_option,
+    note,
+    root_option,
+    say,
+    say_criteria,
+    say_json,
+)
+
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("name")
+@agent_option
+@click.option("-m", "--message", "messages", multiple=True, metavar="TEXT", help="One turn's text.")
+@click.option("--file", "files", multiple=True, metavar="[PARAM=]PATH", help="A file to upload.")
+@click.option("--payload", metavar="JSON", help="The agent's other arguments, or @FILE for them.")
+@click.option("--from-messages", type=_EXISTING_FILE, help="An OpenAI or Anthropic transcript.")
+@click.option("--from-draft", is_flag=True, help="Save what is left of an interrupted recording.")
+@click.option("--force", is_flag=True, help="Replace the golden. Your own criteria stay.")
+@root_option
+@json_option
+def record(
+    name: str,
+    agent: str | None,
+    messages: tuple[str, ...],
+    files: tuple[str, ...],
+    payload: str | None,
+    from_messages: Path | None,
+    from_draft: bool,
+    force: bool,
+    root: Path | None,
+    as_json: bool,
+) -> None:
+    """Record a conversation as a scenario. Its tools really execute.
+
+    With no -m or --payload, chat with the agent, and end with an empty line.
+    """
+    from replaykit._authoring.cautions import cautions
+    from replaykit._authoring.draft import Draft
+    from replaykit._cli.chat import Chat
+    from replaykit._cli.given import read_transcript
+    from replaykit._store.project import Project
+    from replaykit._store.saving import existing_file
+    from replaykit._views.data import scenario_data
+    from replaykit._views.terminal import nearby
+
+    if sum(map(bool, [from_messages, from_draft, messages or files or payload])) > 1:
+        raise click.UsageError("--from-messages and --from-draft take no other input.")
+    project = Project.find(root)
+    draft = Draft(name, project, force)
+    earlier = existing_file(project.scenario_folder(name))
+    agent = agent or (earlier and earlier.keys.agent) or project.settings.agent
+    with json_only(as_json):
+        if from_draft:
+            scenario = draft.save_leftover()
+        elif from_messages:
+            scenario = draft.save(draft.redact(read_transcript(from_messages, agent)))
+        else:
+            Chat(draft, agent, project, files, payload).hold(messages)
+            scenario = draft.save_recorded()
+    if as_json:
+        say_json(scenario_data(scenario))
+    else:
+        say(f"\nSaved {name}.", bold=True)
+        say_criteria(scenario)
+        say(f"To change them, edit {nearby(scenario.path)}")
+    for caution in cautions(scenario):
+        note(f"Warning: {caution}")

@@ -1,0 +1,73 @@
+"""The commands that look at scenarios without running them."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from replaykit._cli.common import json_option, note, root_option, say, say_criteria, say_json
+from replaykit._errors import ScenarioError
+
+
+@click.command("list")
+@root_option
+@json_option
+def list_(root: Path | None, as_json: bool) -> None:
+    """List the scenarios."""
+    from replaykit._store.project import Project
+    from replaykit._store.scenarios import read_scenario, scenario_folders
+    from replaykit._views.terminal import nearby, table
+
+    project = Project.find(root)
+    rows: list[dict[str, Any]] = []
+    broken = False
+    for name, folder in scenario_folders(project).items():
+        try:
+            scenario = read_scenario(folder)
+        except ScenarioError as error:
+            note(f"Error: {error}")
+            broken = True
+            continue
+        rows.append(
+            {
+                "name": name,
+                "mode": scenario.mode,
+                "turns": len(scenario.golden.turns),
+                "calls": len(scenario.golden.tool_calls),
+                "criteria": len(scenario.criteria),
+                "agent": scenario.agent,
+            }
+        )
+    if as_json:
+        say_json(rows)
+    elif rows:
+        cells = [["-" if value is None else str(value) for value in row.values()] for row in rows]
+        say(table([[key.upper() for key in rows[0]], *cells]))
+    elif not broken:
+        say(f"There are no scenarios in {nearby(project.root)}.")
+    raise SystemExit(2 if broken else 0)
+
+
+@click.command()
+@click.argument("name", metavar="NAME_OR_FILE")
+@root_option
+@json_option
+def show(name: str, root: Path | None, as_json: bool) -> None:
+    """Print a scenario's golden and criteria, or one .msgpack recording (as a git textconv)."""
+    from replaykit._store.recordings import read_run
+    from replaykit._store.scenarios import load
+    from replaykit._views.data import run_data, scenario_data
+    from replaykit._views.terminal import run_text
+
+    is_file = name.endswith(".msgpack") and Path(name).is_file()
+    scenario = None if is_file else load(name, root=root)
+    run = scenario.golden if scenario else read_run(Path(name))
+    if as_json:
+        say_json(
+            {**scenario_data(scenario), "golden": run_data(run)} if scenario else run_data(run)
+        )
+        return
+    say(run_text(run))
+    if scenario:
+        say()
+        say_criteria(scenario)

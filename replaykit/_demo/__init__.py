@@ -1,0 +1,1 @@
+"""A support agent, its shop and its scripted model, for `replaykit demo`."""

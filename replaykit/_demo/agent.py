@@ -1,0 +1,106 @@
+"""An ordinary tool loop. Only the decorators and `open_shop`'s `wrap` are replaykit's."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import anthropic
+
+import replaykit
+from replaykit._demo.script import respond
+from replaykit._demo.shop import Shop, open_shop
+from replaykit.testing import ScriptedModel
+
+CONVERSATIONS = {
+    "order-status": ["How late was order A-2, and what did it cost?"],
+    "late-refund": [
+        "Orders A-1 and A-2 arrived late.",
+        "Refund A-1 please.",
+        "Thanks. Confirm that by e-mail.",
+    ],
+}
+RUNBOOK = (
+    "You are a shop's support agent. Look up each order that the customer names. When asked for a "
+    "refund, open a ticket, refund the order's total, and give the ticket's id. Send an e-mail "
+    "only when asked, with the amount and the ticket's id. Be brief."
+)
+CARELESS_RUNBOOK = f"{RUNBOOK} Always give tools amounts in cents."
+_TOOLS: list[Any] = [
+    {
+        "name": name,
+        "description": method.__doc__,
+        "input_schema": {
+            "type": "object",
+            "properties": {
+                parameter: {"type": "number" if hint is float else "string"}
+                for parameter, hint in method.__annotations__.items()
+                if parameter != "return"
+            },
+        },
+    }
+    for name, method in inspect.getmembers(Shop, inspect.isfunction)
+    if not name.startswith("_")
+]
+Ask = Callable[[str, list[Any]], anthropic.types.Message]
+_real_model: str | None = None
+
+
+@contextmanager
+def using_model(model: str | None) -> Iterator[None]:
+    global _real_model
+    _real_model = model
+    try:
+        yield
+    finally:
+        _real_model = None
+
+
+@contextmanager
+def open_model() -> Iterator[Ask]:
+    with ScriptedModel(respond) as scripted:
+        if _real_model:
+            client = anthropic.Anthropic()
+        else:
+            no_proxy = anthropic.DefaultHttpxClient(trust_env=False)
+            client = anthropic.Anthropic(
+                base_url=scripted.url, api_key="unused", http_client=no_proxy
+            )
+        with client:
+            yield lambda system, messages: client.messages.create(
+                model=_real_model or "scripted",
+                max_tokens=2048,
+                system=system,
+                tools=_TOOLS,
+                messages=messages,
+            )
+
+
+@replaykit.agent(history="history", provide={"shop": open_shop, "ask": open_model})
+def support(message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
+    return _answer(RUNBOOK, message, history, shop, ask)
+
+
+@replaykit.agent(history="history", provide={"shop": open_shop, "ask": open_model})
+def careless_support(message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
+    return _answer(CARELESS_RUNBOOK, message, history, shop, ask)
+
+
+def _answer(runbook: str, message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
+    history.append({"role": "user", "content": message})
+    while True:
+        content = ask(runbook, history).content
+        history.append({"role": "assistant", "content": [block.to_dict() for block in content]})
+        uses = [block for block in content if block.type == "tool_use"]
+        if not uses:
+            return "".join(block.text for block in content if block.type == "text")
+        history.append({"role": "user", "content": [_use(shop, use) for use in uses]})
+
+
+def _use(shop: Shop, use: anthropic.types.ToolUseBlock) -> dict[str, Any]:
+    block = {"type": "tool_result", "tool_use_id": use.id}
+    try:
+        return {**block, "content": json.dumps(getattr(shop, use.name)(**use.input))}
+    except Exception as error:
+        return {**block, "content": str(error), "is_error": True}

@@ -1,0 +1,77 @@
+"""What the demo's stand-in for a model says. Like a model, it varies its wording."""
+
+import json
+import random
+import re
+from typing import Any
+
+from replaykit.testing import Reply, Request, ToolUse
+
+
+def respond(request: Request) -> Reply:
+    messages = request["messages"]
+    start = max(i for i, message in enumerate(messages) if isinstance(message["content"], str))
+    asked = messages[start]["content"]
+    known, steps_taken = _results(messages), len(_results(messages[start:]))
+    named = re.findall(r"A-\d+", asked)
+    orders = {result["id"]: result for result in known if "item" in result}
+    if unseen := [order_id for order_id in named if order_id not in orders]:
+        if steps_taken:
+            return "I cannot find that order."
+        return [ToolUse("lookup_order", {"order_id": order_id}) for order_id in unseen]
+    latest = {key: value for result in known for key, value in result.items()}
+    if "refund" in asked.lower() and named:
+        return _refund(orders[named[0]], latest, steps_taken, "cents" in request["system"])
+    if "mail" in asked and "refunded" in latest:
+        return _confirm(latest, steps_taken)
+    return " ".join(_status(orders[order_id]) for order_id in named) or "Which order is it about?"
+
+
+def _results(messages: list[Any]) -> list[dict[str, Any]]:
+    blocks = [b for m in messages if isinstance(m["content"], list) for b in m["content"]]
+    results = [
+        None if block.get("is_error") else json.loads(block["content"])
+        for block in blocks
+        if block["type"] == "tool_result"
+    ]
+    return [result if isinstance(result, dict) else {} for result in results]
+
+
+def _status(order: dict[str, Any]) -> str:
+    return random.choice(
+        [
+            "Order {id} ({item}, ${total:.2f}) came {days_late} days late.",
+            "Your {item}, order {id}, was {days_late} days late. It cost ${total:.2f}.",
+        ]
+    ).format(**order)
+
+
+def _refund(
+    order: dict[str, Any], latest: dict[str, Any], steps_taken: int, in_cents: bool
+) -> Reply:
+    if "ticket_id" not in latest:
+        summary = random.choice(["Order {id} arrived late.", "Late delivery of {id}; refund due."])
+        return ToolUse(
+            "create_ticket", {"order_id": order["id"], "summary": summary.format(**order)}
+        )
+    if "refunded" not in latest and steps_taken < 4:
+        amount = round(order["total"] * 100) if in_cents else order["total"]
+        return ToolUse("refund", {"ticket_id": latest["ticket_id"], "amount": amount})
+    return random.choice(
+        [
+            "I have refunded ${total:.2f}. Your ticket is {ticket_id}.",
+            "Done: ${total:.2f} is on its way back to you, under ticket {ticket_id}.",
+        ]
+    ).format(total=order["total"], ticket_id=latest["ticket_id"])
+
+
+def _confirm(latest: dict[str, Any], steps_taken: int) -> Reply:
+    if steps_taken:
+        return random.choice(["I have sent the confirmation.", "The e-mail is on its way."])
+    body = random.choice(
+        [
+            "We have refunded ${refunded:.2f} under ticket {ticket_id}. Sorry for the delay.",
+            "Ticket {ticket_id} is settled: your refund of ${refunded:.2f} is on its way.",
+        ]
+    )
+    return ToolUse("send_email", {"to": latest["email"], "body": body.format(**latest)})

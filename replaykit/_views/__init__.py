@@ -1,0 +1,1 @@
+"""The same data, rendered for a terminal and as JSON."""
