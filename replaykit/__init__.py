@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from replaykit._store.scenarios import load
     from replaykit.criteria._diff import Diff, diff
     from replaykit.criteria._evaluate import evaluate
-    from replaykit.criteria._generate import generate_criteria
+    from replaykit.criteria._loosen import generate_criteria
     from replaykit.criteria._verdict import Verdict
 
 __all__ = [
@@ -68,7 +68,7 @@ _HOMES = {
     "_store.scenarios": "load",
     "criteria._diff": "Diff diff",
     "criteria._evaluate": "evaluate",
-    "criteria._generate": "generate_criteria",
+    "criteria._loosen": "generate_criteria",
     "criteria._verdict": "Verdict",
 }
 

@@ -1,21 +1,157 @@
 """Pick the few facts in the replies that answer the question."""
 
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from replaykit._runs.tree import plain
+from attrs import define
+
+from replaykit._runs.paths import leaves
+from replaykit._runs.tree import plain, text_of
 from replaykit.criteria._arguments import RuleWriter
-from replaykit.criteria._facts import facts_in
-from replaykit.criteria._provenance import Provenance
+from replaykit.criteria._facts import Fact, facts_in, is_money, names_in
+from replaykit.criteria._provenance import Source
+from replaykit.criteria._questions import Question, stems
+from replaykit.criteria._text import Text, same
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
+_MOST_PER_TURN = 3
+_SHORT_REPLY = 200
 
 
-def answer_facts(provenance: Provenance, writer: RuleWriter) -> list[Any]:
-    evidence = provenance.evidence
+@define
+class _Claim:
+    """A fact that a reply states, once or several times."""
+
+    rule: Any
+    origin: Source | None
+    """None if the model worked it out."""
+    places: list[Fact]
+    reply: str
+
+    @property
+    def value(self) -> Any:
+        return self.places[0].value
+
+    @property
+    def kind(self) -> str:
+        is_amount = any(is_money(fact, self.reply) for fact in self.places)
+        return "amount" if is_amount else self.places[0].kind
+
+    @property
+    def sentences(self) -> list[str]:
+        return [
+            _SENTENCE_END.split(self.reply[: fact.start])[-1]
+            + _SENTENCE_END.split(self.reply[fact.start :])[0]
+            for fact in self.places
+        ]
+
+
+def answer_facts(writer: RuleWriter, is_stable: Callable[[Any], bool]) -> list[Any]:
+    """The rule for each fact. Only those that are *stable* come into question."""
     rules: list[Any] = []
-    for number, turn in enumerate(evidence.run.turns, 1):
-        reply, position = plain(turn.reply), evidence.end_of(number) - 0.75
-        for fact in facts_in(reply) if isinstance(reply, str) else ():
-            origin = provenance.origin(fact.value, position)
-            rule = writer.fact(fact, position)
-            if rule is not None and rule not in rules and not (origin and origin.kind == "input"):
+    for number in range(1, len(writer.evidence.run.turns) + 1):
+        reply = _Reply(writer, number, is_stable)
+        for rule in (*reply.receipts(), *reply.answers()):
+            if rule not in rules:
                 rules.append(rule)
-    return rules[:3]
+    return rules
+
+
+class _Reply:
+    def __init__(self, writer: RuleWriter, number: int, is_stable: Callable[[Any], bool]) -> None:
+        evidence, provenance = writer.evidence, writer.provenance
+        self._evidence = evidence
+        turn = evidence.run.turns[number - 1]
+        self._number = number
+        self._text = text if isinstance(text := plain(turn.reply), str) else ""
+        self._question = Question(turn.message or Text(turn.plain_input).raw)
+        self._is_stable = is_stable
+        self._has_written = bool(evidence.calls_to(None))
+        self._arguments = Text([call.plain_args for call in turn.tool_calls])
+        position = evidence.end_of(number) - 0.75
+        self._seen = [
+            s.data for s in provenance.sources if s.kind == "read" and s.position < position
+        ]
+        claims: dict[str, _Claim] = {}
+        for fact in (*facts_in(self._text), *names_in(self._text, self._seen)):
+            if (key := text_of(fact.value)) not in claims:
+                origin = provenance.origin(fact.value, position)
+                rule = fact.value if fact.kind == "time" else writer.fact(fact, position)
+                claims[key] = _Claim(rule, origin, [], self._text)
+            claims[key].places.append(fact)
+        self._claims = [each for each in claims.values() if each.rule is not None]
+
+    def receipts(self) -> Iterator[Any]:
+        """What the user needs to hear of a write: the id that it minted, and the money it moved."""
+        calls = self._evidence.calls
+        done = [calls[i] for i in self._evidence.done_writes if calls[i].turn == self._number]
+        given = [leaf for call in done for _, leaf in leaves(call.plain_args)]
+        for claim in self._claims:
+            is_minted = isinstance(claim.rule, dict) and "from" in claim.rule
+            is_row_number = re.fullmatch(r"0*\d{1,3}", text_of(claim.value))
+            is_paid = claim.kind == "amount" and any(same(claim.value, each) for each in given)
+            if (is_paid or (is_minted and not is_row_number)) and self._is_stable(claim.rule):
+                yield claim.rule
+
+    def answers(self) -> list[Any]:
+        question, evidence = self._question, self._evidence
+        # Asked for a deed, the agent answers by doing it, or by leaving it undone.
+        if not question.asks and (question.commands or self._has_written):
+            return []
+        claims = [c for c in self._claims if _is_news(c) and self._is_stable(c.rule)]
+        claims.sort(key=self._weight, reverse=True)
+        names = [claim for claim in claims if claim.kind == "name"]
+        if names and "name" in question.wants:
+            claims.sort(key=lambda c: self._weight(c) + 2 * _goes_with(c, names[0]), reverse=True)
+        chosen = [best for kind in question.wants if (best := _best(claims, kind))]
+        looked_up_last = self._number == max((call.turn for call in evidence.calls), default=1)
+        if chosen or self._has_written or not looked_up_last:
+            return [claim.rule for claim in chosen[:_MOST_PER_TURN]]
+        figures = [claim for claim in claims if claim.kind != "name"]
+        if len(self._text) <= _SHORT_REPLY:
+            chosen = [*figures[:1], *names[:1]]
+        else:  # A long reply is full of counts and dates that another would do without.
+            chosen = [c for c in claims if c.kind in ("amount", "id", "name")][:1] or figures[:1]
+        return [claim.rule for claim in chosen] or self._states()
+
+    def _weight(self, claim: _Claim) -> float:
+        """An answer is said in the question's words, more than once, and in conclusion."""
+        echo = max(len(stems(each) & self._question.words) for each in claim.sentences)
+        weight = min(echo, 3) + min(len(claim.places), 4) + claim.places[-1].start / len(self._text)
+        if claim.kind == "name":
+            # The agent looked into it further, so it is a thing and not a label.
+            return weight + 3 * self._arguments.mentions(claim.value)
+        return weight + 2 * (claim.origin is None)
+
+    def _states(self) -> list[str]:
+        """In a short reply with nothing else to go by, a word such as `shipped`."""
+        said = Text(self._text)
+        words = [
+            leaf
+            for data in self._seen
+            for path, leaf in leaves(data)
+            if path and isinstance(leaf, str) and leaf.isalpha() and len(leaf) > 3
+            if said.mentions(leaf) and not Text(self._question.text).mentions(leaf)
+        ]
+        return list(filter(self._is_stable, words))[:1] if len(self._text) <= _SHORT_REPLY else []
+
+
+def _is_news(claim: _Claim) -> bool:
+    """The user did not say it first, and the model did not make it up."""
+    is_label = all(claim.reply[fact.end :].lstrip("*").startswith(":") for fact in claim.places)
+    if is_label and claim.kind == "name" and " " not in claim.value:
+        return False
+    if claim.origin is None:
+        return claim.kind in ("amount", "number", "date", "time")
+    return claim.origin.kind in ("read", "write")
+
+
+def _goes_with(claim: _Claim, name: _Claim) -> bool:
+    return any(0 < it.start - at.end < _SHORT_REPLY for it in claim.places for at in name.places)
+
+
+def _best(claims: list[_Claim], kind: str) -> _Claim | None:
+    fallbacks = {"amount": "number", "id": "number", "number": "amount"}
+    fitting = (c for wanted in (kind, fallbacks.get(kind)) for c in claims if c.kind == wanted)
+    return next(fitting, None)

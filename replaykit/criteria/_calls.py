@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from replaykit._errors import UsageError
 from replaykit.criteria._criterion import Criterion, require_counts
-from replaykit.criteria._effects import may_have_happened
+from replaykit.criteria._effects import hands_over, may_have_happened
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._rules import Fields, Rule
 from replaykit.criteria._syntax import parse_fields
@@ -181,10 +181,13 @@ class NoOtherWrites(Criterion):
     """How often each tool may write."""
     repeatable: tuple[str, ...] = ()
     """Tools for which the very same call again is not another write."""
+    hand_over: bool = False
+    """Whether the conversation may be passed to a person, through any tool."""
 
     def describe(self) -> str:
         allowed = listed([f"{tool} ({times(count)})" for tool, count in self.allow.items()])
-        return f"Changes nothing, except through {allowed}." if allowed else "Changes nothing."
+        sentence = f"Changes nothing, except through {allowed}." if allowed else "Changes nothing."
+        return f"{sentence} May hand over to a person." if self.hand_over else sentence
 
     def _tools(self) -> Iterable[str]:
         return *self.allow, *self.repeatable
@@ -193,6 +196,8 @@ class NoOtherWrites(Criterion):
         counts: Counter[str] = Counter()
         for index in counted_writes(evidence, self.repeatable):
             tool = evidence.calls[index].name
+            if self.hand_over and hands_over(tool):
+                continue
             counts[tool] += 1
             if not self.allow.get(tool):
                 yield _banned(evidence, index, "is a write that this scenario does not allow")

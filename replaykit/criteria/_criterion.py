@@ -66,7 +66,12 @@ def check(criterion: Criterion, evidence: Evidence) -> Check:
 
 
 def applies(criterion: Criterion, mode: str) -> bool:
-    return mode != "live" or not criterion.dry_only
+    return mode != "live" or not is_dry_only(criterion)
+
+
+def is_dry_only(criterion: Criterion) -> bool:
+    parts = [each for route in getattr(criterion, "routes", ()) for each in route]
+    return all(map(is_dry_only, parts)) if parts else criterion.dry_only
 
 
 def rules_in(criterion: Criterion) -> Iterator[Rule]:

@@ -43,6 +43,7 @@ _WRITE_VERBS = _SETTING_VERBS | _words(
 )
 # These are as often the thing as the deed: `order_status` reads, `refund_order` writes.
 _ALSO_NOUNS = _words("book credit exchange issue log order post record refund return run store")
+_SENDING = _words("charge forward notify pay refund reply send transfer")
 _PEOPLE = _words("agent agents human humans manager operator person staff supervisor support")
 _HANDING_OVER = _words("escalate hand handoff handover transfer")
 
@@ -84,6 +85,15 @@ def guess_effect(name: str, description: str = "") -> Effect:
 def is_repeatable(name: str) -> bool:
     verbs = [word for word in name_words(name.rpartition(".")[2]) if word in _WRITE_VERBS]
     return bool(verbs) and verbs[0] in _SETTING_VERBS
+
+
+def is_write_verb(word: str) -> bool:
+    return word in _WRITE_VERBS
+
+
+def sends_out(name: str) -> bool:
+    """Whether a tool sends a message or money, which cannot be taken back."""
+    return bool(_SENDING.intersection(name_words(name.rpartition(".")[2])))
 
 
 def hands_over(name: str) -> bool:

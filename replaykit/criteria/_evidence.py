@@ -50,6 +50,10 @@ class Evidence:
         )
 
     @cached_property
+    def done_writes(self) -> list[int]:
+        return [index for index in self.calls_to(None) if index not in self.failures]
+
+    @cached_property
     def replies(self) -> Text:
         return Text([plain(turn.reply) for turn in self.run.turns])
 

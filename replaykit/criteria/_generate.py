@@ -1,83 +1,74 @@
 """Write the criteria that a careful engineer would have written for a run."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
-
-from attrs import evolve
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from replaykit._runs.model import Run
 from replaykit._runs.tree import plain
+from replaykit.criteria import _sequence as path
 from replaykit.criteria._answers import answer_facts
 from replaykit.criteria._arguments import RuleWriter
-from replaykit.criteria._calls import Calls, NoOtherWrites, counted_writes
 from replaykit.criteria._criterion import Criterion
-from replaykit.criteria._effects import data_in, is_repeatable
-from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._effects import data_in
+from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._outcome import NOT_BLANK, Output
-from replaykit.criteria._provenance import Provenance
-from replaykit.criteria._sequence import NoOtherCalls, Sequence, Step
+from replaykit.criteria._syntax import parse_rule
+from replaykit.criteria._writes import ban_on_other_writes, calls_for, required_writes
+
+_YES_OR_NO = re.compile(r"\W*(yes|no)[,.!]", re.IGNORECASE)
 
 
-def generate_criteria(golden: Run) -> list[Criterion]:
-    """The criteria that *golden* passes, and that a run which does something else should fail."""
-    provenance = Provenance(Evidence(golden))
-    writer = RuleWriter(provenance)
+def criteria_for(golden: Run, accepted: Sequence[Run] = ()) -> list[Criterion]:
+    """What *golden* alone passes. The *accepted* runs only guide the choice of facts."""
+    writer = RuleWriter(golden)
     return [
-        *_writes(provenance.evidence, writer),
-        *_output(provenance, writer),
-        *_path(provenance.evidence, writer),
+        *calls_for(writer, required_writes(writer.evidence)),
+        ban_on_other_writes(writer.evidence),
+        *output_criteria(writer, [Evidence(run) for run in accepted]),
+        *path_criteria(writer),
     ]
 
 
-def _writes(evidence: Evidence, writer: RuleWriter) -> Iterator[Criterion]:
-    tools = dict.fromkeys(evidence.calls[index].name for index in evidence.calls_to(None))
-    repeatable = [tool for tool in tools if is_repeatable(tool)]
-    counted = counted_writes(evidence, repeatable)
-    done = [index for index in counted if index not in evidence.failures]
-    required: list[Calls] = []
-    for index in done:
-        call = evidence.calls[index]
-        wanted = Calls(tool=call.name, args=writer.fields(call.plain_args, index))
-        if wanted not in required:
-            required.append(wanted)
-            # Two criteria must not both be satisfied by a single call.
-            count = sum(
-                evidence.calls[i].name == call.name and wanted._fits(i, evidence) for i in done
-            )
-            yield evolve(wanted, at_least=count) if count > 1 else wanted
-    allow = Counter(evidence.calls[index].name for index in counted)
-    yield NoOtherWrites(allow=dict(allow), repeatable=tuple(t for t in repeatable if t in allow))
+def output_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> Iterator[Output]:
+    def is_stable(fact: Any) -> bool:
+        rule = parse_rule(fact, "mentions")
+        return all(rule.is_in(each.replies, Moment(each)) for each in (evidence, *accepted))
 
-
-def _output(provenance: Provenance, writer: RuleWriter) -> Iterator[Criterion]:
-    evidence = provenance.evidence
+    evidence = writer.evidence
     turns = evidence.run.turns
     structured = False
     for number, turn in enumerate(turns, 1):
-        reply = data_in(plain(turn.reply))
-        if reply is None or isinstance(reply, str):
-            continue
-        values = reply if isinstance(reply, dict) and reply else {"": reply}
-        if fields := writer.fields(values, evidence.end_of(number) - 0.75):
-            structured = True
-            yield Output(turn=number if len(turns) > 1 else None, fields=fields)
-    if facts := answer_facts(provenance, writer):
+        reply, which = data_in(plain(turn.reply)), number if len(turns) > 1 else None
+        if isinstance(reply, str):
+            if said := _YES_OR_NO.match(reply):
+                opposite = "no" if said[1].lower() == "yes" else "yes"
+                yield Output(turn=which, avoids=[{"matches": rf"(?i)^\W*{opposite}[,.!]"}])
+        elif reply is not None:
+            values = reply if isinstance(reply, dict) and reply else {"": reply}
+            if fields := writer.fields(values, evidence.end_of(number) - 0.75):
+                structured = True
+                yield Output(turn=which, fields=fields)
+    if facts := answer_facts(writer, is_stable):
         yield Output(mentions=facts)
     elif not structured and evidence.replies.raw.strip(" |\n\t\r"):
         yield Output(matches=NOT_BLANK)
 
 
-def _path(evidence: Evidence, writer: RuleWriter) -> Iterator[Criterion]:
+def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
+    evidence = writer.evidence
+    required = set(required_writes(evidence))
     batches = Counter((call.turn, call.batch) for call in evidence.calls)
     steps = []
     for index, call in enumerate(evidence.calls):
-        if evidence.effect(call.name) == "write" and index not in evidence.failures:
+        if index in required:
             # Its arguments are checked already. Saying them twice would mean editing them twice.
             args = writer.distinguishing(index, evidence.calls_to(call.name))
         else:
             args = writer.fields(call.plain_args, index)
         batch = call.batch if batches[call.turn, call.batch] > 1 else None
-        steps.append(Step(tool=call.name, turn=call.turn, batch=batch, args=args))
+        steps.append(path.Step(tool=call.name, turn=call.turn, batch=batch, args=args))
     if steps:
-        yield Sequence(steps=tuple(steps))
-    yield NoOtherCalls(allow=dict(Counter(call.name for call in evidence.calls)))
+        yield path.Sequence(steps=tuple(steps))
+    yield path.NoOtherCalls(allow=dict(Counter(call.name for call in evidence.calls)))

@@ -16,6 +16,7 @@ from replaykit.criteria._text import Text, same
 SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
 
 _ID_CHARACTER = r"[A-Za-z0-9_-]"
+_CLOCK = re.compile(r"\d{4}-\d\d-\d\d[\d\sTZ:.+-]*")
 _CONTEXT = 16
 
 
@@ -33,6 +34,8 @@ class Source:
 class Provenance:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
+        self.today = {evidence.run.started[:10]} if evidence.run.started else set()
+        """The day of the run, as far as it is known."""
         self.sources = list(self._sources())
         self._first: dict[str, Source | None] = {}
 
@@ -91,6 +94,10 @@ class Provenance:
                 data = data_in(call.plain_result) if call.raised is None else call.error
                 keys = [path.rpartition(".")[2] for path, _ in leaves(data)]
                 text = Text([data, list(dict.fromkeys(k for k in keys if not k.isdigit()))])
+                if not writes and not call.plain_args and _CLOCK.fullmatch(text_of(data)):
+                    # What a clock says will not be copied from it again.
+                    self.today.add(text_of(data)[:10])
+                    text = Text(None)
                 done = writes and index not in self.evidence.failures
                 yield Source("write" if done else "read", index, data, text)
                 index += 1

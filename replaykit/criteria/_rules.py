@@ -190,6 +190,30 @@ class Items(Rule):
 
 
 @frozen
+class Includes(Rule):
+    """A list as a set: order and repeats make no difference."""
+
+    required: tuple[Rule, ...]
+    optional: tuple[Rule, ...] = ()
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self.required + self.optional
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return (
+            isinstance(value, list)
+            and all(any(rule.holds(item, moment) for item in value) for rule in self.required)
+            and all(any(rule.holds(item, moment) for rule in self.rules) for item in value)
+        )
+
+    def describe(self) -> str:
+        items = [rule.describe() for rule in self.required]
+        items += [f"perhaps {rule.describe()}" for rule in self.optional]
+        return f"[{', '.join(items)}]"
+
+
+@frozen
 class Fields(Rule):
     """Rules by path. What has no rule is free."""
 
@@ -200,13 +224,13 @@ class Fields(Rule):
         return tuple(self.by_path.values())
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return all(rule.holds(_at(value, path), moment) for path, rule in self.by_path.items())
+        return all(rule.holds(value_at(value, path), moment) for path, rule in self.by_path.items())
 
     def mismatches(self, value: Plain, moment: Moment) -> tuple[Mismatch, ...]:
         return tuple(
             Mismatch(path, rule.expected(part, moment), show(part))
             for path, rule in self.by_path.items()
-            if not rule.holds(part := _at(value, path), moment)
+            if not rule.holds(part := value_at(value, path), moment)
         )
 
     def describe(self) -> str:
@@ -282,11 +306,11 @@ class Input(Reference):
         return f"the agent's {self.path} input"
 
 
-def _at(value: Any, path: str) -> Plain:
+def value_at(value: Any, path: str) -> Plain:
     """What is at a path. It may lead into JSON that was passed as text."""
     found = lookup(data_in(value), path)
     head, _, rest = path.partition(".")
-    return _at(lookup(value, head), rest) if found is MISSING and rest else found
+    return value_at(lookup(value, head), rest) if found is MISSING and rest else found
 
 
 def same_leaves(first: Plain, second: Plain) -> int:

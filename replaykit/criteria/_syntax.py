@@ -122,6 +122,11 @@ def _from(table: Table, place: str) -> rules.Rule:
     )
 
 
+def _includes(table: Table, place: str) -> rules.Rule:
+    optional = _each(table.get("optional", []), f"{place}.optional", parse_rule)
+    return rules.Includes(_each(table["includes"], place, parse_rule), optional)
+
+
 def _anything(table: Table, place: str) -> rules.Rule:
     if not _flag(table["anything"], place):
         raise UsageError(f"{place} can only be true. To forbid a value, write {{ absent = true }}.")
@@ -137,10 +142,16 @@ _OPERATORS: dict[str, Callable[[Table, str], rules.Rule]] = {
     "mentions": lambda t, place: rules.Mentions(parse_facts(t["mentions"], place)),
     "avoids": lambda t, place: rules.Mentions(parse_facts(t["avoids"], place), wanted=False),
     "any_order": lambda t, place: rules.Items(_each(t["any_order"], place, parse_rule), True),
+    "includes": _includes,
     "fields": lambda t, place: parse_fields(t["fields"], place),
     "from": _from,
     "input": lambda t, place: rules.Input(_text(t["input"], place), _ordinal(t.get("turn"), place)),
     "absent": lambda t, place: rules.Absent(_flag(t["absent"], place)),
     "anything": _anything,
 }
-_OPTIONS = {"near": ("tolerance",), "from": ("path", "pattern", "where", "nth"), "input": ("turn",)}
+_OPTIONS = {
+    "near": ("tolerance",),
+    "from": ("path", "pattern", "where", "nth"),
+    "input": ("turn",),
+    "includes": ("optional",),
+}

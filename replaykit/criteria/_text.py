@@ -13,10 +13,13 @@ from replaykit.criteria._notation import Date, as_number, dates_in, numbers_in, 
 
 # Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean put no space around a name or an id.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_LETTER = re.compile(rf"[^\W_{UNSPACED}]")
+LETTER = rf"[^\W_{UNSPACED}]"
+_LETTER = re.compile(LETTER)
 _TYPOGRAPHY = str.maketrans("‘’“”‐‑–—", "''\"\"----", "*`\\")
 _SCHEME = re.compile(r"https?://(www\.)?|\bwww\.")
-_SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
+_CARDINALS = "zero one two three four five six seven eight nine ten eleven twelve"
+_ORDINALS = "zeroth first second third fourth fifth sixth seventh eighth ninth tenth"
+_SMALL_NUMBERS = {w: n for words in (_CARDINALS, _ORDINALS) for n, w in enumerate(words.split())}
 _LONGEST_SHOWN = 200
 
 
@@ -43,7 +46,7 @@ class Text:
     @functools.cached_property
     def numbers(self) -> set[Decimal]:
         words = set(re.findall(r"[a-z]+", self.folded))
-        spelt = {Decimal(n) for n, word in enumerate(_SMALL_NUMBERS.split()) if word in words}
+        spelt = {Decimal(n) for word, n in _SMALL_NUMBERS.items() if word in words}
         return spelt | {number for _, number in numbers_in(self.folded)}
 
     @functools.cached_property
@@ -75,7 +78,7 @@ class Text:
 
 def fold(text: str) -> str:
     """Without the differences of case, width, spacing, Markdown emphasis and URL scheme."""
-    text = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
+    text = unicodedata.normalize("NFKC", text).replace(r"\n", " ").casefold().translate(_TYPOGRAPHY)
     return _SCHEME.sub("", " ".join(text.split()))
 
 

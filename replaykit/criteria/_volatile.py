@@ -6,6 +6,7 @@ import re
 from replaykit._runs.redact import PLACEHOLDER
 from replaykit._runs.tree import Plain, text_of
 from replaykit.criteria._effects import name_words
+from replaykit.criteria._notation import Date
 from replaykit.criteria._provenance import Provenance, escape
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -21,6 +22,7 @@ _NONCE_NAMES = frozenset({"idempotency", "nonce", "correlation", "trace", "times
 _TIME_WORDS = re.compile(
     r"\b(today|tonight|tomorrow|yesterday|\w+days?|days?|weeks?|weekend|fortnight|months?|years?)\b"
 )
+_HOUR_WORDS = re.compile(r"\b(at \d|noon|midday|midnight|o'clock|\d ?h\b)")
 _DAY_SECONDS = 86_400
 
 
@@ -50,6 +52,24 @@ def shape_of(
     return None if shape == escape(value) else f"^{shape}$"
 
 
+def invented_moment(value: str, provenance: Provenance, position: float) -> str | None:
+    """The part of a date and time that was asked for, if the model made up the hour or the year."""
+    match = re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)([T ]\d\d:\d\d\S*)?", value)
+    if not match:
+        return None
+    year, month, day = map(int, match.groups()[:3])
+    asked = [date for date in provenance.asked.dates if date.agrees_with(Date(year, month, day))]
+    known = [s.text for s in provenance.sources if s.position < position and s.kind != "argument"]
+    if (
+        not asked
+        or any(text.times for text in known)
+        or _HOUR_WORDS.search(provenance.asked.folded)
+    ):
+        return None
+    knows_year = any(date.year for text in known for date in text.dates)
+    return str(Date(year if knows_year else None, month, day)) if match[4] else None
+
+
 def _shape(piece: str, whole: str, provenance: Provenance, position: float) -> str:
     shape, done = "", 0
     for match in _PARTS.finditer(piece):
@@ -76,8 +96,12 @@ def _part_shape(match: re.Match[str]) -> str:
 
 def _is_stamp(date: str, whole: str, provenance: Provenance) -> bool:
     """Whether a date says when the run happened, rather than what the user asked for."""
+    if date[:10] in provenance.today and not provenance.asked.mentions(date[:10]):
+        return True
+    if provenance.is_copied(date[:10], float("inf")):
+        return False
     if date != whole or re.search(r":\d\d\.\d", date):
-        return not provenance.is_copied(date[:10], float("inf"))
+        return True
     return not provenance.asked.dates and not _TIME_WORDS.search(provenance.asked.folded)
 
 
