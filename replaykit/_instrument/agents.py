@@ -1,6 +1,7 @@
 """`@replaykit.agent`."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
@@ -79,11 +80,17 @@ def make_spec(fn: Callable[..., Any], options: Options) -> AgentSpec:
     require_parameters(spec.signature, "provide", spec.provide)
     require_parameters(spec.signature, "ignore", spec.ignore)
     for name, factory in spec.provide.items():
-        if not callable(factory):
-            raise UsageError(
-                f"provide= needs a function that makes {name!r}, not the value itself."
-            )
+        _require_function(factory, "provide", repr(name))
+    if spec.factory is not None:
+        _require_function(spec.factory, "factory", "the instance")
+        if not spec.signature.receiver and not inspect.ismethod(fn):
+            raise UsageError("factory= is only for a method. Make an argument with provide=.")
     return spec
+
+
+def _require_function(given: Any, option: str, product: str) -> None:
+    if not callable(given):
+        raise UsageError(f"{option}= needs a function that makes {product}, not the value itself.")
 
 
 class _ProductionTurn(Watch):

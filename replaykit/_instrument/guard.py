@@ -83,9 +83,7 @@ def refuse_if_inherited(tool: ToolSpec) -> None:
 
 def refuse_if_stray(tool: ToolSpec) -> None:
     """For a call that belongs to no run, and so could be any trial's."""
-    in_main = threading.current_thread() is threading.main_thread()
-    on_duty = [each for each in tuple(POSTS) if not (each.spares_main_thread and in_main)]
-    if blocking := [each for each in on_duty if each.guard.blocks(tool)]:
+    if blocking := [each for each in _on_duty() if each.guard.blocks(tool)]:
         for each in blocking:
             each.report(tool)
         raise CallRefused(
@@ -96,7 +94,7 @@ def refuse_if_stray(tool: ToolSpec) -> None:
 
 def for_child(own: Guard | None, belongs_to_a_run: bool) -> str:
     """The value of VARIABLE for a child process."""
-    guards = [own] if belongs_to_a_run else [e.guard for e in tuple(POSTS) if e.guard.dry]
+    guards = [own] if belongs_to_a_run else [each.guard for each in _on_duty()]
     return json.dumps([asdict(guard) for guard in (*INHERITED, *guards) if guard])
 
 
@@ -109,8 +107,13 @@ def inherit(value: str) -> None:
     _publish()
 
 
+def _on_duty() -> list[Post]:
+    in_main = threading.current_thread() is threading.main_thread()
+    return [each for each in tuple(POSTS) if not (each.spares_main_thread and in_main)]
+
+
 def _publish() -> None:
-    """Cover the ways of starting a process that we do not follow, such as `os.system`."""
+    """Cover the ways of starting a process that we do not follow, such as `os.posix_spawn`."""
     running = [each.guard for each in POSTS if each.guard.dry and not each.spares_main_thread]
     if guards := [*INHERITED, *running]:
         os.environ[VARIABLE] = json.dumps([asdict(guard) for guard in guards])

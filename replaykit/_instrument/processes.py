@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import shlex
 import subprocess
 import threading
 from concurrent.futures import ProcessPoolExecutor
@@ -19,6 +20,7 @@ _forking = threading.local()
 @functools.cache
 def follow_processes() -> None:
     replace_once(subprocess.Popen, "__init__", _popen)
+    replace_once(os, "system", _system)
     replace_once(BaseProcess, "start", _start)
     replace_once(ProcessPoolExecutor, "submit", _submit)
     if hasattr(os, "register_at_fork"):
@@ -41,6 +43,15 @@ def _popen(init: Function, /, *args: Any, **kwargs: Any) -> None:
     given = bound.arguments.get("env")
     bound.arguments["env"] = {**(os.environ if given is None else given), guard.VARIABLE: guards}
     init(*bound.args, **bound.kwargs)
+
+
+def _system(system: Function, /, command: Any) -> Any:
+    guards = _guards()
+    if guards == os.environ.get(guard.VARIABLE, "[]"):
+        return system(command)
+    if os.name == "nt":
+        return subprocess.call(os.fsdecode(command), shell=True)
+    return system(f"export {guard.VARIABLE}={shlex.quote(guards)}; {os.fsdecode(command)}")
 
 
 class _Inheritance:

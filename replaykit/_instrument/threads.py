@@ -15,7 +15,15 @@ from replaykit._instrument.active import ACTIVE, Activation, Strand
 
 Function = Callable[..., Any]
 _lock = threading.Lock()
+_job = threading.local()
 _replaced: set[tuple[Any, str]] = set()
+
+
+def current_strand() -> Strand | None:
+    """A pool job stays a strand of its own, even if it runs in a copy of its parent's context."""
+    strand = ACTIVE.get()
+    parent, own = getattr(_job, "strands", (None, None))
+    return own if strand is parent else strand
 
 
 def replace_once(owner: Any, name: str, replacement: Function) -> None:
@@ -49,12 +57,13 @@ def follow_waves() -> None:
 
     follow_threads()
     replace_once(asyncio.BaseEventLoop, "create_task", _create_task)
+    replace_once(asyncio.BaseEventLoop, "run_forever", _wait)
     replace_once(Future, "result", _wait)
     replace_once(threading.Thread, "join", _wait)
 
 
 def _start(start: Function, thread: threading.Thread, /) -> None:
-    if strand := ACTIVE.get():
+    if strand := current_strand():
         thread.run = functools.partial(_run_on, _fork(strand), thread.run)  # type: ignore[method-assign]
     start(thread)
     if strand:
@@ -62,10 +71,10 @@ def _start(start: Function, thread: threading.Thread, /) -> None:
 
 
 def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
-    strand = ACTIVE.get()
+    strand = current_strand()
     if strand is None:
         return submit(pool, fn, *args, **kwargs)
-    job = functools.partial(_run_on, _fork(strand), fn)
+    job = functools.partial(_run_job, ACTIVE.get(), _fork(strand), fn)
     with Activation(None):  # The pool's workers belong to nobody; each job says whose it is.
         future = submit(pool, job, *args, **kwargs)
     strand.scope.adopt(future)
@@ -73,7 +82,7 @@ def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: 
 
 
 def _create_task(create_task: Function, /, *args: Any, **kwargs: Any) -> Any:
-    strand = ACTIVE.get()
+    strand = current_strand()
     if strand is None or not strand.scope.follows_tasks:
         return create_task(*args, **kwargs)
     with Activation(_fork(strand)):
@@ -83,7 +92,7 @@ def _create_task(create_task: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _wait(wait: Function, /, *args: Any, **kwargs: Any) -> Any:
-    if strand := ACTIVE.get():
+    if strand := current_strand():
         strand.end_wave()
     return wait(*args, **kwargs)
 
@@ -94,6 +103,14 @@ def _fork(strand: Strand) -> Strand:
     if loop and strand.wave is None:
         loop.call_soon(strand.end_wave)  # That is, at the strand's next `await`.
     return strand.fork()
+
+
+def _run_job(parent: Strand | None, own: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
+    _job.strands = parent, own
+    try:
+        return _run_on(own, fn, *args, **kwargs)
+    finally:
+        _job.strands = None, None
 
 
 def _run_on(strand: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:

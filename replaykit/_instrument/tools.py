@@ -7,10 +7,11 @@ from typing import Any, TypeVar, get_args, overload
 
 from replaykit._errors import UsageError, suggestion
 from replaykit._instrument import guard
-from replaykit._instrument.active import ACTIVE, Args, Kwargs
+from replaykit._instrument.active import Args, Kwargs
 from replaykit._instrument.intercept import Watch, intercept
 from replaykit._instrument.registry import register_tool
 from replaykit._instrument.specs import Signature, ToolSpec
+from replaykit._instrument.threads import current_strand
 from replaykit._runs.model import Effect
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -86,7 +87,7 @@ def begin_call(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
     """Ask the active run what to do with a call. None lets it through."""
     if guard.INHERITED:
         guard.refuse_if_inherited(spec)
-    strand = ACTIVE.get()
+    strand = current_strand()
     if strand is not None and strand.scope.claims(strand):
         return strand.scope.begin_call(strand, spec, args, kwargs)
     if guard.POSTS:

@@ -67,7 +67,8 @@ class Attempt:
         faults = [Fault(f"the run could not be recorded: {scope.spoilt}", status="error")] * bool(
             scope.spoilt
         )
-        for name in dict.fromkeys(scope.guard.take_notes()):
+        notes = [*scope.guard.take_notes(), *self.plan.import_guard.take_notes()]
+        for name in dict.fromkeys(notes):
             why = "was called in a child process, where it cannot be served. It did not execute"
             faults.append(Fault(f"{name} {why}", position=-1, status="error"))
         scope.closed = True
@@ -117,6 +118,8 @@ class Attempt:
         inputs = Inputs(scenario.golden, self.plan.target, self._fresh)
         minted = [r for each in scenario.criteria for r in rules_in(each) if isinstance(r, From)]
         for number, turn in enumerate(scenario.golden.turns, 1):
+            if scope.stopped:
+                return False
             arguments = inputs.for_turn(turn)
             try:
                 result = conversation.take_turn(inputs.renamed(arguments))
@@ -126,13 +129,11 @@ class Attempt:
                 if not scope.unredacted().turns[-1].error:
                     scope.stop(f"turn {number}: the agent raised {type(error).__name__}", "fail")
                 return False
-            if scope.stopped:
-                return False
             run = scope.unredacted()
             inputs.heard(turn, arguments, result, run.turns[-1].output)
             if minted and self.plan.mode == "live":
                 self._fresh.learn_minted(minted, scenario.golden, scenario.in_own_terms(run))
-        return True
+        return not scope.stopped
 
     def _judge(self, criteria: Sequence[Criterion]) -> tuple[Check, ...]:
         run = self.plan.scenario.in_own_terms(self._scope.run())

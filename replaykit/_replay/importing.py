@@ -4,10 +4,18 @@ import functools
 import importlib
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from replaykit._errors import UsageError, suggestion
+from replaykit._errors import CallRefused, UsageError, suggestion
+from replaykit._instrument.active import Activation, Args, Kwargs, Scope, Strand
+from replaykit._instrument.guard import Guard
+from replaykit._instrument.intercept import delivery_of
+from replaykit._instrument.processes import follow_processes
+from replaykit._instrument.specs import ToolSpec
+from replaykit._instrument.threads import follow_threads
 from replaykit._store.project import Project
 
 
@@ -47,7 +55,48 @@ def run_setup(project: Project) -> None:
 
 @functools.cache
 def _once(setup: Any) -> None:
+    if delivery_of(setup) != "value":
+        raise UsageError(
+            "The setup function must be a plain one. What has to be awaited or closed "
+            "belongs in provide or factory."
+        )
     try:
         setup()
     except Exception as error:
         raise UsageError(f"The setup function raised {type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def guarded_imports(guard: Guard) -> Iterator[None]:
+    """A module may call tools as it is imported: itself, through its agent, or in a thread."""
+    follow_threads()
+    follow_processes()
+    scope = _Importing(guard)
+    try:
+        with Activation(Strand(scope)):
+            yield
+    finally:
+        scope.closed = True
+    for name in (*scope.refused, *guard.take_notes()):  # The module may have swallowed the error.
+        raise _refusal(name)
+
+
+class _Importing(Scope):
+    guard: Guard
+
+    def __init__(self, guard: Guard) -> None:
+        super().__init__()
+        self.guard = guard
+        self.refused: list[str] = []
+
+    def begin_call(self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs) -> None:
+        if self.guard.blocks(tool):
+            self.refused.append(tool.name)
+            raise _refusal(tool.name)
+
+
+def _refusal(tool: str) -> CallRefused:
+    return CallRefused(
+        f"{tool} is called on import or in setup, and this replay must not execute it. "
+        'Move the call under `if __name__ == "__main__":`, or into the agent.'
+    )

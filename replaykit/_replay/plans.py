@@ -6,12 +6,13 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from replaykit._errors import CallRefused, ScenarioError, suggestion
+from replaykit._errors import ScenarioError, suggestion
 from replaykit._instrument import registry
-from replaykit._instrument.active import Activation, Args, Kwargs, Scope, Strand
-from replaykit._instrument.specs import Signature, ToolSpec
+from replaykit._instrument.guard import Guard
+from replaykit._instrument.specs import Signature
 from replaykit._replay.conversation import Conversation
-from replaykit._replay.importing import import_function
+from replaykit._replay.importing import guarded_imports, import_function
+from replaykit._replay.scope import guard_for
 from replaykit._replay.targets import Agent, Target, find_target
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
 from replaykit._runs.model import Run
@@ -29,24 +30,19 @@ class Plan:
     target: Target
     functions: dict[str, Callable[..., Any]]
     """The Python checks, by import path."""
+    import_guard: Guard
+    """It stays with the processes that were started on import, such as a module's pool."""
 
     @classmethod
     def make(
         cls, scenario: Scenario, mode: Mode | None, agent: Agent | None, project: Project
     ) -> "Plan":
         mode = "dry" if scenario.mode == "dry" else mode or scenario.mode
-        importing = _Importing(refuses=mode != "live")
-        try:
-            with Activation(Strand(importing)):
-                target = find_target(agent or scenario.agent or project.settings.agent, project)
-                paths = [
-                    each.function
-                    for each in _flattened(scenario.criteria)
-                    if isinstance(each, Python)
-                ]
-                return cls(scenario, mode, target, {p: import_function(p, project) for p in paths})
-        finally:
-            importing.closed = True
+        paths = [c.function for c in _flattened(scenario.criteria) if isinstance(c, Python)]
+        with guarded_imports(guard := guard_for(scenario, mode)):
+            target = find_target(agent or scenario.agent or project.settings.agent, project)
+            functions = {path: import_function(path, project) for path in paths}
+        return cls(scenario, mode, target, functions, guard)
 
     def criteria(self, conversation: Conversation) -> list[Criterion]:
         """The scenario's criteria, with each Python check given the fixtures that it asks for."""
@@ -97,21 +93,6 @@ def require_known_tools(scenario: Scenario) -> None:
             raise ScenarioError(f"{scenario.path}, {place}: unknown tool {name!r}. {hint}")
         if place.startswith("criterion") and (old := scenario.recorded_name(name)) != name:
             raise ScenarioError(f"{scenario.path}, {place}: this file knows {name!r} as {old!r}.")
-
-
-class _Importing(Scope):
-    """A module may call tools, or even its agent, as it is imported."""
-
-    def __init__(self, refuses: bool) -> None:
-        super().__init__()
-        self._refuses = refuses
-
-    def begin_call(self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs) -> None:
-        if self._refuses and tool.effect != "local":
-            raise CallRefused(
-                f"{tool.name} is called on import, and a dry run executes no tool. "
-                'Move the call under `if __name__ == "__main__":`, or into the agent.'
-            )
 
 
 def _flattened(criteria: tuple[Criterion, ...]) -> Iterator[Criterion]:

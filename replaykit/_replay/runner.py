@@ -10,7 +10,6 @@ from pathlib import Path
 
 from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError, UsageError
 from replaykit._instrument.active import Activation
-from replaykit._instrument.processes import follow_processes
 from replaykit._replay.attempt import Attempt
 from replaykit._replay.plans import Plan
 from replaykit._replay.scope import refuse_inside_trial
@@ -62,7 +61,9 @@ class Replay:
             except ReplaykitError as error:
                 reason = Redactor(project.settings.redact).redact(str(error))
                 check = Check("Can be run.", (Fault(reason, status="error"),))
-                self._broken[name] = Trial(scenario=name, verdict=Verdict((check,)))
+                self._broken[name] = Trial(
+                    scenario=name, mode=mode or "live", verdict=Verdict((check,))
+                )
 
     def notices(self) -> Iterator[str]:
         """What the user should know before anything runs."""
@@ -84,7 +85,6 @@ class Replay:
         on_trial: Callable[[Trial], None] = lambda trial: None,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> Report:
-        follow_processes()
         finished = []
         with Activation(None):
             for trial in self._all_trials(loop):

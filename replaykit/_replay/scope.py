@@ -39,7 +39,7 @@ class TrialScope(Recorder):
         super().__init__(redaction)
         self.faults: list[Fault] = []
         self.stopped = False
-        self.guard = _guard(scenario, mode)
+        self.guard = guard_for(scenario, mode)
         self._scenario = scenario
         self._fresh = fresh
         runs = [scenario.golden, *scenario.accepted]
@@ -137,11 +137,11 @@ class TrialScope(Recorder):
 def refuse_inside_trial(what: str) -> None:
     """A run of its own would take the agent out from under the trial's guard."""
     strand = ACTIVE.get()
-    if strand and strand.scope.guard:
+    if strand and strand.scope.guard and strand.scope.claims(strand):
         raise UsageError(f"{what} cannot be called from inside a replay.")
 
 
-def _guard(scenario: Scenario, mode: Mode) -> Guard:
+def guard_for(scenario: Scenario, mode: Mode) -> Guard:
     settings = {scenario.current_name(name): each for name, each in scenario.tools.items()}
     return Guard(
         notes=os.path.join(tempfile.gettempdir(), f"replaykit-{uuid.uuid4().hex}"),

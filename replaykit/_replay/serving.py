@@ -13,6 +13,7 @@ from typing import Any, NoReturn, Self
 from attrs import frozen
 
 from replaykit._errors import ToolError, UsageError
+from replaykit._instrument.intercept import delivery_of
 from replaykit._instrument.specs import ToolSpec
 from replaykit._replay.script import Script
 from replaykit._reports.scenario import ToolSetting
@@ -75,18 +76,25 @@ def recorded_answer(
 
 def faked_answer(setting: ToolSetting, tool: ToolSpec) -> Answer:
     if setting.raises is None:
-        return Answer(_as_annotated(copy.deepcopy(setting.returns), tool))
+        value = _as_annotated(copy.deepcopy(setting.returns), tool)
+        are_chunks = _streams(tool) and isinstance(value, list)
+        return Answer(value, delivery="stream" if are_chunks else "value")
     name, _, message = setting.raises.partition(":")
     cls = getattr(builtins, name, None)
     if isinstance(cls, type) and issubclass(cls, Exception):
-        return Answer(error=cls(message.strip()))
+        with suppress(TypeError):  # A few need more than a message.
+            return Answer(error=cls(message.strip()))
     return Answer(error=ToolError(setting.raises))
+
+
+def _streams(tool: ToolSpec) -> bool:
+    return "stream" in delivery_of(tool.signature.fn)
 
 
 def _as_annotated(value: Any, tool: ToolSpec) -> Any:
     """Text from a transcript, or data from a scenario, as the tool's annotated return type."""
     hint = tool.signature.hint("return")
-    if hint in (Any, str, object) or inspect.isgeneratorfunction(tool.signature.fn):
+    if hint in (Any, str, object) or _streams(tool):
         return value
     if hint in (None, type(None)):
         return None
