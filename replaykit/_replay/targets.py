@@ -63,11 +63,11 @@ def find_target(agent: Agent | None, project: Project) -> Target:
 def _resolve(path: str, project: Project) -> tuple[Any, Any]:
     """The function and, for a method, its class. What this process has decorated comes first."""
     class_path, _, method = path.rpartition(".")
-    if ":" not in class_path:
-        return AGENTS.get(path) or import_function(path, project), None
-    owner = find_class(class_path)
+    is_method = ":" in class_path
+    owner = find_class(class_path) if is_method else None
     fn = AGENTS.get(path) or getattr(owner, method, None) or import_function(path, project)
-    return fn, owner or find_class(class_path)
+    # Its turns were recorded inside any outer decorator, so that must not be applied again.
+    return AGENTS.get(path, fn), (owner or find_class(class_path) if is_method else None)
 
 
 def _maker(owner: Any, spec: AgentSpec) -> Factory:
