@@ -78,6 +78,8 @@ def _moment(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
     if state is None:
         return value
     zone = ZoneInfo(state["zone"]) if state["zone"] else value.tzinfo
+    if "label" in state:
+        zone = dt.timezone(value.utcoffset(), state["label"])
     return value.replace(tzinfo=zone, fold=state["fold"])
 
 

@@ -92,7 +92,11 @@ class _Encoder:
     def _moment(self, value: Any) -> tuple[Tree, Tree]:
         if type(value) is dt.date:
             return value.isoformat(), None
-        return value.isoformat(), {"zone": getattr(value.tzinfo, "key", None), "fold": value.fold}
+        state = {"zone": getattr(value.tzinfo, "key", None), "fold": value.fold}
+        if isinstance(value.tzinfo, dt.timezone):
+            name = value.tzname()
+            state |= {} if name == str(dt.timezone(value.utcoffset())) else {"label": name}
+        return value.isoformat(), state
 
     def _duration(self, value: dt.timedelta) -> tuple[Tree, Tree]:
         return value.total_seconds(), [value.days, value.seconds, value.microseconds]

@@ -16,22 +16,25 @@ MISSING: Final = _Missing.MISSING
 
 
 def lookup(value: Any, path: str) -> Any:
-    """What is at *path*, or MISSING. A key may itself contain dots."""
-    if not path or value is MISSING:
+    """What is at *path*, or MISSING. A key may itself contain dots, or be empty."""
+    return _walk(value, path.split(".") if path else [])
+
+
+def _walk(value: Any, steps: list[str]) -> Any:
+    if not steps or value is MISSING:
         return value
     if isinstance(value, Mapping):
-        if path in value:
-            return value[path]
-        for dot in reversed([match.start() for match in re.finditer(r"\.", path)]):
-            if path[:dot] in value:
-                return lookup(value[path[:dot]], path[dot + 1 :])
+        for taken in range(len(steps), 0, -1):
+            key = ".".join(steps[:taken])
+            if key in value and (found := _walk(value[key], steps[taken:])) is not MISSING:
+                return found
         return MISSING
-    key, _, rest = path.partition(".")
+    key, *rest = steps
     if isinstance(value, list | tuple) and re.fullmatch(r"-?\d+", key):
-        return lookup(value[int(key)], rest) if -len(value) <= int(key) < len(value) else MISSING
+        return _walk(value[int(key)], rest) if -len(value) <= int(key) < len(value) else MISSING
     if value is None or type(value) in (str, int, float, bool, list):
         return MISSING
-    return lookup(getattr(value, key, MISSING), rest)
+    return _walk(getattr(value, key, MISSING), rest)
 
 
 def assign(value: Any, path: str, part: Any) -> None:
