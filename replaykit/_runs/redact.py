@@ -1,5 +1,6 @@
 """Replace secrets with numbered placeholders. Every run passes through here before it is shown."""
 
+import enum
 import functools
 import itertools
 import os
@@ -23,6 +24,11 @@ _SECRET_NAME = re.compile(
 # These names also label ordinary data, as in `authorization = "approved"`.
 _SECRET_NAME_IF_LONG = re.compile(r"^(token|jwt|(set_)?cookie|(proxy_)?authorization)$")
 _LONG = 16
+# These are secret inside a table that has a secret's name, as in `credentials.key`.
+_SECRET_NAME_IF_NEAR = re.compile(r"(^|_)(key|token|value|data|pass|pwd|pin|code)$")
+_PAGE_NAME = re.compile(r"(^|_)((page|next|continuation|pagination)_token|cursor)$")
+_HEADER_NAME = re.compile(r"\w+(-\w+)+|authorization|cookie", re.IGNORECASE)
+_LABEL = r"(?i:password|passwd|secret|api[_-]?key|(?:access|auth|refresh|session)[_-]?token)"
 _SECRET_VARIABLE = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD|PASSWD)$")
 # Where a pattern has a group, that group alone is the secret.
 _SECRET_TEXTS = (
@@ -32,11 +38,12 @@ _SECRET_TEXTS = (
     r"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+",
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
     r"\bBearer ((?=[\w.~+/-]*\d)[\w.~+/-]{12,}=*)",
+    r"""(?i:authorization)[\\"']*: [\\"']*(?:Basic|Token) ([\w+/]{8,}=*)""",
     r"://[^\s/:@]*:([^\s/@]+)@",
-    r"(?i:password|passwd|secret|api[_-]?key|(?:access|auth|refresh|session)[_-]?token)"
-    r"""(?:\\?["']\s*[:=]\s*\\?["']|\s*[:=]\s*["']|=|: (?=[^\s]*\d))([^\s"'\\&,;]{6,})""",
+    _LABEL + r"""(?:\\?["'])?\s*[:=]\s*\\?["']([^\s"'\\][^\n"'\\]{5,})""",
+    _LABEL + r"""(?:=|: (?=[^\s]*\d))([^\s"'\\&,;]{6,})""",
 )
-# A shorter secret is hidden in its own field only. Elsewhere it is probably an ordinary word.
+# A shorter secret is hidden only where it was found. Elsewhere it is probably an ordinary word.
 _SHORTEST_IN_TEXT = 6
 _SHORTEST_IN_KEY = 12
 # Fields of a run that hold names from the program, which a weak password could happen to equal.
@@ -55,6 +62,22 @@ class Redaction:
     keep: tuple[str, ...] = ()
 
 
+class _Place(enum.Enum):
+    """Where a text stands, which decides how it is treated."""
+
+    TEXT = enum.auto()
+    KEY = enum.auto()
+    SECRET = enum.auto()
+    NEAR_SECRET = enum.auto()
+    LISTED = enum.auto()
+    """In a field that the project calls secret, with all that is inside it."""
+    KEPT = enum.auto()
+    """Not searched, though a secret that was found elsewhere is hidden here too."""
+
+
+_HIDDEN = (_Place.SECRET, _Place.LISTED)
+
+
 class Redactor:
     """Numbers the secrets of one run, in the order that it meets them."""
 
@@ -71,37 +94,47 @@ class Redactor:
         self._found: dict[str, None] = {}
         self._taken: set[int] = set()
         self._placeholders: dict[str, str] = {}
-        self._searched: set[str] = set()
+        self._searched: dict[str, list[str]] = {}
+        self._listed = set(map(_words, settings.fields))
+        self._kept = set(map(_words, settings.keep))
 
     def redact(self, value: T) -> T:
         """A copy of a text, a tree or any part of a run, without its secrets."""
         if not self._settings.enabled:
             return value
         # A secret may be recognisable only at its last appearance, so all are found first.
-        _rewritten(value, self._learn, self._is_secret_field)
+        _rewritten(value, self._learn, self._place_of)
         if not self._found:
             return value
         self._number()
-        hidden: T = _rewritten(value, self._hide, self._is_secret_field)
+        hidden: T = _rewritten(value, self._hide, self._place_of)
         return hidden
 
-    def _is_secret_field(self, name: str, value: Tree) -> bool:
-        if name in self._settings.keep or name in self._settings.fields:
-            return name in self._settings.fields
+    def _place_of(self, name: str, value: Tree, outer: _Place) -> _Place:
         words = _words(name)
-        if _SECRET_NAME_IF_LONG.search(words):
-            return isinstance(value, str) and len(value) >= _LONG
-        return bool(_SECRET_NAME.search(words))
+        if words in self._listed:
+            return _Place.LISTED
+        if words in self._kept:
+            return _Place.KEPT
+        if outer is _Place.LISTED:
+            return outer
+        if _SECRET_NAME.search(words):
+            return _Place.SECRET
+        if _SECRET_NAME_IF_LONG.search(words) and isinstance(value, str) and len(value) >= _LONG:
+            return _Place.SECRET
+        if outer in (_Place.SECRET, _Place.NEAR_SECRET):
+            return _Place.SECRET if _SECRET_NAME_IF_NEAR.search(words) else _Place.NEAR_SECRET
+        return _Place.KEPT if _PAGE_NAME.search(words) and isinstance(value, str) else outer
 
-    def _learn(self, text: str, secret: bool | None) -> str:
-        if secret and text and not PLACEHOLDER.search(text):
+    def _learn(self, text: str, place: _Place) -> str:
+        if place in _HIDDEN and text and not PLACEHOLDER.search(text):
             self._found.setdefault(text.removeprefix("Bearer "))
-        elif text not in self._searched:
-            self._searched.add(text)
+        elif place is not _Place.KEPT and text not in self._searched:
             self._taken.update(map(int, PLACEHOLDER.findall(text)))
             found = [each for each in self._from_environment if each in text]
             found += [m[m.lastindex or 0] for p in self._patterns for m in p.finditer(text)]
-            self._found |= {each: None for each in found if each and not PLACEHOLDER.search(each)}
+            self._searched[text] = [each for each in found if each and not PLACEHOLDER.search(each)]
+            self._found |= dict.fromkeys(self._searched[text])
         return text
 
     def _number(self) -> None:
@@ -112,11 +145,12 @@ class Redactor:
                 self._taken.add(number)
                 self._placeholders[secret] = f"<secret:{number}>"
 
-    def _hide(self, text: str, secret: bool | None) -> str:
-        if secret and text in self._placeholders:
+    def _hide(self, text: str, place: _Place) -> str:
+        if place in _HIDDEN and text in self._placeholders:
             return self._placeholders[text]
-        shortest = _SHORTEST_IN_KEY if secret is None else _SHORTEST_IN_TEXT
+        shortest = _SHORTEST_IN_KEY if place is _Place.KEY else _SHORTEST_IN_TEXT
         present = [each for each in self._placeholders if len(each) >= shortest and each in text]
+        present += self._searched.get(text, ())
         if not present:
             return text
         either = "|".join(map(re.escape, sorted(present, key=len, reverse=True)))
@@ -137,31 +171,39 @@ def _words(name: str) -> str:
 
 def _rewritten(
     value: Any,
-    change: Callable[[str, bool | None], str],
-    is_secret_field: Callable[[str, Tree], bool],
+    change: Callable[[str, _Place], str],
+    place_of: Callable[[str, Tree, _Place], _Place],
 ) -> Any:
-    """Apply *change* to each text, telling it whether that is in a secret field (None: a key)."""
+    """Apply *change* to each text, telling it where that stands."""
 
-    def visit(node: Any, secret: bool) -> Any:
+    def field(key: Tree, item: Tree, outer: _Place) -> list[Tree]:
+        place = place_of(key, item, outer) if isinstance(key, str) else outer
+        return [visit(key, _Place.KEY), visit(item, place)]
+
+    def visit(node: Any, place: _Place) -> Any:
         match node:
             case str():
-                return change(node, secret)
+                return change(node, place)
+            case int() if place in _HIDDEN and not isinstance(node, bool):
+                return change(str(node), place)
             case bytes():
-                text = change(node.decode(errors="surrogateescape"), secret)
+                text = change(node.decode(errors="surrogateescape"), place)
                 return text.encode(errors="surrogateescape")
+            case list([str(name), item]) if place not in _HIDDEN and _HEADER_NAME.fullmatch(name):
+                return [visit(name, place), visit(item, place_of(name, item, place))]
             case list() | tuple():
-                return type(node)(visit(item, secret) for item in node)
+                return type(node)(visit(item, place) for item in node)
             case dict():
-                return {
-                    change(key, None): visit(item, is_secret_field(key, item))
-                    for key, item in node.items()
-                }
+                return dict(field(key, item, place) for key, item in node.items())
             case Typed():
-                data = visit(node.data, secret or node.kind == "secret")
-                return Typed(node.kind, node.cls, data, visit(node.state, False))
+                if node.kind == "mapping" and isinstance(node.data, list):
+                    data = [field(key, item, place) for key, item in node.data]
+                else:
+                    data = visit(node.data, _Place.LISTED if node.kind == "secret" else place)
+                return Typed(node.kind, node.cls, data, visit(node.state, _Place.TEXT))
         if attrs.has(type(node)):
             names = [each.name for each in attrs.fields(type(node)) if each.name not in _OUR_WORDS]
-            return attrs.evolve(node, **{name: visit(getattr(node, name), False) for name in names})
+            return attrs.evolve(node, **{name: visit(getattr(node, name), place) for name in names})
         return node
 
-    return visit(value, False)
+    return visit(value, _Place.TEXT)
