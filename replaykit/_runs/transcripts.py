@@ -13,16 +13,16 @@ from replaykit._runs.replies import content_text, role_of
 from replaykit._runs.tree import plain
 
 Message = dict[str, Any]
+_CONTENT = (str, list, type(None))
 _ROLES = ("user", "assistant", "tool", "function", "system", "developer")
 
 
 def read_turns(messages: Iterable[Any] | Mapping[str, Any]) -> tuple[Turn, ...]:
-    if isinstance(messages, Mapping):
-        messages = messages.get("messages", messages.get("input"))
-    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
+    listed = _logged_messages(messages) if isinstance(messages, Mapping) else messages
+    if isinstance(listed, str | bytes | Mapping) or not isinstance(listed, Iterable):
         raise UsageError("A transcript is a list of messages, or an object with a `messages` list.")
     reader = _Reader()
-    for number, message in enumerate(messages, 1):
+    for number, message in enumerate(listed, 1):
         try:
             reader.read(plain(encode(message)))
         except KeyError as error:
@@ -34,6 +34,15 @@ def read_turns(messages: Iterable[Any] | Mapping[str, Any]) -> tuple[Turn, ...]:
         except UsageError as error:
             raise UsageError(f"Message {number} of the transcript {error}") from None
     return tuple(turn.finish() for turn in reader.turns)
+
+
+def _logged_messages(logged: Mapping[str, Any]) -> Any:
+    if "messages" in logged:
+        return logged["messages"]
+    # The Responses API keeps what was sent apart from what came back.
+    sent, received = logged.get("input"), logged.get("output") or []
+    sent = [{"role": "user", "content": sent}] if isinstance(sent, str) else sent
+    return [*sent, *received] if isinstance(sent, list) and isinstance(received, list) else None
 
 
 @define
@@ -60,9 +69,13 @@ class _Reader:
 
     def read(self, message: Message) -> None:
         role, kind = role_of(message), message.get("type")
+        if role in ("user", "assistant") and not isinstance(message.get("content"), _CONTENT):
+            raise UsageError("has content that is neither text nor a list of blocks.")
         if kind == "function_call":
             self._call(message.get("call_id"), message["name"], message["arguments"])
-        elif kind == "function_call_output":
+        elif kind == "custom_tool_call":
+            self._call(message.get("call_id"), message["name"], {"input": message["input"]})
+        elif kind in ("function_call_output", "custom_tool_call_output"):
             self._result(message.get("call_id"), message["output"], False)
         elif role == "user":
             self._user(message["content"])
@@ -92,7 +105,10 @@ class _Reader:
         for block in _blocks(message.get("content"), "tool_use"):
             self._call(block.get("id"), block["name"], block["input"])
         for call in message.get("tool_calls") or ():
-            self._call(call.get("id"), call["function"]["name"], call["function"]["arguments"])
+            if custom := call.get("custom"):
+                self._call(call.get("id"), custom["name"], {"input": custom["input"]})
+            else:
+                self._call(call.get("id"), call["function"]["name"], call["function"]["arguments"])
         if legacy := message.get("function_call"):
             self._call(None, legacy["name"], legacy["arguments"])
         if not self.turns:
