@@ -16,9 +16,9 @@ from replaykit._store.files import write_files
 from replaykit._store.project import Project
 from replaykit._store.recordings import pack_run, read_run
 from replaykit._store.saving import existing_file, save_golden
-from replaykit._store.scenarios import is_scenario, read_scenario
+from replaykit._store.scenarios import folder_for, is_scenario, read_scenario
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate import generate_criteria
+from replaykit.criteria._loosen import generate_criteria
 
 
 class Draft(Recorder):
@@ -28,12 +28,13 @@ class Draft(Recorder):
         self.name = name
         self.on_call: Callable[[ToolCall], None] | None = None
         self._project = project
-        self._folder = project.scenario_folder(name)
+        self._folder = folder_for(project, name)
         self._file_name = f"drafts/{self._folder.name}.msgpack"
         self._file = project.state(self._file_name)
         self._force = force
         self._require_free()
-        existing_file(self._folder)  # If that is broken, now is the time to hear of it.
+        earlier = existing_file(self._folder)  # If that is broken, now is the time to hear of it.
+        self.earlier_agent = earlier.keys.agent if earlier else None
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -56,10 +57,12 @@ class Draft(Recorder):
     @property
     def rescue(self) -> str:
         """How to save what is left of a recording that failed, if anything is."""
-        command = (
-            f"replaykit record {shlex.quote(self.name)} --from-draft{' --force' * self._force}"
-        )
-        return f"To save the turns that were finished: {command}" if self._file.exists() else ""
+        if not self._file.exists():
+            return ""
+        command = ["replaykit", "record", self.name, "--from-draft", *["--force"] * self._force]
+        if not self._project.has_usual_root:
+            command += ["--root", str(self._project.root)]
+        return f"To save the turns that were finished: {shlex.join(command)}"
 
     def save_recorded(self) -> Scenario:
         if self.spoilt:
@@ -83,7 +86,10 @@ class Draft(Recorder):
         evidence = Evidence(golden)
         effects = {call.name: evidence.effect(call.name) for call in golden.tool_calls}
         effects = {tool: effect for tool, effect in effects.items() if effect != "local"}
-        save_golden(self._folder, self.name, golden, generate_criteria(golden), effects)
+        try:
+            save_golden(self._folder, self.name, golden, generate_criteria(golden), effects)
+        except ScenarioError as error:
+            raise ScenarioError(f"{error} {self.rescue}".strip()) from None
         self._file.unlink(missing_ok=True)
         return read_scenario(self._folder)
 

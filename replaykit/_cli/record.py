@@ -50,7 +50,6 @@ def record(
     from replaykit._cli.chat import Chat
     from replaykit._cli.given import read_transcript
     from replaykit._store.project import Project
-    from replaykit._store.saving import existing_file
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import nearby
 
@@ -58,8 +57,7 @@ def record(
         raise click.UsageError("--from-messages and --from-draft take no other input.")
     project = Project.find(root)
     draft = Draft(name, project, force)
-    earlier = existing_file(project.scenario_folder(name))
-    agent = agent or (earlier and earlier.keys.agent) or project.settings.agent
+    agent = agent or draft.earlier_agent or project.settings.agent
     with json_only(as_json):
         if from_draft:
             scenario = draft.save_leftover()

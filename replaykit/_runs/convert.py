@@ -3,7 +3,7 @@
 import datetime as dt
 import functools
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -30,20 +30,17 @@ def _converter() -> cattrs.Converter:
     converter = cattrs.Converter(forbid_extra_keys=True)
     configure_union_passthrough(str | int | float | bool | None, converter)
     for scalar in _NAMES:
-        converter.register_structure_hook_func(functools.partial(_is, scalar), _scalar)
+        converter.register_structure_hook(scalar, _scalar)
     for moment in (dt.date, dt.datetime, dt.time):
         converter.register_structure_hook(moment, lambda text, cls: cls.fromisoformat(text))
     for textual in (Decimal, UUID):
         converter.register_structure_hook(textual, lambda value, cls: cls(str(value)))
     converter.register_structure_hook_func(_is_model, lambda data, cls: cls.model_validate(data))
+    converter.register_structure_hook_func(_has_number_keys, _numbered)
     converter.register_structure_hook_func(_is_choice, _choice)
     converter.register_structure_hook_func(lambda hint: hint == tuple[str, ...], _texts)
     converter.register_structure_hook_factory(attrs.has, _table)
     return converter
-
-
-def _is(cls: type, hint: Any) -> bool:
-    return hint is cls
 
 
 def _is_model(hint: Any) -> bool:
@@ -55,9 +52,20 @@ def _is_choice(hint: Any) -> bool:
 
 
 def _scalar(value: Any, cls: type) -> Any:
-    if type(value) is not cls and (type(value), cls) != (int, float):
+    # A subclass, such as an enum, is the judge of its own values.
+    if cls in _NAMES and type(value) is not cls and (type(value), cls) != (int, float):
         raise ValueError(f"expected {_NAMES[cls]}, got {value!r}")
-    return value
+    return cls(value)
+
+
+def _has_number_keys(hint: Any) -> bool:
+    return typing.get_origin(hint) in (dict, Mapping) and typing.get_args(hint)[:1] == (int,)
+
+
+def _numbered(data: Any, hint: Any) -> dict[int, Any]:
+    """JSON and TOML can write a key only as text."""
+    values = typing.get_args(hint)[1]
+    return {int(key): _converter().structure(item, values) for key, item in data.items()}
 
 
 def _choice(value: Any, hint: Any) -> Any:

@@ -107,7 +107,9 @@ def _connection(project: Project) -> Iterator[sqlite3.Connection]:
             db.execute("PRAGMA foreign_keys = ON")
             yield db
     except sqlite3.Error as error:
-        raise ScenarioError(f"{path} cannot be used: {error}.") from None
+        raise ScenarioError(
+            f"{path} cannot be used: {error}. It holds only past trials, so you can delete it."
+        ) from None
 
 
 def _verdict(checks: str) -> Verdict:

@@ -61,10 +61,13 @@ class Project:
     def scenario_folder(self, name: str) -> Path:
         return self.root / folder_name(name)
 
+    @property
+    def has_usual_root(self) -> bool:
+        return self.root.resolve() == (self.folder / self.settings.root).resolve()
+
     def state(self, name: str) -> Path:
         """A file of ours that is not for version control."""
-        is_usual = self.root == self.folder / self.settings.root
-        return (self.folder if is_usual else self.root) / ".replaykit" / name
+        return (self.folder if self.has_usual_root else self.root) / ".replaykit" / name
 
     def make_state(self, name: str) -> Path:
         if not (ignore := self.state(".gitignore")).exists():
@@ -87,10 +90,11 @@ def _settings(path: Path) -> Settings:
     if not path.is_file():
         return Settings()
     try:
-        table = parse_toml(read_text(path), path).get("tool", {}).get("replaykit", {})
+        tools = parse_toml(read_text(path), path).get("tool", {})
     except ScenarioError as error:
         raise UsageError(str(error)) from None
     try:
+        table = tools.get("replaykit", {}) if isinstance(tools, dict) else tools
         settings: Settings = convert(table, Settings)
     except UsageError as error:
         raise UsageError(f"{path}, [tool.replaykit]: {error}") from None

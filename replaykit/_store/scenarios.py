@@ -60,6 +60,8 @@ class ScenarioFile:
         require_format(data.get("format", FORMAT), path)
         try:
             keys = convert(data, _Keys)
+            if keys.name is not None:
+                folder_name(keys.name)
         except UsageError as error:
             raise ScenarioError(f"{path}: {error}") from None
         if not isinstance(keys.criteria, list | tuple):
@@ -105,16 +107,19 @@ def scenario_folders(project: Project) -> dict[str, Path]:
     return found
 
 
-def find_folder(project: Project, name: str) -> Path:
+def folder_for(project: Project, name: str) -> Path:
+    """Where the scenario of that name is, or else where it would go."""
     if is_scenario(folder := project.scenario_folder(name)):
         return folder
     # Someone may have named the folder by hand.
-    folders = scenario_folders(project)
-    if name not in folders:
-        raise ScenarioError(
-            f"There is no scenario {name!r} in {project.root}. {suggestion(name, folders)}"
-        )
-    return folders[name]
+    return scenario_folders(project).get(name, folder)
+
+
+def find_folder(project: Project, name: str) -> Path:
+    if not is_scenario(folder := folder_for(project, name)):
+        hint = suggestion(name, scenario_folders(project))
+        raise ScenarioError(f"There is no scenario {name!r} in {project.root}. {hint}")
+    return folder
 
 
 def is_scenario(folder: Path) -> bool:
