@@ -8,7 +8,7 @@ from typing import Any
 from replaykit._authoring.draft import Draft
 from replaykit._cli.common import note, say
 from replaykit._cli.given import file_arguments, payload_arguments
-from replaykit._errors import RecordingError
+from replaykit._errors import RecordingError, UsageError
 from replaykit._replay.composer import Composer
 from replaykit._replay.conversation import Conversation, InputsDoNotFit, describe
 from replaykit._replay.lane import Lane
@@ -31,6 +31,7 @@ class Chat:
         self._target = find_target(agent, project)
         self._composer = Composer(self._target.spec)
         self._files = files
+        self._has_input = payload is not None or bool(files)
         self._payload = payload_arguments(payload, self._target)
         draft.on_call = lambda call: say(f"  {call_line(call)}", dim=True)
 
@@ -54,15 +55,21 @@ class Chat:
         spec = self._target.spec
         path = spec.message_path or ""
         wants_text = spec.message or (path in spec.signature.named and self._is_required(path))
-        if not messages and given and (not wants_text or path.partition(".")[0] in given):
+        if not messages and self._has_input and (not wants_text or path.partition(".")[0] in given):
             yield None
             return
         if not messages and sys.stdin.isatty():
             note(f"Talk to {spec.name}. Its tools really execute. An empty line ends and saves.")
+        text = None
         for text in messages or _typed_lines():
             if messages or not sys.stdin.isatty():
                 say(f"you> {self._draft.redact(text)}", bold=True)
             yield text
+        if text is None:
+            raise RecordingError(
+                f"{self._draft.name} was not saved: there was no message. "
+                "Type one, or use -m or --payload."
+            )
 
     def _take_turn(
         self, conversation: Conversation, text: str | None, given: dict[str, Any]
@@ -89,7 +96,12 @@ class Chat:
 def _typed_lines() -> Iterator[str]:
     """At a terminal an empty line ends the chat. In piped text it is only an empty line."""
     if not sys.stdin.isatty():
-        yield from filter(None, (line.removeprefix("\ufeff").strip() for line in sys.stdin))
+        try:
+            for line in sys.stdin.buffer:
+                if text := line.decode("utf-8-sig").strip():
+                    yield text
+        except UnicodeDecodeError:
+            raise UsageError("The piped messages are not UTF-8 text. Send them as UTF-8.") from None
         return
     try:
         while text := input("you> ").strip():

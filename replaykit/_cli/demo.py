@@ -1,7 +1,9 @@
 """`replaykit demo`."""
 
+import json
 import tempfile
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,7 @@ import click
 
 from replaykit._cli.common import json_only, json_option, say, say_criteria, say_json, say_trial
 from replaykit._cli.replay import say_diff
+from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
     from replaykit._reports.report import Report
@@ -21,20 +24,22 @@ if TYPE_CHECKING:
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep the scenarios in this folder. [default: a temporary one]",
 )
+@click.option("--force", is_flag=True, help="Replace scenarios of the same names in --root.")
 @json_option
-def demo(model: str | None, root: Path | None, as_json: bool) -> None:
+def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> None:
     """Record and replay a small support agent. It needs no key and no network."""
     from replaykit._demo.agent import using_model
     from replaykit._views.data import report_data
 
-    folder = nullcontext(root) if root else tempfile.TemporaryDirectory()
-    with folder as scenarios, using_model(model), json_only(as_json):
+    with _own_project(root), using_model(model), json_only(as_json):
+        if not force:
+            _require_free_names()
         say("The agent is a tool loop on the anthropic SDK, over a shop in SQLite.")
         if model:
             say(f"Its model is {model}.")
         else:
             say("Its model is a script on loopback, not a real model. Use --model ID for one.")
-        reports = _tour(Path(scenarios))
+        reports = _tour()
         as_expected = [report.passed for report in reports.values()] == [True, True, False]
         as_expected &= not any(report.counts["error"] for report in reports.values())
         if as_expected:
@@ -46,13 +51,35 @@ def demo(model: str | None, root: Path | None, as_json: bool) -> None:
     raise SystemExit(0 if as_expected else 1)
 
 
-def _tour(root: Path) -> "dict[str, Report]":
+@contextmanager
+def _own_project(root: Path | None) -> Iterator[None]:
+    """The settings, fixtures and history of the project that we are run in are not the demo's."""
+    scenarios = json.dumps(str(root.absolute() if root else "recordings"), ensure_ascii=False)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("pyproject.toml").write_text(f"tool.replaykit.root = {scenarios}", encoding="utf-8")
+        yield
+
+
+def _require_free_names() -> None:
+    from replaykit._demo.agent import CONVERSATIONS
+    from replaykit._store.project import Project
+    from replaykit._store.scenarios import scenario_folders
+
+    project = Project.find()
+    if taken := sorted(CONVERSATIONS.keys() & scenario_folders(project)):
+        raise UsageError(
+            f"{project.root} already has {' and '.join(taken)}, which the demo would replace. "
+            "Choose another --root, or use --force."
+        )
+
+
+def _tour() -> "dict[str, Report]":
     from replaykit._authoring.draft import Draft
     from replaykit._cli.chat import Chat
     from replaykit._demo.agent import CONVERSATIONS, careless_support, support
     from replaykit._store.project import Project
 
-    project = Project.find(root)
+    project = Project.find()
     for name, messages in CONVERSATIONS.items():
         _heading(f"Record {name}")
         draft = Draft(name, project, force=True)
@@ -61,20 +88,20 @@ def _tour(root: Path) -> "dict[str, Report]":
         say_criteria(draft.save_recorded())
 
     _heading("Replay live: a fresh shop, new ticket ids, other words")
-    live = _replay(root, *CONVERSATIONS, mode="live")
+    live = _replay(*CONVERSATIONS, mode="live")
     _heading("Replay dry: tools answer from the recording, and no e-mail is sent")
-    dry = _replay(root, *CONVERSATIONS, mode="dry")
+    dry = _replay(*CONVERSATIONS, mode="dry")
     _heading("Replay dry, after a careless change to the agent's instructions")
-    broken = _replay(root, "late-refund", mode="dry", agent=careless_support)
+    broken = _replay("late-refund", mode="dry", agent=careless_support)
     say()
     say_diff(str(broken.trials[0].diff))
     return {"live": live, "dry": dry, "broken": broken}
 
 
-def _replay(root: Path, *names: str, **options: Any) -> "Report":
+def _replay(*names: str, **options: Any) -> "Report":
     from replaykit._replay.runner import Replay
 
-    planned = Replay(names, root, **options)
+    planned = Replay(names, **options)
     for notice in planned.notices():
         say(notice)
     return planned.run(say_trial)

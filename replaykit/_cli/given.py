@@ -25,7 +25,12 @@ def read_transcript(path: Path, agent: str | None) -> Run:
         data = [
             _json(line, f"{path}, line {n},") for n, line in enumerate(lines, 1) if line.strip()
         ]
-        data = data[0] if len(data) == 1 and "messages" in data[0] else data
+        if data and all(map(_is_conversation, data)):
+            if len(data) > 1:
+                raise UsageError(
+                    f"{path} holds {len(data)} conversations. Put the one to record in a file."
+                )
+            data = data[0]
     else:
         data = _json(text, str(path))
     try:
@@ -34,7 +39,19 @@ def read_transcript(path: Path, agent: str | None) -> Run:
         raise UsageError(f"{path}: {error}") from None
     if not any(turn.reply or turn.tool_calls for turn in run.turns):
         raise UsageError(f"{path} holds no exchange: no message from a user that was answered.")
+    for call in run.tool_calls:
+        if not call.finished:
+            raise UsageError(
+                f"{path}: in turn {call.turn}, the call to {call.name} has no result. "
+                "Add it, or remove the turn."
+            )
     return evolve(run, agent=agent)
+
+
+def _is_conversation(line: Any) -> bool:
+    if not isinstance(line, dict):
+        return isinstance(line, list)
+    return "messages" in line or ("input" in line and not {"type", "role"} & line.keys())
 
 
 def payload_arguments(payload: str | None, target: Target) -> dict[str, Any]:
@@ -46,12 +63,12 @@ def payload_arguments(payload: str | None, target: Target) -> dict[str, Any]:
         _json(read_text(Path(payload[1:])), payload[1:]) if is_file else _json(payload, "--payload")
     )
     signature = target.spec.signature
-    if isinstance(data, dict) and data and all(map(signature.accepts, data)):
-        return data
     free = [name for name in _free_parameters(target) if signature.hint(name) is not str]
     required = [
         name for name in free if signature.named[name].default is signature.named[name].empty
     ]
+    if isinstance(data, dict) and (data or not required) and all(map(signature.accepts, data)):
+        return data
     if len(chosen := required or free) != 1:
         key = (
             next((k for k in data if not signature.accepts(k)), "")
@@ -125,3 +142,5 @@ def _json(text: str, source: str) -> Any:
     except json.JSONDecodeError as error:
         hint = " Name a file of JSON Lines *.jsonl." if error.msg == "Extra data" else ""
         raise UsageError(f"{source} is not valid JSON: {error}.{hint}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{source} cannot be read as JSON: {error}.") from None

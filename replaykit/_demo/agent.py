@@ -50,11 +50,24 @@ _real_model: str | None = None
 @contextmanager
 def using_model(model: str | None) -> Iterator[None]:
     global _real_model
+    if model:
+        _require_key(model)
     _real_model = model
     try:
         yield
     finally:
         _real_model = None
+
+
+def _require_key(model: str) -> None:
+    advice = "Set ANTHROPIC_API_KEY, or leave out --model to use the scripted one."
+    try:
+        with anthropic.Anthropic() as client:
+            if client.api_key or client.auth_token or client.credentials:
+                return
+    except anthropic.AnthropicError as error:
+        advice = f"{error} {advice}"
+    raise replaykit.UsageError(f"There is no API key for {model}. {advice}")
 
 
 @contextmanager
