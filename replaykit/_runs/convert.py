@@ -52,6 +52,8 @@ def _is_choice(hint: Any) -> bool:
 
 
 def _scalar(value: Any, cls: type) -> Any:
+    if cls is int and type(value) is float and value.is_integer():
+        return int(value)
     # A subclass, such as an enum, is the judge of its own values.
     if cls in _NAMES and type(value) is not cls and (type(value), cls) != (int, float):
         raise ValueError(f"expected {_NAMES[cls]}, got {value!r}")

@@ -126,7 +126,7 @@ def test_a_file_arrives_as_annotated_and_is_not_needed_again(project, reader):
 
 
 @pytest.mark.parametrize(
-    "payload", ['{"job": {"number": "I-1", "copies": 2}}', '{"number": "I-1", "copies": 2}', "@j"]
+    "payload", ['{"job": {"number": "I-1", "copies": 2}}', '{"number": "I-1", "copies": 2.0}', "@j"]
 )
 def test_a_payload_becomes_the_annotated_argument(project, payload):
     (project / "j").write_text('{"number": "I-1",\r\n"copies": 2}', encoding="utf-8-sig")
