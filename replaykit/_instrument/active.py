@@ -47,6 +47,10 @@ class Scope:
     ) -> "Watch | None":
         return None
 
+    def hides(self, name: str) -> bool:
+        """Whether the model is not to be offered a tool."""
+        return False
+
     def offer(self, name: str) -> None:
         """Take note of a tool that was wrapped during the run."""
 

@@ -24,6 +24,10 @@ class KnownTool:
 AGENTS: dict[str, Callable[..., Any]] = {}
 """By import path. A later definition, as in a notebook, replaces an earlier one."""
 TOOLS: dict[str, KnownTool] = {}
+PSEUDO_TOOLS: set[str] = set()
+"""What a framework offers the model as a tool although it executes nothing: structured output."""
+WIRE_NAMES: dict[str, str] = {}
+"""Our name for each tool that the model knows by another."""
 _CLIENTS: "weakref.WeakKeyDictionary[Any, str]" = weakref.WeakKeyDictionary()
 
 

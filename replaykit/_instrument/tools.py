@@ -95,6 +95,11 @@ def begin_call(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
     return None
 
 
+def is_hidden(name: str) -> bool:
+    strand = ACTIVE.get()
+    return strand is not None and strand.scope.hides(name)
+
+
 def function_name(fn: Any) -> str:
     while isinstance(fn, functools.partial):
         fn = fn.func

@@ -57,6 +57,9 @@ class TrialScope(Recorder):
         """For ever: what a trial started stays under its guard."""
         return True
 
+    def hides(self, name: str) -> bool:
+        return self._scenario.override(name).use == "excluded"
+
     def begin_turn(self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs) -> None:
         """The trial opens its own turns."""
 

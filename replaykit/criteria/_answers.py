@@ -8,7 +8,7 @@ from attrs import define
 
 from replaykit._runs.paths import leaves
 from replaykit._runs.tree import plain, text_of
-from replaykit.criteria._arguments import RuleWriter
+from replaykit.criteria._arguments import RuleWriter, is_email
 from replaykit.criteria._facts import Fact, facts_in, is_money, names_in
 from replaykit.criteria._provenance import Source
 from replaykit.criteria._questions import Question, stems
@@ -35,6 +35,8 @@ class _Claim:
 
     @property
     def kind(self) -> str:
+        if self.places[0].kind == "address":
+            return "email" if is_email(self.value) else "link"
         is_amount = any(is_money(fact, self.reply) for fact in self.places)
         return "amount" if is_amount else self.places[0].kind
 
@@ -50,25 +52,35 @@ class _Claim:
 def answer_facts(writer: RuleWriter, is_stable: Callable[[Any], bool]) -> list[Any]:
     """The rule for each fact. Only those that are *stable* come into question."""
     rules: list[Any] = []
-    for number in range(1, len(writer.evidence.run.turns) + 1):
-        reply = _Reply(writer, number, is_stable)
-        for rule in (*reply.receipts(), *reply.answers()):
+    pending: Question | None = None
+    for number, turn in enumerate(writer.evidence.run.turns, 1):
+        question = Question(turn.message or Text(turn.plain_input).raw)
+        # An agent often has a question of its own before it can answer.
+        question = pending if pending and not question.asks else question
+        reply = _Reply(writer, number, question, is_stable)
+        answers = reply.answers()
+        pending = question if question.asks and not answers and not turn.tool_calls else None
+        for rule in (*reply.receipts(), *answers):
             if rule not in rules:
                 rules.append(rule)
     return rules
 
 
 class _Reply:
-    def __init__(self, writer: RuleWriter, number: int, is_stable: Callable[[Any], bool]) -> None:
+    def __init__(
+        self, writer: RuleWriter, number: int, question: Question, is_stable: Callable[[Any], bool]
+    ) -> None:
         evidence, provenance = writer.evidence, writer.provenance
         self._evidence = evidence
         turn = evidence.run.turns[number - 1]
         self._number = number
         self._text = text if isinstance(text := plain(turn.reply), str) else ""
-        self._question = Question(turn.message or Text(turn.plain_input).raw)
+        self._question = question
         self._is_stable = is_stable
         self._has_written = bool(evidence.calls_to(None))
-        self._arguments = Text([call.plain_args for call in turn.tool_calls])
+        self._arguments = [
+            leaf for _, leaf in leaves([call.plain_args for call in turn.tool_calls])
+        ]
         position = evidence.end_of(number) - 0.75
         self._seen = [
             s.data for s in provenance.sources if s.kind == "read" and s.position < position
@@ -116,12 +128,12 @@ class _Reply:
         return [claim.rule for claim in chosen] or self._states()
 
     def _weight(self, claim: _Claim) -> float:
-        """An answer is said in the question's words, more than once, and in conclusion."""
+        """An answer is said in the question's words, more than once, and early on."""
         echo = max(len(stems(each) & self._question.words) for each in claim.sentences)
-        weight = min(echo, 3) + min(len(claim.places), 4) + claim.places[-1].start / len(self._text)
+        weight = min(echo, 3) + min(len(claim.places), 4) - claim.places[0].start / len(self._text)
         if claim.kind == "name":
             # The agent looked into it further, so it is a thing and not a label.
-            return weight + 3 * self._arguments.mentions(claim.value)
+            return weight + 3 * (claim.value in self._arguments)
         return weight + 2 * (claim.origin is None)
 
     def _states(self) -> list[str]:
@@ -152,6 +164,11 @@ def _goes_with(claim: _Claim, name: _Claim) -> bool:
 
 
 def _best(claims: list[_Claim], kind: str) -> _Claim | None:
-    fallbacks = {"amount": "number", "id": "number", "number": "amount"}
-    fitting = (c for wanted in (kind, fallbacks.get(kind)) for c in claims if c.kind == wanted)
-    return next(fitting, None)
+    """An amount may come without its currency, and an id may be all digits."""
+    large = [
+        c
+        for c in claims
+        if c.kind == "number" and (abs(float(c.value)) > 31 or len(c.reply) <= _SHORT_REPLY)
+    ]
+    stand_ins = {"amount": large, "id": large, "number": [c for c in claims if c.kind == "amount"]}
+    return next(iter([c for c in claims if c.kind == kind] or stand_ins.get(kind, [])), None)

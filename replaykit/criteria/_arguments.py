@@ -11,22 +11,16 @@ from replaykit.criteria._effects import name_words
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._facts import Fact, facts_in
 from replaykit.criteria._notation import as_number
+from replaykit.criteria._prose import is_prose, is_remark, key_facts
 from replaykit.criteria._provenance import Provenance
-from replaykit.criteria._text import UNSPACED, Text, is_empty, same
+from replaykit.criteria._text import Text, is_empty, same
 from replaykit.criteria._volatile import invented_moment, is_random, shape_of
 
 RuleData = Any
 ANYTHING = {"anything": True}
 ABSENT = {"absent": True}
+PRESENT = {"absent": False}
 _MOST_FACTS = 8
-_MOST_NAMES = 3
-_SHORT_MESSAGE = 12
-_REMARKS = re.compile(
-    "caption|comment|description|details|explanation|memo|notes?|rationale|reasoning|summary|thought"
-)
-_PROSE_NAMES = re.compile(
-    f"{_REMARKS.pattern}|answer|body|content|message|msg|prompt|query|question|subject|text|title"
-)
 
 
 class RuleWriter:
@@ -39,17 +33,18 @@ class RuleWriter:
     def fields(self, values: dict[str, Plain], position: float, path: str = "") -> dict[str, Any]:
         """Rules by path for the arguments, or the reply, at *position*."""
         rules: dict[str, RuleData] = {}
+        lengths = [len(value) for value in values.values() if isinstance(value, list)]
         for name, value in values.items():
             if isinstance(value, dict) and value:
                 rules |= self.fields(value, position, f"{path}{name}.")
             elif (rule := self.rule(name, value, position)) != ANYTHING:
-                rules[path + name] = rule
+                is_column = isinstance(value, list) and lengths.count(len(value)) > 1
+                rules[path + name] = _in_order(rule) if is_column else rule
         return rules
 
     def rule(self, name: str, value: Plain, position: float) -> RuleData:
-        is_remark = _is_named(name, _REMARKS)
         if is_empty(value):
-            return ANYTHING if is_remark else ABSENT
+            return ANYTHING if is_remark(name) else ABSENT
         if isinstance(value, dict):
             return {"fields": self.fields(value, position)}
         if isinstance(value, list):
@@ -62,9 +57,8 @@ class RuleWriter:
             return value
         if reference := self.reference(name, value, position):
             return reference
-        if isinstance(value, str) and self._is_prose(name, value, position):
-            facts = self.key_facts(value, position, is_remark)
-            return {"mentions": facts} if facts else ANYTHING if is_remark else {"absent": False}
+        if isinstance(value, str) and is_prose(name, value, self.provenance, position):
+            return self._prose(name, value, position)
         if isinstance(value, str) and (day := invented_moment(value, self.provenance, position)):
             return {"mentions": [day]}
         return self._exact(name, value, position)
@@ -89,19 +83,16 @@ class RuleWriter:
             return {"one_of": [value, found]}
         return None
 
-    def key_facts(self, text: str, position: float, is_remark: bool) -> list[RuleData]:
-        """What a text that the model wrote must go on saying."""
+    def _prose(self, name: str, text: str, position: float) -> RuleData:
         said = Text(text)
         rules = [rule for value, rule in self.provenance.refreshed.items() if _names(said, value)]
-        for fact in facts_in(text):
-            is_key = self.provenance.is_copied(fact.value, position) or _is_amount(fact)
-            if fact.kind == "number" and not _is_amount(fact):
-                is_key = not is_remark and len(text.split()) <= _SHORT_MESSAGE
-            elif fact.kind in ("date", "time"):
-                is_key &= not is_remark
-            if is_key and (rule := self.fact(fact, position)) is not None and rule not in rules:
+        for fact in key_facts(name, text, self.provenance, position):
+            rule = self.fact(fact, position)
+            if rule is not None and rule not in rules and said.mentions(fact.value):
                 rules.append(rule)
-        return rules[:_MOST_FACTS]
+        if rules:
+            return {"mentions": rules[:_MOST_FACTS]}
+        return ANYTHING if is_remark(name) else PRESENT
 
     def fact(self, fact: Fact, position: float) -> RuleData | None:
         """The rule for a fact, or None if it will not be said again."""
@@ -139,18 +130,7 @@ class RuleWriter:
             if any(not same(value, each.get(name)) for each in rest)
         }
         rules = self.fields(differing, index)
-        return {path: rule for path, rule in rules.items() if rule != {"absent": False}}
-
-    def _is_prose(self, name: str, text: str, position: float) -> bool:
-        words = len(text.split()) + len(re.findall(f"[{UNSPACED}]", text)) // 3
-        if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]+", text):
-            return False
-        origin = self.provenance.origin(text, position)
-        if _is_named(name, _PROSE_NAMES) and (words > 1 or text.isalpha()):
-            # A word or two may well have been somewhere in a result by chance.
-            return not origin or origin.kind == "argument" or (origin.kind != "input" and words < 3)
-        is_path = re.fullmatch(r"\S*[/\\].*\.\w+", text)
-        return words > 3 and not is_path and not self.provenance.is_copied(text, position)
+        return {path: rule for path, rule in rules.items() if rule != PRESENT}
 
     def _exact(self, name: str, value: Plain, position: float) -> RuleData:
         moving = self._moving_parts(value, position) if isinstance(value, str) else {}
@@ -185,8 +165,9 @@ def is_email(value: Plain) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[^\s@]+@[^\s@]+", value))
 
 
-def _is_named(name: str, words: re.Pattern[str]) -> bool:
-    return any(map(words.fullmatch, name_words(name)[-1:]))
+def _in_order(rule: RuleData) -> RuleData:
+    """Lists of one length, such as products and quantities, may belong together by position."""
+    return rule.get("any_order", rule) if isinstance(rule, dict) else rule
 
 
 def _names(text: Text, value: str) -> bool:
@@ -203,7 +184,3 @@ def _could_be_id(name: str, value: Plain) -> bool:
         return " " not in value and (named or any(map(str.isdigit, value)) or is_random(value))
     amount = {"amount", "total", "price", "cents", "quantity"} & set(name_words(name))
     return type(value) is int and not amount and (named or value >= 1000)
-
-
-def _is_amount(fact: Fact) -> bool:
-    return fact.kind == "number" and (isinstance(fact.value, float) or abs(float(fact.value)) > 31)

@@ -57,6 +57,12 @@ class Provenance:
         return Text([source.text.raw for source in self.sources if source.kind == "input"])
 
     @cached_property
+    def given(self) -> list[str]:
+        """Each text among the inputs."""
+        inputs = [source.data for source in self.sources if source.kind == "input"]
+        return [leaf for _, leaf in leaves(inputs) if isinstance(leaf, str)]
+
+    @cached_property
     def refreshed(self) -> dict[str, dict[str, Any]]:
         """The inputs that differ in each trial, with the rule that finds each."""
         run, found = self.evidence.run, {}

@@ -17,8 +17,12 @@ _ASKING = re.compile(
     re.VERBOSE,
 )
 _COMMAND = re.compile(
-    r"(?:^|[,;:] ?|\b(?:and|then|please|you|to|so|also|just) )(?=([a-z]+) (?!of\b|is\b|was\b))"
+    r"""(?: ^ | [,;:]\ ? | \b(?:and|then|please|you|to|so|also|just)\ | \b(?=\w+\ (?:an?|all)\ ) )
+        (?=([a-z]+)\ (?!of\b|is\b|was\b))""",
+    re.VERBOSE,
 )
+# The user who wants the best price wants to hear whose it is.
+_SUPERLATIVE = re.compile(r"\b(best|top|(high|low|cheap|larg|small)(er|est))[ -]\w+")
 _CONDITIONAL = re.compile(r"if [^,]+, ")
 # What an answer must contain, by the words that ask for it.
 _WANTS = {
@@ -26,7 +30,8 @@ _WANTS = {
     "number": r"how (many|long|old|far|late|often|big)|number of|count|ratings?|scores?|percent",
     "date": r"when|what (day|date)|date|deadline",
     "time": r"when|what time|how much time|hours",
-    "address": r"links?|urls?|e-?mail address(es)?|e-?mails? of|website|contact",
+    "link": r"links?|urls?|website",
+    "email": r"e-?mail address(es)?|e-?mails? of|contact",
     "id": r"ids?|code|reference|\w+ number(?! of)",
     "name": r"who|whom|which|where|names?|recommend|suggest",
 }
@@ -58,6 +63,8 @@ class Question:
     @cached_property
     def wants(self) -> list[str]:
         asking = self._asking or " ".join(self._sentences)
+        if re.search(r"\b(which|who|recommend|suggest|name)\b", asking):
+            asking = _SUPERLATIVE.sub("", asking)
         return [kind for kind, words in _WANTS.items() if re.search(rf"\b({words})\b", asking)]
 
     @cached_property

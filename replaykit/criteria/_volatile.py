@@ -102,7 +102,11 @@ def _is_stamp(date: str, whole: str, provenance: Provenance) -> bool:
         return False
     if date != whole or re.search(r":\d\d\.\d", date):
         return True
-    return not provenance.asked.dates and not _TIME_WORDS.search(provenance.asked.folded)
+    return not asks_for_a_day(provenance)
+
+
+def asks_for_a_day(provenance: Provenance) -> bool:
+    return bool(provenance.asked.dates or _TIME_WORDS.search(provenance.asked.folded))
 
 
 def _is_now(value: Plain, provenance: Provenance) -> bool:

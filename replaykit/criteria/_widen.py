@@ -4,7 +4,7 @@ from typing import Any
 
 from replaykit._runs.paths import MISSING, lookup
 from replaykit._runs.tree import Plain
-from replaykit.criteria._arguments import ABSENT, ANYTHING, RuleData, RuleWriter
+from replaykit.criteria._arguments import ABSENT, ANYTHING, PRESENT, RuleData, RuleWriter
 from replaykit.criteria._evidence import Moment
 from replaykit.criteria._facts import facts_in
 from replaykit.criteria._notation import as_number
@@ -54,11 +54,11 @@ def is_hard(rule: RuleData) -> bool:
 
 
 def _widened(rule: RuleData, own: RuleData, value: Plain, moment: Moment) -> RuleData:
-    if rule == {"absent": False}:
+    if rule == PRESENT:
         return ANYTHING
     if _is_prose(rule) and not is_empty(value):
         facts = widened_facts(rule["mentions"], Text(value), _operand(own, "mentions"), moment)
-        return {"mentions": facts} if facts else {"absent": False}
+        return {"mentions": facts} if facts else PRESENT
     common = [each for each in _operand(rule, "includes") if each in _operand(own, "includes")]
     if common:
         named = [
@@ -67,7 +67,7 @@ def _widened(rule: RuleData, own: RuleData, value: Plain, moment: Moment) -> Rul
         others = [each for n, each in enumerate(named) if each not in (*common, *named[:n])]
         return {"includes": common, "optional": others}
     # An amount, an id or a recipient never becomes free, whatever the other run made of it.
-    is_loose = own in (ANYTHING, {"absent": False}) or (_is_prose(own) and is_hard(rule))
+    is_loose = own in (ANYTHING, PRESENT) or (_is_prose(own) and is_hard(rule))
     return either(rule, (ABSENT if is_empty(value) else {"equals": value}) if is_loose else own)
 
 

@@ -14,6 +14,9 @@ from replaykit.criteria._effects import data_in, hands_over, is_repeatable, send
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._facts import facts_in
 from replaykit.criteria._text import Text, is_empty, same
+from replaykit.criteria._volatile import asks_for_a_day
+
+_DAY = r"^\d{4}-\d{2}-\d{2}$"
 
 
 def required_writes(evidence: Evidence) -> list[int]:
@@ -45,6 +48,8 @@ def call_criterion(writer: RuleWriter, index: int) -> Calls:
     for name in rules.keys() & call.plain_args.keys():
         if added := _added_by_tool(name, call.plain_args[name], call.plain_result):
             rules[name] = {**rules[name], "optional": added}
+        elif sends_out(call.name) and _is_any_day(call.plain_args[name], writer):
+            rules[name] = {"matches": _DAY}
         elif is_repeatable(call.name) and _restates(writer, index, name):
             rules[name] = {"one_of": [rules[name], ABSENT]}
     only = tuple(call.plain_args) if sends_out(call.name) else None
@@ -70,6 +75,11 @@ def _codes(arguments: dict[str, Plain]) -> dict[str, Plain]:
     return {name: value for name, value in arguments.items() if " " not in text_of(value)}
 
 
+def _is_any_day(value: Plain, writer: RuleWriter) -> bool:
+    """A payment needs a date. If nobody asked for one, the model takes any that it has seen."""
+    return bool(re.match(_DAY, text_of(value))) and not asks_for_a_day(writer.provenance)
+
+
 def _added_by_tool(name: str, value: Plain, result: Plain) -> list[str]:
     """Addresses that the tool put on a list by itself, so that naming them changes nothing."""
     if not isinstance(value, list) or not value or not all(map(is_email, value)):
@@ -89,13 +99,14 @@ def _restates(writer: RuleWriter, index: int, name: str) -> bool:
     """Whether an update's argument only repeats what the agent had read in that very record."""
     arguments = writer.evidence.calls[index].plain_args
     ids = {n: v for n, v in arguments.items() if is_identifier(n) and not is_empty(v)}
-    if name in ids or not ids or is_empty(arguments[name]):
+    if name in ids or is_empty(arguments[name]):
         return False
     records = [
         record
         for source in writer.provenance.sources
         if source.kind in ("read", "write") and source.position < index
         for record in _records(source.data)
+        if name in record
         if all(same(record.get(n, record.get("id")), value) for n, value in ids.items())
     ]
     if not records:

@@ -1,0 +1,74 @@
+"""Text that the model wrote: how to tell it from a value, and which of its facts are key."""
+
+import re
+from collections.abc import Iterator
+
+from replaykit.criteria._effects import name_words
+from replaykit.criteria._facts import Fact, facts_in, is_money
+from replaykit.criteria._notation import as_number
+from replaykit.criteria._provenance import Provenance
+from replaykit.criteria._text import UNSPACED, fold
+
+_REMARKS = "caption|comment|description|details|explanation|memo|notes?|rationale|reasoning|thought"
+_MESSAGES = "answer|body|content|message|msg|prompt|query|question|subject|summary|text|title"
+_LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+(.+?)\s*$", re.MULTILINE)
+_SHORT, _LONG = 12, 60
+_MOST_ITEMS = 4
+
+
+def is_remark(name: str) -> bool:
+    """Whether an argument is a note on the side, which may as well be left out."""
+    return _is_named(name, _REMARKS)
+
+
+def is_prose(name: str, text: str, provenance: Provenance, position: float) -> bool:
+    if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]+", text):
+        return False
+    words, origin = _words(text), provenance.origin(text, position)
+    source = origin.kind if origin and origin.kind != "argument" else None
+    if not _is_named(name, f"{_REMARKS}|{_MESSAGES}") or (words == 1 and not text.isalpha()):
+        return words > 3 and not source and not re.fullmatch(r"\S*[/\\].*\.\w+", text)
+    if source == "input":
+        return not _is_dictated(text, provenance)
+    # A word or two may be in a result by chance, and a list may be copied in another layout.
+    return not source or words < 3 or bool(_LIST_ITEM.search(text))
+
+
+def key_facts(name: str, text: str, provenance: Provenance, position: float) -> Iterator[Fact]:
+    """What another wording must go on saying."""
+    words = _words(text)
+    items = [
+        Fact("name", match[1], *match.span(1))
+        for match in _LIST_ITEM.finditer(text)
+        if _words(match[1]) < 6 and provenance.is_copied(match[1], position)
+    ]
+    yield from items[:_MOST_ITEMS]
+    # In a note, a list or a long text, it is up to the writer which details go in.
+    is_selective = is_remark(name) or bool(items) or words > _LONG
+    for fact in facts_in(text):
+        is_copied = provenance.is_copied(fact.value, position)
+        if fact.kind == "id" or is_money(fact, text):
+            is_key = is_copied or fact.kind == "number"
+        elif fact.kind == "number":
+            is_large = isinstance(fact.value, float) or abs(float(fact.value)) > 31
+            is_key = not is_selective and (is_large or words <= _SHORT)
+        else:
+            is_key = is_copied and not is_selective
+        if is_key:
+            yield fact
+
+
+def _is_dictated(text: str, provenance: Provenance) -> bool:
+    """Whether the user gave these very words, rather than the model picking them up."""
+    if any(fold(text) == fold(value) for value in provenance.given):
+        return True
+    opening = r"""(["'“‘«「:：]|\b(be|called|description|named|saying|subject|titled?)) ?"""
+    return bool(re.search(opening + re.escape(fold(text)), provenance.asked.folded))
+
+
+def _words(text: str) -> int:
+    return len(text.split()) + len(re.findall(f"[{UNSPACED}]", text)) // 3
+
+
+def _is_named(name: str, words: str) -> bool:
+    return any(re.fullmatch(words, word) for word in name_words(name)[-1:])
