@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from replaykit._authoring.accept import accept
     from replaykit._authoring.record import record
     from replaykit._errors import (
         CallRefused,
@@ -41,6 +42,7 @@ __all__ = [
     "Trial",
     "UsageError",
     "Verdict",
+    "accept",
     "agent",
     "areplay",
     "diff",
@@ -55,6 +57,7 @@ __all__ = [
 
 # Production code imports this package for two decorators, and should not pay for the rest.
 _HOMES = {
+    "_authoring.accept": "accept",
     "_authoring.record": "record",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "
     "ToolError UsageError",

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from replaykit._cli import demo, record, replay, scenarios
+from replaykit._cli import demo, record, replay, scenarios, tuning
 from replaykit._cli.common import note
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 
@@ -20,13 +20,22 @@ class _Commands(click.Group):
                 warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
                 return super().invoke(ctx)
         except ReplaykitError as error:
-            from replaykit._runs.redact import Redaction, Redactor
-
-            note(f"Error: {Redactor(Redaction()).redact(str(error))}")
+            note(f"Error: {_redacted(str(error))}")
             ctx.exit(2)
         except (KeyboardInterrupt, click.Abort):
             note("Interrupted.")
             ctx.exit(130)
+
+
+def _redacted(text: str) -> str:
+    from replaykit._runs.redact import Redaction, Redactor
+    from replaykit._store.project import Project
+
+    try:
+        redaction = Project.find().settings.redact
+    except ReplaykitError:  # The settings may be what the error is about.
+        redaction = Redaction()
+    return Redactor(redaction).redact(text)
 
 
 @click.group(
@@ -35,6 +44,8 @@ class _Commands(click.Group):
         record.record,
         replay.replay,
         replay.diff,
+        tuning.accept,
+        tuning.check,
         scenarios.list_,
         scenarios.show,
         demo.demo,

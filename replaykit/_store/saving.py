@@ -1,5 +1,6 @@
 """Write scenarios, keeping what their users have written in them."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +11,13 @@ from replaykit._runs.model import Effect, Run
 from replaykit._store import toml_text
 from replaykit._store.files import write_files
 from replaykit._store.recordings import FORMAT, pack_run
-from replaykit._store.scenarios import GOLDEN_FILE, SCENARIO_FILE, ScenarioFile, accepted_files
+from replaykit._store.scenarios import (
+    ACCEPTED_FOLDER,
+    GOLDEN_FILE,
+    SCENARIO_FILE,
+    ScenarioFile,
+    accepted_files,
+)
 from replaykit._store.toml_text import criterion_text, fingerprint, key_text, value_text
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._effects import guess_effect
@@ -30,10 +37,8 @@ def save_golden(
     # A criterion that the user has changed stands in for the one that it was made from.
     edited = {entry.mark for entry in file.entries if not entry.is_generated}
     fresh = [criterion for criterion in criteria if fingerprint(criterion) not in edited]
-    replaced: dict[int, Sequence[Criterion]] = {
-        number: [] for number, entry in enumerate(file.entries) if entry.is_generated
-    }
-    head, *rest = _rewritten(file, replaced, fresh)
+    outdated = [number for number, entry in enumerate(file.entries) if entry.is_generated]
+    head, *rest = _rewritten(file, outdated, fresh)
     if golden.agent and golden.agent != file.keys.agent:
         document = tomlkit.parse(head)
         document["agent"] = golden.agent
@@ -43,8 +48,21 @@ def save_golden(
     unused = {_effect_text(tool, guess_effect(tool)) for tool in file.keys.tools.keys() - effects}
     text = _checked(file, [head, *tools, *(each for each in rest if each.strip() not in unused)])
     write_files({folder / GOLDEN_FILE: pack_run(golden), file.path: text})
-    for outdated in accepted_files(folder):
-        outdated.unlink()
+    for path in accepted_files(folder):
+        path.unlink()
+
+
+def save_accepted(
+    folder: Path, run: Run, removed: Sequence[Criterion], added: Sequence[Criterion]
+) -> None:
+    """Keep one more correct run, and exchange some generated criteria for looser ones."""
+    file = ScenarioFile.read(folder / SCENARIO_FILE)
+    gone = [n for n, e in enumerate(file.entries) if e.is_generated and e.criterion in removed]
+    text = _checked(file, _rewritten(file, gone, added))
+    packed = pack_run(run)
+    # Named by content, so that the runs accepted on two branches do not collide.
+    path = folder / ACCEPTED_FOLDER / f"{hashlib.sha256(packed).hexdigest()[:10]}.msgpack"
+    write_files({path: packed, file.path: text})
 
 
 def existing_file(folder: Path) -> ScenarioFile | None:
@@ -65,9 +83,7 @@ def _effect_text(tool: str, effect: Effect) -> str:
     return f"[tools.{key_text(tool)}]\neffect = {value_text(effect)}"
 
 
-def _rewritten(
-    file: ScenarioFile, replaced: Mapping[int, Sequence[Criterion]], added: Sequence[Criterion]
-) -> list[str]:
+def _rewritten(file: ScenarioFile, removed: Sequence[int], added: Sequence[Criterion]) -> list[str]:
     """The file's sections, with some criteria replaced by others. Their comments stay."""
     sections = toml_text.sections(file.text)
     places = [place for place, section in enumerate(sections) if toml_text.is_criterion(section)]
@@ -76,13 +92,12 @@ def _rewritten(
             f"{file.path} can only be changed if each criterion is a [[criteria]] table."
         )
     waiting = list(added)
-    for number, criteria in replaced.items():
+    for number in removed:
         old = file.entries[number].criterion
         # An added criterion takes the place, and so the comments, of the one that it succeeds.
         successors = [each for each in waiting if _subject(each) == _subject(old)]
-        if not criteria and successors:
-            criteria = [waiting.pop(waiting.index(successors[0]))]
-        if list(criteria) != [old]:
+        criteria = [waiting.pop(waiting.index(each)) for each in successors[:1]]
+        if criteria != [old]:
             kept = "".join(toml_text.comments(sections[places[number]]))
             sections[places[number]] = kept + "\n".join(map(criterion_text, criteria))
     return [*sections, *map(criterion_text, waiting)]

@@ -1,18 +1,20 @@
 """Choose the rule for a value, by where it came from."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from replaykit._runs.model import Run
-from replaykit._runs.paths import leaves
+from replaykit._runs.paths import leaves, lookup
 from replaykit._runs.redact import PLACEHOLDER
 from replaykit._runs.tree import Plain, text_of
 from replaykit.criteria._effects import name_words
-from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._facts import Fact, facts_in
 from replaykit.criteria._notation import as_number
 from replaykit.criteria._prose import is_prose, is_remark, key_facts
 from replaykit.criteria._provenance import Provenance
+from replaykit.criteria._syntax import parse_rule
 from replaykit.criteria._text import Text, is_empty, same
 from replaykit.criteria._volatile import invented_moment, is_random, shape_of
 
@@ -30,16 +32,17 @@ class RuleWriter:
         self.evidence = Evidence(run, mode)
         self.provenance = Provenance(self.evidence)
 
-    def fields(self, values: dict[str, Plain], position: float, path: str = "") -> dict[str, Any]:
+    def fields(self, value: Plain, position: float) -> dict[str, RuleData]:
         """Rules by path for the arguments, or the reply, at *position*."""
+        parts = _parts(value) if isinstance(value, dict) else [("", "", value, False)]
         rules: dict[str, RuleData] = {}
-        lengths = [len(value) for value in values.values() if isinstance(value, list)]
-        for name, value in values.items():
-            if isinstance(value, dict) and value:
-                rules |= self.fields(value, position, f"{path}{name}.")
-            elif (rule := self.rule(name, value, position)) != ANYTHING:
-                is_column = isinstance(value, list) and lengths.count(len(value)) > 1
-                rules[path + name] = _in_order(rule) if is_column else rule
+        for path, name, part, is_column in parts:
+            # No path leads to an empty key, nor to both of `a.b` and `a: {b}`.
+            if (
+                lookup(value, path) is part
+                and (rule := self.rule(name, part, position)) != ANYTHING
+            ):
+                rules[path] = _in_order(rule) if is_column else rule
         return rules
 
     def rule(self, name: str, value: Plain, position: float) -> RuleData:
@@ -75,7 +78,9 @@ class RuleWriter:
         index, place = minted
         call = self.evidence.calls[index]
         if self.evidence.effect(call.name) != "read":
-            return {"from": call.name, **place, **self._selector(index)}
+            found = {"from": call.name, **place, **self._selector(index)}
+            is_reachable = parse_rule(found, name).holds(value, Moment(self.evidence, position))
+            return found if is_reachable else None
         if is_random(value) or PLACEHOLDER.fullmatch(text_of(value)):
             # A quote's id is new each time, and a customer's is not. From here they look the same.
             where = self.fields(call.plain_args, index)
@@ -165,8 +170,21 @@ def is_email(value: Plain) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[^\s@]+@[^\s@]+", value))
 
 
+def _parts(table: dict[str, Plain], prefix: str = "") -> Iterator[tuple[str, str, Plain, bool]]:
+    """The path, name and value of all that is no table itself, and whether it is a column.
+
+    Lists of one length, such as products and quantities, may belong together by position.
+    """
+    lengths = [len(value) for value in table.values() if isinstance(value, list)]
+    for name, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from _parts(value, f"{prefix}{name}.")
+        else:
+            is_column = isinstance(value, list) and lengths.count(len(value)) > 1
+            yield prefix + name, name, value, is_column
+
+
 def _in_order(rule: RuleData) -> RuleData:
-    """Lists of one length, such as products and quantities, may belong together by position."""
     return rule.get("any_order", rule) if isinstance(rule, dict) else rule
 
 

@@ -241,7 +241,11 @@ def counted_writes(evidence: Evidence, repeatable: Iterable[str]) -> list[int]:
 
 def one_too_many(evidence: Evidence, index: int, allowed: int) -> Fault:
     headline = f"{evidence.title(index)} is one call too many: expected it {times(allowed)}"
-    return Fault(headline + _arguments(evidence, index), position=index)
+    call = evidence.calls[index]
+    # Any of them may be the one that should not have been made.
+    earlier = [evidence.calls[i].plain_args for i in evidence.calls_to(call.name) if i < index]
+    others = [f"\n  and before with {show(a)}" for a in earlier[-3:] if a != call.plain_args]
+    return Fault(headline + _arguments(evidence, index) + "".join(others), position=index)
 
 
 def failure(evidence: Evidence, index: int) -> Fault:

@@ -19,6 +19,8 @@ class Criterion(ABC):
     kind: ClassVar[str]
     dry_only: ClassVar[bool] = False
     """Whether it is about the path taken, which a live trial is free to choose."""
+    pure: ClassVar[bool] = True
+    """Whether the run alone decides it, with no code of the user's and no model."""
     _kinds: ClassVar[dict[str, type["Criterion"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -70,8 +72,16 @@ def applies(criterion: Criterion, mode: str) -> bool:
 
 
 def is_dry_only(criterion: Criterion) -> bool:
+    return all(each.dry_only for each in _innermost(criterion))
+
+
+def is_pure(criterion: Criterion) -> bool:
+    return all(each.pure for each in _innermost(criterion))
+
+
+def _innermost(criterion: Criterion) -> list[Criterion]:
     parts = [each for route in getattr(criterion, "routes", ()) for each in route]
-    return all(map(is_dry_only, parts)) if parts else criterion.dry_only
+    return [inner for part in parts for inner in _innermost(part)] or [criterion]
 
 
 def rules_in(criterion: Criterion) -> Iterator[Rule]:

@@ -15,6 +15,7 @@ from replaykit.criteria._effects import data_in
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._syntax import parse_rule
+from replaykit.criteria._text import same
 from replaykit.criteria._writes import ban_on_other_writes, calls_for, required_writes
 
 _YES_OR_NO = re.compile(r"\W*(yes|no)[,.!]", re.IGNORECASE)
@@ -41,19 +42,24 @@ def output_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> It
     structured = False
     for number, turn in enumerate(turns, 1):
         reply, which = data_in(plain(turn.reply)), number if len(turns) > 1 else None
+        position = evidence.end_of(number) - 0.75
         if isinstance(reply, str):
             if said := _YES_OR_NO.match(reply):
                 opposite = "no" if said[1].lower() == "yes" else "yes"
                 yield Output(turn=which, avoids=[{"matches": rf"(?i)^\W*{opposite}[,.!]"}])
-        elif reply is not None:
-            values = reply if isinstance(reply, dict) and reply else {"": reply}
-            if fields := writer.fields(values, evidence.end_of(number) - 0.75):
-                structured = True
-                yield Output(turn=which, fields=fields)
+        elif reply is not None and (fields := writer.fields(reply, position)):
+            structured = True
+            yield Output(turn=which, fields=fields)
     if facts := answer_facts(writer, is_stable):
         yield Output(mentions=facts)
     elif not structured and evidence.replies.raw.strip(" |\n\t\r"):
         yield Output(matches=NOT_BLANK)
+
+
+def _is_repeated(index: int, evidence: Evidence) -> bool:
+    call = evidence.calls[index]
+    others = (evidence.calls[i] for i in evidence.calls_to(call.name) if i != index)
+    return any(same(other.plain_args, call.plain_args) for other in others)
 
 
 def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
@@ -62,7 +68,7 @@ def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
     batches = Counter((call.turn, call.batch) for call in evidence.calls)
     steps = []
     for index, call in enumerate(evidence.calls):
-        if index in required:
+        if index in required and not _is_repeated(index, evidence):
             # Its arguments are checked already. Saying them twice would mean editing them twice.
             args = writer.distinguishing(index, evidence.calls_to(call.name))
         else:

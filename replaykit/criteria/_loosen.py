@@ -11,7 +11,7 @@ from attrs import evolve
 from replaykit._runs.model import Run
 from replaykit._runs.tree import plain
 from replaykit.criteria import _sequence as path
-from replaykit.criteria._arguments import RuleWriter
+from replaykit.criteria._arguments import ABSENT, RuleWriter
 from replaykit.criteria._calls import Calls, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
 from replaykit.criteria._evidence import Evidence, Moment
@@ -107,7 +107,7 @@ def _with_strays(criterion: Calls, given: dict[str, object]) -> dict[str, object
     """The rules, with the ban on new arguments spelt out for those that are *given*."""
     allowed = given if criterion.only_args is None else criterion.only_args
     new = [name for name, value in given.items() if name not in allowed and not is_empty(value)]
-    return criterion.args | {name: {"absent": True} for name in new}
+    return criterion.args | {name: ABSENT for name in new if name}
 
 
 def _new_writes(nearest: Route, writer: RuleWriter) -> Route:

@@ -128,6 +128,7 @@ class Python(Criterion):
     """A function of the run. It fails by returning False or a reason, or with `assert`."""
 
     kind = "python"
+    pure = False
     function: Any
     """The function or, in a scenario file, its import path."""
 

@@ -1,0 +1,107 @@
+"""`replaykit.accept`: take one more run as correct."""
+
+from attrs import frozen
+
+from replaykit._errors import CallRefused, UsageError
+from replaykit._instrument.specs import Signature
+from replaykit._replay.importing import import_function
+from replaykit._reports.report import Trial
+from replaykit._reports.scenario import Scenario
+from replaykit._runs.model import Run
+from replaykit._runs.redact import Redactor
+from replaykit._store.project import Project, Root
+from replaykit._store.saving import save_accepted
+from replaykit._store.scenarios import find_folder, read_scenario
+from replaykit.criteria import Criterion, Output, Python
+from replaykit.criteria._criterion import is_dry_only, is_pure
+from replaykit.criteria._evaluate import evaluate
+from replaykit.criteria._loosen import loosen
+from replaykit.criteria._verdict import Check
+
+
+def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = False) -> Scenario:
+    """Loosen a scenario's generated criteria just enough to pass a run, or a trial, too.
+
+    Args:
+        root: The folder of scenarios. By default, `recordings` in the project.
+        force: Go ahead even if that loosens what the agent may write.
+    """
+    loosening = Loosening.plan(Project.find(root), name, run)
+    if loosening.touches_writes and not force:
+        raise UsageError(
+            f"Accepting this would loosen what {name} lets the agent write:\n{loosening}\n"
+            "If that is intended, use --force (force=True)."
+        )
+    return loosening.apply()
+
+
+@frozen
+class Loosening:
+    scenario: Scenario
+    run: Run
+    removed: tuple[Criterion, ...]
+    added: tuple[Criterion, ...]
+
+    @classmethod
+    def plan(cls, project: Project, name: str, given: Run | Trial) -> "Loosening":
+        if not isinstance(given, Run | Trial):
+            raise UsageError(f"accept takes a Run or a Trial, not a {type(given).__name__}.")
+        scenario = read_scenario(find_folder(project, name))
+        run = given.run if isinstance(given, Trial) else given
+        run = scenario.in_own_terms(Redactor(project.settings.redact).redact(run))
+        if reason := _objection(project, scenario, run, given):
+            raise UsageError(f"{name} is unchanged: {reason}")
+        pairs = zip(scenario.criteria, scenario.generated, strict=True)
+        old = [criterion for criterion, is_generated in pairs if is_generated]
+        new = loosen(old, run)
+        removed = tuple(each for each in old if each not in new)
+        return cls(scenario, run, removed, tuple(each for each in new if each not in old))
+
+    @property
+    def touches_writes(self) -> bool:
+        return any(not isinstance(each, Output) and not is_dry_only(each) for each in self.removed)
+
+    def apply(self) -> Scenario:
+        folder = self.scenario.path.parent
+        if self.run not in (self.scenario.golden, *self.scenario.accepted) or self.removed:
+            save_accepted(folder, self.run, self.removed, self.added)
+        return read_scenario(folder)
+
+    def __str__(self) -> str:
+        lines = [f"- {each}" for each in self.removed] + [f"+ {each}" for each in self.added]
+        return "\n".join(lines) or "No criterion has to change."
+
+
+def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Trial) -> str | None:
+    trial = given if isinstance(given, Trial) else None
+    if trial and trial.scenario != scenario.name:
+        return f"that is a trial of {trial.scenario}."
+    if trial and trial.verdict.status == "error":
+        return f"the trial errored: {trial.verdict.explanation}"
+    if any(c.raised and c.raised.class_name == CallRefused.__name__ for c in run.tool_calls):
+        return "the run made a call that could not be served. Replay it live, and accept that."
+    if any(turn.error for turn in run.turns):
+        return "the agent raised in that run."
+    if run.partial or len(run.turns) != len(scenario.golden.turns):
+        return f"the run does not answer the scenario's {len(scenario.golden.turns)} turns in full."
+    for check in _own_checks(project, scenario, run, trial):
+        if not check.passed:
+            return (
+                f"the run fails a criterion of your own. {check.description}\n{check.explanation}\n"
+                f"To allow that, edit {scenario.path}"
+            )
+    return None
+
+
+def _own_checks(project: Project, scenario: Scenario, run: Run, trial: Trial | None) -> list[Check]:
+    pairs = zip(scenario.criteria, scenario.generated, strict=True)
+    own = [criterion for criterion, is_generated in pairs if not is_generated]
+    criteria = list(filter(is_pure, own))
+    if trial:
+        # The state that such a check looked at is gone, so the trial's word for it stands.
+        impure = {each.describe() for each in own if not is_pure(each)}
+        settled = [check for check in trial.verdict.checks if check.description in impure]
+        return [*evaluate(run, criteria, mode=trial.mode).checks, *settled]
+    functions = [import_function(c.function, project) for c in own if isinstance(c, Python)]
+    criteria += [Python(function=fn) for fn in functions if len(Signature(fn).named) == 1]
+    return list(evaluate(run, criteria, mode=scenario.mode).checks)
