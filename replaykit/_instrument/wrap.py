@@ -14,6 +14,8 @@ from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
 from replaykit._instrument.active import Args, Kwargs
+from replaykit._instrument.adapters import adapter_for, is_runner_tool
+from replaykit._instrument.adapters.hooks import Options
 from replaykit._instrument.intercept import Watch, intercept
 from replaykit._instrument.proxy import Proxy
 from replaykit._instrument.registry import register_client, register_tool
@@ -53,6 +55,9 @@ def wrap(
 ) -> T:
     """Make tools of a client's methods, a dict or list of tools, or a `call(name, args)` function.
 
+    It also knows the agents and tools of pydantic-ai, openai-agents, LangChain, LangGraph and
+    anthropic's tool runner, MCP clients, and httpx clients.
+
     Args:
         name: A prefix for the tools' names, to keep two clients apart.
         effect: As for `tool`: one for all of them, or a dict by tool name.
@@ -66,20 +71,14 @@ def wrap(
 
 
 @frozen
-class _Wrapping:
-    prefix: str
-    effect: Effect | Mapping[str, Effect] | None
-    ignore: tuple[str, ...]
-    live: bool
-
+class _Wrapping(Options):
     def anything(self, client: Any) -> Any:
         if type(client) is Proxy or _is_tool(client):
             return client
-        if type(client) in (list, tuple):
-            tool_names = [_own_name(each) or function_name(each) for each in client]
-            for repeated in (name for name, count in Counter(tool_names).items() if count > 1):
-                raise UsageError(f"Two tools are named {repeated!r}. Name them, in a dict.")
-            return type(client)(map(self._member, tool_names, client))
+        if adapter := adapter_for(client):
+            return adapter(client, self)
+        if type(client) in (list, tuple) or type(client).__name__ == "OfferedTools":
+            return self._collection(client)
         if isinstance(client, dict):
             return {key: self._member(str(key), each) for key, each in client.items()}
         if inspect.isroutine(client) or isinstance(client, functools.partial):
@@ -98,16 +97,30 @@ class _Wrapping:
                 self._announce(name, method)
         return self._client(client, "")
 
+    def _collection(self, members: Any) -> Any:
+        executable = [each for each in members if not _is_definition(each)]
+        for name, count in Counter(map(_member_name, executable)).items():
+            if count > 1:
+                raise UsageError(f"Two tools are named {name!r}. Name them, in a dict.")
+        wrapped = [
+            each if _is_definition(each) else self._member(_member_name(each), each)
+            for each in members
+        ]
+        if any(map(is_runner_tool, members)):
+            from replaykit._instrument.adapters.anthropic import OfferedTools
+
+            return OfferedTools(wrapped)
+        return type(members)(wrapped)
+
     def _announce(self, path: str, fn: Any, **fields: Any) -> None:
         """Make a tool known before its first use, so that a scenario can name it."""
         register_tool(self._spec(path, fn, **fields))
 
     def _spec(self, path: str, fn: Any, **fields: Any) -> ToolSpec:
-        name, effect = self.prefix + path, self.effect
         return ToolSpec(
-            name=name,
+            name=self.prefix + path,
             signature=Signature(fn),
-            effect=effect.get(name, effect.get(path)) if isinstance(effect, Mapping) else effect,
+            effect=self.effect_of(path),
             ignore=self.ignore,
             live=self.live,
             **{"description": summary(fn), **fields},
@@ -116,6 +129,8 @@ class _Wrapping:
     def _member(self, name: str, member: Any) -> Any:
         if type(member) is Proxy or _is_tool(member):
             return member
+        if adapter := adapter_for(member):
+            return adapter(member, self)
         if inspect.isroutine(member) or isinstance(member, functools.partial):
             return as_tool(self._spec(name, member))
         if not any(_ENTRY_POINT.fullmatch(each) for each in dir(member)):
@@ -212,8 +227,14 @@ def _is_tool(value: Any) -> bool:
     return inspect.isroutine(value) and hasattr(value, MARK)
 
 
-def _own_name(member: Any) -> str | None:
-    return name if isinstance(name := getattr(member, "name", None), str) else None
+def _member_name(member: Any) -> str:
+    name = getattr(member, "name", None)
+    return name if name and isinstance(name, str) else function_name(member)
+
+
+def _is_definition(member: Any) -> bool:
+    """Whether it only describes a tool that the model's provider runs."""
+    return isinstance(member, dict) and "type" in member and not any(map(callable, member.values()))
 
 
 def _is_value(value: Any) -> bool:

@@ -1,0 +1,148 @@
+"""An httpx or httpx2 client through which an agent's tools work: a request is a call."""
+
+import email.parser
+import email.policy
+import functools
+import inspect
+import re
+import sys
+from typing import Any
+from urllib.parse import parse_qs
+
+from replaykit._instrument.adapters.hooks import (
+    Call,
+    Hook,
+    Options,
+    first_time,
+    is_recording,
+    parsed,
+)
+from replaykit._instrument.adapters.http_responses import keep_response, rebuilt, stored
+
+_READING = ("GET", "HEAD", "OPTIONS", "QUERY")
+# Any other segment of a path says which one is meant, and so is an argument.
+_FIXED_SEGMENT = re.compile(r"[A-Za-z_.:-]{0,32}|v\d[a-z\d.]{0,8}")
+_MODEL_SDK = re.compile(r"(Async)?(Anthropic|(Azure)?OpenAI)|google-genai-sdk|pydantic-ai|Agents/")
+
+
+def wrap_client(client: Any, options: Options) -> Any:
+    if not first_time(client):
+        return client
+    base = next(cls for cls in type(client).__mro__ if cls.__name__ == "BaseClient")
+    library = sys.modules[base.__module__.partition(".")[0]]
+
+    def hook(request: Any) -> Hook:
+        name = f"{request.method} {_route(client, request)[0]}"
+        return options.spec(name, None, read_only=request.method in _READING)
+
+    def send(request: Any, **kwargs: Any) -> Any:
+        execute = functools.partial(type(client).send, client, request, **kwargs)
+        if _is_for_a_model(request):
+            return execute()
+        if is_recording():
+            request.read()
+        return hook(request).call(_Request(library, client, request), execute)
+
+    async def asend(request: Any, **kwargs: Any) -> Any:
+        execute = functools.partial(type(client).send, client, request, **kwargs)
+        if _is_for_a_model(request):
+            return await execute()
+        if is_recording():
+            await request.aread()
+        return await hook(request).acall(_Request(library, client, request), execute)
+
+    client.send = asend if inspect.iscoroutinefunction(client.request) else send
+    return client
+
+
+def _is_for_a_model(request: Any) -> bool:
+    """A client may be shared with a model's SDK, whose requests are not the tools'."""
+    return bool(_MODEL_SDK.match(request.headers.get("user-agent", "")))
+
+
+def _route(client: Any, request: Any) -> tuple[str, dict[str, Any]]:
+    """The path with its ids taken out, as `/orders/{id}`, and what varies in the address."""
+    url, base = request.url, client.base_url
+    is_home = url.host == base.host and url.path.startswith(base.path)
+    segments = url.path.removeprefix(base.path if is_home else "/").split("/")
+    values: dict[str, Any] = {}
+    for index, segment in enumerate(segments):
+        if not _FIXED_SEGMENT.fullmatch(segment):
+            name = f"id{len(values) + 1}" if values else "id"
+            values[name], segments[index] = segment, f"{{{name}}}"
+    return "/" + "/".join(segments), values if is_home else {"host": url.host, **values}
+
+
+class _Request(Call):
+    def __init__(self, library: Any, client: Any, request: Any) -> None:
+        super().__init__(request)
+        self._library, self._client = library, client
+
+    def arguments(self) -> dict[str, Any]:
+        request = self.given
+        found = _route(self._client, request)[1]
+        for part, fields in (("query", _form(request.url.query)), ("body", _body(request))):
+            found |= {f"{part}_{k}" if k in found else k: value for k, value in fields.items()}
+        return found
+
+    def keep(self, result: Any, record: Any) -> None:
+        keep_response(self._library, result, record)
+
+    def kept_error(self, error: BaseException) -> BaseException:
+        """Without the request that it carries, and so without that one's headers."""
+        if not isinstance(error, self._library.HTTPError):
+            return error
+        bare: Any = Exception.__new__(type(error), *error.args)
+        if hasattr(error, "response"):
+            bare.response = stored(error.response)
+        return bare  # type: ignore[no-any-return]
+
+    def served(self, value: Any) -> Any:
+        return rebuilt(self._library, value, self.given)
+
+    def served_error(self, error: Any) -> Any:
+        if isinstance(error, self._library.HTTPError):
+            error.request = self.given
+            if hasattr(error, "response"):
+                error.response = self.served(error.response)
+        raise error
+
+
+def _body(request: Any) -> dict[str, Any]:
+    kind, content = request.headers.get("content-type", ""), request.content
+    if kind.startswith("application/x-www-form-urlencoded"):
+        return _form(content)
+    if kind.startswith("multipart/"):
+        return _parts(kind, content)
+    body = parsed(_text_if_any(content))
+    return body if isinstance(body, dict) else {"body": body} if content else {}
+
+
+def _form(encoded: bytes) -> dict[str, Any]:
+    fields = parse_qs(encoded.decode(errors="replace"), keep_blank_values=True)
+    return _single(fields)
+
+
+def _parts(kind: str, content: bytes) -> dict[str, Any]:
+    """The fields and files, without the boundary, which is random."""
+    parser = email.parser.BytesParser(policy=email.policy.HTTP)
+    message: Any = parser.parsebytes(f"Content-Type: {kind}\r\n\r\n".encode() + content)
+    fields: dict[str, list[Any]] = {}
+    for part in message.iter_parts():
+        value = _text_if_any(part.get_payload(decode=True))
+        if filename := part.get_filename():
+            value = {"filename": filename, "content": value}
+        name = part.get_param("name", "part", header="content-disposition")
+        fields.setdefault(name, []).append(value)
+    return _single(fields)
+
+
+def _single(fields: dict[str, list[Any]]) -> dict[str, Any]:
+    return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _text_if_any(content: bytes) -> Any:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return content

@@ -1,0 +1,57 @@
+"""What holds for every adapter, with the real library."""
+
+import subprocess
+import sys
+
+import pytest
+from adapters.adapter_stacks import ANSWER, FRAMEWORKS, HTTP, QUESTION, steps
+from replay.trial_helpers import edit, expect, names, record
+
+import replaykit
+
+
+@pytest.mark.parametrize("stack", [*FRAMEWORKS, *HTTP])
+def test_an_agent_records_and_replays_in_every_mode(stack, model, shop, exits):
+    support = replaykit.agent((FRAMEWORKS | HTTP)[stack](model, shop, exits))
+    read, write = (
+        ("GET /orders/{id}", "POST /refunds") if stack in HTTP else ("get_order", "refund")
+    )
+
+    model.say(*steps())
+    golden = record(support, QUESTION)
+    assert names(golden) == [read, write]
+    assert golden.tool_calls[1].args == {"order_id": "A-1", "amount": 49.9}
+    assert golden.output == ANSWER
+    assert shop.executed() == ["get_order", "refund"]
+
+    expect("pass", mode="live")
+    assert shop.executed() == ["get_order", "refund"]
+
+    model.say(*steps())
+    expect("pass", mode="dry")
+    assert "R-7731" in model.heard()
+    assert shop.executed() == []
+
+    model.say(*steps(amount=499.0))
+    expect("fail", write, "amount", "499", mode="dry")
+    assert shop.executed() == []
+
+    assert stack in HTTP or "delete_account" in model.offered()
+    excluded = {} if stack in HTTP else {"delete_account": {"use": "excluded"}}
+    edit(tools={read: {"returns": {"order_id": "A-1", "note": "made up"}}, **excluded})
+    model.say(*steps())
+    expect("pass", mode="live")
+    assert "made up" in model.heard()
+    assert "refund" in model.offered()
+    assert "delete_account" not in model.offered()
+    assert shop.executed() == ["refund"]
+
+
+def test_no_library_is_imported_until_one_of_its_objects_is_wrapped():
+    code = "import replaykit, sys; replaykit.wrap([len]); replaykit.wrap(sys); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    libraries = {"agents", "anthropic", "httpx", "httpx2", "langchain_core", "mcp", "pydantic_ai"}
+    assert libraries.isdisjoint(loaded)
+    assert [name for name in loaded if ".adapters." in name] == [
+        "replaykit._instrument.adapters.hooks"
+    ]

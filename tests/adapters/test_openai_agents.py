@@ -1,0 +1,118 @@
+import sys
+
+import pytest
+from adapters import adapter_shop
+from adapters.adapter_stacks import ANSWER, QUESTION, openai_model, steps
+from agents import Agent, RunContextWrapper, Runner, function_tool, handoff
+from agents.mcp import MCPServerStdio
+from pydantic import BaseModel
+from replay.trial_helpers import edit, expect, names, record
+
+import replaykit
+from replaykit.testing import ToolUse
+
+
+class Outcome(BaseModel):
+    refunded: float
+
+
+def running(agent):
+    @replaykit.agent
+    async def support(message: str):
+        return await Runner.run(agent, message)
+
+    return support
+
+
+@pytest.fixture
+def desk(model, shop):
+    """A triage agent that can hand off to billing, which can hand back, or to sales."""
+    llm = openai_model(model)
+    billing = Agent("billing", model=llm, tools=[function_tool(f) for f in shop.functions()])
+    triage = Agent("triage", model=llm, handoffs=[billing, handoff(Agent("sales", model=llm))])
+    billing.handoffs.append(triage)
+    model.say(ToolUse("transfer_to_billing"), *steps())
+    return record(running(replaykit.wrap(triage)), QUESTION)
+
+
+def test_a_hand_off_is_a_call_and_takes_effect_in_a_dry_run(desk, shop):
+    assert names(desk) == ["transfer_to_billing", "get_order", "refund"]
+    shop.executed()
+    assert names(expect("pass").run) == names(desk)
+    assert shop.executed() == []
+
+
+@pytest.mark.parametrize("mode", ["live", "dry"])
+def test_the_wrong_route_fails(desk, model, mode):
+    model.say(ToolUse("transfer_to_sales"), ANSWER)
+    expect("fail", "transfer_to_sales", mode=mode)
+
+
+def test_an_excluded_hand_off_is_not_offered(desk, model):
+    edit(tools={"transfer_to_sales": {"use": "excluded"}})
+    model.requests.clear()
+    expect("pass")
+    assert "transfer_to_billing" in model.offered()
+    assert "transfer_to_sales" not in model.offered()
+
+
+def test_tools_and_hand_offs_added_after_wrap_are_covered(model, shop):
+    billing = Agent("billing", model=openai_model(model))
+    triage = replaykit.wrap(Agent("triage", model=billing.model))
+    triage.handoffs.append(billing)
+    billing.tools += [function_tool(each) for each in shop.functions()]
+    model.say(ToolUse("transfer_to_billing"), *steps())
+    assert names(record(running(triage), QUESTION)) == [
+        "transfer_to_billing",
+        "get_order",
+        "refund",
+    ]
+    shop.executed()
+    expect("pass")
+    assert shop.executed() == []
+
+
+def test_a_failure_is_recorded_as_one_and_handled_by_the_sdk_again(model):
+    @function_tool(failure_error_function=lambda context, error: f"Sorry: {error}")
+    def cancel(context: RunContextWrapper, order_id: str) -> str:
+        raise LookupError("it has shipped")
+
+    agent = Agent("support", model=openai_model(model), tools=[cancel], output_type=Outcome)
+    model.say(ToolUse("cancel", {"order_id": "A-1"}), '{"refunded": 0}')
+    golden = record(running(replaykit.wrap(agent)))
+    [call] = golden.tool_calls
+    assert (call.args, call.error) == ({"order_id": "A-1"}, "LookupError: it has shipped")
+    assert golden.output == Outcome(refunded=0)
+    model.requests.clear()
+    expect("pass")
+    assert "Sorry: it has shipped" in model.heard()
+
+
+def test_the_tools_of_an_mcp_server_are_covered(model, shop):
+    command = {"command": sys.executable, "args": [adapter_shop.__file__, str(shop.path)]}
+
+    @replaykit.agent
+    async def support(message: str):
+        async with MCPServerStdio(command, client_session_timeout_seconds=None) as server:
+            agent = Agent("support", model=openai_model(model), mcp_servers=[server])
+            return await Runner.run(replaykit.wrap(agent), message)
+
+    model.say(ToolUse("reconcile", {"month": 3}), *steps())
+    assert record(support, QUESTION).tools["reconcile"].effect == "read"
+    assert shop.executed() == ["get_order", "refund"]
+    expect("pass")
+    assert shop.executed() == []
+
+
+def test_a_stream_of_events_gives_the_reply(model, shop):
+    tools = replaykit.wrap([function_tool(each) for each in shop.functions()])
+    agent = Agent("support", model=openai_model(model), tools=tools)
+
+    @replaykit.agent
+    async def support(message: str):
+        async for event in Runner.run_streamed(agent, message).stream_events():
+            yield event
+
+    model.say(*steps())
+    golden = record(support, QUESTION)
+    assert (names(golden), golden.output) == (["get_order", "refund"], ANSWER)
