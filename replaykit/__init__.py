@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         ToolError,
         UsageError,
     )
-    from replaykit._instrument.agents import agent
+    from replaykit._instrument.agents import agent, current_model
     from replaykit._instrument.tools import tool
     from replaykit._instrument.wrap import wrap
     from replaykit._replay.api import areplay, replay
@@ -45,6 +45,7 @@ __all__ = [
     "accept",
     "agent",
     "areplay",
+    "current_model",
     "diff",
     "evaluate",
     "generate_criteria",
@@ -61,7 +62,7 @@ _HOMES = {
     "_authoring.record": "record",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "
     "ToolError UsageError",
-    "_instrument.agents": "agent",
+    "_instrument.agents": "agent current_model",
     "_instrument.tools": "tool",
     "_instrument.wrap": "wrap",
     "_replay.api": "areplay replay",

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from replaykit._instrument.traffic.naming import our_name
+from replaykit._replay.models import HOW_TO_WRAP
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.tree import nodes, unstorable
@@ -12,7 +14,24 @@ _SHORTEST_ECHO = 12
 def cautions(scenario: Scenario) -> list[str]:
     golden = scenario.golden
     found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
+    found += _unwrapped_tools(golden)
     return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
+
+
+def _unwrapped_tools(golden: Run) -> Iterator[str]:
+    for tool in golden.offered:
+        if not tool.asked_for or tool.wrapped_as or tool.hosted:
+            continue
+        if our_name(tool.name):
+            yield (
+                f"the model asked for {tool.name}, but the wrapped tool of that name was not "
+                "called. If the agent calls an unwrapped one instead, a dry run will execute it."
+            )
+        else:
+            yield (
+                f"the model asked for {tool.name}, which is not wrapped, so it is not checked and "
+                f"a dry run will stop there. {HOW_TO_WRAP}, and record again."
+            )
 
 
 def _lost_inputs(golden: Run) -> Iterator[str]:

@@ -24,7 +24,8 @@ from replaykit.criteria._loosen import generate_criteria
 class Draft(Recorder):
     def __init__(self, name: str, project: Project, force: bool) -> None:
         refuse_inside_trial("record")
-        super().__init__(project.settings.redact, project.settings.provide)
+        settings = project.settings
+        super().__init__(settings.redact, settings.provide, settings.model_traffic)
         self.name = name
         self.on_call: Callable[[ToolCall], None] | None = None
         self._project = project

@@ -45,13 +45,12 @@ def json_only(as_json: bool) -> contextlib.AbstractContextManager[Any]:
 
 def say_trial(trial: "Trial", numbered: bool = False) -> None:
     verdict = trial.verdict
-    say(f"{trial.scenario}{f' #{trial.number}' if numbered else ''}  ", nl=False)
+    say(f"{trial.label}{f' #{trial.number}' if numbered else ''}  ", nl=False)
     say(verdict.status.upper(), fg=_COLOURS[verdict.status], bold=True, nl=False)
-    say(
-        f"  {trial.mode}, {trial.run.seconds:.1f} s"
-        if verdict.passed
-        else f"  {verdict.explanation}"
-    )
+    if trial.throttled:
+        say(f"  throttled {trial.throttled}x", fg="yellow", nl=False)
+    facts = filter(None, [trial.mode, trial.model, f"{trial.run.seconds:.1f} s"])
+    say(f"  {', '.join(facts) if verdict.passed else verdict.explanation}")
 
 
 def say_criteria(scenario: "Scenario") -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--model", metavar="ID", help="Use this Anthropic model, with your API key.")
+@click.option("--model", metavar="ID", help="Replay with this Anthropic model, with your API key.")
 @click.option(
     "--root",
     type=click.Path(file_okay=False, path_type=Path),
@@ -28,18 +28,20 @@ if TYPE_CHECKING:
 @json_option
 def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> None:
     """Record and replay a small support agent. It needs no key and no network."""
-    from replaykit._demo.agent import using_model
+    from replaykit._demo.agent import require_key
     from replaykit._views.data import report_data
 
-    with _own_project(root), using_model(model), json_only(as_json):
+    if model:
+        require_key(model)
+    with _own_project(root), json_only(as_json):
         if not force:
             _require_free_names()
         say("The agent is a tool loop on the anthropic SDK, over a shop in SQLite.")
         if model:
-            say(f"Its model is {model}.")
+            say(f"It is recorded with a scripted model, and replayed with {model}.")
         else:
             say("Its model is a script on loopback, not a real model. Use --model ID for one.")
-        reports = _tour()
+        reports = _tour([model] if model else [])
         as_expected = [report.passed for report in reports.values()] == [True, True, False]
         as_expected &= not any(report.counts["error"] for report in reports.values())
         if as_expected:
@@ -73,7 +75,7 @@ def _require_free_names() -> None:
         )
 
 
-def _tour() -> "dict[str, Report]":
+def _tour(models: list[str]) -> "dict[str, Report]":
     from replaykit._authoring.draft import Draft
     from replaykit._cli.chat import Chat
     from replaykit._demo.agent import CONVERSATIONS, careless_support, support
@@ -88,11 +90,11 @@ def _tour() -> "dict[str, Report]":
         say_criteria(draft.save_recorded())
 
     _heading("Replay live: a fresh shop, new ticket ids, other words")
-    live = _replay(*CONVERSATIONS, mode="live")
+    live = _replay(*CONVERSATIONS, mode="live", models=models)
     _heading("Replay dry: tools answer from the recording, and no e-mail is sent")
-    dry = _replay(*CONVERSATIONS, mode="dry")
+    dry = _replay(*CONVERSATIONS, mode="dry", models=models)
     _heading("Replay dry, after a careless change to the agent's instructions")
-    broken = _replay("late-refund", mode="dry", agent=careless_support)
+    broken = _replay("late-refund", mode="dry", agent=careless_support, models=models)
     say()
     say_diff(str(broken.trials[0].diff))
     return {"live": live, "dry": dry, "broken": broken}

@@ -32,8 +32,12 @@ trial_option = click.option(
 @click.argument("names", nargs=-1)
 @click.option(
     "--mode",
-    type=click.Choice(["live", "dry"], case_sensitive=False),
-    help="Execute tools, or serve them from the golden. [default: each scenario's own]",
+    type=click.Choice(["live", "dry", "offline"], case_sensitive=False),
+    help="Execute tools, serve them from the golden, or serve the model too. "
+    "[default: each scenario's own]",
+)
+@click.option(
+    "--model", "models", multiple=True, metavar="ID", help="Try this as the main model. Repeatable."
 )
 @click.option("--trials", type=int, help="How often to try each scenario. [default: 1]")
 @click.option("--concurrency", type=int, help="How many trials at once. [default: 4]")
@@ -63,9 +67,12 @@ def replay(names: tuple[str, ...], as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("name")
 @trial_option
+@click.option("--model", metavar="ID", help="Choose among the trials with this override.")
 @root_option
 @json_option
-def diff(name: str, number: int | None, root: Path | None, as_json: bool) -> None:
+def diff(
+    name: str, number: int | None, model: str | None, root: Path | None, as_json: bool
+) -> None:
     """Set a trial of the last replay beside the golden."""
     from attrs import evolve
 
@@ -75,7 +82,7 @@ def diff(name: str, number: int | None, root: Path | None, as_json: bool) -> Non
     from replaykit._views.data import diff_data, trial_data
 
     golden = load(name, root=root).golden
-    trial = evolve(find_trial(Project.find(root), name, number), golden=golden)
+    trial = evolve(find_trial(Project.find(root), name, number, model), golden=golden)
     if as_json:
         say_json({**trial_data(trial), "diff": diff_data(trial.diff)})
         return

@@ -1,4 +1,4 @@
-"""An ordinary tool loop. Only the decorators and `open_shop`'s `wrap` are replaykit's."""
+"""An ordinary tool loop. Only the decorators, `current_model` and a `wrap` are replaykit's."""
 
 import inspect
 import json
@@ -44,22 +44,10 @@ _TOOLS: list[Any] = [
     if not name.startswith("_")
 ]
 Ask = Callable[[str, list[Any]], anthropic.types.Message]
-_real_model: str | None = None
+_SCRIPTED = "scripted"
 
 
-@contextmanager
-def using_model(model: str | None) -> Iterator[None]:
-    global _real_model
-    if model:
-        _require_key(model)
-    _real_model = model
-    try:
-        yield
-    finally:
-        _real_model = None
-
-
-def _require_key(model: str) -> None:
+def require_key(model: str) -> None:
     advice = "Set ANTHROPIC_API_KEY, or leave out --model to use the scripted one."
     try:
         with anthropic.Anthropic() as client:
@@ -72,8 +60,9 @@ def _require_key(model: str) -> None:
 
 @contextmanager
 def open_model() -> Iterator[Ask]:
+    model = replaykit.current_model(_SCRIPTED)
     with ScriptedModel(respond) as scripted:
-        if _real_model:
+        if model != _SCRIPTED:
             client = anthropic.Anthropic()
         else:
             no_proxy = anthropic.DefaultHttpxClient(trust_env=False)
@@ -82,7 +71,7 @@ def open_model() -> Iterator[Ask]:
             )
         with client:
             yield lambda system, messages: client.messages.create(
-                model=_real_model or "scripted",
+                model=model,
                 max_tokens=2048,
                 system=system,
                 tools=_TOOLS,

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from replaykit._instrument.intercept import Watch
     from replaykit._instrument.logs import TurnLog
     from replaykit._instrument.specs import AgentSpec, ToolSpec
+    from replaykit._instrument.traffic.log import RequestLog
+    from replaykit._instrument.traffic.request import ModelRequest
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -19,6 +21,8 @@ class Scope:
     guard: "Guard | None" = None
     """What must not execute in the child processes that it starts."""
     follows_tasks = False
+    sees_models = False
+    is_offline = False
 
     def __init__(self) -> None:
         self.closed = False
@@ -45,6 +49,16 @@ class Scope:
     def begin_call(
         self, strand: "Strand", tool: "ToolSpec", args: Args, kwargs: Kwargs
     ) -> "Watch | None":
+        return None
+
+    def begin_request(self, strand: "Strand", request: "ModelRequest") -> "RequestLog | None":
+        return None
+
+    def pass_request(self, endpoint: str) -> None:
+        """Hear of a model client's request that we cannot record. Raising keeps it unsent."""
+
+    def model(self) -> str | None:
+        """The model that the agent is to use in place of its own."""
         return None
 
     def hides(self, name: str) -> bool:

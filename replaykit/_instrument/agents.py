@@ -10,7 +10,7 @@ from replaykit._instrument.active import ACTIVE, Args, Kwargs, Scope, Strand
 from replaykit._instrument.intercept import Watch, intercept
 from replaykit._instrument.registry import AGENTS
 from replaykit._instrument.specs import AgentSpec, Factory, Signature
-from replaykit._instrument.threads import follow_threads
+from replaykit._instrument.threads import current_strand, follow_threads
 from replaykit._instrument.tools import function_name, names, require_parameters
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -63,6 +63,15 @@ def agent(fn: Any = None, /, **options: Unpack[Options]) -> Any:
     setattr(wrapper, MARK, spec)
     AGENTS[spec.path()] = wrapper
     return wrapper
+
+
+def current_model(default: str) -> str:
+    """The model that the running trial is meant to try, or else *default*.
+
+    An agent needs this only to change providers. Call it in the agent or in a fixture.
+    """
+    strand = current_strand()
+    return (strand and strand.scope.model()) or default
 
 
 def make_spec(fn: Callable[..., Any], options: Options) -> AgentSpec:

@@ -16,13 +16,14 @@ from replaykit._instrument.intercept import Watch
 from replaykit._instrument.specs import AgentSpec, ToolSpec
 from replaykit._runs.classes import name_of
 from replaykit._runs.encode import encode
-from replaykit._runs.model import ToolCall, Turn
+from replaykit._runs.model import ModelCall, ToolCall, Turn
 from replaykit._runs.paths import MISSING, lookup
 from replaykit._runs.replies import reply_in, reply_in_stream
-from replaykit._runs.tree import Tree, Typed
+from replaykit._runs.tree import Tree, Typed, unstorable
 
 if TYPE_CHECKING:
     from replaykit._instrument.recorder import Recorder
+    from replaykit._instrument.traffic.log import RequestLog
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -99,6 +100,7 @@ class TurnLog(Watch):
         self.recorder = recorder
         self.ended = False
         self.leftovers: list[Leftover] = []
+        self.requests: list[RequestLog] = []
         self._agent = agent
         self._inputs = inputs
         self._turn = turn
@@ -119,6 +121,7 @@ class TurnLog(Watch):
 
     def turn(self) -> Turn:
         calls = list(self._calls)
+        answered = self._answered()
         return evolve(
             self._turn,
             tool_calls=tuple(
@@ -126,7 +129,12 @@ class TurnLog(Watch):
                 for log, batch in zip(calls, number_batches(calls), strict=True)
             ),
             inner_calls=tuple(log.call for log in self._inner_calls),
+            model_calls=_model_calls(answered),
+            exchanges=tuple(log.exchange() for log in answered if not log.in_tool),
         )
+
+    def _answered(self) -> "list[RequestLog]":
+        return [log for log in list(self.requests) if log.status and not log.is_refused]
 
     def yielded(self, chunk: Any) -> None:
         self._chunks.append(chunk)
@@ -144,13 +152,23 @@ class TurnLog(Watch):
         crashed = isinstance(error, Exception | SystemExit)
         self._turn = evolve(
             self._turn,
-            reply=None if error and not result else encode(self._reply(result)),
+            reply=None if error and not result else self._encoded_reply(result),
             error="".join(traceback.format_exception(error)) if crashed else None,
             partial=error is not None and not crashed,
             seconds=time.perf_counter() - self._started,
         )
         self.leftovers = leftovers(self._inputs, result, self._agent.history)
         self.recorder.turn_ended()
+
+    def _encoded_reply(self, result: Any) -> Tree:
+        """If the result says nothing, the model's last words are the reply."""
+        reply = encode(self._reply(result))
+        is_mute = reply is None or (unstorable(reply, "") and not isinstance(reply, dict))
+        # An agent that should return text, and does not, is broken.
+        if not is_mute or self._agent.reply or self._agent.signature.hint("return") is str:
+            return reply
+        said = [call.text for call in _model_calls(self._answered()) if not call.in_tool]
+        return next(filter(None, reversed(said)), reply)
 
     def _reply(self, result: Any) -> Any:
         where = self._agent.reply
@@ -160,3 +178,16 @@ class TurnLog(Watch):
         if reply is MISSING:
             raise LookupError(f"reply={where!r} is not in the {type(result).__name__} returned")
         return reply
+
+
+def _model_calls(logs: "list[RequestLog]") -> tuple[ModelCall, ...]:
+    """A response that is made in the background is one call, however often it is polled."""
+    calls: list[ModelCall] = []
+    places: dict[str | None, int] = {}
+    for log in logs:
+        if log.request.generates:
+            places[log.reading.id] = len(calls)
+            calls.append(log.call())
+        elif log.reading.id and (place := places.get(log.reading.id)) is not None:
+            calls[place] = evolve(log.call(), requested_model=calls[place].requested_model)
+    return tuple(calls)

@@ -12,6 +12,10 @@ from replaykit._instrument.history import continued
 from replaykit._instrument.logs import CallLog, TurnLog, harmless
 from replaykit._instrument.specs import AgentSpec, ToolSpec
 from replaykit._instrument.threads import follow_waves
+from replaykit._instrument.traffic.hook import follow_models
+from replaykit._instrument.traffic.ledger import Ledger
+from replaykit._instrument.traffic.log import RequestLog
+from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._runs.encode import encode
 from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.paths import lookup
@@ -29,9 +33,15 @@ _SETTLING_SECONDS = 1.0
 class Recorder(Scope):
     follows_tasks = True
 
-    def __init__(self, redaction: Redaction, provided: Iterable[str] = ()) -> None:
+    def __init__(
+        self, redaction: Redaction, provided: Iterable[str] = (), sees_models: bool = True
+    ) -> None:
         super().__init__()
         follow_waves()
+        if sees_models:
+            follow_models()
+        self.sees_models = sees_models
+        self.ledger = Ledger()
         self._redaction = redaction
         self._redactor = Redactor(redaction)
         self.spoilt: str | None = None
@@ -72,7 +82,7 @@ class Recorder(Scope):
             if isinstance(node, Typed) and node.kind == "upload" and node.data != "upload"
         ]
         refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *uploads])))
-        return Run(
+        run = Run(
             turns,
             tools,
             agent=self._agent_path,
@@ -82,6 +92,8 @@ class Recorder(Scope):
             refreshed=refreshed,
             started=self._started,
         )
+        with self._lock:
+            return self.ledger.completed(run)
 
     def claims(self, strand: Strand) -> bool:
         return not self.closed and strand.turn is not None
@@ -159,14 +171,32 @@ class Recorder(Scope):
                     f"two tools are named {tool.name!r}: {known.origin} and {tool.origin}. "
                     "Tell them apart with name="
                 )
-            # A thread may have been started in one turn, and still be at work in the next.
-            turn = strand.turn if strand.turn and not strand.turn.ended else self._turns[-1]
+            turn = self._turn_of(strand)
             number = len(self._turns) if turn is self._turns[-1] else self._turns.index(turn) + 1
             call = ToolCall(tool.name, arguments, defaults=defaults, finished=False, turn=number)
             log = CallLog(self, strand, tool, call)
+            if not log.is_inner and (claim := self.ledger.claim(tool, call)):
+                log.memberships += (claim,)  # What one response asks for is a batch.
             turn.add(log)
             self.call_count += not log.is_inner
             return log
+
+    def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
+        if not self.claims(strand):
+            return None
+        log = RequestLog(self, request, strand.inside_tool)
+        self.log_request(strand, log)
+        return log
+
+    @harmless
+    def log_request(self, strand: Strand, log: RequestLog) -> None:
+        with self._lock:
+            self.ledger.add(log)
+            self._turn_of(strand).requests.append(log)
+
+    def _turn_of(self, strand: Strand) -> TurnLog:
+        """A thread may have been started in one turn, and still be at work in the next."""
+        return strand.turn if strand.turn and not strand.turn.ended else self._turns[-1]
 
     def call_ended(self, call: ToolCall) -> None:
         pass

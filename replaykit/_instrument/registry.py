@@ -47,3 +47,10 @@ def is_tool(name: str) -> bool:
         name.startswith(prefix) and lookup(client, name.removeprefix(prefix)) is not MISSING
         for client, prefix in list(_CLIENTS.items())
     )
+
+
+def is_method(path: str) -> bool:
+    """Whether some wrapped client has a method there, whatever its prefix."""
+    return not path.startswith("_") and any(
+        callable(lookup(client, path)) for client in list(_CLIENTS)
+    )

@@ -96,7 +96,7 @@ def begin_call(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
 
 
 def is_hidden(name: str) -> bool:
-    strand = ACTIVE.get()
+    strand = current_strand()
     return strand is not None and strand.scope.hides(name)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Sequence
 
 from replaykit._replay.runner import Replay
 from replaykit._replay.targets import Agent
@@ -16,6 +17,7 @@ def replay(
     agent: Agent | None = None,
     mode: Mode | None = None,
     trials: int | None = None,
+    models: Sequence[str] | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
 ) -> Report:
@@ -24,13 +26,14 @@ def replay(
     Args:
         root: The folder of scenarios. By default, `recordings` in the project.
         agent: The function, or its import path. By default, the one that each scenario names.
-        mode: `live` executes tools, and `dry` serves them from the golden. By default, each
-            scenario's own. One that is saved as `dry` never runs live.
+        mode: `live` executes tools, `dry` serves them from the golden, and `offline` serves the
+            model too. By default, each scenario's own. Only one saved as `live` runs live.
         trials: How often to try each scenario. By default, once.
+        models: Try each of these in place of the scenario's main model.
         concurrency: How many trials may run at once. By default, 4.
         timeout: The seconds that one trial may take. By default, 300.
     """
-    return _announced(Replay(names, root, agent, mode, trials, concurrency, timeout)).run()
+    return _announced(Replay(names, root, agent, mode, trials, concurrency, timeout, models)).run()
 
 
 async def areplay(
@@ -39,11 +42,12 @@ async def areplay(
     agent: Agent | None = None,
     mode: Mode | None = None,
     trials: int | None = None,
+    models: Sequence[str] | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
 ) -> Report:
     """Like `replay`, with async agents running on the caller's event loop."""
-    planned = _announced(Replay(names, root, agent, mode, trials, concurrency, timeout))
+    planned = _announced(Replay(names, root, agent, mode, trials, concurrency, timeout, models))
     try:
         return await asyncio.to_thread(planned.run, loop=asyncio.get_running_loop())
     finally:

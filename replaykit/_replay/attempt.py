@@ -18,9 +18,10 @@ from replaykit._replay.inputs import Inputs
 from replaykit._replay.lane import Lane
 from replaykit._replay.plans import Plan, require_known_tools
 from replaykit._replay.scope import TrialOver, TrialScope
+from replaykit._replay.throttle import Pace
 from replaykit._reports.report import Trial
 from replaykit._runs.decode import Unrestorable
-from replaykit._runs.redact import Redaction
+from replaykit._store.project import Settings
 from replaykit.criteria import Criterion, Python
 from replaykit.criteria._criterion import rules_in
 from replaykit.criteria._evaluate import evaluate
@@ -30,13 +31,21 @@ from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 
 class Attempt:
     def __init__(
-        self, plan: Plan, number: int, redaction: Redaction, loop: asyncio.AbstractEventLoop | None
+        self,
+        plan: Plan,
+        model: str | None,
+        number: int,
+        settings: Settings,
+        pace: Pace,
+        loop: asyncio.AbstractEventLoop | None,
     ) -> None:
         self.plan = plan
+        self.model = model
         self.number = number
+        self.pace = pace
         self.lane = Lane(loop)
         self._fresh = FreshValues()
-        self._scope = TrialScope(plan.scenario, plan.mode, redaction, self._fresh)
+        self._scope = TrialScope(plan.scenario, plan.mode, settings, self._fresh, pace, model)
         self._post = guard.Post(self._scope.guard, self._note_stray)
         self._checks: tuple[Check, ...] | None = None
         self._lock = threading.Lock()
@@ -85,6 +94,8 @@ class Attempt:
             scenario=scenario.name,
             number=self.number,
             mode=self.plan.mode,
+            requested_model=self.model,
+            throttled=self.pace.refusals,
             run=scenario.in_own_terms(scope.run()),
             golden=scenario.golden,
             verdict=scope.redact(Verdict(checks)),
@@ -100,7 +111,9 @@ class Attempt:
                 Conversation(self.plan.target, scope, self.lane) as conversation,
             ):
                 require_known_tools(self.plan.scenario)
-                if self._converse(conversation):
+                is_complete = self._converse(conversation)
+                scope.models.finish(is_complete)
+                if is_complete:
                     self._checks = self._judge(self.plan.criteria(conversation))
         except (ReplaykitError, Unrestorable) as error:
             scope.stop(str(error), "error")

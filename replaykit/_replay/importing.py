@@ -16,6 +16,8 @@ from replaykit._instrument.intercept import delivery_of
 from replaykit._instrument.processes import follow_processes
 from replaykit._instrument.specs import ToolSpec
 from replaykit._instrument.threads import follow_threads
+from replaykit._instrument.traffic.hook import follow_models
+from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._store.project import Project
 
 
@@ -67,11 +69,13 @@ def _once(setup: Any) -> None:
 
 
 @contextmanager
-def guarded_imports(guard: Guard) -> Iterator[None]:
+def guarded_imports(guard: Guard, offline: bool = False) -> Iterator[None]:
     """A module may call tools as it is imported: itself, through its agent, or in a thread."""
     follow_threads()
     follow_processes()
-    scope = _Importing(guard)
+    if offline:
+        follow_models()
+    scope = _Importing(guard, offline)
     try:
         with Activation(Strand(scope)):
             yield
@@ -84,8 +88,9 @@ def guarded_imports(guard: Guard) -> Iterator[None]:
 class _Importing(Scope):
     guard: Guard
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: Guard, offline: bool) -> None:
         super().__init__()
+        self.sees_models = self.is_offline = offline
         self.guard = guard
         self.refused: list[str] = []
 
@@ -93,6 +98,14 @@ class _Importing(Scope):
         if self.guard.blocks(tool):
             self.refused.append(tool.name)
             raise _refusal(tool.name)
+
+    def begin_request(self, strand: Strand, request: ModelRequest) -> None:
+        self.pass_request(request.endpoint)
+
+    def pass_request(self, endpoint: str) -> None:
+        if not self.closed:
+            self.refused.append(f"The model ({endpoint})")
+            raise _refusal(self.refused[-1])
 
 
 def _refusal(tool: str) -> CallRefused:

@@ -6,12 +6,13 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from replaykit._errors import ScenarioError, suggestion
+from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._instrument import registry
 from replaykit._instrument.guard import Guard
 from replaykit._instrument.specs import Signature
 from replaykit._replay.conversation import Conversation
 from replaykit._replay.importing import guarded_imports, import_function
+from replaykit._replay.keys import stand_in_keys
 from replaykit._replay.scope import guard_for
 from replaykit._replay.targets import Agent, Target, find_target
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
@@ -37,9 +38,23 @@ class Plan:
     def make(
         cls, scenario: Scenario, mode: Mode | None, agent: Agent | None, project: Project
     ) -> "Plan":
-        mode = "dry" if scenario.mode == "dry" else mode or scenario.mode
+        mode = scenario.mode if mode is None or mode == "live" else mode
+        if mode != "offline":
+            return cls._imported(scenario, mode, agent, project)
+        _require_traffic(scenario, project)
+        try:
+            return cls._imported(scenario, mode, agent, project)
+        except UsageError:
+            # Only now: a module that loads its real key from a file would keep the stand-in.
+            with stand_in_keys():
+                return cls._imported(scenario, mode, agent, project)
+
+    @classmethod
+    def _imported(
+        cls, scenario: Scenario, mode: Mode, agent: Agent | None, project: Project
+    ) -> "Plan":
         paths = [c.function for c in _flattened(scenario.criteria) if isinstance(c, Python)]
-        with guarded_imports(guard := guard_for(scenario, mode)):
+        with guarded_imports(guard := guard_for(scenario, mode), mode == "offline"):
             target = find_target(agent or scenario.agent or project.settings.agent, project)
             functions = {path: import_function(path, project) for path in paths}
         return cls(scenario, mode, target, functions, guard)
@@ -76,11 +91,30 @@ class Plan:
         }
         return real & used, real - used
 
+    def hosted_tools(self) -> set[str]:
+        """Those that the provider will execute although the run is dry."""
+        offered = self.scenario.golden.offered if self.mode == "dry" else ()
+        hosted = {tool.name for tool in offered if tool.hosted}
+        return {name for name in hosted if self.scenario.override(name).use != "excluded"}
+
+
+def _require_traffic(scenario: Scenario, project: Project) -> None:
+    if not project.settings.model_traffic:
+        raise UsageError("Offline mode needs model_traffic, which [tool.replaykit] switches off.")
+    if not scenario.golden.exchanges:
+        raise ScenarioError(
+            f"{scenario.name} has no recorded model calls, so it cannot run offline. Record it "
+            "again with a model client that replaykit can see, or use dry mode."
+        )
+
 
 def require_known_tools(scenario: Scenario) -> None:
     """A misspelt tool would make a ban idle, or let a tool that was to be served execute."""
     runs = [scenario.golden, *scenario.accepted]
     recorded = {name for run in runs for name in (*run.tools, *(c.name for c in run.tool_calls))}
+    # A tool can be taken out of a request whether or not it is wrapped.
+    offered = {tool.name for run in runs for tool in run.offered}
+    recorded |= {name for name in offered if scenario.override(name).use == "excluded"}
     named = [(f"[tools.{name}]", name) for name in scenario.tools if name != EVERY_TOOL]
     for number, criterion in enumerate(scenario.criteria, 1):
         named += [(f"criterion {number}", name) for name in sorted(tools_in(criterion))]

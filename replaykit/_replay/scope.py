@@ -14,18 +14,24 @@ from replaykit._instrument.guard import Guard, refuse_if_stray
 from replaykit._instrument.logs import CallLog
 from replaykit._instrument.recorder import UNBOUND, Recorder
 from replaykit._instrument.specs import AgentSpec, ToolSpec
+from replaykit._instrument.traffic.log import RequestLog
+from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._replay.fresh import FreshValues
+from replaykit._replay.models import Models
 from replaykit._replay.script import Script
 from replaykit._replay.serving import Answer, faked_answer, recorded_answer
+from replaykit._replay.throttle import Pace
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.decode import Unrestorable
 from replaykit._runs.model import Delivery
-from replaykit._runs.redact import Redaction, placeholders_in
+from replaykit._runs.redact import placeholders_in
+from replaykit._store.project import Settings
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._text import show, times
-from replaykit.criteria._verdict import Fault, Status
+from replaykit.criteria._verdict import Fault, Mismatch, Status
 
 MOST_CALLS = 20_000
+_MOST_LATE_REQUESTS = 20
 
 
 class TrialOver(BaseException):
@@ -35,8 +41,17 @@ class TrialOver(BaseException):
 class TrialScope(Recorder):
     guard: Guard
 
-    def __init__(self, scenario: Scenario, mode: Mode, redaction: Redaction, fresh: FreshValues):
-        super().__init__(redaction)
+    def __init__(
+        self,
+        scenario: Scenario,
+        mode: Mode,
+        settings: Settings,
+        fresh: FreshValues,
+        pace: Pace,
+        model: str | None,
+    ) -> None:
+        super().__init__(settings.redact, sees_models=settings.model_traffic)
+        self.is_offline = mode == "offline"
         self.faults: list[Fault] = []
         self.stopped = False
         self.guard = guard_for(scenario, mode)
@@ -44,13 +59,21 @@ class TrialScope(Recorder):
         self._fresh = fresh
         runs = [scenario.golden, *scenario.accepted]
         self._scripts = {inner: Script(runs, inner=inner) for inner in (False, True)}
+        self.models = Models(self, scenario, fresh, pace, model)
+        self._late_requests = 0
 
-    def stop(self, headline: str, status: Status, position: float | None = None) -> None:
+    def stop(
+        self,
+        headline: str,
+        status: Status,
+        position: float | None = None,
+        mismatches: tuple[Mismatch, ...] = (),
+    ) -> None:
         """Note why the trial cannot go on. Only the first reason counts."""
         with self._lock:
             if not self.stopped and not self.closed:
                 place = self.call_count if position is None else position
-                self.faults.append(Fault(headline, (), place, status))
+                self.faults.append(Fault(headline, mismatches, place, status))
                 self.stopped = True
 
     def claims(self, strand: Strand) -> bool:
@@ -93,6 +116,31 @@ class TrialScope(Recorder):
             )
             log.stand_in = lambda delivery: self._refuse_call(log, position, why, "error")
         return log
+
+    def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
+        if strand.turn is None or (self.closed and not self.stopped):
+            self.pass_request(f"{request.endpoint}, outside the agent's turns,")
+            return None
+        with self._lock:
+            self._late_requests += self.stopped and not strand.inside_tool
+            # An error response ends most agents, and frameworks clean up better after one.
+            if self._late_requests > _MOST_LATE_REQUESTS:
+                raise TrialOver("the model was not called: its trial is over")
+            log = self.models.begin(request, strand.inside_tool)
+            self.log_request(strand, log)
+        return log
+
+    def pass_request(self, endpoint: str) -> None:
+        if self.is_offline:
+            why = f"{endpoint} cannot be served offline. It was not sent"
+            self.stop(why, "error")
+            raise TrialOver(why)
+
+    def model(self) -> str | None:
+        if (override := self.models.override) is None:
+            return None
+        override.is_agents_own = True
+        return override.model
 
     def _serve(self, log: CallLog, tool: ToolSpec, position: int, delivery: Delivery | None) -> Any:
         try:

@@ -22,18 +22,27 @@ class Trial:
     run: Run = field(factory=Run, repr=False)
     golden: Run = field(factory=Run, repr=False)
     verdict: Verdict
+    requested_model: str | None = None
+    """The override that it ran with."""
+    throttled: int = 0
+    """How many of its requests the provider turned away for rate or overload."""
 
     @property
     def model(self) -> str | None:
-        """The model that answered, if that was seen."""
-        return next((call.model for call in self.run.model_calls), None)
+        """The main model, as it named itself when it answered."""
+        return call.model if (call := self.run.main_call) else None
+
+    @property
+    def label(self) -> str:
+        """The scenario's name, and the override if there is one."""
+        return self.scenario + (f" [{self.requested_model}]" if self.requested_model else "")
 
     @cached_property
     def diff(self) -> Diff:
         return diff(self.golden, self.run)
 
     def __str__(self) -> str:
-        return f"{self.scenario}  {self.verdict.status.upper()}  {self.verdict.explanation}"
+        return f"{self.label}  {self.verdict.status.upper()}  {self.verdict.explanation}"
 
 
 @frozen
@@ -57,10 +66,11 @@ class Report:
 
     @property
     def consistency(self) -> float | None:
-        """The share of scenarios whose trials all agree. None if none was tried twice."""
-        statuses: dict[str, list[str]] = {}
+        """The share of scenarios whose trials with one model all agree. None without repeats."""
+        statuses: dict[tuple[str, str | None], list[str]] = {}
         for trial in self.trials:
-            statuses.setdefault(trial.scenario, []).append(trial.verdict.status)
+            key = trial.scenario, trial.requested_model
+            statuses.setdefault(key, []).append(trial.verdict.status)
         agree = [len(set(each)) == 1 for each in statuses.values() if len(each) > 1]
         return sum(agree) / len(agree) if agree else None
 

@@ -7,6 +7,8 @@ from typing import Any, Literal, TypeAlias
 from attrs import field, frozen
 
 from replaykit._runs.decode import view
+from replaykit._runs.traffic import Exchange, Json, OfferedTool
+from replaykit._runs.traffic import ModelCall as ModelCall
 from replaykit._runs.tree import Plain, Tree, plain
 
 Effect: TypeAlias = Literal["read", "write", "local"]
@@ -58,13 +60,6 @@ class ToolCall:
 
 
 @frozen
-class ModelCall:
-    model: str | None = None
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-
-@frozen
 class Carry:
     """An input that continues the previous turn, so that a trial must use its own."""
 
@@ -85,6 +80,7 @@ class Turn:
     inner_calls: tuple[ToolCall, ...] = ()
     """Calls made by other tools. They are never checked, but a live trial may have to serve one."""
     model_calls: tuple[ModelCall, ...] = ()
+    exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
     carried: tuple[Carry, ...] = ()
     error: str | None = None
     """The traceback, if the agent raised."""
@@ -133,6 +129,11 @@ class Run:
     """The paths of the inputs that each trial gets a fresh value for: thread ids and uploads."""
     started: str | None = field(default=None, eq=False)
     """The local time, in ISO 8601."""
+    instructions: str = ""
+    """The system prompt that the main model was first given."""
+    offered: tuple[OfferedTool, ...] = ()
+    request_parts: tuple[Json, ...] = field(default=(), repr=False)
+    """Each message and setting that was sent to a model, once."""
 
     @classmethod
     def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":
@@ -148,6 +149,35 @@ class Run:
     @property
     def model_calls(self) -> tuple[ModelCall, ...]:
         return tuple(call for turn in self.turns for call in turn.model_calls)
+
+    @property
+    def exchanges(self) -> tuple[Exchange, ...]:
+        return tuple(exchange for turn in self.turns for exchange in turn.exchanges)
+
+    @property
+    def main_call(self) -> ModelCall | None:
+        """The first answer of the model that did the work, as against guardrails and helpers."""
+        by_model: dict[str | None, list[ModelCall]] = {}
+        for call in self.model_calls:
+            if not call.error and not call.in_tool:
+                by_model.setdefault(call.requested_model or call.model, []).append(call)
+        wrapped = {tool.name for tool in self.offered if tool.wrapped_as}
+        replies = {turn.reply for turn in self.turns if isinstance(turn.reply, str)}
+
+        def weight(calls: list[ModelCall]) -> tuple[int, ...]:
+            return (
+                sum(asked.name in wrapped for call in calls for asked in call.tool_requests),
+                sum(call.text in replies for call in calls),
+                sum(call.input_tokens + call.output_tokens for call in calls),
+            )
+
+        return max(by_model.values(), key=weight)[0] if by_model else None
+
+    @property
+    def cost(self) -> float | None:
+        """In US dollars. None if no model call was seen, or if one has no known price."""
+        costs = [call.cost for call in self.model_calls]
+        return None if not costs or None in costs else sum(filter(None, costs), 0.0)
 
     @property
     def output(self) -> Any:

@@ -19,7 +19,7 @@ PLACEHOLDER = re.compile(r"<secret:(\d+)>")
 _SECRET_NAME = re.compile(
     r"(^|_)(password|passwd|passphrase|secret|credentials?|apikey|cvv|cvc"
     r"|(api|access|private|secret|signing|encryption)_key"
-    r"|(access|api|auth|bearer|bot|id|oauth|refresh|session)_token)$"
+    r"|(access|api|auth|authorization|bearer|bot|id|oauth|refresh|session)_token)$"
 )
 # These names also label ordinary data, as in `authorization = "approved"`.
 _SECRET_NAME_IF_LONG = re.compile(r"^(token|jwt|(set_)?cookie|(proxy_)?authorization)$")
@@ -41,7 +41,7 @@ _SECRET_TEXTS = (
     r"""(?i:authorization)[\\"']*: [\\"']*(?:Basic|Token) ([\w+/]{8,}=*)""",
     r"://[^\s/:@]*:([^\s/@]+)@",
     _LABEL + r"""(?:\\?["'])?\s*[:=]\s*\\?["']([^\s"'\\][^\n"'\\]{5,})""",
-    _LABEL + r"""(?:=|: (?=[^\s]*\d))([^\s"'\\&,;]{6,})""",
+    _LABEL + r"""(?:=|: (?!https?://)(?=[^\s]*\d))([^\s"'\\&,;]{6,})""",
 )
 # A shorter secret is hidden only where it was found. Elsewhere it is probably an ordinary word.
 _SHORTEST_IN_TEXT = 6
@@ -49,6 +49,7 @@ _SHORTEST_IN_KEY = 12
 # Fields of a run that hold names from the program, which a weak password could happen to equal.
 _OUR_WORDS = frozenset(
     {"agent", "carried", "defaults", "delivery", "effect", "history", "name", "refreshed", "status"}
+    | {"content_type", "cuts", "endpoint", "request", "wrapped_as"}
 )
 
 

@@ -24,6 +24,8 @@ CREATE TABLE IF NOT EXISTS trials (
     scenario TEXT NOT NULL,
     number INTEGER NOT NULL,
     mode TEXT NOT NULL,
+    requested_model TEXT,
+    throttled INTEGER NOT NULL,
     status TEXT NOT NULL,
     checks TEXT NOT NULL,
     run BLOB NOT NULL
@@ -40,6 +42,8 @@ def save_report(project: Project, report: Report) -> None:
             trial.scenario,
             trial.number,
             trial.mode,
+            trial.requested_model,
+            trial.throttled,
             trial.verdict.status,
             json.dumps(attrs.asdict(trial.verdict)["checks"]),
             pack_run(trial.run),
@@ -50,27 +54,28 @@ def save_report(project: Project, report: Report) -> None:
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
         report_id = db.execute("INSERT INTO reports (finished) VALUES (?)", [now]).lastrowid or 0
         db.executemany(
-            "INSERT INTO trials (report, scenario, number, mode, status, checks, run)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO trials"
+            " (report, scenario, number, mode, requested_model, throttled, status, checks, run)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(report_id, *row) for row in rows],
         )
         db.execute("DELETE FROM reports WHERE id <= ?", [report_id - _REPORTS_KEPT])
 
 
-def find_trial(project: Project, scenario: str, number: int | None) -> Trial:
+def find_trial(
+    project: Project, scenario: str, number: int | None, model: str | None = None
+) -> Trial:
     """A trial of the scenario's last replay: that numbered, or else the last that went worst."""
     trials = _latest_trials(project, scenario)
     if not trials:
         raise UsageError(f"{scenario} has not been replayed yet. Run `replaykit replay` first.")
-    if number is None:
-        return max(
-            trials, key=lambda t: (t.verdict.status == "fail", not t.verdict.passed, t.number)
-        )
-    if not (chosen := [trial for trial in trials if trial.number == number]):
+    if not (trials := [trial for trial in trials if model in (None, trial.requested_model)]):
+        raise UsageError(f"The last replay of {scenario} did not try the model {model}.")
+    if not (chosen := [trial for trial in trials if number in (None, trial.number)]):
         raise UsageError(
-            f"The last replay of {scenario} has no trial {number}, only {len(trials)}."
+            f"The last replay of {scenario} has no trial {number}, only {trials[-1].number}."
         )
-    return chosen[0]
+    return max(chosen, key=lambda t: (t.verdict.status == "fail", not t.verdict.passed, t.number))
 
 
 def _latest_trials(project: Project, scenario: str) -> list[Trial]:
@@ -79,7 +84,8 @@ def _latest_trials(project: Project, scenario: str) -> list[Trial]:
         return []
     with _connection(project) as db:
         rows = db.execute(
-            "SELECT number, mode, checks, run FROM trials WHERE scenario = :name"
+            "SELECT number, mode, requested_model, throttled, checks, run FROM trials"
+            " WHERE scenario = :name"
             " AND report = (SELECT max(report) FROM trials WHERE scenario = :name) ORDER BY id",
             {"name": scenario},
         ).fetchall()
@@ -88,10 +94,12 @@ def _latest_trials(project: Project, scenario: str) -> list[Trial]:
             scenario=scenario,
             number=number,
             mode=mode,
+            requested_model=model,
+            throttled=throttled,
             run=unpack_run(run, project.state(_FILE)),
             verdict=_verdict(checks),
         )
-        for number, mode, checks, run in rows
+        for number, mode, model, throttled, checks, run in rows
     ]
 
 

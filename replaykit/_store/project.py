@@ -28,12 +28,16 @@ class Settings:
     trials: int = 1
     concurrency: int = 4
     timeout: float = 300
+    throttle_budget: float = 120
+    model_traffic: bool = True
     setup: str | None = None
     factory: str | None = None
     provide: dict[str, str] = field(factory=dict)
     redact: Redaction = field(factory=Redaction)
 
     def __attrs_post_init__(self) -> None:
+        if not self.throttle_budget >= 0:
+            raise UsageError("throttle_budget must be a number of seconds from 0 up")
         for pattern in self.redact.patterns:
             try:
                 re.compile(pattern)

@@ -1,9 +1,11 @@
 """A run as bytes.
 
-The file is a MessagePack map: `format`, and `run`, which is compressed with zlib. Inside are a
-list of the long texts, each stored once, and then the run, which refers to them by number.
+The file is a MessagePack map: `format`, and `run`, which is compressed with zlib or, if it is
+long, with xz. Inside are a list of the long texts, each stored once, and then the run, which refers
+to them by number.
 """
 
+import lzma
 import zlib
 from pathlib import Path
 from typing import Any
@@ -13,19 +15,36 @@ import msgpack
 
 from replaykit._errors import ScenarioError
 from replaykit._runs.model import Carry, ModelCall, Run, ToolCall, ToolInfo, Turn
+from replaykit._runs.traffic import Exchange, OfferedTool, ToolRequest
 from replaykit._runs.tree import Typed
 
 FORMAT = 1
 _LONG_TEXT = 64
-_TEXT, _RECORD, _TUPLE = 1, 2, 3
-_RECORDS = {cls.__name__: cls for cls in (Run, Turn, ToolCall, ToolInfo, ModelCall, Carry, Typed)}
+_TEXT, _RECORD, _TUPLE, _HUGE = 1, 2, 3, 4
+_ZLIB_WINDOW = 2**15
+_XZ_MAGIC = b"\xfd7zXZ"
+_RECORDS = {
+    cls.__name__: cls
+    for cls in (
+        Run,
+        Turn,
+        ToolCall,
+        ToolInfo,
+        ModelCall,
+        Carry,
+        Typed,
+        Exchange,
+        OfferedTool,
+        ToolRequest,
+    )
+}
 
 
 def pack_run(run: Run) -> bytes:
     texts: dict[str | bytes, int] = {}
     body = _flattened(run, texts)
     packed = b"".join(_pack(part) for part in (list(texts), body))
-    return _pack({"format": FORMAT, "run": zlib.compress(packed)})
+    return _pack({"format": FORMAT, "run": _compressed(packed)})
 
 
 def unpack_run(data: bytes, source: object) -> Run:
@@ -33,12 +52,20 @@ def unpack_run(data: bytes, source: object) -> Run:
         envelope = msgpack.unpackb(data)
         require_format(envelope["format"], source)
         unpacker = msgpack.Unpacker(unicode_errors="surrogatepass", max_buffer_size=0)
-        unpacker.feed(zlib.decompress(envelope["run"]))
+        codec = lzma if envelope["run"][:5] == _XZ_MAGIC else zlib
+        unpacker.feed(codec.decompress(envelope["run"]))
         texts, body = unpacker
         run = _restored(body, texts)
         if not isinstance(run, Run):
             raise TypeError(run)
-    except (ValueError, TypeError, LookupError, zlib.error, msgpack.UnpackException):
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        zlib.error,
+        lzma.LZMAError,
+        msgpack.UnpackException,
+    ):
         if data.startswith(b"version https://git-lfs"):
             raise ScenarioError(f"{source} is a Git LFS pointer. Run `git lfs pull`.") from None
         raise ScenarioError(
@@ -65,6 +92,14 @@ def require_format(version: object, source: object) -> None:
         )
 
 
+def _compressed(data: bytes) -> bytes:
+    """A tool's result comes again in a request to the model, further on than zlib looks back."""
+    if len(data) <= _ZLIB_WINDOW:
+        return zlib.compress(data)
+    settings = {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": min(len(data), 2**24)}
+    return lzma.compress(data, filters=[settings])
+
+
 def _pack(value: Any) -> bytes:
     return bytes(msgpack.packb(value, unicode_errors="surrogatepass"))
 
@@ -74,6 +109,8 @@ def _flattened(value: Any, texts: dict[str | bytes, int]) -> Any:
     match value:
         case str() | bytes() if len(value) >= _LONG_TEXT:
             return msgpack.ExtType(_TEXT, texts.setdefault(value, len(texts)).to_bytes(4))
+        case int() if not -(2**63) <= value < 2**64:  # JSON has no limit.
+            return msgpack.ExtType(_HUGE, hex(value).encode())
         case dict():
             return {key: _flattened(item, texts) for key, item in value.items()}
         case list():
@@ -88,6 +125,8 @@ def _flattened(value: Any, texts: dict[str | bytes, int]) -> Any:
 
 def _restored(value: Any, texts: list[str | bytes]) -> Any:
     match value:
+        case msgpack.ExtType(code=code) if code == _HUGE:
+            return int(value.data, 16)
         case msgpack.ExtType():
             return texts[int.from_bytes(value.data)]
         case dict():

@@ -33,7 +33,7 @@ def run_data(run: Run) -> Data:
                 }
                 for call in turn.tool_calls
             ],
-            "model_calls": [attrs.asdict(call) for call in turn.model_calls],
+            "model_calls": [{**attrs.asdict(call), "cost": call.cost} for call in turn.model_calls],
             "output": plain(turn.reply),
             "error": turn.error,
             "partial": turn.partial,
@@ -67,6 +67,8 @@ def trial_data(trial: Trial) -> Data:
         "number": trial.number,
         "mode": trial.mode,
         "model": trial.model,
+        "requested_model": trial.requested_model,
+        "throttled": trial.throttled,
         "status": trial.verdict.status,
         "explanation": trial.verdict.explanation,
         "seconds": round(trial.run.seconds, 3),

@@ -37,7 +37,11 @@ def run_text(run: Run) -> str:
     """All of a run, a value a line and without timings, so that two can be compared by line."""
     lines = [
         f"{key}: {value}"
-        for key, value in [("agent", run.agent), ("version", run.version)]
+        for key, value in [
+            ("agent", run.agent),
+            ("version", run.version),
+            ("model", run.main_call and run.main_call.model),
+        ]
         if value
     ]
     for number, turn in enumerate(run.turns, 1):

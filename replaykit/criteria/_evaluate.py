@@ -9,7 +9,7 @@ from replaykit.criteria._criterion import Criterion, applies, check
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
-Mode: TypeAlias = Literal["live", "dry"]
+Mode: TypeAlias = Literal["live", "dry", "offline"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 

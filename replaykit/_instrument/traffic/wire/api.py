@@ -1,0 +1,129 @@
+"""What we need to know about an API, and what its responses are read into."""
+
+import json
+import re
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, ClassVar
+
+from attrs import define, field
+
+from replaykit._runs.traffic import Json, OfferedTool, ToolRequest
+
+Hidden = Callable[[str], bool]
+Piece = tuple[Hashable, Json, str]
+"""Which text a piece of a stream belongs to, and the table and key at which it stands."""
+
+
+@define
+class Asked:
+    """A request for a tool, whose arguments may still be arriving."""
+
+    name: str = ""
+    args: Any = None
+    json_pieces: list[str] = field(factory=list)
+
+    def request(self) -> ToolRequest:
+        if not (text := "".join(self.json_pieces)):
+            return ToolRequest(self.name, self.args or {})
+        try:
+            return ToolRequest(self.name, json.loads(text))
+        except ValueError:
+            return ToolRequest(self.name, text)
+
+
+@define
+class Reading:
+    """What a response has said so far."""
+
+    id: str | None = None
+    model: str | None = None
+    stop_reason: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    text: list[str] = field(factory=list)
+    asked: dict[Hashable, Asked] = field(factory=dict)
+    error: Any = None
+    has_begun: bool = False
+    """Whether a stream has gone beyond announcing itself."""
+
+
+class Api:
+    """This base serves for the endpoints that generate nothing, such as a count of tokens."""
+
+    name: ClassVar[str] = ""
+    path: ClassVar[re.Pattern[str]]
+    """Its group `model`, if it matches, names the model in place of the body."""
+    conversation: ClassVar[str] = "messages"
+    """The key of the conversation in a request."""
+    tool_settings: ClassVar[tuple[str, ...]] = ("tool_choice", "parallel_tool_calls")
+
+    def fits(self, body: Json) -> bool:
+        """Other services have paths like a model's, but not bodies."""
+        return isinstance(body.get(self.conversation), list) and "model" in body
+
+    def instructions(self, body: Json) -> str:
+        return ""
+
+    def offered(self, body: Json) -> Iterator[OfferedTool]:
+        return map(self.tool, tables(body.get("tools")))
+
+    def tool(self, entry: Json) -> OfferedTool:
+        return OfferedTool(str(entry.get("name")))
+
+    def without(self, body: Json, hidden: Hidden) -> Json:
+        """The body without some tools: the same object, if it offers none of them."""
+        if not any(hidden(tool.name) for tool in self.offered(body)):
+            return body
+        changed = {**body, "tools": self.tools_without(tables(body.get("tools")), hidden)}
+        dropped = ["tools"] * (not changed["tools"])
+        for key in self.tool_settings:
+            if not changed["tools"] or any(map(hidden, _names_in(body.get(key)))):
+                dropped.append(key)
+        return {key: value for key, value in changed.items() if key not in dropped}
+
+    def tools_without(self, tools: list[Json], hidden: Hidden) -> list[Json]:
+        return [entry for entry in tools if not hidden(self.tool(entry).name)]
+
+    def read(self, body: Json, reading: Reading) -> None:
+        """Take in a whole response."""
+
+    def read_event(self, event: Json, reading: Reading) -> None:
+        """Take in one event of a stream."""
+
+    def pieces(self, event: Json) -> Iterator[Piece]:
+        return iter(())
+
+
+def tables(value: Any) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def text_in(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(block["text"] for block in tables(content) if block.get("text"))
+
+
+def system_texts(messages: Any) -> list[str]:
+    """The instructions that open a conversation."""
+    texts = []
+    for message in tables(messages):
+        if message.get("role") not in ("system", "developer"):
+            break
+        texts.append(text_in(message.get("content")))
+    return texts
+
+
+def _names_in(setting: Any) -> Iterator[str]:
+    if isinstance(setting, dict):
+        for key, value in setting.items():
+            if key == "name":
+                yield value
+            elif key == "allowedFunctionNames":
+                yield from value
+            else:
+                yield from _names_in(value)
+    for each in tables(setting):
+        yield from _names_in(each)
