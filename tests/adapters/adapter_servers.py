@@ -74,6 +74,8 @@ class Model:
         step = self._next(request)
         if ":generateContent" in path:
             return as_json(_gemini(step))
+        if path.endswith("/responses"):
+            return as_json(self._response(request, step))
         completion = self._chat(request, step)
         if not request.get("stream"):
             return as_json(completion)
@@ -82,6 +84,22 @@ class Model:
         chunk = json.dumps(completion | {"object": "chat.completion.chunk"})
         events = f"data: {chunk}\n\ndata: [DONE]\n\n"
         return 200, {"Content-Type": "text/event-stream"}, events.encode()
+
+    def _response(self, request, step):
+        """A step is text, or an output item without its ids."""
+        number = next(self._ids)
+        if isinstance(step, str):
+            content = [{"type": "output_text", "text": step, "annotations": []}]
+            step = {"type": "message", "role": "assistant", "content": content}
+        else:
+            step = step | {"call_id": f"call_{number}"}
+        return {
+            "id": f"resp_{number}",
+            "object": "response",
+            "model": request["model"],
+            "status": "completed",
+            "output": [step | {"id": f"item_{number}", "status": "completed"}],
+        }
 
     def _chat(self, request, step):
         message, reason = {"role": "assistant", "content": step}, "stop"

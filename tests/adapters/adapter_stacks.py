@@ -41,12 +41,12 @@ def pydantic_model(model):
     return AnthropicModel(MODEL, provider=AnthropicProvider(anthropic_client=client))
 
 
-def openai_model(model):
-    from agents import OpenAIChatCompletionsModel
+def openai_model(model, kind="OpenAIChatCompletionsModel"):
+    import agents
     from openai import AsyncOpenAI
 
     client = AsyncOpenAI(base_url=f"{model.url}/v1", api_key="unused")
-    return OpenAIChatCompletionsModel("gpt-test", client)
+    return getattr(agents, kind)("gpt-test", client)
 
 
 def langchain_model(model):

@@ -4,6 +4,7 @@ import pytest
 from adapters.adapter_stacks import ANSWER, MODEL, QUESTION, asking, claude, steps
 from anthropic import beta_tool
 from anthropic.lib.tools import ToolError
+from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
 from replay.trial_helpers import edit, expect, names, record
 
 import replaykit
@@ -76,3 +77,21 @@ def test_a_streamed_reply_is_said_once(model, shop, whole):
 
     model.say(*steps())
     assert record(support, QUESTION).output == ANSWER
+
+
+def test_the_memory_tool_writes_nothing_in_a_dry_run(model, project):
+    memory = BetaLocalFilesystemMemoryTool(base_path=str(project / "memory"))
+    note = {"command": "create", "path": "/memories/ada.txt", "file_text": "Likes tea."}
+    model.say(ToolUse("memory", note), "Noted.")
+    assert record(agent_with(model, replaykit.wrap([memory]))).tool_calls[0].args == note
+    [written] = project.rglob("ada.txt")
+    written.unlink()
+    expect("pass")
+    assert not written.exists()
+
+
+def test_a_server_tools_definition_stays_in_a_wrapped_list(shop):
+    search = {"type": "web_search_20250305", "name": "web_search"}
+    tools = replaykit.wrap([search, beta_tool(shop.functions()[0])])
+    assert [tools[0], tools[1].name] == [search, "get_order"]
+    assert replaykit.wrap(tools)[1] is tools[1]

@@ -22,6 +22,7 @@ def test_an_agent_records_and_replays_in_every_mode(stack, model, shop, exits):
     assert names(golden) == [read, write]
     assert golden.tool_calls[1].args == {"order_id": "A-1", "amount": 49.9}
     assert golden.output == ANSWER
+    assert len(golden.model_calls) == 3
     assert shop.executed() == ["get_order", "refund"]
 
     expect("pass", mode="live")
@@ -45,6 +46,11 @@ def test_an_agent_records_and_replays_in_every_mode(stack, model, shop, exits):
     assert "refund" in model.offered()
     assert "delete_account" not in model.offered()
     assert shop.executed() == ["refund"]
+
+    edit(tools={})
+    model.stop()
+    assert expect("pass", mode="offline").run.output == ANSWER
+    assert shop.executed() == []
 
 
 def test_no_library_is_imported_until_one_of_its_objects_is_wrapped():

@@ -141,8 +141,8 @@ def test_an_excluded_route_is_never_requested(api, hits):
     assert len(hits) == 1
 
 
-def test_a_request_that_looks_like_a_models_is_still_a_call(api, hits):
-    body = {"model": "letter", "messages": asking("Your refund is on its way.")}
+def test_a_request_to_a_path_that_models_also_use_is_a_call(api, hits):
+    body = {"to": "Ada", "messages": ["Your refund is on its way."]}
     golden = record(replaykit.agent(lambda message: api.post("/v1/messages", json=body).text))
     assert (names(golden), golden.model_calls) == (["POST /v1/messages"], ())
     assert json.loads(expect("pass").run.output)["ok"]

@@ -8,7 +8,7 @@ from langchain.tools import BaseTool, InjectedToolCallId, ToolException, ToolRun
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 from replay.trial_helpers import edit, expect, names, record
 
@@ -89,7 +89,7 @@ def test_each_trial_has_a_thread_of_its_own_in_the_checkpointer(model, shop):
     replaykit.wrap(graph)
 
     @replaykit.agent(thread="thread_id")
-    def support(message: str, thread_id: str = "chat-1"):
+    def support(message: str, thread_id: str):
         config = {"configurable": {"thread_id": thread_id}}
         return graph.invoke({"messages": asking(message)}, config)
 
@@ -148,3 +148,25 @@ def test_a_stream_gives_the_reply(model, shop, mode):
 
     model.say(*steps())
     assert record(support, QUESTION).output == ANSWER
+
+
+def test_a_tool_that_waits_for_approval_is_interrupted_and_resumed_in_a_dry_run(model, shop):
+    @tool
+    def refund(order_id: str) -> str:
+        """Refund an order."""
+        return shop.functions()[1](order_id, interrupt("How much?"))
+
+    graph = create_agent(langchain_model(model), [refund], checkpointer=InMemorySaver())
+    replaykit.wrap(graph)
+
+    @replaykit.agent(thread="thread_id")
+    def support(message: str, thread_id: str):
+        config = {"configurable": {"thread_id": thread_id}}
+        [question] = graph.invoke({"messages": asking(message)}, config)["__interrupt__"]
+        assert question.value == "How much?"
+        return graph.invoke(Command(resume=49.9), config)
+
+    model.say(ToolUse("refund", {"order_id": "A-1"}), ANSWER)
+    record(lambda message: support(message, "chat-1"), QUESTION)
+    expect("pass")
+    assert shop.executed() == ["refund"]

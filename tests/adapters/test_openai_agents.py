@@ -3,7 +3,16 @@ import sys
 import pytest
 from adapters import adapter_shop
 from adapters.adapter_stacks import ANSWER, QUESTION, openai_model, steps
-from agents import Agent, RunContextWrapper, Runner, function_tool, handoff
+from agents import (
+    Agent,
+    ApplyPatchTool,
+    RunContextWrapper,
+    Runner,
+    ShellTool,
+    WebSearchTool,
+    function_tool,
+    handoff,
+)
 from agents.mcp import MCPServerStdio
 from pydantic import BaseModel
 from replay.trial_helpers import edit, expect, names, record
@@ -116,3 +125,43 @@ def test_a_stream_of_events_gives_the_reply(model, shop):
     model.say(*steps())
     golden = record(support, QUESTION)
     assert (names(golden), golden.output) == (["get_order", "refund"], ANSWER)
+
+
+def test_shell_and_patch_tools_are_served(model):
+    done = []
+
+    class Editor:
+        def delete_file(self, operation):
+            done.append(operation.path)
+            return "Deleted."
+
+    def shell(request):
+        done.extend(request.data.action.commands)
+        return "notes.txt"
+
+    tools = [ShellTool(executor=shell), ApplyPatchTool(Editor()), WebSearchTool()]
+    agent = Agent("coder", model=openai_model(model, "OpenAIResponsesModel"), tools=tools)
+    model.say(
+        {"type": "shell_call", "action": {"commands": ["ls"]}},
+        {"type": "apply_patch_call", "operation": {"type": "delete_file", "path": "notes.txt"}},
+        "It is gone.",
+    )
+    golden = record(running(replaykit.wrap(agent)))
+    assert [(call.name, call.args) for call in golden.tool_calls] == [
+        ("shell", {"commands": ["ls"]}),
+        ("apply_patch", {"type": "delete_file", "path": "notes.txt"}),
+    ]
+    expect("pass")
+    expect("pass", mode="offline")
+    assert done == ["ls", "notes.txt"]
+
+
+def test_an_agent_that_is_a_tool_is_one_call(model, shop):
+    llm = openai_model(model)
+    billing = Agent("billing", model=llm, tools=[function_tool(f) for f in shop.functions()])
+    desk = Agent("desk", model=llm, tools=[billing.as_tool("ask_billing", "Ask billing.")])
+    model.say(ToolUse("ask_billing", {"input": QUESTION}), *steps(), ANSWER)
+    assert names(record(running(replaykit.wrap(desk)), QUESTION)) == ["ask_billing"]
+    shop.executed()
+    expect("pass", mode="offline")
+    assert shop.executed() == []

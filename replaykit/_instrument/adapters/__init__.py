@@ -11,8 +11,16 @@ Adapter = Callable[[Any, Options], Any]
 # Classes are named rather than imported, and by package alone, because libraries move them about.
 _ADAPTERS = {
     "agents.Agent": "openai_agents.wrap_agent",
+    "agents.ApplyPatchTool": "openai_agents.wrap_tool",
+    "agents.CodeInterpreterTool": "openai_agents.wrap_tool",
     "agents.CustomTool": "openai_agents.wrap_tool",
+    "agents.FileSearchTool": "openai_agents.wrap_tool",
     "agents.FunctionTool": "openai_agents.wrap_tool",
+    "agents.HostedMCPTool": "openai_agents.wrap_tool",
+    "agents.ImageGenerationTool": "openai_agents.wrap_tool",
+    "agents.LocalShellTool": "openai_agents.wrap_tool",
+    "agents.ShellTool": "openai_agents.wrap_tool",
+    "agents.WebSearchTool": "openai_agents.wrap_tool",
     "anthropic.BaseFunctionTool": "anthropic.wrap_tool",
     "anthropic.BaseRunnableToolset": "anthropic.refuse_toolset",
     "anthropic.BetaAsyncBuiltinFunctionTool": "anthropic.wrap_tool",

@@ -12,7 +12,7 @@ from replaykit._instrument.intercept import Watch
 from replaykit._instrument.registry import TOOLS, WIRE_NAMES, register_tool
 from replaykit._instrument.specs import Signature, ToolSpec
 from replaykit._instrument.threads import current_strand
-from replaykit._instrument.tools import MARK, begin_call
+from replaykit._instrument.tools import MARK, begin_call, is_hidden
 from replaykit._runs.model import Effect
 
 _WRAPPED = "__replaykit_wrapped__"
@@ -168,8 +168,8 @@ def _announce(name: str, spec: ToolSpec) -> None:
 
 def is_withheld(name: str) -> bool:
     """Whether the active trial excludes the tool that the model knows as *name*."""
-    ours, strand = WIRE_NAMES.get(name, name), current_strand()
-    return strand is not None and ours in TOOLS and strand.scope.hides(ours)
+    ours = WIRE_NAMES.get(name, name)
+    return ours in TOOLS and is_hidden(ours)
 
 
 def is_recording() -> bool:

@@ -18,11 +18,11 @@ from replaykit._instrument.adapters.hooks import (
     parsed,
 )
 from replaykit._instrument.adapters.http_responses import keep_response, rebuilt, stored
+from replaykit._instrument.traffic.request import is_from_sdk, recognise
 
 _READING = ("GET", "HEAD", "OPTIONS", "QUERY")
 # Any other segment of a path says which one is meant, and so is an argument.
 _FIXED_SEGMENT = re.compile(r"[A-Za-z_.:-]{0,32}|v\d[a-z\d.]{0,8}")
-_MODEL_SDK = re.compile(r"(Async)?(Anthropic|(Azure)?OpenAI)|google-genai-sdk|pydantic-ai|Agents/")
 
 
 def wrap_client(client: Any, options: Options) -> Any:
@@ -57,7 +57,10 @@ def wrap_client(client: Any, options: Options) -> Any:
 
 def _is_for_a_model(request: Any) -> bool:
     """A client may be shared with a model's SDK, whose requests are not the tools'."""
-    return bool(_MODEL_SDK.match(request.headers.get("user-agent", "")))
+    if not is_from_sdk(request.headers):
+        return False
+    content = getattr(request, "_content", b"")  # A body that is streamed must not be used up.
+    return recognise(request.method, request.url.path, request.headers, content) is not None
 
 
 def _route(client: Any, request: Any) -> tuple[str, dict[str, Any]]:

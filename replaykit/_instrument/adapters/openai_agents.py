@@ -7,14 +7,19 @@ from typing import Any
 
 from replaykit._instrument.adapters.hooks import (
     Call,
+    Hook,
     Options,
     first_time,
     is_decorated,
     is_withheld,
     parsed,
 )
+from replaykit._instrument.proxy import Proxy
+from replaykit._runs.paths import lookup
+from replaykit._runs.replies import members
 
 _library: Any = importlib.import_module("agents")
+_EDITS = ("create_file", "update_file", "delete_file")
 _HOOKED = "__replaykit_hooked__"
 
 
@@ -37,15 +42,37 @@ def wrap_agent(agent: Any, options: Options) -> Any:
 
 
 def wrap_tool(tool: Any, options: Options) -> Any:
-    if not hasattr(tool, "on_invoke_tool"):
-        return tool
+    if hasattr(tool, "on_invoke_tool"):
+        _wrap_function(tool, options)
+    elif getattr(tool, "executor", None) and first_time(tool):
+        hook = options.hook(tool.name, None, read_only=False)
+        tool.executor = _hooked_action(hook, tool.executor, "data.action")
+    elif hasattr(tool, "editor") and first_time(tool):
+        hook = options.hook(tool.name, None, read_only=False)
+        tool.editor = Proxy(
+            tool.editor,
+            lambda name, value: _hooked_action(hook, value, "") if name in _EDITS else value,
+        )
+    return tool
+
+
+def _hooked_action(hook: Hook, perform: Any, path: str) -> Any:
+    async def hooked(request: Any) -> Any:
+        fields = members(lookup(request, path)).items()
+        given = {k: v for k, v in fields if v is not None and k not in ("ctx_wrapper", "call_id")}
+        return await hook.acall(Call(given), lambda: _awaited(perform(request)))
+
+    return hooked
+
+
+def _wrap_function(tool: Any, options: Options) -> None:
     # The SDK turns exceptions into text for the model. Inside that, a failure is seen as one.
     holder, attribute = tool, "on_invoke_tool"
     if hasattr(tool.on_invoke_tool, "_invoke_tool_impl"):
         holder, attribute = tool.on_invoke_tool, "_invoke_tool_impl"
     invoke = getattr(holder, attribute)
     if hasattr(invoke, _HOOKED):
-        return tool
+        return
     if not is_decorated(tool.name, getattr(tool, "__wrapped__", None)):
         invoke = _hooked_tool(tool, invoke, options)
         setattr(holder, attribute, invoke)
@@ -53,7 +80,6 @@ def wrap_tool(tool: Any, options: Options) -> Any:
     _hide_when_excluded(tool, tool.name)
     if inner := getattr(tool, "_agent_instance", None):
         wrap_agent(inner, options)
-    return tool
 
 
 def _hooked_tool(tool: Any, invoke: Any, options: Options) -> Any:
