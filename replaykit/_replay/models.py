@@ -93,7 +93,7 @@ class Models:
         why = f"the model asked for {name}, which "
         if self._hides(name):
             self.scope.stop(why := f"{why}is excluded from this scenario", "fail", -1)
-        elif not offered:
+        elif not offered and self.scope.ledger.knows_all_offers:
             return None  # The model made it up.
         elif self.scope.guard.dry and may_be_wrapped and name not in self._routes:
             self.scope.stop(why := f"{why}is not a tool that the golden called", "fail", -1)

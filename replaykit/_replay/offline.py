@@ -88,8 +88,9 @@ class Responder:
         return f"differs from the recording{more}", tuple(map(_shown, nearest[:_MOST_SHOWN]))
 
     def _body(self, recorded: _Recorded) -> Json:
-        body = joined_request(recorded.exchange.request, recorded.run.request_parts)
-        return api_of(recorded.exchange.endpoint).without(body, self._hidden)
+        run, exchange = recorded.run, recorded.exchange
+        body = joined_request(exchange.request, run.request_links, run.request_parts)
+        return api_of(exchange.endpoint).without(body, self._hidden)
 
     def _response(self, exchange: Exchange) -> Served:
         response = self._fresh.follow(exchange.response)

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 from attrs import field, frozen
 
 from replaykit._runs.decode import view
-from replaykit._runs.traffic import Exchange, Json, OfferedTool
+from replaykit._runs.traffic import Exchange, Json, Link, OfferedTool
 from replaykit._runs.traffic import ModelCall as ModelCall
 from replaykit._runs.tree import Plain, Tree, plain
 
@@ -134,6 +134,7 @@ class Run:
     offered: tuple[OfferedTool, ...] = ()
     request_parts: tuple[Json, ...] = field(default=(), repr=False)
     """Each message and setting that was sent to a model, once."""
+    request_links: tuple[Link, ...] = field(default=(), repr=False)
 
     @classmethod
     def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from attrs import field, frozen
@@ -10,7 +10,8 @@ from attrs import field, frozen
 from replaykit._runs.tree import Plain
 
 Json: TypeAlias = dict[str, Any]
-Spans: TypeAlias = tuple[tuple[int, int], ...]
+Link: TypeAlias = tuple[int | None, int]
+"""The number of the link before, and that of a part."""
 
 
 @frozen
@@ -85,8 +86,8 @@ class Exchange:
     """A request to a provider and its response, as offline mode needs them."""
 
     endpoint: str
-    request: Spans
-    """Which of the run's `request_parts` make up the body."""
+    request: tuple[int, ...]
+    """Where the body's chains end among the run's `request_links`."""
     status: int
     content_type: str
     response: Any
@@ -98,39 +99,56 @@ class Exchange:
 
 
 class RequestParts:
-    """Each request repeats the conversation so far, so each message and setting is kept once."""
+    """Each request repeats the conversation so far, so each message and setting is kept once.
+
+    A list is a chain of links, which later requests extend or branch from.
+    """
 
     def __init__(self) -> None:
         self.parts: list[Json] = []
+        self.links: list[Link] = []
         self._places: dict[bytes, int] = {}
+        self._link_numbers: dict[Link, int] = {}
+        self._latest_after: dict[tuple[str, int | None], int] = {}
 
-    def add(self, body: Json) -> Spans:
-        spans: list[tuple[int, int]] = []
-        for part in _split(body):
-            digest = hashlib.sha256(json.dumps(part).encode()).digest()
-            place = self._places.setdefault(digest, len(self.parts))
-            if place == len(self.parts):
-                self.parts.append(part)
-            start = spans.pop()[0] if spans and spans[-1][1] == place else place
-            spans.append((start, place + 1))
-        return tuple(spans)
+    def add(self, body: Json) -> tuple[int, ...]:
+        """Gives the last link of each key's chain."""
+        ends = []
+        for key, value in body.items():
+            first, *rest = [[item] for item in value] if value and type(value) is list else [value]
+            end = self._link(None, key, first)
+            for item in rest:
+                end = self._link(end, key, item)
+            ends.append(end)
+        return tuple(ends)
+
+    def _link(self, before: int | None, key: str, value: Any) -> int:
+        # Most parts stand where they stood last time, and comparing is far cheaper than hashing.
+        number = self._latest_after.get((key, before))
+        if number is None or self.parts[self.links[number][1]][key] != value:
+            link = before, self._place({key: value})
+            number = self._link_numbers.setdefault(link, len(self.links))
+            if number == len(self.links):
+                self.links.append(link)
+            self._latest_after[key, before] = number
+        return number
+
+    def _place(self, part: Json) -> int:
+        digest = hashlib.sha256(json.dumps(part).encode()).digest()
+        place = self._places.setdefault(digest, len(self.parts))
+        if place == len(self.parts):
+            self.parts.append(part)
+        return place
 
 
-def joined_request(spans: Spans, parts: Sequence[Json]) -> Json:
+def joined_request(ends: Sequence[int], links: Sequence[Link], parts: Sequence[Json]) -> Json:
     body: Json = {}
-    for start, stop in spans:
-        for part in parts[start:stop]:
-            [(key, value)] = part.items()
-            if isinstance(value, list):
-                body.setdefault(key, []).extend(value)
-            else:
-                body[key] = value
+    for end in ends:
+        before, place = links[end]
+        [(key, value)] = parts[place].items()
+        earlier = []
+        while before is not None:
+            before, place = links[before]
+            earlier += parts[place][key]
+        body[key] = [*reversed(earlier), *value] if earlier else value
     return body
-
-
-def _split(body: Json) -> Iterator[Json]:
-    for key, value in body.items():
-        if isinstance(value, list) and value:
-            yield from ({key: [item]} for item in value)
-        else:
-            yield {key: value}

@@ -52,6 +52,15 @@ def test_a_model_that_does_not_do_the_job_is_reported(endpoint, monkeypatch):
     assert {request["model"] for request in endpoint.requests} == {"some-model"}
 
 
+def test_the_demo_replays_its_scripted_goldens_with_the_model_that_it_is_given(
+    endpoint, monkeypatch
+):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    reports = run_json("demo --model some-model --root recordings", code=1)
+    assert {trial["model"] for trial in reports["dry"]["trials"]} == {"some-model"}
+    assert replaykit.load("late-refund").golden.model_calls[0].model == "scripted"
+
+
 def test_the_scripted_model_streams_to_the_sdk_and_says_when_it_runs_out():
     import anthropic
 

@@ -133,7 +133,9 @@ def _checked(response: Any, log: RequestLog) -> Any:
     log.end()
     if why := log.objection():
         refusal = Served.refusal(why)
-        return _response(refusal, response.request, refusal.chunks[0])
+        response = _response(refusal, response.request, refusal.chunks[0])
+    # We have used up the raw stream.
+    response.iter_raw, response.aiter_raw = response.iter_bytes, response.aiter_bytes
     return response
 
 
@@ -153,10 +155,7 @@ async def _one_by_one(chunks: list[bytes]) -> AsyncIterator[bytes]:
 
 
 class _Tap:
-    """Hears a stream just before its reader does.
-
-    Every way of reading a response's content goes through `iter_bytes`, after decompression.
-    """
+    """Hears a stream just before its reader does, after decompression."""
 
     def __init__(self, response: Any, log: RequestLog) -> None:
         self._response = response
@@ -168,16 +167,16 @@ class _Tap:
         self._chunks = self._response.iter_bytes()
         while self._is_undecided() and (chunk := next(self._chunks, None)) is not None:
             self._hold(chunk)
-        self._response.iter_bytes = self._iter_bytes
+        self._response.iter_bytes = self._response.iter_raw = self._iter_bytes
 
     async def attach_async(self) -> None:
         self._chunks = self._response.aiter_bytes()
         while self._is_undecided() and (chunk := await anext(self._chunks, None)) is not None:
             self._hold(chunk)
-        self._response.aiter_bytes = self._aiter_bytes
+        self._response.aiter_bytes = self._response.aiter_raw = self._aiter_bytes
 
     def _iter_bytes(self, chunk_size: int | None = None) -> Iterator[bytes]:
-        del self._response.iter_bytes
+        del self._response.iter_bytes, self._response.iter_raw
         try:
             yield from self._released(chunk_size)
             for chunk in self._chunks:
@@ -189,7 +188,7 @@ class _Tap:
             self._chunks.close()
 
     async def _aiter_bytes(self, chunk_size: int | None = None) -> AsyncIterator[bytes]:
-        del self._response.aiter_bytes
+        del self._response.aiter_bytes, self._response.aiter_raw
         try:
             for part in self._released(chunk_size):
                 yield part

@@ -23,6 +23,7 @@ _OPEN_RESPONSES = 256
 class Ledger:
     def __init__(self) -> None:
         self.offered: dict[str, OfferedTool] = {}
+        self.knows_all_offers = True
         self._parts = RequestParts()
         self._instructions: dict[str | None, str] = {}
         self._logs: list[RequestLog] = []
@@ -34,10 +35,11 @@ class Ledger:
         if log.in_tool:
             return
         api, body = log.request.api, log.request.body
-        log.spans = self._parts.add(log.request.whole)
+        log.stored = self._parts.add(log.request.whole)
         self._logs.append(log)
         if not log.request.generates:
             return
+        self.knows_all_offers &= not api.has_stored_tools(body)
         if not self._instructions.get(log.model):
             self._instructions[log.model] = api.instructions(body)
         if new := {tool.name: tool for tool in api.offered(body) if tool.name not in self.offered}:
@@ -66,13 +68,15 @@ class Ledger:
         asked = {each.name for log in self._logs for each in list(log.reading.asked.values())}
         asked -= registry.PSEUDO_TOOLS
         offered = tuple(evolve(t, asked_for=t.name in asked) for t in self.offered.values())
-        run = evolve(run, offered=offered, request_parts=tuple(self._parts.parts))
+        run = evolve(run, offered=offered)
         main = run.main_call
         instructions = self._instructions.get(main.requested_model, "") if main else ""
         return evolve(
             run,
             tools=_described(run.tools, offered),
             instructions=instructions,
+            request_parts=tuple(self._parts.parts),
+            request_links=tuple(self._parts.links),
             version=run.version or (fingerprint(instructions) if instructions else None),
         )
 

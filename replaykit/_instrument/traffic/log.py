@@ -11,7 +11,7 @@ from replaykit._instrument.logs import harmless
 from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._instrument.traffic.wire import events
 from replaykit._instrument.traffic.wire.api import Reading, tables
-from replaykit._runs.traffic import Exchange, ModelCall, Spans
+from replaykit._runs.traffic import Exchange, ModelCall
 from replaykit._runs.tree import text_of
 
 if TYPE_CHECKING:
@@ -48,7 +48,8 @@ class RequestLog:
         self.in_tool = in_tool
         self.served: Served | None = None
         self.is_refused = False
-        self.spans: Spans = ()
+        self.stored: tuple[int, ...] = ()
+        """Where the ledger keeps its body."""
         self.ended = False
         self._started = time.perf_counter()
         self._seconds = 0.0
@@ -128,7 +129,7 @@ class RequestLog:
         response = list(self._response) if self.is_stream else self._response
         return Exchange(
             self.request.endpoint,
-            self.spans,
+            self.stored,
             self.status,
             self._content_type,
             response,

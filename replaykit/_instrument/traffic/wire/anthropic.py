@@ -25,6 +25,10 @@ class Messages(Api):
         for server in tables(body.get("mcp_servers")):
             yield OfferedTool(str(server.get("name")), hosted=True)
 
+    def has_stored_tools(self, body: Json) -> bool:
+        blocks = (b for each in tables(body.get("messages")) for b in tables(each.get("content")))
+        return any(block.get("type") == "tool_addition" for block in blocks)
+
     def tool(self, entry: Json) -> OfferedTool:
         kind = entry.get("type") or "custom"
         return OfferedTool(

@@ -69,6 +69,10 @@ class Api:
     def offered(self, body: Json) -> Iterator[OfferedTool]:
         return map(self.tool, tables(body.get("tools")))
 
+    def has_stored_tools(self, body: Json) -> bool:
+        """Whether the model may know of tools that the request does not list."""
+        return False
+
     def tool(self, entry: Json) -> OfferedTool:
         return OfferedTool(str(entry.get("name")))
 

@@ -40,6 +40,9 @@ class GenerateContent(Api):
                 else:
                     yield OfferedTool(key, hosted=not key.startswith("computer"))
 
+    def has_stored_tools(self, body: Json) -> bool:
+        return bool(_first(body, "cachedContent", "cached_content"))
+
     def tool(self, entry: Json) -> OfferedTool:
         return OfferedTool(entry["name"], entry.get("description") or "", _first(entry, *_SCHEMAS))
 

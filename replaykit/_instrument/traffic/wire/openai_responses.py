@@ -38,6 +38,9 @@ class Responses(Api):
         for entry in tables(body.get("tools")):
             yield from map(self.tool, tables(entry.get("tools")) or [entry])
 
+    def has_stored_tools(self, body: Json) -> bool:
+        return "prompt" in body or any("tools" in item for item in tables(body.get("input")))
+
     def tool(self, entry: Json) -> OfferedTool:
         kind = str(entry.get("type")).removesuffix("_use_preview")
         if kind in ("function", "custom"):
