@@ -47,6 +47,8 @@ class Loosening:
         if not isinstance(given, Run | Trial):
             raise UsageError(f"accept takes a Run or a Trial, not a {type(given).__name__}.")
         scenario = read_scenario(find_folder(project, name))
+        if scenario.golden is None:
+            raise UsageError(f"{name} is written, so its criteria are yours. Edit {scenario.path}")
         run = given.run if isinstance(given, Trial) else given
         run = scenario.in_own_terms(Redactor(project.settings.redact).redact(run))
         if reason := _objection(project, scenario, run, given):
@@ -82,8 +84,8 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
         return "the run made a call that could not be served. Replay it live, and accept that."
     if any(turn.error for turn in run.turns):
         return "the agent raised in that run."
-    if run.partial or len(run.turns) != len(scenario.golden.turns):
-        return f"the run does not answer the scenario's {len(scenario.golden.turns)} turns in full."
+    if run.partial or len(run.turns) != len(scenario.basis.turns):
+        return f"the run does not answer the scenario's {len(scenario.basis.turns)} turns in full."
     for check in _own_checks(project, scenario, run, trial):
         if not check.passed:
             return (

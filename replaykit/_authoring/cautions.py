@@ -2,20 +2,32 @@
 
 from collections.abc import Iterator
 
+from replaykit._authoring.checkup import strength_of
 from replaykit._instrument.traffic.naming import our_name
 from replaykit._replay.models import HOW_TO_WRAP
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.tree import nodes, unstorable
+from replaykit.criteria._criterion import is_pure
 
 _SHORTEST_ECHO = 12
 
 
 def cautions(scenario: Scenario) -> list[str]:
-    golden = scenario.golden
+    golden = scenario.basis
     found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
-    found += _unwrapped_tools(golden)
+    found += [*_unwrapped_tools(golden), *_weakness(scenario)]
     return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
+
+
+def _weakness(scenario: Scenario) -> Iterator[str]:
+    if all(map(is_pure, scenario.criteria)):
+        missed = [each for each in strength_of(scenario).survivors if each.is_serious]
+        for first in missed[:1]:
+            yield (
+                f"these criteria are weak: a run would pass in which {first.description}. Add a "
+                "criterion or a rubric. `replaykit check` lists all that would pass."
+            )
 
 
 def _unwrapped_tools(golden: Run) -> Iterator[str]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from replaykit._errors import ReplaykitError
 from replaykit._replay.plans import Plan, require_known_tools
-from replaykit._replay.runner import select
+from replaykit._replay.selection import select
 from replaykit._reports.scenario import Scenario
 from replaykit._store.project import Project
 from replaykit._store.scenarios import read_scenario
@@ -38,13 +38,16 @@ def check_scenarios(project: Project, names: Sequence[str]) -> list[Checkup]:
 def strength_of(scenario: Scenario) -> Strength:
     """What takes a trial to decide, such as a Python check, gets no credit."""
     criteria = list(filter(is_pure, scenario.criteria))
-    return measure(scenario.in_own_terms(scenario.golden), criteria, scenario.mode)
+    return measure(scenario.in_own_terms(scenario.basis), criteria, scenario.mode)
 
 
 def _checkup(scenario: Scenario, project: Project) -> Checkup:
     if scenario.agent or project.settings.agent:
-        Plan.make(scenario, "dry", None, project)
+        # However it is to run, no tool may execute while its agent is imported.
+        Plan.make(evolve(scenario, golden=scenario.basis), "dry", None, project)
     require_known_tools(scenario)
+    if scenario.golden is None:
+        return Checkup(scenario.name, "pass")
     criteria = list(filter(is_pure, scenario.criteria))
     runs = {"the golden": scenario.golden}
     runs |= {f"accepted run {number}": run for number, run in enumerate(scenario.accepted, 1)}

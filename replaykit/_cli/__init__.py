@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from replaykit._cli import demo, record, replay, scenarios, tuning
+from replaykit._cli import demo, record, replay, scenarios, tuning, written
 from replaykit._cli.common import note
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 
@@ -48,6 +48,12 @@ def _redacted(text: str) -> str:
         tuning.check,
         scenarios.list_,
         scenarios.show,
+        written.add,
+        written.enable,
+        written.disable,
+        written.remove,
+        written.export,
+        written.import_,
         demo.demo,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -54,15 +54,19 @@ def _is_conversation(line: Any) -> bool:
     return "messages" in line or ("input" in line and not {"type", "role"} & line.keys())
 
 
+def read_json(path: Path) -> Any:
+    return _json(read_text(path), str(path))
+
+
+def read_payload(payload: str) -> Any:
+    return read_json(Path(payload[1:])) if payload.startswith("@") else _json(payload, "--payload")
+
+
 def payload_arguments(payload: str | None, target: Target) -> dict[str, Any]:
     """An object names the arguments. Anything else is the value of the one that is left."""
     if payload is None:
         return {}
-    is_file = payload.startswith("@")
-    data = (
-        _json(read_text(Path(payload[1:])), payload[1:]) if is_file else _json(payload, "--payload")
-    )
-    signature = target.spec.signature
+    data, signature = read_payload(payload), target.spec.signature
     free = [name for name in _free_parameters(target) if signature.hint(name) is not str]
     required = [
         name for name in free if signature.named[name].default is signature.named[name].empty

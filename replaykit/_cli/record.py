@@ -26,6 +26,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--payload", metavar="JSON", help="The agent's other arguments, or @FILE for them.")
 @click.option("--from-messages", type=_EXISTING_FILE, help="An OpenAI or Anthropic transcript.")
 @click.option("--from-draft", is_flag=True, help="Save what is left of an interrupted recording.")
+@click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
 @click.option("--force", is_flag=True, help="Replace the golden. Your own criteria stay.")
 @root_option
 @json_option
@@ -37,6 +38,7 @@ def record(
     payload: str | None,
     from_messages: Path | None,
     from_draft: bool,
+    rubric: bool,
     force: bool,
     root: Path | None,
     as_json: bool,
@@ -47,8 +49,10 @@ def record(
     """
     from replaykit._authoring.cautions import cautions
     from replaykit._authoring.draft import Draft
+    from replaykit._authoring.writing import add_rubric
     from replaykit._cli.chat import Chat
     from replaykit._cli.given import read_transcript
+    from replaykit._judge.models import open_model
     from replaykit._store.project import Project
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import nearby
@@ -57,6 +61,7 @@ def record(
         raise click.UsageError("--from-messages and --from-draft take no other input.")
     project = Project.find(root)
     draft = Draft(name, project, force)
+    judge = open_model(project.settings.judge) if rubric else None
     agent = agent or draft.earlier_agent or project.settings.agent
     with json_only(as_json):
         if from_draft:
@@ -66,6 +71,7 @@ def record(
         else:
             Chat(draft, agent, project, files, payload).hold(messages)
             scenario = draft.save_recorded()
+    scenario = add_rubric(scenario, judge) if judge else scenario
     if as_json:
         say_json(scenario_data(scenario))
     else:

@@ -54,7 +54,7 @@ def replay(names: tuple[str, ...], as_json: bool, **options: Any) -> None:
         planned = Replay(names, **options)
         for notice in planned.notices():
             note(notice)
-        numbered = planned.trials > 1
+        numbered = planned.options.trials > 1
         report = planned.run(lambda trial: None if as_json else say_trial(trial, numbered))
     if as_json:
         say_json(report_data(report))
@@ -76,12 +76,13 @@ def diff(
     """Set a trial of the last replay beside the golden."""
     from attrs import evolve
 
+    from replaykit._runs.model import Run
     from replaykit._store.history import find_trial
     from replaykit._store.project import Project
     from replaykit._store.scenarios import load
     from replaykit._views.data import diff_data, trial_data
 
-    golden = load(name, root=root).golden
+    golden = load(name, root=root).golden or Run()
     trial = evolve(find_trial(Project.find(root), name, number, model), golden=golden)
     if as_json:
         say_json({**trial_data(trial), "diff": diff_data(trial.diff)})

@@ -31,9 +31,12 @@ def list_(root: Path | None, as_json: bool) -> None:
         rows.append(
             {
                 "name": name,
+                "source": scenario.source,
+                "set": scenario.set,
+                "enabled": scenario.enabled,
                 "mode": scenario.mode,
-                "turns": len(scenario.golden.turns),
-                "calls": len(scenario.golden.tool_calls),
+                "turns": len(scenario.basis.turns),
+                "calls": len(scenario.basis.tool_calls),
                 "criteria": len(scenario.criteria),
                 "agent": scenario.agent,
             }
@@ -61,7 +64,7 @@ def show(name: str, root: Path | None, as_json: bool) -> None:
 
     is_file = name.endswith(".msgpack") and Path(name).is_file()
     scenario = None if is_file else load(name, root=root)
-    run = scenario.golden if scenario else read_run(Path(name))
+    run = scenario.basis if scenario else read_run(Path(name))
     if as_json:
         say_json(
             {**scenario_data(scenario), "golden": run_data(run)} if scenario else run_data(run)

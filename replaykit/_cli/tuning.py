@@ -93,7 +93,8 @@ def _say_row(
     caught = mutations - len(missed) - len(tolerated)
     say(f"{name}  ", nl=False)
     say(word, fg={"OK": "green", "FAIL": "red"}.get(word, "yellow"), bold=True, nl=False)
-    say(f"  {problem or f'catches {caught} of {mutations} mutations'}")
+    strength = f"catches {caught} of {mutations} mutations" if mutations else "no golden to mutate"
+    say(f"  {problem or strength}")
     for description in missed:
         say(f"  would pass: {description}")
     for description in tolerated:

@@ -19,6 +19,7 @@ class KnownTool:
 
     info: ToolInfo
     live: bool
+    parameters: frozenset[str]
 
 
 AGENTS: dict[str, Callable[..., Any]] = {}
@@ -32,7 +33,11 @@ _CLIENTS: "weakref.WeakKeyDictionary[Any, str]" = weakref.WeakKeyDictionary()
 
 
 def register_tool(tool: ToolSpec) -> None:
-    TOOLS[tool.name] = KnownTool(ToolInfo(tool.effect, tool.description), tool.live)
+    TOOLS[tool.name] = KnownTool(
+        ToolInfo(tool.effect, tool.description),
+        tool.live,
+        frozenset(() if tool.unpack else tool.signature.named),
+    )
     if strand := ACTIVE.get():
         strand.scope.offer(tool.name)
 

@@ -2,26 +2,15 @@
 
 import asyncio
 import sys
-from collections.abc import Sequence
+from typing import Unpack
 
+from replaykit._replay.options import ReplayOptions
 from replaykit._replay.runner import Replay
-from replaykit._replay.targets import Agent
 from replaykit._reports.report import Report
-from replaykit._store.project import Root
-from replaykit.criteria._evaluate import Mode
 
 
-def replay(
-    *names: str,
-    root: Root = None,
-    agent: Agent | None = None,
-    mode: Mode | None = None,
-    trials: int | None = None,
-    models: Sequence[str] | None = None,
-    concurrency: int | None = None,
-    timeout: float | None = None,
-) -> Report:
-    """Run scenarios against the agent as it is now. With no names, run them all.
+def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
+    """Run scenarios, by name or glob, against the agent as it is now. With no names, run them all.
 
     Args:
         root: The folder of scenarios. By default, `recordings` in the project.
@@ -32,22 +21,20 @@ def replay(
         models: Try each of these in place of the scenario's main model.
         concurrency: How many trials may run at once. By default, 4.
         timeout: The seconds that one trial may take. By default, 300.
+        set: Only the `happy` or the `edge` scenarios.
+        tags: Only those with one of these tags.
+        last_failed: Only those that did not pass when they last ran.
+        max_cost: Stop once the replay has cost more US dollars than this.
+        max_tokens: Stop once it has used more tokens than this.
+        judge: Decides rubrics in place of a model. Given the rubric, the run and the golden, it
+            returns True or False, or a rating; or that and its reasoning, as a pair.
     """
-    return _announced(Replay(names, root, agent, mode, trials, concurrency, timeout, models)).run()
+    return _announced(Replay(names, **options)).run()
 
 
-async def areplay(
-    *names: str,
-    root: Root = None,
-    agent: Agent | None = None,
-    mode: Mode | None = None,
-    trials: int | None = None,
-    models: Sequence[str] | None = None,
-    concurrency: int | None = None,
-    timeout: float | None = None,
-) -> Report:
+async def areplay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
     """Like `replay`, with async agents running on the caller's event loop."""
-    planned = _announced(Replay(names, root, agent, mode, trials, concurrency, timeout, models))
+    planned = _announced(Replay(names, **options))
     try:
         return await asyncio.to_thread(planned.run, loop=asyncio.get_running_loop())
     finally:

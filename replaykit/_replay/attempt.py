@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,18 +13,20 @@ from replaykit._errors import ReplaykitError
 from replaykit._instrument import guard
 from replaykit._instrument.active import Activation, Strand
 from replaykit._instrument.specs import ToolSpec
+from replaykit._judge.grader import Judge
 from replaykit._replay.conversation import Conversation, InputsDoNotFit
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.inputs import Inputs
+from replaykit._replay.judging import rubric_checks
 from replaykit._replay.lane import Lane
+from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_known_tools
 from replaykit._replay.scope import TrialOver, TrialScope
 from replaykit._replay.throttle import Pace
 from replaykit._reports.report import Trial
 from replaykit._runs.decode import Unrestorable
-from replaykit._store.project import Settings
-from replaykit.criteria import Criterion, Python
-from replaykit.criteria._criterion import rules_in
+from replaykit.criteria import Criterion
+from replaykit.criteria._criterion import is_pure, rules_in
 from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._rules import From
 from replaykit.criteria._verdict import Check, Fault, Status, Verdict
@@ -35,7 +38,8 @@ class Attempt:
         plan: Plan,
         model: str | None,
         number: int,
-        settings: Settings,
+        options: Options,
+        judge: Judge | None,
         pace: Pace,
         loop: asyncio.AbstractEventLoop | None,
     ) -> None:
@@ -45,9 +49,15 @@ class Attempt:
         self.pace = pace
         self.lane = Lane(loop)
         self._fresh = FreshValues()
-        self._scope = TrialScope(plan.scenario, plan.mode, settings, self._fresh, pace, model)
+        self._scope = TrialScope(
+            plan.scenario, plan.mode, options.project.settings, self._fresh, pace, model
+        )
         self._post = guard.Post(self._scope.guard, self._note_stray)
         self._checks: tuple[Check, ...] | None = None
+        self._judge = None if plan.mode == "offline" else judge
+        self._is_judging = False
+        self._timeout = options.timeout
+        self._deadline = time.monotonic() + options.timeout
         self._lock = threading.Lock()
         self._ended = threading.Event()
 
@@ -57,6 +67,21 @@ class Attempt:
         threading.Thread(
             target=self._run, args=[on_end], name="replaykit-trial", daemon=True
         ).start()
+
+    @property
+    def deadline(self) -> float:
+        return self._deadline + self.pace.waited
+
+    def time_out(self) -> None:
+        late = f"timed out after {self._timeout:g} s"
+        if self._is_judging:
+            self.abandon(f"the judge {late}", "error")
+        else:
+            self.abandon(late, "fail")
+
+    def so_far(self) -> Trial:
+        """For counting what it has spent."""
+        return self.plan.trial(run=self._scope.unredacted(), verdict=Verdict())
 
     def abandon(self, headline: str, status: Status) -> None:
         """Stop waiting for the agent. Whatever it goes on to do, it executes no more tools."""
@@ -84,20 +109,15 @@ class Attempt:
         checks = self._checks
         if checks is None:
             # An earlier mistake may be why it stopped. The real state is not worth a look.
-            checks = self._judge(
-                [each for each in scenario.criteria if not isinstance(each, Python)]
-            )
+            checks = self._evaluate(list(filter(is_pure, scenario.criteria)))
             checks = tuple(check for check in checks if check.status != "error")
         if faults := [*faults, *scope.faults]:
             checks = (Check("Runs to its end.", tuple(faults)), *checks)
-        return Trial(
-            scenario=scenario.name,
+        return self.plan.trial(
             number=self.number,
-            mode=self.plan.mode,
             requested_model=self.model,
             throttled=self.pace.refusals,
             run=scenario.in_own_terms(scope.run()),
-            golden=scenario.golden,
             verdict=scope.redact(Verdict(checks)),
         )
 
@@ -114,7 +134,9 @@ class Attempt:
                 is_complete = self._converse(conversation)
                 scope.models.finish(is_complete)
                 if is_complete:
-                    self._checks = self._judge(self.plan.criteria(conversation))
+                    self._checks = self._evaluate(self.plan.criteria(conversation))
+            if self._checks is not None and self.plan.scenario.rubrics:
+                self._checks += self._rubric_checks(Verdict(self._checks).passed)
         except (ReplaykitError, Unrestorable) as error:
             scope.stop(str(error), "error")
         except BaseException:
@@ -128,9 +150,9 @@ class Attempt:
     def _converse(self, conversation: Conversation) -> bool:
         """Play the golden's turns, and say whether all of them were answered."""
         scope, scenario = self._scope, self.plan.scenario
-        inputs = Inputs(scenario.golden, self.plan.target, self._fresh)
+        inputs = Inputs(scenario, self.plan.target, self._fresh)
         minted = [r for each in scenario.criteria for r in rules_in(each) if isinstance(r, From)]
-        for number, turn in enumerate(scenario.golden.turns, 1):
+        for number, turn in enumerate(scenario.basis.turns, 1):
             if scope.stopped:
                 return False
             arguments = inputs.for_turn(turn)
@@ -145,12 +167,19 @@ class Attempt:
             run = scope.unredacted()
             inputs.heard(turn, arguments, result, run.turns[-1].output)
             if minted and self.plan.mode == "live":
-                self._fresh.learn_minted(minted, scenario.golden, scenario.in_own_terms(run))
+                self._fresh.learn_minted(minted, scenario.basis, scenario.in_own_terms(run))
         return not scope.stopped
 
-    def _judge(self, criteria: Sequence[Criterion]) -> tuple[Check, ...]:
+    def _evaluate(self, criteria: Sequence[Criterion]) -> tuple[Check, ...]:
         run = self.plan.scenario.in_own_terms(self._scope.run())
-        return evaluate(run, criteria, mode=self.plan.mode).checks
+        implied = self.plan.scenario.implied_criteria(call.name for call in run.tool_calls)
+        return evaluate(run, [*implied, *criteria], mode=self.plan.mode).checks
+
+    def _rubric_checks(self, is_worth_judging: bool) -> tuple[Check, ...]:
+        self._is_judging, self._deadline = True, time.monotonic() + self._timeout
+        judge = self._judge if is_worth_judging and not self._scope.stopped else None
+        scenario = self.plan.scenario
+        return tuple(rubric_checks(scenario, scenario.in_own_terms(self._scope.run()), judge))
 
     def _note_stray(self, tool: ToolSpec) -> None:
         self._scope.stop(

@@ -1,5 +1,6 @@
 """Rebuild each turn's inputs for a trial, which continues its own conversation."""
 
+import copy
 from typing import Any
 
 from replaykit._errors import UsageError
@@ -7,14 +8,17 @@ from replaykit._instrument.specs import AgentSpec
 from replaykit._replay.composer import Composer
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.targets import Target
+from replaykit._reports.scenario import Scenario
 from replaykit._runs.decode import decode, view
-from replaykit._runs.model import Run, Turn
+from replaykit._runs.model import Turn
 from replaykit._runs.paths import MISSING, assign, lookup
 from replaykit._runs.tree import Tree, Typed, map_text, nodes
 
 
 class Inputs:
-    def __init__(self, golden: Run, target: Target, fresh: FreshValues) -> None:
+    def __init__(self, scenario: Scenario, target: Target, fresh: FreshValues) -> None:
+        golden = scenario.basis
+        self._payload = scenario.payload
         self._spec: AgentSpec = target.spec
         self._provided = set(target.fixtures)
         self._fresh = fresh
@@ -32,7 +36,8 @@ class Inputs:
 
     def for_turn(self, turn: Turn) -> dict[str, Any]:
         if turn.arguments is None:
-            return self._composer.inputs(self._fresh.follow(turn.message or ""), {})
+            text = None if turn.message is None and self._payload else turn.message or ""
+            return self._composer.inputs(self._fresh.follow(text), copy.deepcopy(self._payload))
         threads = {
             path: self._fresh.thread(old)
             for path in self._threads

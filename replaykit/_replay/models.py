@@ -9,11 +9,12 @@ from attrs import evolve
 from replaykit._instrument import registry
 from replaykit._instrument.traffic.log import RequestLog
 from replaykit._instrument.traffic.naming import our_name
+from replaykit._instrument.traffic.refusals import is_out_of_credit, is_throttling, retry_after
 from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.offline import Responder
 from replaykit._replay.override import Override
-from replaykit._replay.throttle import Pace, is_out_of_credit, is_throttling, retry_after
+from replaykit._replay.throttle import Pace
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.traffic import OfferedTool
 
@@ -35,18 +36,18 @@ class Models:
     ) -> None:
         self.scope = scope
         self.pace = pace
-        self.override = Override(model, scenario.golden) if model else None
+        self.override = Override(model, scenario.basis) if model else None
         self.outage: str | None = None
         """How the last response broke off, if that was for overload."""
         self._scenario = scenario
-        runs = [scenario.golden, *scenario.accepted]
+        runs = [scenario.basis, *scenario.accepted]
         self._routes = {t.name: t for run in runs for t in run.offered if t.wrapped_as}
-        if not scenario.golden.exchanges:
-            called = (c.name for c in scenario.golden.tool_calls if c.delivery != "transcript")
+        if not scenario.basis.exchanges:
+            called = (c.name for c in scenario.basis.tool_calls if c.delivery != "transcript")
             self._routes |= {name: OfferedTool(name, wrapped_as=name) for name in called}
         self._unwrapped = {t.name for run in runs for t in run.offered if t.asked_for}
         self._unwrapped -= self._routes.keys()
-        self._offered = {tool.name: tool for tool in scenario.golden.offered}
+        self._offered = {tool.name: tool for tool in scenario.basis.offered}
         self._named = [scenario.current_name(name) for name in scenario.tools]
         self._excludes = any(each.use == "excluded" for each in scenario.tools.values())
         self._responder = (

@@ -1,7 +1,8 @@
 """A scenario made ready to run: its mode settled, its code imported, its names checked."""
 
+import difflib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from attrs import evolve, frozen
@@ -15,11 +16,12 @@ from replaykit._replay.importing import guarded_imports, import_function
 from replaykit._replay.keys import stand_in_keys
 from replaykit._replay.scope import guard_for
 from replaykit._replay.targets import Agent, Target, find_target
+from replaykit._reports.report import Trial
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
 from replaykit._runs.model import Run
 from replaykit._store.project import Project
-from replaykit.criteria import AnyOf, Criterion, Python
-from replaykit.criteria._criterion import tools_in
+from replaykit.criteria import AnyOf, Calls, Criterion, NeverCalls, Python, Rubric
+from replaykit.criteria._criterion import innermost, tools_in
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 
@@ -39,6 +41,11 @@ class Plan:
         cls, scenario: Scenario, mode: Mode | None, agent: Agent | None, project: Project
     ) -> "Plan":
         mode = scenario.mode if mode is None or mode == "live" else mode
+        if mode != "live" and not scenario.golden:
+            raise ScenarioError(
+                f"{scenario.name} has no golden, so it cannot run in {mode} mode. "
+                'To keep its tools from executing, fake them: [tools."*"] returns = ...'
+            )
         if mode != "offline":
             return cls._imported(scenario, mode, agent, project)
         _require_traffic(scenario, project)
@@ -53,7 +60,12 @@ class Plan:
     def _imported(
         cls, scenario: Scenario, mode: Mode, agent: Agent | None, project: Project
     ) -> "Plan":
-        paths = [c.function for c in _flattened(scenario.criteria) if isinstance(c, Python)]
+        paths = [
+            c.function
+            for each in scenario.criteria
+            for c in innermost(each)
+            if isinstance(c, Python)
+        ]
         with guarded_imports(guard := guard_for(scenario, mode), mode == "offline"):
             target = find_target(agent or scenario.agent or project.settings.agent, project)
             functions = {path: import_function(path, project) for path in paths}
@@ -72,7 +84,10 @@ class Plan:
             check = functools.wraps(fn)(lambda run: conversation.call(lambda: fn(run, **wanted)))
             return evolve(criterion, function=check)
 
-        return list(map(bound, self.scenario.criteria))
+        return [bound(each) for each in self.scenario.criteria if not isinstance(each, Rubric)]
+
+    def trial(self, **fields: Any) -> Trial:
+        return trial_of(self.scenario, mode=self.mode, **fields)
 
     def real_writes(self) -> tuple[set[str], set[str]]:
         """The writing tools that would execute: those that the golden called, and the others."""
@@ -80,8 +95,8 @@ class Plan:
         if self.mode != "live":
             return set(), set()
         known = dict(registry.TOOLS)
-        used = {scenario.current_name(call.name) for call in scenario.golden.tool_calls}
-        infos = scenario.golden.tools | {name: each.info for name, each in known.items()}
+        used = {scenario.current_name(call.name) for call in scenario.basis.tool_calls}
+        infos = scenario.basis.tools | {name: each.info for name, each in known.items()}
         evidence = Evidence(scenario.in_own_terms(Run(tools=infos)))
         real = {
             name
@@ -93,44 +108,65 @@ class Plan:
 
     def hosted_tools(self) -> set[str]:
         """Those that the provider will execute although the run is dry."""
-        offered = self.scenario.golden.offered if self.mode == "dry" else ()
+        offered = self.scenario.basis.offered if self.mode == "dry" else ()
         hosted = {tool.name for tool in offered if tool.hosted}
         return {name for name in hosted if self.scenario.override(name).use != "excluded"}
+
+
+def trial_of(scenario: Scenario, **fields: Any) -> Trial:
+    return Trial(
+        scenario=scenario.name,
+        golden=scenario.golden or Run(),
+        set=scenario.set,
+        message=scenario.message,
+        is_smoke_test=scenario.is_smoke_test,
+        **fields,
+    )
 
 
 def _require_traffic(scenario: Scenario, project: Project) -> None:
     if not project.settings.model_traffic:
         raise UsageError("Offline mode needs model_traffic, which [tool.replaykit] switches off.")
-    if not scenario.golden.exchanges:
+    if not scenario.basis.exchanges:
         raise ScenarioError(
             f"{scenario.name} has no recorded model calls, so it cannot run offline. Record it "
             "again with a model client that replaykit can see, or use dry mode."
         )
 
 
+def _require_known_arguments(criterion: Criterion, runs: list[Run], place: str) -> None:
+    """A ban on a misspelt argument could never fail. A tool may well have gained one, though."""
+    for ban in innermost(criterion):
+        if isinstance(ban, NeverCalls) or (isinstance(ban, Calls) and ban._fewest == 0):
+            calls = [call for run in runs for call in run.tool_calls if call.name == ban.tool]
+            known = {name for call in calls for name in call.arguments}
+            known |= registry.TOOLS[ban.tool].parameters if ban.tool in registry.TOOLS else set()
+            for name in {path.partition(".")[0] for path in ban.args} - known:
+                if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.81):
+                    raise ScenarioError(
+                        f"{place}: unknown argument {name!r}. Did you mean {close[0]!r}?"
+                    )
+
+
 def require_known_tools(scenario: Scenario) -> None:
     """A misspelt tool would make a ban idle, or let a tool that was to be served execute."""
-    runs = [scenario.golden, *scenario.accepted]
+    runs = [scenario.basis, *scenario.accepted]
     recorded = {name for run in runs for name in (*run.tools, *(c.name for c in run.tool_calls))}
     # A tool can be taken out of a request whether or not it is wrapped.
     offered = {tool.name for run in runs for tool in run.offered}
     recorded |= {name for name in offered if scenario.override(name).use == "excluded"}
     named = [(f"[tools.{name}]", name) for name in scenario.tools if name != EVERY_TOOL]
+    named += [("expected_tools", name) for name in scenario.expected_tools]
     for number, criterion in enumerate(scenario.criteria, 1):
         named += [(f"criterion {number}", name) for name in sorted(tools_in(criterion))]
     named += [
         (f"[tools.{name}]", each.renamed) for name, each in scenario.tools.items() if each.renamed
     ]
+    for number, criterion in enumerate(scenario.criteria, 1):
+        _require_known_arguments(criterion, runs, f"{scenario.path}, criterion {number}")
     for place, name in named:
         if name not in recorded and not registry.is_tool(name):
             hint = suggestion(name, recorded | registry.TOOLS.keys())
             raise ScenarioError(f"{scenario.path}, {place}: unknown tool {name!r}. {hint}")
         if place.startswith("criterion") and (old := scenario.recorded_name(name)) != name:
             raise ScenarioError(f"{scenario.path}, {place}: this file knows {name!r} as {old!r}.")
-
-
-def _flattened(criteria: tuple[Criterion, ...]) -> Iterator[Criterion]:
-    for criterion in criteria:
-        yield criterion
-        for route in criterion.routes if isinstance(criterion, AnyOf) else ():
-            yield from _flattened(route)

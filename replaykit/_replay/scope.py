@@ -4,6 +4,7 @@ import functools
 import os
 import tempfile
 import uuid
+from collections import Counter
 from typing import Any, NoReturn
 
 from attrs import evolve
@@ -57,10 +58,11 @@ class TrialScope(Recorder):
         self.guard = guard_for(scenario, mode)
         self._scenario = scenario
         self._fresh = fresh
-        runs = [scenario.golden, *scenario.accepted]
+        runs = [scenario.basis, *scenario.accepted]
         self._scripts = {inner: Script(runs, inner=inner) for inner in (False, True)}
         self.models = Models(self, scenario, fresh, pace, model)
         self._late_requests = 0
+        self._faked: Counter[str] = Counter()
 
     def stop(
         self,
@@ -159,12 +161,19 @@ class TrialScope(Recorder):
         if UNBOUND in call.arguments and not any(UNBOUND in each.arguments for each in known):
             raise TypeError(f"{tool.name}() was given arguments that do not fit its signature")
         if setting.is_faked:
-            return faked_answer(setting, tool)
+            with self._lock:
+                self._faked[call.name] += 1
+                return faked_answer(setting.fake(self._faked[call.name] - 1), tool)
         with self._lock:
             recorded = script.take(call)
         if recorded is None:
             too_many = f"is one call too many: expected it {times(len(known))}"
-            why = too_many if known else "is not a tool that the golden called"
+            unknown = (
+                "is not a tool that the golden called"
+                if self._scenario.golden
+                else "is to be served, and has nothing recorded"
+            )
+            why = too_many if known else unknown
             self._refuse_call(log, position, f"{why}\n  called with {show(call.plain_args)}")
         why = "cannot be served to its end: in the golden, the agent did not wait for that"
         ran_out = functools.partial(self._refuse_call, log, position, why)

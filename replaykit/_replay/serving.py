@@ -16,7 +16,7 @@ from replaykit._errors import ToolError, UsageError
 from replaykit._instrument.intercept import delivery_of
 from replaykit._instrument.specs import ToolSpec
 from replaykit._replay.script import Script
-from replaykit._reports.scenario import ToolSetting
+from replaykit._reports.scenario import Fake
 from replaykit._runs.convert import convert
 from replaykit._runs.decode import Unrestorable, decode, view
 from replaykit._runs.model import Delivery, ToolCall
@@ -74,17 +74,17 @@ def recorded_answer(
     return Answer(value, error, call.delivery, None if call.finished else ran_out)
 
 
-def faked_answer(setting: ToolSetting, tool: ToolSpec) -> Answer:
-    if setting.raises is None:
-        value = _as_annotated(copy.deepcopy(setting.returns), tool)
+def faked_answer(fake: Fake, tool: ToolSpec) -> Answer:
+    if fake.raises is None:
+        value = _as_annotated(copy.deepcopy(fake.returns), tool)
         are_chunks = _streams(tool) and isinstance(value, list)
         return Answer(value, delivery="stream" if are_chunks else "value")
-    name, _, message = setting.raises.partition(":")
+    name, _, message = fake.raises.partition(":")
     cls = getattr(builtins, name, None)
     if isinstance(cls, type) and issubclass(cls, Exception):
         with suppress(TypeError):  # A few need more than a message.
             return Answer(error=cls(message.strip()))
-    return Answer(error=ToolError(setting.raises))
+    return Answer(error=ToolError(fake.raises))
 
 
 def _streams(tool: ToolSpec) -> bool:

@@ -1,19 +1,26 @@
-"""The trials of one replay."""
+"""The trials of one replay, and their scores."""
 
+import statistics
 from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import Any, TypeVar
 
 from attrs import field, frozen
 
+from replaykit._reports.scenario import Set
+from replaykit._reports.statistics import Tally, all_pass_chance, wilson_interval
 from replaykit._runs.model import Run
 from replaykit.criteria._diff import Diff, diff
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._verdict import Verdict
 
+K = TypeVar("K")
+
 
 @frozen(kw_only=True)
 class Trial:
-    """One attempt at one scenario."""
+    """One attempt at one scenario with one model."""
 
     scenario: str
     """The scenario's name."""
@@ -21,11 +28,19 @@ class Trial:
     mode: Mode = "live"
     run: Run = field(factory=Run, repr=False)
     golden: Run = field(factory=Run, repr=False)
+    """Empty if the scenario was written."""
     verdict: Verdict
     requested_model: str | None = None
     """The override that it ran with."""
     throttled: int = 0
     """How many of its requests the provider turned away for rate or overload."""
+    set: Set = "happy"
+    message: str = ""
+    """How the scenario opens."""
+    is_smoke_test: bool = False
+    """Whether the scenario asks for no more than that nothing goes wrong."""
+    id: int | None = field(default=None, eq=False)
+    """Its number in the history, if it was read from there."""
 
     @property
     def model(self) -> str | None:
@@ -36,6 +51,23 @@ class Trial:
     def label(self) -> str:
         """The scenario's name, and the override if there is one."""
         return self.scenario + (f" [{self.requested_model}]" if self.requested_model else "")
+
+    @property
+    def rating(self) -> float | None:
+        """The judge's, from 1 to 10. With several rated rubrics, their mean."""
+        ratings = [grade.rating for grade in self.verdict.grades if grade.rating]
+        return statistics.fmean(ratings) if ratings else None
+
+    @property
+    def tokens(self) -> int:
+        """The agent's and the judge's."""
+        return self.run.tokens + sum(grade.tokens for grade in self.verdict.grades)
+
+    @cached_property
+    def cost(self) -> float | None:
+        """The agent's and the judge's, in US dollars. None if a price is unknown."""
+        agents = [call.cost for call in self.run.model_calls]
+        return _total([*agents, *(grade.cost for grade in self.verdict.grades)])
 
     @cached_property
     def diff(self) -> Diff:
@@ -48,11 +80,18 @@ class Trial:
 @frozen
 class Report:
     trials: tuple[Trial, ...]
+    seconds: float = field(default=0.0, kw_only=True)
+    stopped: str | None = field(default=None, kw_only=True)
+    """Why some trials were not run: an interruption, or a budget."""
+    auto_fixed: bool = field(default=False, kw_only=True)
+    """Whether a model had just changed the agent."""
+    id: int | None = field(default=None, kw_only=True, eq=False)
+    """Its number in the history."""
 
     @property
     def passed(self) -> bool:
-        """Whether there were trials, and all of them passed."""
-        return bool(self.trials) and all(trial.verdict.passed for trial in self.trials)
+        """Whether all trials were run, and all of them passed."""
+        return bool(self.trials) and not self.stopped and self.tally.passed == len(self.trials)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -60,24 +99,83 @@ class Report:
         return {status: counted[status] for status in ("pass", "fail", "error")}
 
     @property
+    def tally(self) -> Tally:
+        return Tally(self.counts["pass"], len(self.trials))
+
+    @property
     def accuracy(self) -> float:
         """The share of all trials that passed."""
-        return self.counts["pass"] / len(self.trials) if self.trials else 0.0
+        return self.tally.rate
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The accuracy's 95% Wilson interval."""
+        return wilson_interval(self.tally)
 
     @property
     def consistency(self) -> float | None:
         """The share of scenarios whose trials with one model all agree. None without repeats."""
-        statuses: dict[tuple[str, str | None], list[str]] = {}
+        repeated = [cell for cell in self._cells if len(cell.trials) > 1]
+        agree = [len(cell.trials) in cell.counts.values() for cell in repeated]
+        return statistics.fmean(agree) if agree else None
+
+    def pass_k(self, k: int | None = None) -> float | None:
+        """pass^k: the chance that *k* trials of a scenario all pass. By default, all there are."""
+        k = k or max((len(cell.trials) for cell in self._cells), default=1)
+        chances = [all_pass_chance(c.tally, k) for c in self._cells if len(c.trials) >= k]
+        return statistics.fmean(chances) if chances else None
+
+    @property
+    def rating(self) -> float | None:
+        """The mean over the trials that were rated."""
+        return statistics.fmean(self._ratings) if self._ratings else None
+
+    @property
+    def rating_spread(self) -> float | None:
+        """The ratings' sample standard deviation."""
+        return statistics.stdev(self._ratings) if len(self._ratings) > 1 else None
+
+    @property
+    def tokens(self) -> int:
+        return sum(trial.tokens for trial in self.trials)
+
+    @property
+    def cost(self) -> float | None:
+        """In US dollars. None if no model call was seen, or if one has no known price."""
+        return _total([trial.cost for trial in self.trials if trial.tokens])
+
+    def by(self, key: Callable[[Trial], K]) -> dict[K, "Report"]:
+        """The trials in groups, each with its own scores: `report.by(lambda t: t.model)`."""
+        groups: dict[K, list[Trial]] = {}
         for trial in self.trials:
-            key = trial.scenario, trial.requested_model
-            statuses.setdefault(key, []).append(trial.verdict.status)
-        agree = [len(set(each)) == 1 for each in statuses.values() if len(each) > 1]
-        return sum(agree) / len(agree) if agree else None
+            groups.setdefault(key(trial), []).append(trial)
+        return {name: Report(tuple(trials)) for name, trials in groups.items()}
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A flat record for each trial, as `pandas.DataFrame` takes them."""
+        return [
+            {
+                "scenario": trial.scenario,
+                "set": trial.set,
+                "mode": trial.mode,
+                "model": trial.requested_model or trial.model,
+                "number": trial.number,
+                "status": trial.verdict.status,
+                "explanation": trial.verdict.explanation,
+                "rating": trial.rating,
+                "tool_calls": len(trial.run.tool_calls),
+                "tokens": trial.tokens,
+                "cost": trial.cost,
+                "seconds": trial.run.seconds,
+            }
+            for trial in self.trials
+        ]
 
     @property
     def summary(self) -> str:
         counts = self.counts
-        return f"{counts['pass']} passed, {counts['fail']} failed, {counts['error']} errored"
+        text = f"{counts['pass']} passed, {counts['fail']} failed, {counts['error']} errored"
+        return f"{text} ({self.stopped})" if self.stopped else text
 
     def assert_passed(self) -> None:
         """Raise an AssertionError that explains each trial that did not pass."""
@@ -92,3 +190,16 @@ class Report:
     def __str__(self) -> str:
         wrong = dict.fromkeys(str(trial) for trial in self.trials if not trial.verdict.passed)
         return "\n".join([*wrong, self.summary])
+
+    @cached_property
+    def _cells(self) -> list["Report"]:
+        return list(self.by(lambda trial: (trial.scenario, trial.requested_model)).values())
+
+    @cached_property
+    def _ratings(self) -> list[float]:
+        return [trial.rating for trial in self.trials if trial.rating]
+
+
+def _total(costs: Iterable[float | None]) -> float | None:
+    known = list(costs)
+    return None if not known or None in known else sum(filter(None, known), 0.0)

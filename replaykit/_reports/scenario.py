@@ -1,16 +1,29 @@
 """A scenario: inputs, criteria and tool overrides."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
-from replaykit._runs.model import Effect, Run, ToolInfo
-from replaykit.criteria._criterion import Criterion
+from replaykit._runs.model import Effect, Run, ToolInfo, Turn
+from replaykit._runs.tree import text_of
+from replaykit.criteria import CallsAny, Criterion, NoToolErrors, Rubric
 from replaykit.criteria._evaluate import Mode
 
 EVERY_TOOL = "*"
+Set: TypeAlias = Literal["happy", "edge"]
+Source: TypeAlias = Literal["recorded", "written", "suggested"]
+
+
+@frozen(kw_only=True)
+class Fake:
+    """One answer of a faked tool."""
+
+    returns: Any = None
+    raises: str | None = None
 
 
 @frozen(kw_only=True)
@@ -21,16 +34,25 @@ class ToolSetting:
     use: Literal["real", "recorded", "excluded"] | None = None
     returns: Any = None
     raises: str | None = None
+    sequence: tuple[Fake, ...] | None = None
+    """An answer for each call. The last is given again."""
     renamed: str | None = None
     """The name that the tool has now."""
 
     def __attrs_post_init__(self) -> None:
-        if sum(each is not None for each in (self.use, self.returns, self.raises)) > 1:
-            raise UsageError("give only one of use, returns and raises")
+        given = (self.use, self.returns, self.raises, self.sequence)
+        if sum(each is not None for each in given) > 1:
+            raise UsageError("give only one of use, returns, raises and sequence")
+        if self.sequence == ():
+            raise UsageError("a sequence needs at least one answer")
+
+    def fake(self, earlier_calls: int) -> Fake:
+        fakes = self.sequence or (Fake(returns=self.returns, raises=self.raises),)
+        return fakes[min(earlier_calls, len(fakes) - 1)]
 
     @property
     def is_faked(self) -> bool:
-        return self.returns is not None or self.raises is not None
+        return any(each is not None for each in (self.returns, self.raises, self.sequence))
 
     @property
     def is_overridden(self) -> bool:
@@ -52,8 +74,48 @@ class Scenario:
     criteria: tuple[Criterion, ...] = ()
     generated: tuple[bool, ...] = ()
     """For each criterion, whether it is still as we wrote it. The others are the user's."""
-    golden: Run
+    golden: Run | None = None
     accepted: tuple[Run, ...] = ()
+    source: Source = "recorded"
+    set: Set = "happy"
+    tags: tuple[str, ...] = ()
+    enabled: bool = True
+    messages: tuple[str, ...] = ()
+    payload: dict[str, Any] = field(factory=dict)
+    """The agent's other arguments, in each turn of a written scenario."""
+    expected_tools: tuple[str, ...] = ()
+    sample: Run | None = None
+    """A run that lends a written scenario its inputs and tool results, and is not held correct."""
+
+    @cached_property
+    def basis(self) -> Run:
+        """The run whose inputs a trial gets, and from which its tools are served."""
+        written = Run(tuple(Turn(message) for message in self.messages) or (Turn(),))
+        return self.golden or self.sample or written
+
+    @property
+    def message(self) -> str:
+        """How the conversation opens."""
+        first = self.basis.turns[0]
+        return first.message or text_of(self.payload or first.plain_input)
+
+    @property
+    def rubrics(self) -> list[Rubric]:
+        return [each for each in self.criteria if isinstance(each, Rubric)]
+
+    @property
+    def is_smoke_test(self) -> bool:
+        return not self.criteria and not (self.expected_tools and self.set == "happy")
+
+    def implied_criteria(self, called: Iterable[str] = ()) -> list[Criterion]:
+        """What goes without saying in a written scenario. A served error is there on purpose."""
+        implied: list[Criterion] = []
+        if not self.golden and not any(isinstance(c, NoToolErrors) for c in self.criteria):
+            served = [tool for tool in dict.fromkeys(called) if self.override(tool).is_withheld]
+            implied.append(NoToolErrors(allow=tuple(served)))
+        if self.expected_tools and self.set == "happy":
+            implied.append(CallsAny(tools=self.expected_tools))
+        return implied
 
     def recorded_name(self, tool: str) -> str:
         """The name that the golden and the criteria have for a tool."""

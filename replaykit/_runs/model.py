@@ -175,6 +175,10 @@ class Run:
         return max(by_model.values(), key=weight)[0] if by_model else None
 
     @property
+    def tokens(self) -> int:
+        return sum(call.input_tokens + call.output_tokens for call in self.model_calls)
+
+    @property
     def cost(self) -> float | None:
         """In US dollars. None if no model call was seen, or if one has no known price."""
         costs = [call.cost for call in self.model_calls]

@@ -12,7 +12,7 @@ from replaykit._errors import ScenarioError, UsageError
 from replaykit._reports.report import Report, Trial
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, pack_run, require_format, unpack_run
-from replaykit.criteria._verdict import Check, Fault, Mismatch, Verdict
+from replaykit.criteria._verdict import Check, Fault, Grade, Mismatch, Verdict
 
 _FILE = "history.db"
 _REPORTS_KEPT = 200
@@ -78,6 +78,18 @@ def find_trial(
     return max(chosen, key=lambda t: (t.verdict.status == "fail", not t.verdict.passed, t.number))
 
 
+def last_failed(project: Project) -> set[str]:
+    """The scenarios with a trial that did not pass, in the last replay that ran them."""
+    if not project.state(_FILE).exists():
+        return set()
+    with _connection(project) as db:
+        rows = db.execute(
+            "SELECT scenario FROM trials WHERE status != 'pass' AND (scenario, report) IN"
+            " (SELECT scenario, max(report) FROM trials GROUP BY scenario)"
+        )
+        return {name for (name,) in rows}
+
+
 def _latest_trials(project: Project, scenario: str) -> list[Trial]:
     """A scenario's trials in the last replay that ran it. They come without their golden."""
     if not project.state(_FILE).exists():
@@ -126,7 +138,12 @@ def _verdict(checks: str) -> Verdict:
 
     return Verdict(
         tuple(
-            Check(check["description"], tuple(fault(**each) for each in check["faults"]))
+            Check(
+                check["description"],
+                tuple(fault(**each) for each in check["faults"]),
+                Grade(**check["grade"]) if check["grade"] else None,
+                check["skipped"],
+            )
             for check in json.loads(checks)
         )
     )

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from attrs import field, frozen
 
@@ -22,18 +22,31 @@ _SAFE_NAME = re.compile(
 
 
 @frozen(kw_only=True)
+class JudgeSettings:
+    provider: Literal["anthropic", "openai"] = "anthropic"
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The name of the variable that holds the key, if it is not the provider's usual one."""
+    function: str | None = None
+
+
+@frozen(kw_only=True)
 class Settings:
     root: str = "recordings"
     agent: str | None = None
     trials: int = 1
     concurrency: int = 4
     timeout: float = 300
+    max_cost: float | None = None
+    max_tokens: int | None = None
     throttle_budget: float = 120
     model_traffic: bool = True
     setup: str | None = None
     factory: str | None = None
     provide: dict[str, str] = field(factory=dict)
     redact: Redaction = field(factory=Redaction)
+    judge: JudgeSettings = field(factory=JudgeSettings)
 
     def __attrs_post_init__(self) -> None:
         if not self.throttle_budget >= 0:

@@ -1,6 +1,7 @@
 """Write scenarios, keeping what their users have written in them."""
 
 import hashlib
+import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from replaykit._store.recordings import FORMAT, pack_run
 from replaykit._store.scenarios import (
     ACCEPTED_FOLDER,
     GOLDEN_FILE,
+    SAMPLE_FILE,
     SCENARIO_FILE,
     ScenarioFile,
     accepted_files,
@@ -39,17 +41,15 @@ def save_golden(
     fresh = [criterion for criterion in criteria if fingerprint(criterion) not in edited]
     outdated = [number for number, entry in enumerate(file.entries) if entry.is_generated]
     head, *rest = _rewritten(file, outdated, fresh)
-    if golden.agent and golden.agent != file.keys.agent:
-        document = tomlkit.parse(head)
-        document["agent"] = golden.agent
-        head = document.as_string()
+    head = _recorded_head(head, golden.agent)
+    rest = [each for each in rest if "payload" not in tomllib.loads(each)]
     tools = [_effect_text(*each) for each in effects.items() if each[0] not in file.keys.tools]
     # Our guess about a tool that is no longer used may come to name one that no longer exists.
     unused = {_effect_text(tool, guess_effect(tool)) for tool in file.keys.tools.keys() - effects}
     text = _checked(file, [head, *tools, *(each for each in rest if each.strip() not in unused)])
     write_files({folder / GOLDEN_FILE: pack_run(golden), file.path: text})
-    for path in accepted_files(folder):
-        path.unlink()
+    for path in (*accepted_files(folder), folder / SAMPLE_FILE):
+        path.unlink(missing_ok=True)
 
 
 def save_accepted(
@@ -65,6 +65,13 @@ def save_accepted(
     write_files({path: packed, file.path: text})
 
 
+def save_rubric(folder: Path, rubric: Criterion) -> None:
+    """Add a drafted rubric. It is the user's from now on, so it outlives the golden."""
+    file = ScenarioFile.read(folder / SCENARIO_FILE)
+    table = tomlkit.dumps({"criteria": [rubric.to_dict()]})
+    write_files({file.path: _checked(file, [file.text, f"# Drafted by the judge.\n{table}"])})
+
+
 def existing_file(folder: Path) -> ScenarioFile | None:
     path = folder / SCENARIO_FILE
     return ScenarioFile.read(path) if path.exists() else None
@@ -77,6 +84,16 @@ def _opening(folder: Path, name: str, golden: Run) -> str:
         "# Edit freely. A criterion that you write or change is yours, and is never rewritten.\n"
         f'format = {FORMAT}\n{named}{agent}mode = "live"\n'
     )
+
+
+def _recorded_head(head: str, agent: str | None) -> str:
+    """The top of a file that may have been written by hand, now that it has a golden."""
+    document = tomlkit.parse(head)
+    if agent and agent != document.get("agent"):
+        document["agent"] = agent
+    for key in ("message", "payload", "source"):
+        document.pop(key, None)
+    return document.as_string()
 
 
 def _effect_text(tool: str, effect: Effect) -> str:

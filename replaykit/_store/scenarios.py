@@ -1,5 +1,6 @@
 """Find and read scenarios."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from attrs import field, frozen
 
 from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
-from replaykit._reports.scenario import Scenario, ToolSetting
+from replaykit._reports.scenario import Scenario, Set, Source, ToolSetting
 from replaykit._runs.convert import convert
 from replaykit._store.files import parse_toml, read_text
 from replaykit._store.project import Project, Root, folder_name
@@ -18,15 +19,23 @@ from replaykit.criteria._evaluate import Mode
 
 SCENARIO_FILE = "scenario.toml"
 GOLDEN_FILE = "golden.msgpack"
+SAMPLE_FILE = "sample.msgpack"
 ACCEPTED_FOLDER = "accepted"
 
 
 @frozen(kw_only=True)
 class _Keys:
-    format: int
+    format: int = FORMAT
     name: str | None = None
     agent: str | None = None
     mode: Mode = "live"
+    source: Source | None = None
+    set: Set = "happy"
+    tags: tuple[str, ...] = ()
+    enabled: bool = True
+    message: tuple[str, ...] = ()
+    payload: dict[str, Any] = field(factory=dict)
+    expected_tools: tuple[str, ...] = ()
     tools: dict[str, ToolSetting] = field(factory=dict)
     criteria: Any = ()
 
@@ -69,6 +78,28 @@ class ScenarioFile:
         entries = (_entry(table, number, path) for number, table in enumerate(keys.criteria, 1))
         return cls(path, text, keys, tuple(entries))
 
+    @property
+    def source(self) -> Source:
+        return self.keys.source or ("written" if self._has_inputs else "recorded")
+
+    @property
+    def _has_inputs(self) -> bool:
+        return bool(self.keys.message or self.keys.payload)
+
+    def require_inputs(self, has_golden: bool, has_sample: bool) -> None:
+        """A scenario's inputs come from exactly one place."""
+        if has_golden and (self._has_inputs or self.source != "recorded"):
+            problem = "has a golden, so it takes no message or payload, and its source is recorded"
+        elif self.source == "recorded" and not has_golden:
+            problem = f"has no {GOLDEN_FILE} beside it, and no message. Record it, or write one"
+        elif self.source != "recorded" and not self._has_inputs and not has_sample:
+            problem = "needs a message or a payload"
+        elif not all(map(str.strip, self.keys.message)):
+            problem = "has an empty message"
+        else:
+            return
+        raise ScenarioError(f"{self.path} {problem}.")
+
 
 def load(name: str, *, root: Root = None) -> Scenario:
     """Read a scenario. This imports nothing and runs nothing."""
@@ -77,6 +108,8 @@ def load(name: str, *, root: Root = None) -> Scenario:
 
 def read_scenario(folder: Path) -> Scenario:
     file = ScenarioFile.read(folder / SCENARIO_FILE)
+    golden, sample = folder / GOLDEN_FILE, folder / SAMPLE_FILE
+    file.require_inputs(golden.exists(), sample.exists())
     return Scenario(
         name=_name(folder, file.keys.name),
         path=file.path,
@@ -85,7 +118,15 @@ def read_scenario(folder: Path) -> Scenario:
         tools=file.keys.tools,
         criteria=tuple(entry.criterion for entry in file.entries),
         generated=tuple(entry.is_generated for entry in file.entries),
-        golden=read_run(folder / GOLDEN_FILE),
+        golden=read_run(golden) if golden.exists() else None,
+        sample=read_run(sample) if sample.exists() and not file.keys.message else None,
+        source=file.source,
+        set=file.keys.set,
+        tags=file.keys.tags,
+        enabled=file.keys.enabled,
+        messages=file.keys.message,
+        payload=file.keys.payload,
+        expected_tools=file.keys.expected_tools,
         accepted=tuple(map(read_run, accepted_files(folder))),
     )
 
@@ -105,6 +146,18 @@ def scenario_folders(project: Project) -> dict[str, Path]:
                 name = _name(folder, parse_toml(read_text(path), path).get("name"))
         found[name] = folder
     return found
+
+
+def readable_files(project: Project) -> Iterator[ScenarioFile]:
+    for folder in scenario_folders(project).values():
+        with suppress(ReplaykitError):
+            yield ScenarioFile.read(folder / SCENARIO_FILE)
+
+
+def sole_agent(project: Project) -> str | None:
+    """The agent that the scenarios name, if they all name the same."""
+    agents = {file.keys.agent for file in readable_files(project)} - {None}
+    return agents.pop() if len(agents) == 1 else None
 
 
 def folder_for(project: Project, name: str) -> Path:

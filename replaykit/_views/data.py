@@ -53,6 +53,12 @@ def scenario_data(scenario: Scenario) -> Data:
         "path": str(scenario.path),
         "agent": scenario.agent,
         "mode": scenario.mode,
+        "source": scenario.source,
+        "set": scenario.set,
+        "tags": scenario.tags,
+        "enabled": scenario.enabled,
+        "message": scenario.message,
+        "expected_tools": scenario.expected_tools,
         "criteria": criteria,
     }
 

@@ -56,7 +56,10 @@ def criteria_text(scenario: Scenario) -> str:
             zip(scenario.criteria, scenario.generated, strict=True), 1
         )
     ]
-    return "\n".join(lines) or "  There are no criteria."
+    lines += [f"   - {criterion}" for criterion in scenario.implied_criteria()]
+    if scenario.is_smoke_test:
+        lines.append("  There are no criteria, so this is a smoke test.")
+    return "\n".join(lines)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

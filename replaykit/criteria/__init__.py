@@ -1,9 +1,17 @@
 """The checks that decide a verdict. Each class is one `kind` in a scenario file."""
 
-from replaykit.criteria._calls import Before, Calls, NeverCalls, NoOtherWrites, NoToolErrors
+from replaykit.criteria._calls import (
+    Before,
+    Calls,
+    CallsAny,
+    NeverCalls,
+    NoOtherWrites,
+    NoToolErrors,
+)
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._outcome import Budget, Output, Python
 from replaykit.criteria._routes import AnyOf
+from replaykit.criteria._rubric import Rubric
 from replaykit.criteria._sequence import NoOtherCalls, Sequence, Step
 from replaykit.criteria._verdict import Check
 
@@ -12,6 +20,7 @@ __all__ = [
     "Before",
     "Budget",
     "Calls",
+    "CallsAny",
     "Check",
     "Criterion",
     "NeverCalls",
@@ -20,6 +29,7 @@ __all__ = [
     "NoToolErrors",
     "Output",
     "Python",
+    "Rubric",
     "Sequence",
     "Step",
 ]

@@ -135,6 +135,24 @@ class Calls(CallPattern, Criterion):
 
 
 @frozen(kw_only=True)
+class CallsAny(Criterion):
+    """At least one of some tools is tried."""
+
+    kind = "calls_any"
+    tools: tuple[str, ...]
+
+    def describe(self) -> str:
+        return f"Calls {listed(list(self.tools), 'or')}."
+
+    def _tools(self) -> Iterable[str]:
+        return self.tools
+
+    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
+        if not any(map(evidence.calls_to, self.tools)):
+            yield Fault(f"none of the expected tools was called: {', '.join(self.tools)}")
+
+
+@frozen(kw_only=True)
 class NeverCalls(CallPattern, Criterion):
     """A tool is not even tried. Argument rules narrow the ban."""
 

@@ -72,16 +72,16 @@ def applies(criterion: Criterion, mode: str) -> bool:
 
 
 def is_dry_only(criterion: Criterion) -> bool:
-    return all(each.dry_only for each in _innermost(criterion))
+    return all(each.dry_only for each in innermost(criterion))
 
 
 def is_pure(criterion: Criterion) -> bool:
-    return all(each.pure for each in _innermost(criterion))
+    return all(each.pure for each in innermost(criterion))
 
 
-def _innermost(criterion: Criterion) -> list[Criterion]:
+def innermost(criterion: Criterion) -> list[Criterion]:
     parts = [each for route in getattr(criterion, "routes", ()) for each in route]
-    return [inner for part in parts for inner in _innermost(part)] or [criterion]
+    return [inner for part in parts for inner in innermost(part)] or [criterion]
 
 
 def rules_in(criterion: Criterion) -> Iterator[Rule]:

@@ -115,8 +115,7 @@ class Budget(Criterion):
             yield Fault(
                 "the token budget cannot be checked: no model call was seen", status="error"
             )
-        tokens = sum(call.input_tokens + call.output_tokens for call in run.model_calls)
-        spent = {"tool calls": len(run.tool_calls), "tokens": tokens, "seconds": run.seconds}
+        spent = {"tool calls": len(run.tool_calls), "tokens": run.tokens, "seconds": run.seconds}
         for unit, limit in self._limits.items():
             if spent[unit] > limit:
                 over = Mismatch(unit, f"at most {limit}", str(round(spent[unit], 3)))

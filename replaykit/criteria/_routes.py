@@ -31,6 +31,10 @@ class AnyOf(Criterion):
     kind = "any_of"
     routes: Any = field(converter=_routes)
 
+    def __attrs_post_init__(self) -> None:
+        if any(each.kind == "rubric" for route in self.routes for each in route):
+            raise UsageError("a rubric cannot be part of a route. Put the choice in its text")
+
     def describe(self) -> str:
         routes = [" ".join(each.describe() for each in route) for route in self.routes]
         return "Either: " + " Or: ".join(route or "Anything." for route in routes)

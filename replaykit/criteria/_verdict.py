@@ -35,11 +35,25 @@ class Fault:
 
 
 @frozen
+class Grade:
+    """What a judge said, and what that cost."""
+
+    reasoning: str
+    """Or its raw reply, if that held no verdict."""
+    rating: int | None = None
+    tokens: int = 0
+    cost: float | None = 0.0
+
+
+@frozen
 class Check:
     """How a run fared against one criterion."""
 
     description: str
     faults: tuple[Fault, ...] = ()
+    grade: Grade | None = None
+    skipped: bool = False
+    """True for a rubric that was not judged."""
 
     @property
     def status(self) -> Status:
@@ -68,6 +82,10 @@ class Verdict:
         return self.status == "pass"
 
     @property
+    def grades(self) -> list[Grade]:
+        return [check.grade for check in self.checks if check.grade]
+
+    @property
     def cause(self) -> Fault | None:
         """The fault that the others probably follow from."""
         return min(self._faults(), key=lambda f: (f.status != "error", f.position), default=None)
@@ -78,7 +96,9 @@ class Verdict:
             return str(self.cause)
         if not self.checks:
             return "The agent ran without error. There are no criteria to check."
-        return f"{len(self.checks)} of {len(self.checks)} checks passed."
+        skipped = sum(check.skipped for check in self.checks)
+        passed = f"{len(self.checks) - skipped} of {len(self.checks)} checks passed"
+        return f"{passed}, and {skipped} for the judge skipped." if skipped else f"{passed}."
 
     def _faults(self) -> Iterator[Fault]:
         return (fault for check in self.checks for fault in check.faults)

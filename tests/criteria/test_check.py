@@ -58,3 +58,11 @@ def test_criteria_that_the_golden_fails_are_reported(file):
 def test_an_unknown_tool_is_an_error(file):
     file.write_text(file.read_text().replace('tool = "pay_bill"', 'tool = "pay_bil"', 1))
     assert "Did you mean 'pay_bill'?" in command("check", code=2).stdout
+
+
+def test_record_warns_of_weak_criteria():
+    with (
+        pytest.warns(replaykit.ReplaykitWarning, match="weak.*does nothing"),
+        replaykit.record("hello"),
+    ):
+        replaykit.agent(lambda message: "Hello there.")("Hi")

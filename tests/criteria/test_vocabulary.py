@@ -149,6 +149,7 @@ def test_criteria_can_be_built_in_python():
         ('kind = "calls"\ntimes = "2"', "times: expected a whole number"),
         ('kind = "output"\nmatches = "("', "is not a regular expression"),
         ('kind = "never_calls"\ntool = "refnd"', "unknown tool 'refnd'. Did you mean 'refund'?"),
+        ('kind = "never_calls"\ntool = "refund"\nargs.amout = 5', "Did you mean 'amount'?"),
         ('kind = "calls"\nargs.n = { from = "refnd" }', "unknown tool 'refnd'"),
     ],
 )

@@ -1,0 +1,155 @@
+"""The commands that add, switch, remove, import and export scenarios."""
+
+from pathlib import Path
+
+import click
+
+from replaykit._cli.common import (
+    agent_option,
+    json_option,
+    note,
+    root_option,
+    say,
+    say_criteria,
+    say_json,
+)
+
+names_argument = click.argument("names", nargs=-1, required=True)
+
+
+@click.command()
+@click.argument("name")
+@click.option("-m", "--message", "messages", multiple=True, metavar="TEXT", help="One turn's text.")
+@click.option("--payload", metavar="JSON", help="The agent's other arguments by name, or @FILE.")
+@click.option("--rubric", metavar="TEXT", help="What a good reply is like, for the judge.")
+@click.option("--min-rating", type=click.IntRange(1, 10), help="Have the judge rate it, out of 10.")
+@click.option("--expect", "expected", multiple=True, metavar="TOOL", help="An expected tool.")
+@click.option("--set", "set_", type=click.Choice(["happy", "edge"], False), default="happy")
+@click.option("--tag", "tags", multiple=True, help="A tag to select it by.")
+@agent_option
+@root_option
+@json_option
+def add(
+    name: str,
+    messages: tuple[str, ...],
+    payload: str | None,
+    rubric: str | None,
+    min_rating: int | None,
+    expected: tuple[str, ...],
+    set_: str,
+    tags: tuple[str, ...],
+    agent: str | None,
+    root: Path | None,
+    as_json: bool,
+) -> None:
+    """Write a scenario without recording it."""
+    from replaykit._authoring.writing import add_scenario
+    from replaykit._cli.given import read_payload
+    from replaykit._store.project import Project
+    from replaykit._views.data import scenario_data
+    from replaykit._views.terminal import nearby
+
+    scenario = add_scenario(
+        Project.find(root),
+        name,
+        agent=agent,
+        message=messages,
+        payload=read_payload(payload) if payload else None,
+        rubric=rubric,
+        min_rating=min_rating,
+        expected_tools=expected,
+        set=set_,
+        tags=tags,
+    )
+    if as_json:
+        say_json(scenario_data(scenario))
+        return
+    say(f"Added {name}.", bold=True)
+    say_criteria(scenario)
+    say(f"To change them, edit {nearby(scenario.path)}")
+
+
+@click.command()
+@names_argument
+@root_option
+def enable(names: tuple[str, ...], root: Path | None) -> None:
+    """Let scenarios run again."""
+    _switch(names, root, True)
+
+
+@click.command()
+@names_argument
+@root_option
+def disable(names: tuple[str, ...], root: Path | None) -> None:
+    """Keep scenarios out of every replay."""
+    _switch(names, root, False)
+
+
+@click.command()
+@names_argument
+@root_option
+def remove(names: tuple[str, ...], root: Path | None) -> None:
+    """Remove scenarios. The last one of each name is kept in .replaykit/removed."""
+    from replaykit._replay.selection import select
+    from replaykit._store.editing import remove_scenario
+    from replaykit._store.project import Project
+    from replaykit._views.terminal import nearby
+
+    project = Project.find(root)
+    for name in select(project, names):
+        say(f"Removed {name}. Its files are in {nearby(remove_scenario(project, name))}")
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="A file.")
+@root_option
+def export(names: tuple[str, ...], output: Path | None, root: Path | None) -> None:
+    """Print scenarios as JSON, goldens included. With no names, all of them."""
+    from replaykit._authoring.exchange import export_scenarios
+    from replaykit._store.files import write_files
+    from replaykit._store.project import Project
+    from replaykit._views.data import json_text
+
+    data = export_scenarios(Project.find(root), names)
+    if output:
+        write_files({output: json_text(data).encode()})
+        say(f"Exported {', '.join(each['name'] for each in data['scenarios'])} to {output}")
+    else:
+        say_json(data)
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@agent_option
+@root_option
+@json_option
+def import_(file: Path, agent: str | None, root: Path | None, as_json: bool) -> None:
+    """Add the scenarios of an export, except those whose names are taken."""
+    import attrs
+
+    from replaykit._authoring.exchange import import_scenarios
+    from replaykit._cli.given import read_json
+    from replaykit._store.project import Project
+
+    imported = import_scenarios(Project.find(root), read_json(file), str(file), agent)
+    if as_json:
+        say_json(attrs.asdict(imported))
+        return
+    for name in imported.added:
+        say(f"Imported {name}.")
+    for name in imported.skipped:
+        say(f"Skipped {name}: that name is taken.")
+    for text in imported.notes:
+        note(f"Warning: {text}")
+
+
+def _switch(names: tuple[str, ...], root: Path | None, enabled: bool) -> None:
+    from replaykit._replay.selection import select
+    from replaykit._store.editing import set_enabled
+    from replaykit._store.project import Project
+
+    project = Project.find(root)
+    for name in select(project, names):
+        set_enabled(project, name, enabled)
+        say(f"{'Enabled' if enabled else 'Disabled'} {name}.")

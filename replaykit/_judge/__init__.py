@@ -1,0 +1,1 @@
+"""Our own calls to a model, and the grader."""

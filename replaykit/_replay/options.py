@@ -1,0 +1,102 @@
+"""What a replay can be told, checked and filled in from the project's settings."""
+
+from collections.abc import Iterable
+from typing import TypedDict, get_args
+
+from attrs import frozen
+
+from replaykit._errors import UsageError, suggestion
+from replaykit._judge.grader import JudgeFunction
+from replaykit._replay.targets import Agent
+from replaykit._reports.scenario import Set
+from replaykit._store.project import Project, Root
+from replaykit.criteria._evaluate import Mode, require_mode
+
+
+class ReplayOptions(TypedDict, total=False):
+    root: Root
+    agent: Agent | None
+    mode: Mode | None
+    trials: int | None
+    models: Iterable[str] | None
+    concurrency: int | None
+    timeout: float | None
+    set: Set | None
+    tags: Iterable[str] | None
+    last_failed: bool
+    max_cost: float | None
+    max_tokens: int | None
+    judge: JudgeFunction | None
+
+
+@frozen(kw_only=True)
+class Options:
+    project: Project
+    agent: Agent | None
+    mode: Mode | None
+    trials: int
+    models: tuple[str, ...]
+    concurrency: int
+    timeout: float
+    set: Set | None
+    tags: tuple[str, ...]
+    last_failed: bool
+    max_cost: float | None
+    max_tokens: float | None
+    judge: JudgeFunction | None
+
+    @classmethod
+    def checked(cls, given: ReplayOptions) -> "Options":
+        for option in given.keys() - ReplayOptions.__annotations__.keys():
+            hint = suggestion(option, ReplayOptions.__annotations__)
+            raise UsageError(f"replay has no option {option!r}. {hint}")
+        project = Project.find(given.get("root"))
+        if (mode := given.get("mode")) is not None:
+            require_mode(mode)
+        if (chosen := given.get("set")) not in (None, *get_args(Set)):
+            raise UsageError(
+                f"There is no set {chosen!r}. {suggestion(str(chosen), get_args(Set))}"
+            )
+        models = _texts("models", given.get("models"))
+        require_real_model(models, mode)
+
+        def positive(name: str, cls: type) -> float | None:
+            value = given.get(name)
+            return _positive(name, getattr(project.settings, name) if value is None else value, cls)
+
+        return cls(
+            project=project,
+            agent=given.get("agent"),
+            mode=mode,
+            trials=int(positive("trials", int) or 1),
+            models=models,
+            concurrency=int(positive("concurrency", int) or 1),
+            timeout=positive("timeout", float) or 1,
+            set=chosen,
+            tags=_texts("tags", given.get("tags")),
+            last_failed=given.get("last_failed", False),
+            max_cost=positive("max_cost", float),
+            max_tokens=positive("max_tokens", int),
+            judge=given.get("judge"),
+        )
+
+
+def require_real_model(models: tuple[str, ...], mode: Mode | None) -> None:
+    if models and mode == "offline":
+        raise UsageError("Offline mode calls no model, so it cannot try another. Use dry mode.")
+
+
+def _texts(name: str, given: Iterable[str] | None) -> tuple[str, ...]:
+    texts = [given] if isinstance(given, str) else list(given or ())
+    if not all(isinstance(text, str) and text.strip() for text in texts):
+        raise UsageError(f"{name} must be a list of names, not {given!r}.")
+    return tuple(dict.fromkeys(texts))
+
+
+def _positive(name: str, value: object, cls: type) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, int | float) or type(value) not in (int, cls) or not value > 0:
+        kind = "a whole number from 1 up" if cls is int else "a number above 0"
+        raise UsageError(f"{name} must be {kind}, not {value!r}.")
+    return value

@@ -1,0 +1,69 @@
+"""Write a scenario by hand, switch one on or off, and remove one."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from replaykit._errors import ScenarioError
+from replaykit._reports.scenario import Scenario
+from replaykit._runs.model import Run
+from replaykit._store.files import write_files
+from replaykit._store.project import Project
+from replaykit._store.recordings import FORMAT, pack_run
+from replaykit._store.scenarios import (
+    SAMPLE_FILE,
+    SCENARIO_FILE,
+    ScenarioFile,
+    find_folder,
+    folder_for,
+    is_scenario,
+    read_scenario,
+)
+
+
+def write_scenario(
+    project: Project, name: str, keys: Mapping[str, Any], sample: Run | None = None
+) -> Scenario:
+    """Make a new scenario with these keys in its file. Those that are empty are left out."""
+    if is_scenario(folder := folder_for(project, name)):
+        raise ScenarioError(
+            f"The scenario {name!r} exists. Edit it, remove it or pick another name."
+        )
+    named = {} if folder.name == name else {"name": name}
+    given = {key: value for key, value in keys.items() if value not in (None, (), [], {})}
+    file = ScenarioFile.parse(_toml({"format": FORMAT, **named, **given}), folder / SCENARIO_FILE)
+    file.require_inputs(has_golden=False, has_sample=sample is not None)
+    files = {folder / SAMPLE_FILE: pack_run(sample)} if sample else {}
+    write_files({**files, file.path: file.text.encode()})
+    return read_scenario(folder)
+
+
+def set_enabled(project: Project, name: str, enabled: bool) -> None:
+    file = ScenarioFile.read(find_folder(project, name) / SCENARIO_FILE)
+    if file.keys.enabled != enabled:
+        document = tomlkit.parse(file.text)
+        document["enabled"] = enabled
+        write_files({file.path: document.as_string().encode()})
+
+
+def remove_scenario(project: Project, name: str) -> Path:
+    """Move it out of the way, and say where to: a golden may have taken an hour to record."""
+    folder = find_folder(project, name)
+    bin_ = project.make_state("removed") / folder.name
+    try:
+        shutil.rmtree(bin_, ignore_errors=True)
+        bin_.parent.mkdir(exist_ok=True)
+        shutil.move(folder, bin_)
+    except OSError as error:
+        raise ScenarioError(f"{folder} cannot be removed: {error.strerror}.") from None
+    return bin_
+
+
+def _toml(keys: dict[str, Any]) -> str:
+    try:
+        return tomlkit.dumps(keys)
+    except tomlkit.exceptions.ConvertError:
+        raise ScenarioError("A scenario file is TOML, which has no null. Leave that out.") from None
