@@ -59,6 +59,10 @@ __all__ = [
 # Production code imports this package for two decorators, and should not pay for the rest.
 _HOMES = {
     "_authoring.accept": "accept",
+    "_authoring.suggest": "suggest",
+    "_authoring.improve": "improve",
+    "_authoring.eval_tools": "eval_tools",
+    "_instrument.capture": "capture",
     "_authoring.record": "record",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "
     "ToolError UsageError",

@@ -7,9 +7,21 @@ from typing import Any
 
 import click
 
-from replaykit._cli import demo, record, replay, scenarios, tuning, written
+from replaykit._cli import (
+    chores,
+    demo,
+    history,
+    production,
+    record,
+    replay,
+    scenarios,
+    tuning,
+    written,
+)
 from replaykit._cli.common import note
 from replaykit._errors import ReplaykitError, ReplaykitWarning
+
+_MODULES = (chores, demo, history, production, record, replay, scenarios, tuning, written)
 
 
 class _Commands(click.Group):
@@ -41,20 +53,10 @@ def _redacted(text: str) -> str:
 @click.group(
     cls=_Commands,
     commands=[
-        record.record,
-        replay.replay,
-        replay.diff,
-        tuning.accept,
-        tuning.check,
-        scenarios.list_,
-        scenarios.show,
-        written.add,
-        written.enable,
-        written.disable,
-        written.remove,
-        written.export,
-        written.import_,
-        demo.demo,
+        each
+        for module in _MODULES
+        for each in vars(module).values()
+        if isinstance(each, click.Command)
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

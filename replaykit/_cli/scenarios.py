@@ -44,11 +44,17 @@ def list_(root: Path | None, as_json: bool) -> None:
     if as_json:
         say_json(rows)
     elif rows:
-        cells = [["-" if value is None else str(value) for value in row.values()] for row in rows]
+        cells = [list(map(_cell, row.values())) for row in rows]
         say(table([[key.upper() for key in rows[0]], *cells]))
     elif not broken:
         say(f"There are no scenarios in {nearby(project.root)}.")
     raise SystemExit(2 if broken else 0)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else str(value)
 
 
 @click.command()

@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("name")
 @trial_option
+@click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
 @click.option("--force", is_flag=True, help="Do not ask before loosening a write.")
 @root_option
 @json_option
-def accept(name: str, number: int | None, force: bool, root: Path | None, as_json: bool) -> None:
+def accept(
+    name: str, number: int | None, model: str | None, force: bool, root: Path | None, as_json: bool
+) -> None:
     """Take a failed trial as correct too, and loosen the criteria just enough."""
     from replaykit._authoring.accept import Loosening
     from replaykit._store.history import find_trial
@@ -30,7 +33,7 @@ def accept(name: str, number: int | None, force: bool, root: Path | None, as_jso
 
     project = Project.find(root)
     find_folder(project, name)
-    trial = find_trial(project, name, number)
+    trial = find_trial(project, name, number, model)
     if number is None and trial.verdict.passed:
         raise UsageError(f"No trial of {name} failed in its last replay. Name one with --trial.")
     loosening = Loosening.plan(project, name, trial)

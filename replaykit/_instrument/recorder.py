@@ -132,6 +132,10 @@ class Recorder(Scope):
     def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> TurnLog | None:
         given = agent.signature.given(args, kwargs)
         path = agent.path(given.pop(agent.signature.receiver or "", None))
+        # A thread id that is left at its default still needs a fresh value in each trial.
+        thread = agent.signature.named.get((agent.thread or "").partition(".")[0])
+        if thread and thread.default not in (thread.empty, None):
+            given.setdefault(thread.name, thread.default)
         left_out = {*agent.provide, *agent.ignore, *self.provided}
         inputs = {name: value for name, value in given.items() if name not in left_out}
         trees = {name: encode(value, uploads=True) for name, value in inputs.items()}

@@ -10,6 +10,7 @@ from attrs import field, frozen
 
 from replaykit._reports.scenario import Set
 from replaykit._reports.statistics import Tally, all_pass_chance, wilson_interval
+from replaykit._runs.drawn import Drawn
 from replaykit._runs.model import Run
 from replaykit.criteria._diff import Diff, diff
 from replaykit.criteria._evaluate import Mode
@@ -19,7 +20,7 @@ K = TypeVar("K")
 
 
 @frozen(kw_only=True)
-class Trial:
+class Trial(Drawn):
     """One attempt at one scenario with one model."""
 
     scenario: str
@@ -71,14 +72,14 @@ class Trial:
 
     @cached_property
     def diff(self) -> Diff:
-        return diff(self.golden, self.run)
+        return diff(self.golden, self.run, verdict=self.verdict)
 
     def __str__(self) -> str:
         return f"{self.label}  {self.verdict.status.upper()}  {self.verdict.explanation}"
 
 
 @frozen
-class Report:
+class Report(Drawn):
     trials: tuple[Trial, ...]
     seconds: float = field(default=0.0, kw_only=True)
     stopped: str | None = field(default=None, kw_only=True)

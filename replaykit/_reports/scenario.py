@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
+from replaykit._runs.drawn import Drawn
 from replaykit._runs.model import Effect, Run, ToolInfo, Turn
 from replaykit._runs.tree import text_of
 from replaykit.criteria import CallsAny, Criterion, NoToolErrors, Rubric
@@ -64,7 +65,7 @@ class ToolSetting:
 
 
 @frozen(kw_only=True)
-class Scenario:
+class Scenario(Drawn):
     name: str
     path: Path
     """Its `scenario.toml`."""

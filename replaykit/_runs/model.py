@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 from attrs import field, frozen
 
 from replaykit._runs.decode import view
+from replaykit._runs.drawn import Drawn
 from replaykit._runs.traffic import Exchange, Json, Link, OfferedTool
 from replaykit._runs.traffic import ModelCall as ModelCall
 from replaykit._runs.tree import Plain, Tree, plain
@@ -114,7 +115,7 @@ class ToolInfo:
 
 
 @frozen
-class Run:
+class Run(Drawn):
     """What an agent did on one thread."""
 
     turns: tuple[Turn, ...] = ()

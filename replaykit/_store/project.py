@@ -40,6 +40,8 @@ class Settings:
     timeout: float = 300
     max_cost: float | None = None
     max_tokens: int | None = None
+    min_accuracy: float | None = None
+    keep_reports: int = 200
     throttle_budget: float = 120
     model_traffic: bool = True
     setup: str | None = None

@@ -101,7 +101,7 @@ def require_counts(owner: object, lowest: int, *names: str) -> None:
 def _table(value: Any) -> dict[str, Any]:
     given = {
         field.name: getattr(value, field.name)
-        for field in attrs.fields(type(value))
+        for field in sorted(attrs.fields(type(value)), key=lambda field: field.name != "tool")
         if getattr(value, field.name) != field.default
     }
     return {name: _data(item) for name, item in given.items() if item != {}}

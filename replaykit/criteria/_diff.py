@@ -7,11 +7,13 @@ from typing import Literal, TypeAlias
 
 from attrs import evolve, frozen
 
+from replaykit._runs.drawn import Drawn
 from replaykit._runs.model import Run, ToolCall, Turn
 from replaykit._runs.paths import leaves
 from replaykit._runs.tree import Plain, plain
 from replaykit.criteria._rules import same_leaves
 from replaykit.criteria._text import same, show
+from replaykit.criteria._verdict import Verdict
 
 Status: TypeAlias = Literal["same", "changed", "added", "missing", "moved"]
 _MARKS = {"same": " ", "changed": "~", "added": "+", "missing": "-", "moved": ">"}
@@ -65,8 +67,9 @@ class Row:
 
 
 @frozen
-class Diff:
+class Diff(Drawn):
     rows: tuple[Row, ...]
+    verdict: Verdict | None = None
 
     @property
     def differences(self) -> tuple[Row, ...]:
@@ -79,11 +82,11 @@ class Diff:
         return "\n".join(lines)
 
 
-def diff(golden: Run, run: Run) -> Diff:
+def diff(golden: Run, run: Run, *, verdict: Verdict | None = None) -> Diff:
     """Align two runs by turn and call."""
     turns = itertools.zip_longest(golden.turns, run.turns, fillvalue=Turn())
     rows = [row for number, pair in enumerate(turns, 1) for row in _turn_rows(number, *pair)]
-    return Diff(tuple(_paired(_paired(rows, "moved"), "changed")))
+    return Diff(tuple(_paired(_paired(rows, "moved"), "changed")), verdict)
 
 
 def call_text(tool: str, arguments: dict[str, Plain]) -> str:

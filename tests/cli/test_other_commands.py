@@ -51,7 +51,14 @@ def test_list_shows_the_sound_scenarios_and_names_the_broken(project):
     record("torn")
     (project / "recordings/torn/scenario.toml").write_text("=")
     listed = run("list", code=2)
-    assert listed.stdout.splitlines()[1].split()[:4] == ["Pay/One", "live", "1", "2"]
+    assert listed.stdout.splitlines()[1].split()[:6] == [
+        "Pay/One",
+        "recorded",
+        "happy",
+        "yes",
+        "live",
+        "1",
+    ]
     assert "torn" in listed.stderr
 
 

@@ -248,7 +248,7 @@ def test_a_deep_value_either_comes_back_or_is_refused(depth, wrap):
         warnings.simplefilter("always")
         agent, received = record_result(value)
     [trial] = replaykit.replay("trip", agent=agent, mode="dry").trials
-    if caught:
+    if any("cannot be stored" in str(each.message) for each in caught):
         assert "nested over" in trial.verdict.explanation
     else:
         assert received[1] == value

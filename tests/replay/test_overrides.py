@@ -144,7 +144,7 @@ def test_a_renamed_tool_keeps_its_recording_and_criteria(mode):
 def test_two_overrides_for_one_tool_are_an_error():
     mailing_story({"use": "real", "returns": "x"})
 
-    expect("error", "only one of use, returns and raises", mode="live")
+    expect("error", "only one of use, returns, raises and sequence", mode="live")
 
 
 def test_a_later_message_quotes_the_id_that_this_trial_minted():

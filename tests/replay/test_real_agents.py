@@ -319,3 +319,16 @@ def test_a_served_result_quotes_the_trials_own_thread_id(thread):
     record(lambda text: support(text, thread))
 
     expect("pass")
+
+
+def test_a_thread_id_that_was_left_at_its_default_is_refreshed_too():
+    seen = []
+
+    @replaykit.agent(thread="thread_id")
+    def agent(message: str, thread_id: str = "chat-1"):
+        seen.append(thread_id)
+        return "ok"
+
+    record(agent)
+    replaykit.replay(trials=2).assert_passed()
+    assert len(set(seen)) == 3

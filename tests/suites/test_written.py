@@ -70,7 +70,8 @@ def test_a_sequence_answers_call_by_call_in_each_trial():
     write(
         "case",
         'message = ["A", "B", "C", "D"]\n[tools."*"]\nreturns = "faked"\n[tools.research]\n'
-        'sequence = [{ raises = "TimeoutError" }, { returns.revenue = 1 }, { returns.revenue = 999 }]',
+        'sequence = [{ raises = "TimeoutError" }, { returns.revenue = 1 },'
+        "{ returns.revenue = 999 }]",
     )
     for trial in replaykit.replay(trials=2).trials:
         replies = [turn.output for turn in trial.run.turns]

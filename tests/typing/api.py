@@ -56,6 +56,7 @@ async def use() -> None:
     assert_type(await replaykit.areplay(), replaykit.Report)
 
     golden = replaykit.load("late-refund").golden
+    assert golden is not None
     assert_type(replaykit.evaluate(golden, replaykit.generate_criteria(golden)), replaykit.Verdict)
 
 

@@ -1,0 +1,1 @@
+"""The commands that have a model do the user's chores."""

@@ -1,0 +1,5 @@
+"""Runs, diffs and reports as HTML."""
+
+
+def draw(thing: object) -> str:
+    raise NotImplementedError
