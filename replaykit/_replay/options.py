@@ -59,6 +59,7 @@ class Options:
             )
         models = _texts("models", given.get("models"))
         require_real_model(models, mode)
+        _positive("keep_reports", project.settings.keep_reports, int)
 
         def positive(name: str, cls: type) -> float | None:
             value = given.get(name)

@@ -21,7 +21,7 @@ from replaykit._replay.keys import stand_in_keys
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
 from replaykit._replay.scope import refuse_inside_trial
-from replaykit._replay.selection import runnable
+from replaykit._replay.selection import pick
 from replaykit._replay.throttle import Throttle
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
@@ -46,7 +46,10 @@ class Replay:
         self._models = options.models or (None,)
         self._plans: dict[str, Plan] = {}
         self._broken: list[Trial] = []
-        self._scenarios = runnable(names, options)
+        selection = pick(names, options)
+        self._scenarios = selection.enabled
+        self._named_disabled = selection.disabled if names else []
+        self._redactor = Redactor(options.project.settings.redact)
         self._budget = Budget(options.max_cost, options.max_tokens)
         self._ended: queue.SimpleQueue[Attempt | None] = queue.SimpleQueue()
         self._stopped: str | None = None
@@ -65,6 +68,8 @@ class Replay:
 
     def notices(self) -> Iterator[str]:
         """What the user should know before anything runs."""
+        for name in self._named_disabled:
+            yield f"{name} is disabled, and will not run. See `replaykit enable`."
         for name, plan in self._plans.items():
             if self.options.mode not in (None, plan.mode):
                 yield f"{name} is saved as {plan.mode}, and stays {plan.mode}."
@@ -91,7 +96,7 @@ class Replay:
         started = time.monotonic()
         try:
             with Activation(None), closing(self._all_trials(loop)) as trials:
-                for trial in trials:
+                for trial in map(self._labelled, trials):
                     finished.append(trial)
                     on_trial(trial)
         except KeyboardInterrupt:
@@ -119,7 +124,7 @@ class Replay:
             require_real_model(options.models, plan.mode)
             self._plans[name] = plan
         except ReplaykitError as error:
-            reason = Redactor(options.project.settings.redact).redact(str(error))
+            reason = self._redactor.redact(str(error))
             verdict = Verdict((Check("Can be run.", (Fault(reason, status="error"),)),))
             trial = (
                 trial_of(scenario, verdict=verdict)
@@ -128,6 +133,20 @@ class Replay:
             )
             mode = options.mode or "live"
             self._broken += [evolve(trial, mode=mode, requested_model=m) for m in self._models]
+
+    def _labelled(self, trial: Trial) -> Trial:
+        """A trial that ended before its first turn still counts against its agent."""
+        if not trial.run.turns and not trial.run.agent:
+            trial = evolve(trial, run=evolve(trial.run, agent=self._agent_path(trial.scenario)))
+        # A written message comes straight from its file.
+        return evolve(trial, message=self._redactor.redact(trial.message))
+
+    def _agent_path(self, name: str) -> str | None:
+        if plan := self._plans.get(name):
+            return plan.target.spec.path()
+        named = self.options.agent or getattr(self._scenarios[name], "agent", None)
+        path = named or self.options.project.settings.agent
+        return path if isinstance(path, str) else None
 
     def _report(self, trials: list[Trial], seconds: float, keep: bool) -> Report:
         order = {name: place for place, name in enumerate(self._scenarios)}
@@ -138,7 +157,7 @@ class Replay:
         report = Report(tuple(trials), seconds=seconds, stopped=stopped)
         try:
             if keep and trials:
-                save_report(self.options.project, report)
+                return save_report(self.options.project, report)
         except ScenarioError as error:
             _warn(f"This replay is not in the history. {error}")
         return report

@@ -4,6 +4,8 @@ import fnmatch
 from collections.abc import Sequence
 from pathlib import Path
 
+from attrs import frozen
+
 from replaykit._errors import ScenarioError
 from replaykit._replay.options import Options
 from replaykit._reports.scenario import Scenario
@@ -27,18 +29,28 @@ def select(project: Project, names: Sequence[str]) -> dict[str, Path]:
     return chosen
 
 
-def runnable(names: Sequence[str], options: Options) -> dict[str, Scenario | ScenarioError]:
-    """The enabled ones that the options pick. One that cannot be read may be among them."""
+@frozen
+class Selection:
+    enabled: dict[str, Scenario | ScenarioError]
+    """One that cannot be read may be among them."""
+    disabled: list[str]
+
+
+def pick(names: Sequence[str], options: Options) -> Selection:
     folders = select(options.project, names)
     failed = last_failed(options.project) if options.last_failed else folders
     found = {name: _read(folder) for name, folder in folders.items() if name in failed}
     picked = {name: each for name, each in found.items() if _is_picked(each, options)}
     enabled = {name: each for name, each in picked.items() if getattr(each, "enabled", True)}
     if not enabled:
-        why = "is disabled" if picked else "is outside that set or those tags"
+        why = (
+            "is disabled (see `replaykit enable`)"
+            if picked
+            else "is outside that set or those tags"
+        )
         why = why if found else "passed its last replay, or has had none"
         raise ScenarioError(f"There is nothing to run: each scenario {why}.")
-    return enabled
+    return Selection(enabled, [name for name in picked if name not in enabled])
 
 
 def _read(folder: Path) -> Scenario | ScenarioError:

@@ -17,6 +17,7 @@ from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._verdict import Verdict
 
 K = TypeVar("K")
+STATUSES = ("pass", "fail", "error")
 
 
 @frozen(kw_only=True)
@@ -41,7 +42,7 @@ class Trial(Drawn):
     is_smoke_test: bool = False
     """Whether the scenario asks for no more than that nothing goes wrong."""
     id: int | None = field(default=None, eq=False)
-    """Its number in the history, if it was read from there."""
+    """Its number in the history."""
 
     @property
     def model(self) -> str | None:
@@ -68,7 +69,7 @@ class Trial(Drawn):
     def cost(self) -> float | None:
         """The agent's and the judge's, in US dollars. None if a price is unknown."""
         agents = [call.cost for call in self.run.model_calls]
-        return _total([*agents, *(grade.cost for grade in self.verdict.grades)])
+        return total_cost([*agents, *(grade.cost for grade in self.verdict.grades)])
 
     @cached_property
     def diff(self) -> Diff:
@@ -88,6 +89,24 @@ class Report(Drawn):
     """Whether a model had just changed the agent."""
     id: int | None = field(default=None, kw_only=True, eq=False)
     """Its number in the history."""
+    finished: str | None = field(default=None, kw_only=True, eq=False)
+    """When it went into the history, in UTC and ISO 8601."""
+    commit: str | None = field(default=None, kw_only=True, eq=False)
+    """The project's git commit, with `-dirty` if tracked files had changed."""
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """Their import paths."""
+        return _distinct(trial.run.agent for trial in self.trials)
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        """The runbook versions that the agents declared."""
+        return _distinct(trial.run.version for trial in self.trials)
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return _distinct(trial.requested_model or trial.model for trial in self.trials)
 
     @property
     def passed(self) -> bool:
@@ -97,7 +116,7 @@ class Report(Drawn):
     @property
     def counts(self) -> dict[str, int]:
         counted = Counter[str](trial.verdict.status for trial in self.trials)
-        return {status: counted[status] for status in ("pass", "fail", "error")}
+        return {status: counted[status] for status in STATUSES}
 
     @property
     def tally(self) -> Tally:
@@ -120,9 +139,14 @@ class Report(Drawn):
         agree = [len(cell.trials) in cell.counts.values() for cell in repeated]
         return statistics.fmean(agree) if agree else None
 
+    @property
+    def repeats(self) -> int:
+        """The most trials that a scenario had with one model."""
+        return max((len(cell.trials) for cell in self._cells), default=1)
+
     def pass_k(self, k: int | None = None) -> float | None:
         """pass^k: the chance that *k* trials of a scenario all pass. By default, all there are."""
-        k = k or max((len(cell.trials) for cell in self._cells), default=1)
+        k = k or self.repeats
         chances = [all_pass_chance(c.tally, k) for c in self._cells if len(c.trials) >= k]
         return statistics.fmean(chances) if chances else None
 
@@ -143,7 +167,7 @@ class Report(Drawn):
     @property
     def cost(self) -> float | None:
         """In US dollars. None if no model call was seen, or if one has no known price."""
-        return _total([trial.cost for trial in self.trials if trial.tokens])
+        return total_cost([trial.cost for trial in self.trials if trial.tokens])
 
     def by(self, key: Callable[[Trial], K]) -> dict[K, "Report"]:
         """The trials in groups, each with its own scores: `report.by(lambda t: t.model)`."""
@@ -201,6 +225,10 @@ class Report(Drawn):
         return [trial.rating for trial in self.trials if trial.rating]
 
 
-def _total(costs: Iterable[float | None]) -> float | None:
+def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
     known = list(costs)
     return None if not known or None in known else sum(filter(None, known), 0.0)

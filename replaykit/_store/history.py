@@ -1,149 +1,249 @@
-"""The trials that have been run, in SQLite."""
+"""The reports of earlier replays, in SQLite."""
 
 import datetime as dt
-import json
+import itertools
 import sqlite3
-from collections.abc import Iterator
+import subprocess
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
 
-import attrs
+from attrs import evolve
 
 from replaykit._errors import ScenarioError, UsageError
-from replaykit._reports.report import Report, Trial
+from replaykit._reports.report import STATUSES, Report, Trial, total_cost
+from replaykit._reports.summary import Summary
+from replaykit._store.packed_trials import Packed, pack_trials, unpack_trials
 from replaykit._store.project import Project
-from replaykit._store.recordings import FORMAT, pack_run, require_format, unpack_run
-from replaykit.criteria._verdict import Check, Fault, Grade, Mismatch, Verdict
+from replaykit._store.recordings import FORMAT, require_format
 
 _FILE = "history.db"
-_REPORTS_KEPT = 200
+_LARGEST_ID = 2**63 - 1
+# A trial's long columns come last, so that a summary never reads them.
 _SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS reports (id INTEGER PRIMARY KEY AUTOINCREMENT, finished TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS reports (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    finished TEXT NOT NULL,
+    seconds REAL NOT NULL,
+    stopped TEXT,
+    auto_fixed INTEGER NOT NULL,
+    git_commit TEXT
+);
+CREATE TABLE IF NOT EXISTS goldens (digest TEXT PRIMARY KEY, run BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS trials (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     report INTEGER NOT NULL REFERENCES reports ON DELETE CASCADE,
     scenario TEXT NOT NULL,
-    number INTEGER NOT NULL,
+    agent TEXT,
+    version TEXT,
+    model TEXT,
     mode TEXT NOT NULL,
-    requested_model TEXT,
-    throttled INTEGER NOT NULL,
     status TEXT NOT NULL,
-    checks TEXT NOT NULL,
+    tokens INTEGER NOT NULL,
+    cost REAL,
+    golden TEXT NOT NULL REFERENCES goldens,
+    fields TEXT NOT NULL,
     run BLOB NOT NULL
 );
-CREATE INDEX IF NOT EXISTS trials_by_scenario ON trials (scenario, report);
 CREATE INDEX IF NOT EXISTS trials_by_report ON trials (report);
+CREATE INDEX IF NOT EXISTS trials_by_scenario ON trials (scenario, report);
+CREATE INDEX IF NOT EXISTS trials_by_agent ON trials (agent, report);
+CREATE INDEX IF NOT EXISTS trials_by_golden ON trials (golden);
 PRAGMA user_version = {FORMAT};
 """
 
 
-def save_report(project: Project, report: Report) -> None:
-    rows = [
-        (
-            trial.scenario,
-            trial.number,
-            trial.mode,
-            trial.requested_model,
-            trial.throttled,
-            trial.verdict.status,
-            json.dumps(attrs.asdict(trial.verdict)["checks"]),
-            pack_run(trial.run),
-        )
-        for trial in report.trials
-    ]
-    with _connection(project) as db:
-        now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
-        report_id = db.execute("INSERT INTO reports (finished) VALUES (?)", [now]).lastrowid or 0
-        db.executemany(
-            "INSERT INTO trials"
-            " (report, scenario, number, mode, requested_model, throttled, status, checks, run)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(report_id, *row) for row in rows],
-        )
-        db.execute("DELETE FROM reports WHERE id <= ?", [report_id - _REPORTS_KEPT])
+def save_report(project: Project, report: Report) -> Report:
+    """Add a report, drop the oldest, and return it with its time, its commit and its ids."""
+    packed = list(pack_trials(report.trials))
+    rows = [_trial_row(*each) for each in zip(report.trials, packed, strict=True)]
+    commit = report.commit or _git_commit(project.folder)
+    now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
+    with _transaction(project, "IMMEDIATE") as db:
+        facts = (now, report.seconds, report.stopped, report.auto_fixed, commit)
+        report_id = _insert(db, "reports", facts)
+        goldens = {each.golden_digest: each.golden for each in packed}
+        db.executemany("INSERT OR IGNORE INTO goldens VALUES (?, ?)", goldens.items())
+        ids = [_insert(db, "trials", (report_id, *row)) for row in rows]
+        oldest = report_id - max(project.settings.keep_reports, 1)
+        if db.execute("DELETE FROM reports WHERE id <= ?", [oldest]).rowcount:
+            db.execute("DELETE FROM goldens WHERE digest NOT IN (SELECT golden FROM trials)")
+    trials = tuple(evolve(trial, id=id) for trial, id in zip(report.trials, ids, strict=True))
+    return evolve(report, trials=trials, id=report_id, finished=now, commit=commit)
+
+
+def recent_reports(project: Project, *, agent: str | None = None, limit: int = 20) -> list[Summary]:
+    """The newest first. With an agent's import path, only its trials count. No run is unpacked."""
+    rows = _select(
+        project,
+        "SELECT reports.*, agent, version, model, mode, status, tokens, cost"
+        " FROM reports JOIN trials ON report = reports.id"
+        " WHERE (:agent IS NULL OR agent = :agent) AND report IN (SELECT DISTINCT report FROM"
+        " trials WHERE :agent IS NULL OR agent = :agent ORDER BY report DESC LIMIT :limit)"
+        " ORDER BY report DESC, trials.id",
+        agent=agent,
+        limit=min(limit, _LARGEST_ID),
+    )
+    return [_summary(list(each)) for _, each in itertools.groupby(rows, lambda row: row["id"])]
+
+
+def latest_accuracy(project: Project) -> dict[str, float]:
+    """By import path, each agent's accuracy in the last report that has trials of it."""
+    rows = _select(
+        project,
+        "SELECT agent, avg(status = 'pass') AS accuracy FROM trials WHERE (agent, report) IN"
+        " (SELECT agent, max(report) FROM trials GROUP BY agent) GROUP BY agent",
+    )
+    return {row["agent"]: row["accuracy"] for row in rows}
+
+
+def read_report(project: Project, report_id: int) -> Report:
+    rows = _select(project, "SELECT * FROM reports WHERE id = :id", id=_stored(report_id))
+    if not rows:
+        raise UsageError(f"There is no report {report_id}. `replaykit history` lists those kept.")
+    trials = _trials(project, "report = :id", id=report_id)
+    return Report(tuple(trials), **_report_facts(rows[0]))
+
+
+def read_trial(project: Project, trial_id: int) -> Trial:
+    if not (trials := _trials(project, "id = :id", id=_stored(trial_id))):
+        raise UsageError(f"There is no trial {trial_id} in the history.")
+    return trials[0]
 
 
 def find_trial(
-    project: Project, scenario: str, number: int | None, model: str | None = None
+    project: Project,
+    scenario: str,
+    number: int | None,
+    model: str | None = None,
+    report_id: int | None = None,
 ) -> Trial:
-    """A trial of the scenario's last replay: that numbered, or else the last that went worst."""
-    trials = _latest_trials(project, scenario)
+    """From that report or the scenario's last: the trial numbered, or else the worst."""
+    trials = _trials(
+        project,
+        "scenario = :name"
+        " AND report = coalesce(:id, (SELECT max(report) FROM trials WHERE scenario = :name))",
+        name=scenario,
+        id=report_id and _stored(report_id),
+    )
+    if not trials and report_id:
+        raise UsageError(f"Report {report_id} has no trial of {scenario}. See `replaykit history`.")
     if not trials:
         raise UsageError(f"{scenario} has not been replayed yet. Run `replaykit replay` first.")
+    replay = f"Report {report_id}" if report_id else "The last replay"
     if not (trials := [trial for trial in trials if model in (None, trial.requested_model)]):
-        raise UsageError(f"The last replay of {scenario} did not try the model {model}.")
+        raise UsageError(f"{replay} of {scenario} did not try the model {model}.")
     if not (chosen := [trial for trial in trials if number in (None, trial.number)]):
-        raise UsageError(
-            f"The last replay of {scenario} has no trial {number}, only {trials[-1].number}."
-        )
+        raise UsageError(f"{replay} of {scenario} has no trial {number}, only {trials[-1].number}.")
     return max(chosen, key=lambda t: (t.verdict.status == "fail", not t.verdict.passed, t.number))
 
 
 def last_failed(project: Project) -> set[str]:
     """The scenarios with a trial that did not pass, in the last replay that ran them."""
-    if not project.state(_FILE).exists():
-        return set()
-    with _connection(project) as db:
-        rows = db.execute(
-            "SELECT scenario FROM trials WHERE status != 'pass' AND (scenario, report) IN"
-            " (SELECT scenario, max(report) FROM trials GROUP BY scenario)"
-        )
-        return {name for (name,) in rows}
+    rows = _select(
+        project,
+        "SELECT scenario FROM trials WHERE status != 'pass' AND (scenario, report) IN"
+        " (SELECT scenario, max(report) FROM trials GROUP BY scenario)",
+    )
+    return {name for (name,) in rows}
 
 
-def _latest_trials(project: Project, scenario: str) -> list[Trial]:
-    """A scenario's trials in the last replay that ran it. They come without their golden."""
+def _trial_row(trial: Trial, packed: Packed) -> tuple[object, ...]:
+    return (
+        trial.scenario,
+        trial.run.agent,
+        trial.run.version,
+        trial.requested_model or trial.model,
+        trial.mode,
+        trial.verdict.status,
+        trial.tokens,
+        trial.cost,
+        packed.golden_digest,
+        packed.fields,
+        packed.run,
+    )
+
+
+def _trials(project: Project, condition: str, **values: object) -> list[Trial]:
+    rows = _select(
+        project,
+        "SELECT id, fields, trials.run, goldens.run FROM trials JOIN goldens ON digest = golden"
+        f" WHERE {condition} ORDER BY id",
+        **values,
+    )
+    trials = unpack_trials((Packed(*row[1:]) for row in rows), project.state(_FILE))
+    return [evolve(trial, id=row["id"]) for trial, row in zip(trials, rows, strict=True)]
+
+
+def _summary(rows: list[sqlite3.Row]) -> Summary:
+    def distinct(column: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(row[column] for row in rows if row[column]))
+
+    counted = Counter(row["status"] for row in rows)
+    return Summary(
+        **_report_facts(rows[0]),
+        agents=distinct("agent"),
+        versions=distinct("version"),
+        models=distinct("model"),
+        modes=distinct("mode"),
+        counts={status: counted[status] for status in STATUSES},
+        tokens=sum(row["tokens"] for row in rows),
+        cost=total_cost(row["cost"] for row in rows if row["tokens"]),
+    )
+
+
+def _report_facts(row: sqlite3.Row) -> dict[str, Any]:
+    facts = {name: row[name] for name in ("id", "finished", "seconds", "stopped")}
+    return {**facts, "auto_fixed": bool(row["auto_fixed"]), "commit": row["git_commit"]}
+
+
+def _git_commit(folder: Path) -> str | None:
+    """Ends in `-dirty` if tracked files have changed since."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=10)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    lines = done.stdout.decode(errors="replace").splitlines()
+    commit = next((line.split()[-1] for line in lines if line.startswith("# branch.oid")), "")
+    is_dirty = any(not line.startswith("#") for line in lines)
+    return commit[:12] + "-dirty" * is_dirty if commit.isalnum() else None
+
+
+def _stored(number: int) -> int:
+    """An id that SQLite cannot hold is in no row."""
+    return number if 0 < number <= _LARGEST_ID else -1
+
+
+def _insert(db: sqlite3.Connection, table: str, values: Sequence[object]) -> int:
+    marks = ", ?" * len(values)
+    return db.execute(f"INSERT INTO {table} VALUES (NULL{marks})", values).lastrowid or 0
+
+
+def _select(project: Project, query: str, **values: object) -> list[sqlite3.Row]:
+    """Reading creates no file."""
     if not project.state(_FILE).exists():
         return []
-    with _connection(project) as db:
-        rows = db.execute(
-            "SELECT number, mode, requested_model, throttled, checks, run FROM trials"
-            " WHERE scenario = :name"
-            " AND report = (SELECT max(report) FROM trials WHERE scenario = :name) ORDER BY id",
-            {"name": scenario},
-        ).fetchall()
-    return [
-        Trial(
-            scenario=scenario,
-            number=number,
-            mode=mode,
-            requested_model=model,
-            throttled=throttled,
-            run=unpack_run(run, project.state(_FILE)),
-            verdict=_verdict(checks),
-        )
-        for number, mode, model, throttled, checks, run in rows
-    ]
+    with _transaction(project, "DEFERRED") as db:
+        return db.execute(query, values).fetchall()
 
 
 @contextmanager
-def _connection(project: Project) -> Iterator[sqlite3.Connection]:
+def _transaction(project: Project, kind: str) -> Iterator[sqlite3.Connection]:
     path = project.make_state(_FILE)
     try:
-        with closing(sqlite3.connect(path, timeout=30)) as db, db:
+        with closing(sqlite3.connect(path, timeout=60)) as db, db:
             if version := db.execute("PRAGMA user_version").fetchone()[0]:
                 require_format(version, path)
             else:
                 db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
+            db.row_factory = sqlite3.Row
             db.execute("PRAGMA foreign_keys = ON")
+            db.execute(f"BEGIN {kind}")
             yield db
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeError) as error:
         raise ScenarioError(
             f"{path} cannot be used: {error}. It holds only past trials, so you can delete it."
         ) from None
-
-
-def _verdict(checks: str) -> Verdict:
-    def fault(mismatches: list[dict[str, str]], **fields: object) -> Fault:
-        return Fault(mismatches=tuple(Mismatch(**each) for each in mismatches), **fields)  # type: ignore[arg-type]
-
-    return Verdict(
-        tuple(
-            Check(
-                check["description"],
-                tuple(fault(**each) for each in check["faults"]),
-                Grade(**check["grade"]) if check["grade"] else None,
-                check["skipped"],
-            )
-            for check in json.loads(checks)
-        )
-    )
