@@ -22,7 +22,9 @@ def cautions(scenario: Scenario) -> list[str]:
 
 def _weakness(scenario: Scenario) -> Iterator[str]:
     if all(map(is_pure, scenario.criteria)):
-        missed = [each for each in strength_of(scenario).survivors if each.is_serious]
+        missed = [
+            each for each in strength_of(scenario, most_writes=3).survivors if each.is_serious
+        ]
         for first in missed[:1]:
             yield (
                 f"these criteria are weak: a run would pass in which {first.description}. Add a "

@@ -35,10 +35,10 @@ def check_scenarios(project: Project, names: Sequence[str]) -> list[Checkup]:
     return checkups
 
 
-def strength_of(scenario: Scenario) -> Strength:
+def strength_of(scenario: Scenario, most_writes: int = 50) -> Strength:
     """What takes a trial to decide, such as a Python check, gets no credit."""
     criteria = list(filter(is_pure, scenario.criteria))
-    return measure(scenario.in_own_terms(scenario.basis), criteria, scenario.mode)
+    return measure(scenario.in_own_terms(scenario.basis), criteria, scenario.mode, most_writes)
 
 
 def _checkup(scenario: Scenario, project: Project) -> Checkup:

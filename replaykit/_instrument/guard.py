@@ -57,6 +57,8 @@ POSTS: list[Post] = []
 """The trials of this process that are still executing."""
 INHERITED: list[Guard] = []
 """The guards of the trials that this process is a child of."""
+ON_DUTY: list[Post | Guard] = []
+"""Both of those, so that an idle call has one thing to look at."""
 _lock = threading.Lock()
 
 
@@ -113,7 +115,8 @@ def _on_duty() -> list[Post]:
 
 
 def _publish() -> None:
-    """Cover the ways of starting a process that we do not follow, such as `os.posix_spawn`."""
+    """Also covers the ways of starting a process that we do not follow, such as `os.posix_spawn`."""
+    ON_DUTY[:] = [*INHERITED, *POSTS]
     running = [each.guard for each in POSTS if each.guard.dry and not each.spares_main_thread]
     if guards := [*INHERITED, *running]:
         os.environ[VARIABLE] = json.dumps([asdict(guard) for guard in guards])

@@ -2,11 +2,11 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Sized
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, Protocol
 
-from replaykit._instrument.active import Activation, Args, Kwargs
+from replaykit._instrument.active import ACTIVE, Activation, Args, Kwargs
 from replaykit._runs.model import Delivery
 
 Function = Callable[..., Any]
@@ -53,6 +53,21 @@ Begin = Callable[[Args, Kwargs], Watch | None]
 def intercept(fn: Function, begin: Begin) -> Function:
     """A function of the same kind as *fn* that asks *begin* for a watch on each call."""
     return functools.wraps(fn)(_WRAPPERS[delivery_of(fn)](fn, begin))
+
+
+def intercept_unless_idle(fn: Function, begin: Begin, guards: Sized) -> Function:
+    """Like `intercept`, but a plain call goes straight through if there is no run and no guard."""
+    watched, active = intercept(fn, begin), ACTIVE.get
+    if delivery_of(fn) != "value":
+        return watched
+
+    @functools.wraps(fn)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if active() is None and not guards:
+            return fn(*args, **kwargs)
+        return watched(*args, **kwargs)
+
+    return wrapper
 
 
 def delivery_of(fn: Function) -> Delivery:

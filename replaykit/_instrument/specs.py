@@ -1,5 +1,6 @@
 """What the decorators know about a tool and about an agent."""
 
+import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping
@@ -51,6 +52,12 @@ class Signature:
             if parameter.kind not in _VARIADIC and name != self.receiver
         }
 
+    @cached_property
+    def _simple(self) -> tuple[str, ...]:
+        """The parameters' names, if each can be given by position or by keyword."""
+        is_simple = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in self.parameters.values())
+        return tuple(self.parameters) if is_simple else ("",)
+
     def accepts(self, name: str) -> bool:
         kinds = [parameter.kind for parameter in self.parameters.values()]
         return name in self.parameters or inspect.Parameter.VAR_KEYWORD in kinds
@@ -69,6 +76,10 @@ class Signature:
 
     def given(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
         """The arguments by name, with those of `**kwargs` among them. Raises TypeError."""
+        # Most calls give each parameter once, and binding them takes longer than all the rest.
+        named = dict(zip(self._simple, args, strict=False), **kwargs)
+        if len(args) + len(kwargs) == len(named) and tuple(named) == self._simple:
+            return named
         named = dict(self._signature.bind(*args, **kwargs).arguments)
         for name, parameter in self.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
@@ -124,15 +135,21 @@ class ToolSpec:
         """What is recorded of a call's arguments. Raises TypeError if they do not fit."""
         given = self.signature.given(args, kwargs)
         given.pop(self.signature.receiver or "", None)
-        if self.unpack:
-            given = self.unpack(given)
-        else:
-            given = dict.fromkeys(self.signature.named) | self.defaults | given
+        given = self.unpack(given) if self.unpack else self._in_order | given
         return {
-            name: value
-            for name, value in given.items()
-            if name not in self.ignore and type(value).__name__.partition("[")[0] not in _CONTEXTS
+            n: v
+            for n, v in given.items()
+            if n not in self.ignore and not _is_context(type(v).__name__)
         }
+
+    @cached_property
+    def _in_order(self) -> dict[str, Any]:
+        return dict.fromkeys(self.signature.named) | self.defaults
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_context(class_name: str) -> bool:
+    return class_name.partition("[")[0] in _CONTEXTS
 
 
 @frozen(eq=False, kw_only=True)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args, overload
 from replaykit._errors import UsageError, suggestion
 from replaykit._instrument import guard
 from replaykit._instrument.active import Args, Kwargs
-from replaykit._instrument.intercept import Watch, intercept
+from replaykit._instrument.intercept import Watch, intercept_unless_idle
 from replaykit._instrument.registry import register_tool
 from replaykit._instrument.specs import Signature, ToolSpec
 from replaykit._instrument.threads import current_strand
@@ -78,7 +78,9 @@ def tool(
 
 def as_tool(spec: ToolSpec) -> Callable[..., Any]:
     register_tool(spec)
-    wrapper = intercept(spec.signature.fn, functools.partial(begin_call, spec))
+    wrapper = intercept_unless_idle(
+        spec.signature.fn, functools.partial(begin_call, spec), guard.ON_DUTY
+    )
     setattr(wrapper, MARK, spec)
     return wrapper
 

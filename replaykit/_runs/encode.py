@@ -17,6 +17,7 @@ from replaykit._runs.tree import Tree, Typed
 MAX_DEPTH = 64
 _MAX_CYCLES = 20
 _ATOMS = frozenset({type(None), bool, float, str, bytes})
+_TEXT = frozenset({str})
 # Built-in exceptions keep these outside `args` and `__dict__`.
 _ERROR_FIELDS: dict[type, tuple[str, ...]] = {
     OSError: ("errno", "strerror", "filename", "filename2"),
@@ -35,7 +36,7 @@ class UploadName(str):
 
 def encode(value: Any, *, uploads: bool = False) -> Tree:
     """With *uploads*, files are stored by content. What cannot be stored becomes opaque."""
-    return _Encoder(uploads).encode(value)
+    return value if type(value) in _ATOMS else _Encoder(uploads).encode(value)
 
 
 class _Encoder:
@@ -65,8 +66,8 @@ class _Encoder:
     def _compound(self, cls: type, value: Any) -> Tree:
         if cls is list:
             return [self.encode(item) for item in value]
-        if cls is dict and all(type(key) is str for key in value):
-            return {key: self.encode(item) for key, item in value.items()}
+        if cls is dict and _TEXT.issuperset(map(type, value)):
+            return {k: v if type(v) in _ATOMS else self.encode(v) for k, v in value.items()}
         if self._uploads and (upload := _upload(value)):
             return upload
         kind = _kind_of(cls)

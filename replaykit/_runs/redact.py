@@ -43,6 +43,12 @@ _SECRET_TEXTS = (
     _LABEL + r"""(?:\\?["'])?\s*[:=]\s*\\?["']([^\s"'\\][^\n"'\\]{5,})""",
     _LABEL + r"""(?:=|: (?!https?://)(?=[^\s]*\d))([^\s"'\\&,;]{6,})""",
 )
+# Each of those matches has one of these in it, or else a long word. So has a placeholder.
+_SIGNS = (b"pass", b"secret", b"key", b"token", b"bearer ", b"authorization", b"eyj", b"@")
+_SHORTEST_MATCH = 6
+_LONG_WORD = b"w" * 16
+_LOWER_CASE = bytes(range(256)).lower()
+_WORD_SHAPE = re.sub(rb"[\w-]", b"w", bytes(range(256)))
 # A shorter secret is hidden only where it was found. Elsewhere it is probably an ordinary word.
 _SHORTEST_IN_TEXT = 6
 _SHORTEST_IN_KEY = 12
@@ -77,6 +83,8 @@ class _Place(enum.Enum):
 
 
 _HIDDEN = (_Place.SECRET, _Place.LISTED)
+_TEXT, _KEPT = _Place.TEXT, _Place.KEPT
+_NUMBERS = frozenset({int, float, bool, type(None)})
 
 
 class Redactor:
@@ -84,13 +92,12 @@ class Redactor:
 
     def __init__(self, settings: Redaction) -> None:
         self._settings = settings
-        self._patterns = [re.compile(each, re.ASCII) for each in _SECRET_TEXTS]
-        self._patterns += [re.compile(each) for each in settings.patterns]
+        self._own_patterns = [re.compile(each) for each in settings.patterns]
         self._from_environment = [
             value
-            for name, value in os.environ.items()
-            if _SECRET_VARIABLE.search(name.upper()) and name not in settings.keep
-            if len(value) >= 12 and not os.path.isabs(value)
+            for name in _secret_variables(tuple(os.environ))
+            if name not in settings.keep
+            if len(value := os.environ.get(name, "")) >= 12 and not os.path.isabs(value)
         ]
         self._found: dict[str, None] = {}
         self._taken: set[int] = set()
@@ -130,13 +137,22 @@ class Redactor:
     def _learn(self, text: str, place: _Place) -> str:
         if place in _HIDDEN and text and not PLACEHOLDER.search(text):
             self._found.setdefault(text.removeprefix("Bearer "))
-        elif place is not _Place.KEPT and text not in self._searched:
-            self._taken.update(map(int, PLACEHOLDER.findall(text)))
-            found = [each for each in self._from_environment if each in text]
-            found += [m[m.lastindex or 0] for p in self._patterns for m in p.finditer(text)]
-            self._searched[text] = [each for each in found if each and not PLACEHOLDER.search(each)]
-            self._found |= dict.fromkeys(self._searched[text])
+        elif place is not _KEPT and text not in self._searched:
+            found = self._searched[text] = self._secrets_in(text)
+            if found:
+                self._found |= dict.fromkeys(found)
         return text
+
+    def _secrets_in(self, text: str) -> list[str]:
+        patterns = self._own_patterns
+        if len(text) >= _SHORTEST_MATCH and _may_hold_a_secret(text):
+            self._taken.update(map(int, PLACEHOLDER.findall(text)))
+            patterns = [*_our_patterns(), *patterns]
+        elif not patterns and not self._from_environment:
+            return []
+        found = [each for each in self._from_environment if each in text]
+        found += [m[m.lastindex or 0] for each in patterns for m in each.finditer(text)]
+        return [each for each in found if each and not PLACEHOLDER.search(each)]
 
     def _number(self) -> None:
         for secret in self._found:
@@ -165,9 +181,31 @@ def placeholders_in(tree: Tree) -> Iterable[str]:
     )
 
 
+@functools.cache
+def _our_patterns() -> list[re.Pattern[str]]:
+    return [re.compile(each, re.ASCII) for each in _SECRET_TEXTS]
+
+
+@functools.lru_cache(maxsize=1)
+def _secret_variables(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if _SECRET_VARIABLE.search(name.upper())]
+
+
 @functools.lru_cache(maxsize=4096)
 def _words(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
+
+
+@functools.cache
+def _content_fields(cls: Any) -> tuple[str, ...]:
+    fields = attrs.fields(cls) if attrs.has(cls) else ()
+    return tuple(each.name for each in fields if each.name not in _OUR_WORDS)
+
+
+def _may_hold_a_secret(text: str) -> bool:
+    """Whether our patterns are worth trying, which takes twenty times as long as this."""
+    letters = text.encode(errors="replace").translate(_LOWER_CASE)
+    return any(map(letters.__contains__, _SIGNS)) or _LONG_WORD in letters.translate(_WORD_SHAPE)
 
 
 def _rewritten(
@@ -176,35 +214,48 @@ def _rewritten(
     place_of: Callable[[str, Tree, _Place], _Place],
 ) -> Any:
     """Apply *change* to each text, telling it where that stands."""
+    # Nearly all keys are ordinary ones that have been seen before.
+    ordinary: set[str] = set()
 
     def field(key: Tree, item: Tree, outer: _Place) -> list[Tree]:
-        place = place_of(key, item, outer) if isinstance(key, str) else outer
-        return [visit(key, _Place.KEY), visit(item, place)]
+        new_key, place = visit(key, _Place.KEY), outer
+        if isinstance(key, str):
+            place = place_of(key, item, outer)
+            if new_key is key and place_of(key, "x" * _LONG, _TEXT) is _TEXT:
+                ordinary.add(key)
+        return [new_key, visit(item, place)]
 
     def visit(node: Any, place: _Place) -> Any:
+        cls = type(node)
+        if cls is str:
+            return change(node, place)
+        if cls in _NUMBERS:
+            return change(str(node), place) if cls is int and place in _HIDDEN else node
+        if cls is dict and place is _TEXT and ordinary.issuperset(node):
+            return {key: visit(item, place) for key, item in node.items()}
+        return compound(node, place)
+
+    def compound(node: Any, place: _Place) -> Any:
         match node:
-            case str():
-                return change(node, place)
-            case int() if place in _HIDDEN and not isinstance(node, bool):
-                return change(str(node), place)
-            case bytes():
-                text = change(node.decode(errors="surrogateescape"), place)
-                return text.encode(errors="surrogateescape")
             case list([str(name), item]) if place not in _HIDDEN and _HEADER_NAME.fullmatch(name):
                 return [visit(name, place), visit(item, place_of(name, item, place))]
             case list() | tuple():
-                return type(node)(visit(item, place) for item in node)
+                return type(node)([visit(item, place) for item in node])
             case dict():
                 return dict(field(key, item, place) for key, item in node.items())
+            case str():
+                return change(node, place)
+            case bytes():
+                text = change(node.decode(errors="surrogateescape"), place)
+                return text.encode(errors="surrogateescape")
             case Typed():
                 if node.kind == "mapping" and isinstance(node.data, list):
                     data = [field(key, item, place) for key, item in node.data]
                 else:
                     data = visit(node.data, _Place.LISTED if node.kind == "secret" else place)
-                return Typed(node.kind, node.cls, data, visit(node.state, _Place.TEXT))
-        if attrs.has(type(node)):
-            names = [each.name for each in attrs.fields(type(node)) if each.name not in _OUR_WORDS]
-            return attrs.evolve(node, **{name: visit(getattr(node, name), place) for name in names})
-        return node
+                return Typed(node.kind, node.cls, data, visit(node.state, _TEXT))
+        parts = ((name, getattr(node, name)) for name in _content_fields(node.__class__))
+        changed = {name: new for name, old in parts if old and (new := visit(old, place)) != old}
+        return attrs.evolve(node, **changed) if changed else node
 
-    return visit(value, _Place.TEXT)
+    return visit(value, _TEXT)

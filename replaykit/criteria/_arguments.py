@@ -1,21 +1,22 @@
 """Choose the rule for a value, by where it came from."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from replaykit._runs.model import Run
-from replaykit._runs.paths import leaves, lookup
+from replaykit._runs.paths import lookup
 from replaykit._runs.redact import PLACEHOLDER
 from replaykit._runs.tree import Plain, text_of
 from replaykit.criteria._effects import name_words
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._facts import Fact, facts_in
+from replaykit.criteria._facts import Fact
 from replaykit.criteria._notation import as_number
 from replaykit.criteria._prose import is_prose, is_remark, key_facts
 from replaykit.criteria._provenance import Provenance
 from replaykit.criteria._syntax import parse_rule
-from replaykit.criteria._text import Text, is_empty, same
+from replaykit.criteria._text import Text, is_empty
 from replaykit.criteria._volatile import invented_moment, is_random, shape_of
 
 RuleData = Any
@@ -115,24 +116,23 @@ class RuleWriter:
     def _selector(self, index: int) -> dict[str, Any]:
         """What tells a call from the others to its tool."""
         evidence = self.evidence
-        call = evidence.calls[index]
-        done = [i for i in evidence.calls_to(call.name) if i not in evidence.failures]
-        if done == [index]:
+        done = (
+            i for i in evidence.calls_to(evidence.calls[index].name) if i not in evidence.failures
+        )
+        twins = [i for i in evidence.twins(index) if i not in evidence.failures]
+        if (first := list(itertools.islice(done, 2))) == [index] or index not in twins:
             return {}
-        where = self.distinguishing(index, done)
-        twins = [i for i in done if same(evidence.calls[i].plain_args, call.plain_args)]
-        if where and twins == [index]:
+        if twins == [index] and (where := self.distinguishing(index)):
             return {"where": where}
-        return {"nth": done.index(index) + 1} if index in done else {}
+        return {"nth": [*first, *done].index(index) + 1}
 
-    def distinguishing(self, index: int, others: list[int]) -> dict[str, RuleData]:
-        """The rules for the arguments in which a call differs from any of the others."""
-        arguments = self.evidence.calls[index].plain_args
-        rest = [self.evidence.calls[other].plain_args for other in others]
+    def distinguishing(self, index: int) -> dict[str, RuleData]:
+        """The rules for the arguments in which a call differs from any other to its tool."""
+        evidence, call = self.evidence, self.evidence.calls[index]
         differing = {
             name: value
-            for name, value in arguments.items()
-            if any(not same(value, each.get(name)) for each in rest)
+            for name, value in call.plain_args.items()
+            if len(evidence.calls_with(call.name, name, value)) < len(evidence.calls_to(call.name))
         }
         rules = self.fields(differing, index)
         return {path: rule for path, rule in rules.items() if rule != PRESENT}
@@ -152,13 +152,9 @@ class RuleWriter:
         """The fresh inputs and minted ids inside a text such as a file name."""
         said = Text(text)
         parts = {v: rule for v, rule in self.provenance.refreshed.items() if _names(said, v)}
-        for source in self.provenance.sources:
-            for _, leaf in leaves(source.data) if source.kind == "write" else ():
-                candidates = [f.value for f in facts_in(leaf)] if isinstance(leaf, str) else []
-                for value in (leaf, *candidates):
-                    is_named = source.position < position and _names(said, text_of(value))
-                    if is_named and (reference := self.reference("", value, position)):
-                        parts.setdefault(text_of(value), reference)
+        for value in self.provenance.written_values(said):
+            if _names(said, text_of(value)) and (reference := self.reference("", value, position)):
+                parts.setdefault(text_of(value), reference)
         return parts
 
 

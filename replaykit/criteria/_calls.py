@@ -13,7 +13,7 @@ from replaykit.criteria._effects import hands_over, may_have_happened
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._rules import Fields, Rule
 from replaykit.criteria._syntax import parse_fields
-from replaykit.criteria._text import is_empty, listed, same, show, times
+from replaykit.criteria._text import is_empty, listed, meaning, show, times
 from replaykit.criteria._verdict import Fault, Mismatch
 
 
@@ -45,6 +45,11 @@ class CallPattern:
         return self.turn in (None, call.turn) and self._arguments.holds(
             call.plain_args, Moment(evidence, index)
         )
+
+    def _fitting(self, evidence: Evidence) -> list[int]:
+        return [
+            i for i in self._arguments.shortlist(self.tool, evidence) if self._fits(i, evidence)
+        ]
 
     def _mismatches(self, index: int, evidence: Evidence) -> tuple[Mismatch, ...]:
         call = evidence.calls[index]
@@ -109,8 +114,7 @@ class Calls(CallPattern, Criterion):
         ]
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        candidates = evidence.calls_to(self.tool)
-        fitting = [index for index in candidates if self._fits(index, evidence)]
+        fitting = self._fitting(evidence)
         done = [index for index in fitting if index not in evidence.failures]
         if self._most is not None and len(done) > self._most:
             yield one_too_many(evidence, done[self._most], self._most)
@@ -118,7 +122,7 @@ class Calls(CallPattern, Criterion):
             return
         if rejected := [index for index in fitting if index in evidence.failures]:
             yield failure(evidence, rejected[-1])
-        elif others := sorted(set(candidates) - set(fitting)):
+        elif others := sorted(set(evidence.calls_to(self.tool)) - set(fitting)):
             nearest = min(others, key=lambda index: self._distance(index, evidence))
             yield Fault(evidence.title(nearest), self._mismatches(nearest, evidence), nearest)
         else:
@@ -162,9 +166,7 @@ class NeverCalls(CallPattern, Criterion):
         return f"Never calls {self._call()}."
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        for index in evidence.calls_to(self.tool):
-            if self._fits(index, evidence):
-                yield _banned(evidence, index, "must never be called")
+        return (_banned(evidence, i, "must never be called") for i in self._fitting(evidence))
 
 
 @frozen(kw_only=True)
@@ -245,15 +247,15 @@ class NoToolErrors(Criterion):
 def counted_writes(evidence: Evidence, repeatable: Iterable[str]) -> list[int]:
     """The calls that changed something, or may have."""
     counted: list[int] = []
-    settled: dict[str, list[object]] = {tool: [] for tool in repeatable}
+    settled: dict[str, set[object]] = {tool: set() for tool in repeatable}
     for index in evidence.calls_to(None):
         call = evidence.calls[index]
         if index in evidence.failures and not may_have_happened(call):
             continue
-        earlier = settled.get(call.name, [])
-        if not any(same(each, call.plain_args) for each in earlier):
+        earlier = settled.get(call.name, set())
+        if (arguments := meaning(call.plain_args)) not in earlier:
             counted.append(index)
-        earlier.append(call.plain_args)
+        earlier.add(arguments)
     return counted
 
 

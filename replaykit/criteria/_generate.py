@@ -15,7 +15,6 @@ from replaykit.criteria._effects import data_in
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._syntax import parse_rule
-from replaykit.criteria._text import same
 from replaykit.criteria._writes import ban_on_other_writes, calls_for, required_writes
 
 _YES_OR_NO = re.compile(r"\W*(yes|no)[,.!]", re.IGNORECASE)
@@ -56,21 +55,15 @@ def output_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> It
         yield Output(matches=NOT_BLANK)
 
 
-def _is_repeated(index: int, evidence: Evidence) -> bool:
-    call = evidence.calls[index]
-    others = (evidence.calls[i] for i in evidence.calls_to(call.name) if i != index)
-    return any(same(other.plain_args, call.plain_args) for other in others)
-
-
 def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
     evidence = writer.evidence
     required = set(required_writes(evidence))
     batches = Counter((call.turn, call.batch) for call in evidence.calls)
     steps = []
     for index, call in enumerate(evidence.calls):
-        if index in required and not _is_repeated(index, evidence):
+        if index in required and len(evidence.twins(index)) == 1:
             # Its arguments are checked already. Saying them twice would mean editing them twice.
-            args = writer.distinguishing(index, evidence.calls_to(call.name))
+            args = writer.distinguishing(index)
         else:
             args = writer.fields(call.plain_args, index)
         batch = call.batch if batches[call.turn, call.batch] > 1 else None

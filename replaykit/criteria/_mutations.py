@@ -1,5 +1,6 @@
 """Measure criteria by the wrong runs that they would let pass."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,14 +12,16 @@ from replaykit._runs.paths import leaves
 from replaykit._runs.tree import Plain, plain, text_of, with_part
 from replaykit.criteria._answers import answer_facts
 from replaykit.criteria._arguments import RuleWriter
-from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._criterion import Criterion, applies, check
 from replaykit.criteria._effects import is_repeatable
-from replaykit.criteria._evaluate import Mode, evaluate
+from replaykit.criteria._evaluate import Mode
+from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._facts import Fact, facts_in
 from replaykit.criteria._prose import is_prose
 from replaykit.criteria._text import is_empty, show
 from replaykit.criteria._writes import required_writes
 
+_MOST_DETAILS = 20
 _REFUSAL = "Sorry, I cannot help with that."
 
 
@@ -36,16 +39,24 @@ class Strength:
     survivors: tuple[Mutation, ...]
 
 
-def measure(golden: Run, criteria: Sequence[Criterion], mode: Mode) -> Strength:
+def measure(golden: Run, criteria: Sequence[Criterion], mode: Mode, most_writes: int) -> Strength:
+    """Of more writes than *most_writes*, an even sample is mutated."""
     writer = RuleWriter(golden)
     idle = [evolve(turn, tool_calls=(), reply=_REFUSAL) for turn in golden.turns]
+    writes = required_writes(writer.evidence)
+    sample = writes[:: math.ceil(len(writes) / most_writes) or 1]
     mutations = [
         Mutation("the agent does nothing, and says so", evolve(golden, turns=tuple(idle))),
-        *(each for index in required_writes(writer.evidence) for each in _of_write(writer, index)),
+        *(each for index in sample for each in _of_write(writer, index)),
         *_of_replies(writer),
     ]
-    passing = [each for each in mutations if evaluate(each.run, criteria, mode=mode).passed]
+    passing = [each for each in mutations if _passes(each.run, criteria, mode)]
     return Strength(len(mutations), tuple(passing))
+
+
+def _passes(run: Run, criteria: Sequence[Criterion], mode: Mode) -> bool:
+    evidence = Evidence(run, mode)
+    return all(check(each, evidence).passed for each in criteria if applies(each, mode))
 
 
 def _of_write(writer: RuleWriter, index: int) -> Iterator[Mutation]:
@@ -102,7 +113,8 @@ def _of_replies(writer: RuleWriter) -> Iterator[Mutation]:
     answers = answer_facts(writer, lambda rule: True)
     facts = {text_of(f.value): f for r in replies if isinstance(r, str) for f in _figures(r)}
     facts |= {a: Fact("name", a, 0, 0) for a in answers if isinstance(a, str) and a not in facts}
-    for fact in facts.values():
+    details = [fact for fact in facts.values() if fact.value not in answers][:_MOST_DETAILS]
+    for fact in [*(fact for fact in facts.values() if fact.value in answers), *details]:
         new = [_without(reply, fact) if isinstance(reply, str) else reply for reply in replies]
         if new != replies and not writer.provenance.asked.mentions(fact.value):
             what = f"the replies give something else for {show(fact.value)}"

@@ -1,7 +1,8 @@
 """Where each value in a run came from."""
 
+import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -11,12 +12,14 @@ from replaykit._runs.paths import MISSING, leaves, lookup
 from replaykit._runs.tree import Plain, Typed, nodes, text_of
 from replaykit.criteria._effects import data_in
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._text import Text, same
+from replaykit.criteria._facts import facts_in
+from replaykit.criteria._text import Text, same, terms_of
 
 SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
 
 _ID_CHARACTER = r"[A-Za-z0-9_-]"
 _CLOCK = re.compile(r"\d{4}-\d\d-\d\d[\d\sTZ:.+-]*")
+_ROW_KEY = re.compile(r"(^|[._])id$|Id$|^$")
 _CONTEXT = 16
 
 
@@ -39,11 +42,45 @@ class Provenance:
         self.sources = list(self._sources())
         self._first: dict[str, Source | None] = {}
 
+    def mentioning(self, value: Plain) -> Iterator[Source]:
+        """In their order."""
+        lists = [
+            min((self._by_term.get(t, []) for t in terms), key=len) for terms in terms_of(value)
+        ]
+        sources = (self.sources[number] for number in heapq.merge(*lists))
+        return (source for source in sources if source.text.mentions(value))
+
+    def written_values(self, text: Text) -> Iterator[Plain]:
+        """What writes have returned, as far as it may be part of a text."""
+        for term in sorted(text.terms & self._written.keys(), key=str):
+            yield from self._written[term].values()
+
+    @cached_property
+    def _by_term(self) -> dict[Hashable, list[int]]:
+        index: dict[Hashable, list[int]] = {}
+        for number, source in enumerate(self.sources):
+            for term in source.text.terms:
+                index.setdefault(term, []).append(number)
+        return index
+
+    @cached_property
+    def _written(self) -> dict[Hashable, dict[str, Plain]]:
+        """Each value under the rarest of its terms."""
+        index: dict[Hashable, dict[str, Plain]] = {}
+        for _, leaf in leaves([source.data for source in self.sources if source.kind == "write"]):
+            for value in (
+                leaf,
+                *(f.value for f in (facts_in(leaf) if isinstance(leaf, str) else ())),
+            ):
+                term = min(terms_of(value)[0], key=lambda t: len(self._by_term.get(t, ())))
+                index.setdefault(term, {})[text_of(value)] = value
+        return index
+
     def origin(self, value: Plain, position: float) -> Source | None:
         """Where a value first appeared, if that was before *position*."""
         key = text_of(value)
         if key not in self._first:
-            self._first[key] = next((s for s in self.sources if s.text.mentions(value)), None)
+            self._first[key] = next(self.mentioning(value), None)
         first = self._first[key]
         return first if first and first.position < position else None
 
@@ -75,15 +112,25 @@ class Provenance:
 
     def minted(self, value: Plain, position: float) -> tuple[int, dict[str, Any]] | None:
         """The call that first returned a value, and where in its result that is."""
-        for source in self.sources:
-            if source.position >= position:
-                break
-            if source.kind == "write" and (path := _id_path(source, value)) is not None:
-                return int(source.position), {"path": path} if path else {}
-            if source.text.mentions(value):
-                place = _place(source.data, value) if source.kind in ("read", "write") else None
-                return None if place is None else (int(source.position), place)
-        return None
+        is_row_number = type(value) is int and 0 <= value < 1000
+        for write in self.mentioning(value) if is_row_number else ():
+            if write.position < position and (path := self._row_path(write, value)) is not None:
+                return int(write.position), {"path": path} if path else {}
+        source = self.origin(value, position)
+        if source is None or source.kind not in ("read", "write"):
+            return None
+        place = _place(source.data, value)
+        return None if place is None else (int(source.position), place)
+
+    def _row_path(self, source: Source, number: int) -> str | None:
+        """Where a write gave a new row that number, which may have been anywhere else by chance."""
+        if source.kind != "write":
+            return None
+        given = dict(leaves(self.evidence.calls[int(source.position)].plain_args))
+        if any(_ROW_KEY.search(path) and same(leaf, number) for path, leaf in given.items()):
+            return None
+        found = (path for path, leaf in leaves(source.data) if type(leaf) is int and leaf == number)
+        return next(filter(_ROW_KEY.search, found), None)
 
     def _sources(self) -> Iterator[Source]:
         index = 0
@@ -107,16 +154,6 @@ class Provenance:
                 done = writes and index not in self.evidence.failures
                 yield Source("write" if done else "read", index, data, text)
                 index += 1
-
-
-def _id_path(source: Source, value: Plain) -> str | None:
-    """Where a write returned *value* as a row's number, which is too small to be traced as text."""
-    if type(value) is not int or not 0 <= value < 1000:
-        return None
-    for path, leaf in leaves(source.data):
-        if type(leaf) is int and leaf == value and re.search(r"(^|[._])id$|Id$|^$", path):
-            return path
-    return None
 
 
 def _place(data: Plain, value: Plain) -> dict[str, Any] | None:

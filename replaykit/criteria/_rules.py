@@ -4,14 +4,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from typing import Any
 
 from attrs import frozen
 
 from replaykit._runs.paths import MISSING, leaves, lookup
 from replaykit._runs.tree import Plain, text_of
 from replaykit.criteria._effects import data_in
-from replaykit.criteria._evidence import Moment
+from replaykit.criteria._evidence import Evidence, Moment, value_at
 from replaykit.criteria._notation import as_number
 from replaykit.criteria._pairing import Pairing
 from replaykit.criteria._text import Text, alike, is_empty, listed, same, show
@@ -226,6 +225,13 @@ class Fields(Rule):
     def holds(self, value: Plain, moment: Moment) -> bool:
         return all(rule.holds(value_at(value, path), moment) for path, rule in self.by_path.items())
 
+    def shortlist(self, tool: str | None, evidence: Evidence) -> list[int]:
+        """The calls to a tool whose arguments may meet these rules. In a long run, that is few."""
+        calls = evidence.calls_to(tool)
+        exact = {p: r.value for p, r in self.by_path.items() if p and type(r) is Equals}
+        lists = [evidence.calls_with(tool, *each) for each in exact.items() if len(calls) > 1]
+        return min(lists, key=len, default=calls)
+
     def mismatches(self, value: Plain, moment: Moment) -> tuple[Mismatch, ...]:
         return tuple(
             Mismatch(path, rule.expected(part, moment), show(part))
@@ -273,7 +279,7 @@ class From(Reference):
         evidence = moment.evidence
         calls = [
             evidence.calls[index]
-            for index in evidence.calls_to(self.tool)
+            for index in self.where.shortlist(self.tool, evidence)
             if index < moment.position and index not in evidence.failures
             if self.where.holds(evidence.calls[index].plain_args, Moment(evidence, index))
         ]
@@ -304,13 +310,6 @@ class Input(Reference):
 
     def describe(self) -> str:
         return f"the agent's {self.path} input"
-
-
-def value_at(value: Any, path: str) -> Plain:
-    """What is at a path. It may lead into JSON that was passed as text."""
-    found = lookup(data_in(value), path)
-    head, _, rest = path.partition(".")
-    return value_at(lookup(value, head), rest) if found is MISSING and rest else found
 
 
 def same_leaves(first: Plain, second: Plain) -> int:

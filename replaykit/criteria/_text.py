@@ -5,6 +5,7 @@ import functools
 import json
 import re
 import unicodedata
+from collections.abc import Hashable
 from decimal import Decimal
 
 from replaykit._runs.paths import MISSING, leaves
@@ -15,6 +16,7 @@ from replaykit.criteria._notation import Date, as_number, dates_in, numbers_in, 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 LETTER = rf"[^\W_{UNSPACED}]"
 _LETTER = re.compile(LETTER)
+_WORD = re.compile(f"{LETTER}+")
 _TYPOGRAPHY = str.maketrans("‘’“”‐‑–—", "''\"\"----", "*`\\")
 _SCHEME = re.compile(r"https?://(www\.)?|\bwww\.")
 _CARDINALS = "zero one two three four five six seven eight nine ten eleven twelve"
@@ -42,6 +44,12 @@ class Text:
     @functools.cached_property
     def folded(self) -> str:
         return fold(self.raw)
+
+    @functools.cached_property
+    def terms(self) -> set[Hashable]:
+        """All that `terms_of` can give for a fact that is mentioned here."""
+        moments = [date[1:] for date in self.dates] + list(self.times)
+        return {*_WORD.findall(self.folded), *self.numbers, *moments, None}
 
     @functools.cached_property
     def numbers(self) -> set[Decimal]:
@@ -76,6 +84,15 @@ class Text:
         return time in self.times if time else bool(date)
 
 
+def terms_of(fact: Plain) -> list[list[Hashable]]:
+    """A text that mentions a fact has all the terms of one of these lists."""
+    if (number := as_number(fact)) is not None:
+        return [[number]]
+    folded = "" if isinstance(fact, dict | list) else fold(text_of(fact))
+    date, time = _moment(folded)
+    return [[*_WORD.findall(folded), None], *([[date[1:] if date else time]] * bool(date or time))]
+
+
 def fold(text: str) -> str:
     """Without the differences of case, width, spacing, Markdown emphasis and URL scheme."""
     text = unicodedata.normalize("NFKC", text).replace(r"\n", " ").casefold().translate(_TYPOGRAPHY)
@@ -84,19 +101,21 @@ def fold(text: str) -> str:
 
 def same(expected: Plain, actual: Plain) -> bool:
     """Equal, allowing for how numbers and moments are spelt, and for null against absent."""
-    if expected in (None, MISSING) or actual in (None, MISSING):
-        return expected in (None, MISSING) and actual in (None, MISSING)
-    if isinstance(expected, dict) and isinstance(actual, dict):
-        return all(same(expected.get(key), actual.get(key)) for key in expected.keys() | actual)
-    if isinstance(expected, list) and isinstance(actual, list):
-        return len(expected) == len(actual) and all(map(same, expected, actual))
-    if type(expected) is type(actual) and repr(expected) == repr(actual):
-        return True
-    if (number := as_number(expected)) is not None:
-        return number == as_number(actual)
-    if isinstance(expected, str) and isinstance(actual, str):
-        return _canonical(expected) == _canonical(actual)
-    return False
+    return meaning(expected) == meaning(actual)
+
+
+def meaning(value: Plain) -> Hashable:
+    """What two values that are the same have in common, to look them up by."""
+    if isinstance(value, str):
+        return _text_meaning(value)
+    if value is None or value is MISSING:
+        return None
+    if isinstance(value, dict):
+        return frozenset((key, meaning(item)) for key, item in value.items() if item is not None)
+    if isinstance(value, list):
+        return tuple(map(meaning, value))
+    number = as_number(value)
+    return repr(value).encode() if number is None else number
 
 
 def alike(expected: Plain, actual: Plain) -> bool:
@@ -146,7 +165,10 @@ def _moment(fact: str) -> tuple[Date | None, str | None]:
     return (date, time) if rest.strip(" ,tz") in ("", "a") else (None, None)
 
 
-def _canonical(text: str) -> object:
+@functools.lru_cache(maxsize=4096)
+def _text_meaning(text: str) -> Hashable:
+    if (number := as_number(text)) is not None:
+        return number
     text = unicodedata.normalize("NFC", text.strip())
     if re.match(r"\d{4}-\d\d-\d\d", text):
         try:

@@ -5,10 +5,9 @@ from typing import Any
 from replaykit._runs.paths import MISSING, lookup
 from replaykit._runs.tree import Plain
 from replaykit.criteria._arguments import ABSENT, ANYTHING, PRESENT, RuleData, RuleWriter
-from replaykit.criteria._evidence import Moment
+from replaykit.criteria._evidence import Moment, value_at
 from replaykit.criteria._facts import facts_in
 from replaykit.criteria._notation import as_number
-from replaykit.criteria._rules import value_at
 from replaykit.criteria._syntax import parse_rule
 from replaykit.criteria._text import Text, is_empty
 

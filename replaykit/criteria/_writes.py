@@ -29,15 +29,12 @@ def required_writes(evidence: Evidence) -> list[int]:
 
 
 def calls_for(writer: RuleWriter, indexes: Iterable[int]) -> Iterator[Calls]:
-    evidence, written = writer.evidence, []
-    required = required_writes(evidence)
-    for index in indexes:
-        if (wanted := call_criterion(writer, index)) not in written:
-            written.append(wanted)
-            # Two criteria must not both be satisfied by a single call.
-            namesakes = (i for i in required if evidence.calls[i].name == wanted.tool)
-            count = sum(wanted._fits(i, evidence) for i in namesakes)
-            yield evolve(wanted, at_least=count) if count > 1 else wanted
+    required = set(required_writes(writer.evidence))
+    criteria = (call_criterion(writer, index) for index in indexes)
+    for wanted in {repr(each): each for each in criteria}.values():
+        # Two criteria must not both be satisfied by a single call.
+        count = len(required.intersection(wanted._fitting(writer.evidence)))
+        yield evolve(wanted, at_least=count) if count > 1 else wanted
 
 
 def call_criterion(writer: RuleWriter, index: int) -> Calls:
@@ -103,7 +100,7 @@ def _restates(writer: RuleWriter, index: int, name: str) -> bool:
         return False
     records = [
         record
-        for source in writer.provenance.sources
+        for source in writer.provenance.mentioning(next(iter(ids.values()), name))
         if source.kind in ("read", "write") and source.position < index
         for record in _records(source.data)
         if name in record

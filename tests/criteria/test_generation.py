@@ -75,6 +75,14 @@ def test_a_minted_id_is_followed(result):
     assert verdicts(golden, closing("C-9", "C-9"), closing("C-9", "C-4711")) == [True, False]
 
 
+def test_a_row_number_is_followed_although_the_user_said_that_number():
+    def closing(minted, used):
+        opened = call("open_case", {"id": minted}, order="A-1")
+        return doing(opened, call("close_case", case_id=used), ask="Settle 1 order, A-1.")
+
+    assert verdicts(closing(1, 1), closing(2, 2), closing(2, 1)) == [True, False]
+
+
 def test_each_of_two_minted_ids_goes_to_its_own_call():
     def refunding(first, second):
         opened = [call("open_case", {"id": f"C-{n}00"}, order=f"A-{n}") for n in (1, 2)]
