@@ -1,1 +1,273 @@
-"""The pytest plugin."""
+"""The pytest plugin. Every pytest run loads it, so the rest of replaykit is imported on use."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import chdir, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from replaykit._reports.report import Report, Trial
+    from replaykit._store.project import Project
+
+_SCENARIO, _GOLDEN = "scenario.toml", "golden.msgpack"
+_NAMES_AN_AGENT = re.compile(r"""^agent *= *["'][\w./]+:[\w.<>]+["']""", re.MULTILINE)
+_MODES = ("live", "dry", "offline")
+_UNSENT = pytest.StashKey[list[dict[str, Any]]]()
+"""A test's replays, until its next report carries them to the process that keeps the history."""
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("replaykit").addoption
+    add("--replaykit-mode", choices=_MODES, help="By default, each scenario's own.")
+    add("--replaykit-trials", type=int, metavar="N", help="How often to try each scenario.")
+    add("--replaykit-model", action="append", metavar="ID", help="A main model to try. Repeatable.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Totals(config), "replaykit-totals")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    is_main_file = file_path.name == _SCENARIO or (
+        file_path.name == _GOLDEN and not file_path.with_name(_SCENARIO).exists()
+    )
+    if is_main_file and _is_asked_for(file_path, parent.config) and _is_ours(file_path.parents[1]):
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+    report = yield
+    if unsent := item.stash.get(_UNSENT, None):
+        report.replaykit, item.stash[_UNSENT] = unsent, []
+    return report
+
+
+@pytest.fixture
+def replay(request: pytest.FixtureRequest) -> "Callable[..., Report]":
+    """`replaykit.replay` with the --replaykit flags. Unless `check=False`, it must pass."""
+
+    def run(*names: str, check: bool = True, **options: Any) -> "Report":
+        __tracebackhide__ = True
+        report, failure = _replay(request.node, names, options)
+        if check and failure:
+            pytest.fail(failure, pytrace=False)
+        return report
+
+    return run
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from replaykit._errors import ScenarioError
+        from replaykit._store.scenarios import read_scenario
+
+        try:
+            scenario = read_scenario(self.path.parent)
+        except ScenarioError:  # Its replay will say why, and the others still run.
+            scenario = None
+        name = scenario.name if scenario else self.path.parent.name
+        for model in dict.fromkeys(self.config.getoption("replaykit_model") or [None]):
+            label = f"{name}[{model}]" if model else name
+            item = ScenarioTest.from_parent(self, name=label, model=model)
+            if scenario:
+                item.extra_keyword_matches |= {scenario.set, *scenario.tags}
+            if scenario and not scenario.enabled:
+                item.add_marker(pytest.mark.skip(reason=f"{name} is disabled"))
+            yield item
+
+
+class ScenarioTest(pytest.Item):
+    def __init__(self, *, model: str | None, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._models = [model] if model else []
+        self._failure = ""
+
+    def setup(self) -> None:
+        """The trials run here, because only outside a test's body does pytest report an error."""
+        from replaykit._errors import ReplaykitError
+        from replaykit._views.terminal import inert
+
+        if self.config.getoption("setuponly", False):
+            return
+        try:
+            report, self._failure = self._replay()
+            has_verdict = not report.counts["error"] and not report.stopped
+        except ReplaykitError as error:
+            has_verdict, self._failure = False, inert(str(error))
+        if not has_verdict:
+            pytest.fail(self._failure, pytrace=False)
+
+    def runtest(self) -> None:
+        if self._failure:
+            pytest.fail(self._failure, pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+    def _replay(self) -> "tuple[Report, str]":
+        from replaykit._store.project import Project
+        from replaykit._store.scenarios import scenario_folders
+
+        root = self.path.parents[1]
+        with chdir(_project_folder(root) or self.config.invocation_params.dir):
+            folders = scenario_folders(Project.find(root))
+            name = next((n for n, each in folders.items() if each == self.path.parent), self.name)
+            return _replay(self, [name], {"root": root, "models": self._models})
+
+
+class _Totals:
+    """Adds up the replays of all tests, from all xdist workers, into one report."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._started = time.monotonic()
+        self._replays: list[dict[str, Any]] = []
+        self._stopped: str | None = None
+        self._is_announced = False
+        self._lines: list[str] = []
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._announce(item.nodeid for item in session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._announce(ids)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        self._stopped = "stopped: a worker crashed" if error else self._stopped
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._replays += getattr(report, "replaykit", ())
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if exitstatus == pytest.ExitCode.INTERRUPTED or session.shouldfail:
+            self._stopped = "interrupted"
+        for place in dict.fromkeys((each["folder"], each["root"]) for each in self._replays):
+            replays = [each for each in self._replays if (each["folder"], each["root"]) == place]
+            self._lines += dict.fromkeys(line for each in replays for line in each["notices"])
+            self._lines.append(self._save(replays, *(self._config.rootpath / p for p in place)))
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._lines:
+            from replaykit._views.terminal import inert
+
+            terminalreporter.section("replaykit")
+            terminalreporter.line(inert("\n".join(self._lines)))
+
+    def _announce(self, ids: Iterable[str]) -> None:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        may_be_live = self._config.getoption("replaykit_mode") in (None, "live")
+        will_run = not self._config.getoption("collectonly") and not self._is_announced
+        if terminal and may_be_live and will_run and any(f"{_SCENARIO}::" in id for id in ids):
+            self._is_announced = True
+            terminal.write_line(
+                "replaykit: scenarios that are saved as live will execute real tools. "
+                "--replaykit-mode=dry executes none."
+            )
+
+    def _save(self, replays: list[dict[str, Any]], folder: Path, root: Path) -> str:
+        from replaykit._errors import ReplaykitError
+        from replaykit._reports.report import Report
+        from replaykit._store.history import save_report
+        from replaykit._store.packed_trials import trials_from_text
+        from replaykit._store.project import Project
+
+        trials = [trial for each in replays for trial in trials_from_text(each["trials"])]
+        stopped = next(filter(None, (each["stopped"] for each in replays)), self._stopped)
+        seconds = time.monotonic() - self._started
+        report = Report(_in_order(trials), seconds=seconds, stopped=stopped)
+        summary = f"Trials: {report.summary}; accuracy {report.accuracy:.2f}."
+        if not trials:
+            return summary
+        try:
+            with chdir(folder):
+                return f"{summary} This is report {save_report(Project.find(root), report).id}."
+        except (ReplaykitError, OSError) as error:
+            return f"{summary} This run is not in the history. {error}"
+
+
+def _replay(
+    item: pytest.Item, names: Sequence[str], options: dict[str, Any]
+) -> "tuple[Report, str]":
+    """The report and, unless it passed, the text that explains it."""
+    from replaykit._replay.runner import Replay
+    from replaykit._store.packed_trials import trials_to_text
+    from replaykit._views.results import failure_text
+
+    planned = Replay(names, **_with_flags(options, item.config))
+    notices, project = list(planned.notices()), planned.options.project
+    report = planned.run(keep=False)
+    sent = {"trials": trials_to_text(report.trials), "stopped": report.stopped, "notices": notices}
+    item.stash.setdefault(_UNSENT, []).append(sent | _place(project, item.config))
+    return report, "" if report.passed else failure_text(project, report)
+
+
+def _with_flags(options: dict[str, Any], config: pytest.Config) -> dict[str, Any]:
+    """A test's own options win, except that of two modes the one that executes less does."""
+    mode = config.getoption("replaykit_mode")
+    flags = {
+        "mode": mode,
+        "trials": config.getoption("replaykit_trials"),
+        "models": config.getoption("replaykit_model"),
+    }
+    merged = flags | {name: value for name, value in options.items() if value is not None}
+    if mode and merged["mode"] in _MODES:
+        merged["mode"] = max(mode, merged["mode"], key=_MODES.index)
+    return merged
+
+
+def _place(project: "Project", config: pytest.Config) -> dict[str, str]:
+    """Relative where it can be, because a worker may be on another machine."""
+    base, paths = config.rootpath, {"folder": project.folder, "root": project.root}
+    return {k: str(p.relative_to(base) if p.is_relative_to(base) else p) for k, p in paths.items()}
+
+
+def _in_order(trials: "list[Trial]") -> "tuple[Trial, ...]":
+    return tuple(sorted(trials, key=lambda t: (t.scenario, t.requested_model or "", t.number)))
+
+
+def _is_asked_for(file: Path, config: pytest.Config) -> bool:
+    """Scenarios can execute real tools, so walking past them is not enough."""
+    if config.args_source == pytest.Config.ArgsSource.INVOCATION_DIR:
+        return False
+    base = config.invocation_params.dir
+    named = {Path(os.path.abspath(base / each.partition("::")[0])) for each in config.args}
+    return not named.isdisjoint([file, *file.parents[:2]])
+
+
+def _is_ours(root: Path) -> bool:
+    """Other tools have files of the same name."""
+    if any(root.glob(f"*/{_GOLDEN}")) or root == _stated_root(root):
+        return True
+    return any(_NAMES_AN_AGENT.search(_text(file)) for file in root.glob(f"*/{_SCENARIO}"))
+
+
+def _stated_root(inside: Path) -> Path | None:
+    """The folder of scenarios, in a project that has settings for replaykit."""
+    import tomllib
+
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        if folder := _project_folder(inside):
+            settings = tomllib.loads(_text(folder / "pyproject.toml"))["tool"]["replaykit"]
+            return Path(os.path.abspath(folder / settings.get("root", "recordings")))
+    return None
+
+
+def _project_folder(inside: Path) -> Path | None:
+    return next((f for f in (inside, *inside.parents) if (f / "pyproject.toml").is_file()), None)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return ""

@@ -44,13 +44,18 @@ def json_only(as_json: bool) -> contextlib.AbstractContextManager[Any]:
 
 
 def say_trial(trial: "Trial", numbered: bool = False) -> None:
+    from replaykit._views.results import brief, fired, heading, kind, reason
+
     verdict = trial.verdict
-    say(f"{trial.label}{f' #{trial.number}' if numbered else ''}  ", nl=False)
+    say(f"{heading(trial, numbered)}  ", nl=False)
     say(verdict.status.upper(), fg=_COLOURS[verdict.status], bold=True, nl=False)
     if trial.throttled:
         say(f"  throttled {trial.throttled}x", fg="yellow", nl=False)
-    facts = filter(None, [trial.mode, trial.model, f"{trial.run.seconds:.1f} s"])
-    say(f"  {', '.join(facts) if verdict.passed else verdict.explanation}")
+    facts = ", ".join(filter(None, [trial.mode, trial.model, f"{trial.run.seconds:.1f} s"]))
+    say(f"  {f'{facts}  ' * verdict.passed}{reason(trial)}")
+    if trial.message:  # A scenario that could not be read has none.
+        tools = fired(trial) or "none"
+        say(f'  {kind(trial)}  "{brief(trial.message, 50)}"  tools: {tools}', dim=True)
 
 
 def say_criteria(scenario: "Scenario") -> None:

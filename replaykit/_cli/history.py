@@ -1,1 +1,74 @@
 """The commands that look back at earlier replays."""
+
+from pathlib import Path
+
+import click
+
+from replaykit._cli.common import json_option, root_option, say, say_json, say_trial
+
+
+@click.command()
+@click.argument("report_id", metavar="[REPORT]", type=int, required=False)
+@click.option("--agent", metavar="MODULE:NAME", help="Count only this agent's trials.")
+@click.option("--limit", type=click.IntRange(min=1), default=20, help="How many. [default: 20]")
+@root_option
+@json_option
+def history(
+    report_id: int | None, agent: str | None, limit: int, root: Path | None, as_json: bool
+) -> None:
+    """List recent reports or, given a number, print that report again."""
+    from replaykit._store.history import recent_reports
+    from replaykit._store.project import Project
+    from replaykit._views.data import summary_data
+    from replaykit._views.trends import history_text
+
+    if report_id is not None:
+        _say_report(report_id, root, as_json)
+        return
+    summaries = recent_reports(Project.find(root), agent=agent, limit=limit)
+    if as_json:
+        say_json([summary_data(each) for each in summaries])
+    elif summaries:
+        say(history_text(summaries))
+    else:
+        say(f"There are no reports{f' of {agent}' * bool(agent)} yet. Run `replaykit replay`.")
+
+
+@click.command()
+@click.argument("before", type=int)
+@click.argument("after", type=int)
+@root_option
+@json_option
+def compare(before: int, after: int, root: Path | None, as_json: bool) -> None:
+    """Say which scenarios broke or healed between two reports, and whether that is noise."""
+    from replaykit._reports.comparison import Comparison
+    from replaykit._store.history import read_report
+    from replaykit._store.project import Project
+    from replaykit._views.data import comparison_data
+    from replaykit._views.trends import comparison_text
+
+    project = Project.find(root)
+    old, new = read_report(project, before), read_report(project, after)
+    comparison = Comparison.of(old, new)
+    if as_json:
+        say_json(comparison_data(old, new, comparison))
+    else:
+        say(comparison_text(old, new, comparison))
+    raise SystemExit(0 if comparison.shifts else 2)
+
+
+def _say_report(report_id: int, root: Path | None, as_json: bool) -> None:
+    from replaykit._cli.results import say_scores
+    from replaykit._store.history import read_report
+    from replaykit._store.project import Project
+    from replaykit._views.data import report_data
+    from replaykit._views.trends import report_heading
+
+    report = read_report(Project.find(root), report_id)
+    if as_json:
+        say_json(report_data(report))
+        return
+    say(report_heading(report), bold=True)
+    for trial in report.trials:
+        say_trial(trial, numbered=report.repeats > 1)
+    say_scores(report)

@@ -1,12 +1,24 @@
 """The commands that look at scenarios without running them."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from replaykit._cli.common import json_option, note, root_option, say, say_criteria, say_json
+from replaykit._cli.common import (
+    json_option,
+    note,
+    root_option,
+    say,
+    say_criteria,
+    say_json,
+    say_trial,
+)
+from replaykit._cli.replay import past_trial, report_option
 from replaykit._errors import ScenarioError
+
+if TYPE_CHECKING:
+    from replaykit._reports.report import Trial
 
 
 @click.command("list")
@@ -59,10 +71,32 @@ def _cell(value: object) -> str:
 
 @click.command()
 @click.argument("name", metavar="NAME_OR_FILE")
+@click.option("--trial", "number", type=click.IntRange(min=1), help="Show this trial of it.")
+@click.option("--model", metavar="ID", help="Show a trial with this override.")
+@report_option
 @root_option
 @json_option
-def show(name: str, root: Path | None, as_json: bool) -> None:
-    """Print a scenario's golden and criteria, or one .msgpack recording (as a git textconv)."""
+def show(name: str, root: Path | None, as_json: bool, **which: Any) -> None:
+    """Print a scenario's golden and criteria, a trial of it, or one .msgpack recording."""
+    if any(which.values()):
+        _show_trial(past_trial(root, name, **which), as_json)
+    else:
+        _show_recording(name, root, as_json)
+
+
+def _show_trial(trial: "Trial", as_json: bool) -> None:
+    from replaykit._views.data import run_data, trial_data
+    from replaykit._views.results import checks_text
+    from replaykit._views.terminal import run_text
+
+    if as_json:
+        say_json({**trial_data(trial), "run": run_data(trial.run)})
+        return
+    say_trial(trial, numbered=True)
+    say(f"\n{run_text(trial.run)}\n\n{checks_text(trial)}")
+
+
+def _show_recording(name: str, root: Path | None, as_json: bool) -> None:
     from replaykit._store.recordings import read_run
     from replaykit._store.scenarios import load
     from replaykit._views.data import run_data, scenario_data

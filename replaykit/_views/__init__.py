@@ -1,1 +1,1 @@
-"""The same data, rendered for a terminal and as JSON."""
+"""The same data, rendered for a terminal and as JSON, JUnit XML, Markdown and HTML."""

@@ -6,8 +6,10 @@ from typing import Any
 
 import attrs
 
+from replaykit._reports.comparison import NOISE, Comparison
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
+from replaykit._reports.summary import Summary
 from replaykit._runs.model import Run
 from replaykit._runs.tree import plain
 from replaykit.criteria._diff import Diff
@@ -65,30 +67,71 @@ def scenario_data(scenario: Scenario) -> Data:
 
 def trial_data(trial: Trial) -> Data:
     checks = [
-        {"description": check.description, "status": check.status, "explanation": check.explanation}
+        {
+            "description": check.description,
+            "status": "skipped" if check.skipped else check.status,
+            "explanation": check.explanation,
+            "grade": check.grade and attrs.asdict(check.grade),
+        }
         for check in trial.verdict.checks
     ]
     return {
-        "scenario": trial.scenario,
-        "number": trial.number,
-        "mode": trial.mode,
-        "model": trial.model,
-        "requested_model": trial.requested_model,
-        "throttled": trial.throttled,
+        **_named(trial, "id scenario number mode set message is_smoke_test"),
+        **_named(trial, "model requested_model throttled rating tokens cost"),
         "status": trial.verdict.status,
         "explanation": trial.verdict.explanation,
+        "tools": [call.name for call in trial.run.tool_calls],
         "seconds": round(trial.run.seconds, 3),
         "checks": checks,
     }
 
 
-def report_data(report: Report) -> Data:
+def scores_data(report: Report) -> Data:
     return {
-        "passed": report.passed,
-        "counts": report.counts,
-        "accuracy": report.accuracy,
-        "consistency": report.consistency,
+        **_named(report, "counts accuracy interval consistency rating rating_spread tokens cost"),
+        "k": report.repeats,
+        "pass_k": report.pass_k(),
+    }
+
+
+def report_data(report: Report) -> Data:
+    models = report.by(lambda trial: trial.requested_model)
+    cells = report.by(lambda trial: (trial.scenario, trial.requested_model))
+    return {
+        **_overview(report),
+        "by_model": [{"model": model, **scores_data(each)} for model, each in models.items()],
+        "grid": [
+            {"scenario": scenario, "model": model, **scores_data(cell)}
+            for (scenario, model), cell in cells.items()
+        ],
         "trials": [trial_data(trial) for trial in report.trials],
+    }
+
+
+def summary_data(summary: Summary) -> Data:
+    return {**attrs.asdict(summary), **_named(summary, "accuracy interval")}
+
+
+def comparison_data(before: Report, after: Report, comparison: Comparison) -> Data:
+    def noise(p_value: float) -> Data:
+        return {"p_value": p_value, "more_than_noise": p_value < NOISE}
+
+    shifts = [
+        {
+            "scenario": each.scenario,
+            "change": each.kind,
+            "before": each.before._asdict(),
+            "after": each.after._asdict(),
+            **noise(each.p_value),
+        }
+        for each in comparison.shifts
+    ]
+    return {
+        "before": _overview(before),
+        "after": _overview(after),
+        "scenarios": shifts,
+        "unpaired": comparison.unpaired,
+        **noise(comparison.p_value),
     }
 
 
@@ -97,6 +140,15 @@ def diff_data(diff: Diff) -> list[Data]:
         {**attrs.asdict(row), "changes": [attrs.asdict(change) for change in row.changes]}
         for row in diff.rows
     ]
+
+
+def _overview(report: Report) -> Data:
+    facts = "id passed stopped finished seconds commit agents versions models auto_fixed"
+    return {**_named(report, facts), **scores_data(report)}
+
+
+def _named(thing: object, names: str) -> Data:
+    return {name: getattr(thing, name) for name in names.split()}
 
 
 def _finite(data: Any) -> Any:

@@ -13,8 +13,10 @@ from replaykit._runs.tree import Plain, plain, text_of
 from replaykit.criteria._diff import call_text
 from replaykit.criteria._text import show
 
-# Control characters, and those that reorder text. Recorded text must not drive the terminal.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, those that reorder text, and those that XML forbids.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def inert(text: str) -> str:

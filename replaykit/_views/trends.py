@@ -1,0 +1,71 @@
+"""The history, and comparisons within it, as text for a terminal."""
+
+import datetime as dt
+from collections.abc import Iterable, Sequence
+
+from replaykit._reports.comparison import NOISE, Comparison
+from replaykit._reports.report import Report
+from replaykit._reports.summary import Summary
+from replaykit._views.results import cost_text, counts_text
+from replaykit._views.terminal import table
+
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def sparkline(shares: Iterable[float]) -> str:
+    """On a fixed scale, where only 1 is a full bar."""
+    return "".join(_BARS[int(share * (len(_BARS) - 1))] for share in shares)
+
+
+def history_text(summaries: Sequence[Summary]) -> str:
+    header = "REPORT WHEN PASS FAIL ERROR ACCURACY MODE MODEL VERSION COMMIT TIME COST NOTE"
+    rows = [
+        [
+            str(each.id),
+            _local(each.finished),
+            *map(str, each.counts.values()),
+            f"{each.accuracy:.2f}",
+            *(", ".join(names) or "-" for names in (each.modes, each.models, each.versions)),
+            each.commit or "-",
+            f"{each.seconds:.1f} s",
+            cost_text(each.cost),
+            ", ".join(filter(None, [each.stopped, "auto-fixed" * each.auto_fixed])),
+        ]
+        for each in summaries
+    ]
+    trend = sparkline(each.accuracy for each in reversed(summaries))
+    return f"{table([header.split(), *rows])}\n\nAccuracy, oldest first: {trend}"
+
+
+def report_heading(report: Report) -> str:
+    modes = dict.fromkeys(trial.mode for trial in report.trials)
+    facts = [_local(report.finished or ""), *modes, *report.models, *report.versions, report.commit]
+    return f"Report {report.id}: {', '.join(filter(None, facts))}"
+
+
+def comparison_text(before: Report, after: Report, comparison: Comparison) -> str:
+    lines = [
+        f"{report_heading(each)}\n  {counts_text(each.counts)}; accuracy {each.accuracy:.2f}"
+        + (f" ({each.stopped})" if each.stopped else "")
+        for each in (before, after)
+    ]
+    rows = [
+        [each.kind, each.scenario, f"{each.before} → {each.after}", _noise(each.p_value)]
+        for each in comparison.shifts
+        if each.kind != "same"
+    ]
+    lines += ["", *([table(rows), ""] if rows else [])]
+    if comparison.unpaired:
+        lines.append(f"Missing or errored on one side: {', '.join(comparison.unpaired)}.")
+    if not comparison.shifts:
+        return "\n".join([*lines, "No scenario has a verdict in both reports."])
+    net = f" The net change: {_noise(comparison.p_value)}." if rows else ""
+    return "\n".join([*lines, f"{len(rows)} of {len(comparison.shifts)} changed.{net}"])
+
+
+def _noise(p_value: float) -> str:
+    return f"{'more than noise' if p_value < NOISE else 'could be noise'} (p = {p_value:.2g})"
+
+
+def _local(moment: str) -> str:
+    return moment and f"{dt.datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
