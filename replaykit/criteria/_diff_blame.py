@@ -1,0 +1,119 @@
+"""Tell real divergences from tolerated differences, by tying a verdict's faults to a diff's rows.
+
+A verdict need not list all that is wrong: a sequence stops at its first fault, and a judge does
+not say which call it minded. So a difference is tolerated only if nothing may be held against it.
+"""
+
+import math
+import re
+from collections import defaultdict
+
+from attrs import evolve
+
+from replaykit._runs.model import Run
+from replaykit.criteria._diff_rows import Change, Row
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._text import Text
+from replaykit.criteria._verdict import Fault, Verdict
+
+_NOT_MADE = re.compile(
+    r"(?:never called|called .*?, not .*?|a recorded call was never made): (\S+)"
+)
+_REPLY = re.compile(r"the (?:output|reply in turn (\d+))")
+
+
+def judged(rows: list[Row], run: Run, verdict: Verdict) -> list[Row]:
+    blame = _Blame(rows, run, verdict)
+    return [
+        blame.marked(at) if row.status != "same" or at in blame.faults else row
+        for at, row in enumerate(rows)
+    ]
+
+
+class _Blame:
+    """Rows are known by their place in the diff."""
+
+    def __init__(self, rows: list[Row], run: Run, verdict: Verdict) -> None:
+        self._rows, self._evidence = rows, Evidence(run)
+        self._calls = {r.run_index: at for at, r in enumerate(rows) if r.run_index is not None}
+        self.faults: dict[int, list[Fault]] = defaultdict(list)
+        self._is_explained = verdict.status != "error"
+        """Whether each fault belongs to a row. One that does not may be about any of them."""
+        for fault in dict.fromkeys(fault for check in verdict.checks for fault in check.faults):
+            found = self._call(fault) or self._missing_call(fault) or self._reply(fault)
+            self._is_explained &= bool(found)
+            for at in found:
+                self.faults[at].append(fault)
+        self._first_call = min((at for at in self.faults if rows[at].tool), default=math.inf)
+        self._tools = {rows[at].tool for at in self.faults}
+        self._awaits_judge = not verdict.passed and any(c.skipped for c in verdict.checks)
+
+    def marked(self, at: int) -> Row:
+        row, faults = self._rows[at], tuple(self.faults.get(at, ()))
+        if faults:
+            return evolve(row, tolerated=False, faults=faults, changes=self._blamed(row, faults))
+        if not self._is_cleared(at):
+            return row
+        changes = tuple(evolve(change, tolerated=True) for change in row.changes)
+        return evolve(row, tolerated=True, changes=changes)
+
+    def _is_cleared(self, at: int) -> bool:
+        row = self._rows[at]
+        if not self._is_explained:
+            return False
+        if row.tool is None:
+            return not self._awaits_judge
+        if at < self._first_call:
+            return not (row.status == "missing" and row.tool in self._tools)
+        # Each write has a criterion of its own, which is checked whatever came before.
+        is_write = self._evidence.effect(row.tool) == "write"
+        return row.status == "changed" and is_write and row.tool not in self._tools
+
+    def _blamed(self, row: Row, faults: tuple[Fault, ...]) -> tuple[Change, ...]:
+        paths = {mismatch.path for fault in faults for mismatch in fault.mismatches}
+        wrong = {c.path for c in row.changes if any(_overlap(c.path, path) for path in paths)}
+        rest = True if wrong and self._is_explained and all(f.mismatches for f in faults) else None
+        return tuple(evolve(c, tolerated=False if c.path in wrong else rest) for c in row.changes)
+
+    def _call(self, fault: Fault) -> list[int]:
+        """A fault that lies between calls has the position of the next, but does not name it."""
+        if fault.position not in self._calls:
+            return []
+        index = int(fault.position)
+        return (
+            [self._calls[index]] if fault.headline.startswith(self._evidence.title(index)) else []
+        )
+
+    def _missing_call(self, fault: Fault) -> list[int]:
+        if not (named := _NOT_MADE.match(fault.headline)):
+            return []
+        missing = [
+            at for at, r in enumerate(self._rows) if r.status == "missing" and r.tool == named[1]
+        ]
+        return self._most_missed(missing, fault.headline)
+
+    def _reply(self, fault: Fault) -> list[int]:
+        if not (named := _REPLY.fullmatch(fault.headline)):
+            return []
+        replies = [at for at, row in enumerate(self._rows) if row.tool is None]
+        if named[1]:
+            return [at for at in replies if self._rows[at].turn == int(named[1])]
+        differing = [at for at in reversed(replies) if self._rows[at].status != "same"]
+        return self._most_missed(differing, " ".join(m.expected for m in fault.mismatches))
+
+    def _most_missed(self, candidates: list[int], expected: str) -> list[int]:
+        """The row whose golden has most of what was expected and is now gone."""
+        facts = set(re.findall(r"[\w@-]+(?:\.[\w@-]+)*", expected))
+
+        def loss(at: int) -> int:
+            before, after = Text(self._rows[at].golden), Text(self._rows[at].run)
+            return sum(before.mentions(fact) and not after.mentions(fact) for fact in facts)
+
+        return [max(candidates, key=loss)] if len(candidates) > 1 else candidates
+
+
+def _overlap(first: str, second: str) -> bool:
+    """Whether one path is the other, or leads into it."""
+    return not first or all(
+        a == b for a, b in zip(first.split("."), second.split("."), strict=False)
+    )
