@@ -60,6 +60,7 @@ report_option = click.option(
 @click.option("--min-accuracy", type=float, help="Exit 0 if this share of trials passes, 0 to 1.")
 @click.option("--junit", type=_FILE, help="Write JUnit XML.")
 @click.option("--markdown", type=_FILE, help="Write a Markdown summary.")
+@click.option("--html", type=_FILE, help="Write a page with every trial.")
 @agent_option
 @root_option
 @json_option

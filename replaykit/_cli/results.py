@@ -80,4 +80,10 @@ def _write(path: Path, text: str) -> None:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Choose another.") from None
 
 
-FORMATS = {"junit": junit_xml, "markdown": markdown_summary}
+def _html(report: Report) -> str:
+    from replaykit._views.html import report_page
+
+    return report_page(report)
+
+
+FORMATS = {"junit": junit_xml, "markdown": markdown_summary, "html": _html}
