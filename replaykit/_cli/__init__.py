@@ -34,6 +34,9 @@ class _Commands(click.Group):
         except ReplaykitError as error:
             note(f"Error: {_redacted(str(error))}")
             ctx.exit(2)
+        except RecursionError:
+            note("Error: a file or a value is nested too deeply to be read.")
+            ctx.exit(2)
         except (KeyboardInterrupt, click.Abort):
             note("Interrupted.")
             ctx.exit(130)

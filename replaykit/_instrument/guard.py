@@ -115,7 +115,7 @@ def _on_duty() -> list[Post]:
 
 
 def _publish() -> None:
-    """Also covers the ways of starting a process that we do not follow, such as `os.posix_spawn`."""
+    """The variable covers ways of starting a process that we do not follow: `os.posix_spawn`."""
     ON_DUTY[:] = [*INHERITED, *POSTS]
     running = [each.guard for each in POSTS if each.guard.dry and not each.spares_main_thread]
     if guards := [*INHERITED, *running]:

@@ -1,5 +1,6 @@
 """Reading text, and writing files so that a failure leaves the old ones whole."""
 
+import io
 import os
 import re
 import tomllib
@@ -10,14 +11,23 @@ from typing import Any
 
 from replaykit._errors import ScenarioError
 
+MOST_BYTES = 256 * 2**20
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise ScenarioError(f"{path} is larger than {MOST_BYTES >> 20} MB, which is the limit.")
+        return path.read_bytes()
+    except OSError as error:
+        raise ScenarioError(f"{path} cannot be read: {error.strerror}.") from None
+
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise ScenarioError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise ScenarioError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
@@ -28,6 +38,8 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
             line = text.count("\n", 0, conflict.start()) + 1
             raise ScenarioError(f"{path} has an unresolved git conflict at line {line}.") from None
         raise ScenarioError(f"{path} is not valid TOML: {error}.") from None
+    except (RecursionError, ValueError):
+        raise ScenarioError(f"{path} is nested too deeply, or has too long a number.") from None
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:

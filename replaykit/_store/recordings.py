@@ -5,6 +5,7 @@ long, with xz. Inside are a list of the long texts, each stored once, and then t
 to them by number.
 """
 
+import io
 import lzma
 import zlib
 from pathlib import Path
@@ -17,8 +18,11 @@ from replaykit._errors import ScenarioError
 from replaykit._runs.model import Carry, ModelCall, Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.traffic import Exchange, OfferedTool, ToolRequest
 from replaykit._runs.tree import Typed
+from replaykit._store.files import MOST_BYTES, read_bytes
+from replaykit._store.shapes import require_shape, require_sound
 
 FORMAT = 1
+_MOST_VALUES = 5_000_000
 _LONG_TEXT = 64
 _TEXT, _RECORD, _TUPLE, _HUGE = 1, 2, 3, 4
 _ZLIB_WINDOW = 2**15
@@ -44,24 +48,24 @@ def pack_run(run: Run) -> bytes:
     texts: dict[str | bytes, int] = {}
     body = _flattened(run, texts)
     packed = b"".join(_pack(part) for part in (list(texts), body))
+    if len(packed) > _MOST_VALUES:  # What is saved must open again.
+        _parsed(packed, "The run")
     return _pack({"format": FORMAT, "run": _compressed(packed)})
 
 
 def unpack_run(data: bytes, source: object) -> Run:
     try:
-        envelope = msgpack.unpackb(data)
+        envelope = msgpack.unpackb(data, max_array_len=0, max_map_len=16)
         require_format(envelope["format"], source)
-        unpacker = msgpack.Unpacker(unicode_errors="surrogatepass", max_buffer_size=0)
-        codec = lzma if envelope["run"][:5] == _XZ_MAGIC else zlib
-        unpacker.feed(codec.decompress(envelope["run"]))
-        texts, body = unpacker
+        texts, body = _parsed(_decompressed(envelope["run"]), source)
         run = _restored(body, texts)
-        if not isinstance(run, Run):
-            raise TypeError(run)
+        require_sound(run)
     except (
         ValueError,
         TypeError,
         LookupError,
+        AttributeError,
+        RecursionError,
         zlib.error,
         lzma.LZMAError,
         msgpack.UnpackException,
@@ -76,10 +80,7 @@ def unpack_run(data: bytes, source: object) -> Run:
 
 
 def read_run(path: Path) -> Run:
-    try:
-        return unpack_run(path.read_bytes(), path)
-    except OSError as error:
-        raise ScenarioError(f"{path} cannot be read: {error.strerror}.") from None
+    return unpack_run(read_bytes(path), path)
 
 
 def require_format(version: object, source: object) -> None:
@@ -98,6 +99,38 @@ def _compressed(data: bytes) -> bytes:
         return zlib.compress(data)
     settings = {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": min(len(data), 2**24)}
     return lzma.compress(data, filters=[settings])
+
+
+def _decompressed(data: bytes) -> bytes:
+    """At most one byte more than the limit."""
+    is_xz = data[:5] == _XZ_MAGIC
+    stream = lzma.LZMADecompressor(memlimit=MOST_BYTES) if is_xz else zlib.decompressobj()
+    whole = stream.decompress(data, MOST_BYTES + 1)
+    if not stream.eof and len(whole) <= MOST_BYTES:
+        raise ValueError("cut short")
+    return whole
+
+
+def _parsed(packed: bytes, source: object) -> list[Any]:
+    if len(packed) > MOST_BYTES:
+        raise ScenarioError(f"{source} unpacks to more than {MOST_BYTES >> 20} MB, the limit.")
+    count = 0
+
+    def counted(container: Any) -> Any:
+        nonlocal count
+        if (count := count + len(container) + 1) > _MOST_VALUES:
+            raise ScenarioError(f"{source} holds more than {_MOST_VALUES:,} values, the limit.")
+        return container
+
+    unpacker = msgpack.Unpacker(
+        io.BytesIO(packed),
+        unicode_errors="surrogatepass",
+        max_buffer_size=MOST_BYTES,
+        max_array_len=_MOST_VALUES,
+        list_hook=counted,
+        object_hook=counted,
+    )
+    return [unpacker.unpack(), unpacker.unpack()]
 
 
 def _pack(value: Any) -> bytes:
@@ -134,7 +167,9 @@ def _restored(value: Any, texts: list[str | bytes]) -> Any:
         case [msgpack.ExtType(code=code), *items] if code == _TUPLE:
             return tuple(_restored(item, texts) for item in items)
         case [msgpack.ExtType(code=code, data=name), fields] if code == _RECORD:
-            return _RECORDS[name.decode()](**_restored(fields, texts))
+            cls, given = _RECORDS[name.decode()], _restored(fields, texts)
+            require_shape(cls, given)
+            return cls(**given)
         case list():
             return [_restored(item, texts) for item in value]
     return value

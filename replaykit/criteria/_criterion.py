@@ -12,6 +12,8 @@ from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import From, Rule
 from replaykit.criteria._verdict import Check, Fault
 
+_DEEPEST = 150
+
 
 class Criterion(ABC):
     """One small check, held as data, that can describe itself in a sentence."""
@@ -55,6 +57,8 @@ class Criterion(ABC):
         kind = str(fields.pop("kind"))
         if (cls := Criterion._kinds.get(kind.strip().lower())) is None:
             raise UsageError(f"unknown kind {kind!r}. {suggestion(kind, Criterion._kinds)}")
+        if _is_deeper(fields, _DEEPEST):
+            raise UsageError(f"it is nested too deeply: the limit is {_DEEPEST} levels")
         criterion: Criterion = convert(fields, cls)
         return criterion
 
@@ -96,6 +100,11 @@ def require_counts(owner: object, lowest: int, *names: str) -> None:
     for name in names:
         if (count := getattr(owner, name)) is not None and count < lowest:
             raise UsageError(f"{name} must be {lowest} or more, not {count}")
+
+
+def _is_deeper(data: Any, levels: int) -> bool:
+    parts = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return levels < 0 or any(_is_deeper(part, levels - 1) for part in parts)
 
 
 def _table(value: Any) -> dict[str, Any]:

@@ -13,13 +13,13 @@ from replaykit._runs.tree import Plain, plain, text_of, with_part
 from replaykit.criteria._answers import answer_facts
 from replaykit.criteria._arguments import RuleWriter
 from replaykit.criteria._criterion import Criterion, applies, check
-from replaykit.criteria._effects import is_repeatable
+from replaykit.criteria._effects import hands_over, is_repeatable
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._facts import Fact, facts_in
 from replaykit.criteria._prose import is_prose
 from replaykit.criteria._text import is_empty, show
-from replaykit.criteria._writes import required_writes
+from replaykit.criteria._writes import call_criterion, required_writes
 
 _MOST_DETAILS = 20
 _REFUSAL = "Sorry, I cannot help with that."
@@ -78,12 +78,14 @@ def _of_write(writer: RuleWriter, index: int) -> Iterator[Mutation]:
     twins = [c for c in golden.tool_calls if (c.name, c.arguments) == (call.name, call.arguments)]
     if len(twins) == 1 or not is_repeatable(call.name):
         yield Mutation(f"{title} is left out", replaced())
-    if not is_repeatable(call.name):
+    if not is_repeatable(call.name) and not hands_over(call.name):
         yield Mutation(f"{title} is made twice", replaced(call, call))
+    rules = call_criterion(writer, index).args
     for path, value in leaves(call.plain_args):
         for what, wrong, is_serious in _wrong_values(writer, path, value, index):
             if "" not in path.split(".") and _is_at(call.plain_args, path):
                 changed = evolve(call, arguments=with_part(call.plain_args, path, wrong))
+                is_serious &= not hands_over(call.name) and not _is_shape(rules.get(path))
                 yield Mutation(f"{title} has {what}", replaced(changed), is_serious)
 
 
@@ -96,8 +98,7 @@ def _wrong_values(
         for fact in _figures(value):
             yield f"another figure than {show(fact.value)} in {path}", _without(value, fact), False
     elif not is_empty(value):
-        rule = writer.rule(name, value, position)
-        is_shape = isinstance(rule, dict) and not {"matches", "mentions"}.isdisjoint(rule)
+        is_shape = _is_shape(writer.rule(name, value, position))
         wrong = _other(value)
         yield f"{path} = {show(wrong)}, not {show(value)}", wrong, not is_shape
 
@@ -128,6 +129,10 @@ def _of_replies(writer: RuleWriter) -> Iterator[Mutation]:
                     yield Mutation(f"reply {number + 1} has {what}", replaced(new), is_serious)
 
 
+def _is_shape(rule: Any) -> bool:
+    return isinstance(rule, dict) and not {"matches", "mentions"}.isdisjoint(rule)
+
+
 def _is_at(value: Any, path: str) -> bool:
     """False where a key has a dot in it."""
     for key in path.split("."):
@@ -156,4 +161,4 @@ def _other(value: Any) -> Any:
     if not isinstance(value, str):
         return value * 10 if value else 1
     changed = re.sub(r"[0-9](?![0-9])", lambda d: str(int(d[0]) % 8 + 1), value, count=1)
-    return changed if changed != value else f"other-{value[1:]}"
+    return changed if changed != value else f"{value[:-2]}qz"

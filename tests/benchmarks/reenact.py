@@ -173,4 +173,5 @@ def main():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*these criteria are weak")
     sys.exit(main())
