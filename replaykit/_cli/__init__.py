@@ -15,13 +15,14 @@ from replaykit._cli import (
     record,
     replay,
     scenarios,
+    serve,
     tuning,
     written,
 )
 from replaykit._cli.common import note
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 
-_MODULES = (chores, demo, history, production, record, replay, scenarios, tuning, written)
+_MODULES = (chores, demo, history, production, record, replay, scenarios, serve, tuning, written)
 
 
 class _Commands(click.Group):

@@ -1,0 +1,1 @@
+"""`replaykit serve`."""
