@@ -26,6 +26,9 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--payload", metavar="JSON", help="The agent's other arguments, or @FILE for them.")
 @click.option("--from-messages", type=_EXISTING_FILE, help="An OpenAI or Anthropic transcript.")
 @click.option("--from-draft", is_flag=True, help="Save what is left of an interrupted recording.")
+@click.option("--from-thread", metavar="ID|last", help="A thread that production has captured.")
+@click.option("--bad", is_flag=True, help="The thread went wrong: keep its inputs, not its ways.")
+@click.option("--expect", metavar="TEXT", help="A rubric for a bad thread: what should happen.")
 @click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
 @click.option("--force", is_flag=True, help="Replace the golden. Your own criteria stay.")
 @root_option
@@ -38,6 +41,9 @@ def record(
     payload: str | None,
     from_messages: Path | None,
     from_draft: bool,
+    from_thread: str | None,
+    bad: bool,
+    expect: str | None,
     rubric: bool,
     force: bool,
     root: Path | None,
@@ -49,6 +55,7 @@ def record(
     """
     from replaykit._authoring.cautions import cautions
     from replaykit._authoring.draft import Draft
+    from replaykit._authoring.promote import input_cautions, promote_thread
     from replaykit._authoring.writing import add_rubric
     from replaykit._cli.chat import Chat
     from replaykit._cli.given import read_transcript
@@ -57,26 +64,38 @@ def record(
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import nearby
 
-    if sum(map(bool, [from_messages, from_draft, messages or files or payload])) > 1:
-        raise click.UsageError("--from-messages and --from-draft take no other input.")
+    if sum(map(bool, [from_messages, from_draft, from_thread, messages or files or payload])) > 1:
+        raise click.UsageError(
+            "--from-messages, --from-draft and --from-thread take no other input."
+        )
+    if from_thread == "" or ((bad or expect) and not from_thread):
+        raise click.UsageError("Name a captured thread, as in --from-thread last.")
     project = Project.find(root)
-    draft = Draft(name, project, force)
     judge = open_model(project.settings.judge) if rubric else None
-    agent = agent or draft.earlier_agent or project.settings.agent
-    with json_only(as_json):
-        if from_draft:
-            scenario = draft.save_leftover()
-        elif from_messages:
-            scenario = draft.save(draft.redact(read_transcript(from_messages, agent)))
-        else:
-            Chat(draft, agent, project, files, payload).hold(messages)
-            scenario = draft.save_recorded()
-    scenario = add_rubric(scenario, judge) if judge else scenario
+    if from_thread:
+        scenario = promote_thread(
+            project, name, from_thread, bad=bad, rubric=expect, agent=agent, force=force
+        )
+    else:
+        draft = Draft(name, project, force)
+        agent = agent or draft.earlier_agent or project.settings.agent
+        with json_only(as_json):
+            if from_draft:
+                scenario = draft.save_leftover()
+            elif from_messages:
+                scenario = draft.save(draft.redact(read_transcript(from_messages, agent)))
+            else:
+                Chat(draft, agent, project, files, payload).hold(messages)
+                scenario = draft.save_recorded()
+    if judge and scenario.golden:
+        scenario = add_rubric(scenario, judge)
+    elif judge:
+        note("Warning: no rubric was drafted, as a bad thread is no example. Use --expect.")
     if as_json:
         say_json(scenario_data(scenario))
     else:
         say(f"\nSaved {name}.", bold=True)
         say_criteria(scenario)
         say(f"To change them, edit {nearby(scenario.path)}")
-    for caution in cautions(scenario):
+    for caution in cautions(scenario) if scenario.golden else input_cautions(scenario):
         note(f"Warning: {caution}")

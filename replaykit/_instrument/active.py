@@ -23,6 +23,8 @@ class Scope:
     follows_tasks = False
     sees_models = False
     is_offline = False
+    may_intrude = False
+    """Whether a better record is worth an extra request, or reading a stream ahead."""
 
     def __init__(self) -> None:
         self.closed = False

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
@@ -15,6 +16,9 @@ from replaykit._instrument.tools import function_name, names, require_parameters
 
 F = TypeVar("F", bound=Callable[..., Any])
 MARK = "__replaykit_agent__"
+CAPTURE_VARIABLE = "REPLAYKIT_CAPTURE"
+BeginTurn = Callable[[AgentSpec, Args, Kwargs], Watch | None]
+_begin_captured: BeginTurn | None = None
 
 
 class Options(TypedDict, total=False):
@@ -62,7 +66,16 @@ def agent(fn: Any = None, /, **options: Unpack[Options]) -> Any:
     wrapper = intercept(fn, functools.partial(_begin_turn, spec))
     setattr(wrapper, MARK, spec)
     AGENTS[spec.path()] = wrapper
+    if os.environ.get(CAPTURE_VARIABLE, "").lower() not in ("", "0", "off", "false"):
+        from replaykit._instrument.capture import capture_from_environment
+
+        capture_from_environment()
     return wrapper
+
+
+def hand_production_to(begin: BeginTurn | None) -> None:
+    global _begin_captured
+    _begin_captured = begin
 
 
 def current_model(default: str) -> str:
@@ -123,5 +136,7 @@ def _begin_turn(spec: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
         watch = strand.scope.begin_turn(strand, spec, args, kwargs)
         if watch or strand.scope.claims(strand):
             return watch
+    if _begin_captured and (watch := _begin_captured(spec, args, kwargs)):
+        return watch
     follow_threads()
     return _ProductionTurn()

@@ -5,7 +5,7 @@ import logging
 import time
 import traceback
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from attrs import evolve
 
@@ -28,6 +28,23 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def log_fault(step: str, error: Exception, cause: str | None = None) -> None:
+    """The error's own message could quote a value, and so a secret."""
+    import structlog
+
+    log = structlog.wrap_logger(logging.getLogger("replaykit"))
+    details = {"cause": cause} if cause else {}
+    log.error("recording failed", step=step, error=type(error).__name__, **details)
+
+
+def outcome_of(error: BaseException | None) -> Literal["ok", "failed", "cancelled"]:
+    """How a call went that ended with *error*."""
+    if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
+        return "ok"
+    is_failure = isinstance(error, Exception | SystemExit | KeyboardInterrupt | BaseExceptionGroup)
+    return "failed" if is_failure else "cancelled"
+
+
 def harmless(method: F) -> F:
     """A fault of ours spoils the recording, but never reaches the agent."""
 
@@ -36,11 +53,7 @@ def harmless(method: F) -> F:
         try:
             return method(self, *args)
         except Exception as error:
-            import structlog
-
-            log = structlog.wrap_logger(logging.getLogger("replaykit"))
-            # The message could quote a value, and so a secret.
-            log.error("recording failed", step=method.__qualname__, error=type(error).__name__)
+            log_fault(method.__qualname__, error)
             getattr(self, "recorder", self).spoil(f"{type(error).__name__}: {error}")
             return None
 
@@ -66,11 +79,15 @@ class CallLog(Watch):
 
     @harmless
     def yielded(self, chunk: Any) -> None:
-        self._chunks.append(encode(chunk))
+        if self.recorder.keeps(tree := encode(chunk)):
+            self._chunks.append(tree)
 
     def returned(self, value: Any) -> Any:
         subclient = self._tool.subclient and self._tool.subclient(value)
         self._end(value, None, subclient is not None)
+        if subclient is not None and not self.recorder.may_intrude:
+            self.recorder.spoil(f"{self.call.name} returned a client, whose calls are not seen")
+            return value
         return value if subclient is None else subclient
 
     def raised(self, error: BaseException) -> None:
@@ -88,7 +105,9 @@ class CallLog(Watch):
             finished=error is None or isinstance(error, Exception),
             seconds=time.perf_counter() - self._started,
         )
-        if not self.is_inner:
+        if self.is_inner:
+            self.recorder.keeps(outcome)
+        else:
             self.recorder.call_ended(self.call)
 
 
@@ -137,7 +156,13 @@ class TurnLog(Watch):
         return [log for log in list(self.requests) if log.status and not log.is_refused]
 
     def yielded(self, chunk: Any) -> None:
-        self._chunks.append(chunk)
+        if self.recorder.keeps(chunk):
+            self._chunks.append(chunk)
+
+    def let_go(self) -> None:
+        """Stop holding the caller's own objects."""
+        self._inputs, self._chunks = {}, []
+        self.leftovers = [evolve(each, value=None) for each in self.leftovers]
 
     def returned(self, value: Any) -> Any:
         self._end(self._chunks if "stream" in self.delivery else value, None)

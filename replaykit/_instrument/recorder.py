@@ -5,10 +5,11 @@ import datetime as dt
 import threading
 import time
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from replaykit._instrument.active import Args, Kwargs, Scope, Strand
 from replaykit._instrument.history import continued
+from replaykit._instrument.intercept import Watch
 from replaykit._instrument.logs import CallLog, TurnLog, harmless
 from replaykit._instrument.specs import AgentSpec, ToolSpec
 from replaykit._instrument.threads import follow_waves
@@ -21,7 +22,10 @@ from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.paths import lookup
 from replaykit._runs.redact import Redaction, Redactor
 from replaykit._runs.replies import content_text, is_transcript
-from replaykit._runs.tree import Typed, nodes
+from replaykit._runs.tree import Tree, Typed, nodes
+
+if TYPE_CHECKING:
+    from replaykit._instrument.spans import Spans
 
 T = TypeVar("T")
 
@@ -32,6 +36,8 @@ _SETTLING_SECONDS = 1.0
 
 class Recorder(Scope):
     follows_tasks = True
+    may_intrude = True
+    spans: "Spans | None" = None
 
     def __init__(
         self, redaction: Redaction, provided: Iterable[str] = (), sees_models: bool = True
@@ -43,7 +49,7 @@ class Recorder(Scope):
         self.sees_models = sees_models
         self.ledger = Ledger()
         self._redaction = redaction
-        self._redactor = Redactor(redaction)
+        self._redactor: Redactor | None = None
         self.spoilt: str | None = None
         """Why the recording cannot be trusted."""
         self.call_count = 0
@@ -66,6 +72,7 @@ class Recorder(Scope):
 
     def redact(self, value: T) -> T:
         with self._lock:
+            self._redactor = self._redactor or Redactor(self._redaction)
             return self._redactor.redact(value)
 
     def unredacted(self) -> Run:
@@ -120,7 +127,7 @@ class Recorder(Scope):
 
     def begin_turn(
         self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs
-    ) -> TurnLog | None:
+    ) -> Watch | None:
         """An agent that is called by another is part of that one's turn."""
         if strand.turn is not None or self.closed:
             return None
@@ -128,8 +135,19 @@ class Recorder(Scope):
             self.settle()
         return self.open_turn(agent, args, kwargs)
 
+    def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+        log = self.log_turn(agent, args, kwargs)
+        return (log and self.spans and self.spans.turn(log, agent)) or log
+
+    def encode_input(self, value: Any) -> Tree:
+        return encode(value, uploads=True)
+
+    def keeps(self, value: Any) -> bool:
+        """Take account of one more value, and say whether there is room for it."""
+        return True
+
     @harmless
-    def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> TurnLog | None:
+    def log_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> TurnLog | None:
         given = agent.signature.given(args, kwargs)
         path = agent.path(given.pop(agent.signature.receiver or "", None))
         # A thread id that is left at its default still needs a fresh value in each trial.
@@ -138,7 +156,7 @@ class Recorder(Scope):
             given.setdefault(thread.name, thread.default)
         left_out = {*agent.provide, *agent.ignore, *self.provided}
         inputs = {name: value for name, value in given.items() if name not in left_out}
-        trees = {name: encode(value, uploads=True) for name, value in inputs.items()}
+        trees = {name: self.encode_input(value) for name, value in inputs.items()}
         with self._lock:
             if self._agent_path not in (None, path):
                 self.spoil(f"it has turns from two agents, {self._agent_path} and {path}")
@@ -151,7 +169,7 @@ class Recorder(Scope):
 
     def begin_call(
         self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
-    ) -> CallLog | None:
+    ) -> Watch | None:
         return self.log_call(strand, tool, args, kwargs)
 
     @harmless
@@ -197,6 +215,8 @@ class Recorder(Scope):
         with self._lock:
             self.ledger.add(log)
             self._turn_of(strand).requests.append(log)
+        if self.spans:
+            self.spans.request(log)
 
     def _turn_of(self, strand: Strand) -> TurnLog:
         """A thread may have been started in one turn, and still be at work in the next."""

@@ -13,6 +13,7 @@ from replaykit._errors import ReplaykitError
 from replaykit._instrument import guard
 from replaykit._instrument.active import Activation, Strand
 from replaykit._instrument.specs import ToolSpec
+from replaykit._instrument.traces import trial_spans
 from replaykit._judge.grader import Judge
 from replaykit._replay.conversation import Conversation, InputsDoNotFit
 from replaykit._replay.fresh import FreshValues
@@ -52,6 +53,7 @@ class Attempt:
         self._scope = TrialScope(
             plan.scenario, plan.mode, options.project.settings, self._fresh, pace, model
         )
+        self._scope.spans = self._spans = trial_spans(plan.scenario.name, number, plan.mode)
         self._post = guard.Post(self._scope.guard, self._note_stray)
         self._checks: tuple[Check, ...] | None = None
         self._judge = None if plan.mode == "offline" else judge
@@ -113,13 +115,16 @@ class Attempt:
             checks = tuple(check for check in checks if check.status != "error")
         if faults := [*faults, *scope.faults]:
             checks = (Check("Runs to its end.", tuple(faults)), *checks)
-        return self.plan.trial(
+        trial = self.plan.trial(
             number=self.number,
             requested_model=self.model,
             throttled=self.pace.refusals,
             run=scenario.in_own_terms(scope.run()),
             verdict=scope.redact(Verdict(checks)),
         )
+        if self._spans:
+            self._spans.conclude(trial.verdict, scope.redact)
+        return trial
 
     def _run(self, on_end: Callable[["Attempt"], None]) -> None:
         scope = self._scope

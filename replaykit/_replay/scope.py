@@ -12,6 +12,7 @@ from attrs import evolve
 from replaykit._errors import CallRefused, UsageError
 from replaykit._instrument.active import ACTIVE, Args, Kwargs, Strand
 from replaykit._instrument.guard import Guard, refuse_if_stray
+from replaykit._instrument.intercept import Watch
 from replaykit._instrument.logs import CallLog
 from replaykit._instrument.recorder import UNBOUND, Recorder
 from replaykit._instrument.specs import AgentSpec, ToolSpec
@@ -90,7 +91,7 @@ class TrialScope(Recorder):
 
     def begin_call(
         self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
-    ) -> CallLog | None:
+    ) -> Watch | None:
         withheld = self.guard.blocks(tool)
         if self.call_count >= MOST_CALLS:
             self.stop(f"stopped after {MOST_CALLS} tool calls", "fail")
@@ -117,7 +118,7 @@ class TrialScope(Recorder):
                 "Supply the secret through provide=, or replay in dry mode"
             )
             log.stand_in = lambda delivery: self._refuse_call(log, position, why, "error")
-        return log
+        return (log and self.spans and self.spans.call(log)) or log
 
     def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
         if strand.turn is None or (self.closed and not self.stopped):

@@ -173,8 +173,8 @@ def is_withheld(name: str) -> bool:
 
 
 def is_recording() -> bool:
-    """Whether the active run keeps its calls, as a production run does not."""
-    return (strand := current_strand()) is not None and strand.scope.follows_tasks
+    """Whether the active run is a recording or a trial, and not one in production."""
+    return (strand := current_strand()) is not None and strand.scope.may_intrude
 
 
 def first_time(thing: Any) -> bool:

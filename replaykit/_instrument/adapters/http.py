@@ -112,7 +112,9 @@ class _Request(Call):
 
 
 def _body(request: Any) -> dict[str, Any]:
-    kind, content = request.headers.get("content-type", ""), request.content
+    kind, content = request.headers.get("content-type", ""), getattr(request, "_content", None)
+    if content is None:  # In production, a body that is streamed is left to its sender.
+        return {}
     if kind.startswith("application/x-www-form-urlencoded"):
         return _form(content)
     if kind.startswith("multipart/"):

@@ -2,11 +2,15 @@
 
 import datetime as dt
 import json
+import math
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from replaykit._instrument.adapters.hooks import is_recording
+
 _KEYS = {"status_code", "error", "json", "text", "content"}
+_MOST_IN_PRODUCTION = 16 * 2**20
 
 
 def keep_response(library: Any, response: Any, record: Callable[[Any], Any]) -> None:
@@ -65,15 +69,16 @@ class _Tee:
     def __init__(self, stream: Any, end: Callable[[bytes], None]) -> None:
         self._stream, self._end = stream, end
         self._taken = bytearray()
+        self._most = math.inf if is_recording() else _MOST_IN_PRODUCTION
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in self._stream:
-            self._taken += chunk
+            self._take(chunk)
             yield chunk
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for chunk in self._stream:
-            self._taken += chunk
+            self._take(chunk)
             yield chunk
 
     def close(self) -> None:
@@ -83,3 +88,7 @@ class _Tee:
     async def aclose(self) -> None:
         self._end(bytes(self._taken))
         await self._stream.aclose()
+
+    def _take(self, chunk: bytes) -> None:
+        if len(self._taken) <= self._most:
+            self._taken += chunk

@@ -84,6 +84,8 @@ class RequestLog:
     @harmless
     def feed(self, chunk: bytes) -> None:
         """Take in a stream's next chunk, or the whole of any other response."""
+        if not self.recorder.keeps(chunk):
+            return
         if not self.is_stream:
             self._read_whole(chunk)
             return

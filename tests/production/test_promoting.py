@@ -1,0 +1,143 @@
+from pathlib import Path
+
+import anthropic
+import pytest
+from cli.shell import run, run_json
+from production.counter import executed, look_up, serve, threads
+from traffic.providers import HTTP
+
+import replaykit
+from replaykit.testing import ScriptedModel, ToolUse
+
+
+def test_a_good_thread_becomes_a_golden():
+    with replaykit.capture(sample=1):
+        serve("Find A-1", "customer-7")
+        serve("Find B-5", "customer-8")
+        serve("Find A-2", "customer-7")
+    assert "Saved find" in run("record find --from-thread last").output
+    run(f"record other --from-thread {threads()[1]['id'][:6]}")
+
+    calls = replaykit.load("find").golden.tool_calls
+    assert [(call.turn, call.args["order"]) for call in calls] == [(1, "A-1"), (2, "A-2")]
+    executed.clear()
+    replaykit.replay("find", "other", mode="dry").assert_passed()
+    assert executed == []
+    assert "--force" in run("record find --from-thread last", code=2).output
+    run("record find --from-thread last --force")
+
+
+def test_a_promoted_conversation_continues_its_own_history_on_a_fresh_thread():
+    seen = []
+
+    @replaykit.agent(history="history", thread="thread")
+    def chat(message: str, history: list, thread: str) -> str:
+        seen.append((thread, list(history)))
+        history += [message, f"note {len(seen)}"]
+        return "Noted."
+
+    with replaykit.capture(sample=1):
+        history = []
+        for message in ("One", "Two", "Three"):
+            history = list(history)  # As if it had been loaded anew for each request.
+            chat(message, history, "customer-7")
+    run("record chat --from-thread last")
+
+    replaykit.replay("chat").assert_passed()
+    assert [history for _, history in seen[3:]] == [
+        [],
+        ["One", "note 4"],
+        ["One", "note 4", "Two", "note 5"],
+    ]
+    [thread] = {thread for thread, _ in seen[3:]}
+    assert thread != "customer-7"
+
+
+def test_a_promoted_conversation_replays_offline():
+    @replaykit.agent(history="messages", thread="thread")
+    def ask(question: str, messages: list, thread: str) -> str:
+        messages.append({"role": "user", "content": question})
+        while True:
+            reply = client.messages.create(model="small", max_tokens=99, messages=messages)
+            [block] = reply.content
+            messages.append({"role": "assistant", "content": [block.to_dict()]})
+            if block.type == "text":
+                return block.text
+            content = str(look_up(**block.input)["amount"])
+            result = {"type": "tool_result", "tool_use_id": block.id, "content": content}
+            messages.append({"role": "user", "content": [result]})
+
+    script = [ToolUse("look_up", {"order": "A-1"}), "49.9", ToolUse("look_up", {"order": "A-2"})]
+    with ScriptedModel([*script, "Also 49.9"]) as model, replaykit.capture(sample=1):
+        client = anthropic.Anthropic(base_url=model.url, api_key="unused", http_client=HTTP)
+        messages = []
+        ask("How much is A-1?", messages, "t-1")
+        ask("And A-2?", messages, "t-1")
+    run("record ask --from-thread last")
+
+    report = replaykit.replay("ask", mode="offline")
+    report.assert_passed()
+    assert report.trials[0].run.output == "Also 49.9"
+
+
+def test_a_failed_thread_fails_as_a_scenario_until_the_agent_is_fixed():
+    def fixed(message: str, thread: str) -> str:
+        return str(look_up(message.split()[-1])["amount"])
+
+    with replaykit.capture(sample=1):
+        serve("Find A-1", "t-1")
+        with pytest.raises(ValueError, match="cannot use"):
+            serve("Crash on A-2", "t-1")
+    assert run_json("record crash --from-thread last")["source"] == "written"
+
+    executed.clear()
+    assert replaykit.replay("crash").trials[0].verdict.status == "fail"
+    report = replaykit.replay("crash", agent=fixed)
+    report.assert_passed()
+    assert [turn.output for turn in report.trials[0].run.turns] == ["49.9", "49.9"]
+    assert executed == []
+
+
+def test_the_failed_turn_of_an_unsampled_thread_comes_with_a_warning():
+    with replaykit.capture(sample=0):
+        serve("Find A-1", "t-1")
+        with pytest.raises(ValueError, match="cannot use"):
+            serve("Crash on A-2", "t-1")
+    assert "turns may be missing" in run("record crash --from-thread last").output
+    assert replaykit.load("crash").message == "Crash on A-2"
+
+
+def test_a_thread_that_is_marked_bad_is_not_held_correct():
+    with replaykit.capture(sample=1):
+        serve("Find A-1")
+    assert "Add a criterion" in run("record bad --from-thread last --bad").output
+    run("record judged --from-thread last --expect 'Names the currency.'")
+
+    assert replaykit.load("bad").golden is None
+    assert [each.text for each in replaykit.load("judged").rubrics] == ["Names the currency."]
+
+
+def test_a_file_among_the_inputs_is_stored_by_content(project):
+    @replaykit.agent
+    def read(invoice: Path) -> str:
+        return invoice.read_text()
+
+    (invoice := project / "invoice.txt").write_text("Total 293847")
+    with replaykit.capture(sample=1):
+        read(invoice)
+    invoice.unlink()
+    run("record read --from-thread last")
+    assert replaykit.replay("read").trials[0].run.output == "Total 293847"
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("--from-thread last", "`replaykit threads` lists"),
+        ("--from-thread abc", "no captured thread 'abc'"),
+        ("--bad", "--from-thread last"),
+        ("--from-thread last -m Hello", "no other input"),
+    ],
+)
+def test_a_wrong_request_says_what_to_do(options, advice):
+    assert advice in run(f"record x {options}", code=2).output
