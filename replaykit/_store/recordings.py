@@ -58,7 +58,7 @@ def unpack_run(data: bytes, source: object) -> Run:
         envelope = msgpack.unpackb(data, max_array_len=0, max_map_len=16)
         require_format(envelope["format"], source)
         texts, body = _parsed(_decompressed(envelope["run"]), source)
-        run = _restored(body, texts)
+        run: Run = _restored(body, texts)
         require_sound(run)
     except (
         ValueError,

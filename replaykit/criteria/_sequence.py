@@ -76,7 +76,10 @@ class Sequence(Criterion):
                 cursor += 1
             claimed.update(pairing.pairs.values())
             if pairing.unpaired:
-                yield _diagnose(steps, next(iter(pairing.unpaired)), start, claimed, evidence)
+                number = next(iter(pairing.unpaired))
+                yield _altered(steps, evidence) or _diagnose(
+                    steps, number, start, claimed, evidence
+                )
                 return
 
     def _effective_steps(self) -> tuple[Step, ...]:
@@ -113,6 +116,19 @@ class NoOtherCalls(Criterion):
 
 def _counted(tool: str, count: int) -> str:
     return tool if count == 1 else f"{tool} ×{count}"
+
+
+def _altered(steps: tuple[Step, ...], evidence: Evidence) -> Fault | None:
+    """A wrong call in the right place. Its step may have been met by a later call like it."""
+    if [step.tool for step in steps] != [call.name for call in evidence.calls]:
+        return None
+    for index, step in enumerate(steps):
+        if not step._fits(index, evidence):
+            others = (each for each in steps if each.tool == step.tool)
+            if step.batch or any(each._fits(index, evidence) for each in others):
+                return None
+            return Fault(evidence.title(index), step._mismatches(index, evidence), index)
+    return None
 
 
 def _diagnose(

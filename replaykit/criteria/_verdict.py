@@ -88,7 +88,11 @@ class Verdict:
     @property
     def cause(self) -> Fault | None:
         """The fault that the others probably follow from."""
-        return min(self._faults(), key=lambda f: (f.status != "error", f.position), default=None)
+
+        def rank(fault: Fault) -> tuple[bool, float, bool]:
+            return fault.status != "error", fault.position, not fault.mismatches
+
+        return min(self._faults(), key=rank, default=None)
 
     @property
     def explanation(self) -> str:

@@ -141,7 +141,9 @@ def test_after_one_wrong_amount_the_run_goes_on_and_one_cause_is_reported():
     assert trial.verdict.explanation == "turn 1, call 1: charge\n  amount   expected 100, got 1000"
 
 
-def test_a_changed_one_of_two_identical_writes_is_named():
-    golden = doing(call("update", id=1), call("update", id=1))
-    verdict = judge(golden, doing(call("update", id=2), call("update", id=1)), "dry")
-    assert verdict.explanation == "turn 1, call 1: update\n  id   expected 1, got 2"
+@pytest.mark.parametrize("place", [0, 2, 4])
+def test_a_changed_one_of_several_identical_writes_is_named(place):
+    calls = [call("update", id=1), call("find")] * 3
+    changed = [*calls[:place], call("update", id=2), *calls[place + 1 :]]
+    verdict = judge(doing(*calls), doing(*changed), "dry")
+    assert verdict.explanation == f"turn 1, call {place + 1}: update\n  id   expected 1, got 2"
