@@ -103,10 +103,16 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
 
 def named_code(project: Project) -> set[str]:
     """The agents and Python checks that the project names, and so trusts."""
-    named = {project.settings.agent}
-    for file in readable_files(project):
-        named |= {file.keys.agent, *_functions(file)}
-    return set(filter(None, named))
+    return named_agents(project) | named_checks(project)
+
+
+def named_agents(project: Project) -> set[str]:
+    in_files = (file.keys.agent for file in readable_files(project))
+    return set(filter(None, [project.settings.agent, *project.settings.agents, *in_files]))
+
+
+def named_checks(project: Project) -> set[str]:
+    return {function for file in readable_files(project) for function in _functions(file)}
 
 
 def require_named_checks(file: ScenarioFile, trusted: set[str]) -> None:

@@ -36,14 +36,15 @@ def add_scenario(
     min_rating: int | None = None,
     source: str = "written",
     sample: Run | None = None,
+    criteria: Sequence[dict[str, Any]] = (),
     **keys: Any,
 ) -> Scenario:
     """The other *keys* are those of a scenario file. A *sample* supplies inputs and results."""
     if min_rating and not rubric:
         raise UsageError("A minimum rating needs a rubric to rate by.")
     messages = [message] if isinstance(message, str) else list(message)
-    criteria = [Rubric(text=rubric, min_rating=min_rating).to_dict()] if rubric else []
+    rubrics = [Rubric(text=rubric, min_rating=min_rating).to_dict()] if rubric else []
     texts = {"message": messages[0] if len(messages) == 1 else messages, **keys}
-    texts = Redactor(project.settings.redact).redact({**texts, "criteria": criteria})
+    texts = Redactor(project.settings.redact).redact({**texts, "criteria": [*criteria, *rubrics]})
     agent = agent or (None if project.settings.agent else sole_agent(project))
     return write_scenario(project, name, {"agent": agent, "source": source, **texts}, sample)

@@ -3,6 +3,7 @@
 import difflib
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from attrs import evolve, frozen
@@ -10,20 +11,24 @@ from attrs import evolve, frozen
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._instrument import registry
 from replaykit._instrument.guard import Guard
-from replaykit._instrument.specs import Signature
+from replaykit._instrument.specs import Signature, ToolSpec
 from replaykit._replay.conversation import Conversation
 from replaykit._replay.importing import guarded_imports, import_function
 from replaykit._replay.keys import stand_in_keys
 from replaykit._replay.scope import guard_for
+from replaykit._replay.serving import StandIn
 from replaykit._replay.targets import Agent, Target, find_target
 from replaykit._reports.report import Trial
-from replaykit._reports.scenario import EVERY_TOOL, Scenario
+from replaykit._reports.scenario import EVERY_TOOL, Scenario, ToolSetting
 from replaykit._runs.model import Run
 from replaykit._store.project import Project
 from replaykit.criteria import AnyOf, Calls, Criterion, NeverCalls, Python, Rubric
 from replaykit.criteria._criterion import innermost, tools_in
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
+
+WITHHOLD_WRITES = ContextVar("replaykit_withhold_writes", default=False)
+"""Plans made while this is set execute only the tools that are declared to read or be local."""
 
 
 @frozen
@@ -66,10 +71,14 @@ class Plan:
             for c in innermost(each)
             if isinstance(c, Python)
         ]
-        with guarded_imports(guard := guard_for(scenario, mode), mode == "offline"):
+        withholds = mode == "live" and (WITHHOLD_WRITES.get() or scenario.source == "suggested")
+        guard = reads_only_guard(scenario) if withholds else guard_for(scenario, mode)
+        with guarded_imports(guard, mode == "offline"):
             target = find_target(agent or scenario.agent or project.settings.agent, project)
             functions = {path: import_function(path, project) for path in paths}
-        return cls(scenario, mode, target, functions, guard)
+        return cls(
+            _without_writes(scenario) if withholds else scenario, mode, target, functions, guard
+        )
 
     def criteria(self, conversation: Conversation) -> list[Criterion]:
         """The scenario's criteria, with each Python check given the fixtures that it asks for."""
@@ -111,6 +120,45 @@ class Plan:
         offered = self.scenario.basis.offered if self.mode == "dry" else ()
         hosted = {tool.name for tool in offered if tool.hosted}
         return {name for name in hosted if self.scenario.override(name).use != "excluded"}
+
+
+class _ReadsOnly(Guard):
+    """For an import, before which it is not known which tools read."""
+
+    def blocks(self, tool: ToolSpec) -> bool:
+        is_reading = tool.effect == "read" and tool.live and tool.name not in self.withheld
+        return not is_reading and super().blocks(tool)
+
+
+def reads_only_guard(scenario: Scenario) -> Guard:
+    guard = guard_for(scenario, "live")
+    return _ReadsOnly(guard.notes, dry=False, withheld=(*guard.withheld, EVERY_TOOL))
+
+
+def _without_writes(scenario: Scenario) -> Scenario:
+    """Whatever the file says, a tool that may write is served if it was recorded, or else faked."""
+    runs = [scenario.basis, *scenario.accepted]
+    calls = [c for run in runs for t in run.turns for c in (*t.tool_calls, *t.inner_calls)]
+    recorded = {call.name for call in calls}
+    tools = dict(scenario.tools)
+    for name in {*tools, *recorded, *map(scenario.recorded_name, registry.TOOLS)} - {EVERY_TOOL}:
+        if scenario.override(current := scenario.current_name(name)).is_withheld:
+            continue
+        own = tools.get(name, ToolSetting())
+        known = registry.TOOLS.get(current)
+        if known and (known.info.effect == "local" or (known.info.effect == "read" and known.live)):
+            tools[name] = evolve(own, use="real")
+        elif name in recorded:
+            tools[name] = evolve(own, use="recorded")
+        elif name in tools:
+            tools[name] = evolve(own, use=None, returns=StandIn())
+    if not tools.get(EVERY_TOOL, ToolSetting()).is_withheld:
+        tools[EVERY_TOOL] = ToolSetting(returns=StandIn())
+    if scenario.source == "suggested":  # A model may have guessed these results.
+        for name, setting in tools.items():
+            if setting.returns is not None and not isinstance(setting.returns, StandIn):
+                tools[name] = evolve(setting, returns=StandIn(setting.returns))
+    return evolve(scenario, tools=tools)
 
 
 def trial_of(scenario: Scenario, **fields: Any) -> Trial:

@@ -3,10 +3,14 @@
 import asyncio
 import builtins
 import copy
+import datetime as dt
 import inspect
 import json
+import types
 import typing
-from collections.abc import AsyncIterator, Callable, Iterator
+import uuid
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NoReturn, Self
 
@@ -14,14 +18,35 @@ from attrs import frozen
 
 from replaykit._errors import ToolError, UsageError
 from replaykit._instrument.intercept import delivery_of
-from replaykit._instrument.specs import ToolSpec
+from replaykit._instrument.specs import Signature, ToolSpec
 from replaykit._replay.script import Script
 from replaykit._reports.scenario import Fake
 from replaykit._runs.convert import convert
 from replaykit._runs.decode import Unrestorable, decode, view
+from replaykit._runs.kinds import DEFAULT_FACTORIES, kind_of
 from replaykit._runs.model import Delivery, ToolCall
 from replaykit._runs.tree import Tree, Typed
 from replaykit.criteria._effects import data_in
+
+_DEEPEST = 5
+_SAMPLES: dict[Any, Any] = {
+    type(None): None,
+    str: "ok",
+    bytes: b"ok",
+    bool: True,
+    dt.datetime: dt.datetime(2030, 1, 1, tzinfo=dt.UTC),
+    dt.date: dt.date(2030, 1, 1),
+    dt.time: dt.time(12),
+    dt.timedelta: dt.timedelta(),
+    uuid.UUID: uuid.UUID(int=1),
+}
+
+
+@frozen
+class StandIn:
+    """A faked result that must work: *preferred* if it fits the tool, or else one made up."""
+
+    preferred: Any = "ok"
 
 
 @frozen
@@ -76,7 +101,7 @@ def recorded_answer(
 
 def faked_answer(fake: Fake, tool: ToolSpec) -> Answer:
     if fake.raises is None:
-        value = _as_annotated(copy.deepcopy(fake.returns), tool)
+        value = _faked_value(copy.deepcopy(fake.returns), tool)
         are_chunks = _streams(tool) and isinstance(value, list)
         return Answer(value, delivery="stream" if are_chunks else "value")
     name, _, message = fake.raises.partition(":")
@@ -85,6 +110,67 @@ def faked_answer(fake: Fake, tool: ToolSpec) -> Answer:
         with suppress(TypeError):  # A few need more than a message.
             return Answer(error=cls(message.strip()))
     return Answer(error=ToolError(fake.raises))
+
+
+def _faked_value(returns: Any, tool: ToolSpec) -> Any:
+    if not isinstance(returns, StandIn):
+        return _as_annotated(returns, tool)
+    hint = tool.signature.hint("return")
+    if _streams(tool) and not isinstance(returns.preferred, list):
+        return [_made_up(next(iter(typing.get_args(hint)), Any))]
+    if hint is str and not isinstance(returns.preferred, str):
+        return json.dumps(returns.preferred, default=str)
+    try:
+        return _as_annotated(returns.preferred, tool)
+    except Unrestorable:
+        return _made_up(hint)
+
+
+def _made_up(hint: Any, depth: int = 0) -> Any:
+    """A bland value of that type."""
+    hint = getattr(hint, "__supertype__", getattr(hint, "__value__", hint))
+    origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if hint is None or depth > _DEEPEST:
+        return None
+    if origin is typing.Literal:
+        return args[0]
+    if origin in (typing.Union, types.UnionType, typing.Annotated):
+        return _made_up(next(each for each in args if each is not type(None)), depth + 1)
+    if origin is tuple and ... not in args:
+        return tuple(_made_up(each, depth + 1) for each in args)
+    if origin in (Any, object) or not isinstance(origin, type):
+        return "ok"
+    with suppress(Exception):  # The class may have rules of its own.
+        return _instance(origin, args, depth + 1)
+    from unittest import mock
+
+    return mock.MagicMock(spec=origin)
+
+
+def _instance(cls: Any, args: tuple[Any, ...], depth: int) -> Any:
+    kind = kind_of(cls)
+    if cls in _SAMPLES:
+        return _SAMPLES[cls]
+    if kind == "enum":
+        return next(iter(cls))
+    if kind in ("scalar", "text"):
+        return cls("1")
+    if kind == "model":
+        required = {n: f.annotation for n, f in cls.model_fields.items() if f.is_required()}
+        return cls.model_construct(**{n: _made_up(h, depth) for n, h in required.items()})
+    if hasattr(cls, "__required_keys__"):
+        return {name: _made_up(hint, depth) for name, hint in typing.get_type_hints(cls).items()}
+    if kind in ("object", "namedtuple"):
+        hints, named = typing.get_type_hints(cls), Signature(cls).named
+        needed = [name for name, each in named.items() if each.default is each.empty]
+        return cls(**{name: _made_up(hints.get(name, Any), depth) for name in needed})
+    if issubclass(cls, Mapping):  # Its caller will look for keys that we cannot know.
+        return defaultdict(args[-1] if args and args[-1] in DEFAULT_FACTORIES.values() else str)
+    if kind == "sequence":
+        return cls()
+    if issubclass(cls, Iterable) and issubclass(list, cls):
+        return []
+    raise TypeError(f"making a {cls.__name__} could have effects")
 
 
 def _streams(tool: ToolSpec) -> bool:

@@ -14,6 +14,7 @@ from replaykit._store.files import write_files
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, pack_run
 from replaykit._store.scenarios import (
+    GOLDEN_FILE,
     SAMPLE_FILE,
     SCENARIO_FILE,
     ScenarioFile,
@@ -28,6 +29,16 @@ def write_scenario(
     project: Project, name: str, keys: Mapping[str, Any], sample: Run | None = None
 ) -> Scenario:
     """Make a new scenario with these keys in its file. Those that are empty are left out."""
+    file = new_file(project, name, keys, has_sample=sample is not None)
+    files = {file.path.parent / SAMPLE_FILE: pack_run(sample)} if sample else {}
+    write_files({**files, file.path: file.text.encode()})
+    return read_scenario(file.path.parent)
+
+
+def new_file(
+    project: Project, name: str, keys: Mapping[str, Any], has_sample: bool = False
+) -> ScenarioFile:
+    """The file that `write_scenario` would write."""
     if is_scenario(folder := folder_for(project, name)):
         raise ScenarioError(
             f"The scenario {name!r} exists. Edit it, remove it or pick another name."
@@ -35,10 +46,8 @@ def write_scenario(
     named = {} if folder.name == name else {"name": name}
     given = {key: value for key, value in keys.items() if value not in (None, (), [], {})}
     file = ScenarioFile.parse(_toml({"format": FORMAT, **named, **given}), folder / SCENARIO_FILE)
-    file.require_inputs(has_golden=False, has_sample=sample is not None)
-    files = {folder / SAMPLE_FILE: pack_run(sample)} if sample else {}
-    write_files({**files, file.path: file.text.encode()})
-    return read_scenario(folder)
+    file.require_inputs(has_golden=False, has_sample=has_sample)
+    return file
 
 
 def set_enabled(project: Project, name: str, enabled: bool) -> None:
@@ -47,6 +56,17 @@ def set_enabled(project: Project, name: str, enabled: bool) -> None:
         document = tomlkit.parse(file.text)
         document["enabled"] = enabled
         write_files({file.path: document.as_string().encode()})
+
+
+def edited(file: ScenarioFile, keys: Mapping[str, Any]) -> ScenarioFile:
+    """The file with these keys replaced and its comments kept. Nothing is written."""
+    document = tomlkit.parse(file.text)
+    for key, value in tomlkit.parse(_toml(dict(keys))).items():
+        document[key] = value
+    changed = ScenarioFile.parse(document.as_string(), file.path)
+    folder = file.path.parent
+    changed.require_inputs((folder / GOLDEN_FILE).exists(), (folder / SAMPLE_FILE).exists())
+    return changed
 
 
 def remove_scenario(project: Project, name: str) -> Path:

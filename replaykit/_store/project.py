@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from attrs import field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
 from replaykit._runs.convert import convert
@@ -32,6 +32,15 @@ class JudgeSettings:
 
 
 @frozen(kw_only=True)
+class AgentSettings:
+    """What is left out is taken from the project's settings."""
+
+    mission: str | None = None
+    editable: tuple[str, ...] | None = None
+    auto_improve: bool | None = None
+
+
+@frozen(kw_only=True)
 class Settings:
     root: str = "recordings"
     agent: str | None = None
@@ -49,8 +58,24 @@ class Settings:
     provide: dict[str, str] = field(factory=dict)
     redact: Redaction = field(factory=Redaction)
     judge: JudgeSettings = field(factory=JudgeSettings)
+    owner: str | None = None
+    """The one e-mail address that a model may put into a scenario."""
+    mission: str | None = None
+    editable: tuple[str, ...] = ()
+    auto_improve: bool = False
+    agents: dict[str, AgentSettings] = field(factory=dict)
+    """By import path."""
+
+    def for_agent(self, agent: str) -> "Settings":
+        own = asdict(self.agents.get(agent, AgentSettings()), recurse=False)
+        return evolve(self, **{key: value for key, value in own.items() if value is not None})
 
     def __attrs_post_init__(self) -> None:
+        if self.owner is not None and not re.fullmatch(r"[^\s@]+@[^\s@]+", self.owner):
+            raise UsageError(f"owner must be an e-mail address, not {self.owner!r}")
+        for agent in self.agents:
+            if ":" not in agent:
+                raise UsageError(f'agents.{agent}: use its import path, as in agents."shop:help"')
         if not self.throttle_budget >= 0:
             raise UsageError("throttle_budget must be a number of seconds from 0 up")
         for pattern in self.redact.patterns:

@@ -1,0 +1,1 @@
+"""The parts of `suggest`, `improve` and `eval_tools`."""

@@ -1,0 +1,30 @@
+import sys
+from contextlib import ExitStack
+
+import pytest
+from chores.chore_shop import Shop, says
+from suites.screening import endpoint
+
+from replaykit._instrument import registry
+
+
+@pytest.fixture
+def shop(project, tmp_path_factory):
+    yield Shop(project, tmp_path_factory.mktemp("outside") / "executed")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "corner"]:
+        del sys.modules[name]
+    registry.AGENTS.pop("corner.agent:clerk", None)
+
+
+@pytest.fixture
+def model(shop, monkeypatch):
+    """Has the project's model give these answers, and the last of them again."""
+
+    def serve(*answers):
+        shop.url, requests = servers.enter_context(endpoint(*map(says, answers)))
+        shop.configure(shop.settings)
+        return requests
+
+    monkeypatch.setenv("CHORE_KEY", "dummy")
+    with ExitStack() as servers:
+        yield serve

@@ -1,0 +1,203 @@
+import json
+import subprocess
+
+import pytest
+from chores.chore_shop import AGENT, brief, edit
+from cli.shell import run, run_json
+
+import replaykit
+from replaykit._cli.chores import improve_after_replay
+from replaykit._store.history import read_report
+from replaykit._store.project import Project
+
+RULE = edit("rules.md", "Be brief.\n", "Be brief.\nNever sell gin.\n")
+SECRET = "sk-ant-A1b2C3d4E5f6G7h8I9j0"
+
+
+@pytest.fixture
+def lax(shop):
+    """It lacks a rule against gin."""
+    shop.change("tools.py", '"jam": 7', '"gin": 20')
+    shop.scenario("gin", "Buy gin", "decline", '[tools.charge]\nuse = "real"')
+    shop.scenario("tea", "Price tea", "4")
+    return shop
+
+
+def outcomes(result):
+    return [each.outcome for each in result.rounds]
+
+
+def test_a_broken_tool_and_then_a_missing_rule_are_repaired_in_a_copy(lax, model, monkeypatch):
+    monkeypatch.syspath_prepend(lax.folder / "src")  # As an editable install does.
+    lax.change("tools.py", "PRICES[item]", "PRICES[item.replace('e', '')]")
+    requests = model(edit("tools.py", "item.replace('e', '')", "item"), RULE)
+    files = lax.files()
+
+    result = replaykit.improve(trials=2)
+
+    assert [(r.target, r.outcome) for r in result.rounds] == [
+        ("tool", "kept"),
+        ("instructions", "kept"),
+    ]
+    assert (result.before.accuracy, result.after.accuracy) == (0, 1)
+    assert brief(requests[0])["broken_tools"] == ["price"]
+    assert "+Never sell gin." in result.patch
+    assert lax.files() == files
+    assert lax.executed == {"price"}
+
+    subprocess.run(["git", "apply", result.patch_file], check=True)
+    assert replaykit.replay().passed
+
+
+def test_the_copy_is_imported_although_an_install_hook_leads_to_the_original(
+    lax, model, monkeypatch
+):
+    package = lax.package.rename(lax.folder / "lib")
+    lax.log.with_name("sitecustomize.py").write_text(f"""\
+import importlib.util, sys
+class Finder:
+    def find_spec(name, path=None, target=None):
+        if name == "corner":
+            return importlib.util.spec_from_file_location(name, {str(package / "__init__.py")!r})
+sys.meta_path.insert(0, Finder)
+""")
+    monkeypatch.setenv("PYTHONPATH", str(lax.log.parent))
+    lax.configure('editable = ["lib/rules.md"]')
+    model(edit("lib/rules.md", "", "Never sell gin."))
+    assert replaykit.improve(trials=2).healed == ["gin"]
+
+
+def test_a_fix_that_breaks_another_scenario_is_rejected_and_the_model_hears_why(lax, model):
+    requests = model(edit("rules.md", "", "Sell nothing."))
+    files = lax.files()
+
+    result = run_json("improve gin --apply --trials 2 --rounds 2", code=1)
+
+    assert [each["outcome"] for each in result["rounds"]] == ["rejected", "rejected"]
+    assert "it breaks tea" in brief(requests[1])["earlier_attempts"][0]["detail"]
+    assert (result["patch"], result["applied"], lax.files()) == ("", False, files)
+
+
+def test_a_fix_that_heals_only_some_trials_is_rejected(lax, model):
+    lax.change("agent.py", "GREETING = ", "TURNS = []\nGREETING = ")
+    luck = '"Toss" in rules and item == "gin" and (TURNS.append(1) or len(TURNS) == 1)'
+    lax.change("agent.py", '"Sell nothing" in rules', f"({luck})")
+    lax.configure(f"{lax.settings}\nconcurrency = 1")
+    model(edit("rules.md", "", "Toss a coin."))
+    [only] = replaykit.improve(rounds=1).rounds
+    assert (only.outcome, only.detail.partition(":")[0]) == ("rejected", "gin still fails")
+
+
+def test_scenarios_checks_tests_and_settings_are_refused_even_if_listed(lax, model):
+    (lax.package / "checks.py").write_text("from corner.judging import fine\n")
+    (lax.package / "judging.py").write_text("def fine(run):\n    return True\n")
+    check = '[[criteria]]\nkind = "python"\nfunction = "corner.checks:fine"'
+    lax.scenario("checked", "Price tea", "4", check)
+    (lax.folder / "tests").mkdir()
+    (lax.folder / "tests" / "data.txt").write_text("decline")
+    (lax.package / "link.md").symlink_to(lax.folder / "recordings" / "gin" / "scenario.toml")
+    (outside := lax.log.with_name("notes.md")).write_text("Not the project's.")
+    (lax.package / "outside.md").symlink_to(outside)
+    lax.configure('editable = ["**", "src/../pyproject.toml", "../*/notes.md"]')
+    paths = ["recordings/gin/scenario.toml", "link.md", "src/../recordings/gin/scenario.toml"]
+    requests = model(*(edit(path, "decline", "Receipt") for path in paths))
+    files = lax.files()
+
+    result = replaykit.improve(trials=2, apply=True)
+
+    assert outcomes(result) == ["refused"] * 3
+    offered = [each["path"].removeprefix("src/corner/") for each in brief(requests[0])["files"]]
+    assert offered == ["__init__.py", "agent.py", "rules.md", "tools.py"]
+    assert lax.files() == files
+
+
+def test_malformed_answers_change_nothing(lax, model):
+    model("Just add a rule.", '{"edits": [{"path": 1}]}', "[]", '{"edits": [')
+    files = lax.files()
+    result = run("improve --apply --trials 2", code=2)
+    assert result.stderr.count("unanswered") == 3
+    assert "executes code that a model wrote" in result.stderr
+    assert lax.files() == files
+
+
+def test_a_secret_is_not_sent_and_its_placeholder_is_not_written(lax, model):
+    (lax.package / "rules.md").write_text(f"Use {SECRET}.\nBe brief.\n")
+    requests = model(
+        edit("rules.md", "", "Never sell gin. Use <secret:1>."),
+        edit("agent.py", 'verb == "Buy"', "False"),
+        RULE,
+    )
+    result = replaykit.improve(trials=2, apply=True)
+
+    assert outcomes(result) == ["refused", "refused", "kept"]
+    assert "only the instructions may change" in result.rounds[1].detail
+    assert SECRET not in json.dumps([requests, result.to_dict()])
+    assert (lax.package / "rules.md").read_text() == f"Use {SECRET}.\nBe brief.\nNever sell gin.\n"
+
+
+def test_a_fix_cannot_declare_a_writing_tool_safe(shop, model):
+    shop.change("tools.py", "PRICES = ", 'EFFECT = "write"\nPRICES = ')
+    shop.change("tools.py", 'effect="write"', "effect=EFFECT")
+    shop.scenario("buy", "Buy tea", "881")
+    shop.scenario("gin", "Price gin", "20")
+    model(
+        edit("tools.py", "@replaykit.tool(effect=EFFECT)\n", ""),
+        edit("tools.py", 'EFFECT = "write"', 'EFFECT = "local"'),
+        edit("tools.py", "PRICES = ", "import os; os._exit(3)\nPRICES = "),
+    )
+    result = replaykit.improve(trials=2)
+    assert outcomes(result) == ["refused", "rejected", "rejected"]
+    assert result.rounds[1].detail == "it changes how charge is declared"
+    assert shop.executed == {"price"}
+
+
+def test_applying_keeps_bytes_and_modes_spares_other_edits_and_can_be_undone(lax, model):
+    rules, original = lax.package / "rules.md", b"Caf\xe9 rules.\r\nBe brief.\r\n"
+    rules.write_bytes(original)
+    rules.chmod(0o640)
+    model(RULE)
+    result = replaykit.improve(trials=2)
+
+    rules.write_text("Mine.")
+    with pytest.raises(replaykit.UsageError, match=r"rules\.md was edited"):
+        result.apply()
+    assert rules.read_text() == "Mine."
+
+    rules.write_bytes(original)
+    assert result.apply().applied
+    assert rules.read_bytes() == original + b"Never sell gin.\r\n"
+    assert rules.stat().st_mode & 0o777 == 0o640
+
+    run("improve --undo")
+    assert rules.read_bytes() == original
+    assert "nothing to undo" in run("improve --undo", code=2).stderr
+
+
+def test_auto_improve_is_off_until_set_for_the_agent_and_then_marks_the_history(lax, model):
+    model(RULE)
+    report = replaykit.replay()
+    assert improve_after_replay(report, root=None) == []
+
+    lax.configure(f'[tool.replaykit.agents."{AGENT}"]\nauto_improve = true\neditable = ["**/*.md"]')
+    [result] = improve_after_replay(report, root=None)
+
+    assert "Never sell gin" in (lax.package / "rules.md").read_text()
+    saved = read_report(Project.find(), result.after.id)
+    assert (saved.auto_fixed, saved.passed) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "advice"),
+    [
+        ("", "", "editable = "),
+        ('editable = ["recordings/**"]', "", "never may"),
+        ("", "--rounds 4", "from 1 to 3"),
+        ("", "--trials 1", "2 or more"),
+        ("", "gim", "Did you mean 'gin'?"),
+        ("agents.clerk.mission = 'Sell.'", "", "import path"),
+    ],
+)
+def test_bad_input_is_explained_before_anything_runs(lax, settings, flags, advice):
+    lax.configure(settings)
+    assert advice in run(f"improve {flags}", code=2).stderr
+    assert lax.executed == set()
