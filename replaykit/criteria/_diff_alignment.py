@@ -9,6 +9,7 @@ from attrs import evolve
 
 from replaykit._runs.model import Run, ToolCall
 from replaykit._runs.tree import Plain, plain
+from replaykit.criteria._diff_matching import common_blocks
 from replaykit.criteria._diff_rows import Row, Status, changes_between, parts
 
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
@@ -72,11 +73,9 @@ class _Alignment:
             self._join_nearest(missing, added, 0.0 if len(missing) == len(added) == 1 else 0.5)
 
     def _add_calls(self, turn: int, old: list[int], new: list[int]) -> None:
-        from rapidfuzz.distance import Indel
-
         keys = [self._old.keys[i] for i in old], [self._new.keys[j] for j in new]
         old_end = new_end = 0
-        for old_start, new_start, size in Indel.editops(*keys).as_matching_blocks():
+        for old_start, new_start, size in common_blocks(*keys):
             self._add_gap(turn, old[old_end:old_start], new[new_end:new_start])
             old_end, new_end = old_start + size, new_start + size
             for i, j in zip(old[old_start:old_end], new[new_start:new_end], strict=True):

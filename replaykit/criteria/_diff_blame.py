@@ -20,6 +20,7 @@ _NOT_MADE = re.compile(
     r"(?:never called|called .*?, not .*?|a recorded call was never made): (\S+)"
 )
 _REPLY = re.compile(r"the (?:output|reply in turn (\d+))")
+_QUOTED = re.compile(r'"(.+?)"|(?<!turn )\b(\d+(?:\.\d+)?)')
 
 
 def judged(rows: list[Row], run: Run, verdict: Verdict) -> list[Row]:
@@ -90,26 +91,26 @@ class _Blame:
         missing = [
             at for at, r in enumerate(self._rows) if r.status == "missing" and r.tool == named[1]
         ]
-        return self._most_missed(missing, fault.headline)
+        nearest = sorted(missing, key=lambda at: -self._facts_at_stake(at, fault.headline))
+        return nearest[:1]
 
     def _reply(self, fault: Fault) -> list[int]:
+        """A fault of all the replies together belongs to those that lost or gained its facts."""
         if not (named := _REPLY.fullmatch(fault.headline)):
             return []
         replies = [at for at, row in enumerate(self._rows) if row.tool is None]
         if named[1]:
             return [at for at in replies if self._rows[at].turn == int(named[1])]
-        differing = [at for at in reversed(replies) if self._rows[at].status != "same"]
-        return self._most_missed(differing, " ".join(m.expected for m in fault.mismatches))
+        if len(replies) == 1 or any(each.path != "text" for each in fault.mismatches):
+            return replies[-1:]
+        expected = " ".join(each.expected for each in fault.mismatches)
+        return [at for at in replies if self._facts_at_stake(at, expected)]
 
-    def _most_missed(self, candidates: list[int], expected: str) -> list[int]:
-        """The row whose golden has most of what was expected and is now gone."""
-        facts = set(re.findall(r"[\w@-]+(?:\.[\w@-]+)*", expected))
-
-        def loss(at: int) -> int:
-            before, after = Text(self._rows[at].golden), Text(self._rows[at].run)
-            return sum(before.mentions(fact) and not after.mentions(fact) for fact in facts)
-
-        return [max(candidates, key=loss)] if len(candidates) > 1 else candidates
+    def _facts_at_stake(self, at: int, expected: str) -> int:
+        """How many of the values that a fault quotes are on only one side of a row."""
+        before, after = Text(self._rows[at].golden), Text(self._rows[at].run)
+        facts = {text or number for text, number in _QUOTED.findall(expected)}
+        return sum(before.mentions(fact) != after.mentions(fact) for fact in facts)
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -36,7 +36,14 @@ class Line(NamedTuple):
 
     @property
     def tone(self) -> str:
-        return "same" if _is_quiet(self.row) else _tone(self.row.tolerated)
+        is_same = self.row.status == "same" and not self.row.faults
+        return "same" if is_same else _tone(self.row.tolerated)
+
+    @property
+    def is_quiet(self) -> bool:
+        """A call that raised on one side only may explain what follows."""
+        errors = {call.error for call in (self.golden, self.run) if call}
+        return self.tone == "same" and len(errors) < 2
 
     @property
     def fields(self) -> list[Stretch[Field]]:
@@ -68,8 +75,8 @@ class Block(NamedTuple):
     @property
     def is_quiet(self) -> bool:
         is_cut_off = any(not t or t.error or t.partial for t in (self.golden, self.run))
-        rows = (line.row for stretch in self.lines for line in stretch.members)
-        return self.is_asked_alike and not is_cut_off and all(map(_is_quiet, rows))
+        are_quiet = all(line.is_quiet for stretch in self.lines for line in stretch.members)
+        return self.is_asked_alike and not is_cut_off and are_quiet
 
 
 class Layout(NamedTuple):
@@ -107,18 +114,12 @@ def _call(run: Run, index: int | None) -> ToolCall | None:
 
 
 def _line_stretches(lines: list[Line]) -> list[Stretch[Line]]:
-    return _stretches(
-        lines, lambda each: bool(each.row.tool) and _is_quiet(each.row), _FEWEST_FOLDED
-    )
+    return _stretches(lines, lambda each: bool(each.row.tool) and each.is_quiet, _FEWEST_FOLDED)
 
 
 def _stretches(items: list[T], is_quiet: Callable[[T], bool], fewest: int) -> list[Stretch[T]]:
     groups = [(quiet, list(group)) for quiet, group in itertools.groupby(items, is_quiet)]
     return [Stretch(quiet and len(group) >= fewest, group) for quiet, group in groups]
-
-
-def _is_quiet(row: Row) -> bool:
-    return row.status == "same" and not row.faults
 
 
 def _tone(tolerated: bool | None) -> str:

@@ -48,6 +48,7 @@ def environment() -> Environment:
         as_prose=values.prose,
         as_data=values.data,
         as_arguments=values.arguments,
+        other_inputs=values.other_inputs,
         counted=values.counted,
         percent=values.percent,
         dollars=values.dollars,

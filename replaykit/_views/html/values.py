@@ -5,15 +5,17 @@ import json
 import re
 from typing import NamedTuple
 
-from replaykit._runs.model import ToolCall
+from replaykit._runs.model import ToolCall, Turn
 from replaykit._runs.tree import Plain, text_of
-from replaykit.criteria._text import LETTER
+from replaykit.criteria._text import LETTER, is_empty
 
 _WORD = re.compile(rf"{LETTER}+(?:[-_.,'@]{LETTER}+)*|\s+|.")
 _DATA_SHOWN = 130
 _PROSE_SHOWN = 400
 _LINES_SHOWN = 6
 _CONTEXT = 50
+_SLACK = 16
+"""The room that the button to unfold a value would take."""
 _MOST_KEPT = 20_000
 """The characters of one value that a page holds, folded or not."""
 
@@ -39,12 +41,18 @@ def prose(value: Plain) -> Value:
     return _folded([Span(value)], _PROSE_SHOWN) if isinstance(value, str) else data(value)
 
 
-def data(value: Plain) -> Value:
+def data(value: Plain, room: int = _DATA_SHOWN) -> Value:
     text = text_of(value) or '""'
-    if isinstance(value, dict | list) and len(text) > _DATA_SHOWN:
+    if isinstance(value, dict | list) and _DATA_SHOWN < len(text) < _MOST_KEPT / 4:
         whole = json.dumps(value, ensure_ascii=False, indent=2)
-        return Value([Span(whole[:_MOST_KEPT])], _cut([Span(text)], _DATA_SHOWN), len(whole))
-    return _folded([Span(text)], _DATA_SHOWN)
+        return Value(_cut([Span(whole)], _MOST_KEPT), _cut([Span(text)], room), len(whole))
+    return _folded([Span(text)], room)
+
+
+def other_inputs(turn: Turn) -> dict[str, Plain]:
+    """What the agent was given beside the message."""
+    given = turn.plain_input.items() if turn.message else ()
+    return {name: each for name, each in given if each != turn.message and not is_empty(each)}
 
 
 def arguments(call: ToolCall) -> Value:
@@ -103,8 +111,7 @@ def _word_spans(old: list[str], new: list[str]) -> tuple[list[Span], list[Span]]
 
 def _joined(spans: list[Span]) -> list[Span]:
     """A space that two phrases happen to share does not break a highlight in two."""
-    spans = [span for span in spans if span.text]
-    spans = _merged(spans)
+    spans = _merged([span for span in spans if span.text])
     inner = range(1, len(spans) - 1)
     return _merged(
         [Span(s.text, s.is_marked or (n in inner and s.text == " ")) for n, s in enumerate(spans)]
@@ -118,7 +125,7 @@ def _merged(spans: list[Span]) -> list[Span]:
 
 def _folded(spans: list[Span], most: int) -> Value:
     length = sum(len(span.text) for span in spans)
-    if length <= most and sum(span.text.count("\n") for span in spans) < _LINES_SHOWN:
+    if length <= most + _SLACK and sum(span.text.count("\n") for span in spans) < _LINES_SHOWN:
         return Value(spans)
     brief = spans if len(spans) == 1 else [_abridged(span) for span in spans]
     flat = [Span(re.sub(r"\s+", " ", span.text[: most * 4]), span.is_marked) for span in brief]
@@ -129,7 +136,8 @@ def _abridged(span: Span) -> Span:
     """Of the text between two changes, only what is next to them."""
     if span.is_marked or len(span.text) < 3 * _CONTEXT:
         return span
-    return Span(f"{span.text[:_CONTEXT]} … {span.text[-_CONTEXT:]}")
+    start, end = span.text[:_CONTEXT], span.text[-_CONTEXT:]
+    return Span(f"{start.rpartition(' ')[0] or start} … {end.partition(' ')[2] or end}")
 
 
 def _cut(spans: list[Span], room: int) -> list[Span]:
