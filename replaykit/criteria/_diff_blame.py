@@ -64,11 +64,12 @@ class _Blame:
             return False
         if row.tool is None:
             return not self._awaits_judge
+        if row.tool in self._tools:
+            return False  # A fault names one call to a tool, where another may be the culprit.
         if at < self._first_call:
-            return not (row.status == "missing" and row.tool in self._tools)
+            return True
         # Each write has a criterion of its own, which is checked whatever came before.
-        is_write = self._evidence.effect(row.tool) == "write"
-        return row.status == "changed" and is_write and row.tool not in self._tools
+        return row.status == "changed" and self._evidence.effect(row.tool) == "write"
 
     def _blamed(self, row: Row, faults: tuple[Fault, ...]) -> tuple[Change, ...]:
         paths = {mismatch.path for fault in faults for mismatch in fault.mismatches}

@@ -118,6 +118,11 @@ def test_a_read_that_a_broken_sequence_never_reached_is_not_called_tolerated():
     assert tolerance(judged(golden, run, mode="dry")) == [("get_item", False), ("get_user", None)]
 
 
+def test_an_extra_write_is_not_called_tolerated_when_the_fault_names_the_next_one():
+    run = doing(call("refund", order_id="B-2", amount=5), REFUND)
+    assert tolerance(judged(doing(REFUND), run)) == [("refund", None)]
+
+
 def test_the_reply_that_lost_a_fact_is_blamed():
     golden = talk(turn(reply="Your code is X-4471."), turn(reply="Goodbye."))
     run = talk(turn(reply="You have a code."), turn(reply="Bye for now."))

@@ -14,7 +14,7 @@ _DATA_SHOWN = 130
 _PROSE_SHOWN = 400
 _LINES_SHOWN = 6
 _CONTEXT = 50
-_SLACK = 16
+_SLACK = 8
 """The room that the button to unfold a value would take."""
 _MOST_KEPT = 20_000
 """The characters of one value that a page holds, folded or not."""
@@ -33,6 +33,7 @@ class Value(NamedTuple):
 
     @property
     def left_out(self) -> int:
+        """The characters that are not there even when it is unfolded."""
         return max(self.length - _MOST_KEPT, 0)
 
 
