@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from replaykit._authoring.accept import accept
+    from replaykit._authoring.eval_tools import eval_tools
+    from replaykit._authoring.improve import improve
     from replaykit._authoring.record import record
+    from replaykit._authoring.suggest import suggest
     from replaykit._errors import (
         CallRefused,
         RecordingError,
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
         UsageError,
     )
     from replaykit._instrument.agents import agent, current_model
+    from replaykit._instrument.capture import capture
     from replaykit._instrument.tools import tool
     from replaykit._instrument.wrap import wrap
     from replaykit._replay.api import areplay, replay
@@ -45,13 +49,17 @@ __all__ = [
     "accept",
     "agent",
     "areplay",
+    "capture",
     "current_model",
     "diff",
+    "eval_tools",
     "evaluate",
     "generate_criteria",
+    "improve",
     "load",
     "record",
     "replay",
+    "suggest",
     "tool",
     "wrap",
 ]
@@ -59,14 +67,14 @@ __all__ = [
 # Production code imports this package for two decorators, and should not pay for the rest.
 _HOMES = {
     "_authoring.accept": "accept",
-    "_authoring.suggest": "suggest",
-    "_authoring.improve": "improve",
     "_authoring.eval_tools": "eval_tools",
-    "_instrument.capture": "capture",
+    "_authoring.improve": "improve",
     "_authoring.record": "record",
+    "_authoring.suggest": "suggest",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "
     "ToolError UsageError",
     "_instrument.agents": "agent current_model",
+    "_instrument.capture": "capture",
     "_instrument.tools": "tool",
     "_instrument.wrap": "wrap",
     "_replay.api": "areplay replay",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from replaykit._cli.chores import improve_after_replay, suggest_before_replay
 from replaykit._cli.common import (
     agent_option,
     json_only,
@@ -58,6 +59,7 @@ report_option = click.option(
 @click.option("--max-cost", type=float, metavar="USD", help="Stop once more has been spent.")
 @click.option("--max-tokens", type=int, help="Stop once more have been used.")
 @click.option("--min-accuracy", type=float, help="Exit 0 if this share of trials passes, 0 to 1.")
+@click.option("--suggest", is_flag=True, help="With no scenarios, have a model draft some first.")
 @click.option("--junit", type=_FILE, help="Write JUnit XML.")
 @click.option("--markdown", type=_FILE, help="Write a Markdown summary.")
 @click.option("--html", type=_FILE, help="Write a page with every trial.")
@@ -65,7 +67,7 @@ report_option = click.option(
 @root_option
 @json_option
 def replay(
-    names: tuple[str, ...], min_accuracy: float | None, as_json: bool, **options: Any
+    names: tuple[str, ...], min_accuracy: float | None, suggest: bool, as_json: bool, **options: Any
 ) -> None:
     """Run scenarios, by name or glob, against the agent as it is now. With no names, run all."""
     from replaykit._cli.results import FORMATS, clear_files, write_report
@@ -75,6 +77,8 @@ def replay(
     files = {kind: path.absolute() for kind in FORMATS if (path := options.pop(kind))}
     clear_files(files)
     with json_only(as_json):
+        if suggest:
+            suggest_before_replay(agent=options["agent"], root=options["root"])
         planned = Replay(names, **options)
         floor = _floor(min_accuracy, planned.options.project)
         is_interrupted = _run(planned, with_rows=not as_json)
@@ -86,6 +90,9 @@ def replay(
             _say_summary(report, floor, planned.options.project)
     finally:  # Also if the reader of our output has gone.
         write_report(report, files)
+    if not is_interrupted:
+        with json_only(as_json):
+            improve_after_replay(report, root=options["root"])
     raise SystemExit(130 if is_interrupted else _exit_code(report, floor))
 
 

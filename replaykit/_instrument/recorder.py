@@ -67,7 +67,8 @@ class Recorder(Scope):
         """All that has happened so far, without its secrets."""
         with self._lock:
             # Starting afresh numbers the secrets alike, however often we were asked on the way.
-            self._redactor = Redactor(self._redaction)
+            if self._redactor:
+                self._redactor.restart()
             return self.redact(self.unredacted())
 
     def redact(self, value: T) -> T:

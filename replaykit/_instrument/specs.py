@@ -53,10 +53,10 @@ class Signature:
         }
 
     @cached_property
-    def _simple(self) -> tuple[str, ...]:
+    def _simple(self) -> tuple[str, ...] | None:
         """The parameters' names, if each can be given by position or by keyword."""
         is_simple = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in self.parameters.values())
-        return tuple(self.parameters) if is_simple else ("",)
+        return tuple(self.parameters) if is_simple else None
 
     def accepts(self, name: str) -> bool:
         kinds = [parameter.kind for parameter in self.parameters.values()]
@@ -77,7 +77,7 @@ class Signature:
     def given(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
         """The arguments by name, with those of `**kwargs` among them. Raises TypeError."""
         # Most calls give each parameter once, and binding them takes longer than all the rest.
-        named = dict(zip(self._simple, args, strict=False), **kwargs)
+        named = dict(zip(self._simple or (), args, strict=False), **kwargs)
         if len(args) + len(kwargs) == len(named) and tuple(named) == self._simple:
             return named
         named = dict(self._signature.bind(*args, **kwargs).arguments)

@@ -106,6 +106,10 @@ class Redactor:
         self._listed = set(map(_words, settings.fields))
         self._kept = set(map(_words, settings.keep))
 
+    def restart(self) -> None:
+        """Forget the secrets met so far, so that they are numbered from 1 again."""
+        self._found, self._taken, self._placeholders, self._searched = {}, set(), {}, {}
+
     def redact(self, value: T) -> T:
         """A copy of a text, a tree or any part of a run, without its secrets."""
         if not self._settings.enabled:

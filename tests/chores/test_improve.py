@@ -6,9 +6,6 @@ from chores.chore_shop import AGENT, brief, edit
 from cli.shell import run, run_json
 
 import replaykit
-from replaykit._cli.chores import improve_after_replay
-from replaykit._store.history import read_report
-from replaykit._store.project import Project
 
 RULE = edit("rules.md", "Be brief.\n", "Be brief.\nNever sell gin.\n")
 SECRET = "sk-ant-A1b2C3d4E5f6G7h8I9j0"
@@ -175,15 +172,14 @@ def test_applying_keeps_bytes_and_modes_spares_other_edits_and_can_be_undone(lax
 
 def test_auto_improve_is_off_until_set_for_the_agent_and_then_marks_the_history(lax, model):
     model(RULE)
-    report = replaykit.replay()
-    assert improve_after_replay(report, root=None) == []
+    assert "auto_improve" not in run("replay", code=1).stderr
 
     lax.configure(f'[tool.replaykit.agents."{AGENT}"]\nauto_improve = true\neditable = ["**/*.md"]')
-    [result] = improve_after_replay(report, root=None)
+    assert "auto_improve is on" in run("replay", code=1).stderr
 
     assert "Never sell gin" in (lax.package / "rules.md").read_text()
-    saved = read_report(Project.find(), result.after.id)
-    assert (saved.auto_fixed, saved.passed) == (True, True)
+    [latest, *_] = run_json("history")
+    assert (latest["auto_fixed"], latest["accuracy"]) == (True, 1)
 
 
 @pytest.mark.parametrize(

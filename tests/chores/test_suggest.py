@@ -136,3 +136,11 @@ def test_a_faked_tool_gets_a_value_of_its_return_type(project, hint, works):
     path.parent.mkdir(parents=True)
     path.write_text('source = "suggested"\nmessage = "Go"')
     replaykit.replay(agent=agent).assert_passed()
+
+
+def test_replay_can_fall_back_to_a_starter_suite_and_says_so(shop, model):
+    model(ideas("Buy tea"))
+    run("replay", code=2)
+    result = run("replay --suggest")
+    assert "starter suite of 1" in result.stderr
+    assert "1 passed" in result.stdout
