@@ -171,13 +171,17 @@ def _parts(table: dict[str, Plain], prefix: str = "") -> Iterator[tuple[str, str
 
     Lists of one length, such as products and quantities, may belong together by position.
     """
-    lengths = [len(value) for value in table.values() if isinstance(value, list)]
+    lengths = [len(value) for value in table.values() if _is_flat_list(value)]
     for name, value in table.items():
         if isinstance(value, dict) and value:
             yield from _parts(value, f"{prefix}{name}.")
         else:
-            is_column = isinstance(value, list) and lengths.count(len(value)) > 1
+            is_column = _is_flat_list(value) and lengths.count(len(value)) > 1
             yield prefix + name, name, value, is_column
+
+
+def _is_flat_list(value: Plain) -> bool:
+    return isinstance(value, list) and not any(isinstance(item, dict) for item in value)
 
 
 def _in_order(rule: RuleData) -> RuleData:

@@ -122,13 +122,12 @@ def _altered(steps: tuple[Step, ...], evidence: Evidence) -> Fault | None:
     """A wrong call in the right place. Its step may have been met by a later call like it."""
     if [step.tool for step in steps] != [call.name for call in evidence.calls]:
         return None
-    for index, step in enumerate(steps):
-        if not step._fits(index, evidence):
-            others = (each for each in steps if each.tool == step.tool)
-            if step.batch or any(each._fits(index, evidence) for each in others):
-                return None
-            return Fault(evidence.title(index), step._mismatches(index, evidence), index)
-    return None
+    unmet = [index for index, step in enumerate(steps) if not step._fits(index, evidence)]
+    first, step = unmet[0], steps[unmet[0]]
+    is_swapped = any(steps[i].tool == step.tool and steps[i]._fits(first, evidence) for i in unmet)
+    if step.batch or is_swapped:
+        return None
+    return Fault(evidence.title(first), step._mismatches(first, evidence), first)
 
 
 def _diagnose(
