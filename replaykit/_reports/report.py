@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from attrs import field, frozen
 
 from replaykit._reports.scenario import Set
-from replaykit._reports.statistics import Tally, all_pass_chance, wilson_interval
+from replaykit._reports.statistics import Counted, all_pass_chance
 from replaykit._runs.drawn import Drawn
 from replaykit._runs.model import Run
 from replaykit.criteria._diff import Diff, diff
@@ -80,7 +80,7 @@ class Trial(Drawn):
 
 
 @frozen
-class Report(Drawn):
+class Report(Counted, Drawn):
     trials: tuple[Trial, ...]
     seconds: float = field(default=0.0, kw_only=True)
     stopped: str | None = field(default=None, kw_only=True)
@@ -117,20 +117,6 @@ class Report(Drawn):
     def counts(self) -> dict[str, int]:
         counted = Counter[str](trial.verdict.status for trial in self.trials)
         return {status: counted[status] for status in STATUSES}
-
-    @property
-    def tally(self) -> Tally:
-        return Tally(self.counts["pass"], len(self.trials))
-
-    @property
-    def accuracy(self) -> float:
-        """The share of all trials that passed."""
-        return self.tally.rate
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """The accuracy's 95% Wilson interval."""
-        return wilson_interval(self.tally)
 
     @property
     def consistency(self) -> float | None:

@@ -1,6 +1,7 @@
 """What counts of passed trials say, and how far they can be trusted."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from statistics import NormalDist
 from typing import NamedTuple
@@ -18,6 +19,30 @@ class Tally(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.passed}/{self.trials}"
+
+
+class Counted(ABC):
+    """The scores that follow from how many trials passed, failed and errored."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def counts(self) -> dict[str, int]: ...
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.counts["pass"], sum(self.counts.values()))
+
+    @property
+    def accuracy(self) -> float:
+        """The share of all trials that passed."""
+        return self.tally.rate
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The accuracy's 95% Wilson interval."""
+        return wilson_interval(self.tally)
 
 
 def wilson_interval(tally: Tally) -> tuple[float, float]:

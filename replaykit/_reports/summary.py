@@ -2,11 +2,11 @@
 
 from attrs import frozen
 
-from replaykit._reports.statistics import Tally, wilson_interval
+from replaykit._reports.statistics import Counted
 
 
 @frozen(kw_only=True)
-class Summary:
+class Summary(Counted):
     id: int
     finished: str
     """The time, in UTC and ISO 8601."""
@@ -21,15 +21,3 @@ class Summary:
     counts: dict[str, int]
     tokens: int
     cost: float | None
-
-    @property
-    def tally(self) -> Tally:
-        return Tally(self.counts["pass"], sum(self.counts.values()))
-
-    @property
-    def accuracy(self) -> float:
-        return self.tally.rate
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return wilson_interval(self.tally)
