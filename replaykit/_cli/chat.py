@@ -1,8 +1,11 @@
 """Talk to an agent from the terminal, showing its tool calls as they happen."""
 
 import sys
+import sysconfig
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from replaykit._authoring.draft import Draft
@@ -15,7 +18,7 @@ from replaykit._replay.lane import Lane
 from replaykit._replay.targets import Agent, find_target
 from replaykit._runs.tree import plain, text_of
 from replaykit._store.project import Project
-from replaykit._views.terminal import call_line
+from replaykit._views.terminal import call_line, nearby
 
 
 class Chat:
@@ -83,7 +86,8 @@ class Chat:
             number = len(self._draft.run().turns)
             raise RecordingError(
                 f"{self._draft.name} was not saved: in turn {number}, the agent raised "
-                f"{self._draft.redact(describe(error))}\n{self._draft.rescue}".strip()
+                f"{self._draft.redact(describe(error))}\n"
+                f"{_place(error)}{self._draft.rescue}".strip()
             ) from error
         self._composer.heard(text, inputs, result, self._draft.unredacted().output)
         say(f"agent> {text_of(plain(self._draft.run().turns[-1].reply))}")
@@ -91,6 +95,17 @@ class Chat:
     def _is_required(self, name: str) -> bool:
         parameter = self._target.spec.signature.named[name]
         return parameter.default is parameter.empty
+
+
+def _place(error: BaseException) -> str:
+    """The last line of the user's own code that the error came through."""
+    libraries = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib")]
+    libraries.append(Path(__file__).parents[1])
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        if file.is_file() and not any(map(file.is_relative_to, libraries)):
+            return f"  at {nearby(file)}, line {frame.lineno}, in {frame.name}\n"
+    return ""
 
 
 def _typed_lines() -> Iterator[str]:

@@ -46,6 +46,8 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
         as_expected &= not any(report.counts["error"] for report in reports.values())
         if as_expected:
             say("\nThe reruns passed, and the wrong refund was caught.", bold=True)
+            say("Next, put @replaykit.agent on your agent and @replaykit.tool on its tools:")
+            say("  replaykit record NAME --agent MODULE:FUNCTION")
         else:
             say("\nThat did not go as it should have. See the verdicts above.", bold=True)
     if as_json:

@@ -55,6 +55,7 @@ def record(
     """
     from replaykit._authoring.cautions import cautions
     from replaykit._authoring.draft import Draft
+    from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.promote import input_cautions, promote_thread
     from replaykit._authoring.writing import add_rubric
     from replaykit._cli.chat import Chat
@@ -79,6 +80,8 @@ def record(
     else:
         draft = Draft(name, project, force)
         agent = agent or draft.earlier_agent or project.settings.agent
+        if not agent and len(named := named_agents(project)) == 1:
+            [agent] = named
         with json_only(as_json):
             if from_draft:
                 scenario = draft.save_leftover()

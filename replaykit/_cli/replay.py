@@ -97,30 +97,53 @@ def replay(
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", required=False)
 @trial_option
 @click.option("--model", metavar="ID", help="Choose among the trials with this override.")
 @report_option
 @root_option
 @json_option
 def diff(
-    name: str,
+    name: str | None,
     number: int | None,
     model: str | None,
     report_id: int | None,
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """Set a trial of the last replay beside the golden that it ran against."""
+    """Set a trial of the last replay beside the golden that it ran against.
+
+    With no name, take the one scenario that failed.
+    """
     from replaykit._views.data import diff_data, trial_data
     from replaykit._views.results import details
 
+    name = name or failed_scenario(root, report_id)
     trial = past_trial(root, name, number, model, report_id)
     if as_json:
         say_json({**trial_data(trial), "diff": diff_data(trial.diff)})
     else:
         say_trial(trial, numbered=True)
         say_diff(details(trial))
+
+
+def failed_scenario(root: Path | None, report_id: int | None = None) -> str:
+    """The scenario that is meant when none is named: the report's only failure, or its only one."""
+    from replaykit._store.history import read_report, recent_reports
+    from replaykit._store.project import Project
+
+    project = Project.find(root)
+    if report_id is None:
+        if not (recent := recent_reports(project, limit=1)):
+            raise UsageError("Nothing has been replayed yet. Run `replaykit replay` first.")
+        report_id = recent[0].id
+    trials = read_report(project, report_id).trials
+    failed = {trial.scenario for trial in trials if trial.verdict.status == "fail"}
+    names = sorted(failed or {trial.scenario for trial in trials})
+    if len(names) != 1:
+        problem = "Several scenarios" if failed else "No scenario"
+        raise UsageError(f"{problem} failed in report {report_id}. Name one: {', '.join(names)}.")
+    return names[0]
 
 
 def past_trial(

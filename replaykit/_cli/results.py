@@ -12,7 +12,7 @@ from replaykit._replay.runner import Replay
 from replaykit._reports.report import STATUSES, Report, Trial
 from replaykit._views.junit import junit_xml
 from replaykit._views.markdown import markdown_summary
-from replaykit._views.results import accept_hint, counts_text, grid, scores
+from replaykit._views.results import accept_hint, cost_text, counts_text, grid, scores
 from replaykit._views.terminal import table
 
 _BAR = 20
@@ -56,7 +56,11 @@ class Progress:
 def say_scores(report: Report) -> None:
     if len(report.models) > 1 or report.repeats > 1:
         say(f"\n{table(grid(report))}")
-    say(f"\n{table(scores(report))}")
+    if len(report.trials) > 1:
+        say(f"\n{table(scores(report))}")
+    elif report.tokens:  # One trial has no statistics.
+        cost = "" if report.cost is None else f", {cost_text(report.cost)}"
+        say(f"\n{report.tokens:,} tokens{cost}")
     say(f"\n{report.summary}", bold=True)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from replaykit._cli.common import json_only, json_option, root_option, say, say_json
-from replaykit._cli.replay import trial_option
+from replaykit._cli.replay import failed_scenario, trial_option
 from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
@@ -15,27 +15,40 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", required=False)
 @trial_option
 @click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
 @click.option("--force", is_flag=True, help="Do not ask before loosening a write.")
 @root_option
 @json_option
 def accept(
-    name: str, number: int | None, model: str | None, force: bool, root: Path | None, as_json: bool
+    name: str | None,
+    number: int | None,
+    model: str | None,
+    force: bool,
+    root: Path | None,
+    as_json: bool,
 ) -> None:
-    """Take a failed trial as correct too, and loosen the criteria just enough."""
+    """Take a failed trial as correct too, and loosen the criteria just enough.
+
+    With no name, take the one scenario that failed.
+    """
     from replaykit._authoring.accept import Loosening
     from replaykit._store.history import find_trial
     from replaykit._store.project import Project
     from replaykit._store.scenarios import find_folder
+    from replaykit._views.results import accept_hint, asks_differently
     from replaykit._views.terminal import nearby
 
+    name = name or failed_scenario(root)
     project = Project.find(root)
     find_folder(project, name)
     trial = find_trial(project, name, number, model)
     if number is None and trial.verdict.passed:
         raise UsageError(f"No trial of {name} failed in its last replay. Name one with --trial.")
+    if asks_differently(trial):
+        hint = accept_hint(project, trial, numbered=False)
+        raise UsageError(f"{name} is unchanged: the model never answered in that trial. {hint}")
     loosening = Loosening.plan(project, name, trial)
     with json_only(as_json):
         for line in str(loosening).split("\n"):

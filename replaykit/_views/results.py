@@ -48,11 +48,18 @@ def cost_text(cost: float | None) -> str:
 def details(trial: Trial) -> str:
     """What to read after the explanation: the diff, further unmet checks, and tracebacks."""
     parts = [str(trial.diff)] if trial.run.turns else []
+    if asks_differently(trial):  # The rest follows from our refusal to answer.
+        return "".join(parts)
     failed = [check for check in trial.verdict.checks if not check.passed]
-    if len(failed) > 1:
+    if len(failed) > 1 and trial.run.turns:  # An agent that never ran meets nothing.
         parts += [f"Not met: {check.description}\n{check.explanation}" for check in failed]
     parts += [turn.error.rstrip() for turn in trial.run.turns if turn.error]
     return "\n\n".join(filter(None, parts))
+
+
+def asks_differently(trial: Trial) -> bool:
+    """Whether it failed offline, at a request to the model that no recording answers."""
+    return trial.mode == "offline" and trial.verdict.explanation.startswith("model request ")
 
 
 def failure_text(project: Project, report: Report) -> str:
@@ -84,6 +91,10 @@ def accept_hint(project: Project, trial: Trial, numbered: bool) -> str | None:
     """The command that would make this trial pass, if there is one."""
     if trial.verdict.status != "fail" or not trial.golden.turns:
         return None
+    if asks_differently(trial):
+        dry = _command(project, "replay", trial.scenario, "--mode", "dry")
+        keep = _command(project, "accept", trial.scenario, "--trial", "1")
+        return f"If this is intended, record the model's new answers: {dry} && {keep}"
     try:
         if not Loosening.plan(project, trial.scenario, trial).removed:
             return None
@@ -93,11 +104,14 @@ def accept_hint(project: Project, trial: Trial, numbered: bool) -> str | None:
 
 
 def command(verb: str, project: Project, trial: Trial, numbered: bool) -> str:
-    words = ["replaykit", verb, trial.scenario]
-    words += ["--trial", str(trial.number)] if numbered else []
+    words = ["--trial", str(trial.number)] if numbered else []
     words += ["--model", trial.requested_model] if trial.requested_model else []
-    words += [] if project.has_usual_root else ["--root", nearby(project.root)]
-    return shlex.join(words)
+    return _command(project, verb, trial.scenario, *words)
+
+
+def _command(project: Project, *words: str) -> str:
+    root = [] if project.has_usual_root else ["--root", nearby(project.root)]
+    return shlex.join(["replaykit", *words, *root])
 
 
 def scores(report: Report) -> Rows:
