@@ -94,7 +94,7 @@ class Responder:
 
     def _response(self, exchange: Exchange) -> Served:
         response = self._fresh.follow(exchange.response)
-        if exchange.content_type.startswith(events.CONTENT_TYPE):
+        if events.is_stream(exchange.content_type):
             texts = self._fresh.follow(list(exchange.texts))
             chunks = list(events.written(response, texts, exchange.cuts))
         else:

@@ -10,8 +10,8 @@ from attrs import evolve, frozen
 from replaykit._instrument.logs import harmless
 from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._instrument.traffic.wire import events
-from replaykit._instrument.traffic.wire.api import Reading, tables
-from replaykit._runs.traffic import Exchange, ModelCall
+from replaykit._instrument.traffic.wire.api import Reading, joined, tables
+from replaykit._runs.traffic import Exchange, Json, ModelCall
 from replaykit._runs.tree import text_of
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class RequestLog:
         self.status = status
         self.reading = Reading()
         self._content_type = headers.get("content-type", "")
-        self.is_stream = self._content_type.startswith(events.CONTENT_TYPE)
+        self.is_stream = events.is_stream(self._content_type)
         self._response: Any = [] if self.is_stream else b""
         self._parser, self._texts = events.EventParser(), events.Texts()
 
@@ -90,10 +90,7 @@ class RequestLog:
             self._read_whole(chunk)
             return
         for event in self._parser.feed(chunk):
-            for data in tables([event.get("json")]):
-                self.reading.error = data.get("error") or self.reading.error
-                self.request.api.read_event(data, self.reading)
-                self._texts.take(self.request.api.pieces(data))
+            self._read_event(event)
             self._response.append(event)
 
     def end(self) -> None:
@@ -119,7 +116,7 @@ class RequestLog:
             reading.cache_write_tokens,
             requested_model=self.model,
             stop_reason=reading.stop_reason,
-            text="".join(reading.text),
+            text=joined(reading.text),
             tool_requests=tuple(asked.request() for asked in list(reading.asked.values())),
             error=self.error,
             in_tool=self.in_tool,
@@ -139,11 +136,20 @@ class RequestLog:
             self._texts.cuts(),
         )
 
+    def _read_event(self, event: Json) -> None:
+        for data in tables([event.get("json")]):
+            self.reading.error = data.get("error") or self.reading.error
+            self.request.api.read_event(data, self.reading)
+            self._texts.take(self.request.api.pieces(data))
+
     def _read_whole(self, content: bytes) -> None:
         try:
             self._response = json.loads(content)
         except ValueError:
             self._response = content
+            # A proxy may give a stream another content type, and an SDK will still read it.
+            for event in self._parser.feed(content + b"\n"):
+                self._read_event(event)
         # Gemini can also stream as one JSON array.
         for body in tables(self._response) or tables([self._response]):
             self.reading.error = body.get("error")

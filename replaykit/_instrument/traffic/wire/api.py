@@ -12,36 +12,49 @@ from replaykit._runs.traffic import Json, OfferedTool, ToolRequest
 Hidden = Callable[[str], bool]
 Piece = tuple[Hashable, Json, str]
 """Which text a piece of a stream belongs to, and the table and key at which it stands."""
+_MOST_TOKENS = 10**12
+
+
+def _text_or_none(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _count(value: Any) -> int:
+    return int(value) if isinstance(value, int | float) and 0 < value < _MOST_TOKENS else 0
+
+
+def joined(pieces: list[Any]) -> str:
+    return "".join([piece for piece in pieces if isinstance(piece, str)])
 
 
 @define
 class Asked:
     """A request for a tool, whose arguments may still be arriving."""
 
-    name: str = ""
+    name: str = field(default="", converter=str)
     args: Any = None
     json_pieces: list[str] = field(factory=list)
 
     def request(self) -> ToolRequest:
-        if not (text := "".join(self.json_pieces)):
+        if not (text := joined(self.json_pieces)):
             return ToolRequest(self.name, self.args or {})
         try:
             return ToolRequest(self.name, json.loads(text))
-        except ValueError:
+        except (ValueError, RecursionError):
             return ToolRequest(self.name, text)
 
 
 @define
 class Reading:
-    """What a response has said so far."""
+    """What a response has said so far. A value of the wrong type reads as a missing one."""
 
-    id: str | None = None
-    model: str | None = None
-    stop_reason: str | None = None
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
+    id: str | None = field(default=None, converter=_text_or_none)
+    model: str | None = field(default=None, converter=_text_or_none)
+    stop_reason: str | None = field(default=None, converter=_text_or_none)
+    input_tokens: int = field(default=0, converter=_count)
+    output_tokens: int = field(default=0, converter=_count)
+    cache_read_tokens: int = field(default=0, converter=_count)
+    cache_write_tokens: int = field(default=0, converter=_count)
     text: list[str] = field(factory=list)
     asked: dict[Hashable, Asked] = field(factory=dict)
     error: Any = None

@@ -1,6 +1,7 @@
 """Server-sent events: read as they arrive, and written again from a recording."""
 
 import json
+import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -8,7 +9,11 @@ from typing import Any
 from replaykit._instrument.traffic.wire.api import Piece
 from replaykit._runs.traffic import Json
 
-CONTENT_TYPE = "text/event-stream"
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+def is_stream(content_type: str) -> bool:
+    return content_type.lower().startswith("text/event-stream")
 
 
 class EventParser:
@@ -18,12 +23,14 @@ class EventParser:
         self._unfinished: list[bytes] = []
         self._name: str | None = None
         self._data: list[str] = []
+        self._rest_of_line_end = b""
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
-        *lines, rest = chunk.split(b"\n")
+        *lines, rest = _LINE_END.split(chunk.removeprefix(self._rest_of_line_end))
+        self._rest_of_line_end = b"\n" if chunk.endswith(b"\r") else b""
         for line in lines:
             whole, self._unfinished = b"".join([*self._unfinished, line]), []
-            yield from self._read_line(whole.decode(errors="replace").removesuffix("\r"))
+            yield from self._read_line(whole.decode("utf-8-sig", errors="replace"))
         self._unfinished.append(rest)
 
     def _read_line(self, line: str) -> Iterator[Json]:

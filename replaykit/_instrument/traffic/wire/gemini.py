@@ -44,7 +44,8 @@ class GenerateContent(Api):
         return bool(_first(body, "cachedContent", "cached_content"))
 
     def tool(self, entry: Json) -> OfferedTool:
-        return OfferedTool(entry["name"], entry.get("description") or "", _first(entry, *_SCHEMAS))
+        name, description = str(entry.get("name")), entry.get("description") or ""
+        return OfferedTool(name, description, _first(entry, *_SCHEMAS))
 
     def tools_without(self, tools: list[Json], hidden: Hidden) -> list[Json]:
         kept: list[Json] = [{} for _ in tools]

@@ -35,7 +35,9 @@ class ChatCompletions(Api):
     def tool(self, entry: Json) -> OfferedTool:
         if not (own := entry.get("function") or entry.get("custom")):
             return OfferedTool(str(entry.get("type")), hosted=True)
-        return OfferedTool(own["name"], own.get("description") or "", own.get("parameters"))
+        return OfferedTool(
+            str(own.get("name")), own.get("description") or "", own.get("parameters")
+        )
 
     def read(self, body: Json, reading: Reading) -> None:
         reading.id, reading.model = body.get("id"), body.get("model") or reading.model

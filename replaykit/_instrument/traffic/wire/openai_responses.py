@@ -45,7 +45,7 @@ class Responses(Api):
         kind = str(entry.get("type")).removesuffix("_use_preview")
         if kind in ("function", "custom"):
             return OfferedTool(
-                entry["name"], entry.get("description") or "", entry.get("parameters")
+                str(entry.get("name")), entry.get("description") or "", entry.get("parameters")
             )
         in_container = "container" in str((entry.get("environment") or {}).get("type"))
         hosted = kind not in _CLIENT_TYPES or in_container
