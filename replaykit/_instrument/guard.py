@@ -7,7 +7,8 @@ refuses the call and leaves a note in a file, which makes the trial an error.
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 
 from attrs import asdict, field, frozen
@@ -26,6 +27,10 @@ class Guard:
     withheld: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
     """The tools that even a live trial must not execute. `*` is all but the *permitted*."""
     permitted: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
+
+    @cached_property
+    def as_json(self) -> str:
+        return json.dumps(asdict(self))
 
     def blocks(self, tool: ToolSpec) -> bool:
         if tool.name in self.withheld:
@@ -97,7 +102,7 @@ def refuse_if_stray(tool: ToolSpec) -> None:
 def for_child(own: Guard | None, belongs_to_a_run: bool) -> str:
     """The value of VARIABLE for a child process."""
     guards = [own] if belongs_to_a_run else [each.guard for each in _on_duty()]
-    return json.dumps([asdict(guard) for guard in (*INHERITED, *guards) if guard])
+    return _as_json(filter(None, [*INHERITED, *guards]))
 
 
 def inherit(value: str) -> None:
@@ -107,6 +112,10 @@ def inherit(value: str) -> None:
     POSTS.clear()
     INHERITED[:] = [Guard(**fields) for fields in json.loads(value)]
     _publish()
+
+
+def _as_json(guards: Iterable[Guard]) -> str:
+    return f"[{', '.join([guard.as_json for guard in guards])}]"
 
 
 def _on_duty() -> list[Post]:
@@ -119,7 +128,7 @@ def _publish() -> None:
     ON_DUTY[:] = [*INHERITED, *POSTS]
     running = [each.guard for each in POSTS if each.guard.dry and not each.spares_main_thread]
     if guards := [*INHERITED, *running]:
-        os.environ[VARIABLE] = json.dumps([asdict(guard) for guard in guards])
+        os.environ[VARIABLE] = _as_json(guards)
     else:
         os.environ.pop(VARIABLE, None)
 

@@ -138,6 +138,11 @@ class TurnLog(Watch):
             self._earliest_running += 1
         log.overlaps = self._earliest_running
 
+    @property
+    def is_executing(self) -> bool:
+        """Whether a real tool is under way."""
+        return any(not log.ended and not log.stand_in for log in list(self._calls))
+
     def turn(self) -> Turn:
         calls = list(self._calls)
         answered = self._answered()

@@ -50,6 +50,8 @@ class Recorder(Scope):
         self.ledger = Ledger()
         self._redaction = redaction
         self._redactor: Redactor | None = None
+        self._latest: tuple[Run, Run] | None = None
+        """The run when it was last asked for, with and without its secrets."""
         self.spoilt: str | None = None
         """Why the recording cannot be trusted."""
         self.call_count = 0
@@ -66,10 +68,13 @@ class Recorder(Scope):
     def run(self) -> Run:
         """All that has happened so far, without its secrets."""
         with self._lock:
-            # Starting afresh numbers the secrets alike, however often we were asked on the way.
-            if self._redactor:
-                self._redactor.restart()
-            return self.redact(self.unredacted())
+            unredacted = self.unredacted()
+            if self._latest is None or self._latest[0] != unredacted:
+                # Starting afresh numbers the secrets alike, however often we were asked on the way.
+                if self._redactor:
+                    self._redactor.restart()
+                self._latest = unredacted, self.redact(unredacted)
+            return self._latest[1]
 
     def redact(self, value: T) -> T:
         with self._lock:

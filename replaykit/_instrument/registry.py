@@ -25,6 +25,8 @@ class KnownTool:
 AGENTS: dict[str, Callable[..., Any]] = {}
 """By import path. A later definition, as in a notebook, replaces an earlier one."""
 TOOLS: dict[str, KnownTool] = {}
+DISPATCHERS: dict[str, str] = {}
+"""The prefix of each, by its own name. Its tools are not known until they are called."""
 PSEUDO_TOOLS: set[str] = set()
 """What a framework offers the model as a tool although it executes nothing: structured output."""
 WIRE_NAMES: dict[str, str] = {}
@@ -42,6 +44,10 @@ def register_tool(tool: ToolSpec) -> None:
         strand.scope.offer(tool.name)
 
 
+def register_dispatcher(path: str, prefix: str) -> None:
+    DISPATCHERS[prefix + path] = prefix
+
+
 def register_client(client: Any, prefix: str) -> None:
     with suppress(TypeError):  # Its sub-clients' tools are then known once they have been used.
         _CLIENTS[client] = prefix
@@ -52,6 +58,11 @@ def is_tool(name: str) -> bool:
         name.startswith(prefix) and lookup(client, name.removeprefix(prefix)) is not MISSING
         for client, prefix in list(_CLIENTS.items())
     )
+
+
+def may_dispatch(name: str) -> bool:
+    """Whether some wrapped dispatcher could have a tool of that name."""
+    return name.startswith(tuple(DISPATCHERS.values()))
 
 
 def is_method(path: str) -> bool:

@@ -117,6 +117,8 @@ class ToolSpec:
     description: str = ""
     unpack: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     """Finds the tool's own arguments among those of a dispatcher or of a tool object's method."""
+    dispatcher: str | None = None
+    """The name of the dispatcher that it is called through."""
     subclient: Callable[[Any], Any] | None = None
     """Wraps a result that is more of the same client, and gives None for any other."""
 

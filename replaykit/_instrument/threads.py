@@ -11,11 +11,12 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from replaykit._instrument.active import ACTIVE, Activation, Strand
+from replaykit._instrument.active import ACTIVE, Activation, Scope, Strand
 
 Function = Callable[..., Any]
 _lock = threading.Lock()
 _job = threading.local()
+_at_work: dict[threading.Thread, Scope] = {}
 _replaced: set[tuple[Any, str]] = set()
 
 
@@ -24,6 +25,11 @@ def current_strand() -> Strand | None:
     strand = ACTIVE.get()
     parent, own = getattr(_job, "strands", (None, None))
     return own if strand is parent else strand
+
+
+def pool_threads_of(scope: Scope) -> list[threading.Thread]:
+    """The workers that are in the middle of one of a run's jobs."""
+    return [thread for thread, owner in _at_work.copy().items() if owner is scope]
 
 
 def replace_once(owner: Any, name: str, replacement: Function) -> None:
@@ -107,9 +113,11 @@ def _fork(strand: Strand) -> Strand:
 
 def _run_job(parent: Strand | None, own: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
     _job.strands = parent, own
+    _at_work[thread := threading.current_thread()] = own.scope
     try:
         return _run_on(own, fn, *args, **kwargs)
     finally:
+        _at_work.pop(thread, None)
         _job.strands = None, None
 
 

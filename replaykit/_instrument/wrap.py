@@ -41,6 +41,7 @@ _ENTRY_POINT = re.compile(
 _DISPATCHING = re.compile(
     r"a?(call|dispatch|execute|invoke|run|use|handle)(_tool|_function)?(_async)?"
 )
+_ARGUMENTS = re.compile(r"arg|param|input|payload")
 _TOOL_NAME_PARAMETERS = ("name", "tool", "tool_name", "function", "function_name", "method")
 
 
@@ -82,20 +83,37 @@ class _Wrapping(Options):
         if isinstance(client, dict):
             return {key: self._member(str(key), each) for key, each in client.items()}
         if inspect.isroutine(client) or isinstance(client, functools.partial):
-            for name in self.effect if isinstance(self.effect, Mapping) else ():
-                self._announce(name, client, description="")
-            return self._dispatcher(self._spec(function_name(client), client))
+            return self._function(client)
         if isinstance(client, type) or _is_value(client):
             raise UsageError(
                 "replaykit.wrap takes a client object, a dict or list of tools, or a function, "
                 f"not {'a class' if isinstance(client, type) else f'a {type(client).__name__}'}."
             )
-        register_client(client, self.prefix)
-        for name in dir(client):
-            method = inspect.getattr_static(client, name, None)  # A property is not to be run.
-            if inspect.isfunction(method) and not name.startswith("_") and not _is_tool(method):
-                self._announce(name, method)
+        self._announce_methods(client)
         return self._client(client, "")
+
+    def _function(self, fn: Callable[..., Any]) -> Any:
+        whole = self._spec(function_name(fn), fn)
+        if _takes_a_tool(whole.signature):
+            self.announce_dispatcher(function_name(fn))
+        else:
+            register_tool(whole)
+        return self._dispatcher(whole)
+
+    def _announce_methods(self, client: Any) -> None:
+        register_client(client, self.prefix)
+        # A property is not to be run.
+        members = {name: inspect.getattr_static(client, name, None) for name in dir(client)}
+        methods = {
+            name: member
+            for name, member in members.items()
+            if inspect.isfunction(member) and not name.startswith("_") and not _is_tool(member)
+        }
+        for name, method in methods.items():
+            if _DISPATCHING.fullmatch(name) and _names_a_tool(Signature(method)):
+                self.announce_dispatcher(name)
+        for name, method in methods.items():
+            self._announce(name, method)
 
     def _collection(self, members: Any) -> Any:
         executable = [each for each in members if not _is_definition(each)]
@@ -170,39 +188,41 @@ class _Wrapping(Options):
             return self._client(result, path) if _is_session(result, client) else None
 
         spec = self._spec(path, method, subclient=subclient)
-        first = next(iter(spec.signature.named), None)
         dispatches = (
             _DISPATCHING.fullmatch(path.rpartition(".")[2]) or path == type(client).__name__
         )
-        return (
-            self._dispatcher(spec)
-            if dispatches and first in _TOOL_NAME_PARAMETERS
-            else as_tool(spec)
-        )
+        if dispatches and _names_a_tool(spec.signature):
+            return self._dispatcher(spec)
+        return as_tool(spec)
 
     def _dispatcher(self, whole: ToolSpec) -> Callable[..., Any]:
         """Each name that it is called with is a tool. Called otherwise, it is one tool itself."""
 
-        @functools.cache
+        takes_a_tool = _takes_a_tool(whole.signature)
+
+        @functools.lru_cache(maxsize=1024)  # A model may make names up.
         def named(name: str) -> ToolSpec:
             spec = self._spec(name, whole.signature.fn, description="", unpack=_dispatched)
-            return evolve(spec, signature=whole.signature)
+            return evolve(spec, signature=whole.signature, dispatcher=whole.name)
 
         def begin(args: Args, kwargs: Kwargs) -> Watch | None:
             name = args[0] if args else kwargs.get(next(iter(whole.signature.named), ""))
-            return begin_call(named(name) if _dispatches(whole, name) else whole, args, kwargs)
+            spec = named(name) if takes_a_tool and isinstance(name, str) else whole
+            return begin_call(spec, args, kwargs)
 
         wrapper = intercept(whole.signature.fn, begin)
         setattr(wrapper, MARK, whole)
         return wrapper
 
 
-def _dispatches(whole: ToolSpec, name: Any) -> bool:
-    first, *rest = [*whole.signature.parameters.values(), None]
-    if not isinstance(name, str) or first is None or rest[0] is None:
-        return False
-    takes_arguments = re.search(r"arg|param|input|payload", rest[0].name)
-    return bool(takes_arguments) or first.name in _TOOL_NAME_PARAMETERS
+def _names_a_tool(signature: Signature) -> bool:
+    return next(iter(signature.named), None) in _TOOL_NAME_PARAMETERS
+
+
+def _takes_a_tool(signature: Signature) -> bool:
+    """Whether its parameters read like a tool's name and that tool's arguments."""
+    first, second, *_ = [*signature.parameters, "", ""]
+    return bool(second) and (first in _TOOL_NAME_PARAMETERS or bool(_ARGUMENTS.search(second)))
 
 
 def _dispatched(given: dict[str, Any]) -> dict[str, Any]:
@@ -212,7 +232,7 @@ def _dispatched(given: dict[str, Any]) -> dict[str, Any]:
 def _only_mapping(given: dict[str, Any]) -> dict[str, Any]:
     """Spread the first argument, where that holds the tool's own arguments."""
     name, first = next(iter(given.items()), ("", None))
-    if not re.search(r"arg|param|input|payload", name):
+    if not _ARGUMENTS.search(name):
         return given
     if isinstance(first, str):
         with contextlib.suppress(ValueError):

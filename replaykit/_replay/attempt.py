@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from attrs import evolve
@@ -21,7 +21,8 @@ from replaykit._replay.inputs import Inputs
 from replaykit._replay.judging import rubric_checks
 from replaykit._replay.lane import Lane
 from replaykit._replay.options import Options
-from replaykit._replay.plans import Plan, require_known_tools
+from replaykit._replay.overtime import is_held_up, stop_eventually
+from replaykit._replay.plans import Plan, require_confirmed, require_known_tools
 from replaykit._replay.scope import TrialOver, TrialScope
 from replaykit._replay.throttle import Pace
 from replaykit._reports.report import Trial
@@ -62,13 +63,15 @@ class Attempt:
         self._deadline = time.monotonic() + options.timeout
         self._lock = threading.Lock()
         self._ended = threading.Event()
+        self._thread: threading.Thread
 
     def start(self, on_end: Callable[["Attempt"], None]) -> None:
         guard.post(self._post)
-        # A daemon, because an agent that hangs cannot be killed, and must not hold up the exit.
-        threading.Thread(
+        # A daemon, because an agent that hangs in a system call must not hold up the exit.
+        self._thread = threading.Thread(
             target=self._run, args=[on_end], name="replaykit-trial", daemon=True
-        ).start()
+        )
+        self._thread.start()
 
     @property
     def deadline(self) -> float:
@@ -78,6 +81,8 @@ class Attempt:
         late = f"timed out after {self._timeout:g} s"
         if self._is_judging:
             self.abandon(f"the judge {late}", "error")
+        elif is_held_up(self._scope, self.lane):
+            self.abandon(f"{late}, while other code kept the event loop blocked", "error")
         else:
             self.abandon(late, "fail")
 
@@ -88,6 +93,7 @@ class Attempt:
     def abandon(self, headline: str, status: Status) -> None:
         """Stop waiting for the agent. Whatever it goes on to do, it executes no more tools."""
         self._scope.stop(headline, status)
+        stop_eventually(self._scope, self.lane, self._thread)
         self.lane.cancel()
         with self._lock:
             if not self._ended.is_set():
@@ -100,13 +106,7 @@ class Attempt:
 
     def conclude(self) -> Trial:
         scope, scenario = self._scope, self.plan.scenario
-        faults = [Fault(f"the run could not be recorded: {scope.spoilt}", status="error")] * bool(
-            scope.spoilt
-        )
-        notes = [*scope.guard.take_notes(), *self.plan.import_guard.take_notes()]
-        for name in dict.fromkeys(notes):
-            why = "was called in a child process, where it cannot be served. It did not execute"
-            faults.append(Fault(f"{name} {why}", position=-1, status="error"))
+        faults = list(self._unseen_faults())
         scope.closed = True
         checks = self._checks
         if checks is None:
@@ -126,6 +126,15 @@ class Attempt:
             self._spans.conclude(trial.verdict, scope.redact)
         return trial
 
+    def _unseen_faults(self) -> Iterator[Fault]:
+        """What went wrong without stopping the trial."""
+        if spoilt := self._scope.spoilt:
+            yield Fault(f"the run could not be recorded: {spoilt}", status="error")
+        notes = [*self._scope.guard.take_notes(), *self.plan.import_guard.take_notes()]
+        for name in dict.fromkeys(notes):
+            why = "was called in a child process, where it cannot be served. It did not execute"
+            yield Fault(f"{name} {why}", position=-1, status="error")
+
     def _run(self, on_end: Callable[["Attempt"], None]) -> None:
         scope = self._scope
         try:
@@ -135,9 +144,11 @@ class Attempt:
                 self._fresh,
                 Conversation(self.plan.target, scope, self.lane) as conversation,
             ):
-                require_known_tools(self.plan.scenario)
+                unconfirmed = require_known_tools(self.plan.scenario)
                 is_complete = self._converse(conversation)
                 scope.models.finish(is_complete)
+                if is_complete and unconfirmed:
+                    require_confirmed(unconfirmed, scope.unredacted())
                 if is_complete:
                     self._checks = self._evaluate(self.plan.criteria(conversation))
             if self._checks is not None and self.plan.scenario.rubrics:

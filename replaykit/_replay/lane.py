@@ -20,6 +20,7 @@ from replaykit._instrument.active import ACTIVE, Activation, Strand
 
 Step = tuple[Callable[[], Any], Strand | None, concurrent.futures.Future[Any]]
 _HEARTBEAT = 0.05
+BLOCKING_SECONDS = 0.25
 _loop_lock = threading.Lock()
 
 
@@ -27,15 +28,20 @@ class Lane:
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self.longest_block = 0.0
         """The longest that the loop was kept from its work, in seconds."""
+        self.task: asyncio.Task[Any] | None = None
+        self.thread: threading.Thread | None = None
+        """The loop's."""
+        self.is_awaited = False
+        """Whether a caller is waiting for a step."""
         self._loop = loop
         self._steps: asyncio.Queue[Step | None] = asyncio.Queue()
-        self._task: concurrent.futures.Future[None] | None = None
-        self._busy: asyncio.Task[Any] | None = None
+        self._serving: concurrent.futures.Future[None] | None = None
+        self._is_busy = False
         self._next_beat = 0.0
 
     @property
     def is_used(self) -> bool:
-        return self._task is not None
+        return self._serving is not None
 
     def run(self, step: Callable[[], Any]) -> Any:
         """Call a function on the loop, await its result if need be, and block until it is done."""
@@ -44,30 +50,42 @@ class Lane:
         with Activation(None):
             with _loop_lock:
                 self._loop = self._loop or _shared_loop(os.getpid())
-            self._task = self._task or asyncio.run_coroutine_threadsafe(self._serve(), self._loop)
+            if self._serving is None:
+                self._next_beat = time.monotonic()
+                self._serving = asyncio.run_coroutine_threadsafe(self._serve(), self._loop)
             self._loop.call_soon_threadsafe(self._steps.put_nowait, (step, strand, done))
-            return done.result()
+            self.is_awaited = True
+            try:
+                return done.result()
+            finally:
+                self.is_awaited = False
+
+    def blocker(self) -> "asyncio.Task[Any] | None":
+        """The task that is keeping the loop from its work, if one is."""
+        is_late = self.is_awaited and time.monotonic() - self._next_beat > BLOCKING_SECONDS
+        return asyncio.current_task(self._loop) if is_late else None
 
     def cancel(self) -> None:
         """Cancel the step under way. Later steps, which clean up, still run."""
-        self._soon(lambda: self._busy and self._busy.cancel())
+        self._soon(lambda: self._is_busy and self.task and self.task.cancel())
 
     def close(self) -> None:
         self._soon(lambda: self._steps.put_nowait(None))
 
     def _soon(self, action: Callable[[], object]) -> None:
-        if self._loop and self._task:
+        if self._loop and self._serving:
             with suppress(RuntimeError):  # The caller's loop has been closed.
                 self._loop.call_soon_threadsafe(action)
 
     async def _serve(self) -> None:
-        task = asyncio.current_task()
+        self.task = task = asyncio.current_task()
+        self.thread = threading.current_thread()
         assert task is not None
         self._next_beat = time.monotonic()
         self._beat(task)
         while item := await self._steps.get():
             step, strand, done = item
-            self._busy = task
+            self._is_busy = True
             try:
                 with Activation(strand):
                     result = step()
@@ -77,7 +95,7 @@ class Lane:
                 settle = functools.partial(done.set_exception, error)
             else:
                 settle = functools.partial(done.set_result, result)
-            self._busy = None
+            self._is_busy = False
             self._measure()
             settle()
 

@@ -25,6 +25,10 @@ HOW_TO_WRAP = "Put @replaykit.tool on its function, or replaykit.wrap around its
 _LONGEST_SLEEP = 0.5
 
 
+def how_to_name(tool: str) -> str:
+    return f"If a dispatcher has it, say so: replaykit.wrap(..., effect={{{tool!r}: 'write'}})"
+
+
 class Models:
     def __init__(
         self,
@@ -72,14 +76,13 @@ class Models:
 
     def finish(self, is_complete: bool) -> None:
         """Note what can be seen only when the conversation is over."""
-        scope, run = self.scope, self.scope.unredacted()
+        scope = self.scope
         if self.outage and not is_complete:
             scope.stop(f"the provider broke off its response: {self.outage}", "error")
         if self._responder and is_complete and (unasked := self._responder.unasked):
             made = f"{self._count} of the {self._count + unasked}"
             scope.stop(f"the agent made only {made} recorded requests to its model", "fail")
-        was_tried = is_complete or bool(run.model_calls and run.model_calls[-1].error)
-        if self.override and was_tried and (why := self.override.failure(run)):
+        if self.override and (why := self.override.failure(scope.unredacted(), is_complete)):
             scope.stop(f"the override to {self.override.model} had no effect: {why}", "error")
 
     def objection(self, name: str) -> str | None:
@@ -101,7 +104,7 @@ class Models:
         elif self.scope.guard.dry or (
             self._scenario.override(name).is_withheld and not may_be_wrapped
         ):
-            why += f"is not wrapped, and so would really execute. {HOW_TO_WRAP}, and record again"
+            why += f"is not wrapped, and so would really execute. {self._remedy(name)}"
             self.scope.stop(why, "error")
         else:
             return None
@@ -110,9 +113,21 @@ class Models:
     def _is_wrapped(self, name: str) -> bool:
         if route := self._routes.get(name):
             now = self._scenario.current_name(route.wrapped_as or name)
-            if not route.announced or registry.is_tool(now):
+            if route.dispatcher:
+                is_there = route.dispatcher in registry.DISPATCHERS
+            else:  # One that is wrapped only when it is needed has to be taken on trust.
+                is_there = not route.announced
+            if is_there or registry.is_tool(now):
                 return True
         return our_name(name) is not None
+
+    def _remedy(self, name: str) -> str:
+        if (route := self._routes.get(name)) and route.dispatcher:
+            return (
+                f"In the golden it went through {route.dispatcher}: put replaykit.wrap around that"
+            )
+        remedy = f"{HOW_TO_WRAP}, and record again" if self._scenario.golden else HOW_TO_WRAP
+        return f"{remedy}. {how_to_name(name)}" if registry.DISPATCHERS else remedy
 
     def _hides(self, name: str) -> bool:
         if not self._excludes or name in registry.PSEUDO_TOOLS:
@@ -166,7 +181,8 @@ class _TrialRequest(RequestLog):
     def objection(self) -> str | None:
         if self.in_tool:
             return None
-        if self.recorder.spoilt and self._models.scope.guard.dry:
+        guard = self._models.scope.guard
+        if self.recorder.spoilt and (guard.dry or guard.withheld):
             return "the response could not be read, so it may ask for a tool that is not wrapped"
         for asked in self.reading.asked.values():
             if asked.name and asked.name not in self._cleared:

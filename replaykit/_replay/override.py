@@ -3,6 +3,8 @@
 from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._runs.model import Run
 
+_ASK = "Have the agent use replaykit.current_model(default)"
+
 
 class Override:
     def __init__(self, model: str, golden: Run) -> None:
@@ -21,21 +23,26 @@ class Override:
         self._main, self._has_swapped = request.model, True
         return request.with_model(self.model)
 
-    def failure(self, run: Run) -> str | None:
+    def failure(self, run: Run, is_complete: bool) -> str | None:
         """Why a run says nothing about the model that it was meant to try."""
+        if not is_complete and not (run.model_calls and run.model_calls[-1].error):
+            return None  # It ended for a reason of its own.
         if self.is_agents_own and not run.model_calls:
             return None  # Its client is one that we cannot see.
         calls = [call for call in run.model_calls if self._is_meant(call.requested_model)]
         if not calls:
             seen = ", ".join(sorted({str(call.requested_model) for call in run.model_calls}))
             what = f"the agent asked only for {seen}" if seen else "no call to a model was seen"
-            return f"{what}. Have the agent use replaykit.current_model(default)"
+            return f"{what}. {_ASK}"
         if not (answers := [call.model for call in calls if not call.error]):
             return (
                 f"the provider answered {calls[-1].error}\n"
                 "  To change providers, have the agent use replaykit.current_model(default)"
             )
-        then = self._then
+        then, now = self._then, run.main_call
+        # With no golden to go by, the first model that was asked may have been only a guardrail.
+        if not then and now and not self._is_meant(now.requested_model):
+            return f"the work was done by {now.requested_model}. {_ASK}"
         is_unchanged = then and set(answers) == {then.model} and self.model != then.requested_model
         if is_unchanged and not _may_answer(self.model, str(answers[0])):
             return f"{answers[0]} answered, as it did in the golden"

@@ -2,7 +2,7 @@
 
 import difflib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -12,9 +12,11 @@ from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._instrument import registry
 from replaykit._instrument.guard import Guard
 from replaykit._instrument.specs import Signature, ToolSpec
+from replaykit._instrument.traffic.naming import is_name_for
 from replaykit._replay.conversation import Conversation
 from replaykit._replay.importing import guarded_imports, import_function
 from replaykit._replay.keys import stand_in_keys
+from replaykit._replay.models import how_to_name
 from replaykit._replay.scope import guard_for
 from replaykit._replay.serving import StandIn
 from replaykit._replay.targets import Agent, Target, find_target
@@ -190,31 +192,63 @@ def _require_known_arguments(criterion: Criterion, runs: list[Run], place: str) 
             known = {name for call in calls for name in call.arguments}
             known |= registry.TOOLS[ban.tool].parameters if ban.tool in registry.TOOLS else set()
             for name in {path.partition(".")[0] for path in ban.args} - known:
-                if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.81):
+                if close := _nearly(name, known):
                     raise ScenarioError(
-                        f"{place}: unknown argument {name!r}. Did you mean {close[0]!r}?"
+                        f"{place}: unknown argument {name!r}. Did you mean {close!r}?"
                     )
 
 
-def require_known_tools(scenario: Scenario) -> None:
-    """A misspelt tool would make a ban idle, or let a tool that was to be served execute."""
+def require_known_tools(scenario: Scenario) -> dict[str, ScenarioError]:
+    """A misspelt tool would make a ban idle, or let a tool that was to be served execute.
+
+    A criterion may name a dispatcher's tool, which only a run can confirm. Gives each of those,
+    with the error for `require_confirmed` to raise.
+    """
     runs = [scenario.basis, *scenario.accepted]
-    recorded = {name for run in runs for name in (*run.tools, *(c.name for c in run.tool_calls))}
+    known = {name for run in runs for name in (*run.tools, *(c.name for c in run.tool_calls))}
     # A tool can be taken out of a request whether or not it is wrapped.
     offered = {tool.name for run in runs for tool in run.offered}
-    recorded |= {name for name in offered if scenario.override(name).use == "excluded"}
-    named = [(f"[tools.{name}]", name) for name in scenario.tools if name != EVERY_TOOL]
-    named += [("expected_tools", name) for name in scenario.expected_tools]
-    for number, criterion in enumerate(scenario.criteria, 1):
-        named += [(f"criterion {number}", name) for name in sorted(tools_in(criterion))]
-    named += [
-        (f"[tools.{name}]", each.renamed) for name, each in scenario.tools.items() if each.renamed
-    ]
+    known |= {name for name in offered if scenario.override(name).use == "excluded"}
     for number, criterion in enumerate(scenario.criteria, 1):
         _require_known_arguments(criterion, runs, f"{scenario.path}, criterion {number}")
-    for place, name in named:
-        if name not in recorded and not registry.is_tool(name):
-            hint = suggestion(name, recorded | registry.TOOLS.keys())
-            raise ScenarioError(f"{scenario.path}, {place}: unknown tool {name!r}. {hint}")
+    unconfirmed = {}
+    for place, name in _named_tools(scenario):
+        if name not in known and not registry.is_tool(name):
+            valid = known | registry.TOOLS.keys()
+            error = _unknown_tool(f"{scenario.path}, {place}", name, valid)
+            is_misspelt = name not in offered and _nearly(name, valid)
+            if is_misspelt or place.startswith("[tools") or not registry.may_dispatch(name):
+                raise error
+            unconfirmed[name] = error
         if place.startswith("criterion") and (old := scenario.recorded_name(name)) != name:
             raise ScenarioError(f"{scenario.path}, {place}: this file knows {name!r} as {old!r}.")
+    return unconfirmed
+
+
+def require_confirmed(unconfirmed: dict[str, ScenarioError], run: Run) -> None:
+    """A tool exists if it was called, or if it was offered and no request for it went past us."""
+    idle = [tool.name for tool in run.offered if not tool.asked_for and not tool.hosted]
+    for name, error in unconfirmed.items():
+        if name not in run.tools and not any(is_name_for(each, name) for each in idle):
+            raise error
+
+
+def _named_tools(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    """Each tool's name in a scenario's file, after the place where it stands."""
+    for name, setting in scenario.tools.items():
+        if name != EVERY_TOOL:
+            yield f"[tools.{name}]", name
+        if setting.renamed:
+            yield f"[tools.{name}]", setting.renamed
+    yield from (("expected_tools", name) for name in scenario.expected_tools)
+    for number, criterion in enumerate(scenario.criteria, 1):
+        yield from ((f"criterion {number}", name) for name in sorted(tools_in(criterion)))
+
+
+def _unknown_tool(place: str, name: str, valid: set[str]) -> ScenarioError:
+    hint = f" {how_to_name(name)}." if registry.may_dispatch(name) else ""
+    return ScenarioError(f"{place}: unknown tool {name!r}. {suggestion(name, valid)}{hint}")
+
+
+def _nearly(name: str, valid: set[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0.81)), None)

@@ -18,6 +18,7 @@ from replaykit._replay.attempt import Attempt
 from replaykit._replay.budget import Budget
 from replaykit._replay.judging import find_judge
 from replaykit._replay.keys import stand_in_keys
+from replaykit._replay.lane import BLOCKING_SECONDS
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
 from replaykit._replay.scope import refuse_inside_trial
@@ -30,7 +31,6 @@ from replaykit._store.history import save_report
 from replaykit.criteria._text import listed
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
-_BLOCKING_SECONDS = 0.25
 _CLEANUP_SECONDS = 1.0
 _LOOK_SECONDS = 0.5
 """How soon to notice that the throttle has room for another trial."""
@@ -104,7 +104,7 @@ class Replay:
             raise
         finally:
             self.report = self._report(finished, time.monotonic() - started, keep)
-        if self._longest_block > _BLOCKING_SECONDS:
+        if self._longest_block > BLOCKING_SECONDS:
             _warn(
                 f"The event loop that all async trials share was blocked for "
                 f"{self._longest_block:.1f} s. Look for a sync call in async code."

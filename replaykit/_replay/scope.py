@@ -79,6 +79,17 @@ class TrialScope(Recorder):
                 self.faults.append(Fault(headline, mismatches, place, status))
                 self.stopped = True
 
+    @property
+    def is_in_turn(self) -> bool:
+        return any(not turn.ended for turn in self._turns[-1:])
+
+    @property
+    def is_executing(self) -> bool:
+        return any(turn.is_executing for turn in self._turns)
+
+    def has_started(self, task: object) -> bool:
+        return task in self._work
+
     def claims(self, strand: Strand) -> bool:
         """For ever: what a trial started stays under its guard."""
         return True

@@ -55,7 +55,7 @@ _SHORTEST_IN_KEY = 12
 # Fields of a run that hold names from the program, which a weak password could happen to equal.
 _OUR_WORDS = frozenset(
     {"agent", "carried", "defaults", "delivery", "effect", "history", "name", "refreshed", "status"}
-    | {"content_type", "cuts", "endpoint", "request", "request_links", "wrapped_as"}
+    | {"content_type", "cuts", "dispatcher", "endpoint", "request", "request_links", "wrapped_as"}
 )
 
 

@@ -36,6 +36,8 @@ class OfferedTool:
     """The wrapped tool that was called when the model asked for this one."""
     announced: bool = False
     """Whether that tool was known beforehand. A dispatcher's tools are not."""
+    dispatcher: str | None = None
+    """The dispatcher that it went through, if that was known beforehand."""
 
 
 @frozen
@@ -69,13 +71,13 @@ class ModelCall:
             return None
         from genai_prices import Usage, calc_price
 
-        usage = Usage(
-            input_tokens=self.input_tokens,
-            output_tokens=self.output_tokens,
-            cache_read_tokens=self.cache_read_tokens,
-            cache_write_tokens=self.cache_write_tokens,
-        )
         try:
+            usage = Usage(
+                input_tokens=self.input_tokens,
+                output_tokens=self.output_tokens,
+                cache_read_tokens=self.cache_read_tokens,
+                cache_write_tokens=self.cache_write_tokens,
+            )
             return float(calc_price(usage, self.model).total_price)
         except (LookupError, ValueError):
             return None

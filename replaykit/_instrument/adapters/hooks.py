@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from replaykit._instrument.active import Activation, Args, Kwargs
 from replaykit._instrument.intercept import Watch
-from replaykit._instrument.registry import TOOLS, WIRE_NAMES, register_tool
+from replaykit._instrument.registry import TOOLS, WIRE_NAMES, register_dispatcher, register_tool
 from replaykit._instrument.specs import Signature, ToolSpec
 from replaykit._instrument.threads import current_strand
 from replaykit._instrument.tools import MARK, begin_call, is_hidden
@@ -126,6 +126,12 @@ class Options:
         if isinstance(self.effect, Mapping):
             return self.effect.get(self.prefix + path, self.effect.get(path))
         return self.effect
+
+    def announce_dispatcher(self, path: str) -> None:
+        """Its tools are known beforehand only where `effect` names them."""
+        register_dispatcher(path, self.prefix)
+        for name in self.effect if isinstance(self.effect, Mapping) else ():
+            register_tool(self.spec(name.removeprefix(self.prefix), None))
 
     def spec(
         self, name: str, description: str | None, schema: Any = None, read_only: bool | None = None

@@ -5,6 +5,8 @@ import importlib
 from contextlib import suppress
 from typing import Any
 
+from attrs import evolve
+
 from replaykit._errors import ToolError
 from replaykit._instrument.adapters.hooks import (
     Call,
@@ -22,6 +24,7 @@ _types: Any = importlib.import_module("mcp.types")
 
 def wrap_session(session: Any, options: Options) -> Any:
     if first_time(session):
+        options.announce_dispatcher("call_tool")
         server = _Server(session, options)
         session.list_tools, session.call_tool = server.list_tools, server.call_tool
     return session
@@ -49,7 +52,8 @@ class _Server:
             await self._learn_hints()
         call = _ServerCall(arguments or {}, getattr(self._listed.get(name), "output_schema", None))
         execute = functools.partial(self._call_tool, name, arguments, *args, **kwargs)
-        return await self._hook(name).acall(call, execute)
+        hook = evolve(self._hook(name), dispatcher=f"{self._options.prefix}call_tool")
+        return await hook.acall(call, execute)
 
     async def _learn_hints(self) -> None:
         with suppress(Exception):  # The agent did not ask for the list, and can do without.

@@ -44,7 +44,9 @@ class Ledger:
             self._instructions[log.model] = api.instructions(body)
         if new := {tool.name: tool for tool in api.offered(body) if tool.name not in self.offered}:
             self.offered |= new
-            self._known_when_offered |= dict.fromkeys(new, frozenset(registry.TOOLS))
+            self._known_when_offered |= dict.fromkeys(
+                new, frozenset(registry.TOOLS).union(registry.DISPATCHERS)
+            )
 
     def claim(self, tool: ToolSpec, call: ToolCall) -> Claim | None:
         """The model's request that a call answers, if any."""
@@ -57,8 +59,13 @@ class Ledger:
         claim, asked = next((each for each in found if _carries(call, each[1])), found[0])
         self._claimed.add(claim)
         if (offer := self.offered.get(asked.name)) and offer.wrapped_as is None:
-            announced = tool.name in self._known_when_offered[asked.name]
-            self.offered[asked.name] = evolve(offer, wrapped_as=tool.name, announced=announced)
+            known = self._known_when_offered[asked.name]
+            self.offered[asked.name] = evolve(
+                offer,
+                wrapped_as=tool.name,
+                announced=tool.name in known,
+                dispatcher=tool.dispatcher if tool.dispatcher in known else None,
+            )
         return claim
 
     def completed(self, run: Run) -> Run:
