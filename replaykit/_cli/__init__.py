@@ -38,6 +38,10 @@ class _Commands(click.Group):
         except RecursionError:
             note("Error: a file or a value is nested too deeply to be read.")
             ctx.exit(2)
+        except UnicodeEncodeError as error:  # Python hands on an argument's bad bytes as they are.
+            bad = error.object[error.start : error.end]
+            note(f"Error: a value holds {bad!a}, which is not valid text. Give it as UTF-8.")
+            ctx.exit(2)
         except (KeyboardInterrupt, click.Abort):
             note("Interrupted.")
             ctx.exit(130)

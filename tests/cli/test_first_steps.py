@@ -68,3 +68,9 @@ def test_the_hint_after_a_changed_prompt_makes_offline_mode_pass_again():
         for command in hint.split(" && "):
             run(command.removeprefix("replaykit "))
     assert "hello  PASS  offline" in run("replay --mode offline").stdout
+
+
+def test_a_message_that_is_not_utf_8_is_refused():
+    message = "Zoë".encode("cp1252").decode(errors="surrogateescape")
+    assert "UTF-8" in run(f"add greet {CLERK} -m", message, code=2).stderr
+    assert "no scenarios" in run("list").stdout
