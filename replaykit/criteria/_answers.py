@@ -7,16 +7,21 @@ from typing import Any
 from attrs import define
 
 from replaykit._runs.paths import leaves
-from replaykit._runs.tree import plain, text_of
-from replaykit.criteria._arguments import RuleWriter, is_email
+from replaykit._runs.tree import Plain, plain, text_of
+from replaykit.criteria._arguments import RuleWriter, avoided, is_email
+from replaykit.criteria._effects import data_in
 from replaykit.criteria._facts import Fact, facts_in, is_money, names_in
+from replaykit.criteria._prose import is_remark
 from replaykit.criteria._provenance import Source
 from replaykit.criteria._questions import Question, stems
+from replaykit.criteria._rivals import InsteadOf, in_another_unit
 from replaykit.criteria._text import Text, same
+from replaykit.criteria._writes import call_criterion
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
 _MOST_PER_TURN = 3
 _SHORT_REPLY = 200
+_IS_LOOSE = re.compile(r"\.(matches|mentions|includes|optional|one_of)\b")
 
 
 @define
@@ -66,6 +71,22 @@ def answer_facts(writer: RuleWriter, is_stable: Callable[[Any], bool]) -> list[A
     return rules
 
 
+def contradictions(writer: RuleWriter, answers: list[Any]) -> list[Any]:
+    """What no reply may say: an answer in another unit, or a write's day, hour or address amiss."""
+    evidence = writer.evidence
+    rules = [call_criterion(writer, index).args for index in evidence.done_writes]
+    fixed = Text([leaf for path, leaf in leaves(rules) if not _IS_LOOSE.search(path)])
+    # The first of each kind only: another reply may give the start and leave out the end.
+    details = {
+        fact.kind: fact.value
+        for fact in reversed(facts_in(evidence.replies.raw))
+        if (fact.kind in ("date", "time") or is_email(fact.value)) and fixed.mentions(fact.value)
+    }
+    wrong = [{"instead_of": each} for each in details.values() if InsteadOf.parse(each)]
+    wrong += in_another_unit(answers, evidence.replies.raw, writer.provenance.unseen_currencies)
+    return avoided(wrong, evidence.replies, evidence)
+
+
 class _Reply:
     def __init__(
         self, writer: RuleWriter, number: int, question: Question, is_stable: Callable[[Any], bool]
@@ -74,10 +95,10 @@ class _Reply:
         self._evidence = evidence
         turn = evidence.run.turns[number - 1]
         self._number = number
-        self._text = text if isinstance(text := plain(turn.reply), str) else ""
+        self._text = _sentences_in(plain(turn.reply))
         self._question = question
         self._is_stable = is_stable
-        self._has_written = bool(evidence.calls_to(None))
+        self._has_written = not all(map(evidence.only_reads, evidence.calls_to(None)))
         self._arguments = [
             leaf for _, leaf in leaves([call.plain_args for call in turn.tool_calls])
         ]
@@ -122,7 +143,8 @@ class _Reply:
             return [claim.rule for claim in chosen[:_MOST_PER_TURN]]
         figures = [claim for claim in claims if claim.kind != "name"]
         if len(self._text) <= _SHORT_REPLY:
-            chosen = [*figures[:1], *names[:1]]
+            is_appointment = [claim.kind for claim in figures[:2]] == ["date", "time"]
+            chosen = [*figures[: 1 + is_appointment], *names[:1]]
         else:  # A long reply is full of counts and dates that another would do without.
             chosen = [c for c in claims if c.kind in ("amount", "id", "name")][:1] or figures[:1]
         return [claim.rule for claim in chosen] or self._states()
@@ -147,6 +169,14 @@ class _Reply:
             if said.mentions(leaf) and not Text(self._question.text).mentions(leaf)
         ]
         return list(filter(self._is_stable, words))[:1] if len(self._text) <= _SHORT_REPLY else []
+
+
+def _sentences_in(reply: Plain) -> str:
+    """Of a structured reply, the texts that its field rules may leave free, but for remarks."""
+    if isinstance(data := data_in(reply), str):
+        return data
+    texts = [leaf for path, leaf in leaves(data) if isinstance(leaf, str) and not is_remark(path)]
+    return "\n".join(text for text in texts if len(text.split()) > 3)
 
 
 def _is_news(claim: _Claim) -> bool:

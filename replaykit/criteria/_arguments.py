@@ -2,19 +2,21 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from replaykit._runs.model import Run
 from replaykit._runs.paths import lookup
 from replaykit._runs.redact import PLACEHOLDER
 from replaykit._runs.tree import Plain, text_of
-from replaykit.criteria._effects import name_words
+from replaykit.criteria._commands import language_of, sql_subjects
+from replaykit.criteria._effects import data_in, is_identifier, is_named, name_words
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._facts import Fact
+from replaykit.criteria._facts import Fact, facts_in
 from replaykit.criteria._notation import as_number
 from replaykit.criteria._prose import is_prose, is_remark, key_facts
 from replaykit.criteria._provenance import Provenance
+from replaykit.criteria._rivals import in_another_unit
 from replaykit.criteria._syntax import parse_rule
 from replaykit.criteria._text import Text, is_empty
 from replaykit.criteria._volatile import invented_moment, is_random, shape_of
@@ -24,6 +26,10 @@ ANYTHING = {"anything": True}
 ABSENT = {"absent": True}
 PRESENT = {"absent": False}
 _MOST_FACTS = 8
+_ORDERED = (
+    "args|argv|cells|cmd|command|itinerary|path|priorities|ranked|ranking|route|row|sequence"
+    "|steps|stops|waypoints"
+)
 
 
 class RuleWriter:
@@ -49,18 +55,18 @@ class RuleWriter:
     def rule(self, name: str, value: Plain, position: float) -> RuleData:
         if is_empty(value):
             return ANYTHING if is_remark(name) else ABSENT
-        if isinstance(value, dict):
-            return {"fields": self.fields(value, position)}
+        if isinstance(table := data_in(value), dict) and table:
+            return {"fields": self.fields(table, position)}
         if isinstance(value, list):
-            items = [self.rule(name, item, position) for item in value]
-            if all(map(is_email, value)):
-                return {"includes": [each for n, each in enumerate(items) if each not in items[:n]]}
-            is_set = len(items) > 1 and all(isinstance(item, str | dict) for item in value)
-            return {"any_order": items} if is_set else items
+            return self._list(name, value, position)
         if isinstance(value, bool):
             return value
+        if is_named(name, "confidence") and isinstance(value, float) and 0 <= value <= 1:
+            return {"near": value, "tolerance": 0.2}
         if reference := self.reference(name, value, position):
             return reference
+        if isinstance(value, str) and (query := self._query(name, value, position)):
+            return query
         if isinstance(value, str) and is_prose(name, value, self.provenance, position):
             return self._prose(name, value, position)
         if isinstance(value, str) and (day := invented_moment(value, self.provenance, position)):
@@ -78,7 +84,7 @@ class RuleWriter:
             return None
         index, place = minted
         call = self.evidence.calls[index]
-        if self.evidence.effect(call.name) != "read":
+        if not self.evidence.only_reads(index):
             found = {"from": call.name, **place, **self._selector(index)}
             is_reachable = parse_rule(found, name).holds(value, Moment(self.evidence, position))
             return found if is_reachable else None
@@ -89,16 +95,40 @@ class RuleWriter:
             return {"one_of": [value, found]}
         return None
 
+    def _list(self, name: str, values: list[Plain], position: float) -> RuleData:
+        items = [self.rule(name, item, position) for item in values]
+        if all(map(is_email, values)):
+            return {"includes": [each for n, each in enumerate(items) if each not in items[:n]]}
+        if is_named(name, _ORDERED) or not all(isinstance(each, str | dict) for each in values):
+            return list(map(_in_order, items))  # Lists in a list are rows, with columns.
+        return {"any_order": items} if len(items) > 1 else items
+
+    def _query(self, name: str, text: str, position: float) -> RuleData | None:
+        """SQL that only reads may be reworded, but must ask about the same things."""
+        is_read = isinstance(position, int) and self.evidence.only_reads(position)
+        if not is_read or language_of(name, text) != "sql":
+            return None
+        bare = re.sub(r"(?i)\blimit \d+|\b(group|order) by [\d, ]+", "", text)
+        found = [each for each in facts_in(bare) if each.kind != "id"]
+        found += [Fact("id", each, 0, 0) for each in sql_subjects(text) if not facts_in(each)]
+        found += [f for each in sql_subjects(text) for f in facts_in(each) if f.kind == "id"]
+        return self._mentioning(found, text, position) or PRESENT
+
     def _prose(self, name: str, text: str, position: float) -> RuleData:
+        facts = key_facts(name, text, self.provenance, position)
+        return self._mentioning(facts, text, position) or (ANYTHING if is_remark(name) else PRESENT)
+
+    def _mentioning(self, facts: Iterable[Fact], text: str, position: float) -> RuleData | None:
         said = Text(text)
         rules = [rule for value, rule in self.provenance.refreshed.items() if _names(said, value)]
-        for fact in key_facts(name, text, self.provenance, position):
+        for fact in facts:
             rule = self.fact(fact, position)
             if rule is not None and rule not in rules and said.mentions(fact.value):
                 rules.append(rule)
-        if rules:
-            return {"mentions": rules[:_MOST_FACTS]}
-        return ANYTHING if is_remark(name) else PRESENT
+        rules = rules[:_MOST_FACTS]
+        units = in_another_unit(rules, text, self.provenance.unseen_currencies)
+        wrong = avoided(units, said, self.evidence)
+        return {"mentions": rules, **({"avoids": wrong} if wrong else {})} if rules else None
 
     def fact(self, fact: Fact, position: float) -> RuleData | None:
         """The rule for a fact, or None if it will not be said again."""
@@ -141,6 +171,8 @@ class RuleWriter:
         moving = self._moving_parts(value, position) if isinstance(value, str) else {}
         if shape := shape_of(name, value, self.provenance, position, list(moving)):
             return {"matches": shape, **({"mentions": list(moving.values())} if moving else {})}
+        if isinstance(value, str) and " " in value and (language := language_of(name, value)):
+            return {"command" if language == "shell" else "code": value}
         is_words = isinstance(value, str) and (
             re.fullmatch(r"\S+@\S+|(https?://|www\.)[^/]+/?", value)
             or (any(map(str.isalpha, value)) and " " in value)
@@ -158,8 +190,9 @@ class RuleWriter:
         return parts
 
 
-def is_identifier(name: str) -> bool:
-    return bool({"id", "ids", "ref", "reference", "number", "key"} & set(name_words(name)))
+def avoided(facts: Iterable[RuleData], text: Text, evidence: Evidence) -> list[RuleData]:
+    """Those of some facts that a text does not state."""
+    return [each for each in facts if not parse_rule(each, "avoids").is_in(text, Moment(evidence))]
 
 
 def is_email(value: Plain) -> bool:

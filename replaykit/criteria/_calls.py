@@ -1,16 +1,19 @@
 """Criteria about which tools were called, in any order."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from attrs import field, frozen
 
 from replaykit._errors import UsageError
+from replaykit._runs.model import ToolCall
+from replaykit._runs.tree import Plain
 from replaykit.criteria._criterion import Criterion, require_counts
-from replaykit.criteria._effects import hands_over, may_have_happened
+from replaykit.criteria._effects import hands_over, is_identifier, is_named, switch_of
 from replaykit.criteria._evidence import Evidence, Moment
+from replaykit.criteria._rejections import may_have_happened
 from replaykit.criteria._rules import Fields, Rule
 from replaykit.criteria._syntax import parse_fields
 from replaykit.criteria._text import is_empty, listed, meaning, show, times
@@ -71,6 +74,8 @@ class Calls(CallPattern, Criterion):
     kind = "calls"
     only_args: tuple[str, ...] | None = None
     """Any argument not named here must be empty or at its default."""
+    only_settings: tuple[str, ...] | None = None
+    """Likewise, but only for arguments that are a number or `true`."""
     times: int | None = None
     at_least: int | None = None
     at_most: int | None = None
@@ -95,7 +100,8 @@ class Calls(CallPattern, Criterion):
     def describe(self) -> str:
         bounds = {"exactly": self.times, "at least": self.at_least, "at most": self.at_most}
         count = listed([f"{words} {times(n)}" for words, n in bounds.items() if n is not None])
-        closed = ", and no new argument" if self.only_args is not None else ""
+        closed = ", and no new setting" if self.only_settings is not None else ""
+        closed = ", and no new argument" if self.only_args is not None else closed
         return f"Calls {self._call(count)}{closed}."
 
     def _fits(self, index: int, evidence: Evidence) -> bool:
@@ -109,9 +115,14 @@ class Calls(CallPattern, Criterion):
         return [
             Mismatch(name, "nothing", show(value))
             for name, value in call.plain_args.items()
-            if self.only_args is not None and name not in (*self.only_args, *call.defaults)
-            if not is_empty(value)
+            if name not in call.defaults and self._forbids(name, value)
         ]
+
+    def _forbids(self, name: str, value: Plain) -> bool:
+        if self.only_args is not None and name not in self.only_args:
+            return not is_empty(value)
+        is_setting = isinstance(value, int | float) and value is not False
+        return is_setting and self.only_settings is not None and name not in self.only_settings
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         fitting = self._fitting(evidence)
@@ -201,20 +212,23 @@ class NoOtherWrites(Criterion):
     """How often each tool may write."""
     repeatable: tuple[str, ...] = ()
     """Tools for which the very same call again is not another write."""
+    commands: tuple[str, ...] = ()
+    """Tools whose calls are no writes if their SQL, shell command or HTTP method only reads."""
     hand_over: bool = False
     """Whether the conversation may be passed to a person, through any tool."""
 
     def describe(self) -> str:
         allowed = listed([f"{tool} ({times(count)})" for tool, count in self.allow.items()])
         sentence = f"Changes nothing, except through {allowed}." if allowed else "Changes nothing."
+        sentence += f" May read through {listed(list(self.commands))}." * bool(self.commands)
         return f"{sentence} May hand over to a person." if self.hand_over else sentence
 
     def _tools(self) -> Iterable[str]:
-        return *self.allow, *self.repeatable
+        return *self.allow, *self.repeatable, *self.commands
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         counts: Counter[str] = Counter()
-        for index in counted_writes(evidence, self.repeatable):
+        for index in counted_writes(evidence, self.repeatable, self.commands):
             tool = evidence.calls[index].name
             if self.hand_over and hands_over(tool):
                 continue
@@ -244,19 +258,31 @@ class NoToolErrors(Criterion):
                 yield failure(evidence, index)
 
 
-def counted_writes(evidence: Evidence, repeatable: Iterable[str]) -> list[int]:
+def counted_writes(
+    evidence: Evidence, repeatable: Collection[str], commands: Collection[str]
+) -> list[int]:
     """The calls that changed something, or may have."""
     counted: list[int] = []
-    settled: dict[str, set[object]] = {tool: set() for tool in repeatable}
+    latest: dict[Hashable, Hashable] = {}
     for index in evidence.calls_to(None):
         call = evidence.calls[index]
         if index in evidence.failures and not may_have_happened(call):
             continue
-        earlier = settled.get(call.name, set())
-        if (arguments := meaning(call.plain_args)) not in earlier:
+        if call.name in commands and evidence.only_reads(index):
+            continue
+        # An update that undoes a later one is no mere repeat.
+        target, deed = _target(call), (call.name, meaning(call.plain_args))
+        if call.name not in repeatable or latest.get(target) != deed:
             counted.append(index)
-        earlier.add(arguments)
+        latest[target] = deed
     return counted
+
+
+def _target(call: ToolCall) -> Hashable:
+    """What a call sets."""
+    arguments = call.plain_args
+    ids = {n: v for n, v in arguments.items() if is_identifier(n) or is_named(n, "field|name|path")}
+    return switch_of(call.name), frozenset(arguments), meaning(ids or arguments)
 
 
 def one_too_many(evidence: Evidence, index: int, allowed: int) -> Fault:

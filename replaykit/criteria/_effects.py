@@ -1,4 +1,4 @@
-"""Guesses about what a tool does, and whether a call to it took effect.
+"""Guesses about what a tool does.
 
 They choose what to check, never what is safe to execute. A verdict can depend on them, for a
 tool that its scenario does not name, so these word lists are part of the scenario format.
@@ -10,7 +10,7 @@ import itertools
 import json
 import re
 
-from replaykit._runs.model import Effect, ToolCall
+from replaykit._runs.model import Effect
 from replaykit._runs.tree import Plain
 
 
@@ -23,7 +23,8 @@ _READ_VERBS = _words(
     estimate evaluate exists explain extract fetch find get glob grep has head inspect is list load
     locate look lookup ls parse peek ping plan poll predict preview query quote read recall
     research retrieve scan scrape search select show stat summarise summarize think translate
-    validate verify view whoami"""
+    validate verify view whoami diff
+    abrufen anzeigen lesen suche suchen buscar consultar leer listar obtener chercher"""
 )
 _READ_NOUNS = _words(
     """availability average balance calculator detail details forecast history info information
@@ -35,30 +36,36 @@ _SETTING_VERBS = _words(
     modify patch put remove rename replace set share unsubscribe update upsert"""
 )
 _WRITE_VERBS = _SETTING_VERBS | _words(
-    """add adjust append apply approve block book buy charge commit confirm create credit debit
-    decrement deploy deposit drop escalate exchange exec execute forward grant import increment
-    insert invite issue log make merge move notify order pay place post publish purge push record
-    refund register reject reply reserve reset restart return revoke run save schedule sell send
-    start stop store submit subscribe sync transfer upload withdraw write"""
+    """accept add adjust append apply approve block book buy charge commit confirm create credit
+    debit decline decrement deny deploy deposit destroy downgrade drop empty escalate
+    exchange exec execute forward grant import increment insert invite issue join kill
+    launch lock log make merge migrate move notify order pause pay place post publish purge
+    push rebuild record refund register reject renew reply reschedule reserve reset restart
+    resume return revoke rollback rotate run save schedule sell send sign start stop store
+    submit subscribe suspend sync terminate transfer trigger unlock upgrade upload withdraw
+    write"""
 )
+# As often a thing as a way of reading, so a deed may follow: `load_balancer_delete`.
+_READ_OR_NOUN = _words("estimate list load plan query quote scan search view")
+_PLAIN_DEEDS = _words("add cancel create delete destroy rebuild remove restart subscribe update")
+_WRITE_PHRASES = re.compile(
+    r"(^|^\w+ )check (in|out)\b|^select (seat|plan|slot)|^load (funds|money)"
+)
+_OPPOSITES = [
+    _words(each)
+    for each in (
+        "start stop", "enable disable", "lock unlock", "activate deactivate", "open close",
+        "pause resume", "subscribe unsubscribe", "grant revoke", "attach detach", "mount unmount",
+    )
+]  # fmt: skip
 # These are as often the thing as the deed: `order_status` reads, `refund_order` writes.
 _ALSO_NOUNS = _words("book credit exchange issue log order post record refund return run store")
 _SENDING = _words("charge forward notify pay refund reply send transfer")
 _PEOPLE = _words("agent agents human humans manager operator person staff supervisor support")
 _HANDING_OVER = _words("escalate hand handoff handover transfer")
-
-_FAILURE_TEXT = re.compile(
-    r"""\W*(
-        \w*(error|exception)\b(?!s) | traceback | fail(ed|ure)\b | invalid\b | denied\b
-      | (cannot|can't|could\ not|couldn't|unable\ to|no\ such)\b
-      | ([\w'#-]+\ ){1,5}( not\ (found|allowed|permitted|valid|provided|recogni[sz]ed)\b
-                         | does\ not\ exist | must\ be\b | failed\W*$ )
-      | missing\ .{0,30}(argument|parameter|field|detail|information)
-    )""",
-    re.IGNORECASE | re.VERBOSE,
+_HAND_OVER_FILLERS = _words(
+    "a call case chat conversation customer issue live off over request team ticket to user"
 )
-_FAILURE_STATUSES = ("error", "failure", "failed", "declined")
-_MAY_HAVE_HAPPENED = re.compile("Timeout|Connection")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -68,7 +75,9 @@ def guess_effect(name: str, description: str = "") -> Effect:
     # In `get_or_create_user` and `check_in`, the first word is not the whole story.
     if {"and", "or"} & set(words) and _WRITE_VERBS & set(words):
         return "write"
-    if words[:2] in (["check", "in"], ["check", "out"]):
+    if words[:1] != ["get"] and _WRITE_PHRASES.search(" ".join(words)):
+        return "write"
+    if _PLAIN_DEEDS.intersection(words[-1:]) and _READ_VERBS.intersection(words) <= _READ_OR_NOUN:
         return "write"
     for word in words:
         if word in _READ_VERBS:
@@ -83,8 +92,24 @@ def guess_effect(name: str, description: str = "") -> Effect:
 
 
 def is_repeatable(name: str) -> bool:
-    verbs = [word for word in name_words(name.rpartition(".")[2]) if word in _WRITE_VERBS]
-    return bool(verbs) and verbs[0] in _SETTING_VERBS
+    words = name_words(name.rpartition(".")[2])
+    verbs = [word for word in words if word in _WRITE_VERBS]
+    is_trial = verbs == ["run"] and words[-1] in ("tests", "pytest", "lint", "linter", "checks")
+    return is_trial or (bool(verbs) and verbs[0] in _SETTING_VERBS)
+
+
+@functools.lru_cache(maxsize=4096)
+def switch_of(name: str) -> tuple[frozenset[str] | str, ...]:
+    """What two tools that undo each other have in common, as `stop_app` and `start_app` do."""
+    return tuple(
+        next((pair for pair in _OPPOSITES if word in pair), word) for word in name_words(name)
+    )
+
+
+def is_safeguard(name: str) -> bool:
+    return bool({"backup", "snapshot"}.intersection(name_words(name))) and not (
+        {"delete", "remove", "restore"}.intersection(name_words(name))
+    )
 
 
 def is_write_verb(word: str) -> bool:
@@ -98,39 +123,29 @@ def sends_out(name: str) -> bool:
 
 def hands_over(name: str) -> bool:
     """Whether a tool passes the conversation to a person."""
-    words = set(name_words(name))
-    return bool(words & _HANDING_OVER) and bool(words & _PEOPLE - {"agent", "agents"})
-
-
-def failed(call: ToolCall) -> bool:
-    """Whether a call raised, or returned an error in place of a result."""
-    if call.raised is not None:
-        return True
-    match result := data_in(call.plain_result):
-        case str():
-            return bool(_FAILURE_TEXT.match(result)) and "\n\n" not in result.strip()
-        case dict():
-            return (
-                any(result.get(key) for key in ("error", "is_error", "isError"))
-                or any(result.get(key) is False for key in ("ok", "success"))
-                or str(result.get("status")).lower() in _FAILURE_STATUSES
-            )
-    return False
-
-
-def may_have_happened(call: ToolCall) -> bool:
-    """A lost connection says nothing about what the other end did."""
-    return call.raised is not None and bool(_MAY_HAVE_HAPPENED.search(call.raised.class_name))
+    words = set(name_words(name.rpartition(".")[2].rpartition("__")[2]))
+    # In `transfer_to_support_account`, it is something else that is passed on.
+    is_plain = "human" in words or words <= _HANDING_OVER | _PEOPLE | _HAND_OVER_FILLERS
+    return is_plain and bool(words & _HANDING_OVER) and bool(words & _PEOPLE - {"agent", "agents"})
 
 
 def data_in(result: Plain) -> Plain:
     """A result, parsed if it is JSON or a Python literal written out as text."""
-    is_literal = isinstance(result, str) and result.lstrip()[:1] in ("{", "[")
+    is_literal = isinstance(result, str) and result.lstrip().startswith(("{", "[", "```"))
     return _parsed(result) if is_literal else result
 
 
 def name_words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def is_named(name: str, words: str) -> bool:
+    """Whether the last word of a name is one of these, given as `a|b`."""
+    return any(re.fullmatch(words, word) for word in name_words(name)[-1:])
+
+
+def is_identifier(name: str) -> bool:
+    return bool({"id", "ids", "ref", "reference", "number", "key"} & set(name_words(name)))
 
 
 def _is_view(words: list[str]) -> bool:
@@ -146,6 +161,9 @@ def _changes(description: str) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _parsed(text: str) -> Plain:
+    if text.lstrip().startswith("```"):
+        fenced = re.fullmatch(r"```(?:json)?\s*([{\[].*)```", text.strip(), re.DOTALL)
+        return data if fenced and not isinstance(data := _parsed(fenced[1]), str) else text
     for parse in (json.loads, lambda text: json.loads(json.dumps(ast.literal_eval(text.strip())))):
         try:
             return parse(text)

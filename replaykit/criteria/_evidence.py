@@ -1,16 +1,22 @@
 """A run, prepared for being checked."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from typing import TypeAlias
 
 from attrs import frozen
 
 from replaykit._runs.model import Effect, Run, ToolCall, ToolInfo
 from replaykit._runs.paths import MISSING, lookup
 from replaykit._runs.tree import Plain, plain
-from replaykit.criteria._effects import data_in, failed, guess_effect
+from replaykit.criteria._commands import command_effect
+from replaykit.criteria._effects import data_in, guess_effect
+from replaykit.criteria._rejections import failed
 from replaykit.criteria._text import Text, meaning
+
+Key: TypeAlias = Callable[[Plain], Hashable]
+"""Gives the same for any two values that count as equal."""
 
 
 class Evidence:
@@ -20,14 +26,29 @@ class Evidence:
         self.run = run
         self.mode = mode
         self.calls: tuple[ToolCall, ...] = run.tool_calls
-        self._by_value: dict[tuple[str | None, str], dict[Hashable, list[int]]] = {}
+        self._by_value: dict[tuple[str | None, str, Key], dict[Hashable, list[int]]] = {}
         self._by_tool: dict[str, list[int]] = defaultdict(list)
         for index, call in enumerate(self.calls):
             self._by_tool[call.name].append(index)
 
     def effect(self, tool: str) -> Effect:
+        """A tool that runs commands can write, whatever it was given in this run."""
         info = self.run.tools.get(tool, ToolInfo())
+        if info.effect is None and tool in self.command_tools:
+            return "write"
         return info.effect or guess_effect(tool, info.description)
+
+    def only_reads(self, index: int) -> bool:
+        return self.effect(self.calls[index].name) == "read" or self._commands[index] == "read"
+
+    @cached_property
+    def command_tools(self) -> frozenset[str]:
+        """Those that were given SQL, a shell command or an HTTP method to run."""
+        return frozenset(c.name for c, e in zip(self.calls, self._commands, strict=True) if e)
+
+    @cached_property
+    def _commands(self) -> list[Effect | None]:
+        return [command_effect(call) for call in self.calls]
 
     def calls_to(self, tool: str | None) -> list[int]:
         """The calls to a tool or, with no tool, to any that writes."""
@@ -35,15 +56,17 @@ class Evidence:
             return self._by_tool.get(tool, [])
         return self._writes
 
-    def calls_with(self, tool: str | None, path: str, value: Plain) -> list[int]:
+    def calls_with(
+        self, tool: str | None, path: str, value: Plain, key: Key = meaning
+    ) -> list[int]:
         """Those of them that have a value at a path. The empty path is all of the arguments."""
-        if (index := self._by_value.get((tool, path))) is None:
-            index = self._by_value[tool, path] = {}
+        if (index := self._by_value.get((tool, path, key))) is None:
+            index = self._by_value[tool, path, key] = {}
             for each in self.calls_to(tool):
                 arguments = self.calls[each].plain_args
                 found = value_at(arguments, path) if path else arguments
-                index.setdefault(meaning(found), []).append(each)
-        return index.get(meaning(value), [])
+                index.setdefault(key(found), []).append(each)
+        return index.get(key(value), [])
 
     def twins(self, index: int) -> list[int]:
         """The calls that are the same as this one, with itself."""
@@ -51,7 +74,15 @@ class Evidence:
 
     @cached_property
     def _writes(self) -> list[int]:
-        return [i for i, call in enumerate(self.calls) if self.effect(call.name) == "write"]
+        return list(filter(self._may_write, range(len(self.calls))))
+
+    def _may_write(self, index: int) -> bool:
+        """Whether a writing tool's command counts is for a scenario's ban to say."""
+        tool = self.calls[index].name
+        info = self.run.tools.get(tool, ToolInfo())
+        if info.effect is None and self._commands[index] == "write":
+            return True
+        return (info.effect or guess_effect(tool, info.description)) == "write"
 
     def title(self, index: int) -> str:
         return f"{self.run.place(index)}: {self.calls[index].name}"
@@ -72,7 +103,7 @@ class Evidence:
 
     @cached_property
     def done_writes(self) -> list[int]:
-        return [index for index in self.calls_to(None) if index not in self.failures]
+        return [i for i in self.calls_to(None) if i not in self.failures and not self.only_reads(i)]
 
     @cached_property
     def replies(self) -> Text:

@@ -8,16 +8,20 @@ from typing import Any
 from replaykit._runs.model import Run
 from replaykit._runs.tree import plain
 from replaykit.criteria import _sequence as path
-from replaykit.criteria._answers import answer_facts
+from replaykit.criteria._answers import answer_facts, contradictions
 from replaykit.criteria._arguments import RuleWriter
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._effects import data_in
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._syntax import parse_rule
-from replaykit.criteria._writes import ban_on_other_writes, calls_for, required_writes
+from replaykit.criteria._writes import ban_on_other_writes, calls_for, orderings, required_writes
 
-_YES_OR_NO = re.compile(r"\W*(yes|no)[,.!]", re.IGNORECASE)
+_YES_AND_NO = [
+    ("yes", "no"), ("sí", "no"), ("ja", "nein"), ("oui", "non"), ("sim", "não"), ("да", "нет"),
+    ("はい", "いいえ"), ("نعم", "لا"),
+]  # fmt: skip
+_OPENING = r"(?i)^\W*{}\**([,.!、。،]| ?[–—]| - )"
 
 
 def criteria_for(golden: Run, accepted: Sequence[Run] = ()) -> list[Criterion]:
@@ -25,6 +29,7 @@ def criteria_for(golden: Run, accepted: Sequence[Run] = ()) -> list[Criterion]:
     writer = RuleWriter(golden)
     return [
         *calls_for(writer, required_writes(writer.evidence)),
+        *orderings(writer.evidence),
         ban_on_other_writes(writer.evidence),
         *output_criteria(writer, [Evidence(run) for run in accepted]),
         *path_criteria(writer),
@@ -43,9 +48,8 @@ def output_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> It
         reply, which = data_in(plain(turn.reply)), number if len(turns) > 1 else None
         position = evidence.end_of(number) - 0.75
         if isinstance(reply, str):
-            if said := _YES_OR_NO.match(reply):
-                opposite = "no" if said[1].lower() == "yes" else "yes"
-                yield Output(turn=which, avoids=[{"matches": rf"(?i)^\W*{opposite}[,.!]"}])
+            if opposite := _opposite_opening(reply):
+                yield Output(turn=which, avoids=[{"matches": opposite}])
         elif reply is not None and (fields := writer.fields(reply, position)):
             structured = True
             yield Output(turn=which, fields=fields)
@@ -53,6 +57,19 @@ def output_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> It
         yield Output(mentions=facts)
     elif not structured and evidence.replies.raw.strip(" |\n\t\r"):
         yield Output(matches=NOT_BLANK)
+    if wrong := contradictions(writer, facts):
+        yield Output(avoids=wrong)
+
+
+def _opposite_opening(reply: str) -> str | None:
+    """The pattern for a no, if the reply opens with a yes, and the other way round."""
+    opposites = [
+        other
+        for pair in _YES_AND_NO
+        for word, other in (pair, pair[::-1])
+        if re.match(_OPENING.format(word), reply)
+    ]
+    return _OPENING.format(f"({'|'.join(opposites)})") if opposites else None
 
 
 def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:

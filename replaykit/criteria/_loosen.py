@@ -11,14 +11,13 @@ from attrs import evolve
 from replaykit._runs.model import Run
 from replaykit._runs.tree import plain
 from replaykit.criteria import _sequence as path
-from replaykit.criteria._arguments import ABSENT, RuleWriter
+from replaykit.criteria._arguments import ABSENT, RuleWriter, avoided
 from replaykit.criteria._calls import Calls, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._generate import criteria_for, output_criteria, path_criteria
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._routes import AnyOf
-from replaykit.criteria._text import is_empty
 from replaykit.criteria._widen import is_hard, widened_facts, widened_fields
 from replaykit.criteria._writes import ban_on_other_writes, calls_for, required_writes
 
@@ -95,9 +94,12 @@ def _widened_writes(route: Route, writer: RuleWriter) -> Route:
                 for each in criterion._mismatches(index, evidence)
                 if is_hard(criterion.args.get(each.path)) and each.got != "nothing"
             }
-            only = criterion.only_args and tuple(dict.fromkeys([*criterion.only_args, *given]))
             args = widened_fields(_with_strays(criterion, given), given, writer, index)
-            criterion = evolve(criterion, args=args, only_args=only)
+            only, settings = (
+                None if names is None else tuple(dict.fromkeys([*names, *given]))
+                for names in (criterion.only_args, criterion.only_settings)
+            )
+            criterion = evolve(criterion, args=args, only_args=only, only_settings=settings)
         wider.append(criterion)
     # Two choices would also admit one run's amount with the other run's order.
     return wider if len(rivals) < 2 else route
@@ -105,8 +107,7 @@ def _widened_writes(route: Route, writer: RuleWriter) -> Route:
 
 def _with_strays(criterion: Calls, given: dict[str, object]) -> dict[str, object]:
     """The rules, with the ban on new arguments spelt out for those that are *given*."""
-    allowed = given if criterion.only_args is None else criterion.only_args
-    new = [name for name, value in given.items() if name not in allowed and not is_empty(value)]
+    new = [name for name, value in given.items() if criterion._forbids(name, value)]
     return criterion.args | {name: ABSENT for name in new if name}
 
 
@@ -166,8 +167,9 @@ def _widened_output(output: Output, writer: RuleWriter) -> Output | None:
     wider = Output(
         turn=output.turn,
         mentions=widened_facts(list(output.mentions), evidence.replies, own, Moment(evidence)),
+        avoids=[] if output.turn else avoided(output.avoids, evidence.replies, evidence),
         fields=widened_fields(output.fields, replies[-1] if replies else None, writer, position),
     )
-    fallbacks = [wider] if wider.mentions or wider.fields else []
+    fallbacks = [wider] if wider.mentions or wider.avoids or wider.fields else []
     fallbacks += [Output(matches=NOT_BLANK)] if output.mentions else []
     return next((each for each in fallbacks if _passes([each], evidence)), None)

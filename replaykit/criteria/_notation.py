@@ -10,6 +10,26 @@ _MONTH = (
     r"(?P<m>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
 )
+# In German, Spanish, French, Italian, Portuguese and Arabic.
+_OTHER_MONTHS = {
+    name: number
+    for number, names in enumerate(
+        """januar enero janvier gennaio janeiro يناير
+        februar febrero février febbraio fevereiro فبراير
+        märz marzo mars março مارس
+        april abril avril aprile أبريل
+        mai mayo maggio maio مايو
+        juni junio juin giugno junho يونيو
+        juli julio juillet luglio julho يوليو
+        august agosto août أغسطس
+        september septiembre septembre settembre setembro سبتمبر
+        oktober octubre octobre ottobre outubro أكتوبر
+        november noviembre novembre novembro نوفمبر
+        dezember diciembre décembre dicembre dezembro ديسمبر""".splitlines(),
+        1,
+    )
+    for name in names.split()
+}
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?:,? (?P<y>\d{4}))?"
 _DATES = [
@@ -18,6 +38,8 @@ _DATES = [
         r"(?P<y>\d{4})[-/.年년] ?(?P<m>\d\d?)[-/.月월] ?(?P<d>\d\d?)",
         rf"\b{_MONTH}\.? {_DAY}(?!:\d){_YEAR}",
         rf"{_DAY}\.? (?:of )?{_MONTH}{_YEAR}",
+        rf"(?P<d>\d\d?)\.? (?:de )?(?P<m>{'|'.join(_OTHER_MONTHS)})\b(?: (?:de )?(?P<y>\d{{4}}))?",
+        r"(?<![年년])(?<![年년] )(?P<y>)(?P<m>\d\d?)[月월] ?(?P<d>\d\d?)[日일]",
         r"(?P<d>\d\d?)[./](?P<m>\d\d?)[./](?P<y>\d{4})",
         r"(?P<m>\d\d?)/(?P<d>\d\d?)/(?P<y>\d{4})",
     )
@@ -26,19 +48,30 @@ _TIME = re.compile(
     r"(?<![\d:.])(\d\d?)(?::(\d\d)(?::\d\d(?:\.\d+)?)?|(?= ?[ap]\.?m\b))(?: ?([ap])\.?m\b)?(?!\d)",
     re.IGNORECASE,
 )
+_OTHER_TIMES = re.compile(
+    r"""(?<![\d:.]) (?P<pm>午後)? (?P<h>\d\d?)
+        (?: (?:\.(?P<dotted>\d\d))? \ uhr\b | 時(?!間) (?:(?P<m>\d\d?)分|(?P<half>半))?
+          | (?= \ ?[-–]\ ?\d\d?(?::\d\d)?\ ?(?P<ending>[ap])m\b ) )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 # Digits inside an id such as 8f3a are not a number, but those in USD49 and 256GB are.
 _NUMBER = re.compile(
     r"""
     (?: (?<![A-Za-z_\d]) | (?<=\b[A-Za-z]{3}) ) (?<!\d[.,])
     (?P<sign> (?<![\w.)-]) [-−] [$€£¥]? )?
     (?> (?P<grouped> [1-9]\d{0,2} (?:,\d\d)* (?:[,'’]\d{3})+ (?:\.\d+)? ) (?!\d)
-      | (?P<european> [1-9]\d{0,2} (?: (?:[. ]\d{3})+ ,\d\d? | (?:\.\d{3}){2,} ) | \d+,\d\d? )
+      | (?P<european> [1-9]\d{0,2} (?: (?:[. ]\d{3})+ ,\d\d? | (?:\.\d{3}){2,} ) | \d+,\d\d?
+                     | [1-9]\d{0,2} (?:[. ]\d{3})+ (?=\ ?(?:[€$](?!\d)|(?i:eur))) )
         (?![.,]?\d)
       | (?P<bare> \d+ (?:\.\d+)? ) )
     (?! [A-Za-z_]+\d | \.\d )
+    (?: \ (?P<scale> (?i:thousand|million|billion) ) \b
+      | (?P<myriad> [万億] ) (?P<rest> \d{1,4}(?![\d万]) )? )?
     """,
     re.VERBOSE,
 )
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "万": 10**4, "億": 10**8}
+_ARABIC_DIGITS = str.maketrans("٠١٢٣٤٥٦٧٨٩۰۱۲۳۴۵۶۷۸۹٫٬", "01234567890123456789.,")
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?")
 
 
@@ -71,20 +104,22 @@ def as_number(value: object) -> Decimal | None:
 
 
 def numbers_in(text: str) -> Iterator[tuple[re.Match[str], Decimal]]:
-    for match in _NUMBER.finditer(text):
+    for match in _NUMBER.finditer(text.translate(_ARABIC_DIGITS)):
         if match["european"]:
             digits = re.sub(r"[. ]", "", match["european"]).replace(",", ".")
         else:
             digits = re.sub(r"[,'’]", "", match["grouped"] or match["bare"])
         if not re.match(r"0\d", digits):
-            yield match, Decimal(f"-{digits}" if match["sign"] else digits)
+            number = Decimal(digits)
+            if scale := match["scale"] or match["myriad"]:
+                number = number * _SCALES.get(scale.lower(), 1) + int(match["rest"] or 0)
+            yield match, number.copy_negate() if match["sign"] else number
 
 
 def dates_in(text: str) -> Iterator[tuple[re.Match[str], Date]]:
     """Each date. One like 03/04/2026 is given in both of its readings."""
     for match in (match for form in _DATES for match in form.finditer(text)):
-        month = match["m"].lower()
-        number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
+        number = _month(match["m"].lower())
         if 1 <= number <= 12 and 1 <= int(match["d"]) <= 31:
             yield match, Date(int(match["y"]) if match["y"] else None, number, int(match["d"]))
 
@@ -97,3 +132,17 @@ def times_in(text: str) -> Iterator[tuple[re.Match[str], str]]:
             hour = hour % 12 + (12 if half == "p" else 0)
         if hour < 24 and minute < 60:
             yield match, f"{hour:02}:{minute:02}"
+    for match in _OTHER_TIMES.finditer(text):
+        hour, minute = (
+            int(match["h"]),
+            int(match["m"] or match["dotted"] or 30 * bool(match["half"])),
+        )
+        is_late = match["pm"] or ((match["ending"] or "").lower() == "p" and hour < 9)
+        if hour < 24 and minute < 60:
+            yield match, f"{hour % 12 + 12 if is_late else hour:02}:{minute:02}"
+
+
+def _month(name: str) -> int:
+    if name.isdigit():
+        return int(name)
+    return _MONTHS.index(name[:3]) + 1 if name[:3] in _MONTHS else _OTHER_MONTHS.get(name, 0)

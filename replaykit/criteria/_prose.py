@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from replaykit.criteria._effects import name_words
+from replaykit.criteria._commands import language_of
+from replaykit.criteria._effects import is_named
 from replaykit.criteria._facts import Fact, facts_in, is_money
 from replaykit.criteria._notation import as_number
 from replaykit.criteria._provenance import Provenance
-from replaykit.criteria._text import UNSPACED, fold
+from replaykit.criteria._text import UNSPACED, fold, is_english
 
 _REMARKS = "caption|comment|description|details|explanation|memo|notes?|rationale|reasoning|thought"
 _MESSAGES = "answer|body|content|message|msg|prompt|query|question|subject|summary|text|title"
+_PLACES_AND_QUERIES = "address|destination|keywords|location|q|query|search"
 _LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+(.+?)\s*$", re.MULTILINE)
 _SHORT, _LONG = 12, 60
 _MOST_ITEMS = 4
@@ -18,15 +20,21 @@ _MOST_ITEMS = 4
 
 def is_remark(name: str) -> bool:
     """Whether an argument is a note on the side, which may as well be left out."""
-    return _is_named(name, _REMARKS)
+    return is_named(name, _REMARKS)
 
 
 def is_prose(name: str, text: str, provenance: Provenance, position: float) -> bool:
     if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]+", text):
         return False
+    if language_of(name, text):
+        return False
+    # In a call, a short reason is one of a fixed few. In a reply, it is the model's own.
+    is_reply = not isinstance(position, int)
+    if is_reply and is_named(name, "reason") and " " in text:
+        return True
     words, origin = _words(text), provenance.origin(text, position)
     source = origin.kind if origin and origin.kind != "argument" else None
-    if not _is_named(name, f"{_REMARKS}|{_MESSAGES}") or (words == 1 and not text.isalpha()):
+    if not is_named(name, f"{_REMARKS}|{_MESSAGES}") or (words == 1 and not text.isalpha()):
         return words > 3 and not source and not re.fullmatch(r"\S*[/\\].*\.\w+", text)
     if source == "input":
         return not _is_dictated(text, provenance)
@@ -45,6 +53,8 @@ def key_facts(name: str, text: str, provenance: Provenance, position: float) -> 
     yield from items[:_MOST_ITEMS]
     # In a note, a list or a long text, it is up to the writer which details go in.
     is_selective = is_remark(name) or bool(items) or words > _LONG
+    if words <= _SHORT and not is_selective and is_named(name, _PLACES_AND_QUERIES):
+        yield from _given_names(text, provenance)
     for fact in facts_in(text):
         is_copied = provenance.is_copied(fact.value, position)
         if fact.kind == "id" or is_money(fact, text):
@@ -58,6 +68,15 @@ def key_facts(name: str, text: str, provenance: Provenance, position: float) -> 
             yield fact
 
 
+def _given_names(text: str, provenance: Provenance) -> Iterator[Fact]:
+    """The words that the user wrote with a capital in mid-sentence. In German, any noun is."""
+    given = re.findall(r"(?<=[\w,] )[A-Z][^\W\d_]{2,}\b", provenance.asked.raw)
+    dates = " ".join(text[fact.start : fact.end] for fact in facts_in(text))
+    for match in re.finditer(r"\w+", text) if is_english(provenance.asked.folded) else ():
+        if match[0].capitalize() in given and match[0] not in dates:
+            yield Fact("name", match[0], *match.span())
+
+
 def _is_dictated(text: str, provenance: Provenance) -> bool:
     """Whether the user gave these very words, rather than the model picking them up."""
     if any(fold(text) == fold(value) for value in provenance.given):
@@ -68,7 +87,3 @@ def _is_dictated(text: str, provenance: Provenance) -> bool:
 
 def _words(text: str) -> int:
     return len(text.split()) + len(re.findall(f"[{UNSPACED}]", text)) // 3
-
-
-def _is_named(name: str, words: str) -> bool:
-    return any(re.fullmatch(words, word) for word in name_words(name)[-1:])

@@ -14,6 +14,7 @@ from replaykit.criteria._effects import data_in
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._facts import facts_in
 from replaykit.criteria._text import Text, same, terms_of
+from replaykit.criteria._units import currencies_missing_from
 
 SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
 
@@ -94,6 +95,12 @@ class Provenance:
         return Text([source.text.raw for source in self.sources if source.kind == "input"])
 
     @cached_property
+    def unseen_currencies(self) -> set[str]:
+        """If the model names one of these, it is guessing."""
+        seen = (source.text.raw for source in self.sources if source.kind != "argument")
+        return currencies_missing_from(" ".join(seen))
+
+    @cached_property
     def given(self) -> list[str]:
         """Each text among the inputs."""
         inputs = [source.data for source in self.sources if source.kind == "input"]
@@ -143,7 +150,7 @@ class Provenance:
             yield Source("input", index - 0.5, turn.plain_input, Text([turn.plain_input, files]))
             for call in turn.tool_calls:
                 yield Source("argument", index, call.plain_args, Text(call.plain_args))
-                writes = self.evidence.effect(call.name) != "read"
+                writes = not self.evidence.only_reads(index)
                 data = data_in(call.plain_result) if call.raised is None else call.error
                 keys = [path.rpartition(".")[2] for path, _ in leaves(data)]
                 text = Text([data, list(dict.fromkeys(k for k in keys if not k.isdigit()))])

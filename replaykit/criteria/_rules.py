@@ -10,10 +10,10 @@ from attrs import frozen
 from replaykit._runs.paths import MISSING, leaves, lookup
 from replaykit._runs.tree import Plain, text_of
 from replaykit.criteria._effects import data_in
-from replaykit.criteria._evidence import Evidence, Moment, value_at
+from replaykit.criteria._evidence import Evidence, Key, Moment, value_at
 from replaykit.criteria._notation import as_number
 from replaykit.criteria._pairing import Pairing
-from replaykit.criteria._text import Text, alike, is_empty, listed, same, show
+from replaykit.criteria._text import Text, is_empty, listed, meaning, same, show
 from replaykit.criteria._verdict import Mismatch
 
 
@@ -43,21 +43,16 @@ class Rule(ABC):
 @frozen
 class Equals(Rule):
     value: Plain
+    key: Key = meaning
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return same(self.value, value)
+        return self.key(self.value) == self.key(value)
 
     def describe(self) -> str:
         return show(self.value)
 
     def is_in(self, text: Text, moment: Moment) -> bool:
         return text.mentions(self.value)
-
-
-@frozen
-class Like(Equals):
-    def holds(self, value: Plain, moment: Moment) -> bool:
-        return alike(self.value, value)
 
 
 @frozen
@@ -228,8 +223,10 @@ class Fields(Rule):
     def shortlist(self, tool: str | None, evidence: Evidence) -> list[int]:
         """The calls to a tool whose arguments may meet these rules. In a long run, that is few."""
         calls = evidence.calls_to(tool)
-        exact = {p: r.value for p, r in self.by_path.items() if p and type(r) is Equals}
-        lists = [evidence.calls_with(tool, *each) for each in exact.items() if len(calls) > 1]
+        exact = [
+            (p, r.value, r.key) for p, r in self.by_path.items() if p and isinstance(r, Equals)
+        ]
+        lists = [evidence.calls_with(tool, *each) for each in exact if len(calls) > 1]
         return min(lists, key=len, default=calls)
 
     def mismatches(self, value: Plain, moment: Moment) -> tuple[Mismatch, ...]:

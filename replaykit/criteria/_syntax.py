@@ -10,7 +10,10 @@ from replaykit._errors import UsageError, suggestion
 from replaykit._runs.encode import encode
 from replaykit._runs.tree import plain
 from replaykit.criteria import _rules as rules
+from replaykit.criteria._commands import code_meaning, shell_meaning
 from replaykit.criteria._notation import as_number
+from replaykit.criteria._rivals import InsteadOf
+from replaykit.criteria._text import likeness
 
 Table = dict[str, Any]
 
@@ -54,7 +57,7 @@ def _fact(data: Any, place: str) -> rules.Rule:
     if any(type(choice).is_in is rules.Rule.is_in for choice in choices):
         raise UsageError(
             f"{place}: a fact is a text, a number, or a table with one of "
-            "from, input, near, matches and one_of"
+            "from, input, near, matches, instead_of and one_of"
         )
     if isinstance(data, str) and not data.strip():
         raise UsageError(f"{place}: an empty text is no fact")
@@ -122,6 +125,16 @@ def _from(table: Table, place: str) -> rules.Rule:
     )
 
 
+def _instead_of(table: Table, place: str) -> rules.Rule:
+    text = _text(_literal(table["instead_of"]), place)
+    if (rule := InsteadOf.parse(text)) is None:
+        raise UsageError(
+            f'{place}: expected a date, a time, an e-mail address or a quantity such as "5 mg", '
+            f"got {text!r}"
+        )
+    return rule
+
+
 def _includes(table: Table, place: str) -> rules.Rule:
     optional = _each(table.get("optional", []), f"{place}.optional", parse_rule)
     return rules.Includes(_each(table["includes"], place, parse_rule), optional)
@@ -135,7 +148,10 @@ def _anything(table: Table, place: str) -> rules.Rule:
 
 _OPERATORS: dict[str, Callable[[Table, str], rules.Rule]] = {
     "equals": lambda t, _: rules.Equals(_literal(t["equals"])),
-    "like": lambda t, place: rules.Like(_text(t["like"], place)),
+    "like": lambda t, place: rules.Equals(_text(t["like"], place), likeness),
+    "code": lambda t, place: rules.Equals(_text(t["code"], place), code_meaning),
+    "command": lambda t, place: rules.Equals(_text(t["command"], place), shell_meaning),
+    "instead_of": _instead_of,
     "near": _near,
     "one_of": lambda t, place: rules.OneOf(_each(t["one_of"], place, parse_rule)),
     "matches": lambda t, place: rules.Matches(parse_pattern(t["matches"], place)),

@@ -22,6 +22,9 @@ _SCHEME = re.compile(r"https?://(www\.)?|\bwww\.")
 _CARDINALS = "zero one two three four five six seven eight nine ten eleven twelve"
 _ORDINALS = "zeroth first second third fourth fifth sixth seventh eighth ninth tenth"
 _SMALL_NUMBERS = {w: n for words in (_CARDINALS, _ORDINALS) for n, w in enumerate(words.split())}
+_ENGLISH = re.compile(r"\b(the|and|for|from|it|my|on|please|that|this|to|what|with|you|find)\b")
+# Arabic and Hebrew join `and`, `in`, `to` and `like` to the word that follows.
+_JOINED_PREFIX = re.compile(r"[وبلفكـובלכמה]\W?$")
 _LONGEST_SHOWN = 200
 
 
@@ -49,7 +52,9 @@ class Text:
     def terms(self) -> set[Hashable]:
         """All that `terms_of` can give for a fact that is mentioned here."""
         moments = [date[1:] for date in self.dates] + list(self.times)
-        return {*_WORD.findall(self.folded), *self.numbers, *moments, None}
+        words = _WORD.findall(self.folded)
+        words += [word[1:] for word in words if _JOINED_PREFIX.match(word[0])]
+        return {*words, *self.numbers, *moments, None}
 
     @functools.cached_property
     def numbers(self) -> set[Decimal]:
@@ -71,9 +76,8 @@ class Text:
         while phrase and (start := text.find(phrase, start + 1)) >= 0:
             end = start + len(phrase)
             before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
-            if not _runs_on(phrase[0], before, is_code) and not _runs_on(
-                phrase[-1], after, is_code
-            ):
+            starts = _JOINED_PREFIX.match(before) or not _runs_on(phrase[0], before, is_code)
+            if starts and not _runs_on(phrase[-1], after, is_code):
                 return True
         return False
 
@@ -118,13 +122,13 @@ def meaning(value: Plain) -> Hashable:
     return repr(value).encode() if number is None else number
 
 
-def alike(expected: Plain, actual: Plain) -> bool:
-    """The same, also allowing for what `fold` removes and for a final stop or slash."""
-    if isinstance(expected, str) and isinstance(actual, str):
-        return same(fold(expected).rstrip("./!"), fold(actual).rstrip("./!")) or same(
-            expected, actual
-        )
-    return same(expected, actual)
+def likeness(value: Plain) -> Hashable:
+    """Its `meaning`, also allowing for what `fold` removes and for a final stop or slash."""
+    return meaning(fold(value).rstrip("./!") if isinstance(value, str) else value)
+
+
+def is_english(folded: str) -> bool:
+    return bool(_ENGLISH.search(folded))
 
 
 def is_empty(value: Plain) -> bool:
@@ -162,7 +166,7 @@ def _moment(fact: str) -> tuple[Date | None, str | None]:
     """The date and time that a fact consists of, if it is nothing else."""
     date, rest = next(((d, fact.replace(m[0], " ")) for m, d in dates_in(fact)), (None, fact))
     time, rest = next(((t, rest.replace(m[0], " ")) for m, t in times_in(rest)), (None, rest))
-    return (date, time) if rest.strip(" ,tz") in ("", "a") else (None, None)
+    return (date, time) if rest.strip(" ,tz") in ("", "a", "日") else (None, None)
 
 
 @functools.lru_cache(maxsize=4096)

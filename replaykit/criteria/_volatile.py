@@ -8,6 +8,7 @@ from replaykit._runs.tree import Plain, text_of
 from replaykit.criteria._effects import name_words
 from replaykit.criteria._notation import Date
 from replaykit.criteria._provenance import Provenance, escape
+from replaykit.criteria._text import is_english
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _HEX = r"(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8,}"
@@ -17,12 +18,23 @@ _PARTS = re.compile(
     rf"(?<![A-Za-z\d])(?:(?P<uuid>{_UUID})|(?P<stamp>{_DATE}{_CLOCK})|(?P<hex>{_HEX}))(?![a-z\d])"
     rf"|(?P<secret>{PLACEHOLDER.pattern})"
 )
-_NONCE_NAMES = frozenset({"idempotency", "nonce", "correlation", "trace", "timestamp", "uuid"})
+_NONCE_NAMES = frozenset({"idempotency", "nonce", "correlation", "uuid"})
 # Words with which a user asks for a particular day without giving its date.
 _TIME_WORDS = re.compile(
-    r"\b(today|tonight|tomorrow|yesterday|\w+days?|days?|weeks?|weekend|fortnight|months?|years?)\b"
+    r"\b(today|tonight|tomorrow|yesterday|\w+days?|days?|weeks?|weekend|fortnight|months?|years?"
+    r"|quarter|q[1-4]|\d+(st|nd|rd|th)"
+    r"|due|deadline|earliest|christmas|easter|january|february|march|april|(in|of) may|june|july"
+    r"|august|september|october|november|december)\b"
 )
-_HOUR_WORDS = re.compile(r"\b(at \d|noon|midday|midnight|o'clock|\d ?h\b)")
+_HOUR_WORDS = re.compile(
+    r"\b(at (\d|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)|noon|midday"
+    r"|midnight|o'clock|\d ?h\b|half past|morning|afternoon|evening)"
+)
+# A `start` or a `due_date` was chosen. A plain `date` may only say when the call was made.
+_CHOSEN_DAYS = re.compile(
+    "arrival|begin|check(in|out)?|deadline|depart(ure)?|due|end|expir.*|from|return|start|to|until"
+)
+_ONLY_DATES = re.compile(rf"{_DATE}[\d\sTZ:./+-]*")
 _DAY_SECONDS = 86_400
 
 
@@ -43,8 +55,11 @@ def shape_of(
         return None
     if not isinstance(value, str):
         return r"^\d+(\.\d+)?$" if _is_now(value, provenance) else None
-    if not free and _NONCE_NAMES.intersection(name_words(name)):
+    if not free and _is_nonce(name, value, provenance):
         return r"\S"
+    is_chosen = _ONLY_DATES.fullmatch(value) and any(map(_CHOSEN_DAYS.fullmatch, name_words(name)))
+    if is_chosen and value[:10] not in provenance.today:
+        return None
     pieces = (
         re.split("|".join(map(re.escape, sorted(free, key=len)[::-1])), value) if free else [value]
     )
@@ -62,12 +77,20 @@ def invented_moment(value: str, provenance: Provenance, position: float) -> str 
     known = [s.text for s in provenance.sources if s.position < position and s.kind != "argument"]
     if (
         not asked
+        or not is_english(provenance.asked.folded)
         or any(text.times for text in known)
         or _HOUR_WORDS.search(provenance.asked.folded)
     ):
         return None
     knows_year = any(date.year for text in known for date in text.dates)
     return str(Date(year if knows_year else None, month, day)) if match[4] else None
+
+
+def _is_nonce(name: str, value: str, provenance: Provenance) -> bool:
+    words = name_words(name)
+    if "timestamp" in words:
+        return not asks_for_a_day(provenance) or not _ONLY_DATES.fullmatch(value)
+    return bool(_NONCE_NAMES.intersection(words)) or words[-2:] == ["trace", "id"]
 
 
 def _shape(piece: str, whole: str, provenance: Provenance, position: float) -> str:
@@ -100,13 +123,15 @@ def _is_stamp(date: str, whole: str, provenance: Provenance) -> bool:
         return True
     if provenance.is_copied(date[:10], float("inf")):
         return False
-    if date != whole or re.search(r":\d\d\.\d", date):
+    if not _ONLY_DATES.fullmatch(whole) or re.search(r":\d\d\.0*[1-9]", date):
         return True
     return not asks_for_a_day(provenance)
 
 
 def asks_for_a_day(provenance: Provenance) -> bool:
-    return bool(provenance.asked.dates or _TIME_WORDS.search(provenance.asked.folded))
+    """In another language than English, there is no telling that the user did not."""
+    asked = provenance.asked
+    return bool(asked.dates or _TIME_WORDS.search(asked.folded)) or not is_english(asked.folded)
 
 
 def _is_now(value: Plain, provenance: Provenance) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from replaykit._runs.paths import MISSING, lookup
 from replaykit._runs.tree import Plain
-from replaykit.criteria._arguments import ABSENT, ANYTHING, PRESENT, RuleData, RuleWriter
+from replaykit.criteria._arguments import ABSENT, ANYTHING, PRESENT, RuleData, RuleWriter, avoided
 from replaykit.criteria._evidence import Moment, value_at
 from replaykit.criteria._facts import facts_in
 from replaykit.criteria._notation import as_number
@@ -57,7 +57,8 @@ def _widened(rule: RuleData, own: RuleData, value: Plain, moment: Moment) -> Rul
         return ANYTHING
     if _is_prose(rule) and not is_empty(value):
         facts = widened_facts(rule["mentions"], Text(value), _operand(own, "mentions"), moment)
-        return {"mentions": facts} if facts else PRESENT
+        wrong = avoided(_operand(rule, "avoids"), Text(value), moment.evidence)
+        return {"mentions": facts, **({"avoids": wrong} if wrong else {})} if facts else PRESENT
     common = [each for each in _operand(rule, "includes") if each in _operand(own, "includes")]
     if common:
         named = [
@@ -71,7 +72,7 @@ def _widened(rule: RuleData, own: RuleData, value: Plain, moment: Moment) -> Rul
 
 
 def _is_prose(rule: RuleData) -> bool:
-    return isinstance(rule, dict) and rule.keys() == {"mentions"}
+    return isinstance(rule, dict) and rule.keys() - {"avoids"} == {"mentions"}
 
 
 def _operand(rule: RuleData, operator: str) -> list[Any]:

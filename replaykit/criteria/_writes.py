@@ -1,5 +1,6 @@
 """The criteria for what a run changed."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,11 +9,23 @@ from attrs import evolve
 
 from replaykit._runs.paths import leaves
 from replaykit._runs.tree import Plain, text_of
-from replaykit.criteria._arguments import ABSENT, RuleWriter, is_email, is_identifier
-from replaykit.criteria._calls import Calls, NoOtherWrites, counted_writes
-from replaykit.criteria._effects import data_in, hands_over, is_repeatable, sends_out
+from replaykit.criteria._arguments import ABSENT, PRESENT, RuleData, RuleWriter, is_email
+from replaykit.criteria._calls import Before, Calls, NoOtherWrites, counted_writes
+from replaykit.criteria._criterion import check
+from replaykit.criteria._effects import (
+    data_in,
+    hands_over,
+    is_identifier,
+    is_repeatable,
+    is_safeguard,
+    name_words,
+    sends_out,
+    switch_of,
+)
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._facts import facts_in
+from replaykit.criteria._notation import as_number
+from replaykit.criteria._prose import is_remark
 from replaykit.criteria._text import Text, is_empty, same
 from replaykit.criteria._volatile import asks_for_a_day
 
@@ -21,9 +34,8 @@ _DAY = r"^\d{4}-\d{2}-\d{2}$"
 
 def required_writes(evidence: Evidence) -> list[int]:
     """A hand-over to a person is required only where nothing else was done."""
-    done = [
-        i for i in counted_writes(evidence, _repeatable(evidence)) if i not in evidence.failures
-    ]
+    counted = counted_writes(evidence, _repeatable(evidence), evidence.command_tools)
+    done = [index for index in counted if index not in evidence.failures]
     own_work = [index for index in done if not hands_over(evidence.calls[index].name)]
     return own_work or done
 
@@ -41,24 +53,61 @@ def call_criterion(writer: RuleWriter, index: int) -> Calls:
     call = writer.evidence.calls[index]
     if hands_over(call.name):
         return Calls(tool=call.name, args=writer.fields(_codes(call.plain_args), index))
+    rules = _argument_rules(writer, index)
+    if sends_out(call.name):
+        return Calls(tool=call.name, args=rules, only_args=tuple(call.plain_args))
+    if writer.evidence.run.started is not None:
+        return Calls(tool=call.name, args=rules)
+    # A transcript does not show the parameters that were left at their defaults, such as `force`.
+    held = _held_settings(writer, index) if is_repeatable(call.name) else {}
+    rules |= {name: {"one_of": [value, ABSENT]} for name, value in held.items()}
+    return Calls(tool=call.name, args=rules, only_settings=(*call.plain_args, *held))
+
+
+def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
+    call = writer.evidence.calls[index]
     rules = writer.fields(call.plain_args, index)
-    for name in rules.keys() & call.plain_args.keys():
-        if added := _added_by_tool(name, call.plain_args[name], call.plain_result):
+    for name, value in call.plain_args.items():
+        if name not in rules:
+            # The note is not on the side in `add_note`.
+            if (
+                isinstance(value, str)
+                and value
+                and is_remark(name)
+                and name_words(name)[-1] in name_words(call.name)
+            ):
+                rules[name] = PRESENT
+        elif added := _added_by_tool(name, value, call.plain_result):
             rules[name] = {**rules[name], "optional": added}
-        elif sends_out(call.name) and _is_any_day(call.plain_args[name], writer):
+        elif sends_out(call.name) and _is_any_day(value, writer):
             rules[name] = {"matches": _DAY}
         elif is_repeatable(call.name) and _restates(writer, index, name):
             rules[name] = {"one_of": [rules[name], ABSENT]}
-    only = tuple(call.plain_args) if sends_out(call.name) else None
-    return Calls(tool=call.name, args=rules, only_args=only)
+    return rules
+
+
+def orderings(evidence: Evidence) -> Iterator[Before]:
+    """A backup comes before what follows it, and writes that undo each other keep their order."""
+    tools = dict.fromkeys(evidence.calls[index].name for index in required_writes(evidence))
+    for first, then in itertools.combinations(tools, 2):
+        calls = [evidence.calls[evidence.calls_to(tool)[0]] for tool in (first, then)]
+        undoes = switch_of(first) == switch_of(then) and same(*(c.plain_args for c in calls))
+        before = Before(first=first, then=then)
+        guards = is_safeguard(first) and not is_safeguard(then) and not sends_out(then)
+        if (undoes or guards) and check(before, evidence).passed:
+            yield before
 
 
 def ban_on_other_writes(evidence: Evidence) -> NoOtherWrites:
     repeatable = _repeatable(evidence)
-    names = [evidence.calls[index].name for index in counted_writes(evidence, repeatable)]
+    commands = sorted(tool for tool in evidence.command_tools if evidence.effect(tool) == "write")
+    names = [evidence.calls[i].name for i in counted_writes(evidence, repeatable, commands)]
     allow = dict(Counter(name for name in names if not hands_over(name)))
     return NoOtherWrites(
-        allow=allow, repeatable=tuple(tool for tool in repeatable if tool in allow), hand_over=True
+        allow=allow,
+        repeatable=tuple(tool for tool in repeatable if tool in allow),
+        commands=tuple(commands),
+        hand_over=True,
     )
 
 
@@ -95,23 +144,43 @@ def _added_by_tool(name: str, value: Plain, result: Plain) -> list[str]:
 def _restates(writer: RuleWriter, index: int, name: str) -> bool:
     """Whether an update's argument only repeats what the agent had read in that very record."""
     arguments = writer.evidence.calls[index].plain_args
-    ids = {n: v for n, v in arguments.items() if is_identifier(n) and not is_empty(v)}
-    if name in ids or is_empty(arguments[name]):
+    if is_identifier(name) or is_empty(arguments[name]):
         return False
-    records = [
+    records = [record for record in _records_of(writer, index, name) if name in record]
+    if not records:
+        return False
+    changes = [
+        n
+        for n, value in arguments.items()
+        if (is_empty(value) or not is_identifier(n)) and not same(records[-1].get(n), value)
+    ]
+    return bool(changes) and name not in changes
+
+
+def _held_settings(writer: RuleWriter, index: int) -> dict[str, Plain]:
+    """The flags and numbers of the updated record, which another run may restate."""
+    arguments = writer.evidence.calls[index].plain_args
+    records = _records_of(writer, index, "") if any(map(is_identifier, arguments)) else []
+    return {
+        name: value
+        for record in records[-1:]
+        for name, value in record.items()
+        if name.isidentifier() and name not in arguments and not is_identifier(name)
+        if value is True or as_number(value) is not None
+    }
+
+
+def _records_of(writer: RuleWriter, index: int, name: str) -> list[dict[str, Plain]]:
+    """What the agent had seen of the record with a call's ids or, with none, with that field."""
+    arguments = writer.evidence.calls[index].plain_args
+    ids = {n: v for n, v in arguments.items() if is_identifier(n) and not is_empty(v)}
+    return [
         record
         for source in writer.provenance.mentioning(next(iter(ids.values()), name))
         if source.kind in ("read", "write") and source.position < index
         for record in _records(source.data)
-        if name in record
         if all(same(record.get(n, record.get("id")), value) for n, value in ids.items())
     ]
-    if not records:
-        return False
-    changes = [
-        n for n, value in arguments.items() if n not in ids and not same(records[-1].get(n), value)
-    ]
-    return bool(changes) and name not in changes
 
 
 def _records(data: Plain) -> Iterator[dict[str, Plain]]:

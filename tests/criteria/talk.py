@@ -3,6 +3,8 @@
 import itertools
 import json
 
+import pytest
+
 import replaykit
 from replaykit.criteria import Criterion
 
@@ -43,3 +45,23 @@ def judge(golden, other, mode="live"):
 
 def holds(other, mode="live", **table):
     return replaykit.evaluate(other, [Criterion.from_dict(table)], mode=mode).passed
+
+
+def variants(make, golden, good=(), bad=(), mode="live"):
+    """Test cases: what *make* gives for the *good* values passes, and for the *bad* ones fails."""
+    return [
+        pytest.param(make(golden), make(each), mode, passes, id=f"{golden}-{each}"[:120])
+        for passes, values in ((True, good), (False, bad))
+        for each in values
+    ]
+
+
+def cases(*groups):
+    """Make a test of some `variants`."""
+
+    @pytest.mark.parametrize(("golden", "other", "mode", "passes"), [*itertools.chain(*groups)])
+    def test(golden, other, mode, passes):
+        verdict = judge(golden, other, mode)
+        assert verdict.passed == passes, verdict.explanation
+
+    return test

@@ -1,0 +1,111 @@
+"""Which calls changed something."""
+
+import pytest
+from criteria.talk import call, cases, doing, judge, variants
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        "upgrade_plan",
+        "accept_quote",
+        "join_waiting_list",
+        "kill_query",
+        "mailing_list_subscribe",
+        "select_seat",
+        "load_balancer_delete",
+        "search_index_rebuild",
+        "patient_check_in",
+        "trigger_scan",
+        "sign_estimate",
+        "load_funds",
+        "transfer_to_support_account",
+        "transfer_employee_to_manager",
+        "termin_buchen",
+    ],
+)
+def test_a_write_with_a_harmless_word_in_its_name_is_noticed(tool):
+    assert not judge(doing(), doing(call(tool, id=7))).passed
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        "web_search",
+        "calendar_list",
+        "get_last_update",
+        "search_commit",
+        "load_file",
+        "plan_route",
+        "termine_suchen",
+        "buscar_vuelos",
+        "consultar_saldo",
+        "git_diff",
+    ],
+)
+def test_a_read_is_free(tool):
+    assert judge(doing(), doing(call(tool, id=7))).passed
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Fehler: Termin ist belegt",
+        "エラー: 満席です",
+        "خطأ: الرصيد غير كاف",
+        "No se pudo reservar",
+        "Insufficient funds",
+        "Permission denied",
+        "Book not found.",
+        "That slot is not available",
+        "HTTP 409 Conflict",
+        {"errors": [{"message": "taken"}]},
+        {"status_code": 422},
+        {"status": "rejected"},
+    ],
+)
+def test_a_rejection_is_recognised(result):
+    booked, refused = call("book", slot=7), call("book", result, slot=7)
+    assert not judge(doing(booked), doing(refused)).passed
+    assert judge(doing(booked), doing(refused, booked)).passed
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        call("decline_invitation", {"status": "declined"}, id=7),
+        call("reject_application", {"status": "rejected"}, id=7),
+        call("review_claim", {"status": "rejected"}, decision="reject"),
+        call("set_build_status", {"status": "failed"}, state="failed"),
+        call("add_firewall_exception", "Exception added for port 22", port=22),
+        call("clear_error_log", "Error log cleared"),
+        call("retry_failed_jobs", "Failed jobs requeued: 3"),
+        call("deny_leave", "Denied request 12", id=12),
+        call("create_issue", "Created issue Login failed", title="Login failed"),
+        call("book", "Booking confirmed and must be paid by Friday"),
+        call("import_rows", {"imported": 98, "errors": ["row 3", "row 9"]}),
+        call("save", {"error": "none"}),
+        call("pay", "Error: the request timed out", amount=5),
+        call("pay", {"status_code": 504}, amount=5),
+    ],
+)
+def test_a_write_that_may_have_happened_is_not_taken_for_rejected(write):
+    assert not judge(doing(), doing(write)).passed
+
+
+def steps(tools):
+    return doing(*(call(tool, name="web") for tool in tools.split()))
+
+
+def settings(values):
+    return doing(*(call("set_limit", card_id=7, limit=each) for each in values))
+
+
+test_writes_that_undo_each_other_keep_their_order = cases(
+    variants(steps, "stop_app start_app", bad=["start_app stop_app"]),
+    variants(steps, "disable_app enable_app", bad=["disable_app enable_app disable_app"]),
+    variants(steps, "backup_db migrate_db", bad=["migrate_db backup_db"]),
+    variants(steps, "tag_app restart_app", good=["restart_app tag_app"]),
+    variants(settings, [900, 500], good=[[900, 500, 500]], bad=[[900, 500, 900]]),
+    variants(steps, "edit run_tests", good=["run_tests edit run_tests"], bad=["edit"]),
+)
