@@ -80,7 +80,7 @@ def test_suites(recorded):
     assert (scenario.enabled, list(scenario.expected_tools)) == (False, ["research"])
 
 
-def test_ci(recorded, monkeypatch):
+def test_ci(recorded, monkeypatch, capsys):
     commands, pytest_command = blocks("docs/ci.md", "sh")
     [test] = blocks("docs/ci.md", "python")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
@@ -89,7 +89,13 @@ def test_ci(recorded, monkeypatch):
     assert "late-refund" in Path("summary.md").read_text()
 
     Path("test_own.py").write_text(test)
-    assert "2 passed in" in shell(f"{pytest_command.strip()} test_own.py")
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    _, *arguments = pytest_command.split()
+    assert (
+        pytest.main([*arguments, "test_own.py", "--import-mode=importlib", "-preplaykit._pytest"])
+        == 0
+    )
+    assert "2 passed in" in capsys.readouterr().out
 
 
 def test_reference(recorded):

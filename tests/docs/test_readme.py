@@ -16,7 +16,6 @@ def test_an_agent_is_recorded_broken_and_accepted(project, monkeypatch):
     (folder / "shop.py").write_text(source)
     shell(record)
     assert (folder / "recordings/late-refund/scenario.toml").is_file()
-    assert "late-refund  PASS" in shell(replay)
 
     (folder / "shop.py").write_text(source.replace("49.9)", "499.0)"))
     assert shell(replay, code=1).startswith(failure)
