@@ -16,7 +16,7 @@ from replaykit._instrument.active import ACTIVE, Activation, Scope, Strand
 Function = Callable[..., Any]
 _lock = threading.Lock()
 _job = threading.local()
-_at_work: dict[threading.Thread, Scope] = {}
+_at_work: dict[threading.Thread, Strand] = {}
 _replaced: set[tuple[Any, str]] = set()
 
 
@@ -28,8 +28,8 @@ def current_strand() -> Strand | None:
 
 
 def pool_threads_of(scope: Scope) -> list[threading.Thread]:
-    """The workers that are in the middle of one of a run's jobs."""
-    return [thread for thread, owner in _at_work.copy().items() if owner is scope]
+    """The workers that are in the middle of a job for a run's agent, as against its fixtures."""
+    return [thread for thread, job in _at_work.copy().items() if job.scope is scope and job.turn]
 
 
 def replace_once(owner: Any, name: str, replacement: Function) -> None:
@@ -113,7 +113,7 @@ def _fork(strand: Strand) -> Strand:
 
 def _run_job(parent: Strand | None, own: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
     _job.strands = parent, own
-    _at_work[thread := threading.current_thread()] = own.scope
+    _at_work[thread := threading.current_thread()] = own
     try:
         return _run_on(own, fn, *args, **kwargs)
     finally:

@@ -22,15 +22,14 @@ from replaykit._replay.judging import rubric_checks
 from replaykit._replay.lane import Lane
 from replaykit._replay.options import Options
 from replaykit._replay.overtime import is_held_up, stop_eventually
-from replaykit._replay.plans import Plan, require_confirmed, require_known_tools
+from replaykit._replay.plans import Plan, require_confirmed
 from replaykit._replay.scope import TrialOver, TrialScope
 from replaykit._replay.throttle import Pace
 from replaykit._reports.report import Trial
 from replaykit._runs.decode import Unrestorable
 from replaykit.criteria import Criterion
-from replaykit.criteria._criterion import is_pure, rules_in
+from replaykit.criteria._criterion import is_pure
 from replaykit.criteria._evaluate import evaluate
-from replaykit.criteria._rules import From
 from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 
 
@@ -144,7 +143,7 @@ class Attempt:
                 self._fresh,
                 Conversation(self.plan.target, scope, self.lane) as conversation,
             ):
-                unconfirmed = require_known_tools(self.plan.scenario)
+                unconfirmed = self.plan.unconfirmed_tools
                 is_complete = self._converse(conversation)
                 scope.models.finish(is_complete)
                 if is_complete and unconfirmed:
@@ -167,7 +166,6 @@ class Attempt:
         """Play the golden's turns, and say whether all of them were answered."""
         scope, scenario = self._scope, self.plan.scenario
         inputs = Inputs(scenario, self.plan.target, self._fresh)
-        minted = [r for each in scenario.criteria for r in rules_in(each) if isinstance(r, From)]
         for number, turn in enumerate(scenario.basis.turns, 1):
             if scope.stopped:
                 return False
@@ -180,9 +178,11 @@ class Attempt:
                 if not scope.unredacted().turns[-1].error:
                     scope.stop(f"turn {number}: the agent raised {type(error).__name__}", "fail")
                 return False
+            if number == len(scenario.basis.turns):
+                break
             run = scope.unredacted()
             inputs.heard(turn, arguments, result, run.turns[-1].output)
-            if minted and self.plan.mode == "live":
+            if minted := self.plan.minted:
                 self._fresh.learn_minted(minted, scenario.basis, scenario.in_own_terms(run))
         return not scope.stopped
 

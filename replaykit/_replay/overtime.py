@@ -37,9 +37,11 @@ def _insist(scope: TrialScope, lane: Lane, trial_thread: threading.Thread) -> No
     sys.settrace(None)  # See `_interrupt`.
     while trial_thread.is_alive() or pool_threads_of(scope):
         time.sleep(GRACE_SECONDS)
+        for worker in (workers := pool_threads_of(scope)):
+            _let_exit_without(worker)
         if scope.is_executing:
             continue  # Half of a real tool's work could be worse than all of it.
-        for worker in pool_threads_of(scope):
+        for worker in workers:
             _interrupt(worker)
         if not scope.is_in_turn:
             continue  # Its fixtures are being closed.

@@ -25,9 +25,10 @@ from replaykit._reports.scenario import EVERY_TOOL, Scenario, ToolSetting
 from replaykit._runs.model import Run
 from replaykit._store.project import Project
 from replaykit.criteria import AnyOf, Calls, Criterion, NeverCalls, Python, Rubric
-from replaykit.criteria._criterion import innermost, tools_in
+from replaykit.criteria._criterion import innermost, rules_in, tools_in
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._rules import From
 
 WITHHOLD_WRITES = ContextVar("replaykit_withhold_writes", default=False)
 """Plans made while this is set execute only the tools that are declared to read or be local."""
@@ -81,6 +82,17 @@ class Plan:
         return cls(
             _without_writes(scenario) if withholds else scenario, mode, target, functions, guard
         )
+
+    @functools.cached_property
+    def minted(self) -> list[From]:
+        """The values that tools make anew in each trial, as a later message may quote one."""
+        criteria = self.scenario.criteria if self.mode == "live" else ()
+        return [rule for each in criteria for rule in rules_in(each) if isinstance(rule, From)]
+
+    @functools.cached_property
+    def unconfirmed_tools(self) -> dict[str, ScenarioError]:
+        """Raises for an unknown one. Fixtures may wrap tools, so ask once they have been made."""
+        return require_known_tools(self.scenario)
 
     def criteria(self, conversation: Conversation) -> list[Criterion]:
         """The scenario's criteria, with each Python check given the fixtures that it asks for."""

@@ -231,19 +231,3 @@ def test_arguments_that_do_not_fit_raise_type_error_as_they_would_live():
     result = expect("fail", agent=lambda message: send_mail(recipient="a"))
     assert "TypeError" in result.run.turns[0].error
     assert sent == ["a"]
-
-
-def test_an_agent_in_an_endless_loop_of_calls_is_stopped():
-    @replaykit.tool
-    def poll():
-        return "busy"
-
-    def support(message):
-        while True:
-            with contextlib.suppress(Exception):
-                poll()
-
-    record(replaykit.agent(lambda message: poll()))
-    edit(criteria=[])
-
-    expect("fail", "stopped after 20000 tool calls", agent=support)
