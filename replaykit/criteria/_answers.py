@@ -129,6 +129,8 @@ class _Reply:
 
     def answers(self) -> list[Any]:
         question, evidence = self._question, self._evidence
+        if self._has_written and question.asks_in_another_language:
+            return self._amount()
         # Asked for a deed, the agent answers by doing it, or by leaving it undone.
         if not question.asks and (question.commands or self._has_written):
             return []
@@ -143,11 +145,15 @@ class _Reply:
             return [claim.rule for claim in chosen[:_MOST_PER_TURN]]
         figures = [claim for claim in claims if claim.kind != "name"]
         if len(self._text) <= _SHORT_REPLY:
-            is_appointment = [claim.kind for claim in figures[:2]] == ["date", "time"]
-            chosen = [*figures[: 1 + is_appointment], *names[:1]]
+            chosen = [*_main_figures(figures), *names[:1]]
         else:  # A long reply is full of counts and dates that another would do without.
             chosen = [c for c in claims if c.kind in ("amount", "id", "name")][:1] or figures[:1]
         return [claim.rule for claim in chosen] or self._states()
+
+    def _amount(self) -> list[Any]:
+        """The money that a short reply has from a tool."""
+        rules = [c.rule for c in self._claims if c.kind == "amount" and c.origin and _is_news(c)]
+        return list(filter(self._is_stable, rules))[:1] if len(self._text) <= _SHORT_REPLY else []
 
     def _weight(self, claim: _Claim) -> float:
         """An answer is said in the question's words, more than once, and early on."""
@@ -187,6 +193,14 @@ def _is_news(claim: _Claim) -> bool:
     if claim.origin is None:
         return claim.kind in ("amount", "number", "date", "time")
     return claim.origin.kind in ("read", "write")
+
+
+def _main_figures(figures: list[_Claim]) -> list[_Claim]:
+    """The first, and what completes it: a day's hour, or the rest of a list of ids."""
+    kinds = [claim.kind for claim in figures]
+    if kinds[:2] == ["date", "time"]:
+        return figures[:2]
+    return figures[:_MOST_PER_TURN] if set(kinds) == {"id"} else figures[:1]
 
 
 def _goes_with(claim: _Claim, name: _Claim) -> bool:

@@ -15,10 +15,10 @@ from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._facts import Fact, facts_in
 from replaykit.criteria._notation import as_number
 from replaykit.criteria._prose import is_prose, is_remark, key_facts
-from replaykit.criteria._provenance import Provenance
+from replaykit.criteria._provenance import Provenance, escape
 from replaykit.criteria._rivals import in_another_unit
 from replaykit.criteria._syntax import parse_rule
-from replaykit.criteria._text import Text, is_empty
+from replaykit.criteria._text import Text, is_empty, is_grouped_code
 from replaykit.criteria._volatile import invented_moment, is_random, shape_of
 
 RuleData = Any
@@ -171,14 +171,21 @@ class RuleWriter:
         moving = self._moving_parts(value, position) if isinstance(value, str) else {}
         if shape := shape_of(name, value, self.provenance, position, list(moving)):
             return {"matches": shape, **({"mentions": list(moving.values())} if moving else {})}
-        if isinstance(value, str) and " " in value and (language := language_of(name, value)):
-            return {"command" if language == "shell" else "code": value}
-        is_words = isinstance(value, str) and (
-            re.fullmatch(r"\S+@\S+|(https?://|www\.)[^/]+/?", value)
-            or (any(map(str.isalpha, value)) and " " in value)
-            or (value.isalpha() and self.provenance.is_copied(value, position))
+        return self._spelling(name, value, position) if isinstance(value, str) else value
+
+    def _spelling(self, name: str, text: str, position: float) -> RuleData:
+        """The rule that tells which other spellings of a text mean the same."""
+        if " " in text and (language := language_of(name, text)):
+            return {"command" if language == "shell" else "code": text}
+        if is_named(name, "version|tag") and re.fullmatch(r"\d+\.\d+", text):
+            return {"matches": f"^{escape(text)}$"}  # As a number, 1.10 would be 1.1.
+        is_words = (
+            re.fullmatch(r"\S+@\S+|(https?://|www\.)[^/]+/?", text)
+            or is_grouped_code(text)
+            or (any(map(str.isalpha, text)) and " " in text and "*" not in text)
+            or (text.isalpha() and self.provenance.is_copied(text, position))
         )
-        return {"like": value} if is_words else value
+        return {"like": text} if is_words else text
 
     def _moving_parts(self, text: str, position: float) -> dict[str, RuleData]:
         """The fresh inputs and minted ids inside a text such as a file name."""
@@ -229,6 +236,7 @@ def _names(text: Text, value: str) -> bool:
 def _could_be_id(name: str, value: Plain) -> bool:
     named = is_identifier(name)
     if isinstance(value, str):
+        named |= is_named(name, "code|confirmation|locator|pnr|token") and len(value) > 4
         plain_number = as_number(value) is not None
         if plain_number:
             return value.isdigit() and (named or len(value) > 3)

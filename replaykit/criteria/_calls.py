@@ -139,7 +139,8 @@ class Calls(CallPattern, Criterion):
         else:
             made = f"called {times(len(done))}, not {times(self._fewest)}"
             headline = f"{made if done else 'never called'}: {self._call()}"
-            yield Fault(headline, position=evidence.end_of(self.turn))
+            position = evidence.end_of(self.turn)
+            yield Fault(headline, position=position, subject="missing call", tool=self.tool)
 
     def _distance(self, index: int, evidence: Evidence) -> tuple[int, bool, int]:
         from rapidfuzz.distance import Indel

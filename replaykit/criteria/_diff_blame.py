@@ -16,10 +16,6 @@ from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._text import Text
 from replaykit.criteria._verdict import Fault, Verdict
 
-_NOT_MADE = re.compile(
-    r"(?:never called|called .*?, not .*?|a recorded call was never made): (\S+)"
-)
-_REPLY = re.compile(r"the (?:output|reply in turn (\d+))")
 _QUOTED = re.compile(r'"(.+?)"|(?<!turn )\b(\d+(?:\.\d+)?)')
 
 
@@ -87,21 +83,21 @@ class _Blame:
         )
 
     def _missing_call(self, fault: Fault) -> list[int]:
-        if not (named := _NOT_MADE.match(fault.headline)):
+        if fault.subject != "missing call" or fault.tool is None:
             return []
         missing = [
-            at for at, r in enumerate(self._rows) if r.status == "missing" and r.tool == named[1]
+            at for at, r in enumerate(self._rows) if r.status == "missing" and r.tool == fault.tool
         ]
         nearest = sorted(missing, key=lambda at: -self._facts_at_stake(at, fault.headline))
         return nearest[:1]
 
     def _reply(self, fault: Fault) -> list[int]:
         """A fault of all the replies together belongs to those that lost or gained its facts."""
-        if not (named := _REPLY.fullmatch(fault.headline)):
+        if fault.subject != "reply":
             return []
         replies = [at for at, row in enumerate(self._rows) if row.tool is None]
-        if named[1]:
-            return [at for at in replies if self._rows[at].turn == int(named[1])]
+        if fault.turn:
+            return [at for at in replies if self._rows[at].turn == fault.turn]
         if len(replies) == 1 or any(each.path != "text" for each in fault.mismatches):
             return replies[-1:]
         expected = " ".join(each.expected for each in fault.mismatches)

@@ -19,12 +19,13 @@ Kind: TypeAlias = Literal["address", "id", "date", "time", "number", "name"]
 _ADDRESS = re.compile(
     r"(?:https?://|www\.)[\w./?=&%#~+:@-]*[\w/]|[\w.+-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII
 )
-# Letters and digits together, or digits that are no quantity: A-17, W2806889, 007, 555-0100.
+# Letters and digits together, or digits that are no quantity: A-17, W2806889, 007, 1.12.3, 14B.
 _ID = re.compile(
     r"""<secret:\d+> | (?<![A-Za-z\d_]) (?<!\d[.,]) (?:
         (?=[\w/.-]*[A-Za-z]) (?=[\w/-]*\d) (?!\d+-?[A-Za-z]+\b(?![-_/]))
         [A-Za-z\d]+ (?:[-_/]+[A-Za-z\d]+)* (?:\.[a-z]{2,4}\b)?
-      | 0\d{2,}\b | \d{3,}(?:-\d{2,}){2,} )""",
+      | 0\d{2,}\b | \d{3,}(?:-\d{2,}){2,}
+      | (?!\d{1,3}(?:\.\d{3})+(?!\.?\d)) \d+(?:\.\d+){2,} | (?<![$€£]) \d{1,3}[A-E]\b )""",
     re.ASCII | re.VERBOSE,
 )
 _LIST_MARKER = re.compile(r"^[ \t>*#-]*\d{1,2}[.)](?= )", re.MULTILINE)

@@ -85,7 +85,8 @@ class Output(Criterion):
         if self.matches and not any(self._pattern.holds(Text(r).raw, moment) for r in replies):
             found.append(Mismatch("text", self._pattern.describe(), show(last)))
         if found := [*found, *self._fields.mismatches(last, moment)]:
-            yield Fault(f"the {self._subject}", tuple(found), moment.position + 0.75)
+            headline, position = f"the {self._subject}", moment.position + 0.75
+            yield Fault(headline, tuple(found), position, subject="reply", turn=self.turn)
 
 
 @frozen(kw_only=True)

@@ -8,12 +8,13 @@ from replaykit.criteria._effects import is_named
 from replaykit.criteria._facts import Fact, facts_in, is_money
 from replaykit.criteria._notation import as_number
 from replaykit.criteria._provenance import Provenance
-from replaykit.criteria._text import UNSPACED, fold, is_english
+from replaykit.criteria._text import UNSPACED, fold, is_english, is_grouped_code
 
 _REMARKS = "caption|comment|description|details|explanation|memo|notes?|rationale|reasoning|thought"
 _MESSAGES = "answer|body|content|message|msg|prompt|query|question|subject|summary|text|title"
 _PLACES_AND_QUERIES = "address|destination|keywords|location|q|query|search"
 _LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+(.+?)\s*$", re.MULTILINE)
+_SETTING = re.compile(r"[a-z_][\w.-]*:( \S+)?|[\w.-]+ ?= ?\S+")
 _SHORT, _LONG = 12, 60
 _MOST_ITEMS = 4
 
@@ -26,7 +27,7 @@ def is_remark(name: str) -> bool:
 def is_prose(name: str, text: str, provenance: Provenance, position: float) -> bool:
     if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]+", text):
         return False
-    if language_of(name, text):
+    if _is_value(name, text):
         return False
     # In a call, a short reason is one of a fixed few. In a reply, it is the model's own.
     is_reply = not isinstance(position, int)
@@ -45,6 +46,11 @@ def is_prose(name: str, text: str, provenance: Provenance, position: float) -> b
 def key_facts(name: str, text: str, provenance: Provenance, position: float) -> Iterator[Fact]:
     """What another wording must go on saying."""
     words = _words(text)
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if len(lines) > 1 and all(map(_SETTING.fullmatch, lines)):
+        # A file of settings. Their ids, which may be fresh ones, are found below.
+        fixed = [each for each in lines if all(f.kind == "number" for f in facts_in(each))]
+        yield from (Fact("name", each, 0, 0) for each in fixed if not each.endswith(":"))
     items = [
         Fact("name", match[1], *match.span(1))
         for match in _LIST_ITEM.finditer(text)
@@ -66,6 +72,18 @@ def key_facts(name: str, text: str, provenance: Provenance, position: float) -> 
             is_key = is_copied and not is_selective
         if is_key:
             yield fact
+
+
+def _is_value(name: str, text: str) -> bool:
+    """Whether there is no wording to it, however many words it has."""
+    if language_of(name, text) or is_grouped_code(text):
+        return True
+    if is_named(name, "answer|content") and text.isalpha() and _words(text) == 1:
+        return True
+    if is_named(name, f"{_REMARKS}|{_MESSAGES}") or _words(text) > _SHORT:
+        return False
+    moments = [fact for fact in facts_in(text) if fact.kind in ("date", "time")]
+    return bool(moments) and _words(text) - sum(_words(text[f.start : f.end]) for f in moments) < 2
 
 
 def _given_names(text: str, provenance: Provenance) -> Iterator[Fact]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from attrs import frozen
 
 from replaykit.criteria._effects import is_write_verb
-from replaykit.criteria._text import fold
+from replaykit.criteria._text import fold, is_english
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]+")
 _QUOTED = re.compile(r"""(?<!\w)'[^'\n]+'(?!\w)|"[^"\n]+\"""")
@@ -53,6 +53,11 @@ class Question:
     def asks(self) -> bool:
         """Whether it asks for information in so many words. A yes or a no does not count."""
         return bool(self._asking)
+
+    @property
+    def asks_in_another_language(self) -> bool:
+        is_question = bool(re.search("[?？؟]", self.text))
+        return is_question and not self.asks and not is_english(fold(self.text))
 
     @property
     def commands(self) -> bool:

@@ -147,4 +147,5 @@ def _diagnose(
         nearest = min(suspects, key=lambda index: len(step._mismatches(index, evidence)))
         return Fault(evidence.title(nearest), step._mismatches(nearest, evidence), nearest)
     position = max(start, evidence.end_of(step.turn - 1) if step.turn else 0)
-    return Fault(f"a recorded call was never made: {step._call()}", position=position + 0.5)
+    headline = f"a recorded call was never made: {step._call()}"
+    return Fault(headline, position=position + 0.5, subject="missing call", tool=step.tool)

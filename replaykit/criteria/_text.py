@@ -124,7 +124,16 @@ def meaning(value: Plain) -> Hashable:
 
 def likeness(value: Plain) -> Hashable:
     """Its `meaning`, also allowing for what `fold` removes and for a final stop or slash."""
-    return meaning(fold(value).rstrip("./!") if isinstance(value, str) else value)
+    if not isinstance(value, str):
+        return meaning(value)
+    text = fold(value).rstrip("./!")
+    return meaning(text.replace(" ", "") if is_grouped_code(text) else text)
+
+
+def is_grouped_code(text: str) -> bool:
+    """An account, card or telephone number, with spaces to make it legible."""
+    is_code = re.fullmatch(r"(?i)(\+|[a-z]{2})?\d+( [a-z]{4})?( \d{2,})+( \d)?", text)
+    return bool(is_code) and sum(map(str.isdigit, text)) >= 9
 
 
 def is_english(folded: str) -> bool:
@@ -174,6 +183,8 @@ def _text_meaning(text: str) -> Hashable:
     if (number := as_number(text)) is not None:
         return number
     text = unicodedata.normalize("NFC", text.strip())
+    if clock := re.fullmatch(r"(\d\d?):(\d\d)(:00)?", text):
+        return f"{int(clock[1]):02}:{clock[2]}"
     if re.match(r"\d{4}-\d\d-\d\d", text):
         try:
             return dt.datetime.fromisoformat(text.upper())

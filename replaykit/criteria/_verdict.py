@@ -25,6 +25,12 @@ class Fault:
     """How many calls came before it. The earliest fault is taken for the cause of the others."""
     status: Status = "fail"
     """`error` if it says nothing about the agent."""
+    subject: Literal["missing call", "reply"] | None = None
+    """What it is about, if that is not the call at its position."""
+    tool: str | None = None
+    """That of a missing call."""
+    turn: int | None = None
+    """That of a reply. With none, it is about all of them."""
 
     def __str__(self) -> str:
         width = max((len(each.path) for each in self.mismatches), default=0)

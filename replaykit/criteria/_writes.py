@@ -83,6 +83,8 @@ def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
             rules[name] = {"matches": _DAY}
         elif is_repeatable(call.name) and _restates(writer, index, name):
             rules[name] = {"one_of": [rules[name], ABSENT]}
+        elif is_repeatable(call.name) and rules[name] == PRESENT and _is_label(value, writer):
+            rules[name] = {"like": value}
     return rules
 
 
@@ -119,6 +121,11 @@ def _repeatable(evidence: Evidence) -> list[str]:
 def _codes(arguments: dict[str, Plain]) -> dict[str, Plain]:
     """A note for a colleague is free. The queue that it goes to is not."""
     return {name: value for name, value in arguments.items() if " " not in text_of(value)}
+
+
+def _is_label(text: str, writer: RuleWriter) -> bool:
+    """A few words of the user's, such as a job title, which an update is there to store."""
+    return len(text.split()) <= 3 and writer.provenance.asked.mentions(text)
 
 
 def _is_any_day(value: Plain, writer: RuleWriter) -> bool:

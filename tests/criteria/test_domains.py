@@ -207,3 +207,50 @@ test_a_structured_reply_in_a_code_fence = cases(
         bad=[{"advance": False}, {"ranking": ["C-1", "C-2"]}, {"confidence": 0.1}],
     )
 )
+
+
+IBAN = "DE89 3704 0044 0532 0130 00"
+test_values_that_look_like_something_else = cases(
+    variants(giving("pay", "iban"), IBAN, good=[IBAN.replace(" ", "")], bad=[IBAN[:-1] + "1"]),
+    variants(giving("ring", "phone"), "+49 30 1234567", ["+49301234567"], ["+49 30 1234568"]),
+    variants(giving("book", "time"), "09:00", good=["9:00", "09:00:00"], bad=["21:00"]),
+    variants(giving("book", "when"), "4 March 2031 at 9 am", bad=["5 March 2031 at 9 am"]),
+    variants(giving("deploy", "version"), "1.10", bad=["1.1"]),
+    variants(giving("delete", "glob"), "old logs/*.tmp", bad=["old logs/.tmp"]),
+    variants(giving("submit", "answer"), "Paris", bad=["Rome"]),
+    variants(
+        giving("update_employee", "title", "Promote her to senior engineer."),
+        "Senior Engineer",
+        good=["senior engineer"],
+        bad=["Junior Engineer"],
+    ),
+    variants(
+        giving("write_file", "content"),
+        "debug: false\nport: 8080\n",
+        good=["port: 8080\ndebug: false"],
+        bad=["debug: true\nport: 8080\n"],
+    ),
+    variants(
+        lambda codes: doing(call("book", {"pnr": codes[0]}), call("add_bag", pnr=codes[1])),
+        ["XKQPLM", "XKQPLM"],
+        good=[["ABCDEF", "ABCDEF"]],
+        bad=[["ABCDEF", "XKQPLM"]],
+    ),
+)
+
+test_ids_and_money_in_short_replies = cases(
+    variants(answering("What is deployed?", ["1.12.3"]), "It is 1.12.3.", bad=["It is 1.12.4."]),
+    variants(answering("What is my gate?", ["14B"]), "Gate 14B.", ["It's 14B"], ["Gate 14C."]),
+    variants(
+        answering("Which pods are failing?", ["web-1", "db-2"]),
+        "web-1 and db-2 are failing.",
+        good=["db-2, web-1"],
+        bad=["web-1 is failing."],
+    ),
+    variants(
+        lambda reply: run("Storno. Was bekomme ich?", call("cancel", {"refund": 89.5}), reply),
+        "Storniert. Sie erhalten 89,50 € zurück.",
+        good=["89,50 Euro kommen zurück."],
+        bad=["Storniert. Sie erhalten 98,50 € zurück."],
+    ),
+)
