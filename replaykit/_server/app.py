@@ -52,10 +52,13 @@ class Server(uvicorn.Server):
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((_HOST, port))
+        listener = socket.create_server((_HOST, port))
     except OSError as error:
         why = os.strerror(error.errno or 0)
         raise UsageError(f"Port {port} cannot be used: {why}. Pick another with --port.") from None
+    # Without this, each answer's body waits for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _application(jobs: Jobs, root: Path | None, project: Project) -> FastAPI:

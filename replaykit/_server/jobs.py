@@ -38,7 +38,8 @@ class Job:
         self.total: int | None = None
         self.trials: list[Trial] = []
         """In the order in which they finished."""
-        self.report: Report | None = None
+        self.report = Report(())
+        """Empty until all of its trials are in."""
         self.events: list[tuple[str, Data]] = []
         self.ended = threading.Event()
         self._project = project
@@ -87,7 +88,7 @@ class Job:
             "notices": [each["text"] for each in self.told("notice")],
             "total": self.total,
             "counts": Report(tuple(self.trials)).counts,
-            "report": self.report and self.report.id,
+            "report": self.report.id,
             "suggested": [name for each in self.told("suggested") for name in each["names"]],
             "improvement": next(reversed(self.told("improvement")), None),
         }
@@ -139,7 +140,7 @@ class Job:
             self.events.append((event, self._redactor.redact(data)))
 
     def _keep(self, stopped: str | None) -> None:
-        if self.report or not self.trials:
+        if self.report.trials or not self.trials:
             return
         trials = sorted(self.trials, key=lambda t: (t.scenario, t.requested_model or "", t.number))
         seconds = time.monotonic() - self._started
@@ -182,7 +183,7 @@ class Jobs:
             earlier = self.of(agent)
             if self._is_closed:
                 raise HTTPException(503, "The server is shutting down.")
-            if earlier and not earlier[0].ended.is_set():
+            if earlier and earlier[0].state in ("running", "waiting", "stopping"):
                 raise HTTPException(409, f"Run {earlier[0].id} has not ended. Wait, or stop it.")
             job = Job(project, agent, kind, options)
             self._by_agent[agent] = [job, *earlier][:_KEPT]

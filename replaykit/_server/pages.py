@@ -98,7 +98,7 @@ def early_trial_page(evals: CurrentEvals, run_id: str, place: int) -> Response:
     job = evals.job(run_id)
     if not 1 <= place <= len(job.trials):
         raise HTTPException(404, f"This run has no trial {place}.")
-    early, kept = job.trials[place - 1], job.report.trials if job.report else ()
+    early, kept = job.trials[place - 1], job.report.trials
     return _trial_page(evals, next((trial for trial in kept if trial == early), early))
 
 

@@ -1,0 +1,141 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from server.served_shop import MARKUP, change
+
+import replaykit
+
+playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+expect = playwright.expect
+PATIENCE = 90_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE)
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser, served):
+    """It fails the test if the script raises, or if the page's policy has to block anything."""
+    with browser.new_context() as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(PATIENCE)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
+        page.goto(served.link, wait_until="commit")
+        page.wait_for_url(served.page)
+        yield page
+    assert faults == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):
+    change("till.py", "FEE = 0", "FEE = 2.5")
+    press(page, "Add")
+    page.locator("#add").get_by_label("Name").fill("never-ends")
+    page.locator("#add").get_by_label("Message").fill("Hang")
+    press(page, "Add scenario")
+    expect(page.locator("#cases")).to_contain_text("never-ends")
+
+    activity = page.locator("#activity")
+    press(page, "Run all")
+    expect(activity).to_contain_text("will really execute: refund")
+    assert not Path("refunds.log").exists()
+    press(page, "Go ahead with 2 trials")
+    expect(activity).to_contain_text("1 of 2 trials")
+    early = activity.get_by_role("link", name="late-refund").get_attribute("href")
+    assert "47.4" in served.request("GET", early).text
+    press(page, "Stop")
+    expect(activity.get_by_role("heading")).to_have_text("Run stopped")
+    expect(page.locator("#reports")).to_contain_text("Report 1")
+
+    activity.get_by_role("link", name="late-refund").click()
+    expect(page.locator("del")).to_have_text("49.9")
+    expect(page.locator("ins")).to_have_text("47.4")
+    press(page, "Accept")
+    expect(page.locator("#accept")).to_contain_text("47.4")
+    page.get_by_label("This loosens what the agent may write").check()
+    press(page, "Accept trial")
+    expect(page.locator("#actions")).to_contain_text("accepted")
+    assert replaykit.load("late-refund").accepted[0].tool_calls[1].args["amount"] == 47.4
+
+
+def test_a_case_is_switched_off_and_a_stale_edit_is_refused_with_the_text_kept(served, page):
+    page.get_by_role("switch").click()
+    expect(page.get_by_role("switch")).not_to_be_checked()
+    page.locator("#cases").get_by_role("link", name="late-refund").click()
+    expect(editor := page.get_by_label("scenario.toml")).to_have_value(re.compile("enabled = f"))
+    editor.fill(mine := f"# Mine.\n{editor.input_value()}")
+    change("recordings/late-refund/scenario.toml", "enabled = false", "enabled = true")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("changed on disk")
+    expect(editor).to_have_value(mine)
+
+
+def test_a_case_is_exported_deleted_imported_and_run_by_itself(served, page, tmp_path):
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export").click()
+    download.value.save_as(file := tmp_path / "scenarios.json")
+    page.goto(f"{served.page}/cases/late-refund")
+    press(page, "Delete")
+    press(page, "Delete scenario")
+    page.wait_for_url(served.page)
+    expect(page.locator("#cases")).to_contain_text("No scenarios yet")
+    press(page, "Import")
+    page.get_by_label("File").set_input_files(file)
+    press(page, "Import file")
+    expect(page.get_by_role("status")).to_have_text("Imported late-refund.")
+
+    served.add("other", "Say hi")
+    page.locator("#run select").select_option("dry")
+    page.locator("#run").get_by_label("Trials").fill("2")
+    press(page, "Run late-refund")
+    expect(page.locator("#reports")).to_contain_text("2 pass")
+    assert not Path("refunds.log").exists()
+
+
+def test_markup_and_escape_codes_stay_text_on_every_page(served, page):
+    failed, good = (thread["id"] for thread in served.call("GET /threads"))
+    name = '"><img src=x onerror="window.hit=1">'
+    recorded = served.call(f"POST /threads/{good}/promote", {"name": name})
+    written = {"name": "written", "message": f"Raise {MARKUP}", "tags": [name]}
+    served.call("POST /cases", written)
+    change("till.py", "FEE = 0", "FEE = 2.5")
+    served.run(name, "written")
+    pages = ["", "/threads", f"/threads/{failed}", "/reports/1", "/reports/1?view=grid"]
+    for path in [*pages, "/trials/1", "/trials/2", f"/cases/{recorded['id']}", "/cases/written"]:
+        page.goto(served.page + path)
+        text = page.locator("main").text_content()
+        assert "<img src=x onerror=" in text
+        assert not {"\x1b", "\u202e"} & {*text}
+        assert page.locator("main script, img[onerror]").count() == 0
+        assert page.evaluate("window.hit") is None
+    press(page, "Save")
+    page.wait_for_url(served.page)
+    assert replaykit.load("written").message == written["message"]
+
+
+def test_a_report_of_a_thousand_trials_comes_a_page_at_a_time_with_failures_first(served, page):
+    served.add("says-hi", "Say hi")
+    served.add("wrong", "Raise trouble")
+    served.run("says-hi", "wrong", trials=500)
+    page.goto(f"{served.page}/reports/1")
+    expect(page.locator("main")).to_contain_text("1,000 trials")
+    expect(rows := page.locator("tbody tr")).to_have_count(50)
+    expect(rows.first).to_contain_text("trouble")
+    assert page.locator("*").count() < 2000
+    page.get_by_role("link", name="Passed").click()
+    page.get_by_role("link", name="Next").click()
+    expect(rows.first).to_contain_text("says-hi #51")
+    page.get_by_role("link", name="Grid").click()
+    expect(rows).to_contain_text(["500/500"])

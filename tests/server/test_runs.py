@@ -1,0 +1,128 @@
+import json
+import shutil
+import socket
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from cli.shell import run_json
+from server.served_shop import change, serving
+from suites.screening import endpoint
+
+import replaykit
+
+
+@contextmanager
+def scripted_model(answer, settings=""):
+    message = {"role": "assistant", "content": json.dumps(answer)}
+    body = {"choices": [{"message": message, "finish_reason": "stop"}]}
+    with endpoint((200, body)) as (url, _), Path("pyproject.toml").open("a") as file:
+        judge = f'provider = "openai", model = "m", base_url = "{url}", api_key_env = "SERVED_KEY"'
+        print(f"judge = {{{judge}}}\n{settings}", file=file, flush=True)
+        yield
+
+
+def test_a_live_run_names_its_writing_tools_and_waits_before_executing_them(served):
+    run = served.call("POST /runs", {"trials": 2}, 202)
+    served.until("waiting", run)
+    [notice] = served.call(f"GET /runs/{run['id']}")["notices"]
+    assert "will really execute: refund" in notice
+    assert not Path("refunds.log").exists()
+    served.call("POST /runs", {}, 409)
+
+    served.call(f"POST /runs/{run['id']}/confirm")
+    events = list(served.events(run, after=3))
+    assert [event for event, _ in events] == ["confirmed", "trial", "trial", "report", "end"]
+    assert Path("refunds.log").read_text().split() == ["49.9", "49.9"]
+    report = served.call(f"GET /reports/{events[-1][1]['report']}")
+    assert report["passed"]
+    assert report["trials"] == run_json(f"history {report['id']}")["trials"]
+    assert served.call("GET /summary")["accuracy"] == 1
+    served.call(f"POST /runs/{run['id']}/confirm", status=409)
+
+
+def test_a_run_uses_the_current_code_and_accepting_a_changed_write_needs_confirming(served):
+    assert served.run(mode="dry")["counts"]["pass"] == 1
+    change("till.py", "FEE = 0", "FEE = 2.5")
+    [trial] = served.call(f"GET /reports/{served.run()['report']}")["trials"]
+    assert "47.4" in str(served.call(f"GET /trials/{trial['id']}")["diff"])
+
+    accept = f"POST /trials/{trial['id']}/accept"
+    asked = served.call(accept, {}, 409)
+    assert "47.4" in str(asked["added"])
+    served.call(accept, {"force": True}, 409)
+    served.call(accept, {"force": True, "version": "stale"}, 409)
+    assert not replaykit.load("late-refund").accepted
+    served.call(accept, {"force": True, "version": asked["version"]})
+    assert len(replaykit.load("late-refund").accepted) == 1
+
+
+def test_a_crashing_agent_fails_the_run_but_not_the_server_or_the_finished_trials(served):
+    served.add("crash", "Crash")
+    end = served.run("late-refund", "crash")
+    assert end["state"] == "failed"
+    assert "status 7" in end["error"]
+    assert end["error"].endswith("last words")
+    report = served.call(f"GET /reports/{end['report']}")
+    assert (report["counts"]["pass"], report["passed"]) == (1, False)
+
+
+def test_a_run_that_hangs_on_import_can_be_stopped(served):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        hold = f"socket.create_connection({listener.getsockname()}).recv(1)"
+        change("till.py", "FEE = 0", hold)
+        run = served.call("POST /runs", {})
+        with listener.accept()[0] as line:
+            stopped = served.call(f"POST /runs/{run['id']}/stop")
+            assert (stopped["state"], stopped["report"], line.recv(1)) == ("stopped", None, b"")
+
+
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_the_agent_and_its_children_end_with_the_server(first_day, project, ending):
+    shutil.copytree(first_day, project, dirs_exist_ok=True)
+    with socket.create_server(("127.0.0.1", 0)) as listener, serving(project) as served:
+        listener.settimeout(120)
+        served.http.get(served.link)
+        served.add("on-hold", f"Hold {listener.getsockname()[1]}")
+        served.until("trial", served.call("POST /runs", {"confirmed": True}))
+        lines = [listener.accept()[0] for _ in range(2)]
+        getattr(served.process, ending)()
+        for line in lines:
+            with line:
+                line.settimeout(120)
+                assert line.recv(1) == b""
+        assert served.token not in served.process.stdout.read()
+    if ending == "terminate":
+        assert run_json("history 1")["stopped"] == "interrupted"
+
+
+def test_with_no_scenarios_a_run_falls_back_to_a_starter_suite_and_says_so(served):
+    shutil.rmtree("recordings")
+    assert "nothing to run" in served.call("POST /runs", {}, 400)["detail"]
+    with scripted_model({"scenarios": [{"name": "first", "message": "Refund C-3"}]}):
+        end = served.run(suggest=True)
+        again = served.until("end", served.call("POST /suggest", {"count": 2}))
+    assert "starter suite of 1" in end["notices"][0]
+    assert (end["suggested"], end["counts"]["pass"]) == (["first"], 1)
+    assert not Path("refunds.log").exists()
+    assert (again["state"], again["suggested"]) == ("finished", [])
+
+
+def test_improve_shows_its_patch_and_applies_it_only_when_confirmed(served):
+    case = served.add("polite", "Say hi")
+    text = case["text"] + '\n[[criteria]]\nkind = "output"\nmentions = "kind"\n'
+    served.call("PUT /cases/polite", {"text": text, "version": case["version"]})
+    edit = {"path": "till.py", "old": "Be brief.", "new": "Be kind."}
+    with scripted_model({"reason": "Manners.", "edits": [edit]}, 'editable = ["till.py"]'):
+        run = served.call("POST /improve", {"trials": 2})
+        served.until("waiting", run)
+    page = served.request("GET", served.page).text
+    assert "Be kind." in page
+    assert "not a sandbox" in page
+    assert "Be kind." not in Path("till.py").read_text()
+
+    served.call(f"POST /runs/{run['id']}/confirm")
+    assert served.until("end", run)["improvement"]["healed"] == ["polite"]
+    assert "Be kind." in Path("till.py").read_text()
+    assert served.call("GET /summary")["reports"][0]["auto_fixed"]
+    assert served.call("POST /improve/undo") == {"restored": ["till.py"]}
