@@ -78,7 +78,7 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
         document: _Document = convert(data, _Document)
     except UsageError as error:
         raise UsageError(f"{source} is not an export of scenarios: {error}") from None
-    trusted, imported = named_code(project), Imported()
+    agents, checks, imported = named_agents(project), named_checks(project), Imported()
     files: dict[Path, bytes] = {}
     for each in document.scenarios:
         folder = folder_for(project, each.name)
@@ -87,8 +87,8 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
             continue
         file = ScenarioFile.parse(each.scenario, Path(f"{source}, {each.name}"))
         file.require_inputs(has_golden=bool(each.golden), has_sample=bool(each.sample))
-        require_named_checks(file, trusted)
-        own = agent or (file.keys.agent if file.keys.agent in trusted else None)
+        require_named_checks(file, checks)
+        own = agent or (file.keys.agent if file.keys.agent in agents else None)
         if file.keys.agent and not own:
             imported.notes.append(
                 f"{each.name} named {file.keys.agent}, which this project does not, so that was "
@@ -101,12 +101,8 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
     return imported
 
 
-def named_code(project: Project) -> set[str]:
-    """The agents and Python checks that the project names, and so trusts."""
-    return named_agents(project) | named_checks(project)
-
-
 def named_agents(project: Project) -> set[str]:
+    """Those that the project trusts as agents. As a check, one would run outside any turn."""
     in_files = (file.keys.agent for file in readable_files(project))
     return set(filter(None, [project.settings.agent, *project.settings.agents, *in_files]))
 

@@ -21,7 +21,6 @@ from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitWarning, UsageError
 from replaykit._replay.options import Options
 from replaykit._server import bodies
-from replaykit._server.cases import refuse_new_checks
 from replaykit._server.evals import CurrentEvals, CurrentProject, Evals, Window
 from replaykit._server.jobs import Job, Kind
 from replaykit._store.editing import remove_scenario, set_enabled
@@ -131,7 +130,6 @@ def export_cases(evals: CurrentEvals) -> Response:
 def import_cases(evals: CurrentEvals, body: Annotated[dict[str, Any], Body()]) -> Response:
     """Add an export's scenarios as this agent's, except those whose names are taken."""
     with _editing:
-        refuse_new_checks(evals.project, body)
         return _json(asdict(import_scenarios(evals.project, body, "The import", evals.agent)))
 
 

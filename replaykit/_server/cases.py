@@ -96,15 +96,6 @@ class Case:
         write_files({self.folder / SCENARIO_FILE: text.encode()})
 
 
-def refuse_new_checks(project: Project, export: Data) -> None:
-    """An import trusts an agent as a check too, and that would call it outside any trial."""
-    scenarios, checks = export.get("scenarios"), named_checks(project)
-    for each in scenarios if isinstance(scenarios, list) else ():
-        if isinstance(each, dict) and isinstance(text := each.get("scenario"), str):
-            file = ScenarioFile.parse(text, Path(f"The import, {each.get('name')}"))
-            require_named_checks(file, checks)
-
-
 def _version(folder: Path) -> str:
     paths = filter(Path.exists, [folder / SCENARIO_FILE, folder / GOLDEN_FILE])
     return hashlib.sha256(b"".join(map(read_bytes, paths))).hexdigest()[:16]

@@ -81,3 +81,11 @@ def test_a_damaged_export_names_the_cause(exported, change, cause):
 
 def test_a_newer_format_is_refused(exported):
     assert "Upgrade replaykit" in imported(exported | {"format": 2}, code=2).stderr
+
+
+def test_an_import_cannot_use_the_projects_agent_as_a_check(exported):
+    written = exported["scenarios"][-1]
+    written["name"] = "another"
+    written["scenario"] += f'[[criteria]]\nkind = "python"\nfunction = "{AGENT}"'
+    Path("given.json").write_text(json.dumps(exported))
+    assert f"would run {AGENT}" in command("import given.json", code=2).stderr
