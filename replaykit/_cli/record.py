@@ -28,7 +28,9 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--from-draft", is_flag=True, help="Save what is left of an interrupted recording.")
 @click.option("--from-thread", metavar="ID|last", help="A thread that production has captured.")
 @click.option("--bad", is_flag=True, help="The thread went wrong: keep its inputs, not its ways.")
-@click.option("--expect", metavar="TEXT", help="A rubric for a bad thread: what should happen.")
+@click.option(
+    "--rubric-text", metavar="TEXT", help="A rubric for a bad thread: what should happen."
+)
 @click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
 @click.option("--force", is_flag=True, help="Replace the golden. Your own criteria stay.")
 @root_option
@@ -43,7 +45,7 @@ def record(
     from_draft: bool,
     from_thread: str | None,
     bad: bool,
-    expect: str | None,
+    rubric_text: str | None,
     rubric: bool,
     force: bool,
     root: Path | None,
@@ -69,13 +71,13 @@ def record(
         raise click.UsageError(
             "--from-messages, --from-draft and --from-thread take no other input."
         )
-    if from_thread == "" or ((bad or expect) and not from_thread):
+    if from_thread == "" or ((bad or rubric_text) and not from_thread):
         raise click.UsageError("Name a captured thread, as in --from-thread last.")
     project = Project.find(root)
     judge = open_model(project.settings.judge) if rubric else None
     if from_thread:
         scenario = promote_thread(
-            project, name, from_thread, bad=bad, rubric=expect, agent=agent, force=force
+            project, name, from_thread, bad=bad, rubric=rubric_text, agent=agent, force=force
         )
     else:
         draft = Draft(name, project, force)
@@ -93,7 +95,7 @@ def record(
     if judge and scenario.golden:
         scenario = add_rubric(scenario, judge)
     elif judge:
-        note("Warning: no rubric was drafted, as a bad thread is no example. Use --expect.")
+        note("Warning: no rubric was drafted, as a bad thread is no example. Use --rubric-text.")
     if as_json:
         say_json(scenario_data(scenario))
     else:

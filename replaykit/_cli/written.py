@@ -6,6 +6,7 @@ import click
 
 from replaykit._cli.common import (
     agent_option,
+    json_only,
     json_option,
     note,
     root_option,
@@ -23,7 +24,7 @@ names_argument = click.argument("names", nargs=-1, required=True)
 @click.option("--payload", metavar="JSON", help="The agent's other arguments by name, or @FILE.")
 @click.option("--rubric", metavar="TEXT", help="What a good reply is like, for the judge.")
 @click.option("--min-rating", type=click.IntRange(1, 10), help="Have the judge rate it, out of 10.")
-@click.option("--expect", "expected", multiple=True, metavar="TOOL", help="An expected tool.")
+@click.option("--expect-tool", "expected", multiple=True, metavar="TOOL", help="An expected tool.")
 @click.option("--set", "set_", type=click.Choice(["happy", "edge"], False), default="happy")
 @click.option("--tag", "tags", multiple=True, help="A tag to select it by.")
 @agent_option
@@ -72,23 +73,26 @@ def add(
 @click.command()
 @names_argument
 @root_option
-def enable(names: tuple[str, ...], root: Path | None) -> None:
+@json_option
+def enable(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
     """Let scenarios run again."""
-    _switch(names, root, True)
+    _switch(names, root, True, as_json)
 
 
 @click.command()
 @names_argument
 @root_option
-def disable(names: tuple[str, ...], root: Path | None) -> None:
+@json_option
+def disable(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
     """Keep scenarios out of every replay."""
-    _switch(names, root, False)
+    _switch(names, root, False, as_json)
 
 
 @click.command()
 @names_argument
 @root_option
-def remove(names: tuple[str, ...], root: Path | None) -> None:
+@json_option
+def remove(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
     """Remove scenarios. The last one of each name is kept in .replaykit/removed."""
     from replaykit._replay.selection import select
     from replaykit._store.editing import remove_scenario
@@ -96,8 +100,11 @@ def remove(names: tuple[str, ...], root: Path | None) -> None:
     from replaykit._views.terminal import nearby
 
     project = Project.find(root)
-    for name in select(project, names):
-        say(f"Removed {name}. Its files are in {nearby(remove_scenario(project, name))}")
+    with json_only(as_json):
+        for name in (chosen := select(project, names)):
+            say(f"Removed {name}. Its files are in {nearby(remove_scenario(project, name))}")
+    if as_json:
+        say_json({"removed": list(chosen)})
 
 
 @click.command()
@@ -144,12 +151,16 @@ def import_(file: Path, agent: str | None, root: Path | None, as_json: bool) -> 
         note(f"Warning: {text}")
 
 
-def _switch(names: tuple[str, ...], root: Path | None, enabled: bool) -> None:
+def _switch(names: tuple[str, ...], root: Path | None, enabled: bool, as_json: bool) -> None:
     from replaykit._replay.selection import select
     from replaykit._store.editing import set_enabled
     from replaykit._store.project import Project
 
     project = Project.find(root)
-    for name in select(project, names):
-        set_enabled(project, name, enabled)
-        say(f"{'Enabled' if enabled else 'Disabled'} {name}.")
+    done = "enabled" if enabled else "disabled"
+    with json_only(as_json):
+        for name in (chosen := select(project, names)):
+            set_enabled(project, name, enabled)
+            say(f"{done.title()} {name}.")
+    if as_json:
+        say_json({done: list(chosen)})

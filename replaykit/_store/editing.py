@@ -10,6 +10,7 @@ import tomlkit
 from replaykit._errors import ScenarioError
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
+from replaykit._runs.paths import leaves
 from replaykit._store.files import write_files
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, pack_run
@@ -83,7 +84,6 @@ def remove_scenario(project: Project, name: str) -> Path:
 
 
 def _toml(keys: dict[str, Any]) -> str:
-    try:
-        return tomlkit.dumps(keys)
-    except tomlkit.exceptions.ConvertError:
-        raise ScenarioError("A scenario file is TOML, which has no null. Leave that out.") from None
+    for path in (path for path, value in leaves(keys) if value is None):
+        raise ScenarioError(f"A scenario file is TOML, which has no null. Leave out {path}.")
+    return tomlkit.dumps(keys)

@@ -170,7 +170,7 @@ def folder_for(project: Project, name: str) -> Path:
 
 def find_folder(project: Project, name: str) -> Path:
     if not is_scenario(folder := folder_for(project, name)):
-        hint = suggestion(name, scenario_folders(project))
+        hint = suggestion(Path(name).name, scenario_folders(project))
         raise ScenarioError(f"There is no scenario {name!r} in {project.root}. {hint}")
     return folder
 

@@ -111,7 +111,7 @@ def test_a_thread_that_is_marked_bad_is_not_held_correct():
     with replaykit.capture(sample=1):
         serve("Find A-1")
     assert "Add a criterion" in run("record bad --from-thread last --bad").output
-    run("record judged --from-thread last --expect 'Names the currency.'")
+    run("record judged --from-thread last --rubric-text 'Names the currency.'")
 
     assert replaykit.load("bad").golden is None
     assert [each.text for each in replaykit.load("judged").rubrics] == ["Names the currency."]

@@ -17,8 +17,8 @@ def test_with_no_criteria_it_is_a_smoke_test_and_labelled_so():
 def test_add_writes_every_field():
     write("other", 'message = "Hi"')
     command(
-        "add strict -m Acme -m Bolt --rubric 'It \"rejects\".' --min-rating 8 --expect research "
-        """--set edge --tag slow --payload '{"floor": 500}'"""
+        "add strict -m Acme -m Bolt --rubric 'It \"rejects\".' --min-rating 8 "
+        """--expect-tool research --set edge --tag slow --payload '{"floor": 500}'"""
     )
     scenario = replaykit.load("strict")
     assert (scenario.agent, scenario.source, scenario.set) == (AGENT, "written", "edge")
@@ -36,7 +36,7 @@ def test_add_writes_every_field():
         ("add a -m ' '", "empty message"),
         ("add a -m x --min-rating 5", "needs a rubric"),
         ("add a --payload '[1]'", "payload"),
-        ("""add a --payload '{"a": null}'""", "no null"),
+        ("""add a --payload '{"a": null}'""", "Leave out payload.a"),
         ("add taken -m x", "exists"),
         ("enable takn", "Did you mean 'taken'?"),
     ],
@@ -107,7 +107,7 @@ def test_a_recorded_scenario_that_has_lost_its_golden_is_an_error():
 def test_only_enabled_scenarios_run_and_comments_survive():
     path = write("one", '# Mine.\nmessage = "Acme"\n[tools.notify]\nreturns = "x"')
     write("two", 'message = "Acme"')
-    command("disable one")
+    assert run_json("disable one") == {"disabled": ["one"]}
     assert [trial.scenario for trial in replaykit.replay().trials] == ["two"]
     assert "disabled" in command("replay one", code=2).stderr
     assert [row["enabled"] for row in run_json("list")] == [False, True]
@@ -118,6 +118,6 @@ def test_only_enabled_scenarios_run_and_comments_survive():
 
 def test_a_removed_scenario_can_be_fetched_back():
     text = write("one", 'message = "Acme"').read_text()
-    command("remove one")
+    assert run_json("remove one") == {"removed": ["one"]}
     assert run_json("list") == []
     assert Path(".replaykit/removed/one/scenario.toml").read_text() == text
