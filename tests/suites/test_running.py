@@ -1,4 +1,8 @@
+import json
+import time
+
 import anthropic
+import httpx
 import pytest
 from suites.screening import write
 
@@ -80,3 +84,41 @@ def test_a_budget_stops_a_trial_that_never_ends(chatter):
 def test_a_cost_budget_is_not_taken_as_kept_when_the_price_is_unknown(chatter):
     report = replaykit.replay(agent=chatter("scripted", 1), trials=3, concurrency=1, max_cost=5)
     assert "price is unknown" in report.stopped
+
+
+def test_a_stream_that_is_under_way_is_not_taken_for_one_without_a_price():
+    write("chat", 'message = "Go"')
+    usage = {"prompt_tokens": 5, "completion_tokens": 1}
+    last = {"model": "gpt-4o", "choices": [], "usage": usage}
+
+    def events(pause):
+        time.sleep(pause)
+        yield f"data: {json.dumps(last)}\n\n".encode()
+
+    def agent(message):
+        for pause in (0, 0.7):  # The budget is checked twice a second.
+            headers = {"content-type": "text/event-stream"}
+            response = httpx.Response(200, headers=headers, content=events(pause))
+            transport = httpx.MockTransport(lambda request, response=response: response)
+            with httpx.Client(transport=transport, base_url="http://127.0.0.1") as client:
+                client.post("/v1/chat/completions", json={"model": "later", "messages": []})
+        return "Done."
+
+    report = replaykit.replay(agent=agent, max_cost=5)
+    assert (report.stopped, report.passed) == (None, True)
+
+
+@pytest.mark.parametrize("budget", [{"max_tokens": 2500}, {"max_cost": 5}])
+def test_a_budget_is_not_taken_as_kept_when_a_model_reports_no_usage(budget):
+    write("chat", 'message = "Go"')
+    choice = {"index": 0, "message": {"content": "Hello."}, "finish_reason": "stop"}
+    answer = {"model": "gpt-4o", "choices": [choice]}
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, json=answer))
+
+    def agent(message):
+        with httpx.Client(transport=transport, base_url="http://127.0.0.1") as client:
+            client.post("/v1/chat/completions", json={"model": "gpt-4o", "messages": []})
+        return "Done."
+
+    report = replaykit.replay(agent=agent, trials=3, concurrency=1, **budget)
+    assert "no token usage" in report.stopped
