@@ -25,7 +25,9 @@ def import_path(path: str, project: Project) -> Any:
     """The object at `module:name`, with the project's own folders searched first."""
     module_name, _, name = path.rpartition(":")
     if not module_name or not name:
-        raise UsageError(f"{path!r} is no import path. One looks like shop.support:support.")
+        meant = ":".join(path.rsplit(".", 1)) if re.fullmatch(r"[\w.]+\.(?!py$)\w+", path) else None
+        advice = f"Did you mean {meant}?" if meant else "One looks like shop.support:support."
+        raise UsageError(f"{path!r} is no import path. {advice}")
     if "<locals>" in name or module_name == "__main__":
         raise UsageError(f"{path} cannot be imported. Define it at the top level of a module.")
     module_name = re.sub(r"[/\\]", ".", module_name.removesuffix(".py")).lstrip(".")
@@ -46,7 +48,7 @@ def import_path(path: str, project: Project) -> Any:
 
 def import_function(path: str, project: Project) -> Any:
     if not callable(found := import_path(path, project)):
-        raise UsageError(f"{path} is a {type(found).__name__}, not a function.")
+        raise UsageError(f"{path} is not a function: its type is {type(found).__name__}.")
     return found
 
 

@@ -52,7 +52,8 @@ class Plan:
         if mode != "live" and not scenario.golden:
             raise ScenarioError(
                 f"{scenario.name} has no golden, so it cannot run in {mode} mode. "
-                'To keep its tools from executing, fake them: [tools."*"] returns = ...'
+                "Record one, or run it live. Tools that are faked do not execute there either: "
+                '[tools."*"] returns = ...'
             )
         if mode != "offline":
             return cls._imported(scenario, mode, agent, project)
