@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from pathlib import Path
@@ -16,11 +17,18 @@ _OUTSIDE_WORLD = re.compile(
 for name in list(filter(_OUTSIDE_WORLD.fullmatch, os.environ)):
     del os.environ[name]
 os.environ.update(LANGSMITH_TRACING="false", OPENAI_AGENTS_DISABLE_TRACING="1")
+# Child processes cache their bytecode, as they do for users.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking every SDK's classes again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
