@@ -192,6 +192,8 @@ def test_a_bad_transcript_is_refused_with_its_cause(project, file, text, cause):
     [
         ("-m Hi", "--agent shop.support:support"),
         ("--agent cli.desk -m Hi", "no import path"),
+        ("--agent cli.desk.clerk -m Hi", "Did you mean cli.desk:clerk?"),
+        ("--agent desk.py -m Hi", "One looks like shop.support:support."),
         ("--agent cli.desk:clark -m Hi", "Did you mean 'clerk'"),
         ("--agent no_such_module:a -m Hi", "ModuleNotFoundError"),
         (CLERK, "no message"),

@@ -104,6 +104,14 @@ def test_a_recorded_scenario_that_has_lost_its_golden_is_an_error():
     assert "has no golden.msgpack" in verdict("").explanation
 
 
+@pytest.mark.parametrize("mode", ["dry", "offline"])
+def test_a_written_scenario_that_is_not_run_live_executes_nothing_and_says_why(mode):
+    write("case", 'message = "Acme"')
+    [trial] = replaykit.replay(mode=mode).trials
+    assert (trial.verdict.status, list(EXECUTED)) == ("error", [])
+    assert "Record one, or run it live." in trial.verdict.explanation
+
+
 def test_only_enabled_scenarios_run_and_comments_survive():
     path = write("one", '# Mine.\nmessage = "Acme"\n[tools.notify]\nreturns = "x"')
     write("two", 'message = "Acme"')
