@@ -8,10 +8,12 @@ from attrs import evolve
 
 from replaykit._errors import RecordingError, ScenarioError
 from replaykit._instrument.active import Activation, Strand
+from replaykit._instrument.logs import CallLog
 from replaykit._instrument.recorder import Recorder
 from replaykit._replay.scope import refuse_inside_trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run, ToolCall
+from replaykit._runs.tree import Tree
 from replaykit._store.files import write_files
 from replaykit._store.project import Project
 from replaykit._store.recordings import pack_run, read_run
@@ -46,9 +48,9 @@ class Draft(Recorder):
         finally:
             self.closed = True
 
-    def call_ended(self, call: ToolCall) -> None:
-        if self.on_call:
-            self.on_call(self.redact(call))
+    def call_ended(self, log: CallLog, outcome: Tree) -> None:
+        if self.on_call and not log.is_inner:
+            self.on_call(self.redact(log.call()))
 
     def turn_ended(self) -> None:
         if (run := _whole_turns(self.run())).turns and not self.closed and not self.spoilt:

@@ -34,7 +34,7 @@ class Watch(Activation):
         pass
 
     def __exit__(self, *exc_info: Any) -> None:
-        super().__exit__()
+        Activation.__exit__(self)
         if exc_info[1] is not None:
             self.raised(exc_info[1])
 

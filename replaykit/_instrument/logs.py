@@ -16,7 +16,7 @@ from replaykit._instrument.intercept import Watch
 from replaykit._instrument.specs import AgentSpec, ToolSpec
 from replaykit._runs.classes import name_of
 from replaykit._runs.encode import encode
-from replaykit._runs.model import ModelCall, ToolCall, Turn
+from replaykit._runs.model import Delivery, ModelCall, ToolCall, Turn
 from replaykit._runs.paths import MISSING, lookup
 from replaykit._runs.replies import reply_in, reply_in_stream
 from replaykit._runs.tree import Tree, Typed, unstorable
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from replaykit._instrument.traffic.log import RequestLog
 
 F = TypeVar("F", bound=Callable[..., Any])
+_Ending = tuple[Tree, Tree, Delivery, bool, float]
+"""How a call ended. It is one value, because another thread may be reading it."""
+_UNFINISHED: _Ending = (None, None, "value", False, 0.0)
 
 
 def log_fault(step: str, error: Exception, cause: str | None = None) -> None:
@@ -62,20 +65,45 @@ def harmless(method: F) -> F:
 
 class CallLog(Watch):
     def __init__(
-        self, recorder: "Recorder", strand: Strand, tool: ToolSpec, call: ToolCall
+        self,
+        recorder: "Recorder",
+        strand: Strand,
+        tool: ToolSpec,
+        arguments: dict[str, Tree],
+        defaults: tuple[str, ...],
     ) -> None:
-        # What a local tool calls must be served in a dry run, so that is no inner call.
-        inside = strand.inside_tool or tool.effect != "local"
-        super().__init__(Strand(recorder, strand.turn, inside, strand.memberships()))
         self.recorder = recorder
-        self.call = call
+        self.tool = tool
+        self.arguments = arguments
         self.is_inner = strand.inside_tool
         self.memberships = strand.memberships()
+        # What a local tool calls must be served in a dry run, so that is no inner call.
+        inside = self.is_inner or tool.effect != "local"
+        self.strand = Strand(recorder, strand.turn, inside, self.memberships)
+        self.turn = 1
         self.overlaps = 0
         self.ended = False
-        self._tool = tool
+        self._defaults = defaults
         self._chunks: list[Tree] = []
+        self._ending: _Ending = _UNFINISHED
         self._started = time.perf_counter()
+
+    def call(self, batch: int = 1) -> ToolCall:
+        """As it stands now."""
+        outcome, raised, delivery, finished, seconds = self._ending
+        name, arguments, defaults = self.tool.name, self.arguments, self._defaults
+        return ToolCall(
+            name,
+            arguments,
+            outcome,
+            raised,
+            defaults,
+            delivery,
+            finished,
+            self.turn,
+            batch,
+            seconds,
+        )
 
     @harmless
     def yielded(self, chunk: Any) -> None:
@@ -83,10 +111,10 @@ class CallLog(Watch):
             self._chunks.append(tree)
 
     def returned(self, value: Any) -> Any:
-        subclient = self._tool.subclient and self._tool.subclient(value)
+        subclient = self.tool.subclient and self.tool.subclient(value)
         self._end(value, None, subclient is not None)
         if subclient is not None and not self.recorder.may_intrude:
-            self.recorder.spoil(f"{self.call.name} returned a client, whose calls are not seen")
+            self.recorder.spoil(f"{self.tool.name} returned a client, whose calls are not seen")
             return value
         return value if subclient is None else subclient
 
@@ -97,23 +125,25 @@ class CallLog(Watch):
     def _end(self, value: Any, error: BaseException | None, is_client: bool) -> None:
         self.ended = True
         outcome = Typed("client", name_of(type(value)), None) if is_client else encode(value)
-        self.call = evolve(
-            self.call,
-            outcome=self._chunks if "stream" in self.delivery else outcome,
-            raised=encode(error) if isinstance(error, Exception) else None,
-            delivery=self.delivery,
-            finished=error is None or isinstance(error, Exception),
-            seconds=time.perf_counter() - self._started,
+        raised = encode(error) if isinstance(error, Exception) else None
+        self._ending = (
+            self._chunks if "stream" in self.delivery else outcome,
+            raised,
+            self.delivery,
+            error is None or raised is not None,
+            time.perf_counter() - self._started,
         )
-        if self.is_inner:
-            self.recorder.keeps(outcome)
-        else:
-            self.recorder.call_ended(self.call)
+        self.recorder.call_ended(self, outcome)
 
 
 class TurnLog(Watch):
     def __init__(
-        self, recorder: "Recorder", agent: AgentSpec, inputs: dict[str, Any], turn: Turn
+        self,
+        recorder: "Recorder",
+        agent: AgentSpec,
+        inputs: dict[str, Any],
+        turn: Turn,
+        number: int,
     ) -> None:
         super().__init__(Strand(recorder, self))
         self.recorder = recorder
@@ -123,6 +153,7 @@ class TurnLog(Watch):
         self._agent = agent
         self._inputs = inputs
         self._turn = turn
+        self._number = number
         self._calls: list[CallLog] = []
         self._inner_calls: list[CallLog] = []
         self._earliest_running = 0
@@ -130,6 +161,7 @@ class TurnLog(Watch):
         self._started = time.perf_counter()
 
     def add(self, log: CallLog) -> None:
+        log.turn = self._number
         if log.is_inner:
             self._inner_calls.append(log)
             return
@@ -148,11 +180,8 @@ class TurnLog(Watch):
         answered = self._answered()
         return evolve(
             self._turn,
-            tool_calls=tuple(
-                evolve(log.call, batch=batch)
-                for log, batch in zip(calls, number_batches(calls), strict=True)
-            ),
-            inner_calls=tuple(log.call for log in self._inner_calls),
+            tool_calls=tuple(map(CallLog.call, calls, number_batches(calls))),
+            inner_calls=tuple(log.call() for log in self._inner_calls),
             model_calls=_model_calls(answered),
             exchanges=tuple(log.exchange() for log in answered if not log.in_tool),
         )

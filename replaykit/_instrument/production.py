@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from replaykit._instrument.active import Args, Kwargs, Scope, Strand
 from replaykit._instrument.intercept import Watch
-from replaykit._instrument.logs import TurnLog, harmless, outcome_of
+from replaykit._instrument.logs import CallLog, TurnLog, harmless, outcome_of
 from replaykit._instrument.recorder import Recorder
 from replaykit._instrument.relay import logged
 from replaykit._instrument.specs import AgentSpec, ToolSpec
@@ -21,7 +21,6 @@ from replaykit._instrument.traces import production_spans
 from replaykit._instrument.traffic.log import RequestLog
 from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._runs.encode import encode
-from replaykit._runs.model import ToolCall
 from replaykit._runs.paths import MISSING, lookup
 from replaykit._runs.tree import Tree, Typed, plain, text_of
 from replaykit._store.captured import Begun, Outcome
@@ -109,7 +108,7 @@ class ProductionRun(Recorder):
     ) -> Watch | None:
         if not self._is_listening() or not (log := self.log_call(strand, tool, args, kwargs)):
             return None
-        self._weigh(log.call.arguments)
+        self._weigh(log.arguments)
         return (self.spans and self.spans.call(log)) or log
 
     def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
@@ -121,8 +120,8 @@ class ProductionRun(Recorder):
         self.size += growth
         return super().begin_request(strand, request)
 
-    def call_ended(self, call: ToolCall) -> None:
-        self._weigh(None if "stream" in call.delivery else call.outcome)
+    def call_ended(self, log: CallLog, outcome: Tree) -> None:
+        self.keeps(outcome)
 
     def encode_input(self, value: Any) -> Tree:
         """Files on disk are left for the writer to read."""

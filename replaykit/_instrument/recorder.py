@@ -18,7 +18,7 @@ from replaykit._instrument.traffic.ledger import Ledger
 from replaykit._instrument.traffic.log import RequestLog
 from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._runs.encode import encode
-from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
+from replaykit._runs.model import Run, ToolInfo, Turn
 from replaykit._runs.paths import lookup
 from replaykit._runs.redact import Redaction, Redactor
 from replaykit._runs.replies import content_text, is_transcript
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-UNBOUND = "*args"
-"""Where the arguments are recorded if they do not fit the tool's signature."""
 _SETTLING_SECONDS = 1.0
 
 
@@ -170,7 +168,7 @@ class Recorder(Scope):
             before = self._turns[-1].leftovers if self._turns else []
             trees, carried = continued(inputs, trees, before, agent.history)
             turn = Turn(_message(agent, inputs), trees, carried=carried, partial=True)
-            self._turns.append(TurnLog(self, agent, inputs, turn))
+            self._turns.append(TurnLog(self, agent, inputs, turn, len(self._turns) + 1))
             return self._turns[-1]
 
     def begin_call(
@@ -182,31 +180,20 @@ class Recorder(Scope):
     def log_call(
         self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
     ) -> CallLog | None:
-        try:
-            named = tool.arguments(args, kwargs)
-        except TypeError:
-            named = {UNBOUND: list(args), **kwargs}
-        arguments = {name: encode(value) for name, value in named.items()}
-        defaults = tuple(
-            name
-            for name, default in tool.defaults.items()
-            if name in named and (named[name] is default or arguments[name] == encode(default))
-        )
+        arguments, defaults = tool.arguments(args, kwargs)
         with self._lock:
             known = self._tools.setdefault(tool.name, tool)
-            if known.origin != tool.origin:
+            if known is not tool and known.origin != tool.origin:
                 self.spoil(
                     f"two tools are named {tool.name!r}: {known.origin} and {tool.origin}. "
                     "Tell them apart with name="
                 )
-            turn = self._turn_of(strand)
-            number = len(self._turns) if turn is self._turns[-1] else self._turns.index(turn) + 1
-            call = ToolCall(tool.name, arguments, defaults=defaults, finished=False, turn=number)
-            log = CallLog(self, strand, tool, call)
-            if not log.is_inner and (claim := self.ledger.claim(tool, call)):
-                log.memberships += (claim,)  # What one response asks for is a batch.
-            turn.add(log)
-            self.call_count += not log.is_inner
+            log = CallLog(self, strand, tool, arguments, defaults)
+            if not log.is_inner:
+                self.call_count += 1
+                if self.ledger.logs and (claim := self.ledger.claim(tool, log.call())):
+                    log.memberships += (claim,)  # What one response asks for is a batch.
+            self._turn_of(strand).add(log)
             return log
 
     def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
@@ -228,7 +215,7 @@ class Recorder(Scope):
         """A thread may have been started in one turn, and still be at work in the next."""
         return strand.turn if strand.turn and not strand.turn.ended else self._turns[-1]
 
-    def call_ended(self, call: ToolCall) -> None:
+    def call_ended(self, log: CallLog, outcome: Tree) -> None:
         pass
 
     def turn_ended(self) -> None:

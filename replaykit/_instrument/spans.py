@@ -42,7 +42,7 @@ class Spans:
     @logged
     def call(self, log: CallLog) -> Watch | None:
         """None if the framework that makes the call has a span for it."""
-        name, current = log.call.name, _current_attributes()
+        name, current = log.tool.name, _current_attributes()
         if current.get(_OPERATION) == "execute_tool" and current.get("gen_ai.tool.name") == name:
             return None
         attributes = {"gen_ai.tool.name": name, "replaykit.served": log.stand_in is not None}
@@ -181,7 +181,7 @@ def _mark_failed(span: Span, kind: str) -> None:
 
 def _content(log: Watch, redact: Callable[[Any], Any]) -> Attributes:
     if isinstance(log, CallLog):
-        call = redact(log.call)
+        call = redact(log.call())
         return {
             "gen_ai.tool.call.arguments": text_of(call.plain_args),
             "gen_ai.tool.call.result": call.error or text_of(call.plain_result),

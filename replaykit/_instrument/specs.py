@@ -1,6 +1,5 @@
 """What the decorators know about a tool and about an agent."""
 
-import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping
@@ -12,9 +11,13 @@ from attrs import field, frozen
 
 from replaykit._instrument.active import Args, Kwargs
 from replaykit._runs.classes import name_of
+from replaykit._runs.encode import copy_if_tree, encode
 from replaykit._runs.model import Effect
+from replaykit._runs.tree import Tree
 
 Factory = Callable[[], Any]
+UNBOUND = "*args"
+"""Where the arguments are recorded if they do not fit the tool's signature."""
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 # What agent frameworks pass to a tool beside the model's arguments.
 _CONTEXTS = frozenset({"RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"})
@@ -53,10 +56,8 @@ class Signature:
         }
 
     @cached_property
-    def _simple(self) -> tuple[str, ...] | None:
-        """The parameters' names, if each can be given by position or by keyword."""
-        is_simple = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in self.parameters.values())
-        return tuple(self.parameters) if is_simple else None
+    def is_variadic(self) -> bool:
+        return any(parameter.kind in _VARIADIC for parameter in self.parameters.values())
 
     def accepts(self, name: str) -> bool:
         kinds = [parameter.kind for parameter in self.parameters.values()]
@@ -76,10 +77,6 @@ class Signature:
 
     def given(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
         """The arguments by name, with those of `**kwargs` among them. Raises TypeError."""
-        # Most calls give each parameter once, and binding them takes longer than all the rest.
-        named = dict(zip(self._simple or (), args, strict=False), **kwargs)
-        if len(args) + len(kwargs) == len(named) and tuple(named) == self._simple:
-            return named
         named = dict(self._signature.bind(*args, **kwargs).arguments)
         for name, parameter in self.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
@@ -133,25 +130,50 @@ class ToolSpec:
         parameters = {} if self.unpack else self.signature.named
         return {name: p.default for name, p in parameters.items() if p.default is not p.empty}
 
-    def arguments(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
-        """What is recorded of a call's arguments. Raises TypeError if they do not fit."""
-        given = self.signature.given(args, kwargs)
-        given.pop(self.signature.receiver or "", None)
-        given = self.unpack(given) if self.unpack else self._in_order | given
-        return {
-            n: v
-            for n, v in given.items()
-            if n not in self.ignore and not _is_context(type(v).__name__)
+    def arguments(self, args: Args, kwargs: Kwargs) -> tuple[dict[str, Tree], tuple[str, ...]]:
+        """A call's arguments as they are recorded, and the names of those at their default."""
+        try:
+            named = self._named(args, kwargs)
+        except TypeError:
+            named = {UNBOUND: list(args), **kwargs}
+        for name in self.ignore:
+            named.pop(name, None)
+        trees = copy_if_tree(named) or {
+            name: encode(value) for name, value in named.items() if not _is_context(value)
         }
+        if not self.defaults:
+            return trees, ()
+        return trees, tuple(
+            name
+            for name, default in self.defaults.items()
+            if name in trees and (named[name] is default or trees[name] == encode(default))
+        )
+
+    def _named(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
+        shape = (len(args), *kwargs)
+        if (positional := self._shapes.get(shape)) is not None:
+            named = self._in_order.copy()
+            named.update(zip(positional, args), **kwargs)  # noqa: B905
+        else:
+            given = self.signature.given(args, kwargs)
+            if not self.unpack and not self.signature.is_variadic:
+                self._shapes[shape] = tuple(self.signature.parameters)
+            named = given if self.unpack else self._in_order | given
+        named.pop(self.signature.receiver or "", None)
+        return dict(self.unpack(named)) if self.unpack else named
 
     @cached_property
     def _in_order(self) -> dict[str, Any]:
         return dict.fromkeys(self.signature.named) | self.defaults
 
+    @cached_property
+    def _shapes(self) -> dict[tuple[Any, ...], tuple[str, ...]]:
+        """The ways of calling it that are known to fit. To find that out is slow."""
+        return {}
 
-@functools.lru_cache(maxsize=1024)
-def _is_context(class_name: str) -> bool:
-    return class_name.partition("[")[0] in _CONTEXTS
+
+def _is_context(value: Any) -> bool:
+    return type(value).__name__.partition("[")[0] in _CONTEXTS
 
 
 @frozen(eq=False, kw_only=True)

@@ -15,15 +15,22 @@ from replaykit._instrument.active import ACTIVE, Activation, Scope, Strand
 
 Function = Callable[..., Any]
 _lock = threading.Lock()
-_job = threading.local()
 _at_work: dict[threading.Thread, Strand] = {}
 _replaced: set[tuple[Any, str]] = set()
+
+
+class _Job(threading.local):
+    strands: tuple[Strand | None, Strand | None] = (None, None)
+    """That of the code that submitted it, and its own."""
+
+
+_job = _Job()
 
 
 def current_strand() -> Strand | None:
     """A pool job stays a strand of its own, even if it runs in a copy of its parent's context."""
     strand = ACTIVE.get()
-    parent, own = getattr(_job, "strands", (None, None))
+    parent, own = _job.strands
     return own if strand is parent else strand
 
 

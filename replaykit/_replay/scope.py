@@ -14,8 +14,8 @@ from replaykit._instrument.active import ACTIVE, Args, Kwargs, Strand
 from replaykit._instrument.guard import Guard, refuse_if_stray
 from replaykit._instrument.intercept import Watch
 from replaykit._instrument.logs import CallLog
-from replaykit._instrument.recorder import UNBOUND, Recorder
-from replaykit._instrument.specs import AgentSpec, ToolSpec
+from replaykit._instrument.recorder import Recorder
+from replaykit._instrument.specs import UNBOUND, AgentSpec, ToolSpec
 from replaykit._instrument.traffic.log import RequestLog
 from replaykit._instrument.traffic.request import ModelRequest
 from replaykit._replay.fresh import FreshValues
@@ -121,9 +121,7 @@ class TrialScope(Recorder):
                 self._refuse(f"{tool.name} {why}", "error")
         elif withheld:
             log.stand_in = functools.partial(self._serve, log, tool, position)
-        elif tool.effect != "local" and (
-            path := next(iter(placeholders_in(log.call.arguments)), None)
-        ):
+        elif tool.effect != "local" and (path := next(iter(placeholders_in(log.arguments)), None)):
             why = (
                 f"was not executed: {path} holds the placeholder for a recorded secret. "
                 "Supply the secret through provide=, or replay in dry mode"
@@ -168,7 +166,7 @@ class TrialScope(Recorder):
         if setting.use == "excluded":
             self._refuse_call(log, position, "is excluded from this scenario")
         script = self._scripts[log.is_inner]
-        call = evolve(self.redact(log.call), name=self._scenario.recorded_name(tool.name))
+        call = evolve(self.redact(log.call()), name=self._scenario.recorded_name(tool.name))
         known = script.recorded(call.name)
         if UNBOUND in call.arguments and not any(UNBOUND in each.arguments for each in known):
             raise TypeError(f"{tool.name}() was given arguments that do not fit its signature")
@@ -199,7 +197,7 @@ class TrialScope(Recorder):
         run = self.unredacted()
         place = run.place(position) if 0 <= position < len(run.tool_calls) else "a late call"
         inner = " (called by another tool)" if log.is_inner else ""
-        self._refuse(f"{place}: {log.call.name}{inner} {why}", status, position)
+        self._refuse(f"{place}: {log.tool.name}{inner} {why}", status, position)
 
     def _refuse(self, headline: str, status: Status, position: float | None = None) -> NoReturn:
         self.stop(headline, status, position)  # First, because the agent may swallow the error.

@@ -57,10 +57,9 @@ class Hook(ToolSpec):
         parameters = self.schema.get("properties", {}).items()
         return {n: p["default"] for n, p in parameters if isinstance(p, dict) and "default" in p}
 
-    def arguments(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
-        given = args[0].arguments()
-        given |= {name: value for name, value in self.defaults.items() if name not in given}
-        return {name: value for name, value in given.items() if name not in self.ignore}
+    def _named(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
+        given: dict[str, Any] = args[0].arguments()
+        return given | {name: value for name, value in self.defaults.items() if name not in given}
 
     def call(self, call: Call, execute: Callable[[], Any]) -> Any:
         watch = begin_call(self, (call,), {})

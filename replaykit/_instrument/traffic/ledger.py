@@ -26,7 +26,7 @@ class Ledger:
         self.knows_all_offers = True
         self._parts = RequestParts()
         self._instructions: dict[str | None, str] = {}
-        self._logs: list[RequestLog] = []
+        self.logs: list[RequestLog] = []
         self._claimed: set[Claim] = set()
         self._known_when_offered: dict[str, frozenset[str]] = {}
 
@@ -36,7 +36,7 @@ class Ledger:
             return
         api, body = log.request.api, log.request.body
         log.stored = self._parts.add(log.request.whole)
-        self._logs.append(log)
+        self.logs.append(log)
         if not log.request.generates:
             return
         self.knows_all_offers &= not api.has_stored_tools(body)
@@ -70,9 +70,9 @@ class Ledger:
 
     def completed(self, run: Run) -> Run:
         """A run with what only its traffic can tell."""
-        if not self._logs:
+        if not self.logs:
             return run
-        asked = {each.name for log in self._logs for each in list(log.reading.asked.values())}
+        asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
         asked -= registry.PSEUDO_TOOLS
         offered = tuple(evolve(t, asked_for=t.name in asked) for t in self.offered.values())
         run = evolve(run, offered=offered)
@@ -88,7 +88,7 @@ class Ledger:
         )
 
     def _waiting(self) -> Iterator[tuple[Claim, Asked]]:
-        for log in reversed(self._logs[-_OPEN_RESPONSES:]):
+        for log in reversed(self.logs[-_OPEN_RESPONSES:]):
             for key, asked in list(log.reading.asked.items()):
                 if (log, key) not in self._claimed:
                     yield (log, key), asked
