@@ -41,10 +41,9 @@ class Guard:
         return self.dry or not tool.live or unlisted
 
     def take_notes(self) -> list[str]:
-        try:
-            notes = Path(self.notes).read_text(encoding="utf-8").splitlines()
-        except FileNotFoundError:
+        if not os.access(self.notes, os.F_OK):
             return []
+        notes = Path(self.notes).read_text(encoding="utf-8").splitlines()
         os.unlink(self.notes)
         return notes
 

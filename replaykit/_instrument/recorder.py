@@ -66,18 +66,25 @@ class Recorder(Scope):
     def run(self) -> Run:
         """All that has happened so far, without its secrets."""
         with self._lock:
-            unredacted = self.unredacted()
-            if self._latest is None or self._latest[0] != unredacted:
+            return self.redacted(self.unredacted())
+
+    def redacted(self, run: Run) -> Run:
+        with self._lock:
+            if self._latest is None or self._latest[0] != run:
                 # Starting afresh numbers the secrets alike, however often we were asked on the way.
-                if self._redactor:
-                    self._redactor.restart()
-                self._latest = unredacted, self.redact(unredacted)
+                self.redactor().restart()
+                self._latest = run, self.redact(run)
             return self._latest[1]
 
     def redact(self, value: T) -> T:
         with self._lock:
+            return self.redactor().redact(value)
+
+    def redactor(self) -> Redactor:
+        """It knows the secrets that were in the environment when it was first asked for."""
+        with self._lock:
             self._redactor = self._redactor or Redactor(self._redaction)
-            return self._redactor.redact(value)
+            return self._redactor
 
     def unredacted(self) -> Run:
         with self._lock:

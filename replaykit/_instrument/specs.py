@@ -56,8 +56,9 @@ class Signature:
         }
 
     @cached_property
-    def is_variadic(self) -> bool:
-        return any(parameter.kind in _VARIADIC for parameter in self.parameters.values())
+    def _fitting(self) -> dict[tuple[Any, ...], dict[str, Any]]:
+        """The parameters that each way of calling it has filled. To work that out is slow."""
+        return {}
 
     def accepts(self, name: str) -> bool:
         kinds = [parameter.kind for parameter in self.parameters.values()]
@@ -77,10 +78,17 @@ class Signature:
 
     def given(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
         """The arguments by name, with those of `**kwargs` among them. Raises TypeError."""
+        shape = (len(args), *kwargs)
+        if (filled := self._fitting.get(shape)) is not None:
+            named = filled.copy()
+            named.update(zip(filled, args), **kwargs)  # noqa: B905
+            return named
         named = dict(self._signature.bind(*args, **kwargs).arguments)
-        for name, parameter in self.parameters.items():
-            if parameter.kind is parameter.VAR_KEYWORD:
-                named |= named.pop(name, {})
+        variadic = [p for p in self.parameters.values() if p.kind in _VARIADIC]
+        if not variadic:
+            self._fitting[shape] = dict.fromkeys(named)
+        elif variadic[-1].kind is inspect.Parameter.VAR_KEYWORD:
+            named |= named.pop(variadic[-1].name, {})
         return named
 
     def call_arguments(self, named: Mapping[str, Any]) -> tuple[Args, Kwargs]:
@@ -150,26 +158,14 @@ class ToolSpec:
         )
 
     def _named(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
-        shape = (len(args), *kwargs)
-        if (positional := self._shapes.get(shape)) is not None:
-            named = self._in_order.copy()
-            named.update(zip(positional, args), **kwargs)  # noqa: B905
-        else:
-            given = self.signature.given(args, kwargs)
-            if not self.unpack and not self.signature.is_variadic:
-                self._shapes[shape] = tuple(self.signature.parameters)
-            named = given if self.unpack else self._in_order | given
-        named.pop(self.signature.receiver or "", None)
-        return dict(self.unpack(named)) if self.unpack else named
+        given = self.signature.given(args, kwargs)
+        if receiver := self.signature.receiver:
+            given.pop(receiver, None)
+        return dict(self.unpack(given)) if self.unpack else self._in_order | given
 
     @cached_property
     def _in_order(self) -> dict[str, Any]:
         return dict.fromkeys(self.signature.named) | self.defaults
-
-    @cached_property
-    def _shapes(self) -> dict[tuple[Any, ...], tuple[str, ...]]:
-        """The ways of calling it that are known to fit. To find that out is slow."""
-        return {}
 
 
 def _is_context(value: Any) -> bool:

@@ -27,8 +27,8 @@ from replaykit._replay.scope import TrialOver, TrialScope
 from replaykit._replay.throttle import Pace
 from replaykit._reports.report import Trial
 from replaykit._runs.decode import Unrestorable
+from replaykit._runs.model import Run
 from replaykit.criteria import Criterion
-from replaykit.criteria._criterion import is_pure
 from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 
@@ -56,6 +56,9 @@ class Attempt:
         self._scope.spans = self._spans = trial_spans(plan.scenario.name, number, plan.mode)
         self._post = guard.Post(self._scope.guard, self._note_stray)
         self._checks: tuple[Check, ...] | None = None
+        self._is_left_to_score = False
+        self._unseen: list[Fault] = []
+        self._final: Run
         self._judge = None if plan.mode == "offline" else judge
         self._is_judging = False
         self._timeout = options.timeout
@@ -87,7 +90,7 @@ class Attempt:
 
     def so_far(self) -> Trial:
         """For counting what it has spent."""
-        return self.plan.trial(run=self._scope.unredacted(), verdict=Verdict())
+        return self.plan.trial(run=self._scope.unredacted(), verdict=Verdict(self._checks or ()))
 
     def abandon(self, headline: str, status: Status) -> None:
         """Stop waiting for the agent. Whatever it goes on to do, it executes no more tools."""
@@ -103,22 +106,26 @@ class Attempt:
     def wait(self, seconds: float) -> None:
         self._ended.wait(seconds)
 
+    def close(self) -> None:
+        """Nothing that happens from now on is part of this trial."""
+        self._unseen = list(self._unseen_faults())
+        self._scope.closed = True
+        self._final = self._scope.unredacted()
+
     def conclude(self) -> Trial:
         scope, scenario = self._scope, self.plan.scenario
-        faults = list(self._unseen_faults())
-        scope.closed = True
-        checks = self._checks
+        run, checks = scenario.in_own_terms(scope.redacted(self._final)), self._checks
         if checks is None:
-            # An earlier mistake may be why it stopped. The real state is not worth a look.
-            checks = self._evaluate(list(filter(is_pure, scenario.criteria)))
-            checks = tuple(check for check in checks if check.status != "error")
-        if faults := [*faults, *scope.faults]:
+            # If it stopped, an earlier mistake may be why. The real state is not worth a look.
+            checks = self._evaluate(run, self.plan.pure_criteria)
+            checks = tuple(c for c in checks if self._is_left_to_score or c.status != "error")
+        if faults := [*self._unseen, *scope.faults]:
             checks = (Check("Runs to its end.", tuple(faults)), *checks)
         trial = self.plan.trial(
             number=self.number,
             requested_model=self.model,
             throttled=self.pace.refusals,
-            run=scenario.in_own_terms(scope.run()),
+            run=run,
             verdict=scope.redact(Verdict(checks)),
         )
         if self._spans:
@@ -149,7 +156,7 @@ class Attempt:
                 if is_complete and unconfirmed:
                     require_confirmed(unconfirmed, scope.unredacted())
                 if is_complete:
-                    self._checks = self._evaluate(self.plan.criteria(conversation))
+                    self._check(conversation)
             if self._checks is not None and self.plan.scenario.rubrics:
                 self._checks += self._rubric_checks(Verdict(self._checks).passed)
         except (ReplaykitError, Unrestorable) as error:
@@ -186,8 +193,17 @@ class Attempt:
                 self._fresh.learn_minted(minted, scenario.basis, scenario.in_own_terms(run))
         return not scope.stopped
 
-    def _evaluate(self, criteria: Sequence[Criterion]) -> tuple[Check, ...]:
-        run = self.plan.scenario.in_own_terms(self._scope.run())
+    def _check(self, conversation: Conversation) -> None:
+        """Python checks need the fixtures, and the judge takes time. All else can wait."""
+        scope, scenario = self._scope, self.plan.scenario
+        if len(self.plan.pure_criteria) == len(scenario.criteria):
+            scope.redactor()  # A fixture may have put a secret in the environment, for now.
+            self._is_left_to_score = True
+        else:
+            run = scenario.in_own_terms(scope.run())
+            self._checks = self._evaluate(run, self.plan.criteria(conversation))
+
+    def _evaluate(self, run: Run, criteria: Sequence[Criterion]) -> tuple[Check, ...]:
         implied = self.plan.scenario.implied_criteria(call.name for call in run.tool_calls)
         return evaluate(run, [*implied, *criteria], mode=self.plan.mode).checks
 

@@ -34,7 +34,8 @@ class Budget:
         self._spent = _Spent()
 
     def charge(self, trial: Trial) -> None:
-        self._spent = self._spent.plus(trial, priced=bool(self._max_cost))
+        if self._max_cost or self._max_tokens:
+            self._spent = self._spent.plus(trial, priced=bool(self._max_cost))
 
     def overrun(self, running: Iterable[Trial]) -> str | None:
         """Why to stop, counting what the trials that are under way have spent so far."""

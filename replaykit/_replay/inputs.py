@@ -1,6 +1,7 @@
 """Rebuild each turn's inputs for a trial, which continues its own conversation."""
 
 import copy
+from functools import cached_property
 from typing import Any
 
 from replaykit._errors import UsageError
@@ -23,7 +24,6 @@ class Inputs:
         self._provided = set(target.fixtures)
         self._fresh = fresh
         self._history = target.spec.history or golden.history or ""
-        self._composer = Composer(target.spec)
         self._previous: dict[str, Any] = {}
         self._own_replies: dict[str, str] = {}
         uploads = {
@@ -33,6 +33,10 @@ class Inputs:
             if isinstance(node, Typed) and node.kind == "upload"
         }
         self._threads = {*golden.refreshed, target.spec.thread or ""} - uploads - {""}
+
+    @cached_property
+    def _composer(self) -> Composer:
+        return Composer(self._spec)
 
     def for_turn(self, turn: Turn) -> dict[str, Any]:
         if turn.arguments is None:

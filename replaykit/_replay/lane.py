@@ -6,10 +6,10 @@ left by the task that entered it.
 """
 
 import asyncio
-import concurrent.futures
 import functools
 import inspect
 import os
+import queue
 import threading
 import time
 from collections.abc import Callable
@@ -18,7 +18,8 @@ from typing import Any
 
 from replaykit._instrument.active import ACTIVE, Activation, Strand
 
-Step = tuple[Callable[[], Any], Strand | None, concurrent.futures.Future[Any]]
+Outcome = tuple[Any, BaseException | None]
+Step = tuple[Callable[[], Any], Strand | None, queue.SimpleQueue[Outcome]]
 _HEARTBEAT = 0.05
 BLOCKING_SECONDS = 0.25
 _loop_lock = threading.Lock()
@@ -33,32 +34,30 @@ class Lane:
         """The loop's."""
         self.is_awaited = False
         """Whether a caller is waiting for a step."""
+        self.is_used = False
         self._loop = loop
         self._steps: asyncio.Queue[Step | None] = asyncio.Queue()
-        self._serving: concurrent.futures.Future[None] | None = None
         self._is_busy = False
         self._next_beat = 0.0
 
-    @property
-    def is_used(self) -> bool:
-        return self._serving is not None
-
     def run(self, step: Callable[[], Any]) -> Any:
         """Call a function on the loop, await its result if need be, and block until it is done."""
-        done: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        done: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
         strand = ACTIVE.get()
         with Activation(None):
             with _loop_lock:
                 self._loop = self._loop or _shared_loop(os.getpid())
-            if self._serving is None:
-                self._next_beat = time.monotonic()
-                self._serving = asyncio.run_coroutine_threadsafe(self._serve(), self._loop)
-            self._loop.call_soon_threadsafe(self._steps.put_nowait, (step, strand, done))
-            self.is_awaited = True
-            try:
-                return done.result()
-            finally:
-                self.is_awaited = False
+            if not self.is_used:
+                self.is_used, self._next_beat = True, time.monotonic()
+            self._loop.call_soon_threadsafe(self._take, (step, strand, done))
+        self.is_awaited = True
+        try:
+            result, error = done.get()
+        finally:
+            self.is_awaited = False
+        if error is not None:
+            raise error
+        return result
 
     def blocker(self) -> "asyncio.Task[Any] | None":
         """The task that is keeping the loop from its work, if one is."""
@@ -73,12 +72,16 @@ class Lane:
         self._soon(lambda: self._steps.put_nowait(None))
 
     def _soon(self, action: Callable[[], object]) -> None:
-        if self._loop and self._serving:
+        if self._loop and self.is_used:
             with suppress(RuntimeError):  # The caller's loop has been closed.
                 self._loop.call_soon_threadsafe(action)
 
+    def _take(self, step: Step) -> None:
+        self._steps.put_nowait(step)
+        self.task = self.task or asyncio.create_task(self._serve())
+
     async def _serve(self) -> None:
-        self.task = task = asyncio.current_task()
+        task = asyncio.current_task()
         self.thread = threading.current_thread()
         assert task is not None
         self._next_beat = time.monotonic()
@@ -92,12 +95,12 @@ class Lane:
                     result = await result if inspect.isawaitable(result) else result
             except BaseException as error:
                 task.uncancel()
-                settle = functools.partial(done.set_exception, error)
+                outcome: Outcome = None, error
             else:
-                settle = functools.partial(done.set_result, result)
+                outcome = result, None
             self._is_busy = False
             self._measure()
-            settle()
+            done.put(outcome)
 
     def _beat(self, task: asyncio.Task[Any]) -> None:
         self._measure()

@@ -25,7 +25,7 @@ from replaykit._reports.scenario import EVERY_TOOL, Scenario, ToolSetting
 from replaykit._runs.model import Run
 from replaykit._store.project import Project
 from replaykit.criteria import AnyOf, Calls, Criterion, NeverCalls, Python, Rubric
-from replaykit.criteria._criterion import innermost, rules_in, tools_in
+from replaykit.criteria._criterion import innermost, is_pure, rules_in, tools_in
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import From
@@ -94,6 +94,10 @@ class Plan:
     def unconfirmed_tools(self) -> dict[str, ScenarioError]:
         """Raises for an unknown one. Fixtures may wrap tools, so ask once they have been made."""
         return require_known_tools(self.scenario)
+
+    @functools.cached_property
+    def pure_criteria(self) -> list[Criterion]:
+        return list(filter(is_pure, self.scenario.criteria))
 
     def criteria(self, conversation: Conversation) -> list[Criterion]:
         """The scenario's criteria, with each Python check given the fixtures that it asks for."""

@@ -1,11 +1,9 @@
-"""Run the trials of some scenarios, several at once."""
+"""A replay, from the scenarios that it is given to its report."""
 
 import asyncio
-import itertools
-import queue
+import functools
 import time
 import warnings
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
 from typing import Unpack
@@ -14,8 +12,6 @@ from attrs import evolve
 
 from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError
 from replaykit._instrument.active import Activation
-from replaykit._replay.attempt import Attempt
-from replaykit._replay.budget import Budget
 from replaykit._replay.judging import find_judge
 from replaykit._replay.keys import stand_in_keys
 from replaykit._replay.lane import BLOCKING_SECONDS
@@ -23,17 +19,14 @@ from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
 from replaykit._replay.scope import refuse_inside_trial
 from replaykit._replay.selection import pick
-from replaykit._replay.throttle import Throttle
+from replaykit._replay.supervisor import Supervisor
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.redact import Redactor
-from replaykit._store.history import save_report
+from replaykit._store.history import Filing
 from replaykit.criteria._text import listed
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
-_CLEANUP_SECONDS = 1.0
-_LOOK_SECONDS = 0.5
-"""How soon to notice that the throttle has room for another trial."""
 _OTHER_TOOLS_NAMED = 8
 
 
@@ -49,17 +42,14 @@ class Replay:
         selection = pick(names, options)
         self._scenarios = selection.enabled
         self._named_disabled = selection.disabled if names else []
-        self._redactor = Redactor(options.project.settings.redact)
-        self._budget = Budget(options.max_cost, options.max_tokens)
-        self._ended: queue.SimpleQueue[Attempt | None] = queue.SimpleQueue()
-        self._stopped: str | None = None
-        self._longest_block = 0.0
+        self._redact = functools.cache(Redactor(options.project.settings.redact).redact)
         self.report = Report(())
         """What `run` came to, also if it was interrupted."""
         for name, scenario in self._scenarios.items():
             self._plan(name, scenario)
         is_judged = any(p.scenario.rubrics and p.mode != "offline" for p in self._plans.values())
-        self._judge = find_judge(options.judge, options.project) if is_judged else None
+        judge = find_judge(options.judge, options.project) if is_judged else None
+        self._supervisor = Supervisor(options, judge)
 
     @property
     def total(self) -> int:
@@ -94,26 +84,29 @@ class Replay:
         """With *keep*, the report goes into the history, even if Ctrl-C cuts it short."""
         finished: list[Trial] = []
         started = time.monotonic()
-        try:
-            with Activation(None), closing(self._all_trials(loop)) as trials:
-                for trial in map(self._labelled, trials):
-                    finished.append(trial)
-                    on_trial(trial)
-        except KeyboardInterrupt:
-            self.cancel()
-            raise
-        finally:
-            self.report = self._report(finished, time.monotonic() - started, keep)
-        if self._longest_block > BLOCKING_SECONDS:
+        with Activation(None), Filing(self.options.project) if keep else nullcontext() as filing:
+            try:
+                with closing(self._all_trials(loop)) as trials:
+                    for trial in map(self._labelled, trials):
+                        finished.append(trial)
+                        on_trial(trial)
+                        if filing:
+                            filing.prepare(trial)
+            except KeyboardInterrupt:
+                self.cancel()
+                raise
+            finally:
+                finished += map(self._labelled, self._supervisor.backlog())
+                self.report = self._report(finished, time.monotonic() - started, filing)
+        if (block := self._supervisor.longest_block) > BLOCKING_SECONDS:
             _warn(
-                f"The event loop that all async trials share was blocked for "
-                f"{self._longest_block:.1f} s. Look for a sync call in async code."
+                f"The event loop that all async trials share was blocked for {block:.1f} s. "
+                "Look for a sync call in async code."
             )
         return self.report
 
     def cancel(self) -> None:
-        self._stopped = self._stopped or "interrupted"
-        self._ended.put(None)
+        self._supervisor.cancel()
 
     def _plan(self, name: str, scenario: Scenario | ScenarioError) -> None:
         options = self.options
@@ -124,7 +117,7 @@ class Replay:
             require_real_model(options.models, plan.mode)
             self._plans[name] = plan
         except ReplaykitError as error:
-            reason = self._redactor.redact(str(error))
+            reason = self._redact(str(error))
             verdict = Verdict((Check("Can be run.", (Fault(reason, status="error"),)),))
             trial = (
                 trial_of(scenario, verdict=verdict)
@@ -139,7 +132,8 @@ class Replay:
         if not trial.run.turns and not trial.run.agent:
             trial = evolve(trial, run=evolve(trial.run, agent=self._agent_path(trial.scenario)))
         # A written message comes straight from its file.
-        return evolve(trial, message=self._redactor.redact(trial.message))
+        message = self._redact(trial.message)
+        return trial if message == trial.message else evolve(trial, message=message)
 
     def _agent_path(self, name: str) -> str | None:
         if plan := self._plans.get(name):
@@ -148,16 +142,16 @@ class Replay:
         path = named or self.options.project.settings.agent
         return path if isinstance(path, str) else None
 
-    def _report(self, trials: list[Trial], seconds: float, keep: bool) -> Report:
+    def _report(self, trials: list[Trial], seconds: float, filing: Filing | None) -> Report:
         order = {name: place for place, name in enumerate(self._scenarios)}
         trials.sort(
             key=lambda t: (order[t.scenario], self._models.index(t.requested_model), t.number)
         )
-        stopped = self._stopped if len(trials) < self.total else None
+        stopped = self._supervisor.stopped if len(trials) < self.total else None
         report = Report(tuple(trials), seconds=seconds, stopped=stopped)
         try:
-            if keep and trials:
-                return save_report(self.options.project, report)
+            if filing and trials:
+                return filing.save(report)
         except ScenarioError as error:
             _warn(f"This replay is not in the history. {error}")
         return report
@@ -168,49 +162,7 @@ class Replay:
         for mode in ("offline", "dry", "live"):
             if plans := [plan for plan in self._plans.values() if plan.mode == mode]:
                 with stand_in_keys() if mode == "offline" else nullcontext():
-                    yield from self._supervise(plans, loop)
-
-    def _supervise(
-        self, plans: list[Plan], loop: asyncio.AbstractEventLoop | None
-    ) -> Iterator[Trial]:
-        options = self.options
-        throttle = Throttle(options.concurrency, options.project.settings.throttle_budget)
-        waiting = deque(itertools.product(plans, self._models, range(1, options.trials + 1)))
-        running: list[Attempt] = []
-        abandoned: list[Attempt] = []
-        try:
-            while (waiting or running) and not self._must_stop(running):
-                while waiting and len(running) < throttle.limit:
-                    running.append(
-                        Attempt(*waiting.popleft(), options, self._judge, throttle.join(), loop)
-                    )
-                    running[-1].start(self._ended.put)
-                first = min(running, key=lambda attempt: attempt.deadline)
-                try:
-                    rest = max(first.deadline - time.monotonic(), 0)
-                    ended = self._ended.get(timeout=min(rest, _LOOK_SECONDS))
-                except queue.Empty:
-                    if time.monotonic() < first.deadline:
-                        continue
-                    abandoned.append(ended := first)
-                    ended.time_out()
-                if ended in running:
-                    running.remove(ended)
-                    throttle.leave(ended.pace)
-                    self._longest_block = max(self._longest_block, ended.lane.longest_block)
-                    self._budget.charge(trial := ended.conclude())
-                    yield trial
-        finally:
-            for attempt in running:
-                attempt.abandon("interrupted", "error")
-            # An async agent can be cancelled, and its fixtures deserve the time to close.
-            patience = time.monotonic() + _CLEANUP_SECONDS
-            for attempt in (*abandoned, *running):
-                attempt.wait((patience - time.monotonic()) * attempt.lane.is_used)
-
-    def _must_stop(self, running: list[Attempt]) -> bool:
-        self._stopped = self._stopped or self._budget.overrun(each.so_far() for each in running)
-        return self._stopped is not None
+                    yield from self._supervisor.trials(plans, loop)
 
 
 def _warn(message: str) -> None:

@@ -59,8 +59,7 @@ class TrialScope(Recorder):
         self.guard = guard_for(scenario, mode)
         self._scenario = scenario
         self._fresh = fresh
-        runs = [scenario.basis, *scenario.accepted]
-        self._scripts = {inner: Script(runs, inner=inner) for inner in (False, True)}
+        self._scripts: dict[bool, Script] = {}
         self.models = Models(self, scenario, fresh, pace, model)
         self._late_requests = 0
         self._faked: Counter[str] = Counter()
@@ -165,7 +164,7 @@ class TrialScope(Recorder):
         setting = self._scenario.override(tool.name)
         if setting.use == "excluded":
             self._refuse_call(log, position, "is excluded from this scenario")
-        script = self._scripts[log.is_inner]
+        script = self._script(log.is_inner)
         call = evolve(self.redact(log.call()), name=self._scenario.recorded_name(tool.name))
         known = script.recorded(call.name)
         if UNBOUND in call.arguments and not any(UNBOUND in each.arguments for each in known):
@@ -190,6 +189,13 @@ class TrialScope(Recorder):
         return recorded_answer(
             recorded, self._fresh.follow(recorded.outcome), tool, script, ran_out
         )
+
+    def _script(self, inner: bool) -> Script:
+        with self._lock:
+            if inner not in self._scripts:
+                runs = [self._scenario.basis, *self._scenario.accepted]
+                self._scripts[inner] = Script(runs, inner=inner)
+            return self._scripts[inner]
 
     def _refuse_call(
         self, log: CallLog, position: int, why: str, status: Status = "fail"

@@ -18,6 +18,7 @@ class Script:
         self._run_of: list[int] = []
         self._used: set[int] = set()
         self._by_tool: dict[str, list[int]] = defaultdict(list)
+        self._recorded: dict[str, list[ToolCall]] = defaultdict(list)
         self._by_key: dict[tuple[str, str], list[int]] = defaultdict(list)
         self._following = 0
         for number, run in enumerate(runs):
@@ -25,11 +26,12 @@ class Script:
                 for call in turn.inner_calls if inner else turn.tool_calls:
                     self._by_tool[call.name].append(len(self._calls))
                     self._by_key[_key(call)].append(len(self._calls))
+                    self._recorded[call.name].append(call)
                     self._calls.append(call)
                     self._run_of.append(number)
 
     def recorded(self, tool: str) -> list[ToolCall]:
-        return [self._calls[index] for index in self._by_tool.get(tool, ())]
+        return self._recorded.get(tool, [])
 
     def take(self, call: ToolCall) -> ToolCall | None:
         """The next call with these arguments, or the last again; failing that, the nearest left."""

@@ -64,6 +64,9 @@ class ToolSetting:
         return self.is_overridden and self.use != "real"
 
 
+_UNSET = ToolSetting()
+
+
 @frozen(kw_only=True)
 class Scenario(Drawn):
     name: str
@@ -123,15 +126,17 @@ class Scenario(Drawn):
         return next((old for old, each in self.tools.items() if each.renamed == tool), tool)
 
     def current_name(self, tool: str) -> str:
-        return self.tools.get(tool, ToolSetting()).renamed or tool
+        return self.tools.get(tool, _UNSET).renamed or tool
 
     def override(self, tool: str) -> ToolSetting:
         """The setting that says how a tool is used."""
-        own = self.tools.get(self.recorded_name(tool), ToolSetting())
+        own = self.tools.get(self.recorded_name(tool), _UNSET)
         return own if own.is_overridden else self.tools.get(EVERY_TOOL, own)
 
     def in_own_terms(self, run: Run) -> Run:
         """A run with the names and effects that this scenario gives to its tools."""
+        if not self.tools:
+            return run
         tools = {self.recorded_name(name): info for name, info in run.tools.items()}
         for name, setting in self.tools.items():
             if setting.effect and name != EVERY_TOOL:

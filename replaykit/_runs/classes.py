@@ -1,7 +1,7 @@
 """Naming classes and functions, and finding classes again without importing anything."""
 
+import os
 import sys
-from pathlib import Path
 from typing import Any
 
 
@@ -30,7 +30,7 @@ def _importable(module: str) -> str:
     main = sys.modules[module]
     if spec := getattr(main, "__spec__", None):
         return str(spec.name)
-    return Path(getattr(main, "__file__", None) or "__main__").stem
+    return os.path.splitext(os.path.basename(getattr(main, "__file__", None) or "__main__"))[0]
 
 
 def _all_classes() -> list[type]:

@@ -1,11 +1,10 @@
 """Turn a live value into a tree, without changing it, consuming it or raising."""
 
 import datetime as dt
-import functools
 import io
 import os
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,7 +26,6 @@ _ERROR_FIELDS: dict[type, tuple[str, ...]] = {
     StopIteration: ("value",),
     SystemExit: ("code",),
 }
-_kind_of: Callable[[type], str] = functools.lru_cache(maxsize=1024)(kinds.kind_of)
 
 
 class UploadName(str):
@@ -91,7 +89,7 @@ class _Encoder:
             return {k: v if type(v) in _ATOMS else self.encode(v) for k, v in value.items()}
         if self._uploads and (upload := _upload(value)):
             return upload
-        kind = _kind_of(cls)
+        kind = kinds.kind_of(cls)
         data, state = getattr(self, f"_{kind}")(value)
         return Typed(kind, name_of(cls), data, state)
 
@@ -187,7 +185,7 @@ class _Encoder:
         visible = {
             key: self.encode(item)
             for key, item in getattr(value, "__dict__", {}).items()
-            if not key.startswith("_") and _kind_of(type(item)) in ("scalar", "text", "moment")
+            if not key.startswith("_") and kinds.kind_of(type(item)) in ("scalar", "text", "moment")
         }
         if isinstance(value, io.IOBase) and isinstance(name := getattr(value, "name", None), str):
             visible = {"name": name}

@@ -4,7 +4,9 @@ import collections
 import dataclasses
 import datetime as dt
 import enum
+import functools
 import types
+from collections.abc import Callable
 from pathlib import PurePath
 
 import attrs
@@ -25,7 +27,7 @@ MAPPINGS = (collections.OrderedDict, collections.defaultdict, dict)
 DEFAULT_FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str)}
 
 
-def kind_of(cls: type) -> str:
+def _kind_of(cls: type) -> str:
     ancestry = {f"{base.__module__}.{base.__qualname__}" for base in cls.__mro__}
     tests = {
         "enum": issubclass(cls, enum.Enum),
@@ -42,6 +44,9 @@ def kind_of(cls: type) -> str:
         "object": dataclasses.is_dataclass(cls) or attrs.has(cls) or cls is types.SimpleNamespace,
     }
     return next((kind for kind, holds in tests.items() if holds), "opaque")
+
+
+kind_of: Callable[[type], str] = functools.lru_cache(maxsize=1024)(_kind_of)
 
 
 def base_of(cls: type, bases: tuple[type, ...]) -> type:

@@ -1,13 +1,12 @@
 """The reports of earlier replays, in SQLite."""
 
 import datetime as dt
+import hashlib
 import itertools
 import sqlite3
-import subprocess
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from attrs import evolve
@@ -15,7 +14,8 @@ from attrs import evolve
 from replaykit._errors import ScenarioError, UsageError
 from replaykit._reports.report import STATUSES, Report, Trial, total_cost
 from replaykit._reports.summary import Summary
-from replaykit._store.packed_trials import Packed, pack_trials, unpack_trials
+from replaykit._store.commit import asking_git
+from replaykit._store.packed_trials import Packed, Packer, unpack_trials
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, require_format
 
@@ -55,23 +55,50 @@ PRAGMA user_version = {FORMAT};
 """
 
 
+class Filing(ExitStack):
+    """A report on its way into the history. Trials can be packed while others still run."""
+
+    def __init__(self, project: Project) -> None:
+        super().__init__()
+        self._project = project
+        self._commit = self.enter_context(asking_git(project.folder))
+        self._packer = Packer()
+        self._digests: dict[bytes, str] = {}
+        self._rows: dict[int, tuple[Trial, tuple[object, ...]]] = {}
+
+    def prepare(self, trial: Trial) -> None:
+        with suppress(ScenarioError):  # It is raised again on saving.
+            self._row(trial)
+
+    def save(self, report: Report) -> Report:
+        """Add a report, drop the oldest, and return it with its time, its commit and its ids."""
+        rows = list(map(self._row, report.trials))
+        goldens = [(digest, golden) for golden, digest in self._digests.items()]
+        commit = report.commit or self._commit()
+        now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
+        with _transaction(self._project, "IMMEDIATE") as db:
+            facts = (now, report.seconds, report.stopped, report.auto_fixed, commit)
+            report_id = _insert(db, "reports", facts)
+            db.executemany("INSERT OR IGNORE INTO goldens VALUES (?, ?)", goldens)
+            ids = [_insert(db, "trials", (report_id, *row)) for row in rows]
+            oldest = report_id - max(self._project.settings.keep_reports, 1)
+            if db.execute("DELETE FROM reports WHERE id <= ?", [oldest]).rowcount:
+                db.execute("DELETE FROM goldens WHERE digest NOT IN (SELECT golden FROM trials)")
+        trials = tuple(evolve(trial, id=id) for trial, id in zip(report.trials, ids, strict=True))
+        return evolve(report, trials=trials, id=report_id, finished=now, commit=commit)
+
+    def _row(self, trial: Trial) -> tuple[object, ...]:
+        if id(trial) not in self._rows:
+            fields, run, golden = self._packer.pack(trial)
+            if golden not in self._digests:
+                self._digests[golden] = hashlib.sha256(golden).hexdigest()
+            self._rows[id(trial)] = trial, (*_columns(trial), self._digests[golden], fields, run)
+        return self._rows[id(trial)][1]
+
+
 def save_report(project: Project, report: Report) -> Report:
-    """Add a report, drop the oldest, and return it with its time, its commit and its ids."""
-    packed = list(pack_trials(report.trials))
-    rows = [_trial_row(*each) for each in zip(report.trials, packed, strict=True)]
-    commit = report.commit or _git_commit(project.folder)
-    now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
-    with _transaction(project, "IMMEDIATE") as db:
-        facts = (now, report.seconds, report.stopped, report.auto_fixed, commit)
-        report_id = _insert(db, "reports", facts)
-        goldens = {each.golden_digest: each.golden for each in packed}
-        db.executemany("INSERT OR IGNORE INTO goldens VALUES (?, ?)", goldens.items())
-        ids = [_insert(db, "trials", (report_id, *row)) for row in rows]
-        oldest = report_id - max(project.settings.keep_reports, 1)
-        if db.execute("DELETE FROM reports WHERE id <= ?", [oldest]).rowcount:
-            db.execute("DELETE FROM goldens WHERE digest NOT IN (SELECT golden FROM trials)")
-    trials = tuple(evolve(trial, id=id) for trial, id in zip(report.trials, ids, strict=True))
-    return evolve(report, trials=trials, id=report_id, finished=now, commit=commit)
+    with Filing(project) as filing:
+        return filing.save(report)
 
 
 def recent_reports(project: Project, *, agent: str | None = None, limit: int = 20) -> list[Summary]:
@@ -150,7 +177,7 @@ def last_failed(project: Project) -> set[str]:
     return {name for (name,) in rows}
 
 
-def _trial_row(trial: Trial, packed: Packed) -> tuple[object, ...]:
+def _columns(trial: Trial) -> tuple[object, ...]:
     return (
         trial.scenario,
         trial.run.agent,
@@ -160,9 +187,6 @@ def _trial_row(trial: Trial, packed: Packed) -> tuple[object, ...]:
         trial.verdict.status,
         trial.tokens,
         trial.cost,
-        packed.golden_digest,
-        packed.fields,
-        packed.run,
     )
 
 
@@ -197,19 +221,6 @@ def _summary(rows: list[sqlite3.Row]) -> Summary:
 def _report_facts(row: sqlite3.Row) -> dict[str, Any]:
     facts = {name: row[name] for name in ("id", "finished", "seconds", "stopped")}
     return {**facts, "auto_fixed": bool(row["auto_fixed"]), "commit": row["git_commit"]}
-
-
-def _git_commit(folder: Path) -> str | None:
-    """Ends in `-dirty` if tracked files have changed since."""
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
-    try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=10)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    lines = done.stdout.decode(errors="replace").splitlines()
-    commit = next((line.split()[-1] for line in lines if line.startswith("# branch.oid")), "")
-    is_dirty = any(not line.startswith("#") for line in lines)
-    return commit[:12] + "-dirty" * is_dirty if commit.isalnum() else None
 
 
 def _stored(number: int) -> int:

@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -11,10 +10,15 @@ import attrs
 import msgpack
 
 from replaykit._reports.report import Trial
+from replaykit._runs.model import Run
 from replaykit._store.recordings import pack_run, unpack_run
 from replaykit.criteria._verdict import Check, Fault, Grade, Mismatch, Verdict
 
-_APART = attrs.filters.exclude(*(getattr(attrs.fields(Trial), n) for n in ("run", "golden", "id")))
+_FIELDS = {
+    cls: [name for name in attrs.fields_dict(cls) if name not in ("run", "golden", "id")]
+    for cls in (Trial, Verdict, Check, Fault, Mismatch, Grade)
+}
+_as_json = json.JSONEncoder(default=lambda r: {n: getattr(r, n) for n in _FIELDS[type(r)]}).encode
 
 
 class Packed(NamedTuple):
@@ -23,18 +27,17 @@ class Packed(NamedTuple):
     run: bytes
     golden: bytes
 
-    @property
-    def golden_digest(self) -> str:
-        return hashlib.sha256(self.golden).hexdigest()
 
+class Packer:
+    """Packs a golden once, however many trials share it."""
 
-def pack_trials(trials: Iterable[Trial]) -> Iterator[Packed]:
-    goldens: dict[int, bytes] = {}
-    for trial in list(trials):
-        if id(trial.golden) not in goldens:
-            goldens[id(trial.golden)] = pack_run(trial.golden)
-        fields = json.dumps(attrs.asdict(trial, filter=_APART))
-        yield Packed(fields, pack_run(trial.run), goldens[id(trial.golden)])
+    def __init__(self) -> None:
+        self._goldens: dict[int, tuple[Run, bytes]] = {}
+
+    def pack(self, trial: Trial) -> Packed:
+        if (key := id(trial.golden)) not in self._goldens:
+            self._goldens[key] = trial.golden, pack_run(trial.golden)
+        return Packed(_as_json(trial), pack_run(trial.run), self._goldens[key][1])
 
 
 def unpack_trials(packed: Iterable[Packed], source: object) -> Iterator[Trial]:
@@ -46,7 +49,7 @@ def unpack_trials(packed: Iterable[Packed], source: object) -> Iterator[Trial]:
 
 
 def trials_to_text(trials: Iterable[Trial]) -> str:
-    return base64.b64encode(msgpack.packb(list(pack_trials(trials)))).decode()
+    return base64.b64encode(msgpack.packb(list(map(Packer().pack, trials)))).decode()
 
 
 def trials_from_text(text: str) -> Iterator[Trial]:

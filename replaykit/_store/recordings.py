@@ -42,6 +42,12 @@ _RECORDS = {
         ToolRequest,
     )
 }
+_LAYOUTS = {
+    cls: (msgpack.ExtType(_RECORD, name.encode()), list(attrs.fields_dict(cls)))
+    for name, cls in _RECORDS.items()
+}
+_TUPLE_MARK = msgpack.ExtType(_TUPLE, b"")
+_BARE = frozenset({type(None), bool, float})
 
 
 def pack_run(run: Run) -> bytes:
@@ -139,20 +145,23 @@ def _pack(value: Any) -> bytes:
 
 def _flattened(value: Any, texts: dict[str | bytes, int]) -> Any:
     """A list that starts with an extension value stands for a tuple or for one of our records."""
+    cls = type(value)
+    if cls in _BARE or (cls is str and len(value) < _LONG_TEXT):
+        return value
+    if isinstance(value, int):  # JSON has no limit.
+        return value if -(2**63) <= value < 2**64 else msgpack.ExtType(_HUGE, hex(value).encode())
+    if layout := _LAYOUTS.get(cls):
+        mark, names = layout
+        return [mark, {name: _flattened(getattr(value, name), texts) for name in names}]
     match value:
-        case str() | bytes() if len(value) >= _LONG_TEXT:
-            return msgpack.ExtType(_TEXT, texts.setdefault(value, len(texts)).to_bytes(4))
-        case int() if not -(2**63) <= value < 2**64:  # JSON has no limit.
-            return msgpack.ExtType(_HUGE, hex(value).encode())
         case dict():
             return {key: _flattened(item, texts) for key, item in value.items()}
+        case tuple():
+            return [_TUPLE_MARK, *[_flattened(item, texts) for item in value]]
         case list():
             return [_flattened(item, texts) for item in value]
-        case tuple():
-            return [msgpack.ExtType(_TUPLE, b""), *_flattened(list(value), texts)]
-    if type(value).__name__ in _RECORDS:
-        fields = {f.name: getattr(value, f.name) for f in attrs.fields(type(value))}
-        return [msgpack.ExtType(_RECORD, type(value).__name__.encode()), _flattened(fields, texts)]
+        case str() | bytes() if len(value) >= _LONG_TEXT:
+            return msgpack.ExtType(_TEXT, texts.setdefault(value, len(texts)).to_bytes(4))
     return value
 
 

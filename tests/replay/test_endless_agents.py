@@ -101,7 +101,7 @@ def test_a_real_tool_that_is_under_way_is_left_to_finish():
 
 @pytest.mark.filterwarnings("ignore:The event loop")
 def test_a_trial_is_not_blamed_for_a_loop_that_another_blocks(monkeypatch):
-    monkeypatch.setattr("replaykit._replay.runner._CLEANUP_SECONDS", 0)
+    monkeypatch.setattr("replaykit._replay.supervisor._CLEANUP_SECONDS", 0)
     blocking, go = threading.Event(), threading.Event()
 
     async def block(message):
