@@ -14,7 +14,8 @@ from replaykit._cli.given import file_arguments, payload_arguments
 from replaykit._errors import RecordingError, UsageError
 from replaykit._replay.composer import Composer
 from replaykit._replay.conversation import Conversation, InputsDoNotFit, describe
-from replaykit._replay.lane import Lane
+from replaykit._replay.lane import Lane, without_loop
+from replaykit._replay.loop import SharedLoop
 from replaykit._replay.targets import Agent, find_target
 from replaykit._runs.tree import plain, text_of
 from replaykit._store.project import Project
@@ -45,10 +46,13 @@ class Chat:
         with ExitStack() as exits:
             files = file_arguments(self._files, self._target, exits)
             exits.enter_context(self._draft.listening())
-            conversation = exits.enter_context(Conversation(self._target, self._draft, Lane()))
+            without_loop(self._converse(messages, files))
+
+    async def _converse(self, messages: Sequence[str], files: dict[str, Any]) -> None:
+        async with Conversation(self._target, self._draft, Lane(SharedLoop())) as conversation:
             try:
                 for text in self._texts(messages, {*self._payload, *files}):
-                    self._take_turn(conversation, text, self._payload | files)
+                    await self._take_turn(conversation, text, self._payload | files)
                     files = {n: file for n, file in files.items() if self._is_required(n)}
             except KeyboardInterrupt:
                 note(f"\n{self._draft.rescue}")
@@ -74,12 +78,12 @@ class Chat:
                 "Type one, or use -m or --payload."
             )
 
-    def _take_turn(
+    async def _take_turn(
         self, conversation: Conversation, text: str | None, given: dict[str, Any]
     ) -> None:
         inputs = self._composer.inputs(text, given)
         try:
-            result = conversation.take_turn(inputs)
+            result = await conversation.take_turn(inputs)
         except InputsDoNotFit:
             raise
         except (Exception, SystemExit) as error:

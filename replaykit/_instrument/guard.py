@@ -8,10 +8,9 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from pathlib import Path
 
-from attrs import asdict, field, frozen
+from attrs import asdict, define, field, frozen
 
 from replaykit._errors import CallRefused
 from replaykit._instrument.specs import ToolSpec
@@ -19,7 +18,7 @@ from replaykit._instrument.specs import ToolSpec
 VARIABLE = "REPLAYKIT_GUARD"
 
 
-@frozen
+@define(eq=False)
 class Guard:
     notes: str
     """The file in which child processes name what they refused."""
@@ -27,10 +26,12 @@ class Guard:
     withheld: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
     """The tools that even a live trial must not execute. `*` is all but the *permitted*."""
     permitted: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
+    _json: str | None = field(default=None, init=False)
 
-    @cached_property
     def as_json(self) -> str:
-        return json.dumps(asdict(self))
+        """How it reaches a child process. Until it is asked for, there can be no notes."""
+        self._json = self._json or json.dumps(asdict(self, filter=lambda each, _: each.init))
+        return self._json
 
     def blocks(self, tool: ToolSpec) -> bool:
         if tool.name in self.withheld:
@@ -41,7 +42,7 @@ class Guard:
         return self.dry or not tool.live or unlisted
 
     def take_notes(self) -> list[str]:
-        if not os.access(self.notes, os.F_OK):
+        if self._json is None or not os.path.exists(self.notes):
             return []
         notes = Path(self.notes).read_text(encoding="utf-8").splitlines()
         os.unlink(self.notes)
@@ -69,14 +70,18 @@ _lock = threading.Lock()
 def post(duty: Post) -> None:
     with _lock:
         POSTS.append(duty)
-        _publish()
+        ON_DUTY.append(duty)
+        if duty.guard.dry:
+            _publish()
 
 
 def relieve(duty: Post) -> None:
     with _lock:
         if duty in POSTS:
             POSTS.remove(duty)
-        _publish()
+            ON_DUTY.remove(duty)
+        if duty.guard.dry:
+            _publish()
 
 
 def refuse_if_inherited(tool: ToolSpec) -> None:
@@ -110,11 +115,12 @@ def inherit(value: str) -> None:
     _lock = threading.Lock()  # Another thread may have held it at a fork.
     POSTS.clear()
     INHERITED[:] = [Guard(**fields) for fields in json.loads(value)]
+    ON_DUTY[:] = INHERITED
     _publish()
 
 
 def _as_json(guards: Iterable[Guard]) -> str:
-    return f"[{', '.join([guard.as_json for guard in guards])}]"
+    return f"[{', '.join([guard.as_json() for guard in guards])}]"
 
 
 def _on_duty() -> list[Post]:
@@ -124,7 +130,6 @@ def _on_duty() -> list[Post]:
 
 def _publish() -> None:
     """The variable covers ways of starting a process that we do not follow: `os.posix_spawn`."""
-    ON_DUTY[:] = [*INHERITED, *POSTS]
     running = [each.guard for each in POSTS if each.guard.dry and not each.spares_main_thread]
     if guards := [*INHERITED, *running]:
         os.environ[VARIABLE] = _as_json(guards)

@@ -142,7 +142,7 @@ class TurnLog(Watch):
         recorder: "Recorder",
         agent: AgentSpec,
         inputs: dict[str, Any],
-        turn: Turn,
+        opening: Turn,
         number: int,
     ) -> None:
         super().__init__(Strand(recorder, self))
@@ -152,7 +152,9 @@ class TurnLog(Watch):
         self.requests: list[RequestLog] = []
         self._agent = agent
         self._inputs = inputs
-        self._turn = turn
+        self._opening = opening
+        self._ending: tuple[Tree, str | None, bool, float] = None, None, True, 0.0
+        """Its reply, its error, whether it is partial, and its seconds."""
         self._number = number
         self._calls: list[CallLog] = []
         self._inner_calls: list[CallLog] = []
@@ -178,12 +180,19 @@ class TurnLog(Watch):
     def turn(self) -> Turn:
         calls = list(self._calls)
         answered = self._answered()
-        return evolve(
-            self._turn,
+        reply, error, partial, seconds = self._ending
+        return Turn(
+            self._opening.message,
+            self._opening.arguments,
+            reply,
             tool_calls=tuple(map(CallLog.call, calls, number_batches(calls))),
-            inner_calls=tuple(log.call() for log in self._inner_calls),
+            inner_calls=tuple(map(CallLog.call, list(self._inner_calls))),
             model_calls=_model_calls(answered),
-            exchanges=tuple(log.exchange() for log in answered if not log.in_tool),
+            exchanges=tuple([log.exchange() for log in answered if not log.in_tool]),
+            carried=self._opening.carried,
+            error=error,
+            partial=partial,
+            seconds=seconds,
         )
 
     def _answered(self) -> "list[RequestLog]":
@@ -209,12 +218,11 @@ class TurnLog(Watch):
     def _end(self, result: Any, error: BaseException | None) -> None:
         self.ended = True
         crashed = isinstance(error, Exception | SystemExit)
-        self._turn = evolve(
-            self._turn,
-            reply=None if error and not result else self._encoded_reply(result),
-            error="".join(traceback.format_exception(error)) if crashed else None,
-            partial=error is not None and not crashed,
-            seconds=time.perf_counter() - self._started,
+        self._ending = (
+            None if error and not result else self._encoded_reply(result),
+            "".join(traceback.format_exception(error)) if crashed else None,
+            error is not None and not crashed,
+            time.perf_counter() - self._started,
         )
         self.leftovers = leftovers(self._inputs, result, self._agent.history)
         self.recorder.turn_ended()

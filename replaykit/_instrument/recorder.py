@@ -4,7 +4,7 @@ import asyncio
 import datetime as dt
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from replaykit._instrument.active import Args, Kwargs, Scope, Strand
@@ -129,11 +129,16 @@ class Recorder(Scope):
 
     def settle(self) -> None:
         """Give what the agent left running a moment to make its calls."""
-        tasks = asyncio._get_running_loop() is None  # They cannot go on while we block their loop.
+        # Tasks cannot go on while we block their loop.
+        for pause in self.settling(tasks=asyncio._get_running_loop() is None):
+            time.sleep(pause)
+
+    def settling(self, tasks: bool) -> Iterator[float]:
+        """The pauses that it takes to settle, in seconds."""
         deadline = time.monotonic() + _SETTLING_SECONDS
         for work in self._work:
             while _is_running(work, tasks) and time.monotonic() < deadline:
-                time.sleep(0.002)
+                yield 0.002
         self._work = []
 
     def begin_turn(
@@ -174,7 +179,7 @@ class Recorder(Scope):
             self._agent, self._agent_path = agent, path
             before = self._turns[-1].leftovers if self._turns else []
             trees, carried = continued(inputs, trees, before, agent.history)
-            turn = Turn(_message(agent, inputs), trees, carried=carried, partial=True)
+            turn = Turn(_message(agent, inputs), trees, carried=carried)
             self._turns.append(TurnLog(self, agent, inputs, turn, len(self._turns) + 1))
             return self._turns[-1]
 

@@ -1,11 +1,12 @@
-"""One trial, from its first turn to its verdict, on a thread of its own."""
+"""One trial, from its first turn to its verdict, on a thread or a task of its own."""
 
-import asyncio
+import functools
 import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from attrs import evolve
 
@@ -19,7 +20,8 @@ from replaykit._replay.conversation import Conversation, InputsDoNotFit
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.inputs import Inputs
 from replaykit._replay.judging import rubric_checks
-from replaykit._replay.lane import Lane
+from replaykit._replay.lane import Lane, without_loop
+from replaykit._replay.loop import SharedLoop
 from replaykit._replay.options import Options
 from replaykit._replay.overtime import is_held_up, stop_eventually
 from replaykit._replay.plans import Plan, require_confirmed
@@ -32,8 +34,13 @@ from replaykit.criteria import Criterion
 from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 
+if TYPE_CHECKING:
+    from replaykit._instrument.spans import TrialSpans
+
 
 class Attempt:
+    """To make one has no effect, so it can be made well before it starts."""
+
     def __init__(
         self,
         plan: Plan,
@@ -42,7 +49,7 @@ class Attempt:
         options: Options,
         judge: Judge | None,
         pace: Pace,
-        loop: asyncio.AbstractEventLoop | None,
+        loop: SharedLoop,
     ) -> None:
         self.plan = plan
         self.model = model
@@ -53,7 +60,7 @@ class Attempt:
         self._scope = TrialScope(
             plan.scenario, plan.mode, options.project.settings, self._fresh, pace, model
         )
-        self._scope.spans = self._spans = trial_spans(plan.scenario.name, number, plan.mode)
+        self._spans: TrialSpans | None = None
         self._post = guard.Post(self._scope.guard, self._note_stray)
         self._checks: tuple[Check, ...] | None = None
         self._is_left_to_score = False
@@ -62,16 +69,23 @@ class Attempt:
         self._judge = None if plan.mode == "offline" else judge
         self._is_judging = False
         self._timeout = options.timeout
-        self._deadline = time.monotonic() + options.timeout
+        self._deadline = 0.0
         self._lock = threading.Lock()
         self._ended = threading.Event()
-        self._thread: threading.Thread
+        self._thread: threading.Thread | None = None
 
     def start(self, on_end: Callable[["Attempt"], None]) -> None:
+        plan, self._deadline = self.plan, time.monotonic() + self._timeout
+        self._scope.spans = self._spans = trial_spans(plan.scenario.name, self.number, plan.mode)
         guard.post(self._post)
+        run = functools.partial(self._run, on_end)
+        # Python checks and the judge are waited for, which must not happen on the loop.
+        if plan.target.is_async and plan.is_pure:
+            self.lane.host(run)
+            return
         # A daemon, because an agent that hangs in a system call must not hold up the exit.
         self._thread = threading.Thread(
-            target=self._run, args=[on_end], name="replaykit-trial", daemon=True
+            target=lambda: without_loop(run()), name="replaykit-trial", daemon=True
         )
         self._thread.start()
 
@@ -95,7 +109,7 @@ class Attempt:
     def abandon(self, headline: str, status: Status) -> None:
         """Stop waiting for the agent. Whatever it goes on to do, it executes no more tools."""
         self._scope.stop(headline, status)
-        stop_eventually(self._scope, self.lane, self._thread)
+        stop_eventually(self._scope, self.lane, self._thread, self._ended)
         self.lane.cancel()
         with self._lock:
             if not self._ended.is_set():
@@ -141,22 +155,18 @@ class Attempt:
             why = "was called in a child process, where it cannot be served. It did not execute"
             yield Fault(f"{name} {why}", position=-1, status="error")
 
-    def _run(self, on_end: Callable[["Attempt"], None]) -> None:
+    async def _run(self, on_end: Callable[["Attempt"], None]) -> None:
         scope = self._scope
         try:
-            with (
-                suppress(TrialOver),
-                Activation(Strand(scope)),
-                self._fresh,
-                Conversation(self.plan.target, scope, self.lane) as conversation,
-            ):
-                unconfirmed = self.plan.unconfirmed_tools
-                is_complete = self._converse(conversation)
-                scope.models.finish(is_complete)
-                if is_complete and unconfirmed:
-                    require_confirmed(unconfirmed, scope.unredacted())
-                if is_complete:
-                    self._check(conversation)
+            with suppress(TrialOver), Activation(Strand(scope)), self._fresh:
+                async with Conversation(self.plan.target, scope, self.lane) as conversation:
+                    unconfirmed = self.plan.unconfirmed_tools
+                    is_complete = await self._converse(conversation)
+                    scope.models.finish(is_complete)
+                    if is_complete and unconfirmed:
+                        require_confirmed(unconfirmed, scope.unredacted())
+                    if is_complete:
+                        self._check(conversation)
             if self._checks is not None and self.plan.scenario.rubrics:
                 self._checks += self._rubric_checks(Verdict(self._checks).passed)
         except (ReplaykitError, Unrestorable) as error:
@@ -169,7 +179,7 @@ class Attempt:
                 guard.relieve(self._post)
             on_end(self)
 
-    def _converse(self, conversation: Conversation) -> bool:
+    async def _converse(self, conversation: Conversation) -> bool:
         """Play the golden's turns, and say whether all of them were answered."""
         scope, scenario = self._scope, self.plan.scenario
         inputs = Inputs(scenario, self.plan.target, self._fresh)
@@ -178,7 +188,7 @@ class Attempt:
                 return False
             arguments = inputs.for_turn(turn)
             try:
-                result = conversation.take_turn(inputs.renamed(arguments))
+                result = await conversation.take_turn(inputs.renamed(arguments))
             except InputsDoNotFit:
                 raise
             except BaseException as error:
@@ -196,7 +206,7 @@ class Attempt:
     def _check(self, conversation: Conversation) -> None:
         """Python checks need the fixtures, and the judge takes time. All else can wait."""
         scope, scenario = self._scope, self.plan.scenario
-        if len(self.plan.pure_criteria) == len(scenario.criteria):
+        if self.plan.is_pure:
             scope.redactor()  # A fixture may have put a secret in the environment, for now.
             self._is_left_to_score = True
         else:

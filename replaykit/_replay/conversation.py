@@ -3,11 +3,11 @@
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable
-from contextlib import AbstractAsyncContextManager, ExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Self
 
 from replaykit._errors import UsageError
-from replaykit._instrument.intercept import delivery_of, intercept
+from replaykit._instrument.intercept import intercept
 from replaykit._instrument.proxy import Proxy
 from replaykit._instrument.recorder import Recorder
 from replaykit._replay.lane import Lane
@@ -15,7 +15,7 @@ from replaykit._replay.targets import Target
 
 
 class Conversation:
-    """Inside `with`, the agent's fixtures exist. All runs on the agent's own thread or task."""
+    """While it is entered, the agent's fixtures exist. All runs on the agent's thread or task."""
 
     def __init__(self, target: Target, recorder: Recorder, lane: Lane) -> None:
         self.fixtures: dict[str, Any] = {}
@@ -23,28 +23,27 @@ class Conversation:
         self._spec = target.spec
         self._recorder = recorder
         self._lane = lane
-        self._is_async = delivery_of(self._spec.signature.fn) in ("awaitable", "async stream")
-        self._exits = ExitStack()
+        self._exits: AsyncExitStack
         recorder.provided.update(target.fixtures)
 
-    def __enter__(self) -> Self:
-        with ExitStack() as exits:
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as exits:
             exits.callback(self._lane.close)
             for name, factory in self._target.fixtures.items():
                 try:
-                    self.fixtures[name] = self._entered(self.call(factory), exits)
+                    self.fixtures[name] = await self._entered(await self.call(factory), exits)
                 except Exception as error:
                     raise UsageError(f"Making {name!r} raised {describe(error)}") from error
             self._exits = exits.pop_all()
         return self
 
-    def __exit__(self, *exc_info: Any) -> None:
+    async def __aexit__(self, *exc_info: Any) -> None:
         try:
-            self._exits.close()
+            await self._exits.aclose()
         except Exception as error:
             raise UsageError(f"Closing a fixture raised {describe(error)}") from error
 
-    def take_turn(self, inputs: dict[str, Any]) -> Any:
+    async def take_turn(self, inputs: dict[str, Any]) -> Any:
         """What the agent returned, or the chunks that it streamed. Its exceptions pass through."""
         signature = self._spec.signature
         args, kwargs = signature.call_arguments(inputs | self.fixtures)
@@ -57,30 +56,31 @@ class Conversation:
             ) from None
         agent = intercept(signature.fn, functools.partial(self._recorder.open_turn, self._spec))
         try:
-            result = self.call(lambda: agent(*args, **kwargs))
+            result = await self.call(lambda: agent(*args, **kwargs))
             if inspect.isasyncgen(result):
-                return self._lane.run(lambda: _drain(result))
+                return await self._lane.run(lambda: _drain(result))
             return list(result) if inspect.isgenerator(result) else result
         finally:
-            self._recorder.settle()
+            for pause in self._recorder.settling(tasks=True):
+                await self._lane.sleep(pause)
 
-    def call(self, fn: Callable[[], Any]) -> Any:
+    async def call(self, fn: Callable[[], Any]) -> Any:
         """Call the user's code where the agent runs, as a SQLite connection requires."""
-        if self._is_async:
-            return self._lane.run(fn)
+        if self._target.is_async:
+            return await self._lane.run(fn)
         result = fn()
-        return self._lane.run(lambda: result) if inspect.isawaitable(result) else result
+        return await self._lane.run(lambda: result) if inspect.isawaitable(result) else result
 
-    def _entered(self, made: Any, exits: ExitStack) -> Any:
+    async def _entered(self, made: Any, exits: AsyncExitStack) -> Any:
         cls = made.__class__ if type(made) is Proxy else type(made)
         if issubclass(cls, AbstractAsyncContextManager):
-            value = self._lane.run(made.__aenter__)
-            exits.callback(self._lane.run, lambda: made.__aexit__(None, None, None))
+            value = await self._lane.run(made.__aenter__)
+            exits.push_async_callback(self._lane.run, lambda: made.__aexit__(None, None, None))
             return value
         if hasattr(cls, "__enter__") and not isinstance(made, type):
             # In a list, so that what is entered is never mistaken for something to await.
-            [value] = self.call(lambda: [made.__enter__()])
-            exits.callback(self.call, lambda: made.__exit__(None, None, None))
+            [value] = await self.call(lambda: [made.__enter__()])
+            exits.push_async_callback(self.call, lambda: made.__exit__(None, None, None))
             return value
         return made
 

@@ -3,53 +3,84 @@
 Every lane is a task on one shared event loop, because an async client made at import belongs to
 the first loop that uses it. It is one task throughout, because a context manager may have to be
 left by the task that entered it.
+
+A conversation is a coroutine. Either a lane hosts it, or a thread runs it `without_loop`, and
+then blocks wherever the coroutine would have been suspended.
 """
 
 import asyncio
+import contextvars
 import functools
 import inspect
-import os
 import queue
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from replaykit._instrument.active import ACTIVE, Activation, Strand
+from replaykit._replay.loop import SharedLoop
 
+T = TypeVar("T")
 Outcome = tuple[Any, BaseException | None]
 Step = tuple[Callable[[], Any], Strand | None, queue.SimpleQueue[Outcome]]
-_HEARTBEAT = 0.05
-BLOCKING_SECONDS = 0.25
-_loop_lock = threading.Lock()
 
 
 class Lane:
-    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        self.longest_block = 0.0
-        """The longest that the loop was kept from its work, in seconds."""
+    def __init__(self, loop: SharedLoop) -> None:
+        self.loop = loop
         self.task: asyncio.Task[Any] | None = None
-        self.thread: threading.Thread | None = None
-        """The loop's."""
         self.is_awaited = False
-        """Whether a caller is waiting for a step."""
+        """Whether the conversation is waiting for the loop."""
         self.is_used = False
-        self._loop = loop
-        self._steps: asyncio.Queue[Step | None] = asyncio.Queue()
+        self._opened = 0.0
+        self._steps: asyncio.Queue[Step | None] | None = None
+        """What a conversation that has a thread sends over."""
+        self._is_host = False
         self._is_busy = False
-        self._next_beat = 0.0
 
-    def run(self, step: Callable[[], Any]) -> Any:
-        """Call a function on the loop, await its result if need be, and block until it is done."""
+    def host(self, conversation: Callable[[], Awaitable[None]]) -> None:
+        """Run all of a conversation on the loop, so that it needs no thread."""
+        self._is_host = self.is_awaited = True
+        self._open(conversation, contextvars.Context())
+
+    async def run(self, step: Callable[[], Any]) -> Any:
+        """Call a function on the loop, and await its result if need be."""
+        return await self._perform(step) if self._is_host else self._send(step)
+
+    async def sleep(self, seconds: float) -> None:
+        if self._is_host:
+            await self._perform(lambda: asyncio.sleep(seconds))
+        else:
+            time.sleep(seconds)
+
+    def blocker(self) -> "asyncio.Task[Any] | None":
+        """The task that is keeping the loop from its work, if one is."""
+        return self.loop.blocker(self._opened) if self.is_awaited else None
+
+    def cancel(self) -> None:
+        """Cancel the step under way. Later steps, which clean up, still run."""
+        self._soon(lambda: self._is_busy and self.task and self.task.cancel())
+
+    def close(self) -> None:
+        if self._steps is not None:
+            self._soon(functools.partial(self._steps.put_nowait, None))
+
+    def _soon(self, action: Callable[[], object]) -> None:
+        if self.is_used:
+            with suppress(RuntimeError):  # The caller's loop has been closed.
+                self.loop.get().call_soon_threadsafe(action)
+
+    def _send(self, step: Callable[[], Any]) -> Any:
         done: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
-        strand = ACTIVE.get()
+        item = step, ACTIVE.get(), done
         with Activation(None):
-            with _loop_lock:
-                self._loop = self._loop or _shared_loop(os.getpid())
-            if not self.is_used:
-                self.is_used, self._next_beat = True, time.monotonic()
-            self._loop.call_soon_threadsafe(self._take, (step, strand, done))
+            if self._steps is None:
+                self._steps = asyncio.Queue()
+                self._steps.put_nowait(item)
+                self._open(functools.partial(self._serve, self._steps), contextvars.copy_context())
+            else:
+                self.loop.get().call_soon_threadsafe(self._steps.put_nowait, item)
         self.is_awaited = True
         try:
             result, error = done.get()
@@ -59,68 +90,46 @@ class Lane:
             raise error
         return result
 
-    def blocker(self) -> "asyncio.Task[Any] | None":
-        """The task that is keeping the loop from its work, if one is."""
-        is_late = self.is_awaited and time.monotonic() - self._next_beat > BLOCKING_SECONDS
-        return asyncio.current_task(self._loop) if is_late else None
+    def _open(self, work: Callable[[], Awaitable[None]], context: contextvars.Context) -> None:
+        async def whole() -> None:
+            with self.loop:
+                await work()
 
-    def cancel(self) -> None:
-        """Cancel the step under way. Later steps, which clean up, still run."""
-        self._soon(lambda: self._is_busy and self.task and self.task.cancel())
+        def begin() -> None:
+            self.task = asyncio.create_task(whole())
 
-    def close(self) -> None:
-        self._soon(lambda: self._steps.put_nowait(None))
+        self.is_used, self._opened = True, time.monotonic()
+        self.loop.get().call_soon_threadsafe(begin, context=context)
 
-    def _soon(self, action: Callable[[], object]) -> None:
-        if self._loop and self.is_used:
-            with suppress(RuntimeError):  # The caller's loop has been closed.
-                self._loop.call_soon_threadsafe(action)
-
-    def _take(self, step: Step) -> None:
-        self._steps.put_nowait(step)
-        self.task = self.task or asyncio.create_task(self._serve())
-
-    async def _serve(self) -> None:
-        task = asyncio.current_task()
-        self.thread = threading.current_thread()
-        assert task is not None
-        self._next_beat = time.monotonic()
-        self._beat(task)
-        while item := await self._steps.get():
+    async def _serve(self, steps: "asyncio.Queue[Step | None]") -> None:
+        while item := await steps.get():
             step, strand, done = item
-            self._is_busy = True
             try:
                 with Activation(strand):
-                    result = step()
-                    result = await result if inspect.isawaitable(result) else result
+                    outcome: Outcome = await self._perform(step), None
             except BaseException as error:
-                task.uncancel()
-                outcome: Outcome = None, error
-            else:
-                outcome = result, None
-            self._is_busy = False
-            self._measure()
+                outcome = None, error
             done.put(outcome)
 
-    def _beat(self, task: asyncio.Task[Any]) -> None:
-        self._measure()
-        if not task.done():
-            self._next_beat = time.monotonic() + _HEARTBEAT
-            task.get_loop().call_later(_HEARTBEAT, self._beat, task)
+    async def _perform(self, step: Callable[[], Any]) -> Any:
+        self._is_busy = True
+        try:
+            result = step()
+            return await result if inspect.isawaitable(result) else result
+        except BaseException:
+            if self.task:
+                self.task.uncancel()
+            raise
+        finally:
+            self._is_busy = False
+            self.loop.measure()
 
-    def _measure(self) -> None:
-        self.longest_block = max(self.longest_block, time.monotonic() - self._next_beat)
 
-
-@functools.cache
-def _shared_loop(pid: int) -> asyncio.AbstractEventLoop:
-    """One for each process: a fork does not take the loop's thread along."""
-    loop = asyncio.new_event_loop()
-
-    def run_forever() -> None:
-        while True:
-            with suppress(SystemExit, KeyboardInterrupt):  # Raised by some agent's task.
-                loop.run_forever()
-
-    threading.Thread(target=run_forever, name="replaykit-loop", daemon=True).start()
-    return loop
+def without_loop(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that awaits only a lane, which is not its host."""
+    try:
+        work.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise RuntimeError("a conversation that has a thread of its own was suspended")

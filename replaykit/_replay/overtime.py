@@ -17,10 +17,12 @@ from replaykit._replay.scope import TrialOver, TrialScope
 GRACE_SECONDS = 1.0
 
 
-def stop_eventually(scope: TrialScope, lane: Lane, trial_thread: threading.Thread) -> None:
+def stop_eventually(
+    scope: TrialScope, lane: Lane, thread: threading.Thread | None, ended: threading.Event
+) -> None:
     for worker in pool_threads_of(scope):
         _let_exit_without(worker)
-    threading.Thread(target=_insist, args=[scope, lane, trial_thread], daemon=True).start()
+    threading.Thread(target=_insist, args=[scope, lane, thread, ended], daemon=True).start()
 
 
 def is_held_up(scope: TrialScope, lane: Lane) -> bool:
@@ -33,9 +35,11 @@ def _is_own(task: object, scope: TrialScope, lane: Lane) -> bool:
     return task is lane.task or scope.has_started(task)
 
 
-def _insist(scope: TrialScope, lane: Lane, trial_thread: threading.Thread) -> None:
+def _insist(
+    scope: TrialScope, lane: Lane, thread: threading.Thread | None, ended: threading.Event
+) -> None:
     sys.settrace(None)  # See `_interrupt`.
-    while trial_thread.is_alive() or pool_threads_of(scope):
+    while not ended.is_set() or pool_threads_of(scope):
         time.sleep(GRACE_SECONDS)
         for worker in (workers := pool_threads_of(scope)):
             _let_exit_without(worker)
@@ -46,9 +50,9 @@ def _insist(scope: TrialScope, lane: Lane, trial_thread: threading.Thread) -> No
         if not scope.is_in_turn:
             continue  # Its fixtures are being closed.
         if not lane.is_awaited:
-            _interrupt(trial_thread)
+            _interrupt(thread)
         elif (task := lane.blocker()) and _is_own(task, scope, lane):
-            _interrupt(lane.thread)
+            _interrupt(lane.loop.thread)
         else:
             lane.cancel()
 

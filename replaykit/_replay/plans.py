@@ -16,6 +16,7 @@ from replaykit._instrument.traffic.naming import is_name_for
 from replaykit._replay.conversation import Conversation
 from replaykit._replay.importing import guarded_imports, import_function
 from replaykit._replay.keys import stand_in_keys
+from replaykit._replay.lane import without_loop
 from replaykit._replay.models import how_to_name
 from replaykit._replay.scope import guard_for
 from replaykit._replay.serving import StandIn
@@ -99,6 +100,11 @@ class Plan:
     def pure_criteria(self) -> list[Criterion]:
         return list(filter(is_pure, self.scenario.criteria))
 
+    @property
+    def is_pure(self) -> bool:
+        """Whether the run alone decides it, with no Python check and no judge."""
+        return len(self.pure_criteria) == len(self.scenario.criteria)
+
     def criteria(self, conversation: Conversation) -> list[Criterion]:
         """The scenario's criteria, with each Python check given the fixtures that it asks for."""
 
@@ -109,7 +115,11 @@ class Plan:
                 return criterion
             fn = self.functions[criterion.function]
             wanted = {n: v for n, v in conversation.fixtures.items() if n in Signature(fn).named}
-            check = functools.wraps(fn)(lambda run: conversation.call(lambda: fn(run, **wanted)))
+
+            @functools.wraps(fn)
+            def check(run: Run) -> Any:
+                return without_loop(conversation.call(lambda: fn(run, **wanted)))
+
             return evolve(criterion, function=check)
 
         return [bound(each) for each in self.scenario.criteria if not isinstance(each, Rubric)]

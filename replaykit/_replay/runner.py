@@ -14,7 +14,7 @@ from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError
 from replaykit._instrument.active import Activation
 from replaykit._replay.judging import find_judge
 from replaykit._replay.keys import stand_in_keys
-from replaykit._replay.lane import BLOCKING_SECONDS
+from replaykit._replay.loop import BLOCKING_SECONDS, SharedLoop
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
 from replaykit._replay.scope import refuse_inside_trial
@@ -83,10 +83,10 @@ class Replay:
     ) -> Report:
         """With *keep*, the report goes into the history, even if Ctrl-C cuts it short."""
         finished: list[Trial] = []
-        started = time.monotonic()
+        started, shared = time.monotonic(), SharedLoop(loop)
         with Activation(None), Filing(self.options.project) if keep else nullcontext() as filing:
             try:
-                with closing(self._all_trials(loop)) as trials:
+                with closing(self._all_trials(shared)) as trials:
                     for trial in map(self._labelled, trials):
                         finished.append(trial)
                         on_trial(trial)
@@ -98,7 +98,7 @@ class Replay:
             finally:
                 finished += map(self._labelled, self._supervisor.backlog())
                 self.report = self._report(finished, time.monotonic() - started, filing)
-        if (block := self._supervisor.longest_block) > BLOCKING_SECONDS:
+        if (block := shared.longest_block) > BLOCKING_SECONDS:
             _warn(
                 f"The event loop that all async trials share was blocked for {block:.1f} s. "
                 "Look for a sync call in async code."
@@ -156,7 +156,7 @@ class Replay:
             _warn(f"This replay is not in the history. {error}")
         return report
 
-    def _all_trials(self, loop: asyncio.AbstractEventLoop | None) -> Generator[Trial, None, None]:
+    def _all_trials(self, loop: SharedLoop) -> Generator[Trial, None, None]:
         yield from self._broken
         # Never together: through a worker thread that they share, one could act for the other.
         for mode in ("offline", "dry", "live"):

@@ -1,6 +1,5 @@
 """Keep several trials going at once, each within its time and all within the budget."""
 
-import asyncio
 import itertools
 import queue
 import time
@@ -10,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from replaykit._judge.grader import Judge
 from replaykit._replay.attempt import Attempt
 from replaykit._replay.budget import Budget
+from replaykit._replay.loop import SharedLoop
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan
-from replaykit._replay.throttle import Throttle
+from replaykit._replay.throttle import Pace, Throttle
 from replaykit._reports.report import Trial
 
 _CLEANUP_SECONDS = 1.0
@@ -27,7 +27,6 @@ class Supervisor:
     def __init__(self, options: Options, judge: Judge | None) -> None:
         self.stopped: str | None = None
         """Why it starts no more trials."""
-        self.longest_block = 0.0
         self._options = options
         self._judge = judge
         self._budget = Budget(options.max_cost, options.max_tokens)
@@ -35,33 +34,40 @@ class Supervisor:
         self._running: list[Attempt] = []
         self._unscored: deque[Attempt] = deque()
         self._abandoned: list[Attempt] = []
+        self._first_deadline = 0.0
+        """None comes sooner, because a deadline can only be put off."""
 
     def cancel(self) -> None:
         self.stopped = self.stopped or "interrupted"
         self._ended.put(None)
 
-    def trials(
-        self, plans: Sequence[Plan], loop: asyncio.AbstractEventLoop | None
-    ) -> Iterator[Trial]:
+    def trials(self, plans: Sequence[Plan], loop: SharedLoop) -> Iterator[Trial]:
         options, running = self._options, self._running
         throttle = Throttle(options.concurrency, options.project.settings.throttle_budget)
         models, numbers = options.models or (None,), range(1, options.trials + 1)
-        waiting = deque(itertools.product(plans, models, numbers))
+        unmade = deque(itertools.product(plans, models, numbers))
+        ready: deque[Attempt] = deque()
+
+        def make() -> Attempt:
+            return Attempt(*unmade.popleft(), options, self._judge, Pace(throttle), loop)
+
         lull = 0.0
         try:
-            while (waiting or running) and not self._must_stop():
-                while waiting and len(running) < throttle.limit:
-                    running.append(
-                        Attempt(*waiting.popleft(), options, self._judge, throttle.join(), loop)
-                    )
-                    running[-1].start(self._ended.put)
-                patience = lull - time.monotonic() if self._unscored else _LOOK_SECONDS
+            while (ready or unmade or running) and not self._must_stop():
+                while (ready or unmade) and len(running) < throttle.limit:
+                    running.append(attempt := ready.popleft() if ready else make())
+                    throttle.join(attempt.pace)
+                    attempt.start(self._ended.put)
+                    lull = time.monotonic() + _LULL_SECONDS
+                has_chores = self._unscored or (unmade and len(ready) < options.concurrency)
+                patience = lull - time.monotonic() if has_chores else _LOOK_SECONDS
                 if ended := self._next_to_end(patience):
                     self._retire(ended)
                     throttle.leave(ended.pace)
-                    lull = time.monotonic() + _LULL_SECONDS * bool(waiting)
                 if self._unscored and (not ended or len(self._unscored) >= options.concurrency):
                     yield self._score()
+                elif has_chores and not ended:
+                    ready.append(make())
         finally:
             self._clean_up()
         yield from self.backlog()
@@ -72,15 +78,16 @@ class Supervisor:
             yield self._score()
 
     def _next_to_end(self, patience: float) -> Attempt | None:
-        if self._ended.empty():
+        now = time.monotonic()
+        if now >= self._first_deadline and self._ended.empty():
             first = min(self._running, key=lambda attempt: attempt.deadline)
-            if (rest := first.deadline - time.monotonic()) <= 0:
+            self._first_deadline = min(first.deadline, now + self._options.timeout)
+            if now >= self._first_deadline:
                 self._abandoned.append(first)
                 first.time_out()
                 return first
-            patience = min(patience, rest)
         try:
-            ended = self._ended.get(timeout=max(patience, 0))
+            ended = self._ended.get(timeout=max(min(patience, self._first_deadline - now), 0))
         except queue.Empty:
             return None
         return ended if ended in self._running else None
@@ -89,7 +96,6 @@ class Supervisor:
         attempt.close()
         self._running.remove(attempt)
         self._unscored.append(attempt)
-        self.longest_block = max(self.longest_block, attempt.lane.longest_block)
 
     def _score(self) -> Trial:
         self._budget.charge(trial := self._unscored[0].conclude())

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
 from replaykit._instrument.agents import MARK, make_spec
+from replaykit._instrument.intercept import delivery_of
 from replaykit._instrument.registry import AGENTS
 from replaykit._instrument.specs import AgentSpec, Factory, Signature
 from replaykit._replay.importing import import_function, run_setup
@@ -25,6 +26,10 @@ class Target:
     """Its function is the one to call. For a method, that takes the instance first."""
     fixtures: Mapping[str, Factory]
     """What to make for each trial, by the parameter that takes it."""
+
+    @functools.cached_property
+    def is_async(self) -> bool:
+        return delivery_of(self.spec.signature.fn) in ("awaitable", "async stream")
 
 
 def find_target(agent: Agent | None, project: Project) -> Target:

@@ -25,10 +25,9 @@ class Throttle:
         self._last_cut = self._last_news = time.monotonic()
         self._lock = threading.Lock()
 
-    def join(self) -> "Pace":
+    def join(self, pace: "Pace") -> None:
         with self._lock:
-            self._running.append(pace := Pace(self))
-        return pace
+            self._running.append(pace)
 
     def leave(self, pace: "Pace") -> None:
         with self._lock:

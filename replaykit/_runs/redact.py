@@ -42,7 +42,7 @@ class Redactor:
         self._own_patterns = [re.compile(each) for each in settings.patterns]
         self._from_environment = [
             value
-            for name in _secret_variables(tuple(os.environ))
+            for name in _secret_variables(tuple(getattr(os.environ, "_data", os.environ)))
             if name not in settings.keep
             if len(value := os.environ.get(name, "")) >= 12 and not os.path.isabs(value)
         ]
@@ -125,5 +125,6 @@ def placeholders_in(tree: Tree) -> Iterable[str]:
 
 
 @functools.lru_cache(maxsize=1)
-def _secret_variables(names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if _SECRET_VARIABLE.search(name.upper())]
+def _secret_variables(raw_names: tuple[object, ...]) -> list[str]:
+    """The names are only the key to the cache. To decode them is what takes the time."""
+    return [name for name in os.environ if _SECRET_VARIABLE.search(name.upper())]

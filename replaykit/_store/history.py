@@ -78,13 +78,13 @@ class Filing(ExitStack):
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
         with _transaction(self._project, "IMMEDIATE") as db:
             facts = (now, report.seconds, report.stopped, report.auto_fixed, commit)
-            report_id = _insert(db, "reports", facts)
+            [report_id] = _insert(db, "reports", [facts])
             db.executemany("INSERT OR IGNORE INTO goldens VALUES (?, ?)", goldens)
-            ids = [_insert(db, "trials", (report_id, *row)) for row in rows]
+            ids = _insert(db, "trials", [(report_id, *row) for row in rows])
             oldest = report_id - max(self._project.settings.keep_reports, 1)
             if db.execute("DELETE FROM reports WHERE id <= ?", [oldest]).rowcount:
                 db.execute("DELETE FROM goldens WHERE digest NOT IN (SELECT golden FROM trials)")
-        trials = tuple(evolve(trial, id=id) for trial, id in zip(report.trials, ids, strict=True))
+        trials = tuple(map(_with_id, report.trials, ids))
         return evolve(report, trials=trials, id=report_id, finished=now, commit=commit)
 
     def _row(self, trial: Trial) -> tuple[object, ...]:
@@ -177,6 +177,14 @@ def last_failed(project: Project) -> set[str]:
     return {name for (name,) in rows}
 
 
+def _with_id(trial: Trial, id: int) -> Trial:
+    """A first id is no change to a trial, and to copy them all takes as long as to write them."""
+    if trial.id is not None:
+        return evolve(trial, id=id)
+    object.__setattr__(trial, "id", id)
+    return trial
+
+
 def _columns(trial: Trial) -> tuple[object, ...]:
     return (
         trial.scenario,
@@ -228,9 +236,12 @@ def _stored(number: int) -> int:
     return number if 0 < number <= _LARGEST_ID else -1
 
 
-def _insert(db: sqlite3.Connection, table: str, values: Sequence[object]) -> int:
-    marks = ", ?" * len(values)
-    return db.execute(f"INSERT INTO {table} VALUES (NULL{marks})", values).lastrowid or 0
+def _insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> range:
+    """Gives their ids, which follow each other because nobody else is writing."""
+    if rows:
+        db.executemany(f"INSERT INTO {table} VALUES (NULL{', ?' * len(rows[0])})", rows)
+    [last] = db.execute("SELECT last_insert_rowid()").fetchone()
+    return range(last - len(rows) + 1, last + 1)
 
 
 def _select(project: Project, query: str, **values: object) -> list[sqlite3.Row]:

@@ -43,6 +43,10 @@ class Criterion(ABC):
         """The tools that it names outside its rules."""
         return ()
 
+    def _parts(self) -> Iterable["Criterion"]:
+        """The criteria that it is made of."""
+        return ()
+
     def __str__(self) -> str:
         return self.describe()
 
@@ -84,8 +88,7 @@ def is_pure(criterion: Criterion) -> bool:
 
 
 def innermost(criterion: Criterion) -> list[Criterion]:
-    parts = [each for route in getattr(criterion, "routes", ()) for each in route]
-    return [inner for part in parts for inner in innermost(part)] or [criterion]
+    return [inner for part in criterion._parts() for inner in innermost(part)] or [criterion]
 
 
 def rules_in(criterion: Criterion) -> Iterator[Rule]:

@@ -32,18 +32,21 @@ class AnyOf(Criterion):
     routes: Any = field(converter=_routes)
 
     def __attrs_post_init__(self) -> None:
-        if any(each.kind == "rubric" for route in self.routes for each in route):
+        if any(each.kind == "rubric" for each in self._parts()):
             raise UsageError("a rubric cannot be part of a route. Put the choice in its text")
 
     def describe(self) -> str:
         routes = [" ".join(each.describe() for each in route) for route in self.routes]
         return "Either: " + " Or: ".join(route or "Anything." for route in routes)
 
+    def _parts(self) -> Iterable[Criterion]:
+        return [each for route in self.routes for each in route]
+
     def _rules(self) -> Iterable[Rule]:
-        return [rule for route in self.routes for each in route for rule in each._rules()]
+        return [rule for each in self._parts() for rule in each._rules()]
 
     def _tools(self) -> Iterable[str]:
-        return [tool for route in self.routes for each in route for tool in each._tools()]
+        return [tool for each in self._parts() for tool in each._tools()]
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         verdicts = [

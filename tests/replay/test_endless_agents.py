@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from replay.trial_helpers import expect, record
+from replay.trial_helpers import PYTHON_CHECK, edit, expect, record
 
 import replaykit
-from replaykit._replay import lane, overtime, scope
+from replaykit._replay import loop, overtime, scope
 
 PATIENCE = 60
 
@@ -55,7 +55,7 @@ class Spinner:
 @pytest.fixture(autouse=True)
 def _story(monkeypatch):
     monkeypatch.setattr(overtime, "GRACE_SECONDS", 0.02)
-    monkeypatch.setattr(lane, "BLOCKING_SECONDS", 0.01)
+    monkeypatch.setattr(loop, "BLOCKING_SECONDS", 0.01)
     record(replaykit.agent(lambda message: "Hello"))
 
 
@@ -69,15 +69,17 @@ def time_out(agent, started, mode="dry"):
 
 @pytest.mark.filterwarnings("ignore:The event loop")
 @pytest.mark.parametrize("way", [name for name in vars(Spinner) if not name.startswith("_")])
-def test_a_loop_that_calls_nothing_is_stopped(way):
+@pytest.mark.parametrize("criteria", [[], [PYTHON_CHECK]], ids=["no check", "Python check"])
+def test_a_loop_that_calls_nothing_is_stopped(way, criteria):
+    edit(criteria=criteria)
     spinner = Spinner()
-    loop = getattr(spinner, way)
+    spin = getattr(spinner, way)
 
     async def awaits(message):
-        await loop(message)
+        await spin(message)
 
-    is_async = asyncio.iscoroutinefunction(loop)
-    time_out(awaits if is_async else lambda message: loop(message), spinner.started)
+    is_async = asyncio.iscoroutinefunction(spin)
+    time_out(awaits if is_async else lambda message: spin(message), spinner.started)
 
     assert spinner.stopped.wait(PATIENCE)
     expect("pass", agent=lambda message: asyncio.sleep(0, "Hello"))

@@ -7,6 +7,9 @@ import tomlkit
 
 import replaykit
 
+PYTHON_CHECK = {"kind": "python", "function": "builtins:bool"}
+"""It always holds. With one, an async agent's trial has a thread besides its task."""
+
 
 def record(agent, *messages, name="story"):
     """Record a turn for each message, whichever kind of function the agent is."""

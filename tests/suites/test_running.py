@@ -1,4 +1,6 @@
+import itertools
 import json
+import threading
 import time
 
 import anthropic
@@ -73,6 +75,19 @@ def test_a_budget_stops_the_replay_and_keeps_the_finished_trials(chatter, budget
     assert report.counts in [{"pass": n, "fail": 0, "error": 0} for n in (2, 3)]
     assert "over the budget" in report.stopped
     assert not report.passed
+
+
+def test_a_budget_counts_a_trial_that_has_ended_and_is_not_yet_scored(chatter, monkeypatch):
+    monkeypatch.setattr("replaykit._replay.supervisor._LULL_SECONDS", 60)
+    ask, numbers, over = chatter("scripted", times=1), itertools.count(1), threading.Event()
+
+    def agent(message):
+        return ask(message) if next(numbers) == 1 else over.wait(60)
+
+    report = replaykit.replay(agent=agent, trials=9, concurrency=2, max_tokens=10, timeout=20)
+    over.set()
+    assert ("over the budget" in report.stopped, report.counts["pass"]) == (True, 1)
+    assert next(numbers) <= 3
 
 
 def test_a_budget_stops_a_trial_that_never_ends(chatter):

@@ -1,0 +1,69 @@
+"""The event loop that async agents share, and whether something is blocking it."""
+
+import asyncio
+import functools
+import os
+import threading
+import time
+from contextlib import suppress
+
+BLOCKING_SECONDS = 0.25
+_HEARTBEAT = 0.05
+_lock = threading.Lock()
+
+
+class SharedLoop:
+    """The caller's loop, or else ours. It has a heartbeat while it is entered, from any task."""
+
+    def __init__(self, given: asyncio.AbstractEventLoop | None = None) -> None:
+        self.longest_block = 0.0
+        """The longest that it was kept from its work, in seconds."""
+        self.thread: threading.Thread | None = None
+        self._loop = given
+        self._tasks = 0
+        self._is_beating = False
+        self._next_beat = 0.0
+
+    def get(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            with _lock:
+                self._loop = _own_loop(os.getpid())
+        return self._loop
+
+    def __enter__(self) -> None:
+        self._tasks += 1
+        if not self._is_beating:
+            self.thread, self._next_beat = threading.current_thread(), time.monotonic()
+            self._beat()
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._tasks -= 1
+
+    def blocker(self, since: float) -> "asyncio.Task[object] | None":
+        """The task that is keeping it from work that has waited since then, if one is."""
+        is_late = time.monotonic() - max(self._next_beat, since) > BLOCKING_SECONDS
+        return asyncio.current_task(self._loop) if is_late else None
+
+    def measure(self) -> None:
+        self.longest_block = max(self.longest_block, time.monotonic() - self._next_beat)
+
+    def _beat(self) -> None:
+        self._is_beating = self._tasks > 0
+        if self._is_beating:
+            self.measure()
+            self._next_beat = time.monotonic() + _HEARTBEAT
+            self.get().call_later(_HEARTBEAT, self._beat)
+
+
+@functools.cache
+def _own_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """One for each process: a fork does not take the loop's thread along."""
+    loop = asyncio.new_event_loop()
+
+    def run_forever() -> None:
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # Raised by some agent's task.
+                loop.run_forever()
+
+    threading.Thread(target=run_forever, name="replaykit-loop", daemon=True).start()
+    return loop

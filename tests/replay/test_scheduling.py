@@ -1,0 +1,140 @@
+"""Many trials at once: each runs once and on its own, and none that has ended is lost."""
+
+import asyncio
+import contextlib
+import contextvars
+import itertools
+import os
+import signal
+import threading
+
+import pytest
+from cli.shell import run_json
+from replay.trial_helpers import PYTHON_CHECK, edit, expect, record
+
+import replaykit
+
+PATIENCE = 60
+
+
+@pytest.fixture(params=["plain", "async", "async, with a Python check"])
+def as_agent(request):
+    """Turns an async function into each kind of agent. They run in different places."""
+    record(replaykit.agent(lambda message: "Hello"))
+    if "check" in request.param:
+        edit(criteria=[PYTHON_CHECK])
+
+    def convert(fn, **options):
+        def plain(message, db=None):
+            return asyncio.run(fn())
+
+        async def awaited(message, db=None):
+            return await fn()
+
+        return replaykit.agent(plain if request.param == "plain" else awaited, **options)
+
+    return convert
+
+
+def test_each_trial_runs_once_within_the_limit_and_is_stored_under_its_own_id(as_agent):
+    numbers, running, crowds = itertools.count(), set(), []
+
+    async def agent():
+        running.add(number := next(numbers))
+        crowds.append(len(running))
+        await asyncio.sleep(0.001 * (number % 7))
+        running.remove(number)
+        return f"Reply {number}"
+
+    report = replaykit.replay(agent=as_agent(agent), trials=30, concurrency=5)
+
+    assert report.passed
+    assert max(crowds) <= 5
+    assert [trial.number for trial in report.trials] == list(range(1, 31))
+    assert {trial.run.output for trial in report.trials} == {f"Reply {n}" for n in range(30)}
+    stored = run_json("history 1")["trials"]
+    assert [(t["id"], t["number"]) for t in stored] == [(t.id, t.number) for t in report.trials]
+
+
+def test_a_trial_sees_no_context_of_its_caller_or_of_another_trial(as_agent):
+    customer = contextvars.ContextVar("customer", default="nobody")
+    customer.set("the caller's")
+
+    async def agent():
+        seen = customer.get()
+        customer.set("a trial's")
+        return seen
+
+    report = replaykit.replay(agent=as_agent(agent), trials=3, concurrency=1)
+
+    assert [trial.run.output for trial in report.trials] == ["nobody"] * 3
+
+
+def test_a_later_trial_times_out_although_the_earlier_ones_ended(as_agent):
+    numbers, over = itertools.count(1), threading.Event()
+
+    async def agent():
+        is_last = next(numbers) == 3
+        while is_last and not over.is_set():
+            await asyncio.sleep(0.01)
+        return "Hello"
+
+    report = replaykit.replay(agent=as_agent(agent), trials=3, concurrency=1, timeout=0.7)
+    over.set()
+
+    assert [trial.verdict.status for trial in report.trials] == ["pass", "pass", "fail"]
+    assert "timed out" in report.trials[2].verdict.explanation
+
+
+def test_ctrl_c_keeps_a_trial_that_has_ended_and_is_not_yet_scored(as_agent, monkeypatch):
+    monkeypatch.setattr("replaykit._replay.supervisor._LULL_SECONDS", PATIENCE)
+    numbers, over = itertools.count(1), threading.Event()
+
+    async def agent():
+        if (number := next(numbers)) == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        while number > 1 and not over.is_set():
+            await asyncio.sleep(0.01)
+        return "Hello"
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            replaykit.replay(agent=as_agent(agent), trials=4, concurrency=2)
+    finally:
+        signal.signal(signal.SIGINT, before)
+        over.set()
+
+    kept = run_json("history 1")
+    assert (kept["counts"]["pass"], kept["stopped"]) == (1, "interrupted")
+
+
+def test_a_secret_that_is_in_the_environment_only_during_its_trial_is_hidden(as_agent):
+    @contextlib.contextmanager
+    def logged_in():
+        os.environ["SHOP_TOKEN"] = "correct-horse-battery"
+        yield
+        del os.environ["SHOP_TOKEN"]
+
+    async def agent():
+        return f"I used {os.environ['SHOP_TOKEN']}"
+
+    trial = expect("pass", agent=as_agent(agent, provide={"db": logged_in}))
+
+    assert trial.run.output == "I used <secret:1>"
+
+
+def test_a_call_from_a_task_that_the_agent_left_running_is_part_of_its_trial():
+    tasks, note = [], replaykit.tool(lambda: "noted", name="note", effect="read")
+
+    async def later():
+        await asyncio.sleep(0.02)
+        note()
+
+    async def agent(message):
+        tasks.append(asyncio.create_task(later()))
+        return "Hello"
+
+    record(replaykit.agent(lambda message: note() and "Hello"))
+
+    assert [call.name for call in expect("pass", agent=agent).run.tool_calls] == ["note"]
