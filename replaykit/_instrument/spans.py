@@ -121,6 +121,11 @@ class TrialSpans(Spans):
         self._root = tracer.start_span(f"trial {scenario}", context.Context(), attributes=marks)
         self._logs: dict[Span, Watch] = {}
         self._ends: dict[Span, int] = {}
+        self._closed: int | None = None
+
+    def close(self) -> None:
+        """The trial is over, though its verdict may take a moment."""
+        self._closed = time.time_ns()
 
     @logged
     def conclude(self, verdict: Verdict, redact: Callable[[Any], Any]) -> None:
@@ -139,7 +144,7 @@ class TrialSpans(Spans):
             self._root.set_attribute("gen_ai.evaluation.score.value", float(verdict.passed))
         for span in {**self._logs, **self._ends, self._root: None}:
             span.set_attribute("replaykit.verdict", verdict.status)
-            span.end(self._ends.get(span))
+            span.end(self._ends.get(span, self._closed))
 
     def _watching(self, watch: Watch, span: Span) -> Watch:
         self._logs[span] = watch

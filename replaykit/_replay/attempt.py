@@ -65,7 +65,7 @@ class Attempt:
         self._checks: tuple[Check, ...] | None = None
         self._is_left_to_score = False
         self._unseen: list[Fault] = []
-        self._final: Run
+        self._final: Run | None = None
         self._judge = None if plan.mode == "offline" else judge
         self._is_judging = False
         self._timeout = options.timeout
@@ -79,8 +79,7 @@ class Attempt:
         self._scope.spans = self._spans = trial_spans(plan.scenario.name, self.number, plan.mode)
         guard.post(self._post)
         run = functools.partial(self._run, on_end)
-        # Python checks and the judge are waited for, which must not happen on the loop.
-        if plan.target.is_async and plan.is_pure:
+        if plan.is_hosted:
             self.lane.host(run)
             return
         # A daemon, because an agent that hangs in a system call must not hold up the exit.
@@ -120,15 +119,19 @@ class Attempt:
     def wait(self, seconds: float) -> None:
         self._ended.wait(seconds)
 
-    def close(self) -> None:
+    def close(self) -> Run:
         """Nothing that happens from now on is part of this trial."""
-        self._unseen = list(self._unseen_faults())
-        self._scope.closed = True
-        self._final = self._scope.unredacted()
+        if self._final is None:
+            self._unseen += self._unseen_faults()
+            self._scope.closed = True
+            if self._spans:
+                self._spans.close()
+            self._final = self._scope.unredacted()
+        return self._final
 
     def conclude(self) -> Trial:
         scope, scenario = self._scope, self.plan.scenario
-        run, checks = scenario.in_own_terms(scope.redacted(self._final)), self._checks
+        run, checks = scenario.in_own_terms(scope.redacted(self.close())), self._checks
         if checks is None:
             # If it stopped, an earlier mistake may be why. The real state is not worth a look.
             checks = self._evaluate(run, self.plan.pure_criteria)

@@ -31,15 +31,16 @@ class _Spent:
 class Budget:
     def __init__(self, max_cost: float | None, max_tokens: float | None) -> None:
         self._max_cost, self._max_tokens = max_cost, max_tokens
+        self.is_set = bool(max_cost or max_tokens)
         self._spent = _Spent()
 
     def charge(self, trial: Trial) -> None:
-        if self._max_cost or self._max_tokens:
+        if self.is_set:
             self._spent = self._spent.plus(trial, priced=bool(self._max_cost))
 
     def overrun(self, running: Iterable[Trial]) -> str | None:
         """Why to stop, counting what the trials that are under way have spent so far."""
-        if not (self._max_cost or self._max_tokens):
+        if not self.is_set:
             return None
         spent = self._spent
         for trial in running:

@@ -99,7 +99,10 @@ class Lane:
             self.task = asyncio.create_task(whole())
 
         self.is_used, self._opened = True, time.monotonic()
-        self.loop.get().call_soon_threadsafe(begin, context=context)
+        if (loop := self.loop.get()) is asyncio._get_running_loop() and self._is_host:
+            context.run(begin)
+        else:
+            loop.call_soon_threadsafe(begin, context=context)
 
     async def _serve(self, steps: "asyncio.Queue[Step | None]") -> None:
         while item := await steps.get():

@@ -100,10 +100,15 @@ class Plan:
     def pure_criteria(self) -> list[Criterion]:
         return list(filter(is_pure, self.scenario.criteria))
 
-    @property
+    @functools.cached_property
     def is_pure(self) -> bool:
         """Whether the run alone decides it, with no Python check and no judge."""
         return len(self.pure_criteria) == len(self.scenario.criteria)
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether its trials need no thread. One has to wait for Python checks and the judge."""
+        return self.target.is_async and self.is_pure
 
     def criteria(self, conversation: Conversation) -> list[Criterion]:
         """The scenario's criteria, with each Python check given the fixtures that it asks for."""

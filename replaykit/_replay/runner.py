@@ -96,8 +96,10 @@ class Replay:
                 self.cancel()
                 raise
             finally:
-                finished += map(self._labelled, self._supervisor.backlog())
-                self.report = self._report(finished, time.monotonic() - started, filing)
+                try:
+                    finished += map(self._labelled, self._supervisor.backlog())
+                finally:
+                    self.report = self._report(finished, time.monotonic() - started, filing)
         if (block := shared.longest_block) > BLOCKING_SECONDS:
             _warn(
                 f"The event loop that all async trials share was blocked for {block:.1f} s. "

@@ -3,8 +3,7 @@
 import functools
 import os
 import tempfile
-import uuid
-from collections import Counter
+from collections import defaultdict
 from typing import Any, NoReturn
 
 from attrs import evolve
@@ -62,7 +61,7 @@ class TrialScope(Recorder):
         self._scripts: dict[bool, Script] = {}
         self.models = Models(self, scenario, fresh, pace, model)
         self._late_requests = 0
-        self._faked: Counter[str] = Counter()
+        self._faked: dict[str, int] = defaultdict(int)
 
     def stop(
         self,
@@ -220,7 +219,7 @@ def refuse_inside_trial(what: str) -> None:
 def guard_for(scenario: Scenario, mode: Mode) -> Guard:
     settings = {scenario.current_name(name): each for name, each in scenario.tools.items()}
     return Guard(
-        notes=os.path.join(tempfile.gettempdir(), f"replaykit-{uuid.uuid4().hex}"),
+        notes=os.path.join(tempfile.gettempdir(), f"replaykit-{os.urandom(16).hex()}"),
         dry=mode != "live",
         withheld=tuple(name for name, each in settings.items() if each.is_withheld),
         permitted=tuple(name for name, each in settings.items() if each.use == "real"),

@@ -2,9 +2,11 @@
 
 import itertools
 import queue
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from replaykit._judge.grader import Judge
 from replaykit._replay.attempt import Attempt
@@ -22,7 +24,11 @@ _LULL_SECONDS = 0.005
 
 
 class Supervisor:
-    """Trials tend to end in bursts. It starts their successors first, and scores in the lull."""
+    """An attempt is ready, then running, then unscored.
+
+    Trials tend to end in bursts, so their successors start first. Scoring, and making the next
+    attempts, wait for the lull that follows.
+    """
 
     def __init__(self, options: Options, judge: Judge | None) -> None:
         self.stopped: str | None = None
@@ -30,44 +36,44 @@ class Supervisor:
         self._options = options
         self._judge = judge
         self._budget = Budget(options.max_cost, options.max_tokens)
-        self._ended: queue.SimpleQueue[Attempt | None] = queue.SimpleQueue()
+        self._throttle: Throttle
+        self._lock = threading.Lock()
+        """For moving an attempt on to the next of these three."""
+        self._ready: deque[Attempt] = deque()
         self._running: list[Attempt] = []
         self._unscored: deque[Attempt] = deque()
-        self._abandoned: list[Attempt] = []
+        self._timed_out: list[Attempt] = []
+        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._lull = 0.0
         self._first_deadline = 0.0
-        """None comes sooner, because a deadline can only be put off."""
+        """No attempt's comes sooner, because a deadline can only be put off."""
 
     def cancel(self) -> None:
         self.stopped = self.stopped or "interrupted"
-        self._ended.put(None)
+        self._bell.put(None)
 
     def trials(self, plans: Sequence[Plan], loop: SharedLoop) -> Iterator[Trial]:
-        options, running = self._options, self._running
-        throttle = Throttle(options.concurrency, options.project.settings.throttle_budget)
+        options = self._options
+        self._throttle = Throttle(options.concurrency, options.project.settings.throttle_budget)
         models, numbers = options.models or (None,), range(1, options.trials + 1)
         unmade = deque(itertools.product(plans, models, numbers))
-        ready: deque[Attempt] = deque()
-
-        def make() -> Attempt:
-            return Attempt(*unmade.popleft(), options, self._judge, Pace(throttle), loop)
-
-        lull = 0.0
         try:
-            while (ready or unmade or running) and not self._must_stop():
-                while (ready or unmade) and len(running) < throttle.limit:
-                    running.append(attempt := ready.popleft() if ready else make())
-                    throttle.join(attempt.pace)
-                    attempt.start(self._ended.put)
-                    lull = time.monotonic() + _LULL_SECONDS
-                has_chores = self._unscored or (unmade and len(ready) < options.concurrency)
-                patience = lull - time.monotonic() if has_chores else _LOOK_SECONDS
-                if ended := self._next_to_end(patience):
-                    self._retire(ended)
-                    throttle.leave(ended.pace)
-                if self._unscored and (not ended or len(self._unscored) >= options.concurrency):
+            while self._goes_on(bool(unmade)):
+                self._time_out()
+                with self._lock:
+                    if self._ready and self._has_room():
+                        self._start()
+                        continue
+                    is_needed = self._has_room()
+                may_make = unmade and len(self._ready) < options.concurrency
+                rest = self._lull - time.monotonic()
+                if self._unscored and (rest <= 0 or self._is_behind()):
                     yield self._score()
-                elif has_chores and not ended:
-                    ready.append(make())
+                elif may_make and (rest <= 0 or is_needed):
+                    pace = Pace(self._throttle)
+                    self._ready.append(Attempt(*unmade.popleft(), options, self._judge, pace, loop))
+                else:
+                    self._wait(rest if self._unscored or may_make else _LOOK_SECONDS)
         finally:
             self._clean_up()
         yield from self.backlog()
@@ -77,42 +83,79 @@ class Supervisor:
         while self._unscored:
             yield self._score()
 
-    def _next_to_end(self, patience: float) -> Attempt | None:
-        now = time.monotonic()
-        if now >= self._first_deadline and self._ended.empty():
-            first = min(self._running, key=lambda attempt: attempt.deadline)
-            self._first_deadline = min(first.deadline, now + self._options.timeout)
-            if now >= self._first_deadline:
-                self._abandoned.append(first)
-                first.time_out()
-                return first
-        try:
-            ended = self._ended.get(timeout=max(min(patience, self._first_deadline - now), 0))
-        except queue.Empty:
-            return None
-        return ended if ended in self._running else None
+    def _goes_on(self, has_unmade: bool) -> bool:
+        with self._lock:
+            is_left = has_unmade or bool(self._ready or self._running)
+            uncharged = [*self._running, *self._unscored]
+        if (
+            is_left
+            and not self.stopped
+            and (why := self._budget.overrun(map(Attempt.so_far, uncharged)))
+        ):
+            self.stopped = why
+        return is_left and not self.stopped
+
+    def _has_room(self) -> bool:
+        return len(self._running) < self._throttle.limit and not self._is_behind()
+
+    def _is_behind(self) -> bool:
+        """With one trial at a time, each is given before the next one starts."""
+        return len(self._unscored) >= 2 * self._options.concurrency - 1
+
+    def _start(self) -> None:
+        self._running.append(attempt := self._ready.popleft())
+        self._throttle.join(attempt.pace)
+        attempt.start(self._hear_end)
+        self._lull = time.monotonic() + _LULL_SECONDS
+
+    def _hear_end(self, attempt: Attempt) -> None:
+        """On the trial's own thread or task. It starts a successor, if that is quickly done."""
+        with self._lock:
+            if attempt not in self._running:
+                return
+            self._retire(attempt)
+            is_quick = self._ready and self._ready[0].plan.is_hosted and not self._budget.is_set
+            if is_quick and self._has_room() and not self.stopped:
+                self._start()
+                if len(self._unscored) > 1:
+                    return
+        self._bell.put(None)
 
     def _retire(self, attempt: Attempt) -> None:
-        attempt.close()
-        self._running.remove(attempt)
+        with suppress(Exception):  # Scoring tries again, where the caller can see it fail.
+            attempt.close()
+        self._throttle.leave(attempt.pace)
         self._unscored.append(attempt)
+        self._running.remove(attempt)
+
+    def _time_out(self) -> None:
+        if (now := time.monotonic()) < self._first_deadline:
+            return
+        with self._lock:
+            for attempt in [each for each in self._running if each.deadline <= now]:
+                self._timed_out.append(attempt)
+                attempt.time_out()
+                self._retire(attempt)
+            deadlines = [each.deadline for each in self._running]
+            self._first_deadline = min([*deadlines, now + self._options.timeout])
+
+    def _wait(self, seconds: float) -> None:
+        with suppress(queue.Empty):
+            self._bell.get(timeout=max(min(seconds, self._first_deadline - time.monotonic()), 0))
 
     def _score(self) -> Trial:
         self._budget.charge(trial := self._unscored[0].conclude())
         self._unscored.popleft()  # Only now, so that Ctrl-C does not lose it.
         return trial
 
-    def _must_stop(self) -> bool:
-        uncharged = (each.so_far() for each in itertools.chain(self._running, self._unscored))
-        self.stopped = self.stopped or self._budget.overrun(uncharged)
-        return self.stopped is not None
-
     def _clean_up(self) -> None:
-        for attempt in self._running:
+        with self._lock:
+            running, self._running = self._running, []
+            self._ready.clear()
+        for attempt in running:
             attempt.abandon("interrupted", "error")
         # An async agent can be cancelled, and its fixtures deserve the time to close.
         patience = time.monotonic() + _CLEANUP_SECONDS
-        for attempt in (*self._abandoned, *self._running):
+        for attempt in (*self._timed_out, *running):
             attempt.wait((patience - time.monotonic()) * attempt.lane.is_used)
-        self._abandoned.clear()
-        self._running.clear()
+        self._timed_out.clear()

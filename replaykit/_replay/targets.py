@@ -68,7 +68,7 @@ def find_target(agent: Agent | None, project: Project) -> Target:
 def _resolve(path: str, project: Project) -> tuple[Any, Any]:
     """The function and, for a method, its class. What this process has decorated comes first."""
     class_path, _, method = path.rpartition(".")
-    is_method = ":" in class_path
+    is_method = ":" in class_path and not class_path.endswith("<locals>")
     owner = find_class(class_path) if is_method else None
     fn = AGENTS.get(path) or getattr(owner, method, None) or import_function(path, project)
     # Its turns were recorded inside any outer decorator, so that must not be applied again.

@@ -66,7 +66,7 @@ class Places:
                 cls: Any = type(node)
                 if cls is str:
                     texts.append(node)
-                elif cls in _NUMBERS:
+                elif cls in _NUMBERS or not node:
                     continue
                 elif cls is dict:
                     names.update(node)

@@ -8,6 +8,7 @@ to them by number.
 import io
 import lzma
 import zlib
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ _BARE = frozenset({type(None), bool, float})
 def pack_run(run: Run) -> bytes:
     texts: dict[str | bytes, int] = {}
     body = _flattened(run, texts)
-    packed = b"".join(_pack(part) for part in (list(texts), body))
+    packed = _pack(list(texts)) + _pack(body)
     if len(packed) > _MOST_VALUES:  # What is saved must open again.
         _parsed(packed, "The run")
     return _pack({"format": FORMAT, "run": _compressed(packed)})
@@ -148,18 +149,19 @@ def _flattened(value: Any, texts: dict[str | bytes, int]) -> Any:
     cls = type(value)
     if cls in _BARE or (cls is str and len(value) < _LONG_TEXT):
         return value
-    if isinstance(value, int):  # JSON has no limit.
-        return value if -(2**63) <= value < 2**64 else msgpack.ExtType(_HUGE, hex(value).encode())
+    if isinstance(value, tuple):
+        return [_TUPLE_MARK, *map(_flattened, value, repeat(texts))]
     if layout := _LAYOUTS.get(cls):
         mark, names = layout
-        return [mark, {name: _flattened(getattr(value, name), texts) for name in names}]
+        fields = map(getattr, repeat(value), names)
+        return [mark, dict(zip(names, map(_flattened, fields, repeat(texts)), strict=True))]
     match value:
         case dict():
             return {key: _flattened(item, texts) for key, item in value.items()}
-        case tuple():
-            return [_TUPLE_MARK, *[_flattened(item, texts) for item in value]]
         case list():
             return [_flattened(item, texts) for item in value]
+        case int() if not -(2**63) <= value < 2**64:  # JSON has no limit.
+            return msgpack.ExtType(_HUGE, hex(value).encode())
         case str() | bytes() if len(value) >= _LONG_TEXT:
             return msgpack.ExtType(_TEXT, texts.setdefault(value, len(texts)).to_bytes(4))
     return value

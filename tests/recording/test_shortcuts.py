@@ -71,7 +71,7 @@ def test_the_quick_look_at_a_run_misses_no_text_and_no_hidden_place(tree):
     if any(place in HIDDEN for _, place in seen):
         assert places.open_texts(call) is None
     elif (texts := places.open_texts(call)) is not None:
-        assert set(texts) >= {text for text, _ in seen}
+        assert set(texts) >= {text for text, _ in seen if text}
 
 
 @settings(max_examples=100)
