@@ -1,5 +1,6 @@
 """Find and read scenarios."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -164,8 +165,8 @@ def folder_for(project: Project, name: str) -> Path:
     """Where the scenario of that name is, or else where it would go."""
     if is_scenario(folder := project.scenario_folder(name)):
         return folder
-    # Someone may have named the folder by hand.
-    return scenario_folders(project).get(name, folder)
+    may_be_named_by_hand = os.path.isdir(project.root / name)
+    return scenario_folders(project).get(name, folder) if may_be_named_by_hand else folder
 
 
 def find_folder(project: Project, name: str) -> Path:
