@@ -10,6 +10,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import gc
 import json
 import os
 import random
@@ -52,7 +53,14 @@ def seconds(work):
 
 def best(*sides, rounds=5):
     """Each side returns its own figure."""
-    return [min(each) for each in zip(*([s() for s in sides] for _ in range(rounds)), strict=True)]
+    figures = [[afresh(side) for side in sides] for _ in range(rounds)]
+    return [min(each) for each in zip(*figures, strict=True)]
+
+
+def afresh(side):
+    """Without this, one side can pay for the other's garbage in every round."""
+    gc.collect()
+    return side()
 
 
 def timed(work):
@@ -61,9 +69,10 @@ def timed(work):
 
 def row(work, ours, peer, theirs, target, unit="s", scale=1):
     ratio = ours / theirs
+    aim = f"{target:.3g}{'' if ratio <= target else ', missed'}" if target else "none"
     print(
         f"| {work} | {ours * scale:.3g} {unit} | {peer}: {theirs * scale:.3g} {unit} "
-        f"| {ratio:.3g} | {target:.3g}{'' if ratio <= target else ', missed'} |",
+        f"| {ratio:.3g} | {aim} |",
         flush=True,
     )
 
@@ -90,11 +99,24 @@ def idle():
 
 
 def recorded():
+    """Redaction's share depends on the text, so two harder cases follow the plain one."""
+    plain = [record_of(number) for number in range(2000)]
+    header = "From: help@shop.example\nRe: A follow-up. See https://shop.example/my_orders?id="
+    mail = [each | {"note": (header + each["note"])[:820]} for each in plain]
+    secret = [plain[0] | {"password": "open sesame"}, *plain[1:]]
+    for work, records, target in [
+        ("A recorded call, redacted", plain, 0.5),
+        ("The same, with an e-mail as its text", mail, None),
+        ("The same, in a run that holds a secret", secret, None),
+    ]:
+        ours, theirs = recording_beside_spans(records)
+        row(work, ours, "an OpenTelemetry span", theirs, target, "µs", 500)
+
+
+def recording_beside_spans(records):
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import SimpleSpanProcessor
     from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-
-    records = [record_of(number) for number in range(2000)]
 
     def get_order(number, region, full):
         return records[number]
@@ -113,7 +135,7 @@ def recorded():
         return taken[0]
 
     def theirs():
-        provider = TracerProvider()
+        provider = TracerProvider(shutdown_on_exit=False)
         provider.add_span_processor(SimpleSpanProcessor(InMemorySpanExporter()))
         tracer = provider.get_tracer("benchmark")
         for number in range(len(records)):
@@ -122,8 +144,7 @@ def recorded():
                 span.set_attribute("gen_ai.tool.call.arguments", json.dumps(arguments))
                 span.set_attribute("gen_ai.tool.call.result", json.dumps(get_order(**arguments)))
 
-    ours, theirs = best(ours, timed(theirs), rounds=9)
-    row("A recorded call, redacted", ours, "an OpenTelemetry span", theirs, 0.5, "µs", 500)
+    return best(ours, timed(theirs), rounds=9)
 
 
 def conversation():
