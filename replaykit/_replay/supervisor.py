@@ -85,15 +85,12 @@ class Supervisor:
 
     def _goes_on(self, has_unmade: bool) -> bool:
         with self._lock:
-            is_left = has_unmade or bool(self._ready or self._running)
-            uncharged = [*self._running, *self._unscored]
-        if (
-            is_left
-            and not self.stopped
-            and (why := self._budget.overrun(map(Attempt.so_far, uncharged)))
-        ):
+            if not (has_unmade or self._ready or self._running):
+                return False
+            uncharged = [*self._running, *self._unscored] if self._budget.is_set else ()
+        if not self.stopped and (why := self._budget.overrun(map(Attempt.so_far, uncharged))):
             self.stopped = why
-        return is_left and not self.stopped
+        return not self.stopped
 
     def _has_room(self) -> bool:
         return len(self._running) < self._throttle.limit and not self._is_behind()

@@ -54,10 +54,11 @@ _BARE = frozenset({type(None), bool, float})
 def pack_run(run: Run) -> bytes:
     texts: dict[str | bytes, int] = {}
     body = _flattened(run, texts)
-    packed = _pack(list(texts)) + _pack(body)
+    pack = msgpack.Packer(unicode_errors="surrogatepass").pack
+    packed = pack(list(texts)) + pack(body)
     if len(packed) > _MOST_VALUES:  # What is saved must open again.
         _parsed(packed, "The run")
-    return _pack({"format": FORMAT, "run": _compressed(packed)})
+    return bytes(pack({"format": FORMAT, "run": _compressed(packed)}))
 
 
 def unpack_run(data: bytes, source: object) -> Run:
@@ -138,10 +139,6 @@ def _parsed(packed: bytes, source: object) -> list[Any]:
         object_hook=counted,
     )
     return [unpacker.unpack(), unpacker.unpack()]
-
-
-def _pack(value: Any) -> bytes:
-    return bytes(msgpack.packb(value, unicode_errors="surrogatepass"))
 
 
 def _flattened(value: Any, texts: dict[str | bytes, int]) -> Any:

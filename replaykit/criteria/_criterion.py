@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, ClassVar
 
 import attrs
@@ -47,6 +48,10 @@ class Criterion(ABC):
         """The criteria that it is made of."""
         return ()
 
+    @cached_property
+    def _description(self) -> str:
+        return self.describe()
+
     def __str__(self) -> str:
         return self.describe()
 
@@ -72,7 +77,7 @@ class Criterion(ABC):
 
 
 def check(criterion: Criterion, evidence: Evidence) -> Check:
-    return Check(criterion.describe(), tuple(criterion._faults(evidence)))
+    return Check(criterion._description, tuple(criterion._faults(evidence)))
 
 
 def applies(criterion: Criterion, mode: str) -> bool:

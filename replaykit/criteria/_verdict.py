@@ -1,6 +1,6 @@
 """What checking a run concludes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from attrs import frozen
@@ -110,10 +110,11 @@ class Verdict:
         passed = f"{len(self.checks) - skipped} of {len(self.checks)} checks passed"
         return f"{passed}, and {skipped} for the judge skipped." if skipped else f"{passed}."
 
-    def _faults(self) -> Iterator[Fault]:
-        return (fault for check in self.checks for fault in check.faults)
+    def _faults(self) -> list[Fault]:
+        return [fault for check in self.checks for fault in check.faults]
 
 
-def _worst(faults: Iterable[Fault]) -> Status:
-    statuses = {fault.status for fault in faults}
-    return "error" if "error" in statuses else "fail" if statuses else "pass"
+def _worst(faults: Sequence[Fault]) -> Status:
+    if not faults:
+        return "pass"
+    return "error" if any(fault.status == "error" for fault in faults) else "fail"
