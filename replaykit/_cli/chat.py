@@ -14,7 +14,7 @@ from replaykit._cli.given import file_arguments, payload_arguments
 from replaykit._errors import RecordingError, UsageError
 from replaykit._replay.composer import Composer
 from replaykit._replay.conversation import Conversation, InputsDoNotFit, describe
-from replaykit._replay.lane import Lane, without_loop
+from replaykit._replay.lane import Lane, as_raised, without_loop
 from replaykit._replay.loop import SharedLoop
 from replaykit._replay.targets import Agent, find_target
 from replaykit._runs.tree import plain, text_of
@@ -91,7 +91,7 @@ class Chat:
             raise RecordingError(
                 f"{self._draft.name} was not saved: in turn {number}, the agent raised "
                 f"{self._draft.redact(describe(error))}\n"
-                f"{_place(error)}{self._draft.rescue}".strip()
+                f"{_place(as_raised(error))}{self._draft.rescue}".strip()
             ) from error
         self._composer.heard(text, inputs, result, self._draft.unredacted().output)
         say(f"agent> {text_of(plain(self._draft.run().turns[-1].reply))}")

@@ -61,7 +61,7 @@ class Recorder(Scope):
         self._agent: AgentSpec | None = None
         self._agent_path: str | None = None
         self._work: list[Any] = []
-        self._started = dt.datetime.now().astimezone().isoformat(timespec="seconds")
+        self._started: str | None = None
 
     def run(self) -> Run:
         """All that has happened so far, without its secrets."""
@@ -72,19 +72,15 @@ class Recorder(Scope):
         with self._lock:
             if self._latest is None or self._latest[0] != run:
                 # Starting afresh numbers the secrets alike, however often we were asked on the way.
-                self.redactor().restart()
+                if self._redactor:
+                    self._redactor.restart()
                 self._latest = run, self.redact(run)
             return self._latest[1]
 
     def redact(self, value: T) -> T:
         with self._lock:
-            return self.redactor().redact(value)
-
-    def redactor(self) -> Redactor:
-        """It knows the secrets that were in the environment when it was first asked for."""
-        with self._lock:
             self._redactor = self._redactor or Redactor(self._redaction)
-            return self._redactor
+            return self._redactor.redact(value)
 
     def unredacted(self) -> Run:
         with self._lock:
@@ -176,6 +172,8 @@ class Recorder(Scope):
         with self._lock:
             if self._agent_path not in (None, path):
                 self.spoil(f"it has turns from two agents, {self._agent_path} and {path}")
+            if not self._turns:
+                self._started = dt.datetime.now().astimezone().isoformat(timespec="seconds")
             self._agent, self._agent_path = agent, path
             before = self._turns[-1].leftovers if self._turns else []
             trees, carried = continued(inputs, trees, before, agent.history)

@@ -20,7 +20,7 @@ from replaykit._replay.conversation import Conversation, InputsDoNotFit
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.inputs import Inputs
 from replaykit._replay.judging import rubric_checks
-from replaykit._replay.lane import Lane, without_loop
+from replaykit._replay.lane import HostLane, Lane, without_loop
 from replaykit._replay.loop import SharedLoop
 from replaykit._replay.options import Options
 from replaykit._replay.overtime import is_held_up, stop_eventually
@@ -55,7 +55,7 @@ class Attempt:
         self.model = model
         self.number = number
         self.pace = pace
-        self.lane = Lane(loop)
+        self.lane = HostLane(loop) if plan.is_hosted else Lane(loop)
         self._fresh = FreshValues()
         self._scope = TrialScope(
             plan.scenario, plan.mode, options.project.settings, self._fresh, pace, model
@@ -79,7 +79,7 @@ class Attempt:
         self._scope.spans = self._spans = trial_spans(plan.scenario.name, self.number, plan.mode)
         guard.post(self._post)
         run = functools.partial(self._run, on_end)
-        if plan.is_hosted:
+        if isinstance(self.lane, HostLane):
             self.lane.host(run)
             return
         # A daemon, because an agent that hangs in a system call must not hold up the exit.
@@ -168,8 +168,11 @@ class Attempt:
                     scope.models.finish(is_complete)
                     if is_complete and unconfirmed:
                         require_confirmed(unconfirmed, scope.unredacted())
-                    if is_complete:
-                        self._check(conversation)
+                    if is_complete and self.plan.can_be_scored_later:
+                        self._is_left_to_score = True
+                    elif is_complete:
+                        run = self.plan.scenario.in_own_terms(scope.run())
+                        self._checks = self._evaluate(run, self.plan.criteria(conversation))
             if self._checks is not None and self.plan.scenario.rubrics:
                 self._checks += self._rubric_checks(Verdict(self._checks).passed)
         except (ReplaykitError, Unrestorable) as error:
@@ -205,16 +208,6 @@ class Attempt:
             if minted := self.plan.minted:
                 self._fresh.learn_minted(minted, scenario.basis, scenario.in_own_terms(run))
         return not scope.stopped
-
-    def _check(self, conversation: Conversation) -> None:
-        """Python checks need the fixtures, and the judge takes time. All else can wait."""
-        scope, scenario = self._scope, self.plan.scenario
-        if self.plan.is_pure:
-            scope.redactor()  # A fixture may have put a secret in the environment, for now.
-            self._is_left_to_score = True
-        else:
-            run = scenario.in_own_terms(scope.run())
-            self._checks = self._evaluate(run, self.plan.criteria(conversation))
 
     def _evaluate(self, run: Run, criteria: Sequence[Criterion]) -> tuple[Check, ...]:
         implied = self.plan.scenario.implied_criteria(call.name for call in run.tool_calls)

@@ -10,7 +10,7 @@ from replaykit._errors import UsageError
 from replaykit._instrument.intercept import intercept
 from replaykit._instrument.proxy import Proxy
 from replaykit._instrument.recorder import Recorder
-from replaykit._replay.lane import Lane
+from replaykit._replay.lane import Lane, as_raised
 from replaykit._replay.targets import Target
 
 
@@ -90,6 +90,7 @@ class InputsDoNotFit(UsageError):
 
 
 def describe(error: BaseException) -> str:
+    error = as_raised(error)
     return f"{type(error).__name__}: {error}"
 
 

@@ -4,8 +4,8 @@ Every lane is a task on one shared event loop, because an async client made at i
 the first loop that uses it. It is one task throughout, because a context manager may have to be
 left by the task that entered it.
 
-A conversation is a coroutine. Either a lane hosts it, or a thread runs it `without_loop`, and
-then blocks wherever the coroutine would have been suspended.
+A conversation is a coroutine, so that either a `HostLane` or a thread can run it. The thread does
+that `without_loop`.
 """
 
 import asyncio
@@ -27,6 +27,8 @@ Step = tuple[Callable[[], Any], Strand | None, queue.SimpleQueue[Outcome]]
 
 
 class Lane:
+    """For a conversation on a thread, which sends its steps over and blocks until each is done."""
+
     def __init__(self, loop: SharedLoop) -> None:
         self.loop = loop
         self.task: asyncio.Task[Any] | None = None
@@ -35,24 +37,14 @@ class Lane:
         self.is_used = False
         self._opened = 0.0
         self._steps: asyncio.Queue[Step | None] | None = None
-        """What a conversation that has a thread sends over."""
-        self._is_host = False
         self._is_busy = False
-
-    def host(self, conversation: Callable[[], Awaitable[None]]) -> None:
-        """Run all of a conversation on the loop, so that it needs no thread."""
-        self._is_host = self.is_awaited = True
-        self._open(conversation, contextvars.Context())
 
     async def run(self, step: Callable[[], Any]) -> Any:
         """Call a function on the loop, and await its result if need be."""
-        return await self._perform(step) if self._is_host else self._send(step)
+        return self._send(step)
 
     async def sleep(self, seconds: float) -> None:
-        if self._is_host:
-            await self._perform(lambda: asyncio.sleep(seconds))
-        else:
-            time.sleep(seconds)
+        time.sleep(seconds)
 
     def blocker(self) -> "asyncio.Task[Any] | None":
         """The task that is keeping the loop from its work, if one is."""
@@ -99,7 +91,7 @@ class Lane:
             self.task = asyncio.create_task(whole())
 
         self.is_used, self._opened = True, time.monotonic()
-        if (loop := self.loop.get()) is asyncio._get_running_loop() and self._is_host:
+        if (loop := self.loop.get()) is asyncio._get_running_loop():
             context.run(begin)
         else:
             loop.call_soon_threadsafe(begin, context=context)
@@ -126,13 +118,38 @@ class Lane:
         finally:
             self._is_busy = False
             self.loop.measure()
+            await asyncio.sleep(0)  # The callbacks that a step leaves on the loop are part of it.
+
+
+class HostLane(Lane):
+    """Runs all of a conversation on the loop, so that it needs no thread."""
+
+    def host(self, conversation: Callable[[], Awaitable[None]]) -> None:
+        self.is_awaited = True
+        self._open(conversation, contextvars.Context())
+
+    async def run(self, step: Callable[[], Any]) -> Any:
+        return await self._perform(step)
+
+    async def sleep(self, seconds: float) -> None:
+        await self._perform(lambda: asyncio.sleep(seconds))
 
 
 def without_loop(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine that awaits only a lane, which is not its host."""
+    """Run a coroutine that awaits nothing but a plain `Lane`."""
     try:
         work.send(None)
     except StopIteration as end:
         result: T = end.value
         return result
-    raise RuntimeError("a conversation that has a thread of its own was suspended")
+    except RuntimeError as error:
+        failure = as_raised(error)
+    else:
+        failure = RuntimeError("a conversation that has a thread of its own was suspended")
+    raise failure
+
+
+def as_raised(error: BaseException) -> BaseException:
+    """Python turns a StopIteration, as from a bare `next`, into another error in a coroutine."""
+    is_turned = type(error) is RuntimeError and str(error) == "coroutine raised StopIteration"
+    return error.__cause__ if is_turned and error.__cause__ else error

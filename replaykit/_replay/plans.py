@@ -101,14 +101,14 @@ class Plan:
         return list(filter(is_pure, self.scenario.criteria))
 
     @functools.cached_property
-    def is_pure(self) -> bool:
-        """Whether the run alone decides it, with no Python check and no judge."""
-        return len(self.pure_criteria) == len(self.scenario.criteria)
+    def can_be_scored_later(self) -> bool:
+        """Whether a trial is over with its last turn: it has no fixture, Python check or judge."""
+        return not self.target.fixtures and len(self.pure_criteria) == len(self.scenario.criteria)
 
     @property
     def is_hosted(self) -> bool:
-        """Whether its trials need no thread. One has to wait for Python checks and the judge."""
-        return self.target.is_async and self.is_pure
+        """Whether its trials need no thread, having nothing to wait for outside the loop."""
+        return self.target.is_async and self.can_be_scored_later
 
     def criteria(self, conversation: Conversation) -> list[Criterion]:
         """The scenario's criteria, with each Python check given the fixtures that it asks for."""

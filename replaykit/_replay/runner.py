@@ -84,22 +84,24 @@ class Replay:
         """With *keep*, the report goes into the history, even if Ctrl-C cuts it short."""
         finished: list[Trial] = []
         started, shared = time.monotonic(), SharedLoop(loop)
+
+        def take(trials: Iterator[Trial]) -> None:
+            for trial in map(self._labelled, trials):
+                finished.append(trial)
+                on_trial(trial)
+                if filing:
+                    filing.prepare(trial)
+
         with Activation(None), Filing(self.options.project) if keep else nullcontext() as filing:
             try:
                 with closing(self._all_trials(shared)) as trials:
-                    for trial in map(self._labelled, trials):
-                        finished.append(trial)
-                        on_trial(trial)
-                        if filing:
-                            filing.prepare(trial)
+                    take(trials)
             except KeyboardInterrupt:
                 self.cancel()
+                take(self._supervisor.backlog())
                 raise
             finally:
-                try:
-                    finished += map(self._labelled, self._supervisor.backlog())
-                finally:
-                    self.report = self._report(finished, time.monotonic() - started, filing)
+                self.report = self._report(finished, time.monotonic() - started, filing)
         if (block := shared.longest_block) > BLOCKING_SECONDS:
             _warn(
                 f"The event loop that all async trials share was blocked for {block:.1f} s. "

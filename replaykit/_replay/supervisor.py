@@ -96,7 +96,7 @@ class Supervisor:
         return len(self._running) < self._throttle.limit and not self._is_behind()
 
     def _is_behind(self) -> bool:
-        """With one trial at a time, each is given before the next one starts."""
+        """A whole burst may wait. But of one trial at a time, each is given before the next."""
         return len(self._unscored) >= 2 * self._options.concurrency - 1
 
     def _start(self) -> None:
@@ -115,7 +115,7 @@ class Supervisor:
             if is_quick and self._has_room() and not self.stopped:
                 self._start()
                 if len(self._unscored) > 1:
-                    return
+                    return  # The bell has been rung for the first, and the lull is still to come.
         self._bell.put(None)
 
     def _retire(self, attempt: Attempt) -> None:

@@ -125,6 +125,6 @@ def placeholders_in(tree: Tree) -> Iterable[str]:
 
 
 @functools.lru_cache(maxsize=1)
-def _secret_variables(raw_names: tuple[object, ...]) -> list[str]:
-    """The names are only the key to the cache. To decode them is what takes the time."""
-    return [name for name in os.environ if _SECRET_VARIABLE.search(name.upper())]
+def _secret_variables(raw_names: tuple[str | bytes, ...]) -> list[str]:
+    """It is given the names undecoded, because to decode them is what takes the time."""
+    return [name for name in map(os.fsdecode, raw_names) if _SECRET_VARIABLE.search(name.upper())]

@@ -251,6 +251,14 @@ def trials():
     row("200 trials of 100 ms, 50 at once", ours, "the ideal", 0.4, 1.3)
     row("200 trials of 100 ms, 50 at once", ours, "pydantic-evals", theirs, 1)
 
+    def plain(message: str):
+        time.sleep(0.1)
+        return "Done."
+
+    threaded = functools.partial(replaykit.replay, agent=plain, trials=200, concurrency=50)
+    [ours] = best(timed(lambda: threaded().assert_passed()), rounds=7)
+    row("The same, with an agent that is not async", ours, "the ideal", 0.4, 1.3)
+
 
 def start():
     def running(program, *arguments):

@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import contextvars
+import datetime as dt
 import itertools
 import os
 import signal
 import threading
+import time
 
 import pytest
 from cli.shell import run_json
-from replay.trial_helpers import PYTHON_CHECK, edit, expect, record
+from replay.trial_helpers import PYTHON_CHECK, edit, expect, names, record
 
 import replaykit
 
@@ -124,17 +126,66 @@ def test_a_secret_that_is_in_the_environment_only_during_its_trial_is_hidden(as_
     assert trial.run.output == "I used <secret:1>"
 
 
-def test_a_call_from_a_task_that_the_agent_left_running_is_part_of_its_trial():
+@pytest.mark.parametrize("way", ["task", "callback"])
+@pytest.mark.parametrize("fixtures", [{}, {"db": list}], ids=["no fixture", "fixture"])
+def test_a_call_that_the_agent_left_on_the_loop_is_part_of_its_trial(way, fixtures):
     tasks, note = [], replaykit.tool(lambda: "noted", name="note", effect="read")
 
     async def later():
         await asyncio.sleep(0.02)
         note()
 
-    async def agent(message):
-        tasks.append(asyncio.create_task(later()))
+    @replaykit.agent(provide=fixtures)
+    async def agent(message, db=None):
+        if way == "task":
+            tasks.append(asyncio.create_task(later()))
+        else:
+            asyncio.get_running_loop().call_soon(note)
         return "Hello"
 
     record(replaykit.agent(lambda message: note() and "Hello"))
 
-    assert [call.name for call in expect("pass", agent=agent).run.tool_calls] == ["note"]
+    report = replaykit.replay(agent=agent, mode="dry", trials=20, concurrency=20)
+
+    assert [names(trial.run) for trial in report.trials] == [["note"]] * 20
+
+
+@pytest.mark.filterwarnings("ignore:The event loop")
+def test_a_timeout_in_a_blocking_call_does_not_cancel_the_closing_of_a_fixture(as_agent):
+    opened, closed = threading.Event(), threading.Event()
+
+    @contextlib.asynccontextmanager
+    async def connection():
+        yield
+        await asyncio.sleep(0.01)
+        closed.set()
+
+    async def agent():
+        opened.set()
+        time.sleep(0.4)
+
+    expect("fail", "timed out", agent=as_agent(agent, provide={"db": connection}), timeout=0.25)
+
+    assert not opened.is_set() or closed.wait(PATIENCE)
+
+
+def test_a_run_is_dated_from_its_own_start_although_it_was_prepared_before():
+    async def agent(message):
+        began = dt.datetime.now().astimezone().isoformat(timespec="seconds")
+        await asyncio.sleep(1.1 - time.time() % 1 if next(is_first, False) else 0)
+        return began
+
+    is_first = iter([True])
+    record(replaykit.agent(lambda message: "Hello"))
+    _, second = replaykit.replay(agent=agent, trials=2, concurrency=1).trials
+
+    assert second.run.started == second.run.output
+
+
+def test_a_check_or_a_fixture_that_runs_out_of_items_is_reported_as_that():
+    record(replaykit.agent(lambda message: "Hello"))
+    needy = replaykit.agent(lambda message, db: "Hello", provide={"db": iter([]).__next__})
+    expect("error", "'db' raised StopIteration", agent=needy)
+
+    edit(criteria=[{"kind": "python", "function": "replay.trial_helpers:first_call"}])
+    assert "RuntimeError" not in expect("error", "StopIteration").verdict.explanation

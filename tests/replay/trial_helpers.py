@@ -64,3 +64,7 @@ def mail_tool(**options):
 
 def names(run):
     return [call.name for call in run.tool_calls]
+
+
+def first_call(run):
+    return next(iter(run.tool_calls))
