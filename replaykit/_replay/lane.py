@@ -84,17 +84,13 @@ class Lane:
 
     def _open(self, work: Callable[[], Awaitable[None]], context: contextvars.Context) -> None:
         async def whole() -> None:
+            self.task = asyncio.current_task()
             with self.loop:
                 await work()
 
-        def begin() -> None:
-            self.task = asyncio.create_task(whole())
-
-        self.is_used, self._opened = True, time.monotonic()
-        if (loop := self.loop.get()) is asyncio._get_running_loop():
-            context.run(begin)
-        else:
-            loop.call_soon_threadsafe(begin, context=context)
+        self.is_used, self._opened, loop = True, time.monotonic(), self.loop.get()
+        soon = loop.call_soon if loop is asyncio._get_running_loop() else loop.call_soon_threadsafe
+        soon(lambda: asyncio.create_task(whole()), context=context)
 
     async def _serve(self, steps: "asyncio.Queue[Step | None]") -> None:
         while item := await steps.get():

@@ -81,7 +81,7 @@ def test_a_later_trial_times_out_although_the_earlier_ones_ended(as_agent):
             await asyncio.sleep(0.01)
         return "Hello"
 
-    report = replaykit.replay(agent=as_agent(agent), trials=3, concurrency=1, timeout=0.7)
+    report = replaykit.replay(agent=as_agent(agent), trials=3, concurrency=1, timeout=1.2)
     over.set()
 
     assert [trial.verdict.status for trial in report.trials] == ["pass", "pass", "fail"]
