@@ -19,7 +19,7 @@ from replaykit._reports.report import Trial
 
 _CLEANUP_SECONDS = 1.0
 _LOOK_SECONDS = 0.5
-"""How soon to notice that the throttle has room for another trial."""
+"""How soon to notice room in the throttle, or a Ctrl-C that came just as a wait began."""
 _LULL_SECONDS = 0.005
 
 
@@ -137,8 +137,9 @@ class Supervisor:
             self._first_deadline = min([*deadlines, now + self._options.timeout])
 
     def _wait(self, seconds: float) -> None:
+        seconds = min(seconds, _LOOK_SECONDS, self._first_deadline - time.monotonic())
         with suppress(queue.Empty):
-            self._bell.get(timeout=max(min(seconds, self._first_deadline - time.monotonic()), 0))
+            self._bell.get(timeout=max(seconds, 0))
 
     def _score(self) -> Trial:
         self._budget.charge(trial := self._unscored[0].conclude())
