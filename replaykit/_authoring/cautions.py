@@ -8,7 +8,6 @@ from replaykit._replay.models import HOW_TO_WRAP
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.tree import nodes, unstorable
-from replaykit.criteria._criterion import is_pure
 
 _SHORTEST_ECHO = 12
 
@@ -21,7 +20,7 @@ def cautions(scenario: Scenario) -> list[str]:
 
 
 def _weakness(scenario: Scenario) -> Iterator[str]:
-    if all(map(is_pure, scenario.criteria)):
+    if scenario.is_pure:
         missed = [
             each for each in strength_of(scenario, most_writes=3).survivors if each.is_serious
         ]

@@ -10,7 +10,6 @@ from replaykit._replay.selection import select
 from replaykit._reports.scenario import Scenario
 from replaykit._store.project import Project
 from replaykit._store.scenarios import read_scenario
-from replaykit.criteria._criterion import is_pure
 from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._mutations import Strength, measure
 from replaykit.criteria._verdict import Status
@@ -37,7 +36,7 @@ def check_scenarios(project: Project, names: Sequence[str]) -> list[Checkup]:
 
 def strength_of(scenario: Scenario, most_writes: int = 50) -> Strength:
     """What takes a trial to decide, such as a Python check, gets no credit."""
-    criteria = list(filter(is_pure, scenario.criteria))
+    criteria = scenario.pure_criteria
     return measure(scenario.in_own_terms(scenario.basis), criteria, scenario.mode, most_writes)
 
 
@@ -48,7 +47,7 @@ def _checkup(scenario: Scenario, project: Project) -> Checkup:
     require_known_tools(scenario)
     if scenario.golden is None:
         return Checkup(scenario.name, "pass")
-    criteria = list(filter(is_pure, scenario.criteria))
+    criteria = scenario.pure_criteria
     runs = {"the golden": scenario.golden}
     runs |= {f"accepted run {number}": run for number, run in enumerate(scenario.accepted, 1)}
     for title, run in runs.items():

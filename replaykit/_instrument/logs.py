@@ -188,7 +188,7 @@ class TurnLog(Watch):
             tool_calls=tuple(map(CallLog.call, calls, number_batches(calls))),
             inner_calls=tuple(map(CallLog.call, list(self._inner_calls))),
             model_calls=_model_calls(answered),
-            exchanges=tuple([log.exchange() for log in answered if not log.in_tool]),
+            exchanges=tuple(log.exchange() for log in answered if not log.in_tool),
             carried=self._opening.carried,
             error=error,
             partial=partial,

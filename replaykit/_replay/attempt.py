@@ -75,7 +75,8 @@ class Attempt:
         self._thread: threading.Thread | None = None
 
     def start(self, on_end: Callable[["Attempt"], None]) -> None:
-        plan, self._deadline = self.plan, time.monotonic() + self._timeout
+        plan = self.plan
+        self._deadline = time.monotonic() + self._timeout
         self._scope.spans = self._spans = trial_spans(plan.scenario.name, self.number, plan.mode)
         guard.post(self._post)
         run = functools.partial(self._run, on_end)
@@ -134,7 +135,7 @@ class Attempt:
         run, checks = scenario.in_own_terms(scope.redacted(self.close())), self._checks
         if checks is None:
             # If it stopped, an earlier mistake may be why. The real state is not worth a look.
-            checks = self._evaluate(run, self.plan.pure_criteria)
+            checks = self._evaluate(run, scenario.pure_criteria)
             checks = tuple(c for c in checks if self._is_left_to_score or c.status != "error")
         if faults := [*self._unseen, *scope.faults]:
             checks = (Check("Runs to its end.", tuple(faults)), *checks)

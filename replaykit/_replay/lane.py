@@ -34,10 +34,13 @@ class Lane:
         self.task: asyncio.Task[Any] | None = None
         self.is_awaited = False
         """Whether the conversation is waiting for the loop."""
-        self.is_used = False
         self._opened = 0.0
         self._steps: asyncio.Queue[Step | None] | None = None
         self._is_busy = False
+
+    @property
+    def is_used(self) -> bool:
+        return self._opened > 0
 
     async def run(self, step: Callable[[], Any]) -> Any:
         """Call a function on the loop, and await its result if need be."""
@@ -88,7 +91,8 @@ class Lane:
             with self.loop:
                 await work()
 
-        self.is_used, self._opened, loop = True, time.monotonic(), self.loop.get()
+        loop = self.loop.get()
+        self._opened = time.monotonic()
         soon = loop.call_soon if loop is asyncio._get_running_loop() else loop.call_soon_threadsafe
         soon(lambda: asyncio.create_task(whole()), context=context)
 

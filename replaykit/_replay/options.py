@@ -45,6 +45,11 @@ class Options:
     max_tokens: float | None
     judge: JudgeFunction | None
 
+    @property
+    def models_to_try(self) -> tuple[str | None, ...]:
+        """None stands for the agent's own."""
+        return self.models or (None,)
+
     @classmethod
     def checked(cls, given: ReplayOptions) -> "Options":
         for option in given.keys() - ReplayOptions.__annotations__.keys():

@@ -26,7 +26,7 @@ from replaykit._reports.scenario import EVERY_TOOL, Scenario, ToolSetting
 from replaykit._runs.model import Run
 from replaykit._store.project import Project
 from replaykit.criteria import AnyOf, Calls, Criterion, NeverCalls, Python, Rubric
-from replaykit.criteria._criterion import innermost, is_pure, rules_in, tools_in
+from replaykit.criteria._criterion import innermost, rules_in, tools_in
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import From
@@ -97,13 +97,9 @@ class Plan:
         return require_known_tools(self.scenario)
 
     @functools.cached_property
-    def pure_criteria(self) -> list[Criterion]:
-        return list(filter(is_pure, self.scenario.criteria))
-
-    @functools.cached_property
     def can_be_scored_later(self) -> bool:
         """Whether a trial is over with its last turn: it has no fixture, Python check or judge."""
-        return not self.target.fixtures and len(self.pure_criteria) == len(self.scenario.criteria)
+        return not self.target.fixtures and self.scenario.is_pure
 
     @property
     def is_hosted(self) -> bool:

@@ -36,7 +36,7 @@ class Replay:
     def __init__(self, names: Sequence[str], **given: Unpack[ReplayOptions]) -> None:
         refuse_inside_trial("replay")
         self.options = options = Options.checked(given)
-        self._models = options.models or (None,)
+        self._models = options.models_to_try
         self._plans: dict[str, Plan] = {}
         self._broken: list[Trial] = []
         selection = pick(names, options)

@@ -55,8 +55,8 @@ class Supervisor:
     def trials(self, plans: Sequence[Plan], loop: SharedLoop) -> Iterator[Trial]:
         options = self._options
         self._throttle = Throttle(options.concurrency, options.project.settings.throttle_budget)
-        models, numbers = options.models or (None,), range(1, options.trials + 1)
-        unmade = deque(itertools.product(plans, models, numbers))
+        numbers = range(1, options.trials + 1)
+        unmade = deque(itertools.product(plans, options.models_to_try, numbers))
         try:
             while self._goes_on(bool(unmade)):
                 self._time_out()

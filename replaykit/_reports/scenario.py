@@ -12,6 +12,7 @@ from replaykit._runs.drawn import Drawn
 from replaykit._runs.model import Effect, Run, ToolInfo, Turn
 from replaykit._runs.tree import text_of
 from replaykit.criteria import CallsAny, Criterion, NoToolErrors, Rubric
+from replaykit.criteria._criterion import is_pure
 from replaykit.criteria._evaluate import Mode
 
 EVERY_TOOL = "*"
@@ -106,6 +107,15 @@ class Scenario(Drawn):
     @property
     def rubrics(self) -> list[Rubric]:
         return [each for each in self.criteria if isinstance(each, Rubric)]
+
+    @cached_property
+    def pure_criteria(self) -> tuple[Criterion, ...]:
+        """Those that the run alone decides."""
+        return tuple(filter(is_pure, self.criteria))
+
+    @property
+    def is_pure(self) -> bool:
+        return len(self.pure_criteria) == len(self.criteria)
 
     @property
     def is_smoke_test(self) -> bool:
