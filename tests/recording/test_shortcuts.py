@@ -1,5 +1,6 @@
 """Each shortcut on the recording path gives what the long way would."""
 
+import inspect
 import re
 
 import pytest
@@ -10,6 +11,7 @@ from replaykit._instrument.specs import UNBOUND, Signature, ToolSpec
 from replaykit._runs import encode, secret_texts
 from replaykit._runs.model import ToolCall
 from replaykit._runs.places import HIDDEN, Places
+from replaykit._runs.redact import Redaction, Redactor
 from replaykit._runs.tree import Typed
 
 PATTERNS = [
@@ -102,3 +104,25 @@ def test_arguments_are_named_as_python_binds_them_whatever_calls_came_before(fn,
             expected = {UNBOUND: list(args), **kwargs}
 
         assert list(spec.arguments(args, kwargs)[0].items()) == list(expected.items())
+
+
+@settings(max_examples=100)
+@given(st.sampled_from(FUNCTIONS), st.lists(CALLS, min_size=1, max_size=3))
+def test_the_given_arguments_are_those_that_python_binds_in_its_order(fn, calls):
+    signature = Signature(fn)
+    for count, keywords in calls * 2:
+        args, kwargs = tuple(range(count)), {name: name for name in keywords}
+        try:
+            bound = inspect.signature(fn).bind(*args, **kwargs).arguments
+        except TypeError:
+            with pytest.raises(TypeError):
+                signature.given(args, kwargs)
+        else:
+            assert list(signature.given(args, kwargs).items()) == list(bound.items())
+
+
+def test_a_placeholder_keeps_its_number_although_its_text_holds_no_secret():
+    redactor = Redactor(Redaction())
+    redactor.redact(["<secret:1>"])
+
+    assert redactor.redact({"password": "open sesame"}) == {"password": "<secret:2>"}
