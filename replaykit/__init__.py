@@ -4,11 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from replaykit._agent import agent
+    from replaykit._assist.eval_tools import eval_tools
+    from replaykit._assist.improve import improve
+    from replaykit._assist.suggest import suggest
     from replaykit._authoring.accept import accept
-    from replaykit._authoring.eval_tools import eval_tools
-    from replaykit._authoring.improve import improve
     from replaykit._authoring.record import record
-    from replaykit._authoring.suggest import suggest
     from replaykit._errors import (
         CallRefused,
         RecordingError,
@@ -18,18 +19,18 @@ if TYPE_CHECKING:
         ToolError,
         UsageError,
     )
-    from replaykit._instrument.agents import agent, current_model
-    from replaykit._instrument.capture import capture
+    from replaykit._instrument.agents import current_model
     from replaykit._instrument.tools import tool
     from replaykit._instrument.wrap import wrap
+    from replaykit._production.capture import capture
     from replaykit._replay.api import areplay, replay
     from replaykit._reports.report import Report, Trial
     from replaykit._reports.scenario import Scenario
     from replaykit._runs.model import Run
     from replaykit._store.scenarios import load
-    from replaykit.criteria._diff import Diff, diff
+    from replaykit.criteria._diff.compare import Diff, diff
     from replaykit.criteria._evaluate import evaluate
-    from replaykit.criteria._loosen import generate_criteria
+    from replaykit.criteria._generate.loosen import generate_criteria
     from replaykit.criteria._verdict import Verdict
 
 __all__ = [
@@ -66,15 +67,16 @@ __all__ = [
 
 # Production code imports this package for two decorators, and should not pay for the rest.
 _HOMES = {
+    "_agent": "agent",
     "_authoring.accept": "accept",
-    "_authoring.eval_tools": "eval_tools",
-    "_authoring.improve": "improve",
+    "_assist.eval_tools": "eval_tools",
+    "_assist.improve": "improve",
     "_authoring.record": "record",
-    "_authoring.suggest": "suggest",
+    "_assist.suggest": "suggest",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "
     "ToolError UsageError",
-    "_instrument.agents": "agent current_model",
-    "_instrument.capture": "capture",
+    "_instrument.agents": "current_model",
+    "_production.capture": "capture",
     "_instrument.tools": "tool",
     "_instrument.wrap": "wrap",
     "_replay.api": "areplay replay",
@@ -82,9 +84,9 @@ _HOMES = {
     "_reports.scenario": "Scenario",
     "_runs.model": "Run",
     "_store.scenarios": "load",
-    "criteria._diff": "Diff diff",
+    "criteria._diff.compare": "Diff diff",
     "criteria._evaluate": "evaluate",
-    "criteria._loosen": "generate_criteria",
+    "criteria._generate.loosen": "generate_criteria",
     "criteria._verdict": "Verdict",
 }
 

@@ -4,18 +4,18 @@ from attrs import frozen
 
 from replaykit._errors import CallRefused, UsageError
 from replaykit._instrument.specs import Signature
-from replaykit._replay.importing import import_function
+from replaykit._replay.driving.importing import import_function
 from replaykit._reports.report import Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
-from replaykit._runs.redact import Redactor
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.project import Project, Root
 from replaykit._store.saving import save_accepted
 from replaykit._store.scenarios import find_folder, read_scenario
 from replaykit.criteria import Criterion, Output, Python
 from replaykit.criteria._criterion import is_dry_only, is_pure
 from replaykit.criteria._evaluate import evaluate
-from replaykit.criteria._loosen import loosen
+from replaykit.criteria._generate.loosen import loosen
 from replaykit.criteria._verdict import Check
 
 

@@ -11,7 +11,7 @@ from replaykit._reports.scenario import Scenario
 from replaykit._store.project import Project
 from replaykit._store.scenarios import read_scenario
 from replaykit.criteria._evaluate import evaluate
-from replaykit.criteria._mutations import Strength, measure
+from replaykit.criteria._generate.mutations import Strength, measure
 from replaykit.criteria._verdict import Status
 
 

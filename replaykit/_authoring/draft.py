@@ -8,22 +8,22 @@ from attrs import evolve
 
 from replaykit._errors import RecordingError, ScenarioError
 from replaykit._instrument.active import Activation, Strand
-from replaykit._instrument.logs import CallLog
-from replaykit._instrument.recorder import Recorder
-from replaykit._replay.scope import refuse_inside_trial
+from replaykit._instrument.recording.logs import CallLog
+from replaykit._instrument.recording.scope import RecordingScope
+from replaykit._replay.serving.scope import refuse_inside_trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run, ToolCall
-from replaykit._runs.tree import Tree
+from replaykit._runs.values.tree import Tree
 from replaykit._store.files import write_files
 from replaykit._store.project import Project
 from replaykit._store.recordings import pack_run, read_run
 from replaykit._store.saving import existing_file, save_golden
 from replaykit._store.scenarios import folder_for, is_scenario, read_scenario
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._loosen import generate_criteria
+from replaykit.criteria._generate.loosen import generate_criteria
 
 
-class Draft(Recorder):
+class DraftScope(RecordingScope):
     def __init__(self, name: str, project: Project, force: bool) -> None:
         refuse_inside_trial("record")
         settings = project.settings

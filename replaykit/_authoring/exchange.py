@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
 from replaykit._replay.selection import select
-from replaykit._runs.convert import convert
+from replaykit._runs.values.convert import convert
 from replaykit._store.files import write_files
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, pack_run, require_format, unpack_run

@@ -5,11 +5,11 @@ import warnings
 from attrs import evolve
 
 from replaykit._authoring.cautions import cautions
-from replaykit._authoring.draft import Draft
+from replaykit._authoring.draft import DraftScope
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import RecordingError, ReplaykitWarning
+from replaykit._production.threads import read_thread
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
-from replaykit._store.production import read_thread
 from replaykit._store.project import Project
 
 
@@ -47,7 +47,7 @@ def promote_thread(
             f"{name} was not saved: thread {thread.id} {why}, so it cannot be a golden. "
             "To make a written scenario of what there is, use --bad."
         )
-    return Draft(name, project, force).save(run)
+    return DraftScope(name, project, force).save(run)
 
 
 def input_cautions(scenario: Scenario) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from replaykit._authoring.cautions import cautions
-from replaykit._authoring.draft import Draft
+from replaykit._authoring.draft import DraftScope
 from replaykit._errors import ReplaykitWarning
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
@@ -13,7 +13,7 @@ from replaykit._store.project import Project, Root
 
 
 class Recording:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: DraftScope) -> None:
         self.scenario: Scenario | None = None
         """The scenario, once it has been saved."""
         self._draft = draft
@@ -32,7 +32,7 @@ def record(name: str, *, root: Root = None, force: bool = False) -> Iterator[Rec
         root: The folder of scenarios. By default, `recordings` in the project.
         force: Replace the golden of an existing scenario. The user's own criteria stay.
     """
-    draft = Draft(name, Project.find(root), force)
+    draft = DraftScope(name, Project.find(root), force)
     recording = Recording(draft)
     with draft.listening():
         yield recording

@@ -8,7 +8,7 @@ from replaykit._judge.grader import draft_rubric
 from replaykit._judge.models import Model, NoAnswer
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
-from replaykit._runs.redact import Redactor
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.editing import write_scenario
 from replaykit._store.project import Project
 from replaykit._store.saving import save_rubric

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from replaykit._cli import (
-    chores,
+    assist,
     demo,
     history,
     production,
@@ -22,7 +22,7 @@ from replaykit._cli import (
 from replaykit._cli.common import note
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 
-_MODULES = (chores, demo, history, production, record, replay, scenarios, serve, tuning, written)
+_MODULES = (assist, demo, history, production, record, replay, scenarios, serve, tuning, written)
 
 
 class _Commands(click.Group):
@@ -48,7 +48,7 @@ class _Commands(click.Group):
 
 
 def _redacted(text: str) -> str:
-    from replaykit._runs.redact import Redaction, Redactor
+    from replaykit._runs.secrets.redact import Redaction, Redactor
     from replaykit._store.project import Project
 
     try:

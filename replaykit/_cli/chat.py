@@ -8,16 +8,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from replaykit._authoring.draft import Draft
+from replaykit._authoring.draft import DraftScope
 from replaykit._cli.common import note, say
 from replaykit._cli.given import file_arguments, payload_arguments
 from replaykit._errors import RecordingError, UsageError
-from replaykit._replay.composer import Composer
-from replaykit._replay.conversation import Conversation, InputsDoNotFit, describe
-from replaykit._replay.lane import Lane, as_raised, without_loop
-from replaykit._replay.loop import SharedLoop
-from replaykit._replay.targets import Agent, find_target
-from replaykit._runs.tree import plain, text_of
+from replaykit._replay.driving.composer import Composer
+from replaykit._replay.driving.conversation import Conversation, InputsDoNotFit, describe
+from replaykit._replay.driving.lane import Lane, as_raised, without_loop
+from replaykit._replay.driving.loop import SharedLoop
+from replaykit._replay.driving.targets import Agent, find_target
+from replaykit._runs.values.tree import plain, text_of
 from replaykit._store.project import Project
 from replaykit._views.terminal import call_line, nearby
 
@@ -25,7 +25,7 @@ from replaykit._views.terminal import call_line, nearby
 class Chat:
     def __init__(
         self,
-        draft: Draft,
+        draft: DraftScope,
         agent: Agent | None,
         project: Project,
         files: Sequence[str] = (),

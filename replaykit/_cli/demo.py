@@ -78,7 +78,7 @@ def _require_free_names() -> None:
 
 
 def _tour(models: list[str]) -> "dict[str, Report]":
-    from replaykit._authoring.draft import Draft
+    from replaykit._authoring.draft import DraftScope
     from replaykit._cli.chat import Chat
     from replaykit._demo.agent import CONVERSATIONS, careless_support, support
     from replaykit._store.project import Project
@@ -86,7 +86,7 @@ def _tour(models: list[str]) -> "dict[str, Report]":
     project = Project.find()
     for name, messages in CONVERSATIONS.items():
         _heading(f"Record {name}")
-        draft = Draft(name, project, force=True)
+        draft = DraftScope(name, project, force=True)
         Chat(draft, support, project).hold(messages)
         say()
         say_criteria(draft.save_recorded())

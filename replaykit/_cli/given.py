@@ -11,9 +11,9 @@ from typing import Any
 from attrs import evolve
 
 from replaykit._errors import UsageError, suggestion
-from replaykit._replay.targets import Target
-from replaykit._runs.encode import UploadName
+from replaykit._replay.driving.targets import Target
 from replaykit._runs.model import Run
+from replaykit._runs.values.encode import UploadName
 from replaykit._store.files import read_text
 
 

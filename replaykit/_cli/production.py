@@ -8,7 +8,7 @@ import click
 from replaykit._cli.common import agent_option, json_option, note, root_option, say, say_json
 
 if TYPE_CHECKING:
-    from replaykit._store.production import Health, Thread
+    from replaykit._production.threads import Health, Thread
     from replaykit._store.project import Project
 
 _HOW_TO_CAPTURE = "Turn capture on with replaykit.capture() or REPLAYKIT_CAPTURE=on."
@@ -33,7 +33,7 @@ def threads(
     """List the threads that production has captured, or show one."""
     import attrs
 
-    from replaykit._store.production import list_threads
+    from replaykit._production.threads import list_threads
     from replaykit._store.project import Project
     from replaykit._views.terminal import table
 
@@ -60,7 +60,7 @@ def stats(window: str, root: Path | None, as_json: bool) -> None:
     """Show each agent's health in production, beside its latest eval accuracy."""
     import attrs
 
-    from replaykit._store.production import health
+    from replaykit._production.threads import health
     from replaykit._store.project import Project
     from replaykit._views.terminal import table
 
@@ -82,7 +82,7 @@ def stats(window: str, root: Path | None, as_json: bool) -> None:
 def _show(project: "Project", thread_id: str, as_json: bool) -> None:
     import attrs
 
-    from replaykit._store.production import read_thread
+    from replaykit._production.threads import read_thread
     from replaykit._views.data import run_data
     from replaykit._views.terminal import run_text
 

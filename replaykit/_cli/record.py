@@ -56,7 +56,7 @@ def record(
     With no -m or --payload, chat with the agent, and end with an empty line.
     """
     from replaykit._authoring.cautions import cautions
-    from replaykit._authoring.draft import Draft
+    from replaykit._authoring.draft import DraftScope
     from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.promote import input_cautions, promote_thread
     from replaykit._authoring.writing import add_rubric
@@ -80,7 +80,7 @@ def record(
             project, name, from_thread, bad=bad, rubric=rubric_text, agent=agent, force=force
         )
     else:
-        draft = Draft(name, project, force)
+        draft = DraftScope(name, project, force)
         agent = agent or draft.earlier_agent or project.settings.agent
         if not agent and len(named := named_agents(project)) == 1:
             [agent] = named

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from replaykit._cli.chores import improve_after_replay, suggest_before_replay
+from replaykit._cli.assist import improve_after_replay, suggest_before_replay
 from replaykit._cli.common import (
     agent_option,
     json_only,

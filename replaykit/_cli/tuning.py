@@ -74,7 +74,7 @@ def accept(
 def check(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
     """Validate scenarios, and list the mistakes that they would miss. No agent runs."""
     from replaykit._authoring.checkup import check_scenarios
-    from replaykit._runs.redact import Redactor
+    from replaykit._runs.secrets.redact import Redactor
     from replaykit._store.project import Project
 
     project = Project.find(root)

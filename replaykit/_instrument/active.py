@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from replaykit._instrument.guard import Guard
     from replaykit._instrument.intercept import Watch
-    from replaykit._instrument.logs import TurnLog
+    from replaykit._instrument.providers.request import ModelRequest
+    from replaykit._instrument.recording.logs import TurnLog
+    from replaykit._instrument.recording.requests import RequestLog
     from replaykit._instrument.specs import AgentSpec, ToolSpec
-    from replaykit._instrument.traffic.log import RequestLog
-    from replaykit._instrument.traffic.request import ModelRequest
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]

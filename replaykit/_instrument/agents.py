@@ -1,22 +1,23 @@
-"""`@replaykit.agent`."""
+"""What makes a function an agent: each call of it is a turn of the run in progress.
+
+With no run in progress the call is production's. It then gets a scope of its own, so that its
+tools are never mistaken for those of a trial in the same process.
+"""
 
 import functools
 import inspect
-import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict
 
 from replaykit._errors import UsageError, suggestion
 from replaykit._instrument.active import ACTIVE, Args, Kwargs, Scope, Strand
 from replaykit._instrument.intercept import Watch, intercept
+from replaykit._instrument.patches.threads import current_strand, follow_threads
 from replaykit._instrument.registry import AGENTS
 from replaykit._instrument.specs import AgentSpec, Factory, Signature
-from replaykit._instrument.threads import current_strand, follow_threads
 from replaykit._instrument.tools import function_name, names, require_parameters
 
-F = TypeVar("F", bound=Callable[..., Any])
 MARK = "__replaykit_agent__"
-CAPTURE_VARIABLE = "REPLAYKIT_CAPTURE"
 BeginTurn = Callable[[AgentSpec, Args, Kwargs], Watch | None]
 _begin_captured: BeginTurn | None = None
 
@@ -33,43 +34,11 @@ class Options(TypedDict, total=False):
     ignore: Iterable[str]
 
 
-@overload
-def agent(fn: F, /, **options: Unpack[Options]) -> F: ...
-@overload
-def agent(**options: Unpack[Options]) -> Callable[[F], F]: ...
-def agent(fn: Any = None, /, **options: Unpack[Options]) -> Any:
-    """Mark the function that answers one turn of a conversation. It can stay on in production.
-
-    Args:
-        name: What reports call it. By default, the function's name.
-        version: The version of its instructions, kept with each run.
-        message: Where the user's text goes: a dotted path into the arguments, or a function from
-            the text to a dict of arguments. By default, the one required `str` parameter.
-        reply: Where the reply is: a dotted path into the result, or a function of it.
-        history: The path of the argument that holds the conversation so far.
-        thread: The path of the conversation's id. Each trial gets a fresh one.
-        provide: For each argument that is not an input, such as a connection, a function that
-            makes it. It runs once a trial, and may be a context manager, sync or async.
-        factory: For a method, such a function that makes the instance.
-        ignore: Arguments to keep out of the recording. A trial leaves them at their defaults.
-    """
-    if fn is None:
-        return functools.partial(agent, **options)
-    if isinstance(fn, staticmethod | classmethod):
-        return type(fn)(agent(fn.__func__, **options))
-    if not callable(fn) or isinstance(fn, type):
-        raise UsageError(
-            f"@replaykit.agent takes a function or a method, not a {type(fn).__name__}. "
-            "Give options by keyword."
-        )
+def as_agent(fn: Callable[..., Any], options: Options) -> Callable[..., Any]:
     spec = make_spec(fn, options)
     wrapper = intercept(fn, functools.partial(_begin_turn, spec))
     setattr(wrapper, MARK, spec)
     AGENTS[spec.path()] = wrapper
-    if os.environ.get(CAPTURE_VARIABLE, "").lower() not in ("", "0", "off", "false"):
-        from replaykit._instrument.capture import capture_from_environment
-
-        capture_from_environment()
     return wrapper
 
 

@@ -10,7 +10,7 @@ from attrs import frozen
 from replaykit._instrument.active import ACTIVE
 from replaykit._instrument.specs import ToolSpec
 from replaykit._runs.model import ToolInfo
-from replaykit._runs.paths import MISSING, lookup
+from replaykit._runs.values.paths import MISSING, lookup
 
 
 @frozen

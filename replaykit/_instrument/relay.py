@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from replaykit._instrument.intercept import Watch
-from replaykit._instrument.logs import log_fault
+from replaykit._instrument.recording.logs import log_fault
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -10,10 +10,10 @@ from typing import Any
 from attrs import field, frozen
 
 from replaykit._instrument.active import Args, Kwargs
-from replaykit._runs.classes import name_of
-from replaykit._runs.encode import copy_if_tree, encode
 from replaykit._runs.model import Effect
-from replaykit._runs.tree import Tree
+from replaykit._runs.values.classes import name_of
+from replaykit._runs.values.encode import copy_if_tree, encode
+from replaykit._runs.values.tree import Tree
 
 Factory = Callable[[], Any]
 UNBOUND = "*args"

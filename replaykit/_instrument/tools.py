@@ -9,9 +9,9 @@ from replaykit._errors import UsageError, suggestion
 from replaykit._instrument import guard
 from replaykit._instrument.active import Args, Kwargs
 from replaykit._instrument.intercept import Watch, intercept_unless_idle
+from replaykit._instrument.patches.threads import current_strand
 from replaykit._instrument.registry import register_tool
 from replaykit._instrument.specs import Signature, ToolSpec
-from replaykit._instrument.threads import current_strand
 from replaykit._runs.model import Effect
 
 F = TypeVar("F", bound=Callable[..., Any])

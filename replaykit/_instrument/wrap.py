@@ -29,8 +29,8 @@ from replaykit._instrument.tools import (
     names,
     summary,
 )
-from replaykit._runs.kinds import kind_of
 from replaykit._runs.model import Effect
+from replaykit._runs.values.kinds import kind_of
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from attrs import frozen
 
 from replaykit._errors import UsageError
 from replaykit._judge.models import Model, NoAnswer, Spent, object_schema
-from replaykit._runs.convert import convert
 from replaykit._runs.model import Run
-from replaykit._runs.tree import plain
+from replaykit._runs.values.convert import convert
+from replaykit._runs.values.tree import plain
 from replaykit.criteria._rubric import RATINGS, Rubric
 from replaykit.criteria._verdict import Check, Fault, Grade
 

@@ -11,7 +11,7 @@ from attrs import define, frozen
 
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._instrument.active import Activation
-from replaykit._instrument.traffic.refusals import is_out_of_credit, is_throttling, retry_after
+from replaykit._instrument.providers.refusals import is_out_of_credit, is_throttling, retry_after
 from replaykit._runs.model import ModelCall
 from replaykit._store.project import JudgeSettings
 

@@ -14,28 +14,28 @@ from replaykit._errors import ReplaykitError
 from replaykit._instrument import guard
 from replaykit._instrument.active import Activation, Strand
 from replaykit._instrument.specs import ToolSpec
-from replaykit._instrument.traces import trial_spans
 from replaykit._judge.grader import Judge
-from replaykit._replay.conversation import Conversation, InputsDoNotFit
-from replaykit._replay.fresh import FreshValues
-from replaykit._replay.inputs import Inputs
+from replaykit._production.traces import trial_spans
+from replaykit._replay.driving.conversation import Conversation, InputsDoNotFit
+from replaykit._replay.driving.inputs import Inputs
+from replaykit._replay.driving.lane import HostLane, Lane, without_loop
+from replaykit._replay.driving.loop import SharedLoop
+from replaykit._replay.driving.timeouts import is_held_up, stop_eventually
 from replaykit._replay.judging import rubric_checks
-from replaykit._replay.lane import HostLane, Lane, without_loop
-from replaykit._replay.loop import SharedLoop
 from replaykit._replay.options import Options
-from replaykit._replay.overtime import is_held_up, stop_eventually
 from replaykit._replay.plans import Plan, require_confirmed
-from replaykit._replay.scope import TrialOver, TrialScope
-from replaykit._replay.throttle import Pace
+from replaykit._replay.serving.fresh import FreshValues
+from replaykit._replay.serving.scope import TrialOver, TrialScope
+from replaykit._replay.serving.throttle import Pace
 from replaykit._reports.report import Trial
-from replaykit._runs.decode import Unrestorable
 from replaykit._runs.model import Run
+from replaykit._runs.values.decode import Unrestorable
 from replaykit.criteria import Criterion
 from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 
 if TYPE_CHECKING:
-    from replaykit._instrument.spans import TrialSpans
+    from replaykit._production.spans import TrialSpans
 
 
 class Attempt:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from replaykit._judge.grader import Judge, JudgeFunction, grade
 from replaykit._judge.models import open_model
-from replaykit._replay.importing import import_function
+from replaykit._replay.driving.importing import import_function
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._store.project import Project

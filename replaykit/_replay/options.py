@@ -7,7 +7,7 @@ from attrs import frozen
 
 from replaykit._errors import UsageError, suggestion
 from replaykit._judge.grader import JudgeFunction
-from replaykit._replay.targets import Agent
+from replaykit._replay.driving.targets import Agent
 from replaykit._reports.scenario import Set
 from replaykit._store.project import Project, Root
 from replaykit.criteria._evaluate import Mode, require_mode

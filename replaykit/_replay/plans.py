@@ -11,16 +11,16 @@ from attrs import evolve, frozen
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._instrument import registry
 from replaykit._instrument.guard import Guard
+from replaykit._instrument.naming import is_name_for
+from replaykit._instrument.patches.keys import stand_in_keys
 from replaykit._instrument.specs import Signature, ToolSpec
-from replaykit._instrument.traffic.naming import is_name_for
-from replaykit._replay.conversation import Conversation
-from replaykit._replay.importing import guarded_imports, import_function
-from replaykit._replay.keys import stand_in_keys
-from replaykit._replay.lane import without_loop
-from replaykit._replay.models import how_to_name
-from replaykit._replay.scope import guard_for
-from replaykit._replay.serving import StandIn
-from replaykit._replay.targets import Agent, Target, find_target
+from replaykit._replay.driving.conversation import Conversation
+from replaykit._replay.driving.importing import guarded_imports, import_function
+from replaykit._replay.driving.lane import without_loop
+from replaykit._replay.driving.targets import Agent, Target, find_target
+from replaykit._replay.serving.answers import StandIn
+from replaykit._replay.serving.models import how_to_name
+from replaykit._replay.serving.scope import guard_for
 from replaykit._reports.report import Trial
 from replaykit._reports.scenario import EVERY_TOOL, Scenario, ToolSetting
 from replaykit._runs.model import Run

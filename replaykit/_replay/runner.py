@@ -12,19 +12,19 @@ from attrs import evolve
 
 from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError
 from replaykit._instrument.active import Activation
+from replaykit._instrument.patches.keys import stand_in_keys
+from replaykit._replay.driving.loop import BLOCKING_SECONDS, SharedLoop
 from replaykit._replay.judging import find_judge
-from replaykit._replay.keys import stand_in_keys
-from replaykit._replay.loop import BLOCKING_SECONDS, SharedLoop
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
-from replaykit._replay.scope import refuse_inside_trial
 from replaykit._replay.selection import pick
+from replaykit._replay.serving.scope import refuse_inside_trial
 from replaykit._replay.supervisor import Supervisor
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
-from replaykit._runs.redact import Redactor
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.history import Filing
-from replaykit.criteria._text import listed
+from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
 _OTHER_TOOLS_NAMED = 8

@@ -11,10 +11,10 @@ from contextlib import suppress
 from replaykit._judge.grader import Judge
 from replaykit._replay.attempt import Attempt
 from replaykit._replay.budget import Budget
-from replaykit._replay.loop import SharedLoop
+from replaykit._replay.driving.loop import SharedLoop
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan
-from replaykit._replay.throttle import Pace, Throttle
+from replaykit._replay.serving.throttle import Pace, Throttle
 from replaykit._reports.report import Trial
 
 _CLEANUP_SECONDS = 1.0

@@ -12,7 +12,7 @@ from replaykit._reports.scenario import Set
 from replaykit._reports.statistics import Counted, all_pass_chance
 from replaykit._runs.drawn import Drawn
 from replaykit._runs.model import Run
-from replaykit.criteria._diff import Diff, diff
+from replaykit.criteria._diff.compare import Diff, diff
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._verdict import Verdict
 

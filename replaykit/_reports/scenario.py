@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from replaykit._errors import UsageError
 from replaykit._runs.drawn import Drawn
 from replaykit._runs.model import Effect, Run, ToolInfo, Turn
-from replaykit._runs.tree import text_of
+from replaykit._runs.values.tree import text_of
 from replaykit.criteria import CallsAny, Criterion, NoToolErrors, Rubric
 from replaykit.criteria._criterion import is_pure
 from replaykit.criteria._evaluate import Mode

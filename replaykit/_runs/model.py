@@ -6,11 +6,11 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import field, frozen
 
-from replaykit._runs.decode import view
 from replaykit._runs.drawn import Drawn
 from replaykit._runs.traffic import Exchange, Json, Link, OfferedTool
 from replaykit._runs.traffic import ModelCall as ModelCall
-from replaykit._runs.tree import Plain, Tree, plain
+from replaykit._runs.values.decode import view
+from replaykit._runs.values.tree import Plain, Tree, plain
 
 Effect: TypeAlias = Literal["read", "write", "local"]
 Delivery: TypeAlias = Literal["value", "awaitable", "stream", "async stream", "transcript"]
@@ -140,7 +140,7 @@ class Run(Drawn):
     @classmethod
     def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":
         """Read an OpenAI or Anthropic transcript. Each message from the user starts a turn."""
-        from replaykit._runs.transcripts import read_turns
+        from replaykit._runs.logs.transcripts import read_turns
 
         return cls(read_turns(messages))
 

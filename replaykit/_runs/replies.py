@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from replaykit._runs.kinds import kind_of
-from replaykit._runs.paths import MISSING, lookup
+from replaykit._runs.values.kinds import kind_of
+from replaykit._runs.values.paths import MISSING, lookup
 
 _ASSISTANT = ("assistant", "ai", "model")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
-from replaykit._runs.tree import Plain
+from replaykit._runs.values.tree import Plain
 
 Json: TypeAlias = dict[str, Any]
 Link: TypeAlias = tuple[int | None, int]

@@ -13,18 +13,18 @@ from fastapi.security import HTTPBearer
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from starlette.exceptions import HTTPException
 
+from replaykit._assist.improve import undo_improvement
 from replaykit._authoring.accept import Loosening
 from replaykit._authoring.exchange import export_scenarios, import_scenarios, named_agents
-from replaykit._authoring.improve import undo_improvement
 from replaykit._authoring.promote import input_cautions, promote_thread
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitWarning, UsageError
+from replaykit._production.threads import list_threads
 from replaykit._replay.options import Options
 from replaykit._server import bodies
 from replaykit._server.evals import CurrentEvals, CurrentProject, Evals, Window
 from replaykit._server.jobs import Job, Kind
 from replaykit._store.editing import remove_scenario, set_enabled
-from replaykit._store.production import list_threads
 from replaykit._store.scenarios import folder_for, is_scenario
 from replaykit._views import data as views
 

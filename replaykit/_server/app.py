@@ -14,7 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from replaykit._errors import ReplaykitError, UsageError
-from replaykit._runs.redact import Redactor
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._server import api, pages
 from replaykit._server.guard import Guard
 from replaykit._server.jobs import Jobs

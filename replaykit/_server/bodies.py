@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from replaykit._authoring.improve import MOST_ROUNDS
+from replaykit._assist.improve import MOST_ROUNDS
 from replaykit._reports.scenario import Set
 from replaykit.criteria._evaluate import Mode
 

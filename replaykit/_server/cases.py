@@ -7,11 +7,11 @@ from pathlib import Path
 from attrs import frozen
 from starlette.exceptions import HTTPException
 
-from replaykit._authoring.chores.agents import require_named_agent
+from replaykit._assist.agents import require_named_agent
 from replaykit._authoring.exchange import named_checks, require_named_checks
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._reports.scenario import Scenario
-from replaykit._runs.redact import Redactor
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.files import parse_toml, read_bytes, read_text, write_files
 from replaykit._store.project import Project
 from replaykit._store.scenarios import (

@@ -8,15 +8,15 @@ from attrs import evolve, frozen
 from fastapi import Depends, Path, Request
 from starlette.exceptions import HTTPException
 
-from replaykit._authoring.chores.agents import require_named_agent
+from replaykit._assist.agents import require_named_agent
 from replaykit._errors import UsageError, suggestion
+from replaykit._production.threads import Health, Thread, health, read_thread
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.summary import Summary
 from replaykit._runs.model import Run
 from replaykit._server.cases import Case
 from replaykit._server.jobs import Job, Jobs
 from replaykit._store.history import read_report, read_trial, recent_reports
-from replaykit._store.production import Health, Thread, health, read_thread
 from replaykit._store.project import Project
 from replaykit._store.scenarios import scenario_folders
 

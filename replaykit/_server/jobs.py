@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 
 from replaykit._errors import ReplaykitError
 from replaykit._reports.report import Report, Trial
-from replaykit._runs.redact import Redactor
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.history import save_report
 from replaykit._store.packed_trials import trials_from_text
 from replaykit._store.project import Project

@@ -13,14 +13,14 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from starlette.exceptions import HTTPException
 
+from replaykit._assist.improve import CAUTION
 from replaykit._authoring.accept import Loosening
 from replaykit._authoring.exchange import named_agents
-from replaykit._authoring.improve import CAUTION
 from replaykit._errors import ReplaykitError
+from replaykit._production.threads import list_threads
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.summary import Summary
 from replaykit._server.evals import CurrentEvals, CurrentProject, Evals, Window
-from replaykit._store.production import list_threads
 from replaykit._views.data import json_text
 from replaykit._views.html import environment
 

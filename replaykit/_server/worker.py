@@ -18,8 +18,8 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-from replaykit._authoring.improve import CAUTION, Improvement, Round, auto_improve, improve
-from replaykit._authoring.suggest import suggest
+from replaykit._assist.improve import CAUTION, Improvement, Round, auto_improve, improve
+from replaykit._assist.suggest import suggest
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 from replaykit._replay.runner import Replay
 from replaykit._store.packed_trials import trials_to_text

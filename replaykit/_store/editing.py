@@ -10,7 +10,7 @@ import tomlkit
 from replaykit._errors import ScenarioError
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
-from replaykit._runs.paths import leaves
+from replaykit._runs.values.paths import leaves
 from replaykit._store.files import write_files
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, pack_run

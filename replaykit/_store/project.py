@@ -10,8 +10,8 @@ from typing import Literal, TypeAlias
 from attrs import asdict, evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
-from replaykit._runs.convert import convert
-from replaykit._runs.redact import Redaction
+from replaykit._runs.secrets.redact import Redaction
+from replaykit._runs.values.convert import convert
 from replaykit._store.files import parse_toml, read_text, write_files
 
 Root: TypeAlias = str | os.PathLike[str] | None

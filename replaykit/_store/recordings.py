@@ -18,7 +18,7 @@ import msgpack
 from replaykit._errors import ScenarioError
 from replaykit._runs.model import Carry, ModelCall, Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.traffic import Exchange, OfferedTool, ToolRequest
-from replaykit._runs.tree import Typed
+from replaykit._runs.values.tree import Typed
 from replaykit._store.files import MOST_BYTES, read_bytes
 from replaykit._store.shapes import require_shape, require_sound
 

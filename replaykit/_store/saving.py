@@ -22,7 +22,7 @@ from replaykit._store.scenarios import (
 )
 from replaykit._store.toml_text import criterion_text, fingerprint, key_text, value_text
 from replaykit.criteria._criterion import Criterion
-from replaykit.criteria._effects import guess_effect
+from replaykit.criteria._meaning.effects import guess_effect
 
 
 def save_golden(

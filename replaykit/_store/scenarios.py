@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
 from replaykit._reports.scenario import Scenario, Set, Source, ToolSetting
-from replaykit._runs.convert import convert
+from replaykit._runs.values.convert import convert
 from replaykit._store.files import parse_toml, read_text
 from replaykit._store.project import Project, Root, folder_name
 from replaykit._store.recordings import FORMAT, read_run, require_format

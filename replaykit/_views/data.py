@@ -11,8 +11,8 @@ from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.summary import Summary
 from replaykit._runs.model import Run
-from replaykit._runs.tree import plain
-from replaykit.criteria._diff import Diff
+from replaykit._runs.values.tree import plain
+from replaykit.criteria._diff.compare import Diff
 
 Data = dict[str, Any]
 

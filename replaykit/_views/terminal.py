@@ -9,9 +9,9 @@ from pathlib import Path
 
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run, ToolCall, Turn
-from replaykit._runs.tree import Plain, plain, text_of
-from replaykit.criteria._diff import call_text
-from replaykit.criteria._text import show
+from replaykit._runs.values.tree import Plain, plain, text_of
+from replaykit.criteria._diff.compare import call_text
+from replaykit.criteria._meaning.text import show
 
 # Control characters, those that reorder text, and those that XML forbids.
 _UNPRINTABLE = re.compile(

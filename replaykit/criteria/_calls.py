@@ -9,14 +9,14 @@ from attrs import field, frozen
 
 from replaykit._errors import UsageError
 from replaykit._runs.model import ToolCall
-from replaykit._runs.tree import Plain
+from replaykit._runs.values.tree import Plain
 from replaykit.criteria._criterion import Criterion, require_counts
-from replaykit.criteria._effects import hands_over, is_identifier, is_named, switch_of
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._rejections import may_have_happened
+from replaykit.criteria._meaning.effects import hands_over, is_identifier, is_named, switch_of
+from replaykit.criteria._meaning.rejections import may_have_happened
+from replaykit.criteria._meaning.text import is_empty, listed, meaning, show, times
 from replaykit.criteria._rules import Fields, Rule
 from replaykit.criteria._syntax import parse_fields
-from replaykit.criteria._text import is_empty, listed, meaning, show, times
 from replaykit.criteria._verdict import Fault, Mismatch
 
 

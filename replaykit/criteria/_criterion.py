@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import attrs
 
 from replaykit._errors import UsageError, suggestion
-from replaykit._runs.convert import convert
+from replaykit._runs.values.convert import convert
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import From, Rule
 from replaykit.criteria._verdict import Check, Fault

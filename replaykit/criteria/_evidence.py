@@ -8,12 +8,12 @@ from typing import TypeAlias
 from attrs import frozen
 
 from replaykit._runs.model import Effect, Run, ToolCall, ToolInfo
-from replaykit._runs.paths import MISSING, lookup
-from replaykit._runs.tree import Plain, plain
-from replaykit.criteria._commands import command_effect
-from replaykit.criteria._effects import data_in, guess_effect
-from replaykit.criteria._rejections import failed
-from replaykit.criteria._text import Text, meaning
+from replaykit._runs.values.paths import MISSING, lookup
+from replaykit._runs.values.tree import Plain, plain
+from replaykit.criteria._meaning.commands import command_effect
+from replaykit.criteria._meaning.effects import data_in, guess_effect
+from replaykit.criteria._meaning.rejections import failed
+from replaykit.criteria._meaning.text import Text, meaning
 
 Key: TypeAlias = Callable[[Plain], Hashable]
 """Gives the same for any two values that count as equal."""

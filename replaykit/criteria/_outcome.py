@@ -7,13 +7,13 @@ from typing import Any
 from attrs import field, frozen
 
 from replaykit._errors import UsageError
-from replaykit._runs.classes import name_of
-from replaykit._runs.tree import plain
+from replaykit._runs.values.classes import name_of
+from replaykit._runs.values.tree import plain
 from replaykit.criteria._criterion import Criterion, require_counts
 from replaykit.criteria._evidence import Evidence, Moment
+from replaykit.criteria._meaning.text import Text, listed, show
 from replaykit.criteria._rules import Fields, Matches, Mentions, Rule
 from replaykit.criteria._syntax import parse_facts, parse_fields, parse_pattern
-from replaykit.criteria._text import Text, listed, show
 from replaykit.criteria._verdict import Fault, Mismatch
 
 NOT_BLANK = r"\S"

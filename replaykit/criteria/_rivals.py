@@ -4,13 +4,13 @@ import re
 
 from attrs import frozen
 
-from replaykit._runs.tree import Plain
+from replaykit._runs.values.tree import Plain
 from replaykit.criteria._evidence import Moment
-from replaykit.criteria._facts import Fact, facts_in
-from replaykit.criteria._notation import as_number, numbers_in
+from replaykit.criteria._generate.facts import Fact, facts_in
+from replaykit.criteria._meaning.notation import as_number, numbers_in
+from replaykit.criteria._meaning.text import Text
+from replaykit.criteria._meaning.units import unit_at
 from replaykit.criteria._rules import Rule
-from replaykit.criteria._text import Text
-from replaykit.criteria._units import unit_at
 
 
 @frozen

@@ -7,13 +7,13 @@ from decimal import Decimal
 
 from attrs import frozen
 
-from replaykit._runs.paths import MISSING, leaves, lookup
-from replaykit._runs.tree import Plain, text_of
-from replaykit.criteria._effects import data_in
+from replaykit._runs.values.paths import MISSING, leaves, lookup
+from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._evidence import Evidence, Key, Moment, value_at
-from replaykit.criteria._notation import as_number
+from replaykit.criteria._meaning.effects import data_in
+from replaykit.criteria._meaning.notation import as_number
+from replaykit.criteria._meaning.text import Text, is_empty, listed, meaning, same, show
 from replaykit.criteria._pairing import Pairing
-from replaykit.criteria._text import Text, is_empty, listed, meaning, same, show
 from replaykit.criteria._verdict import Mismatch
 
 

@@ -10,9 +10,9 @@ from attrs import field, frozen
 from replaykit.criteria._calls import CallPattern, one_too_many
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._pairing import Pairing
 from replaykit.criteria._rules import Rule
-from replaykit.criteria._text import listed
 from replaykit.criteria._verdict import Fault
 
 _TOOLS_DESCRIBED = 12

@@ -7,13 +7,13 @@ from decimal import Decimal
 from typing import Any
 
 from replaykit._errors import UsageError, suggestion
-from replaykit._runs.encode import encode
-from replaykit._runs.tree import plain
+from replaykit._runs.values.encode import encode
+from replaykit._runs.values.tree import plain
 from replaykit.criteria import _rules as rules
-from replaykit.criteria._commands import code_meaning, shell_meaning
-from replaykit.criteria._notation import as_number
+from replaykit.criteria._meaning.commands import code_meaning, shell_meaning
+from replaykit.criteria._meaning.notation import as_number
+from replaykit.criteria._meaning.text import likeness
 from replaykit.criteria._rivals import InsteadOf
-from replaykit.criteria._text import likeness
 
 Table = dict[str, Any]
 

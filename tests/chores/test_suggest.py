@@ -11,7 +11,7 @@ from chores.chore_shop import AGENT, brief
 from cli.shell import run, run_json
 
 import replaykit
-from replaykit._authoring.suggest import starter_suite
+from replaykit._assist.suggest import starter_suite
 
 
 def ideas(*messages, **more):

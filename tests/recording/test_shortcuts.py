@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replaykit._instrument.specs import UNBOUND, Signature, ToolSpec
-from replaykit._runs import encode, secret_texts
 from replaykit._runs.model import ToolCall
-from replaykit._runs.places import HIDDEN, Places
-from replaykit._runs.redact import Redaction, Redactor
-from replaykit._runs.tree import Typed
+from replaykit._runs.secrets import texts as secret_texts
+from replaykit._runs.secrets.places import HIDDEN, Places
+from replaykit._runs.secrets.redact import Redaction, Redactor
+from replaykit._runs.values import encode
+from replaykit._runs.values.tree import Typed
 
 PATTERNS = [
     *secret_texts._KEYS,

@@ -177,7 +177,7 @@ def test_a_thread_that_outlives_its_trial_is_still_refused():
 
 @pytest.mark.parametrize("mode", ["dry", "live"])
 def test_a_sync_agent_executes_nothing_after_its_timeout(mode, monkeypatch):
-    monkeypatch.setattr("replaykit._replay.overtime.GRACE_SECONDS", PATIENCE)
+    monkeypatch.setattr("replaykit._replay.driving.timeouts.GRACE_SECONDS", PATIENCE)
     send_mail, sent = mail_tool()
     started, go, attempted = threading.Event(), threading.Event(), []
 

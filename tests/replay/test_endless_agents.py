@@ -12,7 +12,9 @@ import pytest
 from replay.trial_helpers import PYTHON_CHECK, edit, expect, record
 
 import replaykit
-from replaykit._replay import loop, overtime, scope
+from replaykit._replay.driving import loop
+from replaykit._replay.driving import timeouts as overtime
+from replaykit._replay.serving import scope
 
 PATIENCE = 60
 

@@ -18,7 +18,7 @@ from replaykit._instrument.adapters.hooks import (
     parsed,
 )
 from replaykit._instrument.adapters.http_responses import keep_response, rebuilt, stored
-from replaykit._instrument.traffic.request import is_from_sdk, recognise
+from replaykit._instrument.providers.request import is_from_sdk, recognise
 
 _READING = ("GET", "HEAD", "OPTIONS", "QUERY")
 # Any other segment of a path says which one is meant, and so is an argument.

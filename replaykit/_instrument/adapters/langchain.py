@@ -13,12 +13,12 @@ from replaykit._instrument.adapters.hooks import (
     is_decorated,
     is_withheld,
 )
+from replaykit._instrument.patches.threads import replace_once
 from replaykit._instrument.registry import PSEUDO_TOOLS
-from replaykit._instrument.threads import replace_once
-from replaykit._runs.decode import decode
-from replaykit._runs.encode import encode
-from replaykit._runs.paths import lookup
-from replaykit._runs.tree import map_text
+from replaykit._runs.values.decode import decode
+from replaykit._runs.values.encode import encode
+from replaykit._runs.values.paths import lookup
+from replaykit._runs.values.tree import map_text
 
 _tools: Any = importlib.import_module("langchain_core.tools")
 _models: Any = importlib.import_module("langchain_core.language_models")

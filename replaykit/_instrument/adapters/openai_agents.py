@@ -15,8 +15,8 @@ from replaykit._instrument.adapters.hooks import (
     parsed,
 )
 from replaykit._instrument.proxy import Proxy
-from replaykit._runs.paths import lookup
 from replaykit._runs.replies import members
+from replaykit._runs.values.paths import lookup
 
 _library: Any = importlib.import_module("agents")
 _EDITS = ("create_file", "update_file", "delete_file")

@@ -4,7 +4,7 @@ from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._views.html.environment import environment
-from replaykit.criteria._diff import Diff
+from replaykit.criteria._diff.compare import Diff
 
 __all__ = ["draw", "environment", "report_page"]
 

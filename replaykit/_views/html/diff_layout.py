@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 from replaykit._runs.model import Run, ToolCall, Turn
 from replaykit._views.html import values
 from replaykit._views.html.values import Value
-from replaykit.criteria._diff import Diff
-from replaykit.criteria._diff_rows import Row, parts
+from replaykit.criteria._diff.compare import Diff
+from replaykit.criteria._diff.rows import Row, parts
 
 T = TypeVar("T")
 _FEWEST_FOLDED = 4

@@ -9,10 +9,10 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from replaykit._runs.tree import plain
+from replaykit._runs.values.tree import plain
 from replaykit._views.html import report_layout, values
 from replaykit._views.html.diff_layout import lay_out
-from replaykit.criteria._text import show
+from replaykit.criteria._meaning.text import show
 
 # Control characters, and those that reorder or hide text. Joiners stay, for scripts and emoji.
 _INVISIBLE = re.compile(

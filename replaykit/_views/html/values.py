@@ -6,8 +6,8 @@ import re
 from typing import NamedTuple
 
 from replaykit._runs.model import ToolCall, Turn
-from replaykit._runs.tree import Plain, text_of
-from replaykit.criteria._text import LETTER, is_empty
+from replaykit._runs.values.tree import Plain, text_of
+from replaykit.criteria._meaning.text import LETTER, is_empty
 
 _WORD = re.compile(rf"{LETTER}+(?:[-_.,'@]{LETTER}+)*|\s+|.")
 _DATA_SHOWN = 130

@@ -1,0 +1,312 @@
+"""`replaykit.improve`: have a model fix what fails, and keep only what proves itself."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from attrs import asdict, evolve, field, frozen
+
+from replaykit._assist.agents import (
+    agent_of,
+    choose_agent,
+    readable_scenarios,
+    scenarios_of,
+)
+from replaykit._assist.edits import (
+    Changes,
+    apply_changes,
+    save_patch,
+    undo_last,
+    unified,
+)
+from replaykit._assist.proposals import Task, diagnose, propose
+from replaykit._assist.rehearsal import Declarations, Rehearsal, rehearse
+from replaykit._assist.scratch import scratch_copy
+from replaykit._assist.sources import Sources, editable_sources, revised
+from replaykit._assist.worker import call_fresh, is_only_here, refuse_recursion
+from replaykit._errors import UsageError
+from replaykit._judge.models import Model, NoAnswer, Spent, open_model
+from replaykit._replay.driving.targets import Agent
+from replaykit._replay.selection import select
+from replaykit._reports.report import Report, Trial
+from replaykit._reports.scenario import Scenario
+from replaykit._runs.secrets.redact import Redactor
+from replaykit._store.history import save_report
+from replaykit._store.project import Project, Root
+from replaykit._store.scenarios import read_scenario
+
+MOST_ROUNDS = 3
+CAUTION = "improve executes code that a model wrote, with your permissions. It is not a sandbox."
+
+Outcome = Literal["kept", "rejected", "refused", "unanswered"]
+
+
+@frozen(kw_only=True)
+class Round:
+    number: int
+    target: Literal["tool", "instructions"]
+    outcome: Outcome
+    """A change is `refused` without being tried, and `rejected` after its trials."""
+    detail: str
+    reason: str = ""
+    """The model's own account of its change."""
+
+    def __str__(self) -> str:
+        return f"Round {self.number}, {self.target}: {self.outcome}: {self.detail}"
+
+
+@frozen(kw_only=True)
+class Improvement:
+    agent: str
+    before: Report = field(repr=False)
+    after: Report = field(repr=False)
+    """The same as *before* if no change was kept."""
+    failing: tuple[str, ...]
+    """The scenarios that were asked about, and that still do not pass."""
+    rounds: tuple[Round, ...]
+    patch: str
+    """A unified diff to read, with secrets hidden. Empty if no change was kept."""
+    patch_file: Path | None
+    """The exact patch, until the next one replaces it."""
+    tokens: int
+    """Spent on asking for changes. The trials' own are in the reports."""
+    applied: bool = False
+    _changes: Changes = field(repr=False)
+    _project: Project = field(repr=False)
+
+    @property
+    def healed(self) -> list[str]:
+        return _healed(self.before, self.after)
+
+    def apply(self) -> "Improvement":
+        """Change the user's files, unless one was edited meanwhile, and note it in the history."""
+        if self.applied or not self._changes:
+            return self
+        apply_changes(self._project, self._changes)
+        after = save_report(self._project, evolve(self.after, auto_fixed=True))
+        return evolve(self, applied=True, after=after)
+
+    def to_dict(self) -> dict[str, Any]:
+        def scores(report: Report) -> dict[str, Any]:
+            return {"accuracy": report.accuracy, **report.counts, "passes": _passes(report)}
+
+        return {
+            "agent": self.agent,
+            "before": scores(self.before),
+            "after": scores(self.after),
+            "healed": self.healed,
+            "failing": list(self.failing),
+            "rounds": list(map(asdict, self.rounds)),
+            "files": list(self._changes),
+            "patch": self.patch,
+            "patch_file": self.patch_file and str(self.patch_file),
+            "tokens": self.tokens,
+            "applied": self.applied,
+        }
+
+
+def improve(
+    *names: str,
+    agent: Agent | None = None,
+    root: Root = None,
+    rounds: int = MOST_ROUNDS,
+    trials: int = 3,
+    apply: bool = False,
+    on_round: Callable[[Round], None] = lambda round_: None,
+) -> Improvement:
+    """Have a model revise the agent's `editable` files until failing scenarios pass.
+
+    This executes code that the model wrote, in a copy of the project but with your permissions.
+
+    Args:
+        names: The scenarios to fix, by name or glob. All of the agent's are checked for breakage.
+        agent: The function, or its import path. By default, the one that the scenarios name.
+        root: The folder of scenarios. By default, `recordings` in the project.
+        rounds: How many changes to try, up to 3.
+        trials: How often to try each scenario, before and after each change. At least twice.
+        apply: Change the real files. Otherwise there is only a patch, and `.apply()`.
+        on_round: Told of each round as it ends.
+    """
+    refuse_recursion("improve")
+    if type(rounds) is not int or not 1 <= rounds <= MOST_ROUNDS:
+        raise UsageError(f"rounds must be a whole number from 1 to {MOST_ROUNDS}, not {rounds!r}.")
+    if type(trials) is not int or trials < 2:
+        raise UsageError(f"trials must be 2 or more, as one pass may be luck, not {trials!r}.")
+    project = Project.find(root)
+    chosen = [read_scenario(folder) for folder in select(project, names).values()] if names else []
+    owners = {agent_of(each, project) for each in chosen}
+    path = choose_agent(project, agent or (owners.pop() if len(owners) == 1 else None))
+    loop = _Loop(project, path, [each.name for each in chosen], trials)
+    while len(loop.rounds) < rounds and loop.failures:
+        on_round(loop.next_round())
+    return loop.result().apply() if apply else loop.result()
+
+
+def auto_improve(
+    report: Report,
+    *,
+    root: Root = None,
+    on_start: Callable[[str], None] = lambda agent: None,
+    on_round: Callable[[Round], None] = lambda round_: None,
+    on_end: Callable[[Improvement], None] = lambda improvement: None,
+) -> list[Improvement]:
+    """Fix what failed in a replay, for each agent whose settings ask for that."""
+    project = Project.find(root)
+    # Offline mode promises to call no model, and another model's failure is not the agent's.
+    own = [t for t in report.trials if t.mode != "offline" and not t.requested_model]
+    failed = {trial.scenario for trial in own if trial.verdict.status == "fail"}
+    by_agent: dict[str, list[str]] = {}
+    for each in readable_scenarios(project) if failed and not report.stopped else ():
+        agent = agent_of(each, project)
+        if agent and each.name in failed and project.settings.for_agent(agent).auto_improve:
+            by_agent.setdefault(agent, []).append(each.name)
+    improvements = []
+    for agent, names in by_agent.items():
+        on_start(agent)
+        improvements.append(improve(*names, agent=agent, root=root, apply=True, on_round=on_round))
+        on_end(improvements[-1])
+    return improvements
+
+
+def undo_improvement(*, root: Root = None) -> list[str]:
+    """Take back the last fix that was applied, and name the files that were restored."""
+    return undo_last(Project.find(root))
+
+
+class _Loop:
+    def __init__(self, project: Project, agent: str, names: Sequence[str], trials: int) -> None:
+        self._project, self._agent, self._trials = project, agent, trials
+        self._scenarios = {s.name: s for s in scenarios_of(project, agent) if s.enabled}
+        self._wanted = set(names or self._scenarios)
+        self._require_runnable()
+        sources = editable_sources(project, agent)
+        self._baseline = self._rehearse(sources, None)
+        if stopped := self._baseline.report.stopped:
+            raise UsageError(f"improve could not finish its first trials: {stopped}.")
+        allowed = editable_sources(project, agent, self._baseline.checks)
+        self._original: Sources = {path: each for path, each in sources.items() if path in allowed}
+        self._sources: Sources = self._original
+        self._report = self._baseline.report
+        self._attempts: list[dict[str, Any]] = []
+        self._spent = Spent()
+        self._redact = Redactor(project.settings.redact).redact
+        self.rounds: list[Round] = []
+
+    @property
+    def failures(self) -> list[tuple[Scenario, Trial]]:
+        """An errored trial says nothing about the agent, so it is not one of them."""
+        failed = [trial for trial in self._report.trials if trial.verdict.status == "fail"]
+        return [(self._scenarios[t.scenario], t) for t in failed if t.scenario in self._wanted]
+
+    def next_round(self) -> Round:
+        declared = self._baseline.declarations.items()
+        executable = {name for name, (effect, _) in declared if effect in ("read", "local")}
+        task = diagnose(self.failures, executable, self._sources)
+        outcome, detail, reason = self._attempt(task)
+        self.rounds.append(
+            Round(
+                number=len(self.rounds) + 1,
+                target="tool" if task.tools else "instructions",
+                outcome=outcome,
+                detail=self._redact(detail),
+                reason=self._redact(reason),
+            )
+        )
+        return self.rounds[-1]
+
+    def result(self) -> Improvement:
+        pairs = {p: (old, self._sources[p]) for p, old in self._original.items()}
+        pairs = {path: (old, new) for path, (old, new) in pairs.items() if old != new}
+        changes = {path: (old.data, new.data) for path, (old, new) in pairs.items()}
+        # Whole files, because a hunk may show a key without the line that marks it as one.
+        shown = self._redact([(old.plain, new.plain) for old, new in pairs.values()])
+        diffs = [unified(p, a.encode(), b.encode()) for p, (a, b) in zip(pairs, shown, strict=True)]
+        return Improvement(
+            agent=self._agent,
+            before=self._baseline.report,
+            after=self._report,
+            failing=tuple(name for name in _unwell(self._report) if name in self._wanted),
+            rounds=tuple(self.rounds),
+            patch=b"".join(diffs).decode(),
+            patch_file=save_patch(self._project, changes) if changes else None,
+            tokens=self._spent.tokens,
+            changes=changes,
+            project=self._project,
+        )
+
+    @functools.cached_property
+    def _model(self) -> Model:
+        return open_model(self._project.settings.judge)
+
+    def _attempt(self, task: Task) -> tuple[Outcome, str, str]:
+        try:
+            proposal = propose(task, self._attempts, self._model, self._project, self._spent)
+        except NoAnswer as error:
+            return "unanswered", str(error), ""
+        outcome: Outcome
+        try:
+            changed = revised(task.sources, proposal.edits, only_text=not task.tools)
+            outcome, detail = self._try({**self._sources, **changed})
+        except UsageError as error:
+            outcome, detail = "refused", str(error)
+        edits = list(map(asdict, proposal.edits))
+        self._attempts.append({"edits": edits, "outcome": outcome, "detail": detail})
+        return outcome, detail, proposal.reason
+
+    def _try(self, candidate: Sources) -> tuple[Outcome, str]:
+        try:
+            report = self._rehearse(candidate, self._baseline.declarations).report
+        except UsageError as error:
+            return "rejected", str(error)
+        if objection := _objection(self._report, report, self._wanted):
+            return "rejected", objection
+        healed = _healed(self._report, report)
+        self._sources, self._report = candidate, report
+        return "kept", f"it heals {', '.join(healed)}"
+
+    def _rehearse(self, sources: Sources, expected: Declarations | None) -> Rehearsal:
+        with scratch_copy(self._project, {p: each.data for p, each in sources.items()}) as copy:
+            job = functools.partial(
+                rehearse,
+                list(self._scenarios),
+                root=copy.twin(self._project.root),
+                agent=self._agent,
+                trials=self._trials,
+                expected=expected,
+            )
+            return call_fresh(job, self._project, copy)
+
+    def _require_runnable(self) -> None:
+        if is_only_here(self._agent):
+            raise UsageError(f"improve has to import {self._agent} afresh. Move it into a module.")
+        if not self._scenarios:
+            raise UsageError(f"{self._agent} has no enabled scenarios. Record or suggest some.")
+        for name in sorted(self._wanted - self._scenarios.keys()):
+            raise UsageError(f"{name} is disabled, or is not a scenario of {self._agent}.")
+
+
+def _objection(before: Report, after: Report, wanted: set[str]) -> str | None:
+    if after.stopped:
+        return f"its trials were stopped: {after.stopped}"
+    passes, unwell = _passes(after), _unwell(after)
+    for name, earlier in _passes(before).items():
+        if passes.get(name, 0) < earlier:
+            return f"it breaks {name}: {unwell.get(name, 'it did not run')}"
+    if wanted.isdisjoint(_healed(before, after)):
+        return "; ".join(f"{n} still fails: {why}" for n, why in unwell.items() if n in wanted)
+    return None
+
+
+def _passes(report: Report) -> dict[str, int]:
+    return {name: each.counts["pass"] for name, each in report.by(lambda t: t.scenario).items()}
+
+
+def _unwell(report: Report) -> dict[str, str]:
+    """The scenarios with a trial that did not pass, and why."""
+    return {t.scenario: t.verdict.explanation for t in report.trials if not t.verdict.passed}
+
+
+def _healed(before: Report, after: Report) -> list[str]:
+    failed = dict.fromkeys(t.scenario for t in before.trials if t.verdict.status == "fail")
+    return [name for name in failed if name not in _unwell(after)]

@@ -1,0 +1,72 @@
+"""A replay in which only the tools that are declared to read may execute."""
+
+import inspect
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
+
+from replaykit._assist.worker import import_deadline
+from replaykit._authoring.exchange import named_checks
+from replaykit._errors import UsageError
+from replaykit._instrument import registry
+from replaykit._replay.driving.importing import import_function
+from replaykit._replay.plans import WITHHOLD_WRITES
+from replaykit._replay.runner import Replay
+from replaykit._reports.report import Report
+from replaykit._store.project import Project
+
+Declarations = dict[str, tuple[str | None, bool]]
+"""For each tool, its effect and whether it may run live."""
+
+
+@frozen
+class Rehearsal:
+    report: Report
+    declarations: Declarations
+    checks: frozenset[Path]
+    """The files that define the Python checks, from the project's folder."""
+
+
+def rehearse(
+    names: Sequence[str],
+    *,
+    root: Path,
+    agent: str,
+    trials: int,
+    models: Sequence[str] = (),
+    expected: Declarations | None = None,
+) -> Rehearsal:
+    """Nothing runs if the tools are not declared as *expected*. The history is left alone."""
+    project = Project.find(root)
+    token = WITHHOLD_WRITES.set(True)
+    try:
+        with import_deadline(project.settings.timeout):
+            replay = Replay(names, root=root, agent=agent, trials=trials, models=models)
+    finally:
+        WITHHOLD_WRITES.reset(token)
+    declared: Declarations = {n: (t.info.effect, t.live) for n, t in registry.TOOLS.items()}
+    # An agent that cannot be imported declares nothing, and its trials will say why.
+    is_imported = agent in registry.AGENTS or agent.rpartition(":")[0] in sys.modules
+    if expected is not None and is_imported and declared != expected:
+        changed = sorted({name for name, _ in declared.items() ^ expected.items()})
+        raise UsageError(f"it changes how {', '.join(changed)} is declared")
+    return Rehearsal(replay.run(keep=False), declared, _check_files(project))
+
+
+def graders(project: Project) -> set[str]:
+    """The import paths of the functions that decide verdicts."""
+    return set(filter(None, [*named_checks(project), project.settings.judge.function]))
+
+
+def _check_files(project: Project) -> frozenset[Path]:
+    """A check may be defined far from the module by which it is named."""
+    files = set()
+    for path in graders(project):
+        if path.partition(":")[0] in sys.modules:
+            with suppress(TypeError, ValueError):
+                file = inspect.getfile(inspect.unwrap(import_function(path, project)))
+                files.add(Path(file).resolve().relative_to(project.folder.resolve()))
+    return frozenset(files)

@@ -1,1 +1,0 @@
-"""The parts of `suggest`, `improve` and `eval_tools`."""

@@ -1,0 +1,134 @@
+"""The commands that have a model do the user's chores."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from replaykit._cli.common import agent_option, json_option, note, root_option, say, say_json
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from replaykit._assist.improve import Improvement
+    from replaykit._reports.report import Report
+
+
+@click.command()
+@click.option("--count", type=int, default=6, show_default=True, help="How many to ask for.")
+@agent_option
+@root_option
+@json_option
+def suggest(as_json: bool, **options: Any) -> None:
+    """Have a model draft scenarios. They fake every tool that may write."""
+    from replaykit._assist.suggest import suggest
+    from replaykit._views.data import scenario_data
+    from replaykit._views.terminal import nearby
+
+    added = suggest(**options)
+    if as_json:
+        say_json(list(map(scenario_data, added)))
+        return
+    for scenario in added:
+        say(f"{scenario.name}  {scenario.set}  {scenario.message}")
+    if added:
+        say(f"\nAdded {len(added)}. Review them in {nearby(added[0].path.parents[1])}", bold=True)
+    else:
+        say("Added none: each suggestion repeats a scenario that you have.")
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--apply", is_flag=True, help="Change the real files, and keep a way back.")
+@click.option("--undo", is_flag=True, help="Take back the last fix that was applied.")
+@click.option("--rounds", type=int, default=3, show_default=True, help="How many changes to try.")
+@click.option("--trials", type=int, default=3, show_default=True, help="Trials of each scenario.")
+@agent_option
+@root_option
+@json_option
+def improve(names: tuple[str, ...], undo: bool, as_json: bool, **options: Any) -> None:
+    """Have a model fix failing scenarios. This executes code that the model wrote."""
+    from replaykit._assist.improve import CAUTION, improve, undo_improvement
+
+    if undo and (names or options["apply"]):
+        raise click.UsageError("--undo takes no names, and does not go with --apply.")
+    if undo:
+        files = undo_improvement(root=options["root"])
+        say_json({"restored": files}) if as_json else say(f"Restored {', '.join(files)}.")
+        return
+    note(CAUTION)
+    result = improve(*names, on_round=lambda round_: note(str(round_)), **options)
+    say_json(result.to_dict()) if as_json else _say_improvement(result, say)
+    trials = [trial for trial in result.after.trials if trial.scenario in result.failing]
+    is_unanswered = {each.outcome for each in result.rounds} == {"unanswered"}
+    if is_unanswered or any(trial.verdict.status == "error" for trial in trials):
+        raise SystemExit(2)
+    raise SystemExit(1 if result.failing else 0)
+
+
+@click.command()
+@click.option("--allow-code", is_flag=True, help="Let it name new agents and Python checks.")
+@click.option("--allow-recorded", is_flag=True, help="Let it change recorded scenarios' criteria.")
+@agent_option
+@root_option
+def mcp(**options: Any) -> None:
+    """Serve tools to find, create, edit and run scenarios, over MCP's stdio transport."""
+    from replaykit._assist.eval_tools import eval_tools
+    from replaykit._assist.mcp_server import serve
+
+    serve(eval_tools(**options))
+
+
+def suggest_before_replay(*, agent: str | None, root: Path | None) -> None:
+    """For `replay --suggest`. It prints to standard error only."""
+    from replaykit._assist.suggest import starter_suite
+
+    if added := starter_suite(agent=agent, root=root):
+        note(
+            f"There were no scenarios, so a model suggested a starter suite of {len(added)}. "
+            "They fake every tool that is not declared to read."
+        )
+
+
+def improve_after_replay(report: "Report", *, root: Path | None) -> list["Improvement"]:
+    """For `auto_improve`. It prints to standard error only, and its own trouble is a warning."""
+    from replaykit._assist.improve import CAUTION, auto_improve
+    from replaykit._errors import ReplaykitError
+
+    def tell(result: "Improvement") -> None:
+        results.append(result)
+        _say_improvement(result, note)
+
+    results: list[Improvement] = []
+    try:
+        auto_improve(
+            report,
+            root=root,
+            on_start=lambda agent: note(f"\nauto_improve is on for {agent}. {CAUTION}"),
+            on_round=lambda round_: note(str(round_)),
+            on_end=tell,
+        )
+    except ReplaykitError as error:
+        note(f"Warning: auto_improve stopped. {error}")
+    return results
+
+
+def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> None:
+    from replaykit._views.terminal import nearby
+
+    if result.patch:
+        tell(result.patch)
+    for title, report in {"Before": result.before, "After": result.after}.items():
+        if result.patch or title == "Before":
+            tell(f"{title}: {report.summary}; accuracy {report.accuracy:.2f}")
+    unwell = {t.scenario: t for t in result.after.trials if not t.verdict.passed}
+    for name in result.failing:
+        tell(str(unwell[name]))
+    if result.applied:
+        tell("Applied. To take it back: replaykit improve --undo")
+    elif result.patch_file:
+        tell(f"Your files are unchanged. To change them: git apply {nearby(result.patch_file)}")
+    elif result.failing:
+        tell("No fix was found, and your files are unchanged.")
+    else:
+        tell("Nothing fails while writing tools are withheld, so there is nothing to fix.")

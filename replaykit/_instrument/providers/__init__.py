@@ -1,0 +1,1 @@
+"""The APIs that models are called through, one to a file."""

@@ -1,0 +1,90 @@
+"""OpenAI's Chat Completions API, and those of other vendors that copy it."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from replaykit._instrument.providers.api import (
+    Api,
+    Asked,
+    Piece,
+    Reading,
+    system_texts,
+    tables,
+    text_in,
+)
+from replaykit._runs.traffic import Json, OfferedTool
+
+
+class ChatCompletions(Api):
+    name = "chat/completions"
+    path = re.compile(r"/chat/completions$")
+
+    def fits(self, body: Json) -> bool:
+        return isinstance(body.get("messages"), list)
+
+    def instructions(self, body: Json) -> str:
+        return "\n".join(system_texts(body.get("messages")))
+
+    def offered(self, body: Json) -> Iterator[OfferedTool]:
+        yield from super().offered(body)
+        yield from (self.tool({"function": each}) for each in tables(body.get("functions")))
+        if "web_search_options" in body:
+            yield OfferedTool("web_search", hosted=True)
+
+    def tool(self, entry: Json) -> OfferedTool:
+        if not (own := entry.get("function") or entry.get("custom")):
+            return OfferedTool(str(entry.get("type")), hosted=True)
+        return OfferedTool(
+            str(own.get("name")), own.get("description") or "", own.get("parameters")
+        )
+
+    def read(self, body: Json, reading: Reading) -> None:
+        reading.id, reading.model = body.get("id"), body.get("model") or reading.model
+        if usage := body.get("usage"):
+            reading.input_tokens = usage.get("prompt_tokens") or 0
+            reading.output_tokens = usage.get("completion_tokens") or 0
+            details = usage.get("prompt_tokens_details") or {}
+            reading.cache_read_tokens = details.get("cached_tokens") or 0
+        for choice in tables(body.get("choices")):
+            message = choice.get("message") or choice.get("delta") or {}
+            if not choice.get("index"):
+                reading.stop_reason = choice.get("finish_reason") or reading.stop_reason
+                reading.text.append(text_in(message.get("content")))
+            for index, call in _calls(message):
+                _continue(reading, (choice.get("index"), index), call)
+
+    def read_event(self, event: Json, reading: Reading) -> None:
+        reading.has_begun |= bool(event.get("choices"))
+        self.read(event, reading)
+
+    def pieces(self, event: Json) -> Iterator[Piece]:
+        for choice in tables(event.get("choices")):
+            delta = choice.get("delta") or {}
+            for key in ("content", "refusal", "reasoning", "reasoning_content"):
+                yield (choice.get("index"), key), delta, key
+            for index, call in _calls(delta):
+                for key in ("arguments", "input"):
+                    yield (choice.get("index"), index, key), call, key
+
+
+def _calls(message: Json) -> Iterator[tuple[int, Json]]:
+    for place, call in enumerate(tables(message.get("tool_calls"))):
+        yield call.get("index", place), call.get("function") or call.get("custom") or {}
+    if legacy := message.get("function_call"):
+        yield 0, legacy
+
+
+def _continue(reading: Reading, key: tuple[object, int], call: Json) -> None:
+    earlier = reading.asked.get(key)
+    # Some vendors give every call the same index, or none.
+    if earlier and call.get("name") and (earlier.name != call["name"] or _is_whole(earlier)):
+        reading.asked[len(reading.asked)] = reading.asked.pop(key)
+    asked = reading.asked.setdefault(key, Asked())
+    asked.name = call.get("name") or asked.name
+    piece = call.get("arguments") or call.get("input") or ""
+    asked.json_pieces.append(piece if isinstance(piece, str) else json.dumps(piece))
+
+
+def _is_whole(asked: Asked) -> bool:
+    return any(asked.json_pieces) and isinstance(asked.request().args, dict)

@@ -1,0 +1,252 @@
+"""A scope that writes down what an agent does."""
+
+import asyncio
+import datetime as dt
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, TypeVar
+
+from replaykit._instrument.active import Args, Kwargs, Scope, Strand
+from replaykit._instrument.intercept import Watch
+from replaykit._instrument.patches.http import follow_models
+from replaykit._instrument.patches.threads import follow_waves
+from replaykit._instrument.providers.request import ModelRequest
+from replaykit._instrument.recording.history import continued
+from replaykit._instrument.recording.logs import CallLog, TurnLog, harmless
+from replaykit._instrument.recording.requests import RequestLog
+from replaykit._instrument.recording.tool_requests import Ledger
+from replaykit._instrument.specs import AgentSpec, ToolSpec
+from replaykit._runs.model import Run, ToolInfo, Turn
+from replaykit._runs.replies import content_text, is_transcript
+from replaykit._runs.secrets.redact import Redaction, Redactor
+from replaykit._runs.values.encode import encode
+from replaykit._runs.values.paths import lookup
+from replaykit._runs.values.tree import Tree, Typed, nodes
+
+T = TypeVar("T")
+
+_SETTLING_SECONDS = 1.0
+
+
+class Tracer(Protocol):
+    """Makes a span of each turn, call and request. It may give a watch around the log."""
+
+    def turn(self, watch: Watch, agent: AgentSpec) -> Watch | None: ...
+
+    def call(self, log: CallLog) -> Watch | None: ...
+
+    def request(self, log: RequestLog) -> None: ...
+
+
+class RecordingScope(Scope):
+    follows_tasks = True
+    may_intrude = True
+    spans: Tracer | None = None
+
+    def __init__(
+        self, redaction: Redaction, provided: Iterable[str] = (), sees_models: bool = True
+    ) -> None:
+        super().__init__()
+        follow_waves()
+        if sees_models:
+            follow_models()
+        self.sees_models = sees_models
+        self.ledger = Ledger()
+        self._redaction = redaction
+        self._redactor: Redactor | None = None
+        self._latest: tuple[Run, Run] | None = None
+        """The run when it was last asked for, with and without its secrets."""
+        self.spoilt: str | None = None
+        """Why the recording cannot be trusted."""
+        self.call_count = 0
+        self.provided = set(provided)
+        self._lock = threading.RLock()
+        self._turns: list[TurnLog] = []
+        self._tools: dict[str, ToolSpec] = {}
+        self._offered: set[str] = set()
+        self._agent: AgentSpec | None = None
+        self._agent_path: str | None = None
+        self._work: list[Any] = []
+        self._started: str | None = None
+
+    def run(self) -> Run:
+        """All that has happened so far, without its secrets."""
+        with self._lock:
+            return self.redacted(self.unredacted())
+
+    def redacted(self, run: Run) -> Run:
+        with self._lock:
+            if self._latest is None or self._latest[0] != run:
+                # Starting afresh numbers the secrets alike, however often we were asked on the way.
+                if self._redactor:
+                    self._redactor.restart()
+                self._latest = run, self.redact(run)
+            return self._latest[1]
+
+    def redact(self, value: T) -> T:
+        with self._lock:
+            self._redactor = self._redactor or Redactor(self._redaction)
+            return self._redactor.redact(value)
+
+    def unredacted(self) -> Run:
+        with self._lock:
+            turns = tuple(log.turn() for log in self._turns)
+            tools = {name: ToolInfo() for name in sorted(self._offered)}
+            tools |= {name: ToolInfo(t.effect, t.description) for name, t in self._tools.items()}
+        if self._agent is None:
+            return Run()
+        uploads = [
+            path
+            for turn in turns
+            for path, node in nodes(turn.arguments)
+            if isinstance(node, Typed) and node.kind == "upload" and node.data != "upload"
+        ]
+        refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *uploads])))
+        run = Run(
+            turns,
+            tools,
+            agent=self._agent_path,
+            agent_name=self._agent.name,
+            version=self._agent.version,
+            history=self._agent.history,
+            refreshed=refreshed,
+            started=self._started,
+        )
+        with self._lock:
+            return self.ledger.completed(run)
+
+    def claims(self, strand: Strand) -> bool:
+        return not self.closed and strand.turn is not None
+
+    def offer(self, name: str) -> None:
+        with self._lock:
+            self._offered.add(name)
+
+    def spoil(self, reason: str) -> None:
+        self.spoilt = self.spoilt or reason
+
+    def adopt(self, work: Any) -> None:
+        if not self.closed and not getattr(work, "daemon", False):
+            self._work.append(work)
+
+    def settle(self) -> None:
+        """Give what the agent left running a moment to make its calls."""
+        # Tasks cannot go on while we block their loop.
+        for pause in self.settling(tasks=asyncio._get_running_loop() is None):
+            time.sleep(pause)
+
+    def settling(self, tasks: bool) -> Iterator[float]:
+        """The pauses that it takes to settle, in seconds."""
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        for work in self._work:
+            while _is_running(work, tasks) and time.monotonic() < deadline:
+                yield 0.002
+        self._work = []
+
+    def begin_turn(
+        self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs
+    ) -> Watch | None:
+        """An agent that is called by another is part of that one's turn."""
+        if strand.turn is not None or self.closed:
+            return None
+        if all(turn.ended for turn in self._turns[-1:]):
+            self.settle()
+        return self.open_turn(agent, args, kwargs)
+
+    def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+        log = self.log_turn(agent, args, kwargs)
+        return (log and self.spans and self.spans.turn(log, agent)) or log
+
+    def encode_input(self, value: Any) -> Tree:
+        return encode(value, uploads=True)
+
+    def keeps(self, value: Any) -> bool:
+        """Take account of one more value, and say whether there is room for it."""
+        return True
+
+    @harmless
+    def log_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> TurnLog | None:
+        given = agent.signature.given(args, kwargs)
+        path = agent.path(given.pop(agent.signature.receiver or "", None))
+        # A thread id that is left at its default still needs a fresh value in each trial.
+        thread = agent.signature.named.get((agent.thread or "").partition(".")[0])
+        if thread and thread.default not in (thread.empty, None):
+            given.setdefault(thread.name, thread.default)
+        left_out = {*agent.provide, *agent.ignore, *self.provided}
+        inputs = {name: value for name, value in given.items() if name not in left_out}
+        trees = {name: self.encode_input(value) for name, value in inputs.items()}
+        with self._lock:
+            if self._agent_path not in (None, path):
+                self.spoil(f"it has turns from two agents, {self._agent_path} and {path}")
+            if not self._turns:
+                self._started = dt.datetime.now().astimezone().isoformat(timespec="seconds")
+            self._agent, self._agent_path = agent, path
+            before = self._turns[-1].leftovers if self._turns else []
+            trees, carried = continued(inputs, trees, before, agent.history)
+            turn = Turn(_message(agent, inputs), trees, carried=carried)
+            self._turns.append(TurnLog(self, agent, inputs, turn, len(self._turns) + 1))
+            return self._turns[-1]
+
+    def begin_call(
+        self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
+    ) -> Watch | None:
+        return self.log_call(strand, tool, args, kwargs)
+
+    @harmless
+    def log_call(
+        self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
+    ) -> CallLog | None:
+        arguments, defaults = tool.arguments(args, kwargs)
+        with self._lock:
+            known = self._tools.setdefault(tool.name, tool)
+            if known is not tool and known.origin != tool.origin:
+                self.spoil(
+                    f"two tools are named {tool.name!r}: {known.origin} and {tool.origin}. "
+                    "Tell them apart with name="
+                )
+            log = CallLog(self, strand, tool, arguments, defaults)
+            if not log.is_inner:
+                self.call_count += 1
+                if self.ledger.logs and (claim := self.ledger.claim(tool, log.call())):
+                    log.memberships += (claim,)  # What one response asks for is a batch.
+            self._turn_of(strand).add(log)
+            return log
+
+    def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
+        if not self.claims(strand):
+            return None
+        log = RequestLog(self, request, strand.inside_tool)
+        self.log_request(strand, log)
+        return log
+
+    @harmless
+    def log_request(self, strand: Strand, log: RequestLog) -> None:
+        with self._lock:
+            self.ledger.add(log)
+            self._turn_of(strand).requests.append(log)
+        if self.spans:
+            self.spans.request(log)
+
+    def _turn_of(self, strand: Strand) -> TurnLog:
+        """A thread may have been started in one turn, and still be at work in the next."""
+        return strand.turn if strand.turn and not strand.turn.ended else self._turns[-1]
+
+    def call_ended(self, log: CallLog, outcome: Tree) -> None:
+        pass
+
+    def turn_ended(self) -> None:
+        pass
+
+
+def _is_running(work: Any, tasks: bool) -> bool:
+    if isinstance(work, threading.Thread):
+        return work.is_alive()
+    return not work.done() and (tasks or not isinstance(work, asyncio.Task))
+
+
+def _message(agent: AgentSpec, inputs: dict[str, Any]) -> str | None:
+    found = lookup(inputs, agent.message_path) if agent.message_path else None
+    if isinstance(found, list) and is_transcript(found):
+        return content_text(lookup(found[-1], "content"))
+    return str.__str__(found) if isinstance(found, str) else None

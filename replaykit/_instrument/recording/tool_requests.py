@@ -1,0 +1,133 @@
+"""A run's requests to models, and the tool calls that their responses led to."""
+
+from collections.abc import Hashable, Iterator
+
+from attrs import evolve
+
+from replaykit._instrument import registry
+from replaykit._instrument.naming import is_name_for, our_name
+from replaykit._instrument.providers.api import Asked
+from replaykit._instrument.recording.requests import RequestLog
+from replaykit._instrument.specs import ToolSpec
+from replaykit._runs.model import Run, ToolCall, ToolInfo
+from replaykit._runs.stamps import fingerprint
+from replaykit._runs.traffic import OfferedTool, RequestParts
+from replaykit._runs.values.tree import Plain, nodes, text_of
+from replaykit.criteria._evidence import Evidence
+
+Claim = tuple[RequestLog, Hashable]
+"""A response, and one of the tools that it asked for."""
+_OPEN_RESPONSES = 256
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.offered: dict[str, OfferedTool] = {}
+        self.knows_all_offers = True
+        self._parts = RequestParts()
+        self._instructions: dict[str | None, str] = {}
+        self.logs: list[RequestLog] = []
+        self._claimed: set[Claim] = set()
+        self._known_when_offered: dict[str, frozenset[str]] = {}
+
+    def add(self, log: RequestLog) -> None:
+        """What a wrapped tool asks of a model is its own affair, and is never served."""
+        if log.in_tool:
+            return
+        api, body = log.request.api, log.request.body
+        log.stored = self._parts.add(log.request.whole)
+        self.logs.append(log)
+        if not log.request.generates:
+            return
+        self.knows_all_offers &= not api.has_stored_tools(body)
+        if not self._instructions.get(log.model):
+            self._instructions[log.model] = api.instructions(body)
+        if new := {tool.name: tool for tool in api.offered(body) if tool.name not in self.offered}:
+            self.offered |= new
+            self._known_when_offered |= dict.fromkeys(
+                new, frozenset(registry.TOOLS).union(registry.DISPATCHERS)
+            )
+
+    def claim(self, tool: ToolSpec, call: ToolCall) -> Claim | None:
+        """The model's request that a call answers, if any."""
+        waiting = list(self._waiting())
+        found = [each for each in waiting if is_name_for(each[1].name, tool.name)]
+        if not found and not any(is_name_for(name, tool.name) for name in self.offered):
+            found = [each for each in waiting if self._hands_over(each[1], tool, call)]
+        if not found:
+            return None
+        claim, asked = next((each for each in found if _carries(call, each[1])), found[0])
+        self._claimed.add(claim)
+        if (offer := self.offered.get(asked.name)) and offer.wrapped_as is None:
+            known = self._known_when_offered[asked.name]
+            self.offered[asked.name] = evolve(
+                offer,
+                wrapped_as=tool.name,
+                announced=tool.name in known,
+                dispatcher=tool.dispatcher if tool.dispatcher in known else None,
+            )
+        return claim
+
+    def completed(self, run: Run) -> Run:
+        """A run with what only its traffic can tell."""
+        if not self.logs:
+            return run
+        asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
+        asked -= registry.PSEUDO_TOOLS
+        offered = tuple(evolve(t, asked_for=t.name in asked) for t in self.offered.values())
+        run = evolve(run, offered=offered)
+        main = run.main_call
+        instructions = self._instructions.get(main.requested_model, "") if main else ""
+        return evolve(
+            run,
+            tools=_described(run.tools, offered),
+            instructions=instructions,
+            request_parts=tuple(self._parts.parts),
+            request_links=tuple(self._parts.links),
+            version=run.version or (fingerprint(instructions) if instructions else None),
+        )
+
+    def _waiting(self) -> Iterator[tuple[Claim, Asked]]:
+        for log in reversed(self.logs[-_OPEN_RESPONSES:]):
+            for key, asked in list(log.reading.asked.items()):
+                if (log, key) not in self._claimed:
+                    yield (log, key), asked
+
+    def _hands_over(self, asked: Asked, tool: ToolSpec, call: ToolCall) -> bool:
+        """Whether the agent's own handler passed a request on to a wrapped tool.
+
+        A handler that only looks something up through one must not count: its write would execute.
+        """
+        if asked.name in registry.PSEUDO_TOOLS or not _carries(call, asked):
+            return False
+        offer = self.offered.get(asked.name, OfferedTool(asked.name))
+        tools = {
+            tool.name: ToolInfo(tool.effect, tool.description),
+            asked.name: ToolInfo(None, offer.description),
+        }
+        effect = Evidence(Run(tools=tools)).effect
+        return effect(tool.name) in ("write", effect(asked.name))
+
+
+def _carries(call: ToolCall, asked: Asked) -> bool:
+    """Whether a call has every value that the model gave."""
+    given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
+    if not (wanted := _values(asked.request().args)):
+        return not given
+    texts = _values(call.plain_args)
+    steps = {step for text in texts if "/" in text for step in text.split("/")}
+    return wanted <= texts | steps
+
+
+def _values(data: Plain) -> set[str]:
+    leaves = (node for _, node in nodes(data) if not isinstance(node, dict | list | None))
+    return {text_of(leaf).removesuffix(".0") for leaf in leaves}
+
+
+def _described(tools: dict[str, ToolInfo], offered: tuple[OfferedTool, ...]) -> dict[str, ToolInfo]:
+    described = dict(tools)
+    for offer in offered:
+        name = offer.wrapped_as or our_name(offer.name, tools) or ""
+        if name in described and not described[name].description:
+            described[name] = evolve(described[name], description=offer.description)
+    return described

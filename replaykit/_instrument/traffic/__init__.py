@@ -1,1 +1,0 @@
-"""See, change and answer the requests that an agent sends to its models."""

@@ -1,0 +1,3 @@
+"""Capture in production, its database, and traces."""
+
+CAPTURE_VARIABLE = "REPLAYKIT_CAPTURE"

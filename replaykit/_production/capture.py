@@ -1,0 +1,172 @@
+"""`replaykit.capture`: count production runs, and keep some of them."""
+
+import atexit
+import functools
+import math
+import os
+from typing import Any, Self
+
+import structlog  # noqa: F401  Now, so that no fork finds the writer half-way through importing it.
+
+from replaykit._errors import ReplaykitError, UsageError
+from replaykit._instrument import guard
+from replaykit._instrument.active import Args, Kwargs
+from replaykit._instrument.agents import hand_production_to
+from replaykit._instrument.intercept import Watch
+from replaykit._instrument.patches.http import follow_models
+from replaykit._instrument.patches.threads import Function, follow_waves, replace_once
+from replaykit._instrument.recording.logs import log_fault
+from replaykit._instrument.relay import logged
+from replaykit._instrument.specs import AgentSpec
+from replaykit._production import CAPTURE_VARIABLE
+from replaykit._production.database import DAY, Limits
+from replaykit._production.scope import ProductionScope
+from replaykit._production.writer import Writer
+from replaykit._store.project import Project, Root
+
+_SAMPLE = 0.1
+_NAMED_SAMPLES = {"on": _SAMPLE, "true": _SAMPLE, "failures": 0.0}
+_EXIT_SECONDS = 5.0
+_captures: list["Capture"] = []
+"""The one that is on, if any. A list, so that it can be read and replaced without a lock."""
+
+
+class Capture:
+    """Capture, while it is on. As a context manager, it stops at the end of the block."""
+
+    def __init__(self, project: Project, sample: float, limits: Limits, queue_size: int) -> None:
+        self._project = project
+        self._sample = sample
+        self._new_writer = functools.partial(Writer, project, limits, queue_size, _begin)
+        self._writer = self._new_writer()
+
+    @property
+    def dropped(self) -> int:
+        """How many of this process's runs were to be stored, and were only counted."""
+        return self._writer.dropped
+
+    def flush(self, timeout: float = 30) -> bool:
+        """Wait for what has happened so far to be written. False if it could not be, in time."""
+        return self._writer.flush(timeout)
+
+    def stop(self, timeout: float = 30) -> None:
+        """Capture no new runs, and flush."""
+        if self in _captures:
+            hand_production_to(None)
+            _captures.clear()
+        self._writer.stop(timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.stop()
+
+
+def capture(
+    *,
+    sample: float = _SAMPLE,
+    root: Root = None,
+    max_megabytes: float = 100,
+    max_days: float = 30,
+    queue_size: int = 1000,
+) -> Capture:
+    """Count every production run from now on, and store some threads and every failed run.
+
+    Args:
+        sample: The share of threads to store, from 0 to 1.
+        root: The folder of scenarios. If it is not the project's, what is captured goes in it.
+        max_megabytes: The size of the store, beyond which the oldest turns are deleted.
+        max_days: The age at which a turn is deleted.
+        queue_size: How many runs may wait to be stored. Any more are only counted.
+    """
+    if not _is_number(sample) or not 0 <= sample <= 1:
+        raise UsageError(f"sample must be a share from 0 to 1, such as 0.1, not {sample!r}.")
+    sizes = {"max_megabytes": max_megabytes, "max_days": max_days, "queue_size": queue_size}
+    for name, value in sizes.items():
+        if not _is_number(value) or value <= 0:
+            raise UsageError(f"{name} must be a number above 0, not {value!r}.")
+    project = Project.find(root)
+    _follow_process()
+    follow_waves()
+    if project.settings.model_traffic:
+        follow_models()
+    new = Capture(project, sample, Limits(max_megabytes * 1e6, max_days * DAY), queue_size)
+    earlier, _captures[:] = _captures[:], [new]
+    hand_production_to(_begin)
+    for each in earlier:
+        each.stop(_EXIT_SECONDS)
+    return new
+
+
+@functools.cache
+def capture_from_environment() -> None:
+    """A wrong value is logged: it must not keep the application from starting."""
+    text = os.environ[CAPTURE_VARIABLE].strip().lower()
+    try:
+        if not _captures:
+            capture(sample=_NAMED_SAMPLES[text] if text in _NAMED_SAMPLES else _share(text))
+    except (ReplaykitError, OSError) as error:
+        log_fault("turning capture on", error, str(error))
+
+
+def _share(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise UsageError(f"{CAPTURE_VARIABLE} must be on, off, failures, or a share such as 0.1.")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not math.isnan(value)
+
+
+@logged
+def _begin(agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+    # A process that a trial started is part of that trial.
+    for each in () if guard.INHERITED else _captures[:]:
+        run = ProductionScope(each._writer, each._project.settings, each._sample)
+        return run.begin(agent, args, kwargs)
+    return None
+
+
+@functools.cache
+def _follow_process() -> None:
+    atexit.register(_at_exit)
+    # That is how forked workers end, and it runs no exit handlers.
+    replace_once(os, "_exit", _exit)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child
+        )
+
+
+@logged
+def _at_exit() -> None:
+    for each in _captures[:]:
+        each._writer.exit(_EXIT_SECONDS)
+
+
+def _exit(exit_now: Function, /, *args: Any, **kwargs: Any) -> None:
+    try:
+        _at_exit()
+    finally:
+        exit_now(*args, **kwargs)
+
+
+def _before_fork() -> None:
+    """A child would take the locks of a write in progress for its own, and wait for ever."""
+    Writer.at_disk.acquire()
+
+
+def _after_fork() -> None:
+    Writer.at_disk.release()
+
+
+def _in_child() -> None:
+    """The parent counts its own runs, and its writer's thread has not come along."""
+    Writer.after_fork()
+    for each in _captures:
+        each._writer = each._new_writer()

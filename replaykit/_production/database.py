@@ -1,0 +1,182 @@
+"""Write what production has captured, in one SQLite file that all its workers share."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Literal, NamedTuple, TypeAlias
+
+from attrs import define, field, frozen
+
+from replaykit._production import presence
+from replaykit._store.project import Project
+from replaykit._store.recordings import FORMAT, require_format
+
+FILE = "capture.db"
+DAY = 24 * 60 * 60
+Outcome: TypeAlias = Literal["ok", "failed", "died", "cancelled"]
+Counts: TypeAlias = dict[tuple[str, int, str], tuple[int, float]]
+"""Runs and their seconds, by agent, by the minute they began, and by outcome or `dropped`."""
+
+_DAYS_BY_THE_MINUTE = 8
+_SCHEMA = f"""
+PRAGMA auto_vacuum = FULL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS counts (
+    agent TEXT, minute INTEGER, outcome TEXT, runs INTEGER NOT NULL, seconds REAL NOT NULL,
+    PRIMARY KEY (minute, agent, outcome)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS workers (id TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS running (worker TEXT, agent TEXT, thread TEXT, started REAL);
+CREATE TABLE IF NOT EXISTS turns (
+    agent TEXT NOT NULL,
+    thread TEXT NOT NULL,
+    started REAL NOT NULL,
+    outcome TEXT NOT NULL,
+    whole INTEGER NOT NULL,
+    message TEXT,
+    run BLOB,
+    leftovers BLOB
+);
+CREATE INDEX IF NOT EXISTS turns_by_thread ON turns (thread, started);
+CREATE INDEX IF NOT EXISTS turns_by_age ON turns (started);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_ADD_COUNTS = """
+INSERT INTO counts {} ON CONFLICT (minute, agent, outcome)
+DO UPDATE SET runs = runs + excluded.runs, seconds = seconds + excluded.seconds
+"""
+
+
+class Begun(NamedTuple):
+    agent: str
+    thread: str
+    """A digest: the application's own id may be a secret."""
+    started: float
+
+    @property
+    def minute(self) -> int:
+        return int(self.started // 60)
+
+
+class StoredTurn(NamedTuple):
+    """One without a run marks a gap in its thread."""
+
+    begun: Begun
+    outcome: Outcome
+    whole: bool = False
+    """Whether nothing of it is missing, and the other turns of its thread are kept too."""
+    message: str | None = None
+    run: bytes | None = None
+    leftovers: bytes | None = None
+    """What the caller held at its end, from which the next turn's history may come."""
+
+
+@frozen
+class Limits:
+    size: float
+    """In bytes."""
+    age: float
+    """In seconds."""
+
+
+@define
+class Batch:
+    """One worker's news. It is saved entirely or not at all, so no run is counted twice."""
+
+    counts: Counts = field(factory=dict)
+    running: list[Begun] = field(factory=list)
+    turns: list[StoredTurn] = field(factory=list)
+
+
+def save_batch(project: Project, worker: str, batch: Batch, limits: Limits, tidy: bool) -> None:
+    project.make_state(FILE)
+    with connection(project, patience=1) as db:
+        if not has_tables(db, project):
+            db.executescript(_SCHEMA)
+        dead = dead_workers(db, project) if tidy else []
+        db.execute("BEGIN IMMEDIATE")
+        db.execute("INSERT OR IGNORE INTO workers VALUES (?)", [worker])
+        db.execute("DELETE FROM running WHERE worker = ?", [worker])
+        db.executemany(
+            "INSERT INTO running VALUES (?, ?, ?, ?)", [(worker, *each) for each in batch.running]
+        )
+        db.executemany(
+            _ADD_COUNTS.format("VALUES (?, ?, ?, ?, ?)"),
+            [(*key, *sums) for key, sums in batch.counts.items()],
+        )
+        db.executemany(
+            "INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [(*begun, *rest) for begun, *rest in batch.turns],
+        )
+        for each in dead:
+            _bury(db, each)
+        if tidy:
+            _fold_old_counts(db)
+        _evict(db, time.time() - limits.age)
+        _shrink(db, limits.size)
+    for each in dead:
+        presence.forget(project, each)
+
+
+@contextmanager
+def connection(project: Project, patience: float) -> Iterator[sqlite3.Connection]:
+    """Never kept open, because a connection must not be carried across a fork."""
+    with closing(sqlite3.connect(project.state(FILE), patience, isolation_level=None)) as db, db:
+        yield db
+
+
+def has_tables(db: sqlite3.Connection, project: Project) -> bool:
+    if version := db.execute("PRAGMA user_version").fetchone()[0]:
+        require_format(version, project.state(FILE))
+    return bool(version)
+
+
+def dead_workers(db: sqlite3.Connection, project: Project) -> list[str]:
+    """Ask this before reading what they were running: one may end in good order meanwhile."""
+    workers = db.execute("SELECT id FROM workers").fetchall()
+    return [worker for (worker,) in workers if presence.is_dead(project, worker)]
+
+
+def _bury(db: sqlite3.Connection, worker: str) -> None:
+    its = "FROM running WHERE worker = ?"
+    for statement in (
+        _ADD_COUNTS.format(f"SELECT agent, CAST(started / 60 AS INTEGER), 'died', 1, 0 {its}"),
+        f"INSERT INTO turns SELECT agent, thread, started, 'died', 0, NULL, NULL, NULL {its}",
+        f"DELETE {its}",
+        "DELETE FROM workers WHERE id = ?",
+    ):
+        db.execute(statement, [worker])
+
+
+def _fold_old_counts(db: sqlite3.Connection) -> None:
+    """Beyond the longest window only totals matter. They are kept under minute 0."""
+    old = "FROM counts WHERE minute BETWEEN 1 AND ?"
+    last = [(time.time() - _DAYS_BY_THE_MINUTE * DAY) // 60]
+    db.execute(_ADD_COUNTS.format(f"SELECT agent, 0, outcome, runs, seconds {old}"), last)
+    db.execute(f"DELETE {old}", last)
+
+
+def _evict(db: sqlite3.Connection, until: float) -> None:
+    db.execute(
+        "UPDATE turns SET whole = 0 WHERE started > :until AND whole"
+        " AND thread IN (SELECT thread FROM turns WHERE started <= :until)",
+        {"until": until},
+    )
+    db.execute("DELETE FROM turns WHERE started <= ?", [until])
+
+
+def _shrink(db: sqlite3.Connection, size: float) -> None:
+    while _bytes_used(db) > size:
+        if (oldest := db.execute("SELECT min(started) FROM turns").fetchone()[0]) is None:
+            return
+        _evict(db, oldest)
+
+
+def _bytes_used(db: sqlite3.Connection) -> int:
+    pages, free, page_size = (
+        int(db.execute(f"PRAGMA {name}").fetchone()[0])
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return (pages - free) * page_size

@@ -1,0 +1,69 @@
+"""Turn a finished production run into what is stored, without its secrets."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import evolve
+
+from replaykit._production.database import Outcome, StoredTurn
+from replaykit._production.scope import MOST_BYTES, ProductionScope
+from replaykit._runs.model import Run, Turn
+from replaykit._runs.secrets.redact import Redaction, Redactor
+from replaykit._runs.values.encode import encode
+from replaykit._runs.values.tree import Typed, nodes, plain, text_of, with_part
+from replaykit._store.recordings import pack_run
+
+_REMEMBERED_BYTES = 32 * 2**20
+_REDACTOR_BYTES = 8192
+_BRIEF = 200
+
+
+class Packer:
+    def __init__(self, redaction: Redaction) -> None:
+        self._redaction = redaction
+        self._recent: dict[str, tuple[Redactor, int]] = {}
+        self._remembered = 0
+
+    def pack(self, source: ProductionScope, outcome: Outcome) -> StoredTurn:
+        run = _with_uploads(source.unredacted())
+        held = source.log.leftovers if source.log and run.history else []
+        # Each under its own name, by which redaction may know it for a secret.
+        named = [{each.source.rpartition(".")[2]: each.tree} for each in held]
+        run, named = self._redactor(source).redact((run, named))
+        left = {each.source: tree.popitem()[1] for each, tree in zip(held, named, strict=True)}
+        [turn] = run.turns
+        return StoredTurn(
+            source.begun,
+            outcome,
+            source.is_whole,
+            text_of(plain(turn.message or turn.plain_input))[:_BRIEF],
+            pack_run(run),
+            pack_run(Run((Turn(arguments=left),))) if left else None,
+        )
+
+    def _redactor(self, source: ProductionScope) -> Redactor:
+        """A secret that one turn gave away by its name may come bare in the next."""
+        if not source.is_threaded:
+            return Redactor(self._redaction)
+        thread, added = source.begun.thread, source.size + _REDACTOR_BYTES
+        known = thread in self._recent
+        redactor, size = self._recent.pop(thread) if known else (Redactor(self._redaction), 0)
+        self._recent[thread] = redactor, size + added
+        self._remembered += added
+        while self._remembered > _REMEMBERED_BYTES:
+            self._remembered -= self._recent.pop(next(iter(self._recent)))[1]
+        return redactor
+
+
+def _with_uploads(run: Run) -> Run:
+    """Store by content the files among the inputs that are still there."""
+    [turn] = run.turns
+    arguments, refreshed = turn.arguments, list(run.refreshed)
+    for path, node in nodes(turn.arguments):
+        if isinstance(node, Typed) and node.cls.startswith("pathlib") and node.kind == "text":
+            with suppress(OSError, ValueError, LookupError):
+                if os.path.isfile(node.data) and os.path.getsize(node.data) <= MOST_BYTES:
+                    arguments = with_part(arguments, path, encode(Path(node.data), uploads=True))
+                    refreshed.append(path)
+    return evolve(run, turns=(evolve(turn, arguments=arguments),), refreshed=tuple(refreshed))

@@ -1,0 +1,194 @@
+"""One call of an agent in production, while capture is on.
+
+The caller's thread only copies values as they pass, because any run may yet fail. Those of a run
+that is not to be kept are then thrown away, with no more work.
+"""
+
+import asyncio
+import hashlib
+import io
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+from replaykit._instrument.active import Args, Kwargs, Scope, Strand
+from replaykit._instrument.intercept import Watch
+from replaykit._instrument.providers.request import ModelRequest
+from replaykit._instrument.recording.logs import CallLog, TurnLog, harmless, outcome_of
+from replaykit._instrument.recording.requests import RequestLog
+from replaykit._instrument.recording.scope import RecordingScope
+from replaykit._instrument.relay import logged
+from replaykit._instrument.specs import AgentSpec, ToolSpec
+from replaykit._production.database import Begun, Outcome
+from replaykit._production.traces import production_spans
+from replaykit._runs.values.encode import encode
+from replaykit._runs.values.paths import MISSING, lookup
+from replaykit._runs.values.tree import Tree, Typed, plain, text_of
+from replaykit._store.project import Settings
+
+if TYPE_CHECKING:
+    from replaykit._production.writer import Writer
+
+MOST_BYTES = 16 * 2**20
+"""Roughly what one run may hold in memory. The rest of it goes unrecorded."""
+_OBJECT_BYTES = 1024
+_ID_BYTES = 8
+
+
+class ProductionScope(RecordingScope):
+    may_intrude = False
+
+    def __init__(self, writer: "Writer", settings: Settings, sample: float) -> None:
+        super().__init__(settings.redact, settings.provide, settings.model_traffic)
+        self.size = 0
+        self.is_threaded = False
+        self.is_sampled = False
+        self.log: TurnLog | None = None
+        self.begun: Begun
+        self._writer = writer
+        self._sample = sample
+        self._longest_request = 0
+        self._clock = time.perf_counter()
+
+    def begin(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch:
+        self.log = self.log_turn(agent, args, kwargs)
+        path = self._agent_path or agent.path()
+        named = self._thread_digest(path, agent, args, kwargs) if agent.thread else None
+        thread = named or os.urandom(_ID_BYTES)
+        self.is_threaded = named is not None
+        # Every process comes to the same decision about a thread.
+        self.is_sampled = int.from_bytes(thread) < self._sample * 256**_ID_BYTES
+        self.begun = Begun(path, thread.hex(), time.time())
+        self._writer.begin(self)
+        watch, self.spans = _Watch(self), production_spans(self.begun.thread)
+        return (self.spans and self.spans.turn(watch, agent)) or watch
+
+    @logged
+    def end(self, outcome: Outcome, result: Any = None, error: BaseException | None = None) -> None:
+        if self.closed or self._writer.is_inherited:
+            return
+        self.closed = True
+        seconds = time.perf_counter() - self._clock
+        is_kept = self.is_sampled or outcome in ("failed", "died")
+        if self.log and is_kept:
+            if error is None or outcome == "ok":
+                self.log.returned(result)
+            else:
+                self.log.raised(error)
+        if self.log:
+            self.log.let_go()
+        self._writer.end(self, outcome, seconds, is_kept)
+
+    @property
+    def is_whole(self) -> bool:
+        is_intact = self.size <= MOST_BYTES and not self.spoilt
+        return is_intact and (self.is_sampled or not self.is_threaded)
+
+    def keeps(self, value: Any) -> bool:
+        if self.size <= MOST_BYTES:
+            self._weigh(value)
+        return self.size <= MOST_BYTES
+
+    def claims(self, strand: Strand) -> bool:
+        """As for a run that is not captured, so that no dry trial takes its calls."""
+        return Scope.claims(self, strand)
+
+    def adopt(self, work: Any) -> None:
+        if not asyncio.isfuture(work):
+            Scope.adopt(self, work)
+
+    def begin_turn(
+        self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs
+    ) -> Watch | None:
+        """An agent that it calls is part of it. One that it left for later is a run of its own."""
+        return self._writer.on_turn(agent, args, kwargs) if self._is_over() else None
+
+    def begin_call(
+        self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
+    ) -> Watch | None:
+        if not self._is_listening() or not (log := self.log_call(strand, tool, args, kwargs)):
+            return None
+        self._weigh(log.arguments)
+        return (self.spans and self.spans.call(log)) or log
+
+    def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
+        if not self._is_listening():
+            return None
+        # Each request repeats the conversation so far, which is held only once.
+        growth = max(_size(request.body) - self._longest_request, 0)
+        self._longest_request += growth
+        self.size += growth
+        return super().begin_request(strand, request)
+
+    def call_ended(self, log: CallLog, outcome: Tree) -> None:
+        self.keeps(outcome)
+
+    def encode_input(self, value: Any) -> Tree:
+        """Files on disk are left for the writer to read."""
+        tree = encode(value, uploads=isinstance(value, io.BytesIO | io.StringIO))
+        self._weigh(tree)
+        return tree
+
+    def _is_over(self) -> bool:
+        return self.closed or self._writer.is_inherited
+
+    def _is_listening(self) -> bool:
+        return self.log is not None and not self._is_over() and self.keeps(None)
+
+    @harmless
+    def _weigh(self, value: Any) -> None:
+        self.size += 256 + _size(value)
+
+    @harmless
+    def _thread_digest(
+        self, path: str, agent: AgentSpec, args: Args, kwargs: Kwargs
+    ) -> bytes | None:
+        named = agent.signature.named.items()
+        defaults = {name: p.default for name, p in named if p.default is not p.empty}
+        value = lookup(defaults | agent.signature.given(args, kwargs), agent.thread or "")
+        if value is None or value is MISSING or value == "":
+            return None
+        key = f"{path}\n{text_of(plain(encode(value)))}"
+        return hashlib.blake2b(key.encode(), digest_size=_ID_BYTES).digest()
+
+
+class _Watch(Watch):
+    def __init__(self, run: ProductionScope) -> None:
+        self._run = run
+        super().__init__(run.log.strand if run.log else Strand(run))
+
+    def yielded(self, chunk: Any) -> None:
+        if self._run.log:
+            self._run.log.yielded(chunk)
+
+    def returned(self, value: Any) -> Any:
+        self._end(value, None)
+        return value
+
+    def raised(self, error: BaseException) -> None:
+        self._end(None, error)
+
+    def __del__(self) -> None:
+        """A stream or a coroutine that is never started has no end of its own."""
+        if not self._run.closed:
+            self._end(None, GeneratorExit())
+
+    def _end(self, result: Any, error: BaseException | None) -> None:
+        if self._run.log:
+            self._run.log.delivery = self.delivery
+        self._run.end(outcome_of(error), result, error)
+
+
+def _size(value: Any, depth: int = 0) -> int:
+    """Roughly, in bytes. A stream's chunk is a live value, which may even contain itself."""
+    cls = type(value)
+    if cls is str or cls is bytes:
+        return 48 + len(value)
+    if value is None or cls in (int, float, bool):
+        return 32
+    if depth < 8 and (cls is list or cls is dict):
+        items = value.values() if cls is dict else value
+        return 64 + sum([_size(item, depth + 1) for item in items])
+    if cls is Typed:
+        return _size(value.data, depth) + _size(value.state, depth)
+    return _OBJECT_BYTES

@@ -1,0 +1,237 @@
+"""Count one process's production runs in memory, and store them from a thread of our own.
+
+A run can end anywhere, even in the garbage collector or a signal handler. So all that its thread
+touches here is re-entrant, and never waits for the disk.
+"""
+
+import queue
+import sqlite3
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import ClassVar
+
+from replaykit._errors import ReplaykitError
+from replaykit._instrument.active import Activation
+from replaykit._instrument.agents import BeginTurn
+from replaykit._instrument.recording.logs import log_fault
+from replaykit._instrument.relay import logged
+from replaykit._production.database import (
+    Batch,
+    Begun,
+    Counts,
+    Limits,
+    Outcome,
+    StoredTurn,
+    save_batch,
+)
+from replaykit._production.packing import Packer
+from replaykit._production.presence import Presence
+from replaykit._production.scope import ProductionScope
+from replaykit._store.project import Project
+
+_PAUSE_SECONDS = 0.1
+"""Between two writes, so that a busy process writes in batches."""
+_PACKING_SECONDS = 0.25
+"""The longest that counts wait for runs to be packed."""
+_TIDY_SECONDS = 60
+_QUEUED_BYTES = 64 * 2**20
+_MOST_GAPS = _MOST_COUNTS = 20_000
+
+
+class Writer:
+    at_disk: ClassVar = threading.RLock()
+    """Held while a file is open. Each process has its own."""
+
+    def __init__(
+        self, project: Project, limits: Limits, queue_size: int, on_turn: BeginTurn
+    ) -> None:
+        self.on_turn = on_turn
+        self.dropped = 0
+        self._process = self.at_disk
+        self._project = project
+        self._limits = limits
+        self._queue_size = queue_size
+        self._packer = Packer(project.settings.redact)
+        self._presence = Presence(project)
+        self._lock = threading.RLock()
+        self._counts: Counts = {}
+        self._running: set[ProductionScope] = set()
+        self._queue: deque[tuple[ProductionScope, Outcome]] = deque()
+        self._queued_bytes = 0
+        self._gaps: deque[StoredTurn] = deque(maxlen=_MOST_GAPS)
+        self._packed: list[StoredTurn] = []
+        self._bell: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
+        self._is_rung = self._is_busy = self._is_failing = self._is_stopping = False
+        self._thread: threading.Thread | None = None
+        self._next_tidy = 0.0
+
+    @classmethod
+    def after_fork(cls) -> None:
+        cls.at_disk = threading.RLock()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether it is the copy that a fork made of another process's writer."""
+        return self._process is not self.at_disk
+
+    def begin(self, run: ProductionScope) -> None:
+        with self._lock:
+            self._running.add(run)
+            self._ring()
+
+    def end(self, run: ProductionScope, outcome: Outcome, seconds: float, is_kept: bool) -> None:
+        with self._lock:
+            if run not in self._running:
+                return
+            self._running.remove(run)
+            self._count((run.begun.agent, run.begun.minute, outcome), 1, seconds)
+            is_full = len(self._queue) >= self._queue_size or self._queued_bytes > _QUEUED_BYTES
+            if is_kept and (is_full or run.log is None):
+                self._drop(run.begun, outcome, run.is_threaded)
+            elif is_kept:
+                self._queue.append((run, outcome))
+                self._queued_bytes += run.size
+            self._ring()
+
+    def flush(self, timeout: float) -> bool:
+        """Wait until all that has ended so far is written, and say whether it is."""
+        if not (self._thread and self._thread.is_alive()):
+            return not self._counts
+        done = threading.Event()
+        self._bell.put(done)
+        return done.wait(timeout) and not self._is_failing
+
+    def stop(self, timeout: float) -> None:
+        """Runs that are under way are still seen to their end."""
+        self.flush(timeout)
+        with self._lock:
+            self._is_stopping = True
+            thread = None if self._running else self._thread
+        self._bell.put(threading.Event())
+        if thread and not self._is_failing:
+            thread.join(timeout)
+
+    def exit(self, timeout: float) -> None:
+        """The process ends, and what it is still running ends with it."""
+        for run in list(self._running):
+            run.end("died", error=GeneratorExit())
+        self.flush(timeout)
+
+    def _ring(self) -> None:
+        if not self._is_rung:
+            self._is_rung = True
+            self._bell.put(None)
+        if self._thread is None:
+            self._start()
+
+    @logged
+    def _start(self) -> None:
+        self._thread = threading.Thread(target=self._work, name="replaykit-capture", daemon=True)
+        try:
+            with Activation(None):
+                self._thread.start()
+        except RuntimeError:  # The process has no thread to spare. It may by the next run.
+            self._thread = None
+            raise
+
+    def _count(self, key: tuple[str, int, str], runs: int, seconds: float) -> None:
+        if len(self._counts) > _MOST_COUNTS and key not in self._counts:
+            key = key[0], 0, key[2]  # The disk has been away for days. The totals stay right.
+        before = self._counts.get(key, (0, 0.0))
+        self._counts[key] = before[0] + runs, before[1] + seconds
+
+    def _drop(self, begun: Begun, outcome: Outcome, leaves_gap: bool) -> None:
+        with self._lock:
+            self.dropped += 1
+            self._count((begun.agent, begun.minute, "dropped"), 1, 0.0)
+            if leaves_gap:
+                self._gaps.append(StoredTurn(begun, outcome))
+
+    def _work(self) -> None:
+        waiter: threading.Event | None = None
+        while True:
+            self._is_rung = False
+            backlog = len(self._queue) - self._write()
+            while waiter and (backlog > 0 or self._is_busy):
+                backlog -= self._write()
+            if waiter:
+                waiter.set()
+            if self._retire():
+                return
+            waiter = self._rest()
+
+    def _rest(self) -> threading.Event | None:
+        """Until there is news and the pause is over, or until someone waits for a flush."""
+        pause_ends = time.monotonic() + _PAUSE_SECONDS * (10 if self._is_failing else 1)
+        has_news = bool(self._counts or self._queue or self._is_busy or self._is_rung)
+        with suppress(queue.Empty):
+            while True:
+                wait = max(pause_ends - time.monotonic(), 0) if has_news else _TIDY_SECONDS
+                if waiter := self._bell.get(timeout=wait):
+                    return waiter
+                has_news = True
+        return None
+
+    def _retire(self) -> bool:
+        with self._lock:
+            is_done = self._is_failing or not (self._counts or self._queue or self._is_busy)
+            if not (self._is_stopping and is_done and not self._running and self._bell.empty()):
+                return False
+        with self.at_disk:
+            self._presence.withdraw()
+        return True
+
+    def _write(self) -> int:
+        """Gives how many runs it took from the queue."""
+        taken = 0 if self._packed else self._pack_some()
+        with self._lock:
+            gaps = [self._gaps.popleft() for _ in range(len(self._gaps))]
+            running = [run.begun for run in list(self._running)]
+            batch, self._counts = Batch(self._counts, running, [*self._packed, *gaps]), {}
+        try:
+            self._save(batch)
+            self._packed, self._is_failing, self._is_busy = [], False, False
+        except Exception as error:
+            self._take_back(batch, gaps, error)
+        return taken
+
+    def _pack_some(self) -> int:
+        taken, deadline = 0, time.monotonic() + _PACKING_SECONDS
+        while self._queue and time.monotonic() < deadline:
+            with self._lock:
+                run, outcome = self._queue.popleft()
+                self._queued_bytes = max(self._queued_bytes - run.size, 0)
+            taken += 1
+            turn = logged(self._packer.pack)(run, outcome)
+            # One that fills the store would push all the others out.
+            if turn and len(turn.run or b"") + len(turn.leftovers or b"") < self._limits.size / 2:
+                self._packed.append(turn)
+            else:
+                self._drop(run.begun, outcome, run.is_threaded)
+        return taken
+
+    def _save(self, batch: Batch) -> None:
+        tidy = time.monotonic() >= self._next_tidy
+        with self.at_disk:
+            self._presence.show()
+            save_batch(self._project, self._presence.worker, batch, self._limits, tidy)
+        if tidy:
+            self._next_tidy = time.monotonic() + _TIDY_SECONDS
+
+    def _take_back(self, batch: Batch, gaps: list[StoredTurn], error: Exception) -> None:
+        """Counts wait for the disk to come back. Runs wait only for another process's write."""
+        self._is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+        with self._lock:
+            self._gaps.extend(gaps)
+            for key, (runs, seconds) in batch.counts.items():
+                self._count(key, runs, seconds)
+        if self._is_busy:
+            return
+        for turn in self._packed:
+            self._drop(turn.begun, turn.outcome, leaves_gap=True)
+        if not self._is_failing:
+            is_about_files = isinstance(error, OSError | sqlite3.Error | ReplaykitError)
+            log_fault("writing captured runs", error, str(error) if is_about_files else None)
+        self._packed, self._is_failing = [], True

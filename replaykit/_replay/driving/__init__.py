@@ -1,0 +1,1 @@
+"""Calling the agent: importing it, making its inputs, and taking its turns."""

@@ -1,0 +1,1 @@
+"""Answering a trial's calls to tools and to models."""

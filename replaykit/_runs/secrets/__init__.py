@@ -1,0 +1,1 @@
+"""Redaction: finding the secrets in a run, and hiding them."""

@@ -1,0 +1,47 @@
+"""Set a run beside its golden, call by call. This is for looking at; it decides no verdict."""
+
+import itertools
+
+from attrs import field, frozen
+
+from replaykit._runs.drawn import Drawn
+from replaykit._runs.model import Run
+from replaykit.criteria._diff.alignment import align
+from replaykit.criteria._diff.blame import judged
+from replaykit.criteria._diff.rows import Row
+from replaykit.criteria._diff.rows import call_text as call_text
+from replaykit.criteria._verdict import Verdict
+
+
+@frozen
+class Diff(Drawn):
+    rows: tuple[Row, ...]
+    verdict: Verdict | None = None
+    golden: Run = field(factory=Run, kw_only=True, repr=False, eq=False)
+    run: Run = field(factory=Run, kw_only=True, repr=False, eq=False)
+
+    @property
+    def differences(self) -> tuple[Row, ...]:
+        return tuple(row for row in self.rows if row.status != "same")
+
+    @property
+    def first_divergence(self) -> Row | None:
+        """The row that the verdict's cause is about. With no verdict, the first that differs."""
+        if self.verdict is None:
+            return next(iter(self.differences), None)
+        cause = self.verdict.cause
+        return next((row for row in self.rows if cause in row.faults), None)
+
+    def __str__(self) -> str:
+        lines = []
+        for turn, rows in itertools.groupby(self.rows, lambda row: row.turn):
+            lines += [f"turn {turn}", *(f"  {line}" for row in rows for line in row.lines())]
+        return "\n".join(lines)
+
+
+def diff(golden: Run, run: Run, *, verdict: Verdict | None = None) -> Diff:
+    """Align two runs by turn and call. Given the run's verdict, rows say what is tolerated."""
+    rows = align(golden, run)
+    if verdict is not None:
+        rows = judged(rows, run, verdict)
+    return Diff(tuple(rows), verdict, golden=golden, run=run)

@@ -1,0 +1,1 @@
+"""From a golden to criteria. Its cues may change freely: no stored verdict depends on them."""

@@ -1,0 +1,191 @@
+"""Where each value in a run came from."""
+
+import heapq
+import re
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from attrs import frozen
+
+from replaykit._runs.values.paths import MISSING, leaves, lookup
+from replaykit._runs.values.tree import Plain, Typed, nodes, text_of
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._generate.facts import facts_in
+from replaykit.criteria._meaning.effects import data_in
+from replaykit.criteria._meaning.text import Text, same, terms_of
+from replaykit.criteria._meaning.units import currencies_missing_from
+
+SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
+
+_ID_CHARACTER = r"[A-Za-z0-9_-]"
+_CLOCK = re.compile(r"\d{4}-\d\d-\d\d[\d\sTZ:.+-]*")
+_ROW_KEY = re.compile(r"(^|[._])id$|Id$|^$")
+_CONTEXT = 16
+
+
+@frozen
+class Source:
+    """Something that the agent had seen, or had itself passed to a tool."""
+
+    kind: SourceKind
+    position: float
+    """It is known to the calls with a higher index. For a tool's result, that call's index."""
+    data: Plain
+    text: Text
+
+
+class Provenance:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.today = {evidence.run.started[:10]} if evidence.run.started else set()
+        """The day of the run, as far as it is known."""
+        self.sources = list(self._sources())
+        self._first: dict[str, Source | None] = {}
+
+    def mentioning(self, value: Plain) -> Iterator[Source]:
+        """In their order."""
+        lists = [
+            min((self._by_term.get(t, []) for t in terms), key=len) for terms in terms_of(value)
+        ]
+        sources = (self.sources[number] for number in heapq.merge(*lists))
+        return (source for source in sources if source.text.mentions(value))
+
+    def written_values(self, text: Text) -> Iterator[Plain]:
+        """What writes have returned, as far as it may be part of a text."""
+        for term in sorted(text.terms & self._written.keys(), key=str):
+            yield from self._written[term].values()
+
+    @cached_property
+    def _by_term(self) -> dict[Hashable, list[int]]:
+        index: dict[Hashable, list[int]] = {}
+        for number, source in enumerate(self.sources):
+            for term in source.text.terms:
+                index.setdefault(term, []).append(number)
+        return index
+
+    @cached_property
+    def _written(self) -> dict[Hashable, dict[str, Plain]]:
+        """Each value under the rarest of its terms."""
+        index: dict[Hashable, dict[str, Plain]] = {}
+        for _, leaf in leaves([source.data for source in self.sources if source.kind == "write"]):
+            for value in (
+                leaf,
+                *(f.value for f in (facts_in(leaf) if isinstance(leaf, str) else ())),
+            ):
+                term = min(terms_of(value)[0], key=lambda t: len(self._by_term.get(t, ())))
+                index.setdefault(term, {})[text_of(value)] = value
+        return index
+
+    def origin(self, value: Plain, position: float) -> Source | None:
+        """Where a value first appeared, if that was before *position*."""
+        key = text_of(value)
+        if key not in self._first:
+            self._first[key] = next(self.mentioning(value), None)
+        first = self._first[key]
+        return first if first and first.position < position else None
+
+    def is_copied(self, value: Plain, position: float) -> bool:
+        origin = self.origin(value, position)
+        return origin is not None and origin.kind != "argument"
+
+    @cached_property
+    def asked(self) -> Text:
+        """All that the user said."""
+        return Text([source.text.raw for source in self.sources if source.kind == "input"])
+
+    @cached_property
+    def unseen_currencies(self) -> set[str]:
+        """If the model names one of these, it is guessing."""
+        seen = (source.text.raw for source in self.sources if source.kind != "argument")
+        return currencies_missing_from(" ".join(seen))
+
+    @cached_property
+    def given(self) -> list[str]:
+        """Each text among the inputs."""
+        inputs = [source.data for source in self.sources if source.kind == "input"]
+        return [leaf for _, leaf in leaves(inputs) if isinstance(leaf, str)]
+
+    @cached_property
+    def refreshed(self) -> dict[str, dict[str, Any]]:
+        """The inputs that differ in each trial, with the rule that finds each."""
+        run, found = self.evidence.run, {}
+        for path in run.refreshed:
+            values = [lookup(turn.plain_input, path) for turn in run.turns]
+            given = {text_of(v): n for n, v in enumerate(values, 1) if v not in (None, MISSING)}
+            for value, turn in given.items():
+                found[value] = {"input": path, "turn": turn} if len(given) > 1 else {"input": path}
+        return found
+
+    def minted(self, value: Plain, position: float) -> tuple[int, dict[str, Any]] | None:
+        """The call that first returned a value, and where in its result that is."""
+        is_row_number = type(value) is int and 0 <= value < 1000
+        for write in self.mentioning(value) if is_row_number else ():
+            if write.position < position and (path := self._row_path(write, value)) is not None:
+                return int(write.position), {"path": path} if path else {}
+        source = self.origin(value, position)
+        if source is None or source.kind not in ("read", "write"):
+            return None
+        place = _place(source.data, value)
+        return None if place is None else (int(source.position), place)
+
+    def _row_path(self, source: Source, number: int) -> str | None:
+        """Where a write gave a new row that number, which may have been anywhere else by chance."""
+        if source.kind != "write":
+            return None
+        given = dict(leaves(self.evidence.calls[int(source.position)].plain_args))
+        if any(_ROW_KEY.search(path) and same(leaf, number) for path, leaf in given.items()):
+            return None
+        found = (path for path, leaf in leaves(source.data) if type(leaf) is int and leaf == number)
+        return next(filter(_ROW_KEY.search, found), None)
+
+    def _sources(self) -> Iterator[Source]:
+        index = 0
+        for turn in self.evidence.run.turns:
+            files = [
+                node.state["content"].decode(errors="ignore")
+                for _, node in nodes(turn.arguments)
+                if isinstance(node, Typed) and node.kind == "upload"
+            ]
+            yield Source("input", index - 0.5, turn.plain_input, Text([turn.plain_input, files]))
+            for call in turn.tool_calls:
+                yield Source("argument", index, call.plain_args, Text(call.plain_args))
+                writes = not self.evidence.only_reads(index)
+                data = data_in(call.plain_result) if call.raised is None else call.error
+                keys = [path.rpartition(".")[2] for path, _ in leaves(data)]
+                text = Text([data, list(dict.fromkeys(k for k in keys if not k.isdigit()))])
+                if not writes and not call.plain_args and _CLOCK.fullmatch(text_of(data)):
+                    # What a clock says will not be copied from it again.
+                    self.today.add(text_of(data)[:10])
+                    text = Text(None)
+                done = writes and index not in self.evidence.failures
+                yield Source("write" if done else "read", index, data, text)
+                index += 1
+
+
+def _place(data: Plain, value: Plain) -> dict[str, Any] | None:
+    """The `path` and `pattern` that find a value in a result, and its successor in the next."""
+    for path, leaf in leaves(data):
+        if same(leaf, value):
+            return {"path": path} if path else {}
+    exact = rf"(?<![A-Za-z0-9]){re.escape(text_of(value))}(?![A-Za-z0-9])"
+    for path, leaf in leaves(data):
+        if isinstance(leaf, str) and (match := re.search(exact, leaf)):
+            pattern = _pattern(leaf, match)
+            if (found := re.search(pattern, leaf)) and found[1] == match[0]:
+                return {"path": path, "pattern": pattern} if path else {"pattern": pattern}
+    return None
+
+
+def _pattern(text: str, match: re.Match[str]) -> str:
+    """The words before an id, and then any id."""
+    before = text[: match.start()].rpartition("\n")[2]
+    label = re.split(r"\S*\d\S*", before)[-1][-_CONTEXT:]
+    start = "^" if not match.start() else escape(label)
+    simple = re.fullmatch(f"{_ID_CHARACTER}+", match[0])
+    return f"{start}({_ID_CHARACTER}+)" if simple else rf"{start}(\S*[\w>])"
+
+
+def escape(text: str) -> str:
+    """Like `re.escape`, but leaving spaces and hyphens readable."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)

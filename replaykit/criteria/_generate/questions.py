@@ -1,0 +1,82 @@
+"""What a user's message asks to be told, as far as its English shows."""
+
+import re
+from functools import cached_property
+
+from attrs import frozen
+
+from replaykit.criteria._meaning.effects import is_write_verb
+from replaykit.criteria._meaning.text import fold, is_english
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]+")
+_QUOTED = re.compile(r"""(?<!\w)'[^'\n]+'(?!\w)|"[^"\n]+\"""")
+_ASKING = re.compile(
+    r"""(^|[,;:] \s*|\b(and|also|but|so)\ ) (what|which|who|whom|whose|when|where|how)\b
+      | \b(tell|give|show|get|send)\ (me|us)\b | \blet\ (me|us)\ know | \b(to|wondering)\ know\b
+      | \b(recommend|suggest|calculate|summari[sz]e|look\ up|find\ out)\b""",
+    re.VERBOSE,
+)
+_COMMAND = re.compile(
+    r"""(?: ^ | [,;:]\ ? | \b(?:and|then|please|you|to|so|also|just)\ | \b(?=\w+\ (?:an?|all)\ ) )
+        (?=([a-z]+)\ (?!of\b|is\b|was\b))""",
+    re.VERBOSE,
+)
+# The user who wants the best price wants to hear whose it is.
+_SUPERLATIVE = re.compile(r"\b(best|top|(high|low|cheap|larg|small)(er|est))[ -]\w+")
+_CONDITIONAL = re.compile(r"if [^,]+, ")
+# What an answer must contain, by the words that ask for it.
+_WANTS = {
+    "amount": r"how much(?! time)|(amount|balance|cost|expense|fee|price|sum|total)s?|owe|spend\w*",
+    "number": r"how (many|long|old|far|late|often|big)|number of|count|ratings?|scores?|percent",
+    "date": r"when|what (day|date)|date|deadline",
+    "time": r"when|what time|how much time|hours",
+    "link": r"links?|urls?|website",
+    "email": r"e-?mail address(es)?|e-?mails? of|contact",
+    "id": r"ids?|code|reference|\w+ number(?! of)",
+    "name": r"who|whom|which|where|names?|recommend|suggest",
+}
+
+
+@frozen(slots=False)
+class Question:
+    text: str
+
+    @cached_property
+    def _sentences(self) -> list[str]:
+        return [fold(each) for each in _SENTENCE_END.split(_QUOTED.sub("…", self.text))]
+
+    @cached_property
+    def _asking(self) -> str:
+        return " ".join(filter(_ASKING.search, self._sentences))
+
+    @property
+    def asks(self) -> bool:
+        """Whether it asks for information in so many words. A yes or a no does not count."""
+        return bool(self._asking)
+
+    @property
+    def asks_in_another_language(self) -> bool:
+        is_question = bool(re.search("[?？؟]", self.text))
+        return is_question and not self.asks and not is_english(fold(self.text))
+
+    @property
+    def commands(self) -> bool:
+        """Whether it asks for something to be changed."""
+        verbs = (verb for each in self._sentences for verb in _COMMAND.findall(each))
+        return any(map(is_write_verb, verbs)) or any(map(_CONDITIONAL.match, self._sentences))
+
+    @cached_property
+    def wants(self) -> list[str]:
+        asking = self._asking or " ".join(self._sentences)
+        if re.search(r"\b(which|who|recommend|suggest|name)\b", asking):
+            asking = _SUPERLATIVE.sub("", asking)
+        return [kind for kind, words in _WANTS.items() if re.search(rf"\b({words})\b", asking)]
+
+    @cached_property
+    def words(self) -> set[str]:
+        return stems(self._asking or self.text)
+
+
+def stems(text: str) -> set[str]:
+    """The beginnings of the longer words, so that `rating` meets `rated`."""
+    return {word[:4] for word in re.findall(r"[^\W\d_]{4,}", text.casefold())}

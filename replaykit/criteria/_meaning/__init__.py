@@ -1,0 +1,1 @@
+"""How text, dates, commands and tool names are read for a verdict."""

@@ -1,0 +1,52 @@
+"""Recordings and the history name our classes and their fields, so those names are a promise.
+
+A record may gain a field that has a default. It may never lose or rename one.
+"""
+
+import attrs
+import pytest
+
+import replaykit
+from replaykit._runs.values.classes import find_class
+from replaykit._store import packed_trials, recordings
+
+RECORDS = {
+    "Run": "turns tools agent agent_name version history refreshed started instructions offered "
+    "request_parts request_links",
+    "Turn": "message arguments reply tool_calls inner_calls model_calls exchanges carried error "
+    "partial seconds",
+    "ToolCall": "name arguments outcome raised defaults delivery finished turn batch seconds",
+    "ToolInfo": "effect description",
+    "ModelCall": "model input_tokens output_tokens cache_read_tokens cache_write_tokens "
+    "requested_model stop_reason text tool_requests error in_tool served seconds",
+    "Carry": "path source",
+    "Typed": "kind cls data state",
+    "Exchange": "endpoint request status content_type response texts cuts",
+    "OfferedTool": "name description schema hosted asked_for wrapped_as announced dispatcher",
+    "ToolRequest": "name args",
+    "Trial": "scenario number mode verdict requested_model throttled set message is_smoke_test",
+    "Verdict": "checks",
+    "Check": "description faults grade skipped",
+    "Fault": "headline mismatches position status subject tool turn",
+    "Mismatch": "path expected got",
+    "Grade": "reasoning rating tokens cost",
+}
+ERRORS = "CallRefused RecordingError ReplaykitError ScenarioError ToolError UsageError"
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_record_keeps_its_name_and_its_fields(name):
+    classes = recordings._RECORDS | {cls.__name__: cls for cls in packed_trials._FIELDS}
+    fields, pinned = attrs.fields_dict(classes[name]), set(RECORDS[name].split())
+
+    assert pinned <= fields.keys()
+    assert [new for new in fields.keys() - pinned if fields[new].default is attrs.NOTHING] == []
+
+
+@pytest.mark.parametrize("name", ERRORS.split())
+def test_an_error_that_a_tool_raised_is_found_under_its_stored_name(name):
+    assert find_class(f"replaykit._errors:{name}") is getattr(replaykit, name)
+
+
+def test_a_file_name_that_a_tool_returned_is_found_under_its_stored_name():
+    assert issubclass(find_class("replaykit._runs.encode:UploadName"), str)
