@@ -84,7 +84,7 @@ class Filing(ExitStack):
             oldest = report_id - max(self._project.settings.keep_reports, 1)
             if db.execute("DELETE FROM reports WHERE id <= ?", [oldest]).rowcount:
                 db.execute("DELETE FROM goldens WHERE digest NOT IN (SELECT golden FROM trials)")
-        trials = tuple(map(_with_id, report.trials, ids))
+        trials = tuple(evolve(trial, id=id) for trial, id in zip(report.trials, ids, strict=True))
         return evolve(report, trials=trials, id=report_id, finished=now, commit=commit)
 
     def _row(self, trial: Trial) -> tuple[object, ...]:
@@ -175,14 +175,6 @@ def last_failed(project: Project) -> set[str]:
         " (SELECT scenario, max(report) FROM trials GROUP BY scenario)",
     )
     return {name for (name,) in rows}
-
-
-def _with_id(trial: Trial, id: int) -> Trial:
-    """A first id is no change to a trial, and to copy them all takes as long as to write them."""
-    if trial.id is not None:
-        return evolve(trial, id=id)
-    object.__setattr__(trial, "id", id)
-    return trial
 
 
 def _columns(trial: Trial) -> tuple[object, ...]:
