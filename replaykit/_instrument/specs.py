@@ -12,7 +12,7 @@ from attrs import field, frozen
 from replaykit._instrument.active import Args, Kwargs
 from replaykit._runs.model import Effect
 from replaykit._runs.values.classes import name_of
-from replaykit._runs.values.encode import copy_if_tree, encode
+from replaykit._runs.values.encode import encode
 from replaykit._runs.values.tree import Tree
 
 Factory = Callable[[], Any]
@@ -146,9 +146,7 @@ class ToolSpec:
             named = {UNBOUND: list(args), **kwargs}
         for name in self.ignore:
             named.pop(name, None)
-        trees = copy_if_tree(named) or {
-            name: encode(value) for name, value in named.items() if not _is_context(value)
-        }
+        trees = {name: encode(value) for name, value in named.items() if not _is_context(value)}
         if not self.defaults:
             return trees, ()
         return trees, tuple(

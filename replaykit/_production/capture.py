@@ -37,7 +37,7 @@ class Capture:
     def __init__(self, project: Project, sample: float, limits: Limits, queue_size: int) -> None:
         self._project = project
         self._sample = sample
-        self._new_writer = functools.partial(Writer, project, limits, queue_size, _begin)
+        self._new_writer = functools.partial(Writer, project, limits, queue_size)
         self._writer = self._new_writer()
 
     @property
@@ -127,7 +127,7 @@ def _is_number(value: object) -> bool:
 def _begin(agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
     # A process that a trial started is part of that trial.
     for each in () if guard.INHERITED else _captures[:]:
-        run = ProductionScope(each._writer, each._project.settings, each._sample)
+        run = ProductionScope(each._writer, each._project.settings, each._sample, _begin)
         return run.begin(agent, args, kwargs)
     return None
 

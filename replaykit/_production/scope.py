@@ -9,9 +9,10 @@ import hashlib
 import io
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from replaykit._instrument.active import Args, Kwargs, Scope, Strand
+from replaykit._instrument.agents import BeginTurn
 from replaykit._instrument.intercept import Watch
 from replaykit._instrument.providers.request import ModelRequest
 from replaykit._instrument.recording.logs import CallLog, TurnLog, harmless, outcome_of
@@ -26,19 +27,32 @@ from replaykit._runs.values.paths import MISSING, lookup
 from replaykit._runs.values.tree import Tree, Typed, plain, text_of
 from replaykit._store.project import Settings
 
-if TYPE_CHECKING:
-    from replaykit._production.writer import Writer
-
 MOST_BYTES = 16 * 2**20
 """Roughly what one run may hold in memory. The rest of it goes unrecorded."""
 _OBJECT_BYTES = 1024
 _ID_BYTES = 8
 
 
+class RunWriter(Protocol):
+    """Where a run reports its beginning and its end."""
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether it belongs to the process that this one was forked from."""
+
+    def begin(self, run: "ProductionScope") -> None: ...
+
+    def end(
+        self, run: "ProductionScope", outcome: Outcome, seconds: float, is_kept: bool
+    ) -> None: ...
+
+
 class ProductionScope(RecordingScope):
     may_intrude = False
 
-    def __init__(self, writer: "Writer", settings: Settings, sample: float) -> None:
+    def __init__(
+        self, writer: RunWriter, settings: Settings, sample: float, begin_another: BeginTurn
+    ) -> None:
         super().__init__(settings.redact, settings.provide, settings.model_traffic)
         self.size = 0
         self.is_threaded = False
@@ -47,6 +61,7 @@ class ProductionScope(RecordingScope):
         self.begun: Begun
         self._writer = writer
         self._sample = sample
+        self._begin_another = begin_another
         self._longest_request = 0
         self._clock = time.perf_counter()
 
@@ -101,7 +116,7 @@ class ProductionScope(RecordingScope):
         self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs
     ) -> Watch | None:
         """An agent that it calls is part of it. One that it left for later is a run of its own."""
-        return self._writer.on_turn(agent, args, kwargs) if self._is_over() else None
+        return self._begin_another(agent, args, kwargs) if self._is_over() else None
 
     def begin_call(
         self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs

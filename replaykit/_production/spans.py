@@ -21,7 +21,6 @@ CONTENT_VARIABLE = "REPLAYKIT_TRACE_CONTENT"
 Attributes = dict[str, Any]
 _OPERATION = "gen_ai.operation.name"
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
-_PROVIDERS = {"anthropic": "anthropic", "gemini": "gcp.gemini"}
 
 
 class Spans:
@@ -66,9 +65,8 @@ class Spans:
         requests, self._requests = self._requests, []
         for log, parent, started in requests:
             call = log.call()
-            wire = type(log.request.api).__module__.rpartition(".")[2]
             attributes = {
-                "gen_ai.provider.name": _PROVIDERS.get(wire, "openai"),
+                "gen_ai.provider.name": log.request.api.provider,
                 "gen_ai.request.model": call.requested_model,
                 "gen_ai.response.model": call.model,
                 "gen_ai.response.finish_reasons": call.stop_reason and [call.stop_reason],

@@ -14,7 +14,6 @@ from typing import ClassVar
 
 from replaykit._errors import ReplaykitError
 from replaykit._instrument.active import Activation
-from replaykit._instrument.agents import BeginTurn
 from replaykit._instrument.recording.logs import log_fault
 from replaykit._instrument.relay import logged
 from replaykit._production.database import (
@@ -44,10 +43,7 @@ class Writer:
     at_disk: ClassVar = threading.RLock()
     """Held while a file is open. Each process has its own."""
 
-    def __init__(
-        self, project: Project, limits: Limits, queue_size: int, on_turn: BeginTurn
-    ) -> None:
-        self.on_turn = on_turn
+    def __init__(self, project: Project, limits: Limits, queue_size: int) -> None:
         self.dropped = 0
         self._process = self.at_disk
         self._project = project

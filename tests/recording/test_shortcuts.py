@@ -8,12 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replaykit._instrument.specs import UNBOUND, Signature, ToolSpec
-from replaykit._runs.model import ToolCall
 from replaykit._runs.secrets import texts as secret_texts
-from replaykit._runs.secrets.places import HIDDEN, Places
 from replaykit._runs.secrets.redact import Redaction, Redactor
-from replaykit._runs.values import encode
-from replaykit._runs.values.tree import Typed
 
 PATTERNS = [
     *secret_texts._KEYS,
@@ -31,7 +27,6 @@ def test_the_search_for_secrets_skips_no_text_that_a_pattern_matches(pattern, da
     wider = re.sub(r"\(\?(=|!|<!)[^)]*\)|\\b", "", pattern)
     text = data.draw(st.from_regex(re.compile(wider, re.ASCII), fullmatch=True))
 
-    assert secret_texts.worth_searching([text]) == [text]
     assert pattern in secret_texts._patterns_for(text)
 
 
@@ -42,45 +37,7 @@ def test_the_search_for_secrets_skips_no_text_that_a_pattern_matches(pattern, da
 def test_the_shortest_key_of_each_kind_is_found(start):
     key = start + "1" * 16
 
-    assert secret_texts.worth_searching([key]) == secret_texts.secrets_in(key) == [key]
-
-
-NAMES = st.sampled_from(["id", "note", "password", "token", "X-Api-Key", "ssn", "cursor", "key"])
-TEXTS = NAMES | st.sampled_from(["late", "a text of more than sixteen letters"])
-PLAIN = st.none() | st.integers(-(2**65), 2**65) | st.floats(allow_nan=False) | TEXTS | st.binary()
-
-
-def nested(*others):
-    def compound(inner):
-        kinds = [st.lists(inner, max_size=3), st.dictionaries(NAMES, inner, max_size=3)]
-        return st.one_of(*kinds, *(other(inner) for other in others))
-
-    return st.recursive(PLAIN, compound, max_leaves=6)
-
-
-def typed(inner):
-    pairs = st.lists(st.tuples(NAMES, inner).map(list), max_size=2)
-    wrapped = st.builds(Typed, st.sampled_from(["object", "secret"]), st.just("a:B"), inner, inner)
-    return wrapped | st.builds(Typed, st.just("mapping"), st.just("a:B"), pairs)
-
-
-@settings(max_examples=150)
-@given(nested(typed))
-def test_the_quick_look_at_a_run_misses_no_text_and_no_hidden_place(tree):
-    places, seen = Places(["ssn"], []), []
-    call = ToolCall("get_order", {"id": 1}, tree)
-    places.rewritten(call, lambda text, place: seen.append((text, place)) or text)
-
-    if any(place in HIDDEN for _, place in seen):
-        assert places.open_texts(call) is None
-    elif (texts := places.open_texts(call)) is not None:
-        assert set(texts) >= {text for text, _ in seen if text}
-
-
-@settings(max_examples=100)
-@given(nested(st.tuples, lambda inner: st.dictionaries(st.integers(), inner, max_size=1)))
-def test_a_value_that_is_copied_reads_as_if_it_had_been_encoded(value):
-    assert repr(encode.encode(value)) == repr(encode._Encoder(uploads=False).encode(value))
+    assert secret_texts.secrets_in(key) == [key]
 
 
 FUNCTIONS = [

@@ -12,6 +12,7 @@ _CLIENT_TYPES = ("custom", "bash", "text_editor", "computer", "memory", "browser
 
 class Messages(Api):
     name = "messages"
+    provider = "anthropic"
     path = re.compile(r"/messages$|/anthropic/models/(?P<model>[^/:]+):(streamR|r)awPredict$")
 
     def fits(self, body: Json) -> bool:

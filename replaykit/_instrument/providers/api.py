@@ -66,6 +66,8 @@ class Api:
     """This base serves for the endpoints that generate nothing, such as a count of tokens."""
 
     name: ClassVar[str] = ""
+    provider: ClassVar[str] = ""
+    """Whose API it is, as OpenTelemetry's `gen_ai.provider.name` spells that."""
     path: ClassVar[re.Pattern[str]]
     """Its group `model`, if it matches, names the model in place of the body."""
     conversation: ClassVar[str] = "messages"

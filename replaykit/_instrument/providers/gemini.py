@@ -21,6 +21,7 @@ _SCHEMAS = ("parameters", "parametersJsonSchema", "parameters_json_schema")
 
 class GenerateContent(Api):
     name = "generateContent"
+    provider = "gcp.gemini"
     path = re.compile(r"/(?P<model>[^/:]+):(streamG|g)enerateContent$")
     conversation = "contents"
     tool_settings = ("toolConfig", "tool_config")

@@ -18,6 +18,7 @@ from replaykit._runs.traffic import Json, OfferedTool
 
 class ChatCompletions(Api):
     name = "chat/completions"
+    provider = "openai"
     path = re.compile(r"/chat/completions$")
 
     def fits(self, body: Json) -> bool:

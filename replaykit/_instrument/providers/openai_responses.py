@@ -22,6 +22,7 @@ _UNFINISHED = ("queued", "in_progress")
 
 class Responses(Api):
     name = "responses"
+    provider = "openai"
     path = re.compile(r"/responses$")
     conversation = "input"
 

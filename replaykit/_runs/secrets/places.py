@@ -2,9 +2,8 @@
 
 import enum
 import functools
-import operator
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import attrs
@@ -52,34 +51,6 @@ class Places:
     def __init__(self, listed: Iterable[str], kept: Iterable[str]) -> None:
         self._listed = set(map(_words, listed))
         self._kept = set(map(_words, kept))
-
-    def open_texts(self, value: Any) -> list[str] | None:
-        """Every text and key in a value, or None if some of them may stand in a hidden place.
-
-        This takes a tenth of the time of `rewritten`, which most runs then have no need of.
-        """
-        texts: list[str] = []
-        names: set[Any] = set()
-        groups: list[Iterable[Any]] = [[value]]
-        for group in groups:
-            for node in group:
-                cls: Any = type(node)
-                if cls is str:
-                    texts.append(node)
-                elif cls in _NUMBERS or not node:
-                    continue
-                elif cls is dict:
-                    names.update(node)
-                    groups.append(node.values())
-                elif cls is list or cls is tuple:
-                    if len(node) == 2 and _is_header(node[0]):
-                        names.add(node[0])
-                    groups.append(node)
-                elif parts := _opener(cls)(node):
-                    groups.append(parts)
-                else:
-                    return None
-        return None if any(map(self._may_hide, names)) else [*texts, *names]
 
     def rewritten(self, value: Any, change: Callable[[str, Place], str]) -> Any:
         """Apply *change* to each text, telling it where that stands."""
@@ -130,11 +101,6 @@ class Places:
 
         return visit(value, _TEXT)
 
-    def _may_hide(self, name: Any) -> bool:
-        if type(name) is not str:
-            return True
-        return _words(name) in self._listed or _is_secret_name(name, True)
-
     def _place_of(self, name: str, value: Tree, outer: Place) -> Place:
         words = _words(name)
         if words in self._listed:
@@ -148,18 +114,6 @@ class Places:
         if outer in (Place.SECRET, Place.NEAR_SECRET):
             return Place.SECRET if _SECRET_NAME_IF_NEAR.search(words) else Place.NEAR_SECRET
         return Place.KEPT if _PAGE_NAME.search(words) and isinstance(value, str) else outer
-
-
-@functools.cache
-def _opener(cls: type) -> Callable[[Any], Sequence[Any]]:
-    """Gives the parts of bytes or of one of our records, or none if they take a closer look."""
-    if cls is Typed:
-        return lambda n: () if n.kind == "secret" or _is_pairs(n) else (n.data, n.state)
-    if cls is bytes:
-        return lambda node: [node.decode(errors="surrogateescape")]
-    if len(names := _content_fields(cls)) > 1:
-        return operator.attrgetter(*names)
-    return lambda node: [getattr(node, name) for name in names]
 
 
 def _is_pairs(node: Typed) -> bool:

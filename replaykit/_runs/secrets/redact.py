@@ -1,16 +1,15 @@
 """Replace secrets with numbered placeholders. Every run passes through here before it is shown."""
 
-import functools
 import itertools
 import os
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import attrs
 
 from replaykit._runs.secrets.places import HIDDEN, Place, Places
-from replaykit._runs.secrets.texts import matches, secrets_in, worth_searching
+from replaykit._runs.secrets.texts import matches, secrets_in
 from replaykit._runs.values.tree import Tree, nodes
 
 T = TypeVar("T")
@@ -42,8 +41,8 @@ class Redactor:
         self._own_patterns = [re.compile(each) for each in settings.patterns]
         self._from_environment = [
             value
-            for name in _secret_variables(tuple(getattr(os.environ, "_data", os.environ)))
-            if name not in settings.keep
+            for name in os.environ
+            if _SECRET_VARIABLE.search(name.upper()) and name not in settings.keep
             if len(value := os.environ.get(name, "")) >= 12 and not os.path.isabs(value)
         ]
         self._found: dict[str, None] = {}
@@ -60,27 +59,12 @@ class Redactor:
         if not self._settings.enabled:
             return value
         # A secret may be recognisable only at its last appearance, so all are found first.
-        if not self._is_clean(value):
-            self._places.rewritten(value, self._learn)
+        self._places.rewritten(value, self._learn)
         if not self._found:
             return value
         self._number()
         hidden: T = self._places.rewritten(value, self._hide)
         return hidden
-
-    def _is_clean(self, value: Any) -> bool:
-        """Whether there is plainly nothing to learn from it: no secret and no placeholder."""
-        texts = self._places.open_texts(value)
-        if texts is None:
-            return False
-        whole = "\n".join(texts)
-        if any(each in whole for each in self._from_environment):
-            return False
-        if "<" in whole and PLACEHOLDER.search(whole):
-            return False
-        if any(any(map(each.search, texts)) for each in self._own_patterns):
-            return False
-        return not any(map(secrets_in, worth_searching(texts)))
 
     def _learn(self, text: str, place: Place) -> str:
         if place in HIDDEN and text and not PLACEHOLDER.search(text):
@@ -122,9 +106,3 @@ def placeholders_in(tree: Tree) -> Iterable[str]:
     return (
         path for path, node in nodes(tree) if isinstance(node, str) and PLACEHOLDER.search(node)
     )
-
-
-@functools.lru_cache(maxsize=1)
-def _secret_variables(raw_names: tuple[str | bytes, ...]) -> list[str]:
-    """It is given the names undecoded, because to decode them is what takes the time."""
-    return [name for name in map(os.fsdecode, raw_names) if _SECRET_VARIABLE.search(name.upper())]

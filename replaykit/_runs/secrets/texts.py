@@ -23,7 +23,6 @@ _LABELLED = (
     _LABEL + r"""(?:=|: (?!https?://)(?=[^\s]*\d))([^\s"'\\&,;]{6,})""",
 )
 _LABEL_STEMS = ("passw", "secret", "key", "token", "authorization")
-_SHORTEST_UNLABELLED = 19
 # Patterns are slow, so each is tried only on a text that has a part of its match. Such a clue
 # opens with a fixed character, and a text that lacks even that is passed over twenty times sooner.
 _CLUES = (
@@ -34,10 +33,6 @@ _CLUES = (
     ("B", r"B(?:EGIN|earer) ", _ANNOUNCED),
     ("@", r"@", _IN_URL),
 )
-
-
-def worth_searching(texts: Iterable[str]) -> list[str]:
-    return [t for t in texts if len(t) >= _SHORTEST_UNLABELLED or ":" in t or "=" in t]
 
 
 def secrets_in(text: str) -> list[str]:

@@ -36,26 +36,7 @@ def encode(value: Any, *, uploads: bool = False) -> Tree:
     """With *uploads*, files are stored by content. What cannot be stored becomes opaque."""
     if type(value) in _ATOMS:
         return value
-    copy = copy_if_tree(value)
-    return _Encoder(uploads).encode(value) if copy is None else copy
-
-
-def copy_if_tree(value: Any, room: int = MAX_DEPTH) -> Tree:
-    """Most lists and tables are trees already, and to copy one is four times as quick. Or None."""
-    is_table = type(value) is dict
-    if not room or not (is_table or type(value) is list):
-        return None
-    copy = value.copy()
-    for key, item in copy.items() if is_table else enumerate(copy):
-        if is_table and type(key) is not str:
-            return None
-        cls = type(item)
-        if cls in _ATOMS or (cls is int and item.bit_length() < 64):
-            continue
-        copy[key] = part = copy_if_tree(item, room - 1)
-        if part is None:
-            return None
-    return copy
+    return _Encoder(uploads).encode(value)
 
 
 class _Encoder:
