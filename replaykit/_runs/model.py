@@ -6,10 +6,13 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import field, frozen
 
+from replaykit._errors import ToolError
 from replaykit._runs.drawn import Drawn
+from replaykit._runs.logs.conversation import Conversation, LoggedCall
 from replaykit._runs.traffic import Exchange, Json, Link, OfferedTool
 from replaykit._runs.traffic import ModelCall as ModelCall
 from replaykit._runs.values.decode import view
+from replaykit._runs.values.encode import encode
 from replaykit._runs.values.tree import Plain, Tree, plain
 
 Effect: TypeAlias = Literal["read", "write", "local"]
@@ -139,10 +142,13 @@ class Run(Drawn):
 
     @classmethod
     def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":
-        """Read an OpenAI or Anthropic transcript. Each message from the user starts a turn."""
-        from replaykit._runs.logs.transcripts import read_turns
+        """Read an OpenAI or Anthropic transcript. Each message from the user starts a turn.
 
-        return cls(read_turns(messages))
+        Give a list of messages, or a whole request, whose `tools` and instructions are kept too.
+        """
+        from replaykit._runs.logs.transcripts import read_conversation
+
+        return logged_run(read_conversation(messages))
 
     @cached_property
     def tool_calls(self) -> tuple[ToolCall, ...]:
@@ -205,3 +211,36 @@ class Run(Drawn):
         turn = self.tool_calls[index].turn
         earlier = sum(len(each.tool_calls) for each in self.turns[: turn - 1])
         return f"turn {turn}, call {index - earlier + 1}"
+
+
+def logged_run(conversation: Conversation) -> Run:
+    """The run that a conversation from a log stands for.
+
+    A log cannot tell which tools are wrapped, so its offered tools claim nothing about that.
+    """
+    turns = []
+    for number, logged in enumerate(conversation.turns, 1):
+        turn = Turn(
+            message=logged.message,
+            reply=logged.reply,
+            tool_calls=tuple(_logged_call(call, number) for call in logged.calls),
+            model_calls=tuple(logged.model_calls),
+            partial=not all(call.finished for call in logged.calls),
+        )
+        turns.append(turn)
+    offered = tuple(conversation.offered.values())
+    tools = {tool.name: ToolInfo(None, tool.description) for tool in offered if not tool.hosted}
+    return Run(tuple(turns), tools, instructions=conversation.instructions, offered=offered)
+
+
+def _logged_call(call: LoggedCall, turn: int) -> ToolCall:
+    return ToolCall(
+        call.name,
+        {name: encode(value) for name, value in call.arguments.items()},
+        outcome=None if call.failed else encode(call.result),
+        raised=encode(ToolError(call.result)) if call.failed else None,
+        delivery="transcript",
+        finished=call.finished,
+        turn=turn,
+        batch=call.batch,
+    )

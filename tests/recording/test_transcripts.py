@@ -146,3 +146,41 @@ def test_a_failed_tool_is_an_error_and_an_unanswered_one_leaves_the_run_partial(
 def test_a_bad_transcript_is_refused_with_the_place(messages, cause):
     with pytest.raises(UsageError, match=cause):
         Run.from_messages(messages)
+
+
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+WEATHER = {"name": "weather", "description": "Look up the weather."}
+
+
+@pytest.mark.parametrize(
+    "request_body",
+    [
+        {
+            "messages": CHAT,
+            "tools": [{"type": "function", "function": {**WEATHER, "parameters": SCHEMA}}],
+        },
+        {"messages": CHAT, "functions": [{**WEATHER, "parameters": SCHEMA}]},
+        {
+            "system": [{"type": "text", "text": "Be brief."}],
+            "messages": ANTHROPIC,
+            "tools": [{**WEATHER, "input_schema": SCHEMA}],
+        },
+        {
+            "instructions": "Be brief.",
+            "input": RESPONSES,
+            "tools": [{"type": "function", **WEATHER, "parameters": SCHEMA}],
+        },
+    ],
+)
+def test_a_request_gives_its_tools_and_instructions(request_body):
+    run = Run.from_messages(request_body)
+    assert run.instructions == "Be brief."
+    assert [(tool.name, tool.schema) for tool in run.offered] == [("weather", SCHEMA)]
+    assert run.tools["weather"].description == "Look up the weather."
+
+
+def test_a_tool_that_the_provider_executes_is_not_one_of_the_agents():
+    tools = [{"type": "web_search_20250305", "name": "web_search"}, {"name": "send"}]
+    run = Run.from_messages({"messages": ANTHROPIC, "tools": tools})
+    assert [tool.name for tool in run.offered if tool.hosted] == ["web_search"]
+    assert list(run.tools) == ["send"]
