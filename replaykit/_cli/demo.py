@@ -79,7 +79,7 @@ def _require_free_names() -> None:
 
 def _tour(models: list[str]) -> "dict[str, Report]":
     from replaykit._authoring.draft import DraftScope
-    from replaykit._cli.chat import Chat
+    from replaykit._cli.chat import hold_chat
     from replaykit._demo.agent import CONVERSATIONS, careless_support, support
     from replaykit._store.project import Project
 
@@ -87,7 +87,7 @@ def _tour(models: list[str]) -> "dict[str, Report]":
     for name, messages in CONVERSATIONS.items():
         _heading(f"Record {name}")
         draft = DraftScope(name, project, force=True)
-        Chat(draft, support, project).hold(messages)
+        hold_chat(draft, support, project, messages)
         say()
         say_criteria(draft.save_recorded())
 

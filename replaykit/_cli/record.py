@@ -60,7 +60,7 @@ def record(
     from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.promote import input_cautions, promote_thread
     from replaykit._authoring.writing import add_rubric
-    from replaykit._cli.chat import Chat
+    from replaykit._cli.chat import hold_chat
     from replaykit._cli.given import read_transcript
     from replaykit._judge.models import open_model
     from replaykit._store.project import Project
@@ -90,7 +90,7 @@ def record(
             elif from_messages:
                 scenario = draft.save(draft.redact(read_transcript(from_messages, agent)))
             else:
-                Chat(draft, agent, project, files, payload).hold(messages)
+                hold_chat(draft, agent, project, messages, files, payload)
                 scenario = draft.save_recorded()
     if judge and scenario.golden:
         scenario = add_rubric(scenario, judge)
