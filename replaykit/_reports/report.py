@@ -8,75 +8,13 @@ from typing import Any, TypeVar
 
 from attrs import field, frozen
 
-from replaykit._reports.scenario import Set
 from replaykit._reports.statistics import Counted, all_pass_chance
+from replaykit._reports.trial import Trial as Trial
+from replaykit._reports.trial import total_cost
 from replaykit._runs.drawn import Drawn
-from replaykit._runs.model import Run
-from replaykit.criteria._diff.compare import Diff, diff
-from replaykit.criteria._evaluate import Mode
-from replaykit.criteria._verdict import Verdict
 
 K = TypeVar("K")
 STATUSES = ("pass", "fail", "error")
-
-
-@frozen(kw_only=True)
-class Trial(Drawn):
-    """One attempt at one scenario with one model."""
-
-    scenario: str
-    """The scenario's name."""
-    number: int = 1
-    mode: Mode = "live"
-    run: Run = field(factory=Run, repr=False)
-    golden: Run = field(factory=Run, repr=False)
-    """Empty if the scenario was written."""
-    verdict: Verdict
-    requested_model: str | None = None
-    """The override that it ran with."""
-    throttled: int = 0
-    """How many of its requests the provider turned away for rate or overload."""
-    set: Set = "happy"
-    message: str = ""
-    """How the scenario opens."""
-    is_smoke_test: bool = False
-    """Whether the scenario asks for no more than that nothing goes wrong."""
-    id: int | None = field(default=None, eq=False)
-    """Its number in the history."""
-
-    @property
-    def model(self) -> str | None:
-        """The main model, as it named itself when it answered."""
-        return call.model if (call := self.run.main_call) else None
-
-    @property
-    def label(self) -> str:
-        """The scenario's name, and the override if there is one."""
-        return self.scenario + (f" [{self.requested_model}]" if self.requested_model else "")
-
-    @property
-    def rating(self) -> float | None:
-        """The judge's, from 1 to 10. With several rated rubrics, their mean."""
-        ratings = [grade.rating for grade in self.verdict.grades if grade.rating]
-        return statistics.fmean(ratings) if ratings else None
-
-    @property
-    def tokens(self) -> int:
-        """The agent's and the judge's."""
-        return self.run.tokens + sum(grade.tokens for grade in self.verdict.grades)
-
-    @cached_property
-    def cost(self) -> float | None:
-        """The agent's and the judge's, in US dollars. None if a price is unknown."""
-        agents = [call.cost for call in self.run.model_calls]
-        return total_cost([*agents, *(grade.cost for grade in self.verdict.grades)])
-
-    @cached_property
-    def diff(self) -> Diff:
-        return diff(self.golden, self.run, verdict=self.verdict)
-
-    def __str__(self) -> str:
-        return f"{self.label}  {self.verdict.status.upper()}  {self.verdict.explanation}"
 
 
 @frozen
@@ -213,8 +151,3 @@ class Report(Counted, Drawn):
 
 def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
-
-
-def total_cost(costs: Iterable[float | None]) -> float | None:
-    known = list(costs)
-    return None if not known or None in known else sum(filter(None, known), 0.0)

@@ -12,8 +12,9 @@ from typing import Any
 from attrs import evolve
 
 from replaykit._errors import ScenarioError, UsageError
-from replaykit._reports.report import STATUSES, Report, Trial, total_cost
+from replaykit._reports.report import STATUSES, Report
 from replaykit._reports.summary import Summary
+from replaykit._reports.trial import Trial, total_cost
 from replaykit._store.commit import asking_git
 from replaykit._store.packed_trials import Packed, Packer, unpack_trials
 from replaykit._store.project import Project

@@ -1,0 +1,98 @@
+"""A trial: one attempt at one scenario.
+
+It is plain data that stands on its own. It carries the golden that it ran against, so it can be
+shown, compared and accepted later, from the history or in another process.
+"""
+
+import statistics
+from collections.abc import Iterable
+from functools import cached_property
+
+from attrs import field, frozen
+
+from replaykit._reports.scenario import Set
+from replaykit._runs.drawn import Drawn
+from replaykit._runs.model import Run
+from replaykit.criteria._diff.compare import Diff, diff
+from replaykit.criteria._evaluate import Mode
+from replaykit.criteria._verdict import Verdict
+
+
+@frozen(kw_only=True)
+class Trial(Drawn):
+    """One attempt at one scenario with one model.
+
+    `run` is what the agent did, `verdict` says whether that was right and why, and `diff` sets it
+    beside the `golden`. If a failed trial was right after all, give it to `replaykit.accept`.
+    """
+
+    scenario: str
+    """The scenario's name."""
+    number: int = 1
+    """Counted from 1 for each scenario and model."""
+    mode: Mode = "live"
+    run: Run = field(factory=Run, repr=False)
+    golden: Run = field(factory=Run, repr=False)
+    """Empty if the scenario was written."""
+    verdict: Verdict
+    requested_model: str | None = None
+    """The override that it ran with."""
+    throttled: int = 0
+    """How many of its requests the provider turned away for rate or overload."""
+    set: Set = "happy"
+    message: str = ""
+    """How the scenario opens."""
+    is_smoke_test: bool = False
+    """Whether the scenario asks for no more than that nothing goes wrong."""
+    is_further: bool = False
+    """Whether it was added to those asked for, because the gate had its scenario in doubt."""
+    id: int | None = field(default=None, eq=False)
+    """Its number in the history."""
+
+    @property
+    def model(self) -> str | None:
+        """The main model, as it named itself when it answered."""
+        call = self.run.main_call
+        return call.model if call else None
+
+    @property
+    def label(self) -> str:
+        """The scenario's name, and the override if there is one."""
+        if self.requested_model:
+            return f"{self.scenario} [{self.requested_model}]"
+        return self.scenario
+
+    @property
+    def rating(self) -> float | None:
+        """The judge's, from 1 to 10. With several rated rubrics, their mean."""
+        ratings = [grade.rating for grade in self.verdict.grades if grade.rating]
+        return statistics.fmean(ratings) if ratings else None
+
+    @property
+    def tokens(self) -> int:
+        """The agent's and the judge's."""
+        return self.run.tokens + sum(grade.tokens for grade in self.verdict.grades)
+
+    @cached_property
+    def cost(self) -> float | None:
+        """The agent's and the judge's, in US dollars. None if a price is unknown."""
+        agents = [call.cost for call in self.run.model_calls]
+        return total_cost([*agents, *(grade.cost for grade in self.verdict.grades)])
+
+    @cached_property
+    def diff(self) -> Diff:
+        """The run beside the golden, call by call, with what the verdict holds against each."""
+        return diff(self.golden, self.run, verdict=self.verdict)
+
+    def __str__(self) -> str:
+        return f"{self.label}  {self.verdict.status.upper()}  {self.verdict.explanation}"
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """The sum. None if there is nothing to add, or if one of the costs is unknown."""
+    total = None
+    for cost in costs:
+        if cost is None:
+            return None
+        total = (total or 0.0) + cost
+    return total
