@@ -237,7 +237,7 @@ class _Loop:
 
     @functools.cached_property
     def _model(self) -> Model:
-        return open_model(self._project.settings.judge)
+        return open_model(self._project.settings)
 
     def _attempt(self, task: Task) -> tuple[Outcome, str, str]:
         try:

@@ -75,11 +75,11 @@ def propose(
         "earlier_attempts": list(earlier),
     }
     return model.ask(
-        _SYSTEM.format(task=_FIX_TOOLS if task.tools else _FIX_INSTRUCTIONS),
         json.dumps(Redactor(project.settings.redact).redact(brief), ensure_ascii=False),
         _SCHEMA,
-        _read,
-        spent,
+        system=_SYSTEM.format(task=_FIX_TOOLS if task.tools else _FIX_INSTRUCTIONS),
+        read=_read,
+        spent=spent,
     )
 
 

@@ -14,7 +14,7 @@ from replaykit._assist.survey import Survey, survey
 from replaykit._assist.worker import refuse_recursion
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ScenarioError, UsageError
-from replaykit._judge.models import NoAnswer, Spent, object_schema, open_model
+from replaykit._judge.models import NoAnswer, object_schema, open_model
 from replaykit._replay.driving.targets import Agent
 from replaykit._reports.scenario import Scenario, Set
 from replaykit._runs.secrets.redact import Redactor
@@ -116,9 +116,9 @@ def _ask(
 
     redact = Redactor(project.settings.redact).redact
     prompt = json.dumps(redact(_brief(project, agent, facts, existing)), ensure_ascii=False)
-    model = open_model(project.settings.judge)
+    model = open_model(project.settings)
     try:
-        return model.ask(_SYSTEM.format(count=count), prompt, _SCHEMA, read, Spent())
+        return model.ask(prompt, _SCHEMA, system=_SYSTEM.format(count=count), read=read)
     except NoAnswer as error:
         raise ScenarioError(f"No scenarios were suggested: {redact(str(error))}") from None
 

@@ -74,7 +74,7 @@ def record(
     if from_thread == "" or ((bad or rubric_text) and not from_thread):
         raise click.UsageError("Name a captured thread, as in --from-thread last.")
     project = Project.find(root)
-    judge = open_model(project.settings.judge) if rubric else None
+    judge = open_model(project.settings) if rubric else None
     if from_thread:
         scenario = promote_thread(
             project, name, from_thread, bad=bad, rubric=rubric_text, agent=agent, force=force

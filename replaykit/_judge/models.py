@@ -1,128 +1,166 @@
-"""Ask a model for JSON that fits a schema: Anthropic's, or any behind an OpenAI-compatible API."""
+"""Ask the judge's model for JSON data that fits a schema.
+
+    spent = Spent()
+    data = open_model(project.settings).ask(prompt, schema, spent=spent)
+
+Two kinds of trouble are dealt with here. A request that did not get through is sent again: after a
+wait if the provider is busy, and in a plainer form if the server takes no schema. An answer that
+cannot be used is asked for once more. Whatever remains is a `NoAnswer`.
+"""
 
 import json
-import os
+import re
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
-from attrs import define, frozen
+from attrs import define, evolve
 
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._instrument.active import Activation
-from replaykit._instrument.providers.refusals import is_out_of_credit, is_throttling, retry_after
-from replaykit._runs.model import ModelCall
-from replaykit._store.project import JudgeSettings
+from replaykit._instrument.providers.api import Reading, tables
+from replaykit._instrument.providers.refusals import (
+    is_providers_fault,
+    is_throttling,
+    retry_after,
+    why_hopeless,
+)
+from replaykit._judge.endpoints import Endpoint, Question, Response, open_endpoint
+from replaykit._judge.images import Image
+from replaykit._runs.prices import Prices
+from replaykit._runs.traffic import Json, ModelCall, priced
+from replaykit._runs.values.tree import text_of
+from replaykit._store.project import Settings
 
-T = TypeVar("T")
 Schema = dict[str, Any]
 
-DEFAULT_MODEL = "claude-sonnet-5-6"
-_MOST_TOKENS = 8192
-_TIMEOUT = 300
+_FIRST_PAUSE = 0.5
 _PATIENCE = 60
-"""The seconds that one question may spend waiting out a rate limit."""
+"""The seconds that one question may spend waiting for a busy provider."""
+_MOST_DROPPED = 2
+_WHOLE = ("end_turn", "stop", "stop_sequence", "eos", "eos_token")
+_CUT_SHORT = ("max_tokens", "length")
+_ABOUT_FORMAT = re.compile(
+    r"response[_ ]format|output[_ ](config|format)|schema|json[_ ](object|mode)|structured|grammar",
+    re.IGNORECASE,
+)
 
 
 class NoAnswer(ReplaykitError):
-    def __init__(self, reason: str, raw: str = "") -> None:
+    """The model gave nothing that can be used. `raw` is what it gave instead."""
+
+    def __init__(self, reason: str, raw: str = "", status: int | None = None) -> None:
         super().__init__(reason)
         self.raw = raw
+        self.status = status
 
 
 @define
 class Spent:
+    """What some questions have used, with the answers that were thrown away."""
+
     tokens: int = 0
     cost: float | None = 0.0
-    """None once a price is unknown."""
+    """In US dollars. None once a price is unknown."""
+
+    def add(self, call: ModelCall) -> None:
+        self.tokens += call.input_tokens + call.output_tokens
+        cost = call.cost
+        self.cost = None if cost is None or self.cost is None else self.cost + cost
 
 
-@frozen
-class _Response:
-    status: int
-    headers: Mapping[str, str]
-    text: str
+class Model:
+    """The judge's model. Several threads may ask it at once, and no run records their requests."""
 
-
-@frozen
-class _Completion:
-    text: str
-    flaw: str | None
-    """Why it is not a whole answer."""
-    input_tokens: int
-    output_tokens: int
-
-
-class Model(ABC):
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, endpoint: Endpoint, prices: Prices) -> None:
+        self.name = endpoint.model
+        self._endpoint = endpoint
+        self._prices = prices
 
     def ask(
-        self, system: str, prompt: str, schema: Schema, read: Callable[[Any], T], spent: Spent
-    ) -> T:
-        """What *read* makes of the answer. One that it rejects with a UsageError is asked again."""
+        self,
+        prompt: str,
+        schema: Schema,
+        *,
+        system: str = "",
+        images: Sequence[Image] = (),
+        read: Callable[[Any], Any] | None = None,
+        spent: Spent | None = None,
+    ) -> Any:
+        """The answer as JSON data, or what *read* makes of that. Raises NoAnswer.
+
+        Not every server enforces the schema, so *read* should check the data. If it raises a
+        UsageError, the model is asked once more. *spent* is charged even if there is no answer.
+        """
+        shape = f"Answer with one JSON object that fits this schema:\n{json.dumps(schema)}"
+        question = Question(f"{system}\n\n{shape}".lstrip(), prompt, schema, tuple(images))
         for _ in range(2):
-            completion = self._complete(system, prompt, schema)
-            self._charge(completion, spent)
+            body = self._answered(question)
+            call = self._call(body)
+            if spent is not None:
+                spent.add(call)
             try:
-                if not (flaw := completion.flaw):
-                    return read(json.loads(completion.text))
-            except json.JSONDecodeError:
-                flaw = "its reply is not JSON"
+                _require_whole(call, body)
+                data = _json_in(call.text)
+                return read(data) if read else data
             except UsageError as error:
                 flaw = str(error)
-        raise NoAnswer(f"{flaw}. {self.name} replied {completion.text[:200]!r}", completion.text)
+            question = evolve(question, needs_room=call.stop_reason in _CUT_SHORT)
+        raise NoAnswer(f"{flaw}. {self.name} replied {call.text[:200]!r}", call.text)
 
-    def _complete(self, system: str, prompt: str, schema: Schema) -> _Completion:
-        waited, pause = 0.0, 0.5
+    def _answered(self, question: Question) -> Json:
+        """The body of a response, in the strictest format that the server takes."""
+        *stricter, plainest = self._endpoint.formats(question.schema)
+        for json_format in stricter:
+            try:
+                return self._sent(question, json_format)
+            except NoAnswer as error:
+                if error.status not in (400, 404, 422) or not _ABOUT_FORMAT.search(error.raw):
+                    raise
+        return self._sent(question, plainest)
+
+    def _sent(self, question: Question, json_format: Json) -> Json:
+        """The body of a response, once the connection holds and the provider has time for us."""
+        waited, pause, dropped = 0.0, _FIRST_PAUSE, 0
         while True:
-            with Activation(None):  # These calls are no part of any run.
-                response = self._post(system, prompt, schema)
-            if response.status == 200:
-                try:
-                    return self._completion(json.loads(response.text))
-                except (ValueError, LookupError, TypeError):
-                    raise NoAnswer("the response is not a model's", response.text) from None
-            wait = retry_after(response.headers, response.text) or pause
-            is_passing = is_throttling(response.status, response.text) or response.status >= 500
-            if not is_passing or is_out_of_credit(response.text) or waited + wait > _PATIENCE:
-                raise NoAnswer(f"HTTP {response.status}: {response.text[:200]}", response.text)
+            try:
+                with Activation(None):
+                    response = self._endpoint.post(question, json_format)
+            except OSError as error:
+                dropped += 1
+                if dropped > _MOST_DROPPED or isinstance(error, TimeoutError):
+                    raise NoAnswer(str(error)) from error
+                wait = pause
+            else:
+                body = _body_of(response)
+                problem = _error_in(body)
+                if response.status == 200 and not problem:
+                    return body
+                wait = retry_after(response.headers, response.text) or pause
+                if not _may_pass(response, problem) or waited + wait > _PATIENCE:
+                    reason = f"HTTP {response.status}: {response.text[:200]}"
+                    raise NoAnswer(reason, response.text, response.status)
             time.sleep(max(wait, 0))
-            waited, pause = waited + max(wait, pause), pause * 2
+            waited += max(wait, pause)
+            pause *= 2
 
-    def _charge(self, completion: _Completion, spent: Spent) -> None:
-        cost = ModelCall(self.name, completion.input_tokens, completion.output_tokens).cost
-        spent.tokens += completion.input_tokens + completion.output_tokens
-        spent.cost = None if cost is None or spent.cost is None else spent.cost + cost
-
-    @abstractmethod
-    def _post(self, system: str, prompt: str, schema: Schema) -> _Response: ...
-
-    @abstractmethod
-    def _completion(self, body: Any) -> _Completion: ...
+    def _call(self, body: Json) -> ModelCall:
+        reading = Reading()
+        with suppress(LookupError, TypeError, AttributeError):
+            self._endpoint.api.read(body, reading)
+            if "content" in body or body.get("choices"):
+                return priced(reading.call(self.name), self._prices)
+        raise NoAnswer("the response is not a model's", text_of(body))
 
 
-def open_model(settings: JudgeSettings) -> Model:
-    """Raises UsageError if a key is missing."""
-    key = os.environ.get(settings.api_key_env or "")
-    if settings.api_key_env and not key:
-        raise UsageError(
-            f"The judge needs its API key in {settings.api_key_env}, which is not set."
-        )
-    if settings.provider == "anthropic":
-        return _Anthropic(settings.model or DEFAULT_MODEL, settings.base_url, key)
-    if not settings.model:
-        raise UsageError(
-            'A judge with provider = "openai" needs a model in [tool.replaykit.judge].'
-        )
-    # OpenAI's key goes to OpenAI only.
-    if not settings.base_url and not (key := key or os.environ.get("OPENAI_API_KEY")):
-        raise UsageError("The judge needs an API key in OPENAI_API_KEY, which is not set.")
-    return _OpenAICompatible(settings.model, settings.base_url or "https://api.openai.com/v1", key)
+def open_model(settings: Settings) -> Model:
+    """The model of `[tool.replaykit.judge]`. Raises UsageError if its key is missing."""
+    return Model(open_endpoint(settings.judge), settings.prices)
 
 
 def object_schema(**properties: Schema) -> Schema:
+    """The schema of an object with just these properties, as strict servers require it."""
     return {
         "type": "object",
         "properties": properties,
@@ -131,80 +169,56 @@ def object_schema(**properties: Schema) -> Schema:
     }
 
 
-class _Anthropic(Model):
-    def __init__(self, name: str, base_url: str | None, key: str | None) -> None:
-        import anthropic
-
-        super().__init__(name)
-        self._client = client = anthropic.Anthropic(
-            base_url=base_url, api_key=key, max_retries=0, timeout=_TIMEOUT
-        )
-        if not (client.api_key or client.auth_token or client.credentials):
-            raise UsageError(
-                "The judge needs an API key in ANTHROPIC_API_KEY, which is not set. "
-                "To use another judge, see [tool.replaykit.judge]."
-            )
-
-    def _post(self, system: str, prompt: str, schema: Schema) -> _Response:
-        import anthropic
-
-        try:
-            response = self._client.messages.with_raw_response.create(
-                model=self.name,
-                max_tokens=_MOST_TOKENS,
-                system=system,
-                messages=[{"role": "user", "content": prompt}],
-                output_config={"format": {"type": "json_schema", "schema": schema}},
-            ).http_response
-        except anthropic.APIStatusError as error:
-            response = error.response
-        except anthropic.APIError as error:
-            raise NoAnswer(f"{self._client.base_url} cannot be reached: {error}") from error
-        return _Response(response.status_code, response.headers, response.text)
-
-    def _completion(self, body: Any) -> _Completion:
-        text = "".join(block["text"] for block in body["content"] if block["type"] == "text")
-        flaw = (
-            None if body["stop_reason"] == "end_turn" else f"it stopped with {body['stop_reason']}"
-        )
-        return _Completion(
-            text, flaw, body["usage"]["input_tokens"], body["usage"]["output_tokens"]
-        )
+def _body_of(response: Response) -> Json:
+    with suppress(ValueError):
+        if isinstance(body := json.loads(response.text), dict):
+            return body
+    return {"text": response.text}
 
 
-class _OpenAICompatible(Model):
-    def __init__(self, name: str, base_url: str, key: str | None) -> None:
-        super().__init__(name)
-        self._url = f"{base_url.rstrip('/')}/chat/completions"
-        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+def _error_in(body: Json) -> Any:
+    """A gateway that has already said 200 reports an error in the body, or in a choice."""
+    for part in [body, *tables(body.get("choices"))]:
+        if part.get("error"):
+            return part["error"]
+    return None
 
-    def _post(self, system: str, prompt: str, schema: Schema) -> _Response:
-        import httpx
 
-        body = {
-            "model": self.name,
-            "messages": [
-                {"role": "system", "content": system},
-                {"role": "user", "content": prompt},
-            ],
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "answer", "strict": True, "schema": schema},
-            },
-        }
-        try:
-            response = httpx.post(self._url, json=body, headers=self._headers, timeout=_TIMEOUT)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise NoAnswer(f"{self._url} cannot be reached: {error}") from error
-        return _Response(response.status_code, response.headers, response.text)
+def _may_pass(response: Response, problem: Any) -> bool:
+    """Whether the same request may be answered later."""
+    if why_hopeless(response.text):
+        return False
+    if response.status == 200:
+        return is_providers_fault(200, problem)
+    return response.status >= 500 or response.status == 408 or is_throttling(response.status, None)
 
-    def _completion(self, body: Any) -> _Completion:
-        choice, usage = body["choices"][0], body.get("usage") or {}
-        refusal = choice["message"].get("refusal")
-        stop = "refusal" if refusal else choice.get("finish_reason") or "stop"
-        return _Completion(
-            refusal or choice["message"].get("content") or "",
-            None if stop == "stop" else f"it stopped with {stop}",
-            usage.get("prompt_tokens") or 0,
-            usage.get("completion_tokens") or 0,
-        )
+
+def _require_whole(call: ModelCall, body: Json) -> None:
+    for choice in tables(body.get("choices")):
+        if refusal := (choice.get("message") or {}).get("refusal"):
+            raise UsageError(f"it stopped with refusal ({refusal})")
+    if call.stop_reason is None or call.stop_reason.lower() in _WHOLE:
+        return
+    reason = f"it stopped with {call.stop_reason}"
+    for details in tables([body.get("stop_details")]):
+        said = [str(details[key]) for key in ("category", "explanation") if details.get(key)]
+        if said:
+            reason += f" ({': '.join(said)})"
+    raise UsageError(reason)
+
+
+def _json_in(reply: str) -> Any:
+    """The data in a reply. Unless a server enforces the schema, a model may put words around it."""
+    with suppress(ValueError):
+        return json.loads(reply)
+    reply = reply.rpartition("</think>")[2]
+    found, end = [], 0
+    # An object in the middle of a sentence may be quoted from the run that is being judged.
+    for opening in re.finditer(r"^[ \t]*(```(json)?[ \t]*)?(?=\{)", reply, re.MULTILINE):
+        if opening.end() >= end:
+            with suppress(ValueError):
+                data, end = json.JSONDecoder().raw_decode(reply, opening.end())
+                found.append(data)
+    if len(found) != 1:
+        raise UsageError("its reply is not JSON")
+    return found[0]

@@ -27,7 +27,7 @@ def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
         max_cost: Stop once the replay has cost more US dollars than this.
         max_tokens: Stop once it has used more tokens than this.
         judge: Decides rubrics in place of a model. Given the rubric, the run and the golden, it
-            returns True or False, or a rating; or that and its reasoning, as a pair.
+            returns True or False, or a rating; or that and an explanation, as a pair.
     """
     return _announced(Replay(names, **options)).run()
 

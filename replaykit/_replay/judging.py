@@ -15,7 +15,7 @@ def find_judge(given: JudgeFunction | None, project: Project) -> Judge:
     settings = project.settings.judge
     if given or settings.function:
         return given or import_function(str(settings.function), project)
-    return open_model(settings)
+    return open_model(project.settings)
 
 
 def rubric_checks(scenario: Scenario, run: Run, judge: Judge | None) -> Iterator[Check]:

@@ -1,12 +1,18 @@
-"""What passed between an agent and its models."""
+"""What passed between an agent and its models.
+
+A `ModelCall` is what people read: the model, its tokens, what it said and which tools it asked
+for. An `Exchange` is what offline mode serves: the response as it came. Requests repeat the whole
+conversation, so a run keeps their parts once, in `RequestParts`, and an exchange points at them.
+"""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
+from replaykit._runs.prices import Prices, Tokens, given_price, listed_cost
 from replaykit._runs.values.tree import Plain
 
 Json: TypeAlias = dict[str, Any]
@@ -42,6 +48,8 @@ class OfferedTool:
 
 @frozen
 class ModelCall:
+    """One request to a model, and what came of it."""
+
     model: str | None = None
     """The model that answered or, if none did, the one that was asked."""
     input_tokens: int = 0
@@ -61,26 +69,39 @@ class ModelCall:
     served: bool = False
     """Whether the response came from a recording."""
     seconds: float = field(default=0.0, eq=False)
+    cache_write_1h_tokens: int = 0
+    """The part of `cache_write_tokens` that is kept for an hour."""
+    given_cost: float | None = None
+    """Its cost at the price that the settings gave when it was made, if they gave one."""
 
     @property
     def cost(self) -> float | None:
-        """In US dollars, at list prices. None if the model's price is unknown."""
+        """In US dollars, at the settings' price or else the list price. None if it is unknown."""
         if self.served or (self.error and not self.input_tokens):
             return 0.0
+        if self.given_cost is not None:
+            return self.given_cost
         if not self.model or not self.input_tokens:
             return None
-        from genai_prices import Usage, calc_price
+        return listed_cost(self.model, _tokens(self))
 
-        try:
-            usage = Usage(
-                input_tokens=self.input_tokens,
-                output_tokens=self.output_tokens,
-                cache_read_tokens=self.cache_read_tokens,
-                cache_write_tokens=self.cache_write_tokens,
-            )
-            return float(calc_price(usage, self.model).total_price)
-        except (LookupError, ValueError):
-            return None
+
+def priced(call: ModelCall, prices: Prices) -> ModelCall:
+    """The call with its cost, if the settings give a price for its model."""
+    price = given_price(prices, call.model, call.requested_model)
+    if price is None or not call.input_tokens:
+        return call
+    return evolve(call, given_cost=price.of(_tokens(call)))
+
+
+def _tokens(call: ModelCall) -> Tokens:
+    return Tokens(
+        call.input_tokens,
+        call.output_tokens,
+        call.cache_read_tokens,
+        call.cache_write_tokens,
+        call.cache_write_1h_tokens,
+    )
 
 
 @frozen
@@ -117,10 +138,12 @@ class RequestParts:
         """Gives the last link of each key's chain."""
         ends = []
         for key, value in body.items():
-            first, *rest = [[item] for item in value] if value and type(value) is list else [value]
-            end = self._link(None, key, first)
-            for item in rest:
-                end = self._link(end, key, item)
+            if value and type(value) is list:
+                end = self._link(None, key, value[:1])
+                for item in value[1:]:
+                    end = self._link(end, key, [item])
+            else:
+                end = self._link(None, key, value)
             ends.append(end)
         return tuple(ends)
 
@@ -144,6 +167,7 @@ class RequestParts:
 
 
 def joined_request(ends: Sequence[int], links: Sequence[Link], parts: Sequence[Json]) -> Json:
+    """The body that `RequestParts.add` took apart."""
     body: Json = {}
     for end in ends:
         before, place = links[end]

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 from attrs import asdict, evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
+from replaykit._runs.prices import Price
 from replaykit._runs.secrets.redact import Redaction
 from replaykit._runs.values.convert import convert
 from replaykit._store.files import parse_toml, read_text, write_files
@@ -58,6 +59,8 @@ class Settings:
     provide: dict[str, str] = field(factory=dict)
     redact: Redaction = field(factory=Redaction)
     judge: JudgeSettings = field(factory=JudgeSettings)
+    prices: dict[str, Price] = field(factory=dict)
+    """By a model's id, or a glob."""
     owner: str | None = None
     """The one e-mail address that a model may put into a scenario."""
     mission: str | None = None

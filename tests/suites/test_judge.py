@@ -10,8 +10,8 @@ from suites.screening import AGENT, EXECUTED, endpoint, screen, verdict, write
 import replaykit
 
 RUBRIC = 'message = "Acme"\n[[criteria]]\nkind = "rubric"\ntext = "It advances."\n'
-YES = {"reasoning": "It does.", "passed": True}
-NO = {"reasoning": "It does not.", "passed": False}
+YES = {"explanation": "It does.", "passed": True}
+NO = {"explanation": "It does not.", "passed": False}
 
 
 def says(answer, stop="end_turn"):
@@ -32,7 +32,7 @@ def judge(monkeypatch):
         yield serve
 
 
-def test_the_judges_reasoning_and_cost_are_kept(judge):
+def test_the_judges_explanation_and_cost_are_kept(judge):
     requests = judge(says(YES), says(NO))
     write("case", RUBRIC)
     passed, failed = replaykit.replay(trials=2, concurrency=1).trials
@@ -42,11 +42,11 @@ def test_the_judges_reasoning_and_cost_are_kept(judge):
     assert (passed.tokens, passed.cost) == (1100, pytest.approx(0.0045))
     assert passed.run.model_calls == ()
     assert failed.verdict.explanation == "the judge failed it: It does not."
-    assert requests[0]["output_config"]["format"]["schema"]["required"] == ["reasoning", "passed"]
+    assert requests[0]["output_config"]["format"]["schema"]["required"] == ["explanation", "passed"]
 
 
 def test_a_rating_is_held_to_its_threshold(judge):
-    judge(*(says({"reasoning": "So.", "rating": n}) for n in (7, 6, 11)))
+    judge(*(says({"explanation": "So.", "rating": n}) for n in (7, 6, 11)))
     write("case", f"{RUBRIC}min_rating = 7")
     report = replaykit.replay(trials=3, concurrency=1)
     assert [t.verdict.status for t in report.trials] == ["pass", "fail", "error"]
@@ -56,8 +56,8 @@ def test_a_rating_is_held_to_its_threshold(judge):
 @pytest.mark.parametrize(
     ("response", "raw"),
     [
-        (says({"reasoning": "Hm."}), '{"reasoning": "Hm."}'),
-        (says({"reasoning": "", "passed": "false"}), '{"reasoning": "", "passed": "false"}'),
+        (says({"explanation": "Hm."}), '{"explanation": "Hm."}'),
+        (says({"explanation": "", "passed": "false"}), '{"explanation": "", "passed": "false"}'),
         (says("It passes."), "It passes."),
         (says("[true]"), "[true]"),
         (says('{"passed": tr', "max_tokens"), '{"passed": tr'),

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from attrs import define, field
 
-from replaykit._runs.traffic import Json, OfferedTool, ToolRequest
+from replaykit._runs.traffic import Json, ModelCall, OfferedTool, ToolRequest
 
 Hidden = Callable[[str], bool]
 Piece = tuple[Hashable, Json, str]
@@ -55,11 +55,27 @@ class Reading:
     output_tokens: int = field(default=0, converter=_count)
     cache_read_tokens: int = field(default=0, converter=_count)
     cache_write_tokens: int = field(default=0, converter=_count)
+    cache_write_1h_tokens: int = field(default=0, converter=_count)
     text: list[str] = field(factory=list)
     asked: dict[Hashable, Asked] = field(factory=dict)
     error: Any = None
     has_begun: bool = False
     """Whether a stream has gone beyond announcing itself."""
+
+    def call(self, requested_model: str | None) -> ModelCall:
+        """What has been read, as a run keeps it."""
+        return ModelCall(
+            self.model or requested_model,
+            self.input_tokens,
+            self.output_tokens,
+            self.cache_read_tokens,
+            self.cache_write_tokens,
+            cache_write_1h_tokens=self.cache_write_1h_tokens,
+            requested_model=requested_model,
+            stop_reason=self.stop_reason,
+            text=joined(self.text),
+            tool_requests=tuple(asked.request() for asked in list(self.asked.values())),
+        )
 
 
 class Api:

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from replaykit._instrument import registry
 from replaykit._instrument.naming import our_name
-from replaykit._instrument.providers.refusals import is_out_of_credit, is_throttling, retry_after
+from replaykit._instrument.providers.refusals import is_throttling, retry_after, why_hopeless
 from replaykit._instrument.providers.request import ModelRequest
 from replaykit._instrument.recording.requests import RequestLog
 from replaykit._replay.serving.fresh import FreshValues
@@ -166,8 +166,8 @@ class _TrialRequest(RequestLog):
             pace.throttle.answered()
             return False
         self._tries += 1
-        if is_out_of_credit(error):
-            self._give_up(f"the account's quota or spending limit is used up ({self.error})")
+        if why := why_hopeless(error):
+            self._give_up(f"{why} ({self.error})")
         elif seconds := pace.back_off(self._sent, self._tries, wait := retry_after(headers, error)):
             self._not_before = time.monotonic() + seconds
         else:
