@@ -21,3 +21,5 @@ class Summary(Counted):
     counts: dict[str, int]
     tokens: int
     cost: float | None
+    is_whole: bool = True
+    """Whether it ran every enabled scenario of its agents, to the end."""

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.paths import leaves
 from replaykit._store.files import write_files
+from replaykit._store.history import note_removal
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, pack_run
 from replaykit._store.scenarios import (
@@ -24,6 +26,8 @@ from replaykit._store.scenarios import (
     is_scenario,
     read_scenario,
 )
+
+REMOVED_FOLDER = "removed"
 
 
 def write_scenario(
@@ -73,13 +77,15 @@ def edited(file: ScenarioFile, keys: Mapping[str, Any]) -> ScenarioFile:
 def remove_scenario(project: Project, name: str) -> Path:
     """Move it out of the way, and say where to: a golden may have taken an hour to record."""
     folder = find_folder(project, name)
-    bin_ = project.make_state("removed") / folder.name
+    bin_ = project.make_state(REMOVED_FOLDER) / folder.name
     try:
         shutil.rmtree(bin_, ignore_errors=True)
         bin_.parent.mkdir(exist_ok=True)
         shutil.move(folder, bin_)
     except OSError as error:
         raise ScenarioError(f"{folder} cannot be removed: {error.strerror}.") from None
+    with suppress(ScenarioError):  # A history that cannot be used shows no results either.
+        note_removal(project, name)
     return bin_
 
 

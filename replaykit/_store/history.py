@@ -7,7 +7,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import evolve
 
@@ -19,6 +19,7 @@ from replaykit._store.commit import asking_git
 from replaykit._store.packed_trials import Packed, Packer, unpack_trials
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, require_format
+from replaykit._store.scenarios import agents_left_out
 
 _FILE = "history.db"
 _LARGEST_ID = 2**63 - 1
@@ -54,6 +55,28 @@ CREATE INDEX IF NOT EXISTS trials_by_agent ON trials (agent, report);
 CREATE INDEX IF NOT EXISTS trials_by_golden ON trials (golden);
 PRAGMA user_version = {FORMAT};
 """
+# A history from the first release lacks these, and gains them when it is next opened.
+_LATER_TABLES = """
+CREATE TABLE IF NOT EXISTS partial_reports (
+    report INTEGER NOT NULL REFERENCES reports ON DELETE CASCADE,
+    agent TEXT NOT NULL,
+    PRIMARY KEY (report, agent)
+);
+CREATE TABLE IF NOT EXISTS removals (scenario TEXT PRIMARY KEY, after_report INTEGER NOT NULL);
+"""
+_IS_WHOLE = """(stopped IS NULL AND NOT EXISTS (
+    SELECT * FROM partial_reports AS part
+    WHERE part.report = reports.id AND part.agent = trials.agent
+))"""
+
+
+class Result(NamedTuple):
+    """A trial in brief."""
+
+    status: str
+    trial_id: int
+    message: str
+    """How its scenario opened."""
 
 
 class Filing(ExitStack):
@@ -76,12 +99,17 @@ class Filing(ExitStack):
         rows = list(map(self._row, report.trials))
         goldens = [(digest, golden) for golden, digest in self._digests.items()]
         commit = report.commit or self._commit()
+        ran = {trial.scenario for trial in report.trials}
+        partial = agents_left_out(self._project, ran, report.agents)
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
         with _transaction(self._project, "IMMEDIATE") as db:
             facts = (now, report.seconds, report.stopped, report.auto_fixed, commit)
             [report_id] = _insert(db, "reports", [facts])
             db.executemany("INSERT OR IGNORE INTO goldens VALUES (?, ?)", goldens)
             ids = _insert(db, "trials", [(report_id, *row) for row in rows])
+            db.executemany(
+                "INSERT INTO partial_reports VALUES (?, ?)", [(report_id, each) for each in partial]
+            )
             oldest = report_id - max(self._project.settings.keep_reports, 1)
             if db.execute("DELETE FROM reports WHERE id <= ?", [oldest]).rowcount:
                 db.execute("DELETE FROM goldens WHERE digest NOT IN (SELECT golden FROM trials)")
@@ -102,27 +130,33 @@ def save_report(project: Project, report: Report) -> Report:
         return filing.save(report)
 
 
-def recent_reports(project: Project, *, agent: str | None = None, limit: int = 20) -> list[Summary]:
+def recent_reports(
+    project: Project, *, agent: str | None = None, limit: int = 20, only_whole: bool = False
+) -> list[Summary]:
     """The newest first. With an agent's import path, only its trials count. No run is unpacked."""
     rows = _select(
         project,
-        "SELECT reports.*, agent, version, model, mode, status, tokens, cost"
+        f"SELECT reports.*, agent, version, model, mode, status, tokens, cost, {_IS_WHOLE} AS whole"
         " FROM reports JOIN trials ON report = reports.id"
-        " WHERE (:agent IS NULL OR agent = :agent) AND report IN (SELECT DISTINCT report FROM"
-        " trials WHERE :agent IS NULL OR agent = :agent ORDER BY report DESC LIMIT :limit)"
-        " ORDER BY report DESC, trials.id",
+        " WHERE (:agent IS NULL OR agent = :agent) AND report IN ("
+        "  SELECT DISTINCT report FROM reports JOIN trials ON report = reports.id"
+        f" WHERE (:agent IS NULL OR agent = :agent) AND (NOT :only_whole OR {_IS_WHOLE})"
+        "  ORDER BY report DESC LIMIT :limit"
+        ") ORDER BY report DESC, trials.id",
         agent=agent,
+        only_whole=only_whole,
         limit=min(limit, _LARGEST_ID),
     )
     return [_summary(list(each)) for _, each in itertools.groupby(rows, lambda row: row["id"])]
 
 
 def latest_accuracy(project: Project) -> dict[str, float]:
-    """By import path, each agent's accuracy in the last report that has trials of it."""
+    """By import path, each agent's accuracy in the last report that ran all of its scenarios."""
     rows = _select(
         project,
         "SELECT agent, avg(status = 'pass') AS accuracy FROM trials WHERE (agent, report) IN"
-        " (SELECT agent, max(report) FROM trials GROUP BY agent) GROUP BY agent",
+        " (SELECT agent, max(report) FROM reports JOIN trials ON report = reports.id"
+        f" WHERE {_IS_WHOLE} GROUP BY agent) GROUP BY agent",
     )
     return {row["agent"]: row["accuracy"] for row in rows}
 
@@ -178,6 +212,41 @@ def last_failed(project: Project) -> set[str]:
     return {name for (name,) in rows}
 
 
+def last_results(project: Project, agent: str) -> dict[str, list[Result]]:
+    """Each scenario's trials in the last report that has any, unless it was removed since."""
+    rows = _select(
+        project,
+        "SELECT scenario, status, id, json_extract(fields, '$.message')"
+        " FROM trials LEFT JOIN removals USING (scenario)"
+        " WHERE agent = :agent AND report > coalesce(after_report, 0) AND (scenario, report) IN"
+        " (SELECT scenario, max(report) FROM trials WHERE agent = :agent GROUP BY scenario)"
+        " ORDER BY id",
+        agent=agent,
+    )
+    results: dict[str, list[Result]] = {}
+    for scenario, *facts in rows:
+        results.setdefault(scenario, []).append(Result(*facts))
+    return results
+
+
+def note_removal(project: Project, scenario: str) -> None:
+    """Its trials stay in their reports, but say nothing of a later scenario of the same name."""
+    if project.state(_FILE).exists():
+        with _transaction(project, "IMMEDIATE") as db:
+            query = "INSERT OR REPLACE INTO removals SELECT ?, coalesce(max(id), 0) FROM reports"
+            db.execute(query, [scenario])
+
+
+def report_of_trial(project: Project, trial_id: int) -> int | None:
+    rows = _select(project, "SELECT report FROM trials WHERE id = :id", id=_stored(trial_id))
+    return int(rows[0]["report"]) if rows else None
+
+
+def replayed_agents(project: Project) -> set[str]:
+    rows = _select(project, "SELECT DISTINCT agent FROM trials WHERE agent NOT NULL")
+    return {agent for (agent,) in rows}
+
+
 def _columns(trial: Trial) -> tuple[object, ...]:
     return (
         trial.scenario,
@@ -209,6 +278,7 @@ def _summary(rows: list[sqlite3.Row]) -> Summary:
     counted = Counter(row["status"] for row in rows)
     return Summary(
         **_report_facts(rows[0]),
+        is_whole=all(row["whole"] for row in rows),
         agents=distinct("agent"),
         versions=distinct("version"),
         models=distinct("model"),
@@ -254,6 +324,7 @@ def _transaction(project: Project, kind: str) -> Iterator[sqlite3.Connection]:
                 require_format(version, path)
             else:
                 db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
+            db.executescript(_LATER_TABLES)
             db.row_factory = sqlite3.Row
             db.execute("PRAGMA foreign_keys = ON")
             db.execute(f"BEGIN {kind}")

@@ -1,7 +1,7 @@
 """Find and read scenarios."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,10 +47,12 @@ class Entry:
 
     criterion: Criterion
     mark: str | None
+    enabled: bool = True
+    """One that is switched off stays in the file, and is the user's, but is not checked."""
 
     @property
     def is_generated(self) -> bool:
-        return self.mark == fingerprint(self.criterion)
+        return self.enabled and self.mark == fingerprint(self.criterion)
 
 
 @frozen
@@ -108,7 +110,12 @@ def load(name: str, *, root: Root = None) -> Scenario:
 
 
 def read_scenario(folder: Path) -> Scenario:
-    file = ScenarioFile.read(folder / SCENARIO_FILE)
+    return scenario_in(folder, ScenarioFile.read(folder / SCENARIO_FILE))
+
+
+def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
+    """The scenario that a folder holds with this file, which need not be on disk yet."""
+    entries = [entry for entry in file.entries if entry.enabled]
     golden, sample = folder / GOLDEN_FILE, folder / SAMPLE_FILE
     file.require_inputs(golden.exists(), sample.exists())
     return Scenario(
@@ -117,8 +124,8 @@ def read_scenario(folder: Path) -> Scenario:
         agent=file.keys.agent,
         mode=file.keys.mode,
         tools=file.keys.tools,
-        criteria=tuple(entry.criterion for entry in file.entries),
-        generated=tuple(entry.is_generated for entry in file.entries),
+        criteria=tuple(entry.criterion for entry in entries),
+        generated=tuple(entry.is_generated for entry in entries),
         golden=read_run(golden) if golden.exists() else None,
         sample=read_run(sample) if sample.exists() and not file.keys.message else None,
         source=file.source,
@@ -161,6 +168,22 @@ def sole_agent(project: Project) -> str | None:
     return agents.pop() if len(agents) == 1 else None
 
 
+def agents_left_out(project: Project, ran: Collection[str], agents: Collection[str]) -> set[str]:
+    """Those of *agents* that have an enabled scenario which is not among those that *ran*."""
+    found: set[str] = set()
+    for name, folder in scenario_folders(project).items():
+        if len(found) == len(agents):
+            break
+        if name in ran:
+            continue
+        with suppress(ReplaykitError):
+            keys = ScenarioFile.read(folder / SCENARIO_FILE).keys
+            owner = keys.agent or project.settings.agent
+            if keys.enabled:
+                found.update(agent for agent in agents if owner in (agent, None))
+    return found
+
+
 def folder_for(project: Project, name: str) -> Path:
     """Where the scenario of that name is, or else where it would go."""
     if is_scenario(folder := project.scenario_folder(name)):
@@ -187,7 +210,10 @@ def _name(folder: Path, stated: object) -> str:
 
 def _entry(table: Any, number: int, path: Path) -> Entry:
     mark = table.pop(MARK, None) if isinstance(table, dict) else None
+    enabled = table.pop("enabled", True) if isinstance(table, dict) else True
     try:
-        return Entry(Criterion.from_dict(table), mark)
+        if not isinstance(enabled, bool):
+            raise UsageError(f"enabled must be true or false, not {enabled!r}")
+        return Entry(Criterion.from_dict(table), mark, enabled)
     except UsageError as error:
         raise ScenarioError(f"{path}, criterion {number}: {error}") from None
