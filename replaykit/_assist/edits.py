@@ -1,12 +1,19 @@
-"""Show a change to the user's files, apply it, and take it back."""
+"""Show a change to the user's files, apply it, and take it back.
 
+Each change that is applied is a *fix*, and gets a numbered file with the way back. Undoing the fix
+renames that file, so that its number is never given to another.
+"""
+
+import datetime as dt
 import difflib
 import io
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgpack
+from attrs import frozen
 
 from replaykit._errors import UsageError
 from replaykit._store.files import write_files
@@ -17,6 +24,16 @@ Changes = Mapping[str, tuple[bytes, bytes]]
 
 _APPLIED = "applied"
 _PATCH = "improve.patch"
+_IN_FORCE, _UNDONE = ".msgpack", ".undone"
+
+
+@frozen
+class Fix:
+    id: int
+    files: tuple[str, ...]
+    applied: str
+    """The time, in UTC and ISO 8601."""
+    is_undone: bool
 
 
 def unified(path: str, before: bytes, after: bytes) -> bytes:
@@ -35,29 +52,59 @@ def save_patch(project: Project, changes: Changes) -> Path:
     return file
 
 
-def apply_changes(project: Project, changes: Changes) -> None:
+def apply_changes(project: Project, changes: Changes) -> int:
+    """Gives the number of the fix."""
     _require_unchanged(project, changes, "while it was being improved. Run improve again")
-    way_back = project.make_state(_APPLIED) / f"{len(_applied(project)) + 1:06}.msgpack"
+    number = max(_ways_back(project), default=0) + 1
+    way_back = project.make_state(_APPLIED) / f"{number:06}{_IN_FORCE}"
     _write(project, changes, {way_back: msgpack.packb(dict(changes))})
+    return number
 
 
-def undo_last(project: Project) -> list[str]:
-    """Take back the last change that was applied, and name its files."""
-    if not (applied := _applied(project)):
+def list_fixes(project: Project) -> list[Fix]:
+    """The newest first, without those whose files are damaged."""
+    fixes = []
+    for number, path in sorted(_ways_back(project).items(), reverse=True):
+        with suppress(UsageError, OSError):
+            when = dt.datetime.fromtimestamp(path.stat().st_mtime, dt.UTC)
+            files = tuple(_reversed_changes(path))
+            fixes.append(
+                Fix(number, files, when.isoformat(timespec="seconds"), path.suffix == _UNDONE)
+            )
+    return fixes
+
+
+def undo_fix(project: Project, number: int | None = None) -> list[str]:
+    """Take back that fix, or else the last that is in force, and name its files."""
+    ways_back = _ways_back(project)
+    in_force = [each for each, path in ways_back.items() if path.suffix == _IN_FORCE]
+    if number is None and not in_force:
         raise UsageError("There is nothing to undo: improve has applied no change here.")
-    try:
-        saved = msgpack.unpackb(applied[-1].read_bytes())
-        changes = {path: (after, before) for path, (before, after) in saved.items()}
-    except (OSError, ValueError, TypeError, AttributeError):
-        raise UsageError(f"{applied[-1]} is damaged. Use version control instead.") from None
+    if number is None:
+        number = max(in_force)
+    if number not in ways_back:
+        raise UsageError(f"There is no fix {number}.")
+    if number not in in_force:
+        raise UsageError(f"Fix {number} has been undone already.")
+    changes = _reversed_changes(ways_back[number])
     _require_unchanged(project, changes, "since the fix. Take that edit back first")
     _write(project, changes, {})
-    applied[-1].unlink()
+    ways_back[number].rename(ways_back[number].with_suffix(_UNDONE))
     return list(changes)
 
 
-def _applied(project: Project) -> list[Path]:
-    return sorted(project.state(_APPLIED).glob("*.msgpack"))
+def _ways_back(project: Project) -> dict[int, Path]:
+    paths = project.state(_APPLIED).glob("*")
+    ours = [each for each in paths if each.stem.isdecimal() and each.suffix in (_IN_FORCE, _UNDONE)]
+    return {int(path.stem): path for path in ours}
+
+
+def _reversed_changes(way_back: Path) -> Changes:
+    try:
+        saved = msgpack.unpackb(way_back.read_bytes())
+        return {path: (after, before) for path, (before, after) in saved.items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        raise UsageError(f"{way_back} is damaged. Use version control instead.") from None
 
 
 def _require_unchanged(project: Project, changes: Changes, when: str) -> None:

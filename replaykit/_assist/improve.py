@@ -17,7 +17,7 @@ from replaykit._assist.edits import (
     Changes,
     apply_changes,
     save_patch,
-    undo_last,
+    undo_fix,
     unified,
 )
 from replaykit._assist.proposals import Task, diagnose, propose
@@ -72,6 +72,8 @@ class Improvement:
     tokens: int
     """Spent on asking for changes. The trials' own are in the reports."""
     applied: bool = False
+    fix: int | None = None
+    """Once it is applied, its number among the project's fixes."""
     _changes: Changes = field(repr=False)
     _project: Project = field(repr=False)
 
@@ -83,9 +85,9 @@ class Improvement:
         """Change the user's files, unless one was edited meanwhile, and note it in the history."""
         if self.applied or not self._changes:
             return self
-        apply_changes(self._project, self._changes)
+        fix = apply_changes(self._project, self._changes)
         after = save_report(self._project, evolve(self.after, auto_fixed=True))
-        return evolve(self, applied=True, after=after)
+        return evolve(self, applied=True, fix=fix, after=after)
 
     def to_dict(self) -> dict[str, Any]:
         def scores(report: Report) -> dict[str, Any]:
@@ -103,6 +105,7 @@ class Improvement:
             "patch_file": self.patch_file and str(self.patch_file),
             "tokens": self.tokens,
             "applied": self.applied,
+            "fix": self.fix,
         }
 
 
@@ -171,7 +174,7 @@ def auto_improve(
 
 def undo_improvement(*, root: Root = None) -> list[str]:
     """Take back the last fix that was applied, and name the files that were restored."""
-    return undo_last(Project.find(root))
+    return undo_fix(Project.find(root))
 
 
 class _Loop:
