@@ -1,5 +1,6 @@
 """Write what production has captured, in one SQLite file that all its workers share."""
 
+import hashlib
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, require_format
 
 FILE = "capture.db"
+ID_BYTES = 8
 DAY = 24 * 60 * 60
 Outcome: TypeAlias = Literal["ok", "failed", "died", "cancelled"]
 Counts: TypeAlias = dict[tuple[str, int, str], tuple[int, float]]
@@ -47,6 +49,11 @@ _ADD_COUNTS = """
 INSERT INTO counts {} ON CONFLICT (minute, agent, outcome)
 DO UPDATE SET runs = runs + excluded.runs, seconds = seconds + excluded.seconds
 """
+
+
+def thread_digest(agent: str, conversation: str) -> bytes:
+    """What stands for the application's own id of a conversation."""
+    return hashlib.blake2b(f"{agent}\n{conversation}".encode(), digest_size=ID_BYTES).digest()
 
 
 class Begun(NamedTuple):

@@ -5,7 +5,6 @@ that is not to be kept are then thrown away, with no more work.
 """
 
 import asyncio
-import hashlib
 import io
 import os
 import time
@@ -20,7 +19,7 @@ from replaykit._instrument.recording.requests import RequestLog
 from replaykit._instrument.recording.scope import RecordingScope
 from replaykit._instrument.relay import logged
 from replaykit._instrument.specs import AgentSpec, ToolSpec
-from replaykit._production.database import Begun, Outcome
+from replaykit._production.database import ID_BYTES, Begun, Outcome, thread_digest
 from replaykit._production.traces import production_spans
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.paths import MISSING, lookup
@@ -30,7 +29,6 @@ from replaykit._store.project import Settings
 MOST_BYTES = 16 * 2**20
 """Roughly what one run may hold in memory. The rest of it goes unrecorded."""
 _OBJECT_BYTES = 1024
-_ID_BYTES = 8
 
 
 class RunWriter(Protocol):
@@ -69,10 +67,10 @@ class ProductionScope(RecordingScope):
         self.log = self.log_turn(agent, args, kwargs)
         path = self._agent_path or agent.path()
         named = self._thread_digest(path, agent, args, kwargs) if agent.thread else None
-        thread = named or os.urandom(_ID_BYTES)
+        thread = named or os.urandom(ID_BYTES)
         self.is_threaded = named is not None
         # Every process comes to the same decision about a thread.
-        self.is_sampled = int.from_bytes(thread) < self._sample * 256**_ID_BYTES
+        self.is_sampled = int.from_bytes(thread) < self._sample * 256**ID_BYTES
         self.begun = Begun(path, thread.hex(), time.time())
         self._writer.begin(self)
         watch, self.spans = _Watch(self), production_spans(self.begun.thread)
@@ -163,8 +161,7 @@ class ProductionScope(RecordingScope):
         value = lookup(defaults | agent.signature.given(args, kwargs), agent.thread or "")
         if value is None or value is MISSING or value == "":
             return None
-        key = f"{path}\n{text_of(plain(encode(value)))}"
-        return hashlib.blake2b(key.encode(), digest_size=_ID_BYTES).digest()
+        return thread_digest(path, text_of(plain(encode(value))))
 
 
 class _Watch(Watch):

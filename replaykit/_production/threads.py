@@ -10,7 +10,14 @@ from typing import Any
 from attrs import field, frozen
 
 from replaykit._errors import ScenarioError, UsageError, suggestion
-from replaykit._production.database import DAY, FILE, connection, dead_workers, has_tables
+from replaykit._production.database import (
+    DAY,
+    FILE,
+    connection,
+    dead_workers,
+    has_tables,
+    thread_digest,
+)
 from replaykit._production.joining import Leftovers, joined
 from replaykit._runs.model import Run
 from replaykit._store.history import latest_accuracy
@@ -39,12 +46,16 @@ thread, agent, min(started), count(*), max(outcome IN ('failed', 'died')),
 max(outcome = 'cancelled'), min(whole),
 (SELECT message FROM turns WHERE thread = one.thread AND message NOT NULL ORDER BY started)
 """
-_THREADS = f"""
-SELECT {_SUMMARY} FROM all_turns AS one
+_CHOSEN = """
+FROM all_turns AS one
 WHERE (:agent IS NULL OR agent = :agent) AND substr(thread, 1, length(:prefix)) = :prefix
 GROUP BY thread HAVING count(message) AND (NOT :failed OR max(outcome IN ('failed', 'died')))
-ORDER BY max(started) DESC LIMIT :limit
+AND (
+    thread = :digest OR substr(thread, 1, length(:search)) = lower(:search)
+    OR max(instr(lower(message), lower(:search)))
+)
 """
+_THREADS = f"SELECT {_SUMMARY} {_CHOSEN} ORDER BY max(started) DESC LIMIT :limit OFFSET :offset"
 
 
 @frozen(kw_only=True)
@@ -100,17 +111,41 @@ def health(project: Project, window: str = "24h") -> list[Health]:
 
 
 def list_threads(
-    project: Project, *, agent: str | None = None, failed: bool = False, limit: int = 50
+    project: Project,
+    *,
+    agent: str | None = None,
+    failed: bool = False,
+    search: str = "",
+    limit: int = 50,
+    offset: int = 0,
 ) -> list[Thread]:
-    """The one with the latest turn comes first."""
-    rows = _rows(project, _THREADS, agent=agent, failed=failed, prefix="", limit=limit)
+    """The one with the latest turn comes first.
+
+    Args:
+        search: The start of a thread's id, some words of a message or, with *agent*, the
+            application's own id of the conversation.
+    """
+    rows = _rows(project, _THREADS, **_choice(agent, failed, search), limit=limit, offset=offset)
     return [_thread(*row) for row in rows]
+
+
+def count_threads(
+    project: Project, *, agent: str | None = None, failed: bool = False, search: str = ""
+) -> int:
+    """How many `list_threads` would give with no limit."""
+    query = f"SELECT count(*) FROM (SELECT thread {_CHOSEN})"
+    rows = _rows(project, query, **_choice(agent, failed, search))
+    return int(rows[0][0]) if rows else 0
+
+
+def captured_agents(project: Project) -> set[str]:
+    return {agent for (agent,) in _rows(project, "SELECT DISTINCT agent FROM counts")}
 
 
 def read_thread(project: Project, wanted: str) -> tuple[Thread, Run]:
     """A thread and its stored turns, by its id, the start of its id, or `last`."""
     prefix, limit = ("", 1) if wanted == "last" else (wanted or "?", 2)
-    found = _rows(project, _THREADS, agent=None, failed=False, prefix=prefix, limit=limit)
+    found = _rows(project, _THREADS, **_choice(prefix=prefix), limit=limit, offset=0)
     if len(found) > 1:
         raise UsageError(f"Several threads have an id that starts with {wanted!r}. Give more.")
     query = "SELECT run, leftovers FROM turns WHERE thread = :id AND run NOT NULL ORDER BY started"
@@ -121,6 +156,15 @@ def read_thread(project: Project, wanted: str) -> tuple[Thread, Run]:
         )
     parts = [(unpack_run(run, project.state(FILE)), _leftovers(left)) for run, left in rows]
     return _thread(*found[0]), joined(parts)
+
+
+def _choice(
+    agent: str | None = None, failed: bool = False, search: str = "", prefix: str = ""
+) -> dict[str, Any]:
+    """The values that `_CHOSEN` takes."""
+    search = search.strip()
+    digest = thread_digest(agent, search).hex() if agent else None
+    return {"agent": agent, "failed": failed, "search": search, "digest": digest, "prefix": prefix}
 
 
 def _health(agent: str, runs: Counter[str], seconds: float, accuracy: float | None) -> Health:
