@@ -45,6 +45,8 @@ class _Exported:
 class _Document:
     format: int
     scenarios: list[_Exported]
+    left_out: dict[str, str] = field(factory=dict)
+    """In an export from the Evals page, the scenarios that could not be read, and why."""
 
 
 @frozen
@@ -79,6 +81,8 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
     except UsageError as error:
         raise UsageError(f"{source} is not an export of scenarios: {error}") from None
     agents, checks, imported = named_agents(project), named_checks(project), Imported()
+    for name in document.left_out:
+        imported.notes.append(f"{name} is not in this export, because it could not be read.")
     files: dict[Path, bytes] = {}
     for each in document.scenarios:
         folder = folder_for(project, each.name)

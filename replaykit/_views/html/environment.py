@@ -12,6 +12,7 @@ from markupsafe import Markup
 from replaykit._runs.values.tree import plain
 from replaykit._views.html import report_layout, values
 from replaykit._views.html.diff_layout import lay_out
+from replaykit._views.tracebacks import split_traceback
 from replaykit.criteria._meaning.text import show
 
 # Control characters, and those that reorder or hide text. Joiners stay, for scripts and emoji.
@@ -49,6 +50,7 @@ def environment() -> Environment:
         as_data=values.data,
         as_arguments=values.arguments,
         other_inputs=values.other_inputs,
+        split_traceback=split_traceback,
         counted=values.counted,
         percent=values.percent,
         dollars=values.dollars,
