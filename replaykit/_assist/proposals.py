@@ -74,13 +74,14 @@ def propose(
         "files": [{"path": path, "text": each.plain} for path, each in task.sources.items()],
         "earlier_attempts": list(earlier),
     }
-    return model.ask(
+    proposal: Proposal = model.ask(
         json.dumps(Redactor(project.settings.redact).redact(brief), ensure_ascii=False),
         _SCHEMA,
         system=_SYSTEM.format(task=_FIX_TOOLS if task.tools else _FIX_INSTRUCTIONS),
         read=_read,
         spent=spent,
     )
+    return proposal
 
 
 def _read(answer: Any) -> Proposal:

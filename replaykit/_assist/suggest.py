@@ -118,7 +118,7 @@ def _ask(
     prompt = json.dumps(redact(_brief(project, agent, facts, existing)), ensure_ascii=False)
     model = open_model(project.settings)
     try:
-        return model.ask(prompt, _SCHEMA, system=_SYSTEM.format(count=count), read=read)
+        return list(model.ask(prompt, _SCHEMA, system=_SYSTEM.format(count=count), read=read))
     except NoAnswer as error:
         raise ScenarioError(f"No scenarios were suggested: {redact(str(error))}") from None
 

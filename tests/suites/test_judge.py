@@ -22,7 +22,7 @@ def says(answer, stop="end_turn"):
 
 @pytest.fixture
 def judge(monkeypatch):
-    def serve(*responses, settings='model = "claude-sonnet-4-6"\napi_key_env = "JUDGE_KEY"'):
+    def serve(*responses, settings='model = "claude-haiku-4-5"\napi_key_env = "JUDGE_KEY"'):
         url, requests = servers.enter_context(endpoint(*responses))
         Path("pyproject.toml").write_text(f'[tool.replaykit.judge]\nbase_url = "{url}"\n{settings}')
         return requests
@@ -39,7 +39,7 @@ def test_the_judges_explanation_and_cost_are_kept(judge):
 
     assert passed.verdict.passed
     assert passed.verdict.grades[0].reasoning == "It does."
-    assert (passed.tokens, passed.cost) == (1100, pytest.approx(0.0045))
+    assert (passed.tokens, passed.cost) == (1100, pytest.approx(0.0015))
     assert passed.run.model_calls == ()
     assert failed.verdict.explanation == "the judge failed it: It does not."
     assert requests[0]["output_config"]["format"]["schema"]["required"] == ["explanation", "passed"]
