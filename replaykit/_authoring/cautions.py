@@ -13,9 +13,12 @@ _SHORTEST_ECHO = 12
 
 
 def cautions(scenario: Scenario) -> list[str]:
+    """Each as a sentence that names the scenario."""
     golden = scenario.basis
     found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
-    found += [*_unwrapped_tools(golden), *_weakness(scenario)]
+    found += _unwrapped_tools(golden)
+    if scenario.golden:  # A sample is not held correct, so criteria need not hold to it.
+        found += _weakness(scenario)
     return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
 
 

@@ -52,8 +52,7 @@ def promote_thread(
 
 def input_cautions(scenario: Scenario) -> list[str]:
     """What to hear about a scenario that was made of a bad thread."""
-    # Its sample is not held correct, so how strictly the criteria hold to that is no matter.
-    found = [each for each in cautions(scenario) if "criteria are weak" not in each]
+    found = cautions(scenario)
     if scenario.is_smoke_test:
         found.append(
             f"{scenario.name}: any trial that ends without an error will pass. "

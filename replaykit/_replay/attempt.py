@@ -32,6 +32,7 @@ from replaykit._runs.model import Run
 from replaykit._runs.values.decode import Unrestorable
 from replaykit.criteria import Criterion
 from replaykit.criteria._evaluate import evaluate
+from replaykit.criteria._position import START
 from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 
 if TYPE_CHECKING:
@@ -157,7 +158,7 @@ class Attempt:
         notes = [*self._scope.guard.take_notes(), *self.plan.import_guard.take_notes()]
         for name in dict.fromkeys(notes):
             why = "was called in a child process, where it cannot be served. It did not execute"
-            yield Fault(f"{name} {why}", position=-1, status="error")
+            yield Fault(f"{name} {why}", position=START, status="error")
 
     async def _run(self, on_end: Callable[["Attempt"], None]) -> None:
         scope = self._scope

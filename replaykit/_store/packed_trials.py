@@ -3,6 +3,8 @@
 import base64
 import functools
 import json
+import math
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,11 +14,12 @@ import msgpack
 from replaykit._reports.report import Trial
 from replaykit._runs.model import Run
 from replaykit._store.recordings import pack_run, unpack_run
+from replaykit.criteria._position import END, Position
 from replaykit.criteria._verdict import Check, Fault, Grade, Mismatch, Verdict
 
 _FIELDS = {
     cls: [name for name in attrs.fields_dict(cls) if name not in ("run", "golden", "id")]
-    for cls in (Trial, Verdict, Check, Fault, Mismatch, Grade)
+    for cls in (Trial, Verdict, Check, Fault, Mismatch, Grade, Position)
 }
 _as_json = json.JSONEncoder(default=lambda r: {n: getattr(r, n) for n in _FIELDS[type(r)]}).encode
 
@@ -56,10 +59,32 @@ def trials_from_text(text: str) -> Iterator[Trial]:
     return unpack_trials(msgpack.unpackb(base64.b64decode(text)), "A trial from another process")
 
 
-def _check(faults: list[Any], grade: Any, **fields: Any) -> Check:
-    restored = tuple(_fault(**each) for each in faults)
-    return Check(faults=restored, grade=grade and Grade(**grade), **fields)
+def _check(faults: list[Any], grade: Any, unchecked: Iterable[str] = (), **fields: Any) -> Check:
+    restored = tuple(_fault(each) for each in faults)
+    grade = grade and Grade(**grade)
+    return Check(faults=restored, grade=grade, unchecked=tuple(unchecked), **fields)
 
 
-def _fault(mismatches: list[Any], **fields: Any) -> Fault:
-    return Fault(mismatches=tuple(Mismatch(**each) for each in mismatches), **fields)
+def _fault(fields: dict[str, Any]) -> Fault:
+    fields["mismatches"] = tuple(Mismatch(**each) for each in fields["mismatches"])
+    fields["values"] = tuple(fields.get("values", ()))
+    if isinstance(fields["position"], dict):
+        fields["position"] = Position(**fields["position"])
+    else:
+        fields |= _from_numbered_position(fields)
+    return Fault(**fields)
+
+
+def _from_numbered_position(fields: dict[str, Any]) -> dict[str, Any]:
+    """The first histories hold a number, and only the headline says if a fault is a call's."""
+    number, subject = fields["position"], fields.get("subject")
+    if math.isinf(number):
+        return {"position": END}
+    if subject == "reply":
+        return {"position": Position.reply(fields["turn"], int(number)), "kind": "wrong reply"}
+    if subject == "missing call":
+        return {"position": Position.gap(int(number)), "kind": "missing call"}
+    if call := re.match(r"turn \d+, call \d+: (\S+)", fields["headline"]):
+        kind = "wrong argument" if fields["mismatches"] else "other"
+        return {"position": Position.call(int(number)), "tool": call[1], "kind": kind}
+    return {"position": Position.gap(int(number))}

@@ -11,11 +11,12 @@ from replaykit._errors import UsageError
 from replaykit._runs.model import ToolCall
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._criterion import Criterion, require_counts
-from replaykit.criteria._evidence import Evidence, Moment
+from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, is_named, switch_of
 from replaykit.criteria._meaning.rejections import may_have_happened
 from replaykit.criteria._meaning.text import is_empty, listed, meaning, show, times
-from replaykit.criteria._rules import Fields, Rule
+from replaykit.criteria._position import Position
+from replaykit.criteria._rules import Fields, Rule, named_values
 from replaykit.criteria._syntax import parse_fields
 from replaykit.criteria._verdict import Fault, Mismatch
 
@@ -46,7 +47,7 @@ class CallPattern:
     def _fits(self, index: int, evidence: Evidence) -> bool:
         call = evidence.calls[index]
         return self.turn in (None, call.turn) and self._arguments.holds(
-            call.plain_args, Moment(evidence, index)
+            call.plain_args, evidence.at_call(index)
         )
 
     def _fitting(self, evidence: Evidence) -> list[int]:
@@ -56,10 +57,23 @@ class CallPattern:
 
     def _mismatches(self, index: int, evidence: Evidence) -> tuple[Mismatch, ...]:
         call = evidence.calls[index]
-        found = self._arguments.mismatches(call.plain_args, Moment(evidence, index))
+        found = self._arguments.mismatches(call.plain_args, evidence.at_call(index))
         if self.turn in (None, call.turn):
             return found
         return (Mismatch("(when)", f"turn {self.turn}", f"turn {call.turn}"), *found)
+
+    def _wrong_call(self, index: int, evidence: Evidence) -> Fault:
+        return evidence.fault_at(index, "wrong argument", "", self._mismatches(index, evidence))
+
+    def _missing_call(self, headline: str, position: Position) -> Fault:
+        return Fault(
+            headline,
+            position=position,
+            subject="missing call",
+            tool=self.tool,
+            kind="missing call",
+            values=named_values([self._arguments]),
+        )
 
     def _call(self, count: str = "") -> str:
         turn = f"in turn {self.turn}" if self.turn else ""
@@ -135,12 +149,11 @@ class Calls(CallPattern, Criterion):
             yield failure(evidence, rejected[-1])
         elif others := sorted(set(evidence.calls_to(self.tool)) - set(fitting)):
             nearest = min(others, key=lambda index: self._distance(index, evidence))
-            yield Fault(evidence.title(nearest), self._mismatches(nearest, evidence), nearest)
+            yield self._wrong_call(nearest, evidence)
         else:
             made = f"called {times(len(done))}, not {times(self._fewest)}"
             headline = f"{made if done else 'never called'}: {self._call()}"
-            position = evidence.end_of(self.turn)
-            yield Fault(headline, position=position, subject="missing call", tool=self.tool)
+            yield self._missing_call(headline, Position.gap(evidence.end_of(self.turn)))
 
     def _distance(self, index: int, evidence: Evidence) -> tuple[int, bool, int]:
         from rapidfuzz.distance import Indel
@@ -165,7 +178,8 @@ class CallsAny(Criterion):
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         if not any(map(evidence.calls_to, self.tools)):
-            yield Fault(f"none of the expected tools was called: {', '.join(self.tools)}")
+            headline = f"none of the expected tools was called: {', '.join(self.tools)}"
+            yield Fault(headline, kind="missing call")
 
 
 @frozen(kw_only=True)
@@ -201,7 +215,7 @@ class Before(Criterion):
             call = evidence.calls[index]
             earlier = [evidence.calls[i] for i in done if i < index]
             if not any((each.turn, each.batch) != (call.turn, call.batch) for each in earlier):
-                yield Fault(f"{evidence.title(index)} did not wait for {self.first}", (), index)
+                yield evidence.fault_at(index, "wrong order", f"did not wait for {self.first}")
 
 
 @frozen(kw_only=True)
@@ -287,22 +301,24 @@ def _target(call: ToolCall) -> Hashable:
 
 
 def one_too_many(evidence: Evidence, index: int, allowed: int) -> Fault:
-    headline = f"{evidence.title(index)} is one call too many: expected it {times(allowed)}"
+    why = f"is one call too many: expected it {times(allowed)}"
     call = evidence.calls[index]
     # Any of them may be the one that should not have been made.
     earlier = [evidence.calls[i].plain_args for i in evidence.calls_to(call.name) if i < index]
     others = [f"\n  and before with {show(a)}" for a in earlier[-3:] if a != call.plain_args]
-    return Fault(headline + _arguments(evidence, index) + "".join(others), position=index)
+    return evidence.fault_at(
+        index, "extra call", why + _arguments(evidence, index) + "".join(others)
+    )
 
 
 def failure(evidence: Evidence, index: int) -> Fault:
     call = evidence.calls[index]
     reason = call.error or show(call.plain_result)
-    return Fault(f"{evidence.title(index)} failed: {reason}", position=index)
+    return evidence.fault_at(index, "failed call", f"failed: {reason}")
 
 
 def _banned(evidence: Evidence, index: int, why: str) -> Fault:
-    return Fault(f"{evidence.title(index)} {why}{_arguments(evidence, index)}", position=index)
+    return evidence.fault_at(index, "forbidden call", why + _arguments(evidence, index))
 
 
 def _arguments(evidence: Evidence, index: int) -> str:

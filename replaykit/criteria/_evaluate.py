@@ -1,12 +1,13 @@
 """Check a run against criteria."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias, get_args
 
 from replaykit._errors import UsageError, suggestion
 from replaykit._runs.model import Run
 from replaykit.criteria._criterion import Criterion, applies, check
 from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._position import Position
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
 Mode: TypeAlias = Literal["live", "dry", "offline"]
@@ -17,13 +18,7 @@ def evaluate(run: Run, criteria: Iterable[Criterion], *, mode: Mode = "live") ->
     """Decide whether a run is right. In dry mode, the path that it took counts as well."""
     require_mode(mode)
     evidence = Evidence(run, mode)
-    crashes = tuple(
-        Fault(
-            f"turn {number}: the agent raised {_exception(turn.error)}", (), evidence.end_of(number)
-        )
-        for number, turn in enumerate(run.turns, 1)
-        if turn.error
-    )
+    crashes = tuple(_crashes(evidence))
     checks = [check(criterion, evidence) for criterion in criteria if applies(criterion, mode)]
     return Verdict((Check("Does not raise.", crashes), *checks) if crashes else tuple(checks))
 
@@ -31,6 +26,13 @@ def evaluate(run: Run, criteria: Iterable[Criterion], *, mode: Mode = "live") ->
 def require_mode(mode: str) -> None:
     if mode not in MODES:
         raise UsageError(f"There is no mode {mode!r}. {suggestion(str(mode), MODES)}")
+
+
+def _crashes(evidence: Evidence) -> Iterator[Fault]:
+    for number, turn in enumerate(evidence.run.turns, 1):
+        if turn.error:
+            headline = f"turn {number}: the agent raised {_exception(turn.error)}"
+            yield Fault(headline, position=Position.gap(evidence.end_of(number)), kind="raised")
 
 
 def _exception(traceback: str) -> str:

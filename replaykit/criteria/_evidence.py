@@ -14,6 +14,8 @@ from replaykit.criteria._meaning.commands import command_effect
 from replaykit.criteria._meaning.effects import data_in, guess_effect
 from replaykit.criteria._meaning.rejections import failed
 from replaykit.criteria._meaning.text import Text, meaning
+from replaykit.criteria._position import END, Position
+from replaykit.criteria._verdict import Fault, FaultKind, Mismatch
 
 Key: TypeAlias = Callable[[Plain], Hashable]
 """Gives the same for any two values that count as equal."""
@@ -87,9 +89,23 @@ class Evidence:
     def title(self, index: int) -> str:
         return f"{self.run.place(index)}: {self.calls[index].name}"
 
-    def end_of(self, turn: int | None) -> float:
-        """The position just after a turn's calls, or after all calls."""
+    def fault_at(
+        self, index: int, kind: FaultKind, why: str = "", mismatches: tuple[Mismatch, ...] = ()
+    ) -> Fault:
+        """A fault of one call. Its headline is the call's title, and then *why*."""
+        headline = f"{self.title(index)} {why}" if why else self.title(index)
+        tool = self.calls[index].name
+        return Fault(headline, mismatches, Position.call(index), tool=tool, kind=kind)
+
+    def at_call(self, index: int) -> "Moment":
+        return Moment(self, Position.call(index))
+
+    def end_of(self, turn: int | None) -> int:
+        """How many calls had been made when a turn ended, or when the run did."""
         return sum(len(each.tool_calls) for each in self.run.turns[:turn])
+
+    def reply_position(self, turn: int | None) -> Position:
+        return Position.reply(turn, self.end_of(turn))
 
     @cached_property
     def failures(self) -> frozenset[int]:
@@ -115,7 +131,7 @@ class Moment:
     """A point in a run. A rule can refer to what happened before it."""
 
     evidence: Evidence
-    position: float = float("inf")
+    position: Position = END
 
 
 def value_at(value: Plain, path: str) -> Plain:

@@ -8,11 +8,11 @@ from attrs import field, frozen
 
 from replaykit._errors import UsageError
 from replaykit._runs.values.classes import name_of
-from replaykit._runs.values.tree import plain
+from replaykit._runs.values.tree import Plain, plain
 from replaykit.criteria._criterion import Criterion, require_counts
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._meaning.text import Text, listed, show
-from replaykit.criteria._rules import Fields, Matches, Mentions, Rule
+from replaykit.criteria._rules import Fields, Matches, Mentions, Reference, Rule, named_values
 from replaykit.criteria._syntax import parse_facts, parse_fields, parse_pattern
 from replaykit.criteria._verdict import Fault, Mismatch
 
@@ -76,17 +76,28 @@ class Output(Criterion):
         replies = [plain(turn.reply) for turn in turns if turn.reply is not None]
         last = replies[-1] if replies else None
         text = Text(replies) if self.turn else evidence.replies
-        moment = Moment(evidence, evidence.end_of(self.turn))
-        found = [
-            Mismatch("text", facts.expected(text.raw, moment), show(text.raw))
-            for facts in self._facts
-            if facts.broken(text, moment)
-        ]
+        moment = Moment(evidence, evidence.reply_position(self.turn))
+        found: list[Mismatch] = []
+        at_stake: list[Plain] = []
+        for facts in self._facts:
+            if broken := facts.broken(text, moment):
+                found.append(Mismatch("text", facts.expected(text.raw, moment), show(text.raw)))
+                at_stake += named_values(broken)
+                for reference in (each for each in broken if isinstance(each, Reference)):
+                    at_stake += reference.values(moment)
         if self.matches and not any(self._pattern.holds(Text(r).raw, moment) for r in replies):
             found.append(Mismatch("text", self._pattern.describe(), show(last)))
-        if found := [*found, *self._fields.mismatches(last, moment)]:
-            headline, position = f"the {self._subject}", moment.position + 0.75
-            yield Fault(headline, tuple(found), position, subject="reply", turn=self.turn)
+        found += self._fields.mismatches(last, moment)
+        if found:
+            yield Fault(
+                f"the {self._subject}",
+                tuple(found),
+                moment.position,
+                subject="reply",
+                turn=self.turn,
+                kind="wrong reply",
+                values=tuple(at_stake),
+            )
 
 
 @frozen(kw_only=True)
@@ -120,7 +131,7 @@ class Budget(Criterion):
         for unit, limit in self._limits.items():
             if spent[unit] > limit:
                 over = Mismatch(unit, f"at most {limit}", str(round(spent[unit], 3)))
-                yield Fault("over budget", (over,))
+                yield Fault("over budget", (over,), kind="over budget")
 
 
 @frozen(kw_only=True)

@@ -37,6 +37,9 @@ class InsteadOf(Rule):
             return f"{self.fact.value} in another unit than {self.unit}"
         return f"another {self.fact.kind} in place of {self.fact.value}"
 
+    def literals(self) -> list[Plain]:
+        return [self.fact.value]
+
     def is_in(self, text: Text, moment: Moment) -> bool:
         value = self.fact.value
         if self.unit:

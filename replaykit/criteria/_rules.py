@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 
 from attrs import frozen
@@ -33,6 +33,10 @@ class Rule(ABC):
         """Whether a text mentions such a value. Only the rules that can be facts know."""
         raise NotImplementedError
 
+    def literals(self) -> list[Plain]:
+        """The values that it spells out itself."""
+        return []
+
     def parts(self) -> Iterator["Rule"]:
         """This rule and those inside it."""
         yield self
@@ -54,6 +58,9 @@ class Equals(Rule):
     def is_in(self, text: Text, moment: Moment) -> bool:
         return text.mentions(self.value)
 
+    def literals(self) -> list[Plain]:
+        return [self.value]
+
 
 @frozen
 class Near(Rule):
@@ -69,6 +76,9 @@ class Near(Rule):
 
     def is_in(self, text: Text, moment: Moment) -> bool:
         return any(abs(number - self.value) <= self.tolerance for number in text.numbers)
+
+    def literals(self) -> list[Plain]:
+        return [str(self.value)]
 
 
 @frozen
@@ -277,8 +287,8 @@ class From(Reference):
         calls = [
             evidence.calls[index]
             for index in self.where.shortlist(self.tool, evidence)
-            if index < moment.position and index not in evidence.failures
-            if self.where.holds(evidence.calls[index].plain_args, Moment(evidence, index))
+            if index < moment.position.calls and index not in evidence.failures
+            if self.where.holds(evidence.calls[index].plain_args, evidence.at_call(index))
         ]
         chosen = calls[self.nth - 1 : self.nth] if self.nth else calls
         values = [lookup(data_in(call.plain_result), self.path) for call in chosen]
@@ -307,6 +317,12 @@ class Input(Reference):
 
     def describe(self) -> str:
         return f"the agent's {self.path} input"
+
+
+def named_values(rules: Iterable[Rule]) -> tuple[Plain, ...]:
+    """The values that some rules spell out, at any depth."""
+    parts = (part for rule in rules for part in rule.parts())
+    return tuple(value for part in parts for value in part.literals())
 
 
 def same_leaves(first: Plain, second: Plain) -> int:

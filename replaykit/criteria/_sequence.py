@@ -12,6 +12,7 @@ from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._pairing import Pairing
+from replaykit.criteria._position import Position
 from replaykit.criteria._rules import Rule
 from replaykit.criteria._verdict import Fault
 
@@ -106,12 +107,11 @@ class NoOtherCalls(Criterion):
         for tool in dict.fromkeys(call.name for call in evidence.calls):
             allowed = self.allow.get(tool, 0)
             for index in evidence.calls_to(tool)[allowed : allowed + 1]:
-                headline = f"{evidence.title(index)} is not a tool that the golden called"
-                yield (
-                    one_too_many(evidence, index, allowed)
-                    if allowed
-                    else Fault(headline, (), index)
-                )
+                if allowed:
+                    yield one_too_many(evidence, index, allowed)
+                else:
+                    why = "is not a tool that the golden called"
+                    yield evidence.fault_at(index, "extra call", why)
 
 
 def _counted(tool: str, count: int) -> str:
@@ -127,7 +127,7 @@ def _altered(steps: tuple[Step, ...], evidence: Evidence) -> Fault | None:
     is_swapped = any(steps[i].tool == step.tool and steps[i]._fits(first, evidence) for i in unmet)
     if step.batch or is_swapped:
         return None
-    return Fault(evidence.title(first), step._mismatches(first, evidence), first)
+    return step._wrong_call(first, evidence)
 
 
 def _diagnose(
@@ -138,14 +138,15 @@ def _diagnose(
     spare = [index for index in evidence.calls_to(step.tool) if index not in claimed]
     if early := [index for index in spare if step._fits(index, evidence)]:
         awaited = evidence.calls[start - 1].name
-        headline = f"{evidence.title(early[0])} is out of order: expected it after {awaited}"
-        return Fault(f"{headline} ({evidence.run.place(start - 1)})", position=early[0])
+        why = f"is out of order: expected it after {awaited} ({evidence.run.place(start - 1)})"
+        return evidence.fault_at(early[0], "wrong order", why)
     # A call that is right for a later step is not this step gone wrong, unless there are enough.
     later = [each for each in steps[number + 1 :] if each.tool == step.tool]
     wrong = [i for i in spare if not any(each._fits(i, evidence) for each in later)]
     if suspects := wrong or (spare if len(spare) > len(later) else []):
         nearest = min(suspects, key=lambda index: len(step._mismatches(index, evidence)))
-        return Fault(evidence.title(nearest), step._mismatches(nearest, evidence), nearest)
-    position = max(start, evidence.end_of(step.turn - 1) if step.turn else 0)
+        return step._wrong_call(nearest, evidence)
+    due = max(start, evidence.end_of(step.turn - 1) if step.turn else 0)
     headline = f"a recorded call was never made: {step._call()}"
-    return Fault(headline, position=position + 0.5, subject="missing call", tool=step.tool)
+    # If another call stands in its place, that one is the earlier fault.
+    return step._missing_call(headline, Position.gap(min(due + 1, len(evidence.calls))))

@@ -1,16 +1,41 @@
-"""What checking a run concludes."""
+"""What checking a run concludes.
+
+A `Verdict` holds one `Check` for each criterion, and a check holds a `Fault` for each thing that
+went wrong. A fault's headline is for people. All that a program needs, such as the tool, the
+argument and the kind of fault, is in its fields.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from attrs import frozen
 
+from replaykit._runs.values.tree import Plain
+from replaykit.criteria._position import END, Position
+
 Status: TypeAlias = Literal["pass", "fail", "error"]
+FaultKind: TypeAlias = Literal[
+    "wrong argument",
+    "wrong result",
+    "missing call",
+    "extra call",
+    "forbidden call",
+    "failed call",
+    "refused call",
+    "wrong order",
+    "wrong reply",
+    "over budget",
+    "raised",
+    "other",
+]
 
 
 @frozen
 class Mismatch:
+    """A value that broke its rule."""
+
     path: str
+    """The argument or field, as a dotted path."""
     expected: str
     got: str
 
@@ -21,23 +46,41 @@ class Fault:
 
     headline: str
     mismatches: tuple[Mismatch, ...] = ()
-    position: float = float("inf")
-    """How many calls came before it. The earliest fault is taken for the cause of the others."""
+    position: Position = END
+    """Where it happened. The earliest fault is taken for the cause of the others."""
     status: Status = "fail"
     """`error` if it says nothing about the agent."""
     subject: Literal["missing call", "reply"] | None = None
     """What it is about, if that is not the call at its position."""
     tool: str | None = None
-    """That of a missing call."""
+    """That of the call, or of the missing call."""
     turn: int | None = None
     """That of a reply. With none, it is about all of them."""
+    kind: FaultKind = "other"
+    values: tuple[Plain, ...] = ()
+    """What a missing call should have been given, or the facts that a reply has wrong."""
+
+    @property
+    def argument(self) -> str | None:
+        """The path of the first value that was wrong."""
+        return self.mismatches[0].path if self.mismatches else None
+
+    @property
+    def expected(self) -> str | None:
+        """What that value should have been."""
+        return self.mismatches[0].expected if self.mismatches else None
+
+    @property
+    def actual(self) -> str | None:
+        """What it was, as JSON that is cut short if it is long."""
+        return self.mismatches[0].got if self.mismatches else None
 
     def __str__(self) -> str:
         width = max((len(each.path) for each in self.mismatches), default=0)
-        details = [
-            f"  {m.path:{width}}   expected {m.expected}, got {m.got}" for m in self.mismatches
-        ]
-        return "\n".join([self.headline, *details])
+        lines = [self.headline]
+        for each in self.mismatches:
+            lines.append(f"  {each.path:{width}}   expected {each.expected}, got {each.got}")
+        return "\n".join(lines)
 
 
 @frozen
@@ -59,7 +102,9 @@ class Check:
     faults: tuple[Fault, ...] = ()
     grade: Grade | None = None
     skipped: bool = False
-    """True for a rubric that was not judged."""
+    """True if it was not checked at all, like a rubric that was not judged."""
+    unchecked: tuple[str, ...] = ()
+    """What it could not look at, and why. This is said beside the verdict."""
 
     @property
     def status(self) -> Status:
@@ -76,6 +121,8 @@ class Check:
 
 @frozen
 class Verdict:
+    """How a run fared against all of its criteria."""
+
     checks: tuple[Check, ...] = ()
 
     @property
@@ -95,10 +142,15 @@ class Verdict:
     def cause(self) -> Fault | None:
         """The fault that the others probably follow from."""
 
-        def rank(fault: Fault) -> tuple[bool, float, bool]:
+        def rank(fault: Fault) -> tuple[bool, Position, bool]:
             return fault.status != "error", fault.position, not fault.mismatches
 
         return min(self._faults(), key=rank, default=None)
+
+    @property
+    def unchecked(self) -> list[str]:
+        """What the checks could not look at. A pass says nothing about these."""
+        return list(dict.fromkeys(note for check in self.checks for note in check.unchecked))
 
     @property
     def explanation(self) -> str:
@@ -106,9 +158,11 @@ class Verdict:
             return str(self.cause)
         if not self.checks:
             return "The agent ran without error. There are no criteria to check."
-        skipped = sum(check.skipped for check in self.checks)
-        passed = f"{len(self.checks) - skipped} of {len(self.checks)} checks passed"
-        return f"{passed}, and {skipped} for the judge skipped." if skipped else f"{passed}."
+        skipped = [check for check in self.checks if check.skipped]
+        summary = f"{len(self.checks) - len(skipped)} of {len(self.checks)} checks passed"
+        if for_the_judge := sum(not check.unchecked for check in skipped):
+            summary += f", and {for_the_judge} for the judge skipped"
+        return "\n".join([f"{summary}.", *(f"Not checked: {note}" for note in self.unchecked)])
 
     def _faults(self) -> list[Fault]:
         return [fault for check in self.checks for fault in check.faults]

@@ -17,6 +17,7 @@ from replaykit._replay.serving.override import Override
 from replaykit._replay.serving.throttle import Pace
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.traffic import OfferedTool
+from replaykit.criteria._position import START
 
 if TYPE_CHECKING:
     from replaykit._replay.serving.scope import TrialScope
@@ -70,7 +71,7 @@ class Models:
             log.served = self._responder.take(request)
             if log.served is None:
                 why, mismatches = self._responder.explain(request)
-                self.scope.stop(f"model request {self._count} {why}", "fail", -1, mismatches)
+                self.scope.stop(f"model request {self._count} {why}", "fail", START, mismatches)
                 log.refuse(f"this request {why}")
         return log
 
@@ -96,11 +97,11 @@ class Models:
         )
         why = f"the model asked for {name}, which "
         if self._hides(name):
-            self.scope.stop(why := f"{why}is excluded from this scenario", "fail", -1)
+            self.scope.stop(why := f"{why}is excluded from this scenario", "fail", START)
         elif not offered and self.scope.ledger.knows_all_offers:
             return None  # The model made it up.
         elif self.scope.guard.dry and may_be_wrapped and name not in self._routes:
-            self.scope.stop(why := f"{why}is not a tool that the golden called", "fail", -1)
+            self.scope.stop(why := f"{why}is not a tool that the golden called", "fail", START)
         elif self.scope.guard.dry or (
             self._scenario.override(name).is_withheld and not may_be_wrapped
         ):

@@ -29,6 +29,7 @@ from replaykit._runs.values.decode import Unrestorable
 from replaykit._store.project import Settings
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._meaning.text import show, times
+from replaykit.criteria._position import Position
 from replaykit.criteria._verdict import Fault, Mismatch, Status
 
 MOST_CALLS = 20_000
@@ -67,14 +68,17 @@ class TrialScope(RecordingScope):
         self,
         headline: str,
         status: Status,
-        position: float | None = None,
+        position: Position | None = None,
         mismatches: tuple[Mismatch, ...] = (),
     ) -> None:
         """Note why the trial cannot go on. Only the first reason counts."""
+        position = position or Position.gap(self.call_count)
+        self._stop_for(Fault(headline, mismatches, position, status))
+
+    def _stop_for(self, fault: Fault) -> None:
         with self._lock:
             if not self.stopped and not self.closed:
-                place = self.call_count if position is None else position
-                self.faults.append(Fault(headline, mismatches, place, status))
+                self.faults.append(fault)
                 self.stopped = True
 
     @property
@@ -202,10 +206,13 @@ class TrialScope(RecordingScope):
         run = self.unredacted()
         place = run.place(position) if 0 <= position < len(run.tool_calls) else "a late call"
         inner = " (called by another tool)" if log.is_inner else ""
-        self._refuse(f"{place}: {log.tool.name}{inner} {why}", status, position)
+        headline, tool = f"{place}: {log.tool.name}{inner} {why}", log.tool.name
+        at = Position.call(position)
+        self._stop_for(Fault(headline, (), at, status, tool=tool, kind="refused call"))
+        raise CallRefused(headline)
 
-    def _refuse(self, headline: str, status: Status, position: float | None = None) -> NoReturn:
-        self.stop(headline, status, position)  # First, because the agent may swallow the error.
+    def _refuse(self, headline: str, status: Status) -> NoReturn:
+        self.stop(headline, status)  # First, because the agent may swallow the error.
         raise CallRefused(headline)
 
 

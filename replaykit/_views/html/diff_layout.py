@@ -10,6 +10,7 @@ from replaykit._views.html import values
 from replaykit._views.html.values import Value
 from replaykit.criteria._diff.compare import Diff
 from replaykit.criteria._diff.rows import Row, parts
+from replaykit.criteria._meaning.text import same
 
 T = TypeVar("T")
 _FEWEST_FOLDED = 4
@@ -55,7 +56,8 @@ class Line(NamedTuple):
                 sides = values.contrasted(change.golden, change.run)
                 fields.append(Field(path, *sides, _tone(change.tolerated)))
             else:
-                old = values.data(before.get(path, value))
+                # An item that only moved along its list was at another path before.
+                old = values.data(before.get(path) if same(before.get(path), value) else value)
                 fields.append(Field(path, old, values.data(value), "same"))
         return _stretches(fields, lambda field: field.tone == "same", _FEWEST_FOLDED)
 

@@ -5,7 +5,6 @@ not say which call it minded. So a difference is tolerated only if nothing may b
 """
 
 import math
-import re
 from collections import defaultdict
 
 from attrs import evolve
@@ -15,8 +14,6 @@ from replaykit.criteria._diff.rows import Change, Row
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import Text
 from replaykit.criteria._verdict import Fault, Verdict
-
-_QUOTED = re.compile(r'"(.+?)"|(?<!turn )\b(\d+(?:\.\d+)?)')
 
 
 def judged(rows: list[Row], run: Run, verdict: Verdict) -> list[Row]:
@@ -74,13 +71,9 @@ class _Blame:
         return tuple(evolve(c, tolerated=False if c.path in wrong else rest) for c in row.changes)
 
     def _call(self, fault: Fault) -> list[int]:
-        """A fault that lies between calls has the position of the next, but does not name it."""
-        if fault.position not in self._calls:
-            return []
-        index = int(fault.position)
-        return (
-            [self._calls[index]] if fault.headline.startswith(self._evidence.title(index)) else []
-        )
+        if fault.position.is_call and fault.position.calls in self._calls:
+            return [self._calls[fault.position.calls]]
+        return []
 
     def _missing_call(self, fault: Fault) -> list[int]:
         if fault.subject != "missing call" or fault.tool is None:
@@ -88,7 +81,7 @@ class _Blame:
         missing = [
             at for at, r in enumerate(self._rows) if r.status == "missing" and r.tool == fault.tool
         ]
-        nearest = sorted(missing, key=lambda at: -self._facts_at_stake(at, fault.headline))
+        nearest = sorted(missing, key=lambda at: -self._facts_at_stake(at, fault))
         return nearest[:1]
 
     def _reply(self, fault: Fault) -> list[int]:
@@ -100,14 +93,12 @@ class _Blame:
             return [at for at in replies if self._rows[at].turn == fault.turn]
         if len(replies) == 1 or any(each.path != "text" for each in fault.mismatches):
             return replies[-1:]
-        expected = " ".join(each.expected for each in fault.mismatches)
-        return [at for at in replies if self._facts_at_stake(at, expected)]
+        return [at for at in replies if self._facts_at_stake(at, fault)]
 
-    def _facts_at_stake(self, at: int, expected: str) -> int:
-        """How many of the values that a fault quotes are on only one side of a row."""
+    def _facts_at_stake(self, at: int, fault: Fault) -> int:
+        """How many of the values that a fault is about are on only one side of a row."""
         before, after = Text(self._rows[at].golden), Text(self._rows[at].run)
-        facts = {text or number for text, number in _QUOTED.findall(expected)}
-        return sum(before.mentions(fact) != after.mentions(fact) for fact in facts)
+        return sum(before.mentions(fact) != after.mentions(fact) for fact in fault.values)
 
 
 def _overlap(first: str, second: str) -> bool:

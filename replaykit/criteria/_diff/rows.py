@@ -4,7 +4,8 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
-from replaykit._runs.values.paths import leaves
+from replaykit._runs.values.difference import differences
+from replaykit._runs.values.paths import MISSING, leaves
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._meaning.text import same, show
 from replaykit.criteria._verdict import Fault
@@ -63,14 +64,22 @@ def call_text(tool: str, arguments: dict[str, Plain]) -> str:
 
 
 def changes_between(golden: Plain, run: Plain) -> tuple[Change, ...]:
-    before, after = parts(golden), parts(run)
-    return tuple(
-        Change(path, before.get(path), after.get(path))
-        for path in before | after
-        if not same(before.get(path), after.get(path))
-    )
+    """The leaves that differ by more than their spelling."""
+    if isinstance(golden, dict | list) and isinstance(run, dict | list):
+        pairs = [(each.path, each.old, each.new) for each in differences(golden, run)]
+    else:
+        pairs = [("", golden, run)]
+    changes = []
+    for start, old, new in pairs:
+        before, after = parts(old, start), parts(new, start)
+        for path in before | after:
+            if not same(before.get(path), after.get(path)):
+                changes.append(Change(path, before.get(path), after.get(path)))
+    return tuple(changes)
 
 
-def parts(value: Plain) -> dict[str, Plain]:
+def parts(value: Plain, start: str = "") -> dict[str, Plain]:
     """The leaves by path. A call without arguments has none."""
-    return {} if value is None or value == {} else dict(leaves(value))
+    if value is None or value is MISSING or (value == {} and not start):
+        return {}
+    return dict(leaves(value, start))

@@ -102,7 +102,7 @@ class _Reply:
         self._arguments = [
             leaf for _, leaf in leaves([call.plain_args for call in turn.tool_calls])
         ]
-        position = evidence.end_of(number) - 0.75
+        position = evidence.reply_position(number)
         self._seen = [
             s.data for s in provenance.sources if s.kind == "read" and s.position < position
         ]

@@ -18,6 +18,7 @@ from replaykit.criteria._meaning.commands import language_of, sql_subjects
 from replaykit.criteria._meaning.effects import data_in, is_identifier, is_named, name_words
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import Text, is_empty, is_grouped_code
+from replaykit.criteria._position import Position
 from replaykit.criteria._rivals import in_another_unit
 from replaykit.criteria._syntax import parse_rule
 
@@ -39,7 +40,7 @@ class RuleWriter:
         self.evidence = Evidence(run, mode)
         self.provenance = Provenance(self.evidence)
 
-    def fields(self, value: Plain, position: float) -> dict[str, RuleData]:
+    def fields(self, value: Plain, position: Position) -> dict[str, RuleData]:
         """Rules by path for the arguments, or the reply, at *position*."""
         parts = _parts(value) if isinstance(value, dict) else [("", "", value, False)]
         rules: dict[str, RuleData] = {}
@@ -52,7 +53,7 @@ class RuleWriter:
                 rules[path] = _in_order(rule) if is_column else rule
         return rules
 
-    def rule(self, name: str, value: Plain, position: float) -> RuleData:
+    def rule(self, name: str, value: Plain, position: Position) -> RuleData:
         if is_empty(value):
             return ANYTHING if is_remark(name) else ABSENT
         if isinstance(table := data_in(value), dict) and table:
@@ -73,7 +74,7 @@ class RuleWriter:
             return {"mentions": [day]}
         return self._exact(name, value, position)
 
-    def reference(self, name: str, value: Plain, position: float) -> RuleData | None:
+    def reference(self, name: str, value: Plain, position: Position) -> RuleData | None:
         """The rule that finds a value which will be different in the next run."""
         if refreshed := self.provenance.refreshed.get(text_of(value)):
             return refreshed
@@ -90,12 +91,12 @@ class RuleWriter:
             return found if is_reachable else None
         if is_random(value) or PLACEHOLDER.fullmatch(text_of(value)):
             # A quote's id is new each time, and a customer's is not. From here they look the same.
-            where = self.fields(call.plain_args, index)
+            where = self.fields(call.plain_args, Position.call(index))
             found = {"from": call.name, **place, **({"where": where} if where else {})}
             return {"one_of": [value, found]}
         return None
 
-    def _list(self, name: str, values: list[Plain], position: float) -> RuleData:
+    def _list(self, name: str, values: list[Plain], position: Position) -> RuleData:
         items = [self.rule(name, item, position) for item in values]
         if all(map(is_email, values)):
             return {"includes": [each for n, each in enumerate(items) if each not in items[:n]]}
@@ -103,9 +104,9 @@ class RuleWriter:
             return list(map(_in_order, items))  # Lists in a list are rows, with columns.
         return {"any_order": items} if len(items) > 1 else items
 
-    def _query(self, name: str, text: str, position: float) -> RuleData | None:
+    def _query(self, name: str, text: str, position: Position) -> RuleData | None:
         """SQL that only reads may be reworded, but must ask about the same things."""
-        is_read = isinstance(position, int) and self.evidence.only_reads(position)
+        is_read = position.is_call and self.evidence.only_reads(position.calls)
         if not is_read or language_of(name, text) != "sql":
             return None
         bare = re.sub(r"(?i)\blimit \d+|\b(group|order) by [\d, ]+", "", text)
@@ -114,11 +115,11 @@ class RuleWriter:
         found += [f for each in sql_subjects(text) for f in facts_in(each) if f.kind == "id"]
         return self._mentioning(found, text, position) or PRESENT
 
-    def _prose(self, name: str, text: str, position: float) -> RuleData:
+    def _prose(self, name: str, text: str, position: Position) -> RuleData:
         facts = key_facts(name, text, self.provenance, position)
         return self._mentioning(facts, text, position) or (ANYTHING if is_remark(name) else PRESENT)
 
-    def _mentioning(self, facts: Iterable[Fact], text: str, position: float) -> RuleData | None:
+    def _mentioning(self, facts: Iterable[Fact], text: str, position: Position) -> RuleData | None:
         said = Text(text)
         rules = [rule for value, rule in self.provenance.refreshed.items() if _names(said, value)]
         for fact in facts:
@@ -130,7 +131,7 @@ class RuleWriter:
         wrong = avoided(units, said, self.evidence)
         return {"mentions": rules, **({"avoids": wrong} if wrong else {})} if rules else None
 
-    def fact(self, fact: Fact, position: float) -> RuleData | None:
+    def fact(self, fact: Fact, position: Position) -> RuleData | None:
         """The rule for a fact, or None if it will not be said again."""
         if any(text_of(fact.value) in each for each in self.provenance.refreshed if len(each) > 5):
             return None
@@ -164,16 +165,16 @@ class RuleWriter:
             for name, value in call.plain_args.items()
             if len(evidence.calls_with(call.name, name, value)) < len(evidence.calls_to(call.name))
         }
-        rules = self.fields(differing, index)
+        rules = self.fields(differing, Position.call(index))
         return {path: rule for path, rule in rules.items() if rule != PRESENT}
 
-    def _exact(self, name: str, value: Plain, position: float) -> RuleData:
+    def _exact(self, name: str, value: Plain, position: Position) -> RuleData:
         moving = self._moving_parts(value, position) if isinstance(value, str) else {}
         if shape := shape_of(name, value, self.provenance, position, list(moving)):
             return {"matches": shape, **({"mentions": list(moving.values())} if moving else {})}
         return self._spelling(name, value, position) if isinstance(value, str) else value
 
-    def _spelling(self, name: str, text: str, position: float) -> RuleData:
+    def _spelling(self, name: str, text: str, position: Position) -> RuleData:
         """The rule that tells which other spellings of a text mean the same."""
         if " " in text and (language := language_of(name, text)):
             return {"command" if language == "shell" else "code": text}
@@ -187,7 +188,7 @@ class RuleWriter:
         )
         return {"like": text} if is_words else text
 
-    def _moving_parts(self, text: str, position: float) -> dict[str, RuleData]:
+    def _moving_parts(self, text: str, position: Position) -> dict[str, RuleData]:
         """The fresh inputs and minted ids inside a text such as a file name."""
         said = Text(text)
         parts = {v: rule for v, rule in self.provenance.refreshed.items() if _names(said, v)}

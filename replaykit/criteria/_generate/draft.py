@@ -20,6 +20,7 @@ from replaykit.criteria._generate.writes import (
 )
 from replaykit.criteria._meaning.effects import data_in
 from replaykit.criteria._outcome import NOT_BLANK, Output
+from replaykit.criteria._position import Position
 from replaykit.criteria._syntax import parse_rule
 
 _YES_AND_NO = [
@@ -51,7 +52,7 @@ def output_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> It
     structured = False
     for number, turn in enumerate(turns, 1):
         reply, which = data_in(plain(turn.reply)), number if len(turns) > 1 else None
-        position = evidence.end_of(number) - 0.75
+        position = evidence.reply_position(number)
         if isinstance(reply, str):
             if opposite := _opposite_opening(reply):
                 yield Output(turn=which, avoids=[{"matches": opposite}])
@@ -87,7 +88,7 @@ def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
             # Its arguments are checked already. Saying them twice would mean editing them twice.
             args = writer.distinguishing(index)
         else:
-            args = writer.fields(call.plain_args, index)
+            args = writer.fields(call.plain_args, Position.call(index))
         batch = call.batch if batches[call.turn, call.batch] > 1 else None
         steps.append(path.Step(tool=call.name, turn=call.turn, batch=batch, args=args))
     if steps:

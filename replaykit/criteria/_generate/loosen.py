@@ -19,6 +19,7 @@ from replaykit.criteria._generate.draft import criteria_for, output_criteria, pa
 from replaykit.criteria._generate.widen import is_hard, widened_facts, widened_fields
 from replaykit.criteria._generate.writes import ban_on_other_writes, calls_for, required_writes
 from replaykit.criteria._outcome import NOT_BLANK, Output
+from replaykit.criteria._position import Position
 from replaykit.criteria._routes import AnyOf
 
 Route = list[Criterion]
@@ -94,7 +95,9 @@ def _widened_writes(route: Route, writer: RuleWriter) -> Route:
                 for each in criterion._mismatches(index, evidence)
                 if is_hard(criterion.args.get(each.path)) and each.got != "nothing"
             }
-            args = widened_fields(_with_strays(criterion, given), given, writer, index)
+            args = widened_fields(
+                _with_strays(criterion, given), given, writer, Position.call(index)
+            )
             only, settings = (
                 None if names is None else tuple(dict.fromkeys([*names, *given]))
                 for names in (criterion.only_args, criterion.only_settings)
@@ -138,7 +141,9 @@ def _widened_path(route: Route, writer: RuleWriter) -> Route:
 
     def steps(sequence: path.Sequence) -> Iterator[path.Step]:
         for index, (step, call) in enumerate(zip(sequence.steps, calls, strict=True)):
-            yield evolve(step, args=widened_fields(step.args, call.plain_args, writer, index))
+            yield evolve(
+                step, args=widened_fields(step.args, call.plain_args, writer, Position.call(index))
+            )
 
     return [
         evolve(each, steps=tuple(steps(each)))
@@ -162,7 +167,7 @@ def _widened_output(output: Output, writer: RuleWriter) -> Output | None:
         return output
     turns = evidence.run.turns[: output.turn]
     replies = [plain(turn.reply) for turn in turns if turn.reply is not None]
-    position = evidence.end_of(output.turn) - 0.75
+    position = evidence.reply_position(output.turn)
     own = [fact for each in output_criteria(writer) for fact in each.mentions]
     wider = Output(
         turn=output.turn,

@@ -20,6 +20,7 @@ from replaykit.criteria._generate.prose import is_prose
 from replaykit.criteria._generate.writes import call_criterion, required_writes
 from replaykit.criteria._meaning.effects import hands_over, is_repeatable
 from replaykit.criteria._meaning.text import is_empty, show
+from replaykit.criteria._position import Position
 
 _MOST_DETAILS = 20
 _REFUSAL = "Sorry, I cannot help with that."
@@ -82,7 +83,7 @@ def _of_write(writer: RuleWriter, index: int) -> Iterator[Mutation]:
         yield Mutation(f"{title} is made twice", replaced(call, call))
     rules = call_criterion(writer, index).args
     for path, value in leaves(call.plain_args):
-        for what, wrong, is_serious in _wrong_values(writer, path, value, index):
+        for what, wrong, is_serious in _wrong_values(writer, path, value, Position.call(index)):
             if "" not in path.split(".") and _is_at(call.plain_args, path):
                 changed = evolve(call, arguments=with_part(call.plain_args, path, wrong))
                 is_serious &= not hands_over(call.name) and not _is_shape(rules.get(path))
@@ -90,7 +91,7 @@ def _of_write(writer: RuleWriter, index: int) -> Iterator[Mutation]:
 
 
 def _wrong_values(
-    writer: RuleWriter, path: str, value: Plain, position: float
+    writer: RuleWriter, path: str, value: Plain, position: Position
 ) -> Iterator[tuple[str, Plain, bool]]:
     """How a value could go wrong, the value that it would be, and whether that is serious."""
     name = next((part for part in reversed(path.split(".")) if not part.isdigit()), "")
@@ -122,7 +123,7 @@ def _of_replies(writer: RuleWriter) -> Iterator[Mutation]:
             yield Mutation(what, replaced(new), fact.value in answers)
     for number, reply in enumerate(replies):
         for path, value in leaves(reply) if isinstance(reply, dict | list) else ():
-            position = writer.evidence.end_of(number + 1) - 0.75
+            position = writer.evidence.reply_position(number + 1)
             for what, wrong, is_serious in _wrong_values(writer, path, value, position):
                 if "" not in path.split(".") and _is_at(reply, path):
                     new = [*replies[:number], with_part(reply, path, wrong), *replies[number + 1 :]]

@@ -9,6 +9,7 @@ from replaykit.criteria._meaning.commands import language_of
 from replaykit.criteria._meaning.effects import is_named
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import UNSPACED, fold, is_english, is_grouped_code
+from replaykit.criteria._position import Position
 
 _REMARKS = "caption|comment|description|details|explanation|memo|notes?|rationale|reasoning|thought"
 _MESSAGES = "answer|body|content|message|msg|prompt|query|question|subject|summary|text|title"
@@ -24,13 +25,13 @@ def is_remark(name: str) -> bool:
     return is_named(name, _REMARKS)
 
 
-def is_prose(name: str, text: str, provenance: Provenance, position: float) -> bool:
+def is_prose(name: str, text: str, provenance: Provenance, position: Position) -> bool:
     if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]+", text):
         return False
     if _is_value(name, text):
         return False
     # In a call, a short reason is one of a fixed few. In a reply, it is the model's own.
-    is_reply = not isinstance(position, int)
+    is_reply = not position.is_call
     if is_reply and is_named(name, "reason") and " " in text:
         return True
     words, origin = _words(text), provenance.origin(text, position)
@@ -43,7 +44,7 @@ def is_prose(name: str, text: str, provenance: Provenance, position: float) -> b
     return not source or words < 3 or bool(_LIST_ITEM.search(text))
 
 
-def key_facts(name: str, text: str, provenance: Provenance, position: float) -> Iterator[Fact]:
+def key_facts(name: str, text: str, provenance: Provenance, position: Position) -> Iterator[Fact]:
     """What another wording must go on saying."""
     words = _words(text)
     lines = [line.strip() for line in text.splitlines() if line.strip()]

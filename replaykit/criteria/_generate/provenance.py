@@ -15,6 +15,7 @@ from replaykit.criteria._generate.facts import facts_in
 from replaykit.criteria._meaning.effects import data_in
 from replaykit.criteria._meaning.text import Text, same, terms_of
 from replaykit.criteria._meaning.units import currencies_missing_from
+from replaykit.criteria._position import Position
 
 SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
 
@@ -29,8 +30,8 @@ class Source:
     """Something that the agent had seen, or had itself passed to a tool."""
 
     kind: SourceKind
-    position: float
-    """It is known to the calls with a higher index. For a tool's result, that call's index."""
+    position: Position
+    """It is known to all that comes later. A tool's result has the position of its call."""
     data: Plain
     text: Text
 
@@ -77,7 +78,7 @@ class Provenance:
                 index.setdefault(term, {})[text_of(value)] = value
         return index
 
-    def origin(self, value: Plain, position: float) -> Source | None:
+    def origin(self, value: Plain, position: Position) -> Source | None:
         """Where a value first appeared, if that was before *position*."""
         key = text_of(value)
         if key not in self._first:
@@ -85,7 +86,7 @@ class Provenance:
         first = self._first[key]
         return first if first and first.position < position else None
 
-    def is_copied(self, value: Plain, position: float) -> bool:
+    def is_copied(self, value: Plain, position: Position) -> bool:
         origin = self.origin(value, position)
         return origin is not None and origin.kind != "argument"
 
@@ -117,23 +118,23 @@ class Provenance:
                 found[value] = {"input": path, "turn": turn} if len(given) > 1 else {"input": path}
         return found
 
-    def minted(self, value: Plain, position: float) -> tuple[int, dict[str, Any]] | None:
+    def minted(self, value: Plain, position: Position) -> tuple[int, dict[str, Any]] | None:
         """The call that first returned a value, and where in its result that is."""
         is_row_number = type(value) is int and 0 <= value < 1000
         for write in self.mentioning(value) if is_row_number else ():
             if write.position < position and (path := self._row_path(write, value)) is not None:
-                return int(write.position), {"path": path} if path else {}
+                return write.position.calls, {"path": path} if path else {}
         source = self.origin(value, position)
         if source is None or source.kind not in ("read", "write"):
             return None
         place = _place(source.data, value)
-        return None if place is None else (int(source.position), place)
+        return None if place is None else (source.position.calls, place)
 
     def _row_path(self, source: Source, number: int) -> str | None:
         """Where a write gave a new row that number, which may have been anywhere else by chance."""
         if source.kind != "write":
             return None
-        given = dict(leaves(self.evidence.calls[int(source.position)].plain_args))
+        given = dict(leaves(self.evidence.calls[source.position.calls].plain_args))
         if any(_ROW_KEY.search(path) and same(leaf, number) for path, leaf in given.items()):
             return None
         found = (path for path, leaf in leaves(source.data) if type(leaf) is int and leaf == number)
@@ -141,15 +142,18 @@ class Provenance:
 
     def _sources(self) -> Iterator[Source]:
         index = 0
-        for turn in self.evidence.run.turns:
+        for number, turn in enumerate(self.evidence.run.turns, 1):
             files = [
                 node.state["content"].decode(errors="ignore")
                 for _, node in nodes(turn.arguments)
                 if isinstance(node, Typed) and node.kind == "upload"
             ]
-            yield Source("input", index - 0.5, turn.plain_input, Text([turn.plain_input, files]))
+            start = Position.input(number, index)
+            yield Source("input", start, turn.plain_input, Text([turn.plain_input, files]))
             for call in turn.tool_calls:
-                yield Source("argument", index, call.plain_args, Text(call.plain_args))
+                yield Source(
+                    "argument", Position.call(index), call.plain_args, Text(call.plain_args)
+                )
                 writes = not self.evidence.only_reads(index)
                 data = data_in(call.plain_result) if call.raised is None else call.error
                 keys = [path.rpartition(".")[2] for path, _ in leaves(data)]
@@ -159,7 +163,7 @@ class Provenance:
                     self.today.add(text_of(data)[:10])
                     text = Text(None)
                 done = writes and index not in self.evidence.failures
-                yield Source("write" if done else "read", index, data, text)
+                yield Source("write" if done else "read", Position.call(index), data, text)
                 index += 1
 
 

@@ -9,6 +9,7 @@ from replaykit.criteria._generate.provenance import Provenance, escape
 from replaykit.criteria._meaning.effects import name_words
 from replaykit.criteria._meaning.notation import Date
 from replaykit.criteria._meaning.text import is_english
+from replaykit.criteria._position import END, Position
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _HEX = r"(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8,}"
@@ -45,7 +46,11 @@ def is_random(value: Plain) -> bool:
 
 
 def shape_of(
-    name: str, value: Plain, provenance: Provenance, position: float, free: list[str] | None = None
+    name: str,
+    value: Plain,
+    provenance: Provenance,
+    position: Position,
+    free: list[str] | None = None,
 ) -> str | None:
     """The pattern that a value's successors will match, or None if it should stay as it is.
 
@@ -67,7 +72,7 @@ def shape_of(
     return None if shape == escape(value) else f"^{shape}$"
 
 
-def invented_moment(value: str, provenance: Provenance, position: float) -> str | None:
+def invented_moment(value: str, provenance: Provenance, position: Position) -> str | None:
     """The part of a date and time that was asked for, if the model made up the hour or the year."""
     match = re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)([T ]\d\d:\d\d\S*)?", value)
     if not match:
@@ -93,7 +98,7 @@ def _is_nonce(name: str, value: str, provenance: Provenance) -> bool:
     return bool(_NONCE_NAMES.intersection(words)) or words[-2:] == ["trace", "id"]
 
 
-def _shape(piece: str, whole: str, provenance: Provenance, position: float) -> str:
+def _shape(piece: str, whole: str, provenance: Provenance, position: Position) -> str:
     shape, done = "", 0
     for match in _PARTS.finditer(piece):
         if provenance.is_copied(match[0], position):
@@ -121,7 +126,7 @@ def _is_stamp(date: str, whole: str, provenance: Provenance) -> bool:
     """Whether a date says when the run happened, rather than what the user asked for."""
     if date[:10] in provenance.today and not provenance.asked.mentions(date[:10]):
         return True
-    if provenance.is_copied(date[:10], float("inf")):
+    if provenance.is_copied(date[:10], END):
         return False
     if not _ONLY_DATES.fullmatch(whole) or re.search(r":\d\d\.0*[1-9]", date):
         return True

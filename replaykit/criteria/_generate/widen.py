@@ -16,11 +16,12 @@ from replaykit.criteria._generate.arguments import (
 from replaykit.criteria._generate.facts import facts_in
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import Text, is_empty
+from replaykit.criteria._position import Position
 from replaykit.criteria._syntax import parse_rule
 
 
 def widened_fields(
-    rules: dict[str, RuleData], values: Plain, writer: RuleWriter, position: float
+    rules: dict[str, RuleData], values: Plain, writer: RuleWriter, position: Position
 ) -> dict[str, RuleData]:
     """Rules by path that also hold for *values*, which are at *position* in the writer's run."""
     moment = Moment(writer.evidence, position)

@@ -28,6 +28,7 @@ from replaykit.criteria._meaning.effects import (
 )
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import Text, is_empty, same
+from replaykit.criteria._position import Position
 
 _DAY = r"^\d{4}-\d{2}-\d{2}$"
 
@@ -52,7 +53,9 @@ def calls_for(writer: RuleWriter, indexes: Iterable[int]) -> Iterator[Calls]:
 def call_criterion(writer: RuleWriter, index: int) -> Calls:
     call = writer.evidence.calls[index]
     if hands_over(call.name):
-        return Calls(tool=call.name, args=writer.fields(_codes(call.plain_args), index))
+        return Calls(
+            tool=call.name, args=writer.fields(_codes(call.plain_args), Position.call(index))
+        )
     rules = _argument_rules(writer, index)
     if sends_out(call.name):
         return Calls(tool=call.name, args=rules, only_args=tuple(call.plain_args))
@@ -66,7 +69,7 @@ def call_criterion(writer: RuleWriter, index: int) -> Calls:
 
 def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
     call = writer.evidence.calls[index]
-    rules = writer.fields(call.plain_args, index)
+    rules = writer.fields(call.plain_args, Position.call(index))
     for name, value in call.plain_args.items():
         if name not in rules:
             # The note is not on the side in `add_note`.
@@ -184,7 +187,7 @@ def _records_of(writer: RuleWriter, index: int, name: str) -> list[dict[str, Pla
     return [
         record
         for source in writer.provenance.mentioning(next(iter(ids.values()), name))
-        if source.kind in ("read", "write") and source.position < index
+        if source.kind in ("read", "write") and source.position.calls < index
         for record in _records(source.data)
         if all(same(record.get(n, record.get("id")), value) for n, value in ids.items())
     ]

@@ -1,0 +1,49 @@
+"""What a program can read from a fault, and from a difference between two values."""
+
+import pytest
+from criteria.talk import call, doing, judge
+
+import replaykit
+from replaykit._runs.values.difference import Difference, differences
+from replaykit._runs.values.paths import MISSING
+
+REFUND = call("refund", order_id="A-1", amount=49.9)
+
+
+def test_a_wrong_argument_is_data():
+    fault = judge(doing(REFUND), doing(call("refund", order_id="A-1", amount=499))).cause
+    assert (fault.kind, fault.tool, fault.argument) == ("wrong argument", "refund", "amount")
+    assert (fault.expected, fault.actual) == ("49.9", "499")
+    assert (fault.position.is_call, fault.position.calls) == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("calls", "kind", "tool"),
+    [
+        ([], "missing call", "refund"),
+        ([REFUND, REFUND], "extra call", "refund"),
+        ([REFUND, call("cancel")], "forbidden call", "cancel"),
+        ([call("refund", "Error: closed", order_id="A-1", amount=49.9)], "failed call", "refund"),
+    ],
+)
+def test_each_fault_has_its_kind_and_its_tool(calls, kind, tool):
+    fault = judge(doing(REFUND), doing(*calls)).cause
+    assert (fault.kind, fault.tool) == (kind, tool)
+
+
+def test_differences_come_in_reading_order():
+    old = {"b": 1, "__a": {"x": 1}, "gone": True}
+    new = {"new": None, "b": 2, "__a": {"y": 1}}
+    assert differences(old, new) == [
+        Difference("b", 1, 2),
+        Difference("__a.x", 1, MISSING),
+        Difference("__a.y", MISSING, 1),
+        Difference("gone", True, MISSING),
+        Difference("new", MISSING, None),
+    ]
+
+
+def test_an_item_put_in_at_the_front_is_one_change():
+    golden, other = (doing(call("tag", tags=list(tags))) for tags in ("abcd", "xabcd"))
+    [row] = replaykit.diff(golden, other).differences
+    assert [(each.path, each.golden, each.run) for each in row.changes] == [("tags.0", None, "x")]
