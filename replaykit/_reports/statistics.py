@@ -1,12 +1,21 @@
-"""What counts of passed trials say, and how far they can be trusted."""
+"""What counts of passed trials say, and how far they can be trusted.
 
+An agent that passes 9 times in 10 will sometimes pass only 7, so two counts may differ although
+nothing has changed. The tests here are exact, which matters because the counts are small. Each
+pools a scenario's trials from before and after, and asks how often a random deal of those trials
+would leave as few passes on the later side as there really were.
+"""
+
+import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
 _Z = NormalDist().inv_cdf(0.975)
+_ROUNDING = 1 + 1e-9
+"""Two chances that are equal may have been summed in different orders."""
 
 
 class Tally(NamedTuple):
@@ -19,6 +28,10 @@ class Tally(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.passed}/{self.trials}"
+
+
+Pair = tuple[Tally, Tally]
+"""One scenario, before and after."""
 
 
 class Counted(ABC):
@@ -52,8 +65,9 @@ def wilson_interval(tally: Tally) -> tuple[float, float]:
         return 0.0, 1.0
     centre = passed + _Z**2 / 2
     reach = _Z * math.sqrt(passed * (trials - passed) / trials + _Z**2 / 4)
-    low, high = ((centre + sign * reach) / (trials + _Z**2) for sign in (-1, 1))
-    return (low if passed else 0.0), (high if passed < trials else 1.0)
+    low = (centre - reach) / (trials + _Z**2) if passed else 0.0
+    high = (centre + reach) / (trials + _Z**2) if passed < trials else 1.0
+    return low, high
 
 
 def all_pass_chance(tally: Tally, k: int) -> float:
@@ -61,34 +75,65 @@ def all_pass_chance(tally: Tally, k: int) -> float:
     return math.comb(tally.passed, k) / math.comb(tally.trials, k)
 
 
-def p_value(pairs: Iterable[tuple[Tally, Tally]]) -> float:
+def p_value(pairs: Iterable[Pair]) -> float:
     """The chance of so large a change, up or down, if each scenario's pass rate had stayed put.
 
-    Each pair is one scenario, before and after. For one pair this is Fisher's exact test, and for
-    single trials McNemar's, with the smaller tail doubled.
+    For one pair this is Fisher's exact test, and for single trials McNemar's, with the smaller
+    tail doubled.
     """
-    chances, observed = {0: 1.0}, 0
+    return min(1.0, 2 * min(_tails(pairs)))
+
+
+def chance_of_fall(pairs: Iterable[Pair]) -> float:
+    """The chance of so few passes in all, if each scenario's pass rate had stayed put."""
+    fall, _ = _tails(pairs)
+    return fall
+
+
+def chance_of_any_fall(chance: float, pairs: Sequence[Pair]) -> float:
+    """The chance that noise gives at least one of these scenarios a fall as unlikely as *chance*.
+
+    This corrects for their number, as Westfall and Young's method does. A scenario counts only as
+    far as it could fall: one that failed twice in 30 trials cannot, however they are dealt. So
+    steady scenarios cost the others no sensitivity, where Bonferroni's rule would charge for each.
+    """
+    none_falls = 1.0
     for before, after in pairs:
-        passed, trials = before.passed + after.passed, before.trials + after.trials
-        if 0 < passed < trials:
-            observed += after.passed
-            chances = _sum_of(chances, _hypergeometric(trials, passed, after.trials))
-    below = sum(chance for count, chance in chances.items() if count <= observed)
-    above = sum(chance for count, chance in chances.items() if count >= observed)
-    return min(1.0, 2 * min(below, above))
+        tail = 0.0
+        for each in _deals(before, after):
+            if tail + each > chance * _ROUNDING:
+                break
+            tail += each
+        none_falls *= 1 - tail
+    return 1 - none_falls
 
 
-def _hypergeometric(trials: int, passed: int, drawn: int) -> dict[int, float]:
-    ways = math.comb(trials, drawn)
-    return {
-        count: math.comb(passed, count) * math.comb(trials - passed, drawn - count) / ways
-        for count in range(min(passed, drawn) + 1)
-    }
+def _tails(pairs: Iterable[Pair]) -> tuple[float, float]:
+    """The chances of at most, and of at least, as many passes as the later sides have together."""
+    chances, observed = [1.0], 0
+    for before, after in pairs:
+        # Passes that every deal leaves on the later side make no difference.
+        fewest = max(before.passed + after.passed - before.trials, 0)
+        observed += after.passed - fewest
+        chances = _sum_of(chances, _deals(before, after)[fewest:])
+    return sum(chances[: observed + 1]), sum(chances[observed:])
 
 
-def _sum_of(first: dict[int, float], second: dict[int, float]) -> dict[int, float]:
-    total: dict[int, float] = {}
-    for a, p in first.items():
-        for b, q in second.items():
-            total[a + b] = total.get(a + b, 0.0) + p * q
+@functools.lru_cache(maxsize=1024)
+def _deals(before: Tally, after: Tally) -> tuple[float, ...]:
+    """The chance that a random deal leaves 0, 1, 2, ... of the passes on the later side."""
+    passed, trials = before.passed + after.passed, before.trials + after.trials
+    ways = math.comb(trials, after.trials)
+    return tuple(
+        math.comb(passed, count) * math.comb(trials - passed, after.trials - count) / ways
+        for count in range(min(passed, after.trials) + 1)
+    )
+
+
+def _sum_of(first: Sequence[float], second: Sequence[float]) -> list[float]:
+    """The distribution of the sum of two counts."""
+    total = [0.0] * (len(first) + len(second) - 1)
+    for b, q in enumerate(second):
+        for a, p in enumerate(first):
+            total[a + b] += p * q
     return total
