@@ -14,7 +14,8 @@ from replaykit._replay.selection import select
 from replaykit._runs.values.convert import convert
 from replaykit._store.files import write_files
 from replaykit._store.project import Project
-from replaykit._store.recordings import FORMAT, pack_run, require_format, unpack_run
+from replaykit._store.readable import recording_files
+from replaykit._store.recordings import FORMAT, require_format, unpack_run
 from replaykit._store.scenarios import (
     ACCEPTED_FOLDER,
     GOLDEN_FILE,
@@ -149,7 +150,7 @@ def _run_files(
         except (binascii.Error, ValueError):
             raise ScenarioError(f"{where} is not Base64.") from None
         if run:
-            files[path] = pack_run(evolve(run, agent=agent))
+            files |= recording_files(path, evolve(run, agent=agent))
     return files
 
 

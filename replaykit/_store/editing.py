@@ -15,7 +15,8 @@ from replaykit._runs.values.paths import leaves
 from replaykit._store.files import write_files
 from replaykit._store.history import note_removal
 from replaykit._store.project import Project
-from replaykit._store.recordings import FORMAT, pack_run
+from replaykit._store.readable import recording_files
+from replaykit._store.recordings import FORMAT
 from replaykit._store.scenarios import (
     GOLDEN_FILE,
     SAMPLE_FILE,
@@ -35,7 +36,7 @@ def write_scenario(
 ) -> Scenario:
     """Make a new scenario with these keys in its file. Those that are empty are left out."""
     file = new_file(project, name, keys, has_sample=sample is not None)
-    files = {file.path.parent / SAMPLE_FILE: pack_run(sample)} if sample else {}
+    files = recording_files(file.path.parent / SAMPLE_FILE, sample) if sample else {}
     write_files({**files, file.path: file.text.encode()})
     return read_scenario(file.path.parent)
 

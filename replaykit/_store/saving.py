@@ -11,6 +11,7 @@ from replaykit._errors import ScenarioError
 from replaykit._runs.model import Effect, Run
 from replaykit._store import toml_text
 from replaykit._store.files import write_files
+from replaykit._store.readable import recording_files, remove_recording
 from replaykit._store.recordings import FORMAT, pack_run
 from replaykit._store.scenarios import (
     ACCEPTED_FOLDER,
@@ -47,9 +48,9 @@ def save_golden(
     # Our guess about a tool that is no longer used may come to name one that no longer exists.
     unused = {_effect_text(tool, guess_effect(tool)) for tool in file.keys.tools.keys() - effects}
     text = _checked(file, [head, *tools, *(each for each in rest if each.strip() not in unused)])
-    write_files({folder / GOLDEN_FILE: pack_run(golden), file.path: text})
+    write_files({**recording_files(folder / GOLDEN_FILE, golden), file.path: text})
     for path in (*accepted_files(folder), folder / SAMPLE_FILE):
-        path.unlink(missing_ok=True)
+        remove_recording(path)
 
 
 def save_accepted(
@@ -59,10 +60,9 @@ def save_accepted(
     file = ScenarioFile.read(folder / SCENARIO_FILE)
     gone = [n for n, e in enumerate(file.entries) if e.is_generated and e.criterion in removed]
     text = _checked(file, _rewritten(file, gone, added))
-    packed = pack_run(run)
     # Named by content, so that the runs accepted on two branches do not collide.
-    path = folder / ACCEPTED_FOLDER / f"{hashlib.sha256(packed).hexdigest()[:10]}.msgpack"
-    write_files({path: packed, file.path: text})
+    path = folder / ACCEPTED_FOLDER / f"{hashlib.sha256(pack_run(run)).hexdigest()[:10]}.msgpack"
+    write_files({**recording_files(path, run), file.path: text})
 
 
 def save_rubric(folder: Path, rubric: Criterion) -> None:
