@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from replaykit._authoring.checkup import strength_of
 from replaykit._instrument.naming import our_name
-from replaykit._replay.serving.models import HOW_TO_WRAP
+from replaykit._replay.serving.tool_requests import HOW_TO_WRAP
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.tree import nodes, unstorable

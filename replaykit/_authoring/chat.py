@@ -17,9 +17,9 @@ from replaykit._authoring.draft import DraftScope
 from replaykit._errors import RecordingError
 from replaykit._replay.driving.composer import Composer
 from replaykit._replay.driving.conversation import Conversation, InputsDoNotFit, describe
-from replaykit._replay.driving.lane import Lane, as_raised, without_loop
 from replaykit._replay.driving.loop import SharedLoop
 from replaykit._replay.driving.targets import Target
+from replaykit._replay.driving.task import AgentTask
 from replaykit._runs.model import Turn
 
 
@@ -37,7 +37,7 @@ class Chat:
         self.target = target
         self._draft = draft
         self._composer = Composer(target.spec)
-        self._conversation = Conversation(target, draft, Lane(SharedLoop()))
+        self._conversation = Conversation(target, draft, AgentTask(SharedLoop()))
         self._exits = ExitStack()
         self._payload: dict[str, Any] = {}
         self._files: dict[str, Any] = {}
@@ -45,12 +45,8 @@ class Chat:
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Inside the block, the agent's fixtures exist and the draft listens."""
-        with self._exits, self._draft.listening():
-            without_loop(self._conversation.__aenter__())
-            try:
-                yield
-            finally:
-                without_loop(self._conversation.__aexit__())
+        with self._exits, self._draft.listening(), self._conversation:
+            yield
 
     def set_payload(self, data: Any) -> None:
         """The agent's other arguments, for every turn from now on."""
@@ -77,13 +73,13 @@ class Chat:
             self._composer = Composer(self.target.spec)
         inputs = self._composer.inputs(text, self._payload | self._files)
         try:
-            result = without_loop(self._conversation.take_turn(inputs))
+            result = self._conversation.take_turn(inputs)
         except InputsDoNotFit:
             raise
         except (Exception, SystemExit) as error:
             number, cause = len(self._draft.run().turns), self._draft.redact(describe(error))
             raise AgentRaised(
-                f"in turn {number}, the agent raised {cause}", _own_frame(as_raised(error))
+                f"in turn {number}, the agent raised {cause}", _own_frame(error)
             ) from error
         self._composer.heard(text, inputs, result, self._draft.unredacted().output)
         self._files = {n: file for n, file in self._files.items() if is_required(n, self.target)}

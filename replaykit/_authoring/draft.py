@@ -8,7 +8,7 @@ from attrs import evolve
 
 from replaykit._errors import RecordingError, ScenarioError
 from replaykit._instrument.active import Activation, Strand
-from replaykit._instrument.recording.logs import CallLog
+from replaykit._instrument.recording.calls import CallLog
 from replaykit._instrument.recording.scope import RecordingScope
 from replaykit._replay.serving.scope import refuse_inside_trial
 from replaykit._reports.scenario import Scenario
@@ -44,7 +44,7 @@ class DraftScope(RecordingScope):
         try:
             with Activation(Strand(self)):
                 yield
-            self.settle()
+            self.work.settle()
         finally:
             self.closed = True
 

@@ -1,25 +1,35 @@
-"""Which run, if any, the code that is executing belongs to."""
+"""Which run, if any, the code that is executing belongs to.
 
+A *scope* is a run in progress: a recording, a trial, or a call of an agent in production. The
+wrappers around agents and tools hold no policy of their own. On each call they ask the active
+scope, which gives them a *watch* to report to, or None to let the call straight through.
+
+A run may spread over threads and tasks. Each of them is a *strand* of it, and it is the strand
+that the context variable `ACTIVE` holds.
+"""
+
+import threading
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-if TYPE_CHECKING:
-    from replaykit._instrument.guard import Guard
-    from replaykit._instrument.intercept import Watch
+from replaykit._instrument.guard import Guard
+from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
+from replaykit._runs.model import Delivery
+
+if TYPE_CHECKING:  # Production needs these only if it captures.
     from replaykit._instrument.providers.request import ModelRequest
-    from replaykit._instrument.recording.logs import TurnLog
-    from replaykit._instrument.recording.requests import RequestLog
-    from replaykit._instrument.specs import AgentSpec, ToolSpec
+    from replaykit._instrument.request_log import RequestLog
 
-Args = tuple[Any, ...]
-Kwargs = dict[str, Any]
+Membership = tuple[object, object]
+"""A wave, and one member of it."""
+_MOST_ANCESTORS = 15
 
 
 class Scope:
     """A run in progress. This base is a production run, which only lets its calls through."""
 
-    guard: "Guard | None" = None
-    """What must not execute in the child processes that it starts."""
+    guard: Guard | None = None
+    """What must not execute, here or in the child processes that the run starts."""
     follows_tasks = False
     sees_models = False
     is_offline = False
@@ -37,19 +47,19 @@ class Scope:
         """
         return not self.closed or bool(self._jobs)
 
-    def adopt(self, work: Any) -> None:
-        """Take note of a thread, future or task that the run has started."""
+    def adopt(self, strand: "Strand", work: Any) -> None:
+        """Take note of a thread, future or task that a strand of this run has started."""
         if hasattr(work, "add_done_callback"):
             self._jobs.add(work)
             work.add_done_callback(self._jobs.discard)
 
     def begin_turn(
-        self, strand: "Strand", agent: "AgentSpec", args: Args, kwargs: Kwargs
+        self, strand: "Strand", agent: AgentSpec, args: Args, kwargs: Kwargs
     ) -> "Watch | None":
         return None
 
     def begin_call(
-        self, strand: "Strand", tool: "ToolSpec", args: Args, kwargs: Kwargs
+        self, strand: "Strand", tool: ToolSpec, args: Args, kwargs: Kwargs
     ) -> "Watch | None":
         return None
 
@@ -83,12 +93,13 @@ class Strand:
     def __init__(
         self,
         scope: Scope,
-        turn: "TurnLog | None" = None,
+        turn: int | None = None,
         inside_tool: bool = False,
-        ancestry: tuple[tuple[object, object], ...] = (),
+        ancestry: tuple[Membership, ...] = (),
     ) -> None:
         self.scope = scope
         self.turn = turn
+        """The number of the turn that it began in. A fixture or an import has none."""
         self.inside_tool = inside_tool
         self.ancestry = ancestry
         self.wave: object | None = None
@@ -96,18 +107,38 @@ class Strand:
     def fork(self) -> "Strand":
         self.wave = self.wave or object()
         # A task that reschedules itself would otherwise gather ancestors for ever.
-        ancestry = (*self.ancestry[-15:], (self.wave, object()))
+        ancestry = (*self.ancestry[-_MOST_ANCESTORS:], (self.wave, object()))
         return Strand(self.scope, self.turn, self.inside_tool, ancestry)
 
     def end_wave(self) -> None:
         self.wave = None
 
-    def memberships(self) -> tuple[tuple[object, object], ...]:
+    def memberships(self) -> tuple[Membership, ...]:
         """Each wave that this strand is part of, and as which member."""
-        return (*self.ancestry, (self.wave, self)) if self.wave else self.ancestry
+        if self.wave is None:
+            return self.ancestry
+        return (*self.ancestry, (self.wave, self))
 
 
 ACTIVE: ContextVar[Strand | None] = ContextVar("replaykit", default=None)
+
+
+class _PoolJob(threading.local):
+    """The job that a pool's worker is in the middle of."""
+
+    submitter: Strand | None = None
+    own: Strand | None = None
+
+
+POOL_JOB = _PoolJob()
+
+
+def current_strand() -> Strand | None:
+    """A pool job stays a strand of its own, even if it runs in a copy of its parent's context."""
+    strand = ACTIVE.get()
+    if strand is POOL_JOB.submitter:
+        return POOL_JOB.own
+    return strand
 
 
 class Activation:
@@ -125,3 +156,31 @@ class Activation:
             ACTIVE.reset(self._token)
         except ValueError:
             pass  # The garbage collector is closing a coroutine, from some other context.
+
+
+class StandIn(Protocol):
+    def __call__(self, delivery: Delivery | None) -> Any:
+        """Answer in place of a function that delivers that way (None: as it was recorded)."""
+
+
+class Watch(Activation):
+    """Hears how one call goes. Each stretch of the function's own code runs inside it."""
+
+    stand_in: StandIn | None = None
+    """If it is set, it answers, and the function does not execute."""
+    delivery: Delivery = "value"
+
+    def yielded(self, chunk: Any) -> None:
+        pass
+
+    def returned(self, value: Any) -> Any:
+        """Gives what the caller is to get."""
+        return value
+
+    def raised(self, error: BaseException) -> None:
+        pass
+
+    def __exit__(self, *exc_info: Any) -> None:
+        Activation.__exit__(self)
+        if exc_info[1] is not None:
+            self.raised(exc_info[1])

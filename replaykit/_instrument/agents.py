@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
 from replaykit._errors import UsageError, suggestion
-from replaykit._instrument.active import ACTIVE, Args, Kwargs, Scope, Strand
-from replaykit._instrument.intercept import Watch, intercept
-from replaykit._instrument.patches.threads import current_strand, follow_threads
+from replaykit._instrument.active import ACTIVE, Scope, Strand, Watch, current_strand
+from replaykit._instrument.intercept import intercept
+from replaykit._instrument.patches.threads import follow_threads
 from replaykit._instrument.registry import AGENTS
-from replaykit._instrument.specs import AgentSpec, Factory, Signature
+from replaykit._instrument.specs import AgentSpec, Args, Factory, Kwargs, Signature
 from replaykit._instrument.tools import function_name, names, require_parameters
 
 MARK = "__replaykit_agent__"

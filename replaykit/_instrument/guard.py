@@ -1,7 +1,13 @@
 """Keeps tools from executing where a trial's own scope cannot reach.
 
-That is in threads that belong to no run, and in child processes. A child cannot be served, so it
-refuses the call and leaves a note in a file, which makes the trial an error.
+A trial's *guard* says which tools must not execute. Its scope applies that to the agent's calls,
+and serves them instead. Two kinds of call never get to the scope, and so are refused here:
+
+- A *stray* call comes from a thread that belongs to no run. It could be any trial's, so every
+  running trial's guard applies, and each trial that forbids it is told.
+- A child process inherits the guards through an environment variable. It has no recording to
+  serve from, so it refuses the call and writes the tool's name into a file, which makes the trial
+  an error.
 """
 
 import json
@@ -10,7 +16,7 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from attrs import asdict, define, field, frozen
+from attrs import asdict, field, frozen
 
 from replaykit._errors import CallRefused
 from replaykit._instrument.specs import ToolSpec
@@ -18,120 +24,126 @@ from replaykit._instrument.specs import ToolSpec
 VARIABLE = "REPLAYKIT_GUARD"
 
 
-@define(eq=False)
+@frozen(eq=False)
 class Guard:
-    notes: str
-    """The file in which child processes name what they refused."""
+    refusals_file: str
+    """Where child processes name the tools that they refused."""
     dry: bool
     withheld: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
     """The tools that even a live trial must not execute. `*` is all but the *permitted*."""
     permitted: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
-    _json: str | None = field(default=None, init=False)
-
-    def as_json(self) -> str:
-        """How it reaches a child process. Until it is asked for, there can be no notes."""
-        self._json = self._json or json.dumps(asdict(self, filter=lambda each, _: each.init))
-        return self._json
 
     def blocks(self, tool: ToolSpec) -> bool:
         if tool.name in self.withheld:
             return True
         if tool.effect == "local":
             return False
-        unlisted = "*" in self.withheld and tool.name not in self.permitted
-        return self.dry or not tool.live or unlisted
+        if "*" in self.withheld and tool.name not in self.permitted:
+            return True
+        return self.dry or not tool.live
 
-    def take_notes(self) -> list[str]:
-        if self._json is None or not os.path.exists(self.notes):
+    def take_refusals(self) -> list[str]:
+        """The tools that child processes have refused since this was last asked."""
+        file = Path(self.refusals_file)
+        if not file.exists():
             return []
-        notes = Path(self.notes).read_text(encoding="utf-8").splitlines()
-        os.unlink(self.notes)
-        return notes
+        names = file.read_text(encoding="utf-8").splitlines()
+        file.unlink(missing_ok=True)
+        return names
 
 
 @frozen(eq=False)
-class Post:
-    """A guard on duty, and what to tell when it refuses a call."""
+class RunningTrial:
+    """A trial whose code may still be executing."""
 
     guard: Guard
-    report: Callable[[ToolSpec], None]
+    hear_of_stray: Callable[[ToolSpec], None]
     spares_main_thread: bool = False
+    """Set once the trial has been given up, and the main thread has gone back to the caller."""
 
 
-POSTS: list[Post] = []
-"""The trials of this process that are still executing."""
+RUNNING: list[RunningTrial] = []
 INHERITED: list[Guard] = []
 """The guards of the trials that this process is a child of."""
-ON_DUTY: list[Post | Guard] = []
+IN_FORCE: list[RunningTrial | Guard] = []
 """Both of those, so that an idle call has one thing to look at."""
 _lock = threading.Lock()
 
 
-def post(duty: Post) -> None:
+def register(trial: RunningTrial) -> None:
     with _lock:
-        POSTS.append(duty)
-        ON_DUTY.append(duty)
-        if duty.guard.dry:
-            _publish()
+        RUNNING.append(trial)
+        _publish()
 
 
-def relieve(duty: Post) -> None:
+def unregister(trial: RunningTrial) -> None:
     with _lock:
-        if duty in POSTS:
-            POSTS.remove(duty)
-            ON_DUTY.remove(duty)
-        if duty.guard.dry:
-            _publish()
+        if trial in RUNNING:
+            RUNNING.remove(trial)
+        _publish()
 
 
 def refuse_if_inherited(tool: ToolSpec) -> None:
-    if blocking := [guard for guard in INHERITED if guard.blocks(tool)]:
-        for guard in blocking:
-            with open(guard.notes, "a", encoding="utf-8") as notes:
-                notes.write(f"{tool.name}\n")
+    blocking = [guard for guard in INHERITED if guard.blocks(tool)]
+    for guard in blocking:
+        with open(guard.refusals_file, "a", encoding="utf-8") as refusals:
+            refusals.write(f"{tool.name}\n")
+    if blocking:
         raise CallRefused(f"{tool.name} was not executed: a replay started this process.")
 
 
 def refuse_if_stray(tool: ToolSpec) -> None:
     """For a call that belongs to no run, and so could be any trial's."""
-    if blocking := [each for each in _on_duty() if each.guard.blocks(tool)]:
-        for each in blocking:
-            each.report(tool)
+    blocking = [trial for trial in _over_this_thread() if trial.guard.blocks(tool)]
+    for trial in blocking:
+        trial.hear_of_stray(tool)
+    if blocking:
         raise CallRefused(
             f"{tool.name} was not executed: it was called from outside any @replaykit.agent "
             "while a trial that must not execute it was still running."
         )
 
 
-def for_child(own: Guard | None, belongs_to_a_run: bool) -> str:
-    """The value of VARIABLE for a child process."""
-    guards = [own] if belongs_to_a_run else [each.guard for each in _on_duty()]
-    return _as_json(filter(None, [*INHERITED, *guards]))
+def for_child_of_run(own: Guard | None) -> str:
+    """The value of VARIABLE for a process that a run starts."""
+    if own is None:
+        return _as_json(INHERITED)
+    return _as_json([*INHERITED, own])
+
+
+def for_stray_child() -> str:
+    """The value of VARIABLE for a process that could be any trial's."""
+    return _as_json([*INHERITED, *(trial.guard for trial in _over_this_thread())])
 
 
 def inherit(value: str) -> None:
     """Become a child of the trials in *value*."""
     global _lock
     _lock = threading.Lock()  # Another thread may have held it at a fork.
-    POSTS.clear()
+    RUNNING.clear()
     INHERITED[:] = [Guard(**fields) for fields in json.loads(value)]
-    ON_DUTY[:] = INHERITED
     _publish()
 
 
 def _as_json(guards: Iterable[Guard]) -> str:
-    return f"[{', '.join([guard.as_json() for guard in guards])}]"
+    return json.dumps([asdict(guard) for guard in guards])
 
 
-def _on_duty() -> list[Post]:
-    in_main = threading.current_thread() is threading.main_thread()
-    return [each for each in tuple(POSTS) if not (each.spares_main_thread and in_main)]
+def _over_this_thread() -> list[RunningTrial]:
+    trials = list(RUNNING)
+    if threading.current_thread() is threading.main_thread():
+        return [trial for trial in trials if not trial.spares_main_thread]
+    return trials
 
 
 def _publish() -> None:
     """The variable covers ways of starting a process that we do not follow: `os.posix_spawn`."""
-    running = [each.guard for each in POSTS if each.guard.dry and not each.spares_main_thread]
-    if guards := [*INHERITED, *running]:
+    IN_FORCE[:] = [*INHERITED, *RUNNING]
+    guards = list(INHERITED)
+    for trial in RUNNING:
+        if trial.guard.dry and not trial.spares_main_thread:
+            guards.append(trial.guard)
+    if guards:
         os.environ[VARIABLE] = _as_json(guards)
     else:
         os.environ.pop(VARIABLE, None)

@@ -1,42 +1,21 @@
-"""Watch a function from its call to its end, whether it returns, awaits or streams."""
+"""Watch a function from its call to its end, whether it returns, awaits or streams.
+
+A wrapper must be of the same kind as its function, because frameworks look at that to decide how
+to call it. So there are four, and one is picked when the function is decorated. Each asks for a
+watch, runs the function's own code inside it, and reports every chunk and the end.
+"""
 
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Sized
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import Any, Protocol
+from typing import Any
 
-from replaykit._instrument.active import ACTIVE, Activation, Args, Kwargs
+from replaykit._instrument.active import ACTIVE, Watch
+from replaykit._instrument.specs import Args, Kwargs
 from replaykit._runs.model import Delivery
 
 Function = Callable[..., Any]
-
-
-class StandIn(Protocol):
-    def __call__(self, delivery: Delivery | None) -> Any:
-        """Answer in place of a function that delivers that way (None: as it was recorded)."""
-
-
-class Watch(Activation):
-    """Hears how one call goes. Each stretch of the function's own code runs inside it."""
-
-    stand_in: StandIn | None = None
-    delivery: Delivery = "value"
-
-    def yielded(self, chunk: Any) -> None:
-        pass
-
-    def returned(self, value: Any) -> Any:
-        """Gives what the caller is to get."""
-        return value
-
-    def raised(self, error: BaseException) -> None:
-        pass
-
-    def __exit__(self, *exc_info: Any) -> None:
-        Activation.__exit__(self)
-        if exc_info[1] is not None:
-            self.raised(exc_info[1])
 
 
 class _Unwatched(Watch):

@@ -9,12 +9,13 @@ from typing import Any
 
 from attrs import field, frozen
 
-from replaykit._instrument.active import Args, Kwargs
 from replaykit._runs.model import Effect
 from replaykit._runs.values.classes import name_of
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.tree import Tree
 
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 Factory = Callable[[], Any]
 UNBOUND = "*args"
 """Where the arguments are recorded if they do not fit the tool's signature."""

@@ -7,11 +7,10 @@ from typing import Any, TypeVar, get_args, overload
 
 from replaykit._errors import UsageError, suggestion
 from replaykit._instrument import guard
-from replaykit._instrument.active import Args, Kwargs
-from replaykit._instrument.intercept import Watch, intercept_unless_idle
-from replaykit._instrument.patches.threads import current_strand
+from replaykit._instrument.active import Watch, current_strand
+from replaykit._instrument.intercept import intercept_unless_idle
 from replaykit._instrument.registry import register_tool
-from replaykit._instrument.specs import Signature, ToolSpec
+from replaykit._instrument.specs import Args, Kwargs, Signature, ToolSpec
 from replaykit._runs.model import Effect
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -79,7 +78,7 @@ def tool(
 def as_tool(spec: ToolSpec) -> Callable[..., Any]:
     register_tool(spec)
     wrapper = intercept_unless_idle(
-        spec.signature.fn, functools.partial(begin_call, spec), guard.ON_DUTY
+        spec.signature.fn, functools.partial(begin_call, spec), guard.IN_FORCE
     )
     setattr(wrapper, MARK, spec)
     return wrapper
@@ -92,7 +91,7 @@ def begin_call(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
     strand = current_strand()
     if strand is not None and strand.scope.claims(strand):
         return strand.scope.begin_call(strand, spec, args, kwargs)
-    if guard.POSTS:
+    if guard.RUNNING:
         guard.refuse_if_stray(spec)
     return None
 

@@ -13,13 +13,13 @@ from typing import Any, TypeVar, cast
 from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
-from replaykit._instrument.active import Args, Kwargs
+from replaykit._instrument.active import Watch
 from replaykit._instrument.adapters import adapter_for, is_runner_tool
 from replaykit._instrument.adapters.hooks import Options
-from replaykit._instrument.intercept import Watch, intercept
+from replaykit._instrument.intercept import intercept
 from replaykit._instrument.proxy import Proxy
 from replaykit._instrument.registry import register_client, register_tool
-from replaykit._instrument.specs import Signature, ToolSpec
+from replaykit._instrument.specs import Args, Kwargs, Signature, ToolSpec
 from replaykit._instrument.tools import (
     MARK,
     as_tool,

@@ -10,14 +10,13 @@ import structlog  # noqa: F401  Now, so that no fork finds the writer half-way t
 
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._instrument import guard
-from replaykit._instrument.active import Args, Kwargs
+from replaykit._instrument.active import Watch
 from replaykit._instrument.agents import hand_production_to
-from replaykit._instrument.intercept import Watch
+from replaykit._instrument.harmless import log_fault, logged
+from replaykit._instrument.patches import Function, replace_once
 from replaykit._instrument.patches.http import follow_models
-from replaykit._instrument.patches.threads import Function, follow_waves, replace_once
-from replaykit._instrument.recording.logs import log_fault
-from replaykit._instrument.relay import logged
-from replaykit._instrument.specs import AgentSpec
+from replaykit._instrument.patches.threads import follow_waves
+from replaykit._instrument.specs import AgentSpec, Args, Kwargs
 from replaykit._production import CAPTURE_VARIABLE
 from replaykit._production.database import DAY, Limits
 from replaykit._production.scope import ProductionScope

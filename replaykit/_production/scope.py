@@ -10,15 +10,15 @@ import os
 import time
 from typing import Any, Protocol
 
-from replaykit._instrument.active import Args, Kwargs, Scope, Strand
+from replaykit._instrument.active import Scope, Strand, Watch
 from replaykit._instrument.agents import BeginTurn
-from replaykit._instrument.intercept import Watch
+from replaykit._instrument.harmless import harmless, logged
 from replaykit._instrument.providers.request import ModelRequest
-from replaykit._instrument.recording.logs import CallLog, TurnLog, harmless, outcome_of
-from replaykit._instrument.recording.requests import RequestLog
+from replaykit._instrument.recording.calls import CallLog, outcome_of
 from replaykit._instrument.recording.scope import RecordingScope
-from replaykit._instrument.relay import logged
-from replaykit._instrument.specs import AgentSpec, ToolSpec
+from replaykit._instrument.recording.turns import TurnLog
+from replaykit._instrument.request_log import RequestLog
+from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
 from replaykit._production.database import ID_BYTES, Begun, Outcome, thread_digest
 from replaykit._production.traces import production_spans
 from replaykit._runs.values.encode import encode
@@ -106,9 +106,9 @@ class ProductionScope(RecordingScope):
         """As for a run that is not captured, so that no dry trial takes its calls."""
         return Scope.claims(self, strand)
 
-    def adopt(self, work: Any) -> None:
+    def adopt(self, strand: Strand, work: Any) -> None:
         if not asyncio.isfuture(work):
-            Scope.adopt(self, work)
+            Scope.adopt(self, strand, work)
 
     def begin_turn(
         self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs
@@ -122,7 +122,7 @@ class ProductionScope(RecordingScope):
         if not self._is_listening() or not (log := self.log_call(strand, tool, args, kwargs)):
             return None
         self._weigh(log.arguments)
-        return (self.spans and self.spans.call(log)) or log
+        return self.traced(log)
 
     def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
         if not self._is_listening():

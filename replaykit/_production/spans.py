@@ -9,10 +9,11 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
-from replaykit._instrument.intercept import Watch
-from replaykit._instrument.recording.logs import CallLog, TurnLog, outcome_of
-from replaykit._instrument.recording.requests import RequestLog
-from replaykit._instrument.relay import Relay, logged
+from replaykit._instrument.active import Watch
+from replaykit._instrument.harmless import logged
+from replaykit._instrument.recording.calls import CallLog, outcome_of
+from replaykit._instrument.recording.turns import TurnLog
+from replaykit._instrument.request_log import RequestLog
 from replaykit._instrument.specs import AgentSpec
 from replaykit._runs.values.tree import plain, text_of
 from replaykit.criteria._verdict import Verdict
@@ -152,11 +153,16 @@ class TrialSpans(Spans):
         self._ends[span] = when
 
 
-class _Traced(Relay):
-    """Its span is current only while the function's own code runs, never between two chunks."""
+class _Traced(Watch):
+    """Passes everything on to another watch, and ends a span when the call ends.
+
+    The span is current only while the function's own code runs, never between two chunks.
+    """
 
     def __init__(self, inner: Watch, spans: Spans, span: Span) -> None:
-        super().__init__(inner)
+        super().__init__(inner.strand)
+        self.stand_in = inner.stand_in
+        self._inner = inner
         self._spans = spans
         self._span = span
 
@@ -168,7 +174,18 @@ class _Traced(Relay):
         context.detach(self._attached)
         super().__exit__(*exc_info)
 
-    def ended(self, error: BaseException | None) -> None:
+    def yielded(self, chunk: Any) -> None:
+        self._inner.yielded(chunk)
+
+    def returned(self, value: Any) -> Any:
+        self._inner.delivery = self.delivery
+        value = self._inner.returned(value)
+        self._spans.end(self._span, None)
+        return value
+
+    def raised(self, error: BaseException) -> None:
+        self._inner.delivery = self.delivery
+        self._inner.raised(error)
         self._spans.end(self._span, error)
 
 

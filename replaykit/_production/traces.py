@@ -7,7 +7,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 from replaykit._errors import ReplaykitWarning
-from replaykit._instrument.relay import logged
+from replaykit._instrument.harmless import logged
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer, TracerProvider

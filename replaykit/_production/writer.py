@@ -14,8 +14,7 @@ from typing import ClassVar
 
 from replaykit._errors import ReplaykitError
 from replaykit._instrument.active import Activation
-from replaykit._instrument.recording.logs import log_fault
-from replaykit._instrument.relay import logged
+from replaykit._instrument.harmless import log_fault, logged
 from replaykit._production.database import (
     Batch,
     Begun,

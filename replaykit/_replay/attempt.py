@@ -1,37 +1,40 @@
-"""One trial, from its first turn to its verdict, on a thread or a task of its own."""
+"""One trial, from its first turn to its verdict.
 
-import functools
+An attempt plays the conversation on a thread of its own. The supervisor, on another thread, may
+give it up at any moment, and then asks it to conclude with whatever has happened so far.
+"""
+
 import threading
-import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from attrs import evolve
 
 from replaykit._errors import ReplaykitError
-from replaykit._instrument import guard
+from replaykit._instrument import clock, guard
 from replaykit._instrument.active import Activation, Strand
 from replaykit._instrument.specs import ToolSpec
 from replaykit._judge.grader import Judge
 from replaykit._production.traces import trial_spans
 from replaykit._replay.driving.conversation import Conversation, InputsDoNotFit
 from replaykit._replay.driving.inputs import Inputs
-from replaykit._replay.driving.lane import HostLane, Lane, without_loop
 from replaykit._replay.driving.loop import SharedLoop
+from replaykit._replay.driving.task import AgentTask
 from replaykit._replay.driving.timeouts import is_held_up, stop_eventually
 from replaykit._replay.judging import rubric_checks
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_confirmed
+from replaykit._replay.scoring import call_python_checks, score
 from replaykit._replay.serving.fresh import FreshValues
-from replaykit._replay.serving.scope import TrialOver, TrialScope
+from replaykit._replay.serving.scope import TrialScope
+from replaykit._replay.serving.stopping import TrialOver
 from replaykit._replay.serving.throttle import Pace
-from replaykit._reports.report import Trial
+from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
 from replaykit._runs.values.decode import Unrestorable
 from replaykit.criteria import Criterion
-from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._position import START
 from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 
@@ -40,8 +43,6 @@ if TYPE_CHECKING:
 
 
 class Attempt:
-    """To make one has no effect, so it can be made well before it starts."""
-
     def __init__(
         self,
         plan: Plan,
@@ -56,37 +57,38 @@ class Attempt:
         self.model = model
         self.number = number
         self.pace = pace
-        self.lane = HostLane(loop) if plan.is_hosted else Lane(loop)
+        self.task = AgentTask(loop)
         self._fresh = FreshValues()
         self._scope = TrialScope(
             plan.scenario, plan.mode, options.project.settings, self._fresh, pace, model
         )
-        self._spans: TrialSpans | None = None
-        self._post = guard.Post(self._scope.guard, self._note_stray)
-        self._checks: tuple[Check, ...] | None = None
-        self._is_left_to_score = False
-        self._unseen: list[Fault] = []
-        self._final: Run | None = None
+        self._registration = guard.RunningTrial(self._scope.guard, self._hear_of_stray)
         self._judge = None if plan.mode == "offline" else judge
-        self._is_judging = False
         self._timeout = options.timeout
         self._deadline = 0.0
-        self._lock = threading.Lock()
+        self._thread: threading.Thread
+        self._spans: TrialSpans | None = None
         self._ended = threading.Event()
-        self._thread: threading.Thread | None = None
+        self._lock = threading.RLock()
 
-    def start(self, on_end: Callable[["Attempt"], None]) -> None:
-        plan = self.plan
-        self._deadline = time.monotonic() + self._timeout
-        self._scope.spans = self._spans = trial_spans(plan.scenario.name, self.number, plan.mode)
-        guard.post(self._post)
-        run = functools.partial(self._run, on_end)
-        if isinstance(self.lane, HostLane):
-            self.lane.host(run)
-            return
+        self._criteria: list[Criterion] | None = None
+        """Set once the agent has answered every turn."""
+        self._run: Run | None = None
+        """Set once it is closed."""
+        self._faults: list[Fault] = []
+        """Why it did not run to its end."""
+        self._checks: tuple[Check, ...] | None = None
+        self._rubric_checks: tuple[Check, ...] = ()
+        self._is_judging = False
+
+    def start(self, on_end: Callable[[], None]) -> None:
+        self._deadline = clock.now() + self._timeout
+        self._spans = trial_spans(self.plan.scenario.name, self.number, self.plan.mode)
+        self._scope.spans = self._spans
+        guard.register(self._registration)
         # A daemon, because an agent that hangs in a system call must not hold up the exit.
         self._thread = threading.Thread(
-            target=lambda: without_loop(run()), name="replaykit-trial", daemon=True
+            target=self._main, args=[on_end], name="replaykit-trial", daemon=True
         )
         self._thread.start()
 
@@ -94,100 +96,84 @@ class Attempt:
     def deadline(self) -> float:
         return self._deadline + self.pace.waited
 
-    def time_out(self) -> None:
-        late = f"timed out after {self._timeout:g} s"
-        if self._is_judging:
-            self.abandon(f"the judge {late}", "error")
-        elif is_held_up(self._scope, self.lane):
-            self.abandon(f"{late}, while other code kept the event loop blocked", "error")
-        else:
-            self.abandon(late, "fail")
-
-    def so_far(self) -> Trial:
-        """For counting what it has spent."""
-        return self.plan.trial(run=self._scope.unredacted(), verdict=Verdict(self._checks or ()))
-
-    def abandon(self, headline: str, status: Status) -> None:
-        """Stop waiting for the agent. Whatever it goes on to do, it executes no more tools."""
-        self._scope.stop(headline, status)
-        stop_eventually(self._scope, self.lane, self._thread, self._ended)
-        self.lane.cancel()
-        with self._lock:
-            if not self._ended.is_set():
-                watching, self._post = self._post, evolve(self._post, spares_main_thread=True)
-                guard.post(self._post)
-                guard.relieve(watching)
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
 
     def wait(self, seconds: float) -> None:
         self._ended.wait(seconds)
 
-    def close(self) -> Run:
-        """Nothing that happens from now on is part of this trial."""
-        if self._final is None:
-            self._unseen += self._unseen_faults()
-            self._scope.closed = True
-            if self._spans:
-                self._spans.close()
-            self._final = self._scope.unredacted()
-        return self._final
+    def so_far(self) -> Trial:
+        """For counting what it has spent."""
+        return self.plan.trial(run=self._scope.unredacted(), verdict=Verdict(self._rubric_checks))
+
+    def time_out(self) -> None:
+        late = f"timed out after {self._timeout:g} s"
+        if self._is_judging:
+            self.give_up(f"the judge {late}", "error")
+        elif is_held_up(self._scope, self.task):
+            self.give_up(f"{late}, while other code kept the event loop blocked", "error")
+        else:
+            self.give_up(late, "fail")
+
+    def give_up(self, headline: str, status: Status) -> None:
+        """Stop waiting for the agent. Whatever it goes on to do, it executes no more tools."""
+        self._stop(headline, status)
+        stop_eventually(self._scope, self.task, self._thread, self._ended)
+        self.task.cancel()
+        self._close()
+        with self._lock:
+            if not self.has_ended:
+                before = self._registration
+                self._registration = evolve(before, spares_main_thread=True)
+                guard.register(self._registration)
+                guard.unregister(before)
 
     def conclude(self) -> Trial:
-        scope, scenario = self._scope, self.plan.scenario
-        run, checks = scenario.in_own_terms(scope.redacted(self.close())), self._checks
-        if checks is None:
-            # If it stopped, an earlier mistake may be why. The real state is not worth a look.
-            checks = self._evaluate(run, scenario.pure_criteria)
-            checks = tuple(c for c in checks if self._is_left_to_score or c.status != "error")
-        if faults := [*self._unseen, *scope.faults]:
-            checks = (Check("Runs to its end.", tuple(faults)), *checks)
+        checks = (*self._scored(), *self._rubric_checks)
+        if self._faults:
+            checks = (Check("Runs to its end.", tuple(self._faults)), *checks)
         trial = self.plan.trial(
             number=self.number,
             requested_model=self.model,
             throttled=self.pace.refusals,
-            run=run,
-            verdict=scope.redact(Verdict(checks)),
+            run=self._close(),
+            verdict=self._scope.redact(Verdict(checks)),
         )
         if self._spans:
-            self._spans.conclude(trial.verdict, scope.redact)
+            self._spans.conclude(trial.verdict, self._scope.redact)
         return trial
 
-    def _unseen_faults(self) -> Iterator[Fault]:
-        """What went wrong without stopping the trial."""
-        if spoilt := self._scope.spoilt:
-            yield Fault(f"the run could not be recorded: {spoilt}", status="error")
-        notes = [*self._scope.guard.take_notes(), *self.plan.import_guard.take_notes()]
-        for name in dict.fromkeys(notes):
-            why = "was called in a child process, where it cannot be served. It did not execute"
-            yield Fault(f"{name} {why}", position=START, status="error")
-
-    async def _run(self, on_end: Callable[["Attempt"], None]) -> None:
-        scope = self._scope
+    def _main(self, on_end: Callable[[], None]) -> None:
         try:
-            with suppress(TrialOver), Activation(Strand(scope)), self._fresh:
-                async with Conversation(self.plan.target, scope, self.lane) as conversation:
-                    unconfirmed = self.plan.unconfirmed_tools
-                    is_complete = await self._converse(conversation)
-                    scope.models.finish(is_complete)
-                    if is_complete and unconfirmed:
-                        require_confirmed(unconfirmed, scope.unredacted())
-                    if is_complete and self.plan.can_be_scored_later:
-                        self._is_left_to_score = True
-                    elif is_complete:
-                        run = self.plan.scenario.in_own_terms(scope.run())
-                        self._checks = self._evaluate(run, self.plan.criteria(conversation))
-            if self._checks is not None and self.plan.scenario.rubrics:
-                self._checks += self._rubric_checks(Verdict(self._checks).passed)
+            with suppress(TrialOver), Activation(Strand(self._scope)), self._fresh:
+                self._play()
+            self._close()
+            if self._criteria is not None and self.plan.scenario.rubrics:
+                self._ask_judge()
         except (ReplaykitError, Unrestorable) as error:
-            scope.stop(str(error), "error")
+            self._stop(str(error), "error")
         except BaseException:
-            scope.stop(f"the trial could not be run:\n{traceback.format_exc()}", "error")
+            self._stop(f"the trial could not be run:\n{traceback.format_exc()}", "error")
         finally:
             with self._lock:
                 self._ended.set()
-                guard.relieve(self._post)
-            on_end(self)
+                guard.unregister(self._registration)
+            on_end()
 
-    async def _converse(self, conversation: Conversation) -> bool:
+    def _play(self) -> None:
+        plan, scope = self.plan, self._scope
+        with Conversation(plan.target, scope, self.task) as conversation:
+            unconfirmed = plan.unconfirmed_tools
+            is_complete = self._converse(conversation)
+            scope.models.finish(is_complete)
+            if is_complete:
+                run = scope.run()  # Now, as a fixture may hold a secret in the environment.
+                require_confirmed(unconfirmed, run)
+                run = plan.scenario.in_own_terms(run)
+                self._criteria = call_python_checks(plan, conversation, run)
+
+    def _converse(self, conversation: Conversation) -> bool:
         """Play the golden's turns, and say whether all of them were answered."""
         scope, scenario = self._scope, self.plan.scenario
         inputs = Inputs(scenario, self.plan.target, self._fresh)
@@ -196,7 +182,7 @@ class Attempt:
                 return False
             arguments = inputs.for_turn(turn)
             try:
-                result = await conversation.take_turn(inputs.renamed(arguments))
+                result = conversation.take_turn(inputs.renamed(arguments))
             except InputsDoNotFit:
                 raise
             except BaseException as error:
@@ -211,18 +197,51 @@ class Attempt:
                 self._fresh.learn_minted(minted, scenario.basis, scenario.in_own_terms(run))
         return not scope.stopped
 
-    def _evaluate(self, run: Run, criteria: Sequence[Criterion]) -> tuple[Check, ...]:
-        implied = self.plan.scenario.implied_criteria(call.name for call in run.tool_calls)
-        return evaluate(run, [*implied, *criteria], mode=self.plan.mode).checks
+    def _ask_judge(self) -> None:
+        """The judge has a timeout of its own, and is spared a run that has failed already."""
+        is_worth_it = Verdict(self._scored()).passed and not self._faults
+        self._is_judging = True
+        self._deadline = clock.now() + self._timeout
+        judge = self._judge if is_worth_it else None
+        self._rubric_checks = tuple(rubric_checks(self.plan.scenario, self._close(), judge))
 
-    def _rubric_checks(self, is_worth_judging: bool) -> tuple[Check, ...]:
-        self._is_judging, self._deadline = True, time.monotonic() + self._timeout
-        judge = self._judge if is_worth_judging and not self._scope.stopped else None
-        scenario = self.plan.scenario
-        return tuple(rubric_checks(scenario, scenario.in_own_terms(self._scope.run()), judge))
+    def _stop(self, headline: str, status: Status) -> None:
+        with self._lock:
+            if self._run is None:
+                self._scope.stop(headline, status)
+            elif not self._faults:
+                self._faults.append(Fault(headline, status=status))
 
-    def _note_stray(self, tool: ToolSpec) -> None:
-        self._scope.stop(
+    def _close(self) -> Run:
+        """The run, in the scenario's terms. Nothing that happens from now on is part of it."""
+        scope = self._scope
+        with self._lock:
+            if self._run is None:
+                scope.closed = True
+                self._faults = list(self._faults_in_running())
+                if self._spans:
+                    self._spans.close()
+                self._run = self.plan.scenario.in_own_terms(scope.run())
+            return self._run
+
+    def _scored(self) -> tuple[Check, ...]:
+        if self._checks is None:
+            self._checks = score(self.plan, self._close(), self._criteria)
+        return self._checks
+
+    def _faults_in_running(self) -> Iterator[Fault]:
+        scope = self._scope
+        if scope.spoilt:
+            yield Fault(f"the run could not be recorded: {scope.spoilt}", status="error")
+        refused = [*scope.guard.take_refusals(), *self.plan.import_guard.take_refusals()]
+        for name in dict.fromkeys(refused):
+            why = "was called in a child process, where it cannot be served. It did not execute"
+            yield Fault(f"{name} {why}", position=START, status="error")
+        if scope.stopped:
+            yield scope.stopped
+
+    def _hear_of_stray(self, tool: ToolSpec) -> None:
+        self._stop(
             f"{tool.name} was called from outside any agent, perhaps by a worker thread that is "
             "older than the trial. It did not execute",
             "error",

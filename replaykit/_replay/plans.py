@@ -13,19 +13,17 @@ from replaykit._instrument import registry
 from replaykit._instrument.guard import Guard
 from replaykit._instrument.naming import is_name_for
 from replaykit._instrument.patches.keys import stand_in_keys
-from replaykit._instrument.specs import Signature, ToolSpec
-from replaykit._replay.driving.conversation import Conversation
+from replaykit._instrument.specs import ToolSpec
 from replaykit._replay.driving.importing import guarded_imports, import_function
-from replaykit._replay.driving.lane import without_loop
 from replaykit._replay.driving.targets import Agent, Target, find_target
 from replaykit._replay.serving.answers import StandIn
-from replaykit._replay.serving.models import how_to_name
 from replaykit._replay.serving.scope import guard_for
+from replaykit._replay.serving.tool_requests import how_to_name
 from replaykit._reports.report import Trial
 from replaykit._reports.scenario import EVERY_TOOL, Scenario, ToolSetting
 from replaykit._runs.model import Run
 from replaykit._store.project import Project
-from replaykit.criteria import AnyOf, Calls, Criterion, NeverCalls, Python, Rubric
+from replaykit.criteria import Calls, Criterion, NeverCalls, Python
 from replaykit.criteria._criterion import innermost, rules_in, tools_in
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
@@ -96,35 +94,6 @@ class Plan:
         """Raises for an unknown one. Fixtures may wrap tools, so ask once they have been made."""
         return require_known_tools(self.scenario)
 
-    @functools.cached_property
-    def can_be_scored_later(self) -> bool:
-        """Whether a trial is over with its last turn: it has no fixture, Python check or judge."""
-        return not self.target.fixtures and self.scenario.is_pure
-
-    @property
-    def is_hosted(self) -> bool:
-        """Whether its trials need no thread, having nothing to wait for outside the loop."""
-        return self.target.is_async and self.can_be_scored_later
-
-    def criteria(self, conversation: Conversation) -> list[Criterion]:
-        """The scenario's criteria, with each Python check given the fixtures that it asks for."""
-
-        def bound(criterion: Criterion) -> Criterion:
-            if isinstance(criterion, AnyOf):
-                return AnyOf(routes=[list(map(bound, route)) for route in criterion.routes])
-            if not isinstance(criterion, Python):
-                return criterion
-            fn = self.functions[criterion.function]
-            wanted = {n: v for n, v in conversation.fixtures.items() if n in Signature(fn).named}
-
-            @functools.wraps(fn)
-            def check(run: Run) -> Any:
-                return without_loop(conversation.call(lambda: fn(run, **wanted)))
-
-            return evolve(criterion, function=check)
-
-        return [bound(each) for each in self.scenario.criteria if not isinstance(each, Rubric)]
-
     def trial(self, **fields: Any) -> Trial:
         return trial_of(self.scenario, mode=self.mode, **fields)
 
@@ -162,7 +131,7 @@ class _ReadsOnly(Guard):
 
 def reads_only_guard(scenario: Scenario) -> Guard:
     guard = guard_for(scenario, "live")
-    return _ReadsOnly(guard.notes, dry=False, withheld=(*guard.withheld, EVERY_TOOL))
+    return _ReadsOnly(guard.refusals_file, dry=False, withheld=(*guard.withheld, EVERY_TOOL))
 
 
 def _without_writes(scenario: Scenario) -> Scenario:

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
@@ -11,6 +10,7 @@ from typing import Unpack
 from attrs import evolve
 
 from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError
+from replaykit._instrument import clock
 from replaykit._instrument.active import Activation
 from replaykit._instrument.patches.keys import stand_in_keys
 from replaykit._replay.driving.loop import BLOCKING_SECONDS, SharedLoop
@@ -83,7 +83,7 @@ class Replay:
     ) -> Report:
         """With *keep*, the report goes into the history, even if Ctrl-C cuts it short."""
         finished: list[Trial] = []
-        started, shared = time.monotonic(), SharedLoop(loop)
+        started, shared = clock.now(), SharedLoop(loop)
 
         def take(trials: Iterator[Trial]) -> None:
             for trial in map(self._labelled, trials):
@@ -101,7 +101,7 @@ class Replay:
                 take(self._supervisor.backlog())
                 raise
             finally:
-                self.report = self._report(finished, time.monotonic() - started, filing)
+                self.report = self._report(finished, clock.now() - started, filing)
         if (block := shared.longest_block) > BLOCKING_SECONDS:
             _warn(
                 f"The event loop that all async trials share was blocked for {block:.1f} s. "

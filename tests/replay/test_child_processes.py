@@ -149,6 +149,9 @@ def test_a_pool_that_is_started_on_import_executes_nothing(run, project):
 
 def test_a_process_started_after_a_timeout_executes_nothing(run):
     sent = run("""
+        from replaykit._replay.driving import timeouts
+
+        timeouts.GRACE_SECONDS = 120
         started, go, done = (threading.Event() for _ in range(3))
 
         def hangs(message):

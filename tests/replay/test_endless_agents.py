@@ -12,8 +12,7 @@ import pytest
 from replay.trial_helpers import PYTHON_CHECK, edit, expect, record
 
 import replaykit
-from replaykit._replay.driving import loop
-from replaykit._replay.driving import timeouts as overtime
+from replaykit._replay.driving import loop, timeouts
 from replaykit._replay.serving import scope
 
 PATIENCE = 60
@@ -56,7 +55,7 @@ class Spinner:
 
 @pytest.fixture(autouse=True)
 def _story(monkeypatch):
-    monkeypatch.setattr(overtime, "GRACE_SECONDS", 0.02)
+    monkeypatch.setattr(timeouts, "GRACE_SECONDS", 0.02)
     monkeypatch.setattr(loop, "BLOCKING_SECONDS", 0.01)
     record(replaykit.agent(lambda message: "Hello"))
 
@@ -97,7 +96,7 @@ def test_a_real_tool_that_is_under_way_is_left_to_finish():
         finished.set()
 
     time_out(lambda message: transfer(), started, "live")
-    finished.wait(overtime.GRACE_SECONDS * 5)
+    finished.wait(timeouts.GRACE_SECONDS * 5)
     go.set()
 
     assert finished.wait(PATIENCE)

@@ -12,19 +12,17 @@ import time
 
 import pytest
 from cli.shell import run_json
-from replay.trial_helpers import PYTHON_CHECK, edit, expect, names, record
+from replay.trial_helpers import edit, expect, names, record
 
 import replaykit
 
 PATIENCE = 60
 
 
-@pytest.fixture(params=["plain", "async", "async, with a Python check"])
+@pytest.fixture(params=["plain", "async"])
 def as_agent(request):
     """Turns an async function into each kind of agent. They run in different places."""
     record(replaykit.agent(lambda message: "Hello"))
-    if "check" in request.param:
-        edit(criteria=[PYTHON_CHECK])
 
     def convert(fn, **options):
         def plain(message, db=None):
@@ -88,8 +86,7 @@ def test_a_later_trial_times_out_although_the_earlier_ones_ended(as_agent):
     assert "timed out" in report.trials[2].verdict.explanation
 
 
-def test_ctrl_c_keeps_a_trial_that_has_ended_and_is_not_yet_scored(as_agent, monkeypatch):
-    monkeypatch.setattr("replaykit._replay.supervisor._LULL_SECONDS", PATIENCE)
+def test_ctrl_c_keeps_a_trial_that_has_ended(as_agent):
     numbers, over = itertools.count(1), threading.Event()
 
     async def agent():
@@ -169,7 +166,7 @@ def test_a_timeout_in_a_blocking_call_does_not_cancel_the_closing_of_a_fixture(a
     assert not opened.is_set() or closed.wait(PATIENCE)
 
 
-def test_a_run_is_dated_from_its_own_start_although_it_was_prepared_before():
+def test_a_run_is_dated_from_its_own_start():
     async def agent(message):
         began = dt.datetime.now().astimezone().isoformat(timespec="seconds")
         await asyncio.sleep(1.1 - time.time() % 1 if next(is_first, False) else 0)

@@ -8,7 +8,7 @@ import tomlkit
 import replaykit
 
 PYTHON_CHECK = {"kind": "python", "function": "builtins:bool"}
-"""It always holds. With one, an async agent's trial has a thread besides its task."""
+"""It always holds."""
 
 
 def record(agent, *messages, name="story"):

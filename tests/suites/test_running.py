@@ -77,8 +77,7 @@ def test_a_budget_stops_the_replay_and_keeps_the_finished_trials(chatter, budget
     assert not report.passed
 
 
-def test_a_budget_counts_a_trial_that_has_ended_and_is_not_yet_scored(chatter, monkeypatch):
-    monkeypatch.setattr("replaykit._replay.supervisor._LULL_SECONDS", 60)
+def test_a_budget_counts_a_trial_that_has_ended_before_it_starts_the_next(chatter):
     ask, numbers, over = chatter("scripted", times=1), itertools.count(1), threading.Event()
 
     def agent(message):

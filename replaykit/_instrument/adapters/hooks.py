@@ -7,11 +7,9 @@ from typing import Any
 
 from attrs import field, frozen
 
-from replaykit._instrument.active import Activation, Args, Kwargs
-from replaykit._instrument.intercept import Watch
-from replaykit._instrument.patches.threads import current_strand
+from replaykit._instrument.active import Activation, Watch, current_strand
 from replaykit._instrument.registry import TOOLS, WIRE_NAMES, register_dispatcher, register_tool
-from replaykit._instrument.specs import Signature, ToolSpec
+from replaykit._instrument.specs import Args, Kwargs, Signature, ToolSpec
 from replaykit._instrument.tools import MARK, begin_call, is_hidden
 from replaykit._runs.model import Effect
 

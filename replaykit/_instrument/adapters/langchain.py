@@ -13,7 +13,7 @@ from replaykit._instrument.adapters.hooks import (
     is_decorated,
     is_withheld,
 )
-from replaykit._instrument.patches.threads import replace_once
+from replaykit._instrument.patches import replace_once
 from replaykit._instrument.registry import PSEUDO_TOOLS
 from replaykit._runs.values.decode import decode
 from replaykit._runs.values.encode import encode

@@ -16,9 +16,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from replaykit._errors import CallRefused
-from replaykit._instrument.patches.threads import Function, current_strand, replace_once
+from replaykit._instrument.active import current_strand
+from replaykit._instrument.patches import Function, replace_once
 from replaykit._instrument.providers.request import is_from_sdk, recognise
-from replaykit._instrument.recording.requests import RequestLog, Served
+from replaykit._instrument.request_log import RequestLog, Served
 
 # A transport may hand the request on to another client.
 _SENDING: ContextVar[bool] = ContextVar("replaykit.sending", default=False)

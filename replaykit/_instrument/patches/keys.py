@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replaykit._instrument.patches.threads import Function, current_strand, replace_once
+from replaykit._instrument.active import current_strand
+from replaykit._instrument.patches import Function, replace_once
 
 _STAND_IN = "offline"
 # The first of each is set if none of them is.

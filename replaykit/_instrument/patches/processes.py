@@ -12,7 +12,7 @@ from typing import Any
 
 from replaykit._instrument import guard
 from replaykit._instrument.active import ACTIVE
-from replaykit._instrument.patches.threads import Function, replace_once
+from replaykit._instrument.patches import Function, replace_once
 
 _forking = threading.local()
 
@@ -30,8 +30,8 @@ def follow_processes() -> None:
 def _guards() -> str:
     strand = ACTIVE.get()
     if strand and strand.scope.claims(strand):
-        return guard.for_child(strand.scope.guard, belongs_to_a_run=True)
-    return guard.for_child(None, belongs_to_a_run=False)
+        return guard.for_child_of_run(strand.scope.guard)
+    return guard.for_stray_child()
 
 
 def _popen(init: Function, /, *args: Any, **kwargs: Any) -> None:

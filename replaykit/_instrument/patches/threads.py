@@ -1,57 +1,24 @@
 """Carry the active run into the threads, pool jobs and tasks that it starts.
 
 Python drops context variables at `Thread.start` and `submit`, and has no hook for either, so
-they are replaced: once, for good, and with no effect outside a run. Only our own variable is
-carried, so that the application's context behaves as it did.
+they are replaced. Only our own variable is carried, so that the application's context behaves as
+it did. The other patches here only watch: they tell which work was started together.
 """
 
 import functools
 import sys
 import threading
-from collections.abc import Callable
 from typing import Any
 
-from replaykit._instrument.active import ACTIVE, Activation, Scope, Strand
+from replaykit._instrument.active import ACTIVE, POOL_JOB, Activation, Scope, Strand, current_strand
+from replaykit._instrument.patches import Function, replace_once
 
-Function = Callable[..., Any]
-_lock = threading.Lock()
 _at_work: dict[threading.Thread, Strand] = {}
-_replaced: set[tuple[Any, str]] = set()
-
-
-class _Job(threading.local):
-    strands: tuple[Strand | None, Strand | None] = (None, None)
-    """That of the code that submitted it, and its own."""
-
-
-_job = _Job()
-
-
-def current_strand() -> Strand | None:
-    """A pool job stays a strand of its own, even if it runs in a copy of its parent's context."""
-    strand = ACTIVE.get()
-    parent, own = _job.strands
-    return own if strand is parent else strand
 
 
 def pool_threads_of(scope: Scope) -> list[threading.Thread]:
     """The workers that are in the middle of a job for a run's agent, as against its fixtures."""
     return [thread for thread, job in _at_work.copy().items() if job.scope is scope and job.turn]
-
-
-def replace_once(owner: Any, name: str, replacement: Function) -> None:
-    """Replace a method with one that is given the original first."""
-    with _lock:
-        if (owner, name) in _replaced:
-            return
-        _replaced.add((owner, name))
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def method(*args: Any, **kwargs: Any) -> Any:
-            return replacement(original, *args, **kwargs)
-
-        setattr(owner, name, method)
 
 
 @functools.cache
@@ -80,7 +47,7 @@ def _start(start: Function, thread: threading.Thread, /) -> None:
         thread.run = functools.partial(_run_on, _fork(strand), thread.run)  # type: ignore[method-assign]
     start(thread)
     if strand:
-        strand.scope.adopt(thread)
+        strand.scope.adopt(strand, thread)
 
 
 def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -90,7 +57,7 @@ def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: 
     job = functools.partial(_run_job, ACTIVE.get(), _fork(strand), fn)
     with Activation(None):  # The pool's workers belong to nobody; each job says whose it is.
         future = submit(pool, job, *args, **kwargs)
-    strand.scope.adopt(future)
+    strand.scope.adopt(strand, future)
     return future
 
 
@@ -100,7 +67,7 @@ def _create_task(create_task: Function, /, *args: Any, **kwargs: Any) -> Any:
         return create_task(*args, **kwargs)
     with Activation(_fork(strand)):
         task = create_task(*args, **kwargs)
-    strand.scope.adopt(task)
+    strand.scope.adopt(strand, task)
     return task
 
 
@@ -119,13 +86,14 @@ def _fork(strand: Strand) -> Strand:
 
 
 def _run_job(parent: Strand | None, own: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
-    _job.strands = parent, own
-    _at_work[thread := threading.current_thread()] = own
+    thread = threading.current_thread()
+    POOL_JOB.submitter, POOL_JOB.own = parent, own
+    _at_work[thread] = own
     try:
         return _run_on(own, fn, *args, **kwargs)
     finally:
         _at_work.pop(thread, None)
-        _job.strands = None, None
+        POOL_JOB.submitter = POOL_JOB.own = None
 
 
 def _run_on(strand: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:

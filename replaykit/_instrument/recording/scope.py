@@ -1,23 +1,28 @@
-"""A scope that writes down what an agent does."""
+"""A scope that writes down what an agent does.
 
-import asyncio
+It opens a log for each turn, tool call and model request, and can put them together into a `Run`
+at any moment, from any thread. Recording a golden, a trial and capture in production are all
+subclasses: they differ in what they let execute and in what they keep.
+"""
+
 import datetime as dt
 import threading
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Protocol, TypeVar
 
-from replaykit._instrument.active import Args, Kwargs, Scope, Strand
-from replaykit._instrument.intercept import Watch
+from replaykit._instrument.active import Scope, Strand, Watch
+from replaykit._instrument.harmless import harmless
 from replaykit._instrument.patches.http import follow_models
 from replaykit._instrument.patches.threads import follow_waves
 from replaykit._instrument.providers.request import ModelRequest
+from replaykit._instrument.recording.calls import CallLog
 from replaykit._instrument.recording.history import continued
-from replaykit._instrument.recording.logs import CallLog, TurnLog, harmless
-from replaykit._instrument.recording.requests import RequestLog
-from replaykit._instrument.recording.tool_requests import Ledger
-from replaykit._instrument.specs import AgentSpec, ToolSpec
-from replaykit._runs.model import Run, ToolInfo, Turn
+from replaykit._instrument.recording.traffic import TrafficLog
+from replaykit._instrument.recording.turns import TurnLog
+from replaykit._instrument.recording.work import StartedWork
+from replaykit._instrument.request_log import RequestLog
+from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
+from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.replies import content_text, is_transcript
 from replaykit._runs.secrets.redact import Redaction, Redactor
 from replaykit._runs.values.encode import encode
@@ -25,8 +30,6 @@ from replaykit._runs.values.paths import lookup
 from replaykit._runs.values.tree import Tree, Typed, nodes
 
 T = TypeVar("T")
-
-_SETTLING_SECONDS = 1.0
 
 
 class Tracer(Protocol):
@@ -52,7 +55,9 @@ class RecordingScope(Scope):
         if sees_models:
             follow_models()
         self.sees_models = sees_models
-        self.ledger = Ledger()
+        self.keeper = self
+        self.traffic = TrafficLog()
+        self.work = StartedWork()
         self._redaction = redaction
         self._redactor: Redactor | None = None
         self._latest: tuple[Run, Run] | None = None
@@ -67,7 +72,6 @@ class RecordingScope(Scope):
         self._offered: set[str] = set()
         self._agent: AgentSpec | None = None
         self._agent_path: str | None = None
-        self._work: list[Any] = []
         self._started: str | None = None
 
     def run(self) -> Run:
@@ -114,7 +118,7 @@ class RecordingScope(Scope):
             started=self._started,
         )
         with self._lock:
-            return self.ledger.completed(run)
+            return self.traffic.completed(run)
 
     def claims(self, strand: Strand) -> bool:
         return not self.closed and strand.turn is not None
@@ -126,23 +130,9 @@ class RecordingScope(Scope):
     def spoil(self, reason: str) -> None:
         self.spoilt = self.spoilt or reason
 
-    def adopt(self, work: Any) -> None:
-        if not self.closed and not getattr(work, "daemon", False):
-            self._work.append(work)
-
-    def settle(self) -> None:
-        """Give what the agent left running a moment to make its calls."""
-        # Tasks cannot go on while we block their loop.
-        for pause in self.settling(tasks=asyncio._get_running_loop() is None):
-            time.sleep(pause)
-
-    def settling(self, tasks: bool) -> Iterator[float]:
-        """The pauses that it takes to settle, in seconds."""
-        deadline = time.monotonic() + _SETTLING_SECONDS
-        for work in self._work:
-            while _is_running(work, tasks) and time.monotonic() < deadline:
-                yield 0.002
-        self._work = []
+    def adopt(self, strand: Strand, work: Any) -> None:
+        if not self.closed:
+            self.work.add(work)
 
     def begin_turn(
         self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs
@@ -151,12 +141,14 @@ class RecordingScope(Scope):
         if strand.turn is not None or self.closed:
             return None
         if all(turn.ended for turn in self._turns[-1:]):
-            self.settle()
+            self.work.settle()
         return self.open_turn(agent, args, kwargs)
 
     def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
         log = self.log_turn(agent, args, kwargs)
-        return (log and self.spans and self.spans.turn(log, agent)) or log
+        if log and self.spans:
+            return self.spans.turn(log, agent) or log
+        return log
 
     def encode_input(self, value: Any) -> Tree:
         return encode(value, uploads=True)
@@ -185,13 +177,20 @@ class RecordingScope(Scope):
             before = self._turns[-1].leftovers if self._turns else []
             trees, carried = continued(inputs, trees, before, agent.history)
             turn = Turn(_message(agent, inputs), trees, carried=carried)
-            self._turns.append(TurnLog(self, agent, inputs, turn, len(self._turns) + 1))
-            return self._turns[-1]
+            strand = Strand(self, turn=len(self._turns) + 1)
+            log = TurnLog(self, strand, agent, inputs, turn, self.turn_ended)
+            self._turns.append(log)
+            return log
 
     def begin_call(
         self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
     ) -> Watch | None:
         return self.log_call(strand, tool, args, kwargs)
+
+    def traced(self, log: CallLog) -> Watch:
+        if self.spans:
+            return self.spans.call(log) or log
+        return log
 
     @harmless
     def log_call(
@@ -205,12 +204,15 @@ class RecordingScope(Scope):
                     f"two tools are named {tool.name!r}: {known.origin} and {tool.origin}. "
                     "Tell them apart with name="
                 )
-            log = CallLog(self, strand, tool, arguments, defaults)
+            number = self._turn_number(strand)
+            call = ToolCall(tool.name, arguments, defaults=defaults, finished=False, turn=number)
+            log = CallLog(self, strand, tool, call, self.call_ended)
             if not log.is_inner:
                 self.call_count += 1
-                if self.ledger.logs and (claim := self.ledger.claim(tool, log.call())):
+                if self.traffic.logs and (claim := self.traffic.claim(tool, call)):
                     log.memberships += (claim,)  # What one response asks for is a batch.
-            self._turn_of(strand).add(log)
+            log.index = self.call_count - 1
+            self._turns[number - 1].add(log)
             return log
 
     def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
@@ -223,26 +225,22 @@ class RecordingScope(Scope):
     @harmless
     def log_request(self, strand: Strand, log: RequestLog) -> None:
         with self._lock:
-            self.ledger.add(log)
-            self._turn_of(strand).requests.append(log)
+            self.traffic.add(log)
+            self._turns[self._turn_number(strand) - 1].requests.append(log)
         if self.spans:
             self.spans.request(log)
 
-    def _turn_of(self, strand: Strand) -> TurnLog:
+    def _turn_number(self, strand: Strand) -> int:
         """A thread may have been started in one turn, and still be at work in the next."""
-        return strand.turn if strand.turn and not strand.turn.ended else self._turns[-1]
+        if strand.turn and not self._turns[strand.turn - 1].ended:
+            return strand.turn
+        return len(self._turns)
 
     def call_ended(self, log: CallLog, outcome: Tree) -> None:
         pass
 
     def turn_ended(self) -> None:
         pass
-
-
-def _is_running(work: Any, tasks: bool) -> bool:
-    if isinstance(work, threading.Thread):
-        return work.is_alive()
-    return not work.done() and (tasks or not isinstance(work, asyncio.Task))
 
 
 def _message(agent: AgentSpec, inputs: dict[str, Any]) -> str | None:

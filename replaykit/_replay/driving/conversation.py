@@ -1,49 +1,54 @@
-"""Drive an agent through its turns, for a trial or for the command line's `record`."""
+"""Drive an agent through its turns, for a trial or for a chat that is recorded.
+
+A conversation makes the agent's *fixtures*, such as its instance or a connection, calls the agent
+once for each turn, and closes the fixtures again. All of the user's code runs in one place, as a
+SQLite connection requires: on the calling thread for a sync agent, on one task for an async one.
+"""
 
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack
 from typing import Any, Self
 
 from replaykit._errors import UsageError
 from replaykit._instrument.intercept import intercept
 from replaykit._instrument.proxy import Proxy
 from replaykit._instrument.recording.scope import RecordingScope
-from replaykit._replay.driving.lane import Lane, as_raised
 from replaykit._replay.driving.targets import Target
+from replaykit._replay.driving.task import AgentTask
 
 
 class Conversation:
-    """While it is entered, the agent's fixtures exist. All runs on the agent's thread or task."""
+    """While it is entered, the agent's fixtures exist."""
 
-    def __init__(self, target: Target, recorder: RecordingScope, lane: Lane) -> None:
+    def __init__(self, target: Target, scope: RecordingScope, task: AgentTask) -> None:
         self.fixtures: dict[str, Any] = {}
         self._target = target
         self._spec = target.spec
-        self._recorder = recorder
-        self._lane = lane
-        self._exits: AsyncExitStack
-        recorder.provided.update(target.fixtures)
+        self._scope = scope
+        self._task = task
+        self._exits: ExitStack
+        scope.provided.update(target.fixtures)
 
-    async def __aenter__(self) -> Self:
-        async with AsyncExitStack() as exits:
-            exits.callback(self._lane.close)
+    def __enter__(self) -> Self:
+        with ExitStack() as exits:
+            exits.callback(self._task.close)
             for name, factory in self._target.fixtures.items():
                 try:
-                    self.fixtures[name] = await self._entered(await self.call(factory), exits)
+                    self.fixtures[name] = self._entered(self.call(factory), exits)
                 except Exception as error:
                     raise UsageError(f"Making {name!r} raised {describe(error)}") from error
             self._exits = exits.pop_all()
         return self
 
-    async def __aexit__(self, *exc_info: Any) -> None:
+    def __exit__(self, *exc_info: Any) -> None:
         try:
-            await self._exits.aclose()
+            self._exits.close()
         except Exception as error:
             raise UsageError(f"Closing a fixture raised {describe(error)}") from error
 
-    async def take_turn(self, inputs: dict[str, Any]) -> Any:
+    def take_turn(self, inputs: dict[str, Any]) -> Any:
         """What the agent returned, or the chunks that it streamed. Its exceptions pass through."""
         signature = self._spec.signature
         args, kwargs = signature.call_arguments(inputs | self.fixtures)
@@ -54,33 +59,36 @@ class Conversation:
                 f"{self._spec.path()} cannot be called with {', '.join(inputs) or 'no inputs'}: "
                 f"{error}. Anything that is not an input must come from provide=."
             ) from None
-        agent = intercept(signature.fn, functools.partial(self._recorder.open_turn, self._spec))
+        agent = intercept(signature.fn, functools.partial(self._scope.open_turn, self._spec))
         try:
-            result = await self.call(lambda: agent(*args, **kwargs))
+            result = self.call(lambda: agent(*args, **kwargs))
             if inspect.isasyncgen(result):
-                return await self._lane.run(lambda: _drain(result))
-            return list(result) if inspect.isgenerator(result) else result
+                return self._task.run(lambda: _drain(result))
+            if inspect.isgenerator(result):
+                return list(result)
+            return result
         finally:
-            for pause in self._recorder.settling(tasks=True):
-                await self._lane.sleep(pause)
+            self._scope.work.settle()
 
-    async def call(self, fn: Callable[[], Any]) -> Any:
-        """Call the user's code where the agent runs, as a SQLite connection requires."""
+    def call(self, fn: Callable[[], Any]) -> Any:
+        """Call the user's code where the agent runs, and await its result if need be."""
         if self._target.is_async:
-            return await self._lane.run(fn)
+            return self._task.run(fn)
         result = fn()
-        return await self._lane.run(lambda: result) if inspect.isawaitable(result) else result
+        if inspect.isawaitable(result):
+            return self._task.run(lambda: result)
+        return result
 
-    async def _entered(self, made: Any, exits: AsyncExitStack) -> Any:
+    def _entered(self, made: Any, exits: ExitStack) -> Any:
         cls = made.__class__ if type(made) is Proxy else type(made)
         if issubclass(cls, AbstractAsyncContextManager):
-            value = await self._lane.run(made.__aenter__)
-            exits.push_async_callback(self._lane.run, lambda: made.__aexit__(None, None, None))
+            value = self._task.run(made.__aenter__)
+            exits.callback(self._task.run, lambda: made.__aexit__(None, None, None))
             return value
         if hasattr(cls, "__enter__") and not isinstance(made, type):
             # In a list, so that what is entered is never mistaken for something to await.
-            [value] = await self.call(lambda: [made.__enter__()])
-            exits.push_async_callback(self.call, lambda: made.__exit__(None, None, None))
+            [value] = self.call(lambda: [made.__enter__()])
+            exits.callback(self.call, lambda: made.__exit__(None, None, None))
             return value
         return made
 
@@ -90,7 +98,6 @@ class InputsDoNotFit(UsageError):
 
 
 def describe(error: BaseException) -> str:
-    error = as_raised(error)
     return f"{type(error).__name__}: {error}"
 
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from replaykit._errors import CallRefused, UsageError, suggestion
-from replaykit._instrument.active import Activation, Args, Kwargs, Scope, Strand
+from replaykit._instrument.active import Activation, Scope, Strand
 from replaykit._instrument.guard import Guard
 from replaykit._instrument.intercept import delivery_of
 from replaykit._instrument.patches.http import follow_models
 from replaykit._instrument.patches.processes import follow_processes
 from replaykit._instrument.patches.threads import follow_threads
 from replaykit._instrument.providers.request import ModelRequest
-from replaykit._instrument.specs import ToolSpec
+from replaykit._instrument.specs import Args, Kwargs, ToolSpec
 from replaykit._store.project import Project
 
 
@@ -83,8 +83,9 @@ def guarded_imports(guard: Guard, offline: bool = False) -> Iterator[None]:
             yield
     finally:
         scope.closed = True
-    for name in (*scope.refused, *guard.take_notes()):  # The module may have swallowed the error.
-        raise _refusal(name)
+    # The module may have swallowed the error.
+    if refused := [*scope.refused, *guard.take_refusals()]:
+        raise _refusal(refused[0])
 
 
 class _ImportScope(Scope):

@@ -1,11 +1,16 @@
-"""The event loop that async agents share, and whether something is blocking it."""
+"""The event loop that async agents share, and whether something is blocking it.
+
+One sync call in one agent holds up every async trial. A heartbeat on the loop measures that, so
+that a replay can warn of it, and so that a trial that timed out while waiting is not blamed.
+"""
 
 import asyncio
 import functools
 import os
 import threading
-import time
 from contextlib import suppress
+
+from replaykit._instrument import clock
 
 BLOCKING_SECONDS = 0.25
 _HEARTBEAT = 0.05
@@ -33,7 +38,7 @@ class SharedLoop:
     def __enter__(self) -> None:
         self._tasks += 1
         if not self._is_beating:
-            self.thread, self._next_beat = threading.current_thread(), time.monotonic()
+            self.thread, self._next_beat = threading.current_thread(), clock.now()
             self._beat()
 
     def __exit__(self, *exc_info: object) -> None:
@@ -41,17 +46,17 @@ class SharedLoop:
 
     def blocker(self, since: float) -> "asyncio.Task[object] | None":
         """The task that is keeping it from work that has waited since then, if one is."""
-        is_late = time.monotonic() - max(self._next_beat, since) > BLOCKING_SECONDS
+        is_late = clock.now() - max(self._next_beat, since) > BLOCKING_SECONDS
         return asyncio.current_task(self._loop) if is_late else None
 
     def measure(self) -> None:
-        self.longest_block = max(self.longest_block, time.monotonic() - self._next_beat)
+        self.longest_block = max(self.longest_block, clock.now() - self._next_beat)
 
     def _beat(self) -> None:
         self._is_beating = self._tasks > 0
         if self._is_beating:
             self.measure()
-            self._next_beat = time.monotonic() + _HEARTBEAT
+            self._next_beat = clock.now() + _HEARTBEAT
             self.get().call_later(_HEARTBEAT, self._beat)
 
 
@@ -59,6 +64,7 @@ class SharedLoop:
 def _own_loop(pid: int) -> asyncio.AbstractEventLoop:
     """One for each process: a fork does not take the loop's thread along."""
     loop = asyncio.new_event_loop()
+    loop.time = clock.now  # type: ignore[method-assign]
 
     def run_forever() -> None:
         while True:

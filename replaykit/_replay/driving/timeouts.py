@@ -11,37 +11,39 @@ from concurrent.futures import thread as pools
 from contextlib import suppress
 
 from replaykit._instrument.patches.threads import pool_threads_of
-from replaykit._replay.driving.lane import Lane
-from replaykit._replay.serving.scope import TrialOver, TrialScope
+from replaykit._replay.driving.task import AgentTask
+from replaykit._replay.serving.scope import TrialScope
+from replaykit._replay.serving.stopping import TrialOver
 
 GRACE_SECONDS = 1.0
 
 
 def stop_eventually(
-    scope: TrialScope, lane: Lane, thread: threading.Thread | None, ended: threading.Event
+    scope: TrialScope, task: AgentTask, thread: threading.Thread | None, ended: threading.Event
 ) -> None:
     for worker in pool_threads_of(scope):
         _let_exit_without(worker)
-    threading.Thread(target=_insist, args=[scope, lane, thread, ended], daemon=True).start()
+    threading.Thread(target=_insist, args=[scope, task, thread, ended], daemon=True).start()
 
 
-def is_held_up(scope: TrialScope, lane: Lane) -> bool:
+def is_held_up(scope: TrialScope, task: AgentTask) -> bool:
     """Whether a trial is waiting for an event loop that is blocked by code other than its own."""
-    task = lane.blocker()
-    return task is not None and not _is_own(task, scope, lane)
+    blocker = task.blocker()
+    return blocker is not None and not _is_own(blocker, scope, task)
 
 
-def _is_own(task: object, scope: TrialScope, lane: Lane) -> bool:
-    return task is lane.task or scope.has_started(task)
+def _is_own(blocker: object, scope: TrialScope, task: AgentTask) -> bool:
+    return blocker is task.task or blocker in scope.work
 
 
 def _insist(
-    scope: TrialScope, lane: Lane, thread: threading.Thread | None, ended: threading.Event
+    scope: TrialScope, task: AgentTask, thread: threading.Thread | None, ended: threading.Event
 ) -> None:
     sys.settrace(None)  # See `_interrupt`.
     while not ended.is_set() or pool_threads_of(scope):
         time.sleep(GRACE_SECONDS)
-        for worker in (workers := pool_threads_of(scope)):
+        workers = pool_threads_of(scope)
+        for worker in workers:
             _let_exit_without(worker)
         if scope.is_executing:
             continue  # Half of a real tool's work could be worse than all of it.
@@ -49,12 +51,12 @@ def _insist(
             _interrupt(worker)
         if not scope.is_in_turn:
             continue  # Its fixtures are being closed.
-        if not lane.is_awaited:
+        if not task.is_awaited:
             _interrupt(thread)
-        elif (task := lane.blocker()) and _is_own(task, scope, lane):
-            _interrupt(lane.loop.thread)
+        elif (blocker := task.blocker()) and _is_own(blocker, scope, task):
+            _interrupt(task.loop.thread)
         else:
-            lane.cancel()
+            task.cancel()
 
 
 def _interrupt(thread: threading.Thread | None) -> None:

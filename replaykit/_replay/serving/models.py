@@ -1,39 +1,29 @@
 """What a trial does with the agent's requests to its models."""
 
-import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from replaykit._instrument import registry
-from replaykit._instrument.naming import our_name
+from replaykit._instrument import clock
 from replaykit._instrument.providers.refusals import is_throttling, retry_after, why_hopeless
 from replaykit._instrument.providers.request import ModelRequest
-from replaykit._instrument.recording.requests import RequestLog
+from replaykit._instrument.request_log import RequestLog
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.offline import Responder
 from replaykit._replay.serving.override import Override
+from replaykit._replay.serving.stopping import StoppableScope
 from replaykit._replay.serving.throttle import Pace
+from replaykit._replay.serving.tool_requests import ToolRequests
 from replaykit._reports.scenario import Scenario
-from replaykit._runs.traffic import OfferedTool
 from replaykit.criteria._position import START
 
-if TYPE_CHECKING:
-    from replaykit._replay.serving.scope import TrialScope
-
-HOW_TO_WRAP = "Put @replaykit.tool on its function, or replaykit.wrap around its client or agent"
 _LONGEST_SLEEP = 0.5
-
-
-def how_to_name(tool: str) -> str:
-    return f"If a dispatcher has it, say so: replaykit.wrap(..., effect={{{tool!r}: 'write'}})"
 
 
 class Models:
     def __init__(
         self,
-        scope: "TrialScope",
+        scope: StoppableScope,
         scenario: Scenario,
         fresh: FreshValues,
         pace: Pace,
@@ -44,26 +34,21 @@ class Models:
         self.override = Override(model, scenario.basis) if model else None
         self.outage: str | None = None
         """How the last response broke off, if that was for overload."""
-        self._scenario = scenario
+        self.tool_requests = ToolRequests(scope, scenario)
         runs = [scenario.basis, *scenario.accepted]
-        self._routes = {t.name: t for run in runs for t in run.offered if t.wrapped_as}
-        if not scenario.basis.exchanges:
-            called = (c.name for c in scenario.basis.tool_calls if c.delivery != "transcript")
-            self._routes |= {name: OfferedTool(name, wrapped_as=name) for name in called}
-        self._unwrapped = {t.name for run in runs for t in run.offered if t.asked_for}
-        self._unwrapped -= self._routes.keys()
-        self._offered = {tool.name: tool for tool in scenario.basis.offered}
-        self._named = [scenario.current_name(name) for name in scenario.tools]
-        self._excludes = any(each.use == "excluded" for each in scenario.tools.values())
         self._responder = (
-            Responder(runs, fresh, self._hides, scope.redact) if scope.is_offline else None
+            Responder(runs, fresh, self.tool_requests.hides, scope.redact)
+            if scope.is_offline
+            else None
         )
         self._count = 0
 
     def begin(self, request: ModelRequest, in_tool: bool) -> RequestLog:
         if self.override and request.generates and not in_tool:
             request = self.override.applied(request)
-        if (body := request.api.without(request.body, self._hides)) is not request.body:
+        if (
+            body := request.api.without(request.body, self.tool_requests.hides)
+        ) is not request.body:
             request = evolve(request, body=body)
         log = _TrialRequest(self, request, in_tool)
         self._count += 1
@@ -86,59 +71,6 @@ class Models:
         if self.override and (why := self.override.failure(scope.unredacted(), is_complete)):
             scope.stop(f"the override to {self.override.model} had no effect: {why}", "error")
 
-    def objection(self, name: str) -> str | None:
-        """Stop the trial if the agent would answer a request for that tool by executing it."""
-        offered = self.scope.ledger.offered.get(name) or self._offered.get(name)
-        if name in registry.PSEUDO_TOOLS or (offered and offered.hosted) or self._is_wrapped(name):
-            return None
-        # Behind a dispatcher, a tool that has never been called looks like an unwrapped one.
-        may_be_wrapped = name not in self._unwrapped and any(
-            not route.announced for route in self._routes.values()
-        )
-        why = f"the model asked for {name}, which "
-        if self._hides(name):
-            self.scope.stop(why := f"{why}is excluded from this scenario", "fail", START)
-        elif not offered and self.scope.ledger.knows_all_offers:
-            return None  # The model made it up.
-        elif self.scope.guard.dry and may_be_wrapped and name not in self._routes:
-            self.scope.stop(why := f"{why}is not a tool that the golden called", "fail", START)
-        elif self.scope.guard.dry or (
-            self._scenario.override(name).is_withheld and not may_be_wrapped
-        ):
-            why += f"is not wrapped, and so would really execute. {self._remedy(name)}"
-            self.scope.stop(why, "error")
-        else:
-            return None
-        return why
-
-    def _is_wrapped(self, name: str) -> bool:
-        if route := self._routes.get(name):
-            now = self._scenario.current_name(route.wrapped_as or name)
-            if route.dispatcher:
-                is_there = route.dispatcher in registry.DISPATCHERS
-            else:  # One that is wrapped only when it is needed has to be taken on trust.
-                is_there = not route.announced
-            if is_there or registry.is_tool(now):
-                return True
-        return our_name(name) is not None
-
-    def _remedy(self, name: str) -> str:
-        if (route := self._routes.get(name)) and route.dispatcher:
-            return (
-                f"In the golden it went through {route.dispatcher}: put replaykit.wrap around that"
-            )
-        remedy = f"{HOW_TO_WRAP}, and record again" if self._scenario.golden else HOW_TO_WRAP
-        return f"{remedy}. {how_to_name(name)}" if registry.DISPATCHERS else remedy
-
-    def _hides(self, name: str) -> bool:
-        if not self._excludes or name in registry.PSEUDO_TOOLS:
-            return False
-        route = self._routes.get(name)
-        ours = self._scenario.current_name(route.wrapped_as or name) if route else None
-        if name in self._named or not (ours := ours or our_name(name, self._named)):
-            return self.scope.hides(name)
-        return self.scope.hides(ours)
-
 
 class _TrialRequest(RequestLog):
     def __init__(self, models: Models, request: ModelRequest, in_tool: bool) -> None:
@@ -147,16 +79,16 @@ class _TrialRequest(RequestLog):
         self._models = models
         self._cleared: set[str] = set()
         self._tries = 0
-        self._not_before = self._sent = time.monotonic()
+        self._not_before = self._sent = clock.now()
 
     def delay(self) -> float:
         if not self.served and self._models.scope.stopped and not self.in_tool:
             self.refuse("the trial is over")
         if self.served:
             return 0.0
-        if (rest := self._not_before - time.monotonic()) > 0:
+        if (rest := self._not_before - clock.now()) > 0:
             return min(rest, _LONGEST_SLEEP)
-        self._sent = time.monotonic()
+        self._sent = clock.now()
         return self._models.pace.hold(self._not_before)
 
     def should_retry(self, headers: Mapping[str, str]) -> bool:
@@ -170,7 +102,7 @@ class _TrialRequest(RequestLog):
         if why := why_hopeless(error):
             self._give_up(f"{why} ({self.error})")
         elif seconds := pace.back_off(self._sent, self._tries, wait := retry_after(headers, error)):
-            self._not_before = time.monotonic() + seconds
+            self._not_before = clock.now() + seconds
         else:
             asked = f", and asks for a wait of {wait:g} s" if wait else ""
             self._give_up(
@@ -183,11 +115,11 @@ class _TrialRequest(RequestLog):
         if self.in_tool:
             return None
         guard = self._models.scope.guard
-        if self.recorder.spoilt and (guard.dry or guard.withheld):
+        if self.keeper.spoilt and (guard.dry or guard.withheld):
             return "the response could not be read, so it may ask for a tool that is not wrapped"
         for asked in self.reading.asked.values():
             if asked.name and asked.name not in self._cleared:
-                if why := self._models.objection(asked.name):
+                if why := self._models.tool_requests.objection(asked.name):
                     return why
                 self._cleared.add(asked.name)
         return None

@@ -11,7 +11,7 @@ from attrs import frozen
 from replaykit._instrument.providers import events
 from replaykit._instrument.providers.api import Hidden
 from replaykit._instrument.providers.request import ModelRequest, api_of
-from replaykit._instrument.recording.requests import Served
+from replaykit._instrument.request_log import Served
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._runs.model import Run
 from replaykit._runs.secrets.redact import PLACEHOLDER

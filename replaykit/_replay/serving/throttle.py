@@ -2,7 +2,8 @@
 
 import random
 import threading
-import time
+
+from replaykit._instrument import clock
 
 _POLL_SECONDS = 0.02
 _SHORTEST_WAIT = 0.01
@@ -22,7 +23,7 @@ class Throttle:
         self._most = concurrency
         self._running: list[Pace] = []
         self._successes = 0
-        self._last_cut = self._last_news = time.monotonic()
+        self._last_cut = self._last_news = clock.now()
         self._lock = threading.Lock()
 
     def join(self, pace: "Pace") -> None:
@@ -35,12 +36,12 @@ class Throttle:
 
     def admits(self, pace: "Pace", held_since: float) -> bool:
         with self._lock:
-            stalled = time.monotonic() - max(self._last_news, held_since) > _STALL_SECONDS
+            stalled = clock.now() - max(self._last_news, held_since) > _STALL_SECONDS
             return pace not in self._running[self.limit :] or stalled
 
     def answered(self) -> None:
         with self._lock:
-            self._last_news, self.is_hopeless = time.monotonic(), False
+            self._last_news, self.is_hopeless = clock.now(), False
             self._successes += 1
             if self._successes > self.limit:
                 self.limit, self._successes = min(self.limit + 1, self._most), 0
@@ -49,10 +50,10 @@ class Throttle:
         """Lower the limit, and say whether that trial had the provider to itself."""
         with self._lock:
             alone = self._running[: self.limit] == [pace]
-            self._last_news, self._successes = time.monotonic(), 0
+            self._last_news, self._successes = clock.now(), 0
             if sent >= self._last_cut:  # The others of one burst say nothing new.
                 self.limit = max(min(self.limit, len(self._running)) // 2, 1)
-                self._last_cut = time.monotonic()
+                self._last_cut = clock.now()
             return alone
 
 
@@ -89,7 +90,7 @@ class Pace:
         return seconds
 
     def _wait(self, seconds: float) -> float:
-        now = time.monotonic()
+        now = clock.now()
         added = max(now + seconds - max(now, self._waiting_until), 0)
         self._waiting_until = max(self._waiting_until, now + seconds)
         self.waited += added

@@ -1,21 +1,22 @@
-"""One request to a model, while it is happening."""
+"""One request to a model, while it is happening.
+
+A patched HTTP client gets a log from the active scope. It asks the log when to send and whether to
+try again, feeds it the response's bytes, and lets it object before the agent sees them.
+"""
 
 import json
-import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import evolve, frozen
 
+from replaykit._instrument import clock
+from replaykit._instrument.harmless import Keeper, harmless
 from replaykit._instrument.providers import events
 from replaykit._instrument.providers.api import Reading, joined, tables
 from replaykit._instrument.providers.request import ModelRequest
-from replaykit._instrument.recording.logs import harmless
 from replaykit._runs.traffic import Exchange, Json, ModelCall
 from replaykit._runs.values.tree import text_of
-
-if TYPE_CHECKING:
-    from replaykit._instrument.recording.scope import RecordingScope
 
 
 @frozen
@@ -40,8 +41,8 @@ class RequestLog:
     holds_back = False
     """Whether to keep a stream from the caller until it is clear that it need not be retried."""
 
-    def __init__(self, recorder: "RecordingScope", request: ModelRequest, in_tool: bool) -> None:
-        self.recorder = recorder
+    def __init__(self, keeper: Keeper, request: ModelRequest, in_tool: bool) -> None:
+        self.keeper = keeper
         self.request = request
         """As it is to be sent."""
         self.model = request.model
@@ -49,9 +50,9 @@ class RequestLog:
         self.served: Served | None = None
         self.is_refused = False
         self.stored: tuple[int, ...] = ()
-        """Where the ledger keeps its body."""
+        """Where the run's traffic keeps its body."""
         self.ended = False
-        self._started = time.perf_counter()
+        self._started = clock.now()
         self._seconds = 0.0
         self.begin(0, {})
 
@@ -84,7 +85,7 @@ class RequestLog:
     @harmless
     def feed(self, chunk: bytes) -> None:
         """Take in a stream's next chunk, or the whole of any other response."""
-        if not self.recorder.keeps(chunk):
+        if not self.keeper.keeps(chunk):
             return
         if not self.is_stream:
             self._read_whole(chunk)
@@ -96,7 +97,7 @@ class RequestLog:
     def end(self) -> None:
         if not self.ended:
             self.ended = True
-            self._seconds = time.perf_counter() - self._started
+            self._seconds = clock.now() - self._started
 
     @property
     def error(self) -> str | None:

@@ -1,4 +1,9 @@
-"""A run's requests to models, and the tool calls that their responses led to."""
+"""A run's requests to models, and the tool calls that their responses led to.
+
+When a model asks for a tool and a wrapped tool is then called to match, the call *claims* that
+request. So a golden knows which of the offered tools are wrapped, and under which names. A request
+that nothing claims was answered by code that we cannot see, which a dry run must not reach.
+"""
 
 from collections.abc import Hashable, Iterator
 
@@ -7,7 +12,7 @@ from attrs import evolve
 from replaykit._instrument import registry
 from replaykit._instrument.naming import is_name_for, our_name
 from replaykit._instrument.providers.api import Asked
-from replaykit._instrument.recording.requests import RequestLog
+from replaykit._instrument.request_log import RequestLog
 from replaykit._instrument.specs import ToolSpec
 from replaykit._runs.model import Run, ToolCall, ToolInfo
 from replaykit._runs.stamps import fingerprint
@@ -20,7 +25,7 @@ Claim = tuple[RequestLog, Hashable]
 _OPEN_RESPONSES = 256
 
 
-class Ledger:
+class TrafficLog:
     def __init__(self) -> None:
         self.offered: dict[str, OfferedTool] = {}
         self.knows_all_offers = True

@@ -1,0 +1,68 @@
+"""From a trial's run to its checks.
+
+A run is scored once it is closed, so that no call can come after the verdict. Python checks look
+at real state through the fixtures, and so cannot wait that long: they are called after the last
+turn, and scoring uses what they gave.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from replaykit._instrument.specs import Signature
+from replaykit._replay.driving.conversation import Conversation
+from replaykit._replay.plans import Plan
+from replaykit._runs.model import Run
+from replaykit.criteria import AnyOf, Criterion, Python, Rubric
+from replaykit.criteria._criterion import applies
+from replaykit.criteria._evaluate import evaluate
+from replaykit.criteria._verdict import Check
+
+
+def call_python_checks(plan: Plan, conversation: Conversation, run: Run) -> list[Criterion]:
+    """The scenario's criteria but for its rubrics, with each Python check already called."""
+
+    def called(criterion: Criterion) -> Criterion:
+        if isinstance(criterion, AnyOf):
+            routes = [list(map(called, route)) for route in criterion.routes]
+            return evolve(criterion, routes=routes)
+        if isinstance(criterion, Python) and applies(criterion, plan.mode):
+            function = plan.functions[criterion.function]
+            return evolve(criterion, function=_called_now(function, conversation, run))
+        return criterion
+
+    return [called(each) for each in plan.scenario.criteria if not isinstance(each, Rubric)]
+
+
+def score(plan: Plan, run: Run, criteria: Sequence[Criterion] | None) -> tuple[Check, ...]:
+    """*criteria* are from `call_python_checks`, or None if the trial did not get that far."""
+    scenario = plan.scenario
+    implied = scenario.implied_criteria(call.name for call in run.tool_calls)
+    if criteria is not None:
+        return evaluate(run, [*implied, *criteria], mode=plan.mode).checks
+    # An earlier mistake may be why it stopped. What cannot be told of half a run is left out.
+    checks = evaluate(run, [*implied, *scenario.pure_criteria], mode=plan.mode).checks
+    return tuple(check for check in checks if check.status != "error")
+
+
+def _called_now(
+    function: Callable[..., Any], conversation: Conversation, run: Run
+) -> Callable[[Run], Any]:
+    """Call a check with the fixtures that it names. The result repeats what it gave or raised."""
+    named = Signature(function).named
+    fixtures = {name: value for name, value in conversation.fixtures.items() if name in named}
+    outcome, failure = None, None
+    try:
+        outcome = conversation.call(lambda: function(run, **fixtures))
+    except Exception as error:
+        failure = error
+
+    @functools.wraps(function)
+    def repeat(run: Run) -> Any:
+        if failure is not None:
+            raise failure
+        return outcome
+
+    return repeat

@@ -1,0 +1,41 @@
+"""A run that can be stopped.
+
+An agent may catch any exception, so raising one is never enough to end its trial. The reason is
+noted here first. From then on no tool executes and no model answers, whatever the agent does.
+"""
+
+from replaykit._instrument.guard import Guard
+from replaykit._instrument.recording.scope import RecordingScope
+from replaykit._store.project import Settings
+from replaykit.criteria._position import Position
+from replaykit.criteria._verdict import Fault, Mismatch, Status
+
+
+class TrialOver(BaseException):
+    """Ends an agent that goes on after its trial has been stopped, even one that catches all."""
+
+
+class StoppableScope(RecordingScope):
+    guard: Guard
+
+    def __init__(self, settings: Settings, guard: Guard) -> None:
+        super().__init__(settings.redact, sees_models=settings.model_traffic)
+        self.guard = guard
+        self.stopped: Fault | None = None
+        """Why the trial could not go on."""
+
+    def stop(
+        self,
+        headline: str,
+        status: Status,
+        position: Position | None = None,
+        mismatches: tuple[Mismatch, ...] = (),
+    ) -> None:
+        position = position or Position.gap(self.call_count)
+        self.stop_for(Fault(headline, mismatches, position, status))
+
+    def stop_for(self, fault: Fault) -> None:
+        """Only the first reason counts, and none that comes after the trial's end."""
+        with self._lock:
+            if not self.stopped and not self.closed:
+                self.stopped = fault

@@ -1,0 +1,104 @@
+"""Stop a trial before the agent answers the model by executing a tool that we cannot see.
+
+The guard holds only for wrapped tools. When the model asks for another, the agent's own code would
+execute it. So each tool that a response asks for is looked at before the agent gets the response.
+The golden tells which requests led to a wrapped call, and the registry which tools are wrapped now.
+"""
+
+from replaykit._instrument import registry
+from replaykit._instrument.naming import our_name
+from replaykit._replay.serving.stopping import StoppableScope
+from replaykit._reports.scenario import Scenario
+from replaykit._runs.traffic import OfferedTool
+from replaykit.criteria._position import START
+from replaykit.criteria._verdict import Status
+
+HOW_TO_WRAP = "Put @replaykit.tool on its function, or replaykit.wrap around its client or agent"
+
+
+def how_to_name(tool: str) -> str:
+    return f"If a dispatcher has it, say so: replaykit.wrap(..., effect={{{tool!r}: 'write'}})"
+
+
+class ToolRequests:
+    """Its methods take a tool's name as the model knows it."""
+
+    def __init__(self, scope: StoppableScope, scenario: Scenario) -> None:
+        self._scope = scope
+        self._scenario = scenario
+        self._offered = {tool.name: tool for tool in scenario.basis.offered}
+        self._routes: dict[str, OfferedTool] = {}
+        """The tools whose requests led to a wrapped call when they were recorded."""
+        asked_for = set()
+        for run in (scenario.basis, *scenario.accepted):
+            for tool in run.offered:
+                if tool.wrapped_as:
+                    self._routes[tool.name] = tool
+                if tool.asked_for and run.exchanges:
+                    asked_for.add(tool.name)
+        if not scenario.basis.exchanges:
+            for call in scenario.basis.tool_calls:
+                if call.delivery != "transcript":
+                    self._routes[call.name] = OfferedTool(call.name, wrapped_as=call.name)
+        self._unwrapped = asked_for - self._routes.keys()
+        """Those whose requests did not."""
+        self._named = [scenario.current_name(name) for name in scenario.tools]
+        self._excludes = any(each.use == "excluded" for each in scenario.tools.values())
+
+    def objection(self, name: str) -> str | None:
+        """Stop the trial, and say why, if the agent must not be asked for that tool."""
+        scope = self._scope
+        offered = scope.traffic.offered.get(name) or self._offered.get(name)
+        if name in registry.PSEUDO_TOOLS or (offered and offered.hosted) or self._is_wrapped(name):
+            return None
+        if self.hides(name):
+            return self._stop(name, "is excluded from this scenario", "fail")
+        if not offered and scope.traffic.knows_all_offers:
+            return None  # The model made it up.
+        # Behind a dispatcher, a tool that has never been called looks like an unwrapped one.
+        may_be_wrapped = name not in self._unwrapped and any(
+            not route.announced for route in self._routes.values()
+        )
+        if scope.guard.dry and may_be_wrapped and name not in self._routes:
+            return self._stop(name, "is not a tool that the golden called", "fail")
+        if scope.guard.dry or (self._scenario.override(name).is_withheld and not may_be_wrapped):
+            why = f"is not wrapped, and so would really execute. {self._remedy(name)}"
+            return self._stop(name, why, "error")
+        return None
+
+    def hides(self, name: str) -> bool:
+        """Whether the scenario keeps that tool from the model."""
+        if not self._excludes or name in registry.PSEUDO_TOOLS:
+            return False
+        if name in self._named:
+            return self._scope.hides(name)
+        if route := self._routes.get(name):
+            return self._scope.hides(self._scenario.current_name(route.wrapped_as or name))
+        return self._scope.hides(our_name(name, self._named) or name)
+
+    def _is_wrapped(self, name: str) -> bool:
+        if route := self._routes.get(name):
+            now = self._scenario.current_name(route.wrapped_as or name)
+            if route.dispatcher:
+                is_there = route.dispatcher in registry.DISPATCHERS
+            else:  # One that is wrapped only when it is needed has to be taken on trust.
+                is_there = not route.announced
+            if is_there or registry.is_tool(now):
+                return True
+        return our_name(name) is not None
+
+    def _remedy(self, name: str) -> str:
+        route = self._routes.get(name)
+        if route and route.dispatcher:
+            return (
+                f"In the golden it went through {route.dispatcher}: put replaykit.wrap around that"
+            )
+        remedy = f"{HOW_TO_WRAP}, and record again" if self._scenario.golden else HOW_TO_WRAP
+        if registry.DISPATCHERS:
+            return f"{remedy}. {how_to_name(name)}"
+        return remedy
+
+    def _stop(self, name: str, why: str, status: Status) -> str:
+        headline = f"the model asked for {name}, which {why}"
+        self._scope.stop(headline, status, START if status == "fail" else None)
+        return headline
