@@ -22,7 +22,9 @@ _STRING_OR_COMMENT = re.compile(
 
 def fingerprint(criterion: Criterion) -> str:
     """Stored with a generated criterion. Once the user changes that, it no longer fits."""
-    text = json.dumps(criterion.to_dict(), sort_keys=True, default=str)
+    # An edited criterion goes on standing in for the one that a later version would generate.
+    table = {key: value for key, value in criterion.to_dict().items() if key != "meaning"}
+    text = json.dumps(table, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 

@@ -15,6 +15,7 @@ from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, is_named, switch_of
 from replaykit.criteria._meaning.rejections import may_have_happened
 from replaykit.criteria._meaning.text import is_empty, listed, meaning, show, times
+from replaykit.criteria._meaning.versions import Words
 from replaykit.criteria._position import Position
 from replaykit.criteria._rules import Fields, Rule, named_values
 from replaykit.criteria._syntax import parse_fields
@@ -245,7 +246,7 @@ class NoOtherWrites(Criterion):
         counts: Counter[str] = Counter()
         for index in counted_writes(evidence, self.repeatable, self.commands):
             tool = evidence.calls[index].name
-            if self.hand_over and hands_over(tool):
+            if self.hand_over and hands_over(tool, evidence.words):
                 continue
             counts[tool] += 1
             if not self.allow.get(tool):
@@ -277,27 +278,31 @@ def counted_writes(
     evidence: Evidence, repeatable: Collection[str], commands: Collection[str]
 ) -> list[int]:
     """The calls that changed something, or may have."""
+    words = evidence.words
     counted: list[int] = []
     latest: dict[Hashable, Hashable] = {}
     for index in evidence.calls_to(None):
         call = evidence.calls[index]
-        if index in evidence.failures and not may_have_happened(call):
+        if index in evidence.failures and not may_have_happened(call, evidence.words):
             continue
         if call.name in commands and evidence.only_reads(index):
             continue
         # An update that undoes a later one is no mere repeat.
-        target, deed = _target(call), (call.name, meaning(call.plain_args))
+        target, deed = _target(call, words), (call.name, meaning(call.plain_args, words))
         if call.name not in repeatable or latest.get(target) != deed:
             counted.append(index)
         latest[target] = deed
     return counted
 
 
-def _target(call: ToolCall) -> Hashable:
+def _target(call: ToolCall, words: Words) -> Hashable:
     """What a call sets."""
-    arguments = call.plain_args
-    ids = {n: v for n, v in arguments.items() if is_identifier(n) or is_named(n, "field|name|path")}
-    return switch_of(call.name), frozenset(arguments), meaning(ids or arguments)
+    ids = {}
+    for name, value in call.plain_args.items():
+        if is_identifier(name, words) or is_named(name, words.target_names, words):
+            ids[name] = value
+    subject = meaning(ids or call.plain_args, words)
+    return switch_of(call.name, words), frozenset(call.plain_args), subject
 
 
 def one_too_many(evidence: Evidence, index: int, allowed: int) -> Fault:

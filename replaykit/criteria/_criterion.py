@@ -1,4 +1,8 @@
-"""What all criteria have in common."""
+"""What all criteria have in common.
+
+A criterion is a small frozen object, and the same thing as one `[[criteria]]` table: its fields
+are the table's keys. A subclass names its `kind`, describes itself, and lists its faults in a run.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -10,12 +14,22 @@ import attrs
 from replaykit._errors import UsageError, suggestion
 from replaykit._runs.values.convert import convert
 from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._meaning.versions import LATEST, VERSIONS
 from replaykit.criteria._rules import From, Rule
 from replaykit.criteria._verdict import Check, Fault
 
 _DEEPEST = 150
 
 
+def _require_version(criterion: object, field: object, version: int) -> None:
+    if version not in VERSIONS:
+        raise UsageError(
+            f"there is no meaning {version}: this replaykit knows 1 to {LATEST.number}. "
+            "If a later one wrote the scenario, upgrade."
+        )
+
+
+@attrs.frozen(kw_only=True, slots=False)
 class Criterion(ABC):
     """One small check, held as data, that can describe itself in a sentence."""
 
@@ -25,6 +39,9 @@ class Criterion(ABC):
     pure: ClassVar[bool] = True
     """Whether the run alone decides it, with no code of the user's and no model."""
     _kinds: ClassVar[dict[str, type["Criterion"]]] = {}
+
+    meaning: int = attrs.field(default=1, validator=_require_version)
+    """The version of the word lists that it is read with. Those of a version never change."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls) and cls.__module__.startswith("replaykit."):
@@ -77,7 +94,9 @@ class Criterion(ABC):
 
 
 def check(criterion: Criterion, evidence: Evidence) -> Check:
-    return Check(criterion._description, tuple(criterion._faults(evidence)))
+    return Check(
+        criterion._description, tuple(criterion._faults(evidence.under(criterion.meaning)))
+    )
 
 
 def applies(criterion: Criterion, mode: str) -> bool:
@@ -111,17 +130,22 @@ def require_counts(owner: object, lowest: int, *names: str) -> None:
 
 
 def _is_deeper(data: Any, levels: int) -> bool:
-    parts = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
-    return levels < 0 or any(_is_deeper(part, levels - 1) for part in parts)
+    if levels < 0:
+        return True
+    if isinstance(data, dict):
+        data = list(data.values())
+    return isinstance(data, list) and any(_is_deeper(part, levels - 1) for part in data)
 
 
 def _table(value: Any) -> dict[str, Any]:
-    given = {
-        field.name: getattr(value, field.name)
-        for field in sorted(attrs.fields(type(value)), key=lambda field: field.name != "tool")
-        if getattr(value, field.name) != field.default
-    }
-    return {name: _data(item) for name, item in given.items() if item != {}}
+    """The fields that are not at their defaults, with the tool first and the version last."""
+    places = {"tool": -1, "meaning": 1}
+    table = {}
+    for field in sorted(attrs.fields(type(value)), key=lambda field: places.get(field.name, 0)):
+        item = getattr(value, field.name)
+        if item != field.default and item != {}:
+            table[field.name] = _data(item)
+    return table
 
 
 def _data(value: Any) -> Any:

@@ -11,21 +11,24 @@ from replaykit._runs.model import Effect, Run, ToolCall, ToolInfo
 from replaykit._runs.values.paths import MISSING, lookup
 from replaykit._runs.values.tree import Plain, plain
 from replaykit.criteria._meaning.commands import command_effect
-from replaykit.criteria._meaning.effects import data_in, guess_effect
+from replaykit.criteria._meaning.effects import guess_effect
 from replaykit.criteria._meaning.rejections import failed
-from replaykit.criteria._meaning.text import Text, meaning
+from replaykit.criteria._meaning.text import Text, data_in, meaning
+from replaykit.criteria._meaning.versions import LATEST, VERSIONS, Words
 from replaykit.criteria._position import END, Position
 from replaykit.criteria._verdict import Fault, FaultKind, Mismatch
 
-Key: TypeAlias = Callable[[Plain], Hashable]
+Key: TypeAlias = Callable[[Plain, Words], Hashable]
 """Gives the same for any two values that count as equal."""
 
 
 class Evidence:
     """Calls are known by their index in `calls`."""
 
-    def __init__(self, run: Run, mode: str = "live") -> None:
+    def __init__(self, run: Run, mode: str = "live", words: Words = LATEST) -> None:
         self.run = run
+        self.words = words
+        self._readings = {words.number: self}
         self.mode = mode
         self.calls: tuple[ToolCall, ...] = run.tool_calls
         self._by_value: dict[tuple[str | None, str, Key], dict[Hashable, list[int]]] = {}
@@ -33,12 +36,18 @@ class Evidence:
         for index, call in enumerate(self.calls):
             self._by_tool[call.name].append(index)
 
+    def under(self, version: int) -> "Evidence":
+        """The same run, as another version of the meaning reads it."""
+        if version not in self._readings:
+            self._readings[version] = Evidence(self.run, self.mode, VERSIONS[version])
+        return self._readings[version]
+
     def effect(self, tool: str) -> Effect:
         """A tool that runs commands can write, whatever it was given in this run."""
         info = self.run.tools.get(tool, ToolInfo())
         if info.effect is None and tool in self.command_tools:
             return "write"
-        return info.effect or guess_effect(tool, info.description)
+        return info.effect or guess_effect(tool, info.description, self.words)
 
     def only_reads(self, index: int) -> bool:
         return self.effect(self.calls[index].name) == "read" or self._commands[index] == "read"
@@ -50,7 +59,7 @@ class Evidence:
 
     @cached_property
     def _commands(self) -> list[Effect | None]:
-        return [command_effect(call) for call in self.calls]
+        return [command_effect(call, self.words) for call in self.calls]
 
     def calls_to(self, tool: str | None) -> list[int]:
         """The calls to a tool or, with no tool, to any that writes."""
@@ -66,9 +75,9 @@ class Evidence:
             index = self._by_value[tool, path, key] = {}
             for each in self.calls_to(tool):
                 arguments = self.calls[each].plain_args
-                found = value_at(arguments, path) if path else arguments
-                index.setdefault(key(found), []).append(each)
-        return index.get(key(value), [])
+                found = value_at(arguments, path, self.words) if path else arguments
+                index.setdefault(key(found, self.words), []).append(each)
+        return index.get(key(value, self.words), [])
 
     def twins(self, index: int) -> list[int]:
         """The calls that are the same as this one, with itself."""
@@ -84,7 +93,7 @@ class Evidence:
         info = self.run.tools.get(tool, ToolInfo())
         if info.effect is None and self._commands[index] == "write":
             return True
-        return (info.effect or guess_effect(tool, info.description)) == "write"
+        return (info.effect or guess_effect(tool, info.description, self.words)) == "write"
 
     def title(self, index: int) -> str:
         return f"{self.run.place(index)}: {self.calls[index].name}"
@@ -113,7 +122,7 @@ class Evidence:
         return frozenset(
             index
             for index, call in enumerate(self.calls)
-            if failed(call)
+            if failed(call, self.words)
             and (call.raised or self.effect(call.name) == "write" or "\n" not in str(call.outcome))
         )
 
@@ -123,7 +132,7 @@ class Evidence:
 
     @cached_property
     def replies(self) -> Text:
-        return Text([plain(turn.reply) for turn in self.run.turns])
+        return Text([plain(turn.reply) for turn in self.run.turns], self.words)
 
 
 @frozen
@@ -133,9 +142,13 @@ class Moment:
     evidence: Evidence
     position: Position = END
 
+    @property
+    def words(self) -> Words:
+        return self.evidence.words
 
-def value_at(value: Plain, path: str) -> Plain:
+
+def value_at(value: Plain, path: str, words: Words = LATEST) -> Plain:
     """What is at a path. It may lead into JSON that was passed as text."""
-    found = lookup(data_in(value), path)
+    found = lookup(data_in(value, words), path)
     head, _, rest = path.partition(".")
-    return value_at(lookup(value, head), rest) if found is MISSING and rest else found
+    return value_at(lookup(value, head), rest, words) if found is MISSING and rest else found

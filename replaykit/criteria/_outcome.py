@@ -75,7 +75,7 @@ class Output(Criterion):
         turns = evidence.run.turns[self.turn - 1 : self.turn] if self.turn else evidence.run.turns
         replies = [plain(turn.reply) for turn in turns if turn.reply is not None]
         last = replies[-1] if replies else None
-        text = Text(replies) if self.turn else evidence.replies
+        text = Text(replies, evidence.words) if self.turn else evidence.replies
         moment = Moment(evidence, evidence.reply_position(self.turn))
         found: list[Mismatch] = []
         at_stake: list[Plain] = []
@@ -85,7 +85,8 @@ class Output(Criterion):
                 at_stake += named_values(broken)
                 for reference in (each for each in broken if isinstance(each, Reference)):
                     at_stake += reference.values(moment)
-        if self.matches and not any(self._pattern.holds(Text(r).raw, moment) for r in replies):
+        texts = (Text(reply, evidence.words).raw for reply in replies)
+        if self.matches and not any(self._pattern.holds(each, moment) for each in texts):
             found.append(Mismatch("text", self._pattern.describe(), show(last)))
         found += self._fields.mismatches(last, moment)
         if found:

@@ -1,15 +1,13 @@
 """A fact to avoid: a wrong value where the right one could have been left unsaid."""
 
-import re
-
 from attrs import frozen
 
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._evidence import Moment
-from replaykit.criteria._generate.facts import Fact, facts_in
-from replaykit.criteria._meaning.notation import as_number, numbers_in
+from replaykit.criteria._meaning.facts import Fact, facts_in
+from replaykit.criteria._meaning.notation import as_number, numbers_in, unit_at
 from replaykit.criteria._meaning.text import Text
-from replaykit.criteria._meaning.units import unit_at
+from replaykit.criteria._meaning.versions import VERSIONS
 from replaykit.criteria._rules import Rule
 
 
@@ -22,15 +20,20 @@ class InsteadOf(Rule):
 
     @classmethod
     def parse(cls, text: str) -> "InsteadOf | None":
-        match facts_in(text):
-            case [fact] if fact.kind in ("date", "time", "address"):
+        """The earliest version that can read the text decides, so later ones change nothing."""
+        for words in VERSIONS.values():
+            facts = facts_in(text, words)
+            if len(facts) != 1:
+                continue
+            [fact] = facts
+            if fact.kind in ("date", "time", "address"):
                 return cls(fact)
-            case [fact] if fact.kind == "number" and (unit := unit_at(text, fact.start, fact.end)):
+            if fact.kind == "number" and (unit := unit_at(text, fact.start, fact.end, words)):
                 return cls(fact, unit)
         return None
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return self.is_in(Text(value), moment)
+        return self.is_in(Text(value, moment.words), moment)
 
     def describe(self) -> str:
         if self.unit:
@@ -41,27 +44,17 @@ class InsteadOf(Rule):
         return [self.fact.value]
 
     def is_in(self, text: Text, moment: Moment) -> bool:
-        value = self.fact.value
+        value, words = self.fact.value, moment.words
         if self.unit:
-            spans = [m.span() for m, n in numbers_in(text.folded) if n == as_number(value)]
-            units = {unit_at(text.folded, *span) for span in spans}
+            units = set()
+            for match, number in numbers_in(text.folded, words):
+                if number == as_number(value, words):
+                    units.add(unit_at(text.folded, *match.span(), words))
             return bool(units) and units.isdisjoint({self.unit, None})
         if self.fact.kind == "time":
             return bool(text.times) and _on_the_dial(value) not in map(_on_the_dial, text.times)
-        others = text.dates if self.fact.kind == "date" else re.search(r"\w@\w", text.raw)
+        others = text.dates if self.fact.kind == "date" else words.any_address.search(text.raw)
         return bool(others) and not text.mentions(value)
-
-
-def in_another_unit(numbers: list[Plain], text: str, guesses: set[str]) -> list[dict[str, str]]:
-    """The facts to avoid, for those of some numbers that a text gives with a unit."""
-    units = {
-        fact.value: unit
-        for fact in facts_in(text)
-        if fact.kind == "number" and fact.value in numbers
-        if (unit := unit_at(text, fact.start, fact.end)) and unit not in guesses
-    }
-    quantities = (f"{number} {unit}" for number, unit in units.items())
-    return [{"instead_of": each} for each in quantities if InsteadOf.parse(each)]
 
 
 def _on_the_dial(time: str) -> tuple[int, str]:

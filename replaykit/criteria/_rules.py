@@ -10,9 +10,8 @@ from attrs import frozen
 from replaykit._runs.values.paths import MISSING, leaves, lookup
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._evidence import Evidence, Key, Moment, value_at
-from replaykit.criteria._meaning.effects import data_in
 from replaykit.criteria._meaning.notation import as_number
-from replaykit.criteria._meaning.text import Text, is_empty, listed, meaning, same, show
+from replaykit.criteria._meaning.text import Text, data_in, is_empty, listed, meaning, same, show
 from replaykit.criteria._pairing import Pairing
 from replaykit.criteria._verdict import Mismatch
 
@@ -50,7 +49,7 @@ class Equals(Rule):
     key: Key = meaning
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return self.key(self.value) == self.key(value)
+        return self.key(self.value, moment.words) == self.key(value, moment.words)
 
     def describe(self) -> str:
         return show(self.value)
@@ -68,7 +67,7 @@ class Near(Rule):
     tolerance: Decimal
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        number = as_number(value)
+        number = as_number(value, moment.words)
         return number is not None and abs(number - self.value) <= self.tolerance
 
     def describe(self) -> str:
@@ -156,7 +155,7 @@ class Mentions(Rule):
     """False for facts to avoid."""
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return not self.broken(Text(value), moment)
+        return not self.broken(Text(value, moment.words), moment)
 
     def broken(self, text: Text, moment: Moment) -> list[Rule]:
         return [fact for fact in self.rules if fact.is_in(text, moment) != self.wanted]
@@ -165,7 +164,9 @@ class Mentions(Rule):
         return self._phrase([fact.describe() for fact in self.rules])
 
     def expected(self, value: Plain, moment: Moment) -> str:
-        return self._phrase([f.expected(value, moment) for f in self.broken(Text(value), moment)])
+        return self._phrase(
+            [f.expected(value, moment) for f in self.broken(Text(value, moment.words), moment)]
+        )
 
     def _phrase(self, facts: list[str]) -> str:
         return f"text that {'mentions' if self.wanted else 'avoids'} {listed(facts)}"
@@ -228,7 +229,10 @@ class Fields(Rule):
         return tuple(self.by_path.values())
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return all(rule.holds(value_at(value, path), moment) for path, rule in self.by_path.items())
+        return all(
+            rule.holds(value_at(value, path, moment.words), moment)
+            for path, rule in self.by_path.items()
+        )
 
     def shortlist(self, tool: str | None, evidence: Evidence) -> list[int]:
         """The calls to a tool whose arguments may meet these rules. In a long run, that is few."""
@@ -243,7 +247,7 @@ class Fields(Rule):
         return tuple(
             Mismatch(path, rule.expected(part, moment), show(part))
             for path, rule in self.by_path.items()
-            if not rule.holds(part := value_at(value, path), moment)
+            if not rule.holds(part := value_at(value, path, moment.words), moment)
         )
 
     def describe(self) -> str:
@@ -260,7 +264,7 @@ class Reference(Rule):
     def values(self, moment: Moment) -> list[Plain]: ...
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return any(same(each, value) for each in self.values(moment))
+        return any(same(each, value, moment.words) for each in self.values(moment))
 
     def is_in(self, text: Text, moment: Moment) -> bool:
         return any(text.mentions(each) for each in self.values(moment))
@@ -291,11 +295,11 @@ class From(Reference):
             if self.where.holds(evidence.calls[index].plain_args, evidence.at_call(index))
         ]
         chosen = calls[self.nth - 1 : self.nth] if self.nth else calls
-        values = [lookup(data_in(call.plain_result), self.path) for call in chosen]
+        values = [lookup(data_in(call.plain_result, moment.words), self.path) for call in chosen]
         values = [value for value in values if not is_empty(value)]
         if self.pattern is None:
             return values
-        matches = (re.search(self.pattern, Text(value).raw) for value in values)
+        matches = (re.search(self.pattern, Text(value, moment.words).raw) for value in values)
         return [match[match.lastindex or 0] for match in matches if match]
 
     def describe(self) -> str:

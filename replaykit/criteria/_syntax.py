@@ -10,9 +10,11 @@ from replaykit._errors import UsageError, suggestion
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.tree import plain
 from replaykit.criteria import _rules as rules
-from replaykit.criteria._meaning.commands import code_meaning, shell_meaning
+from replaykit.criteria._meaning.commands import code_meaning
 from replaykit.criteria._meaning.notation import as_number
+from replaykit.criteria._meaning.shell import shell_meaning
 from replaykit.criteria._meaning.text import likeness
+from replaykit.criteria._meaning.versions import VERSIONS
 from replaykit.criteria._rivals import InsteadOf
 
 Table = dict[str, Any]
@@ -92,7 +94,7 @@ def _text(data: Any, place: str) -> str:
 
 
 def _number(data: Any, place: str) -> Decimal:
-    if (number := as_number(data)) is None:
+    if (number := as_number(data, VERSIONS[1])) is None:
         raise UsageError(f"{place}: expected a number, got {data!r}")
     return number
 

@@ -26,7 +26,7 @@ from replaykit._runs.values.convert import convert
 from replaykit._runs.values.decode import Unrestorable, decode, view
 from replaykit._runs.values.kinds import DEFAULT_FACTORIES, kind_of
 from replaykit._runs.values.tree import Tree, Typed
-from replaykit.criteria._meaning.effects import data_in
+from replaykit.criteria._meaning.text import data_in
 
 _DEEPEST = 5
 _SAMPLES: dict[Any, Any] = {

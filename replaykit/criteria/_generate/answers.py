@@ -8,15 +8,15 @@ from attrs import define
 
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain, plain, text_of
-from replaykit.criteria._generate.arguments import RuleWriter, avoided, is_email
-from replaykit.criteria._generate.facts import Fact, facts_in, is_money, names_in
+from replaykit.criteria._generate.arguments import RuleWriter, avoided, in_another_unit, is_email
+from replaykit.criteria._generate.names import is_money, names_in
 from replaykit.criteria._generate.prose import is_remark
 from replaykit.criteria._generate.provenance import Source
 from replaykit.criteria._generate.questions import Question, stems
 from replaykit.criteria._generate.writes import call_criterion
-from replaykit.criteria._meaning.effects import data_in
-from replaykit.criteria._meaning.text import Text, same
-from replaykit.criteria._rivals import InsteadOf, in_another_unit
+from replaykit.criteria._meaning.facts import Fact, facts_in
+from replaykit.criteria._meaning.text import Text, data_in, same
+from replaykit.criteria._rivals import InsteadOf
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
 _MOST_PER_TURN = 3

@@ -10,16 +10,16 @@ from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.values.paths import lookup
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._generate.facts import Fact, facts_in
+from replaykit.criteria._generate.cues import language_of, sql_subjects
 from replaykit.criteria._generate.prose import is_prose, is_remark, key_facts
 from replaykit.criteria._generate.provenance import Provenance, escape
 from replaykit.criteria._generate.volatile import invented_moment, is_random, shape_of
-from replaykit.criteria._meaning.commands import language_of, sql_subjects
-from replaykit.criteria._meaning.effects import data_in, is_identifier, is_named, name_words
-from replaykit.criteria._meaning.notation import as_number
-from replaykit.criteria._meaning.text import Text, is_empty, is_grouped_code
+from replaykit.criteria._meaning.effects import is_identifier, is_named, name_words
+from replaykit.criteria._meaning.facts import Fact, facts_in
+from replaykit.criteria._meaning.notation import as_number, unit_at
+from replaykit.criteria._meaning.text import Text, data_in, is_empty, is_grouped_code
 from replaykit.criteria._position import Position
-from replaykit.criteria._rivals import in_another_unit
+from replaykit.criteria._rivals import InsteadOf
 from replaykit.criteria._syntax import parse_rule
 
 RuleData = Any
@@ -201,6 +201,18 @@ class RuleWriter:
 def avoided(facts: Iterable[RuleData], text: Text, evidence: Evidence) -> list[RuleData]:
     """Those of some facts that a text does not state."""
     return [each for each in facts if not parse_rule(each, "avoids").is_in(text, Moment(evidence))]
+
+
+def in_another_unit(numbers: list[Plain], text: str, guesses: set[str]) -> list[RuleData]:
+    """The facts to avoid, for those of some numbers that a text gives with a unit."""
+    units = {}
+    for fact in facts_in(text):
+        if fact.kind == "number" and fact.value in numbers:
+            unit = unit_at(text, fact.start, fact.end)
+            if unit and unit not in guesses:
+                units[fact.value] = unit
+    quantities = (f"{number} {unit}" for number, unit in units.items())
+    return [{"instead_of": each} for each in quantities if InsteadOf.parse(each)]
 
 
 def is_email(value: Plain) -> bool:

@@ -18,7 +18,7 @@ from replaykit.criteria._generate.writes import (
     orderings,
     required_writes,
 )
-from replaykit.criteria._meaning.effects import data_in
+from replaykit.criteria._meaning.text import data_in
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._position import Position
 from replaykit.criteria._syntax import parse_rule

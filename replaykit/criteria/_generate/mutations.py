@@ -15,10 +15,11 @@ from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.answers import answer_facts
 from replaykit.criteria._generate.arguments import RuleWriter
-from replaykit.criteria._generate.facts import Fact, facts_in
+from replaykit.criteria._generate.cues import is_repeatable
 from replaykit.criteria._generate.prose import is_prose
 from replaykit.criteria._generate.writes import call_criterion, required_writes
-from replaykit.criteria._meaning.effects import hands_over, is_repeatable
+from replaykit.criteria._meaning.effects import hands_over
+from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.text import is_empty, show
 from replaykit.criteria._position import Position
 

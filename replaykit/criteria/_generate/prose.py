@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from replaykit.criteria._generate.facts import Fact, facts_in, is_money
+from replaykit.criteria._generate.cues import is_english, language_of
+from replaykit.criteria._generate.names import is_money
 from replaykit.criteria._generate.provenance import Provenance
-from replaykit.criteria._meaning.commands import language_of
 from replaykit.criteria._meaning.effects import is_named
+from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number
-from replaykit.criteria._meaning.text import UNSPACED, fold, is_english, is_grouped_code
+from replaykit.criteria._meaning.text import fold, is_grouped_code
+from replaykit.criteria._meaning.versions import LATEST
 from replaykit.criteria._position import Position
 
 _REMARKS = "caption|comment|description|details|explanation|memo|notes?|rationale|reasoning|thought"
@@ -105,4 +107,4 @@ def _is_dictated(text: str, provenance: Provenance) -> bool:
 
 
 def _words(text: str) -> int:
-    return len(text.split()) + len(re.findall(f"[{UNSPACED}]", text)) // 3
+    return len(text.split()) + len(re.findall(f"[{LATEST.unspaced}]", text)) // 3

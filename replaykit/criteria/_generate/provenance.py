@@ -11,10 +11,9 @@ from attrs import frozen
 from replaykit._runs.values.paths import MISSING, leaves, lookup
 from replaykit._runs.values.tree import Plain, Typed, nodes, text_of
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.facts import facts_in
-from replaykit.criteria._meaning.effects import data_in
-from replaykit.criteria._meaning.text import Text, same, terms_of
-from replaykit.criteria._meaning.units import currencies_missing_from
+from replaykit.criteria._generate.cues import currencies_missing_from
+from replaykit.criteria._meaning.facts import facts_in
+from replaykit.criteria._meaning.text import Text, data_in, same, terms_of
 from replaykit.criteria._position import Position
 
 SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from attrs import frozen
 
-from replaykit.criteria._meaning.effects import is_write_verb
-from replaykit.criteria._meaning.text import fold, is_english
+from replaykit.criteria._generate.cues import is_english, is_write_verb
+from replaykit.criteria._meaning.text import fold
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]+")
 _QUOTED = re.compile(r"""(?<!\w)'[^'\n]+'(?!\w)|"[^"\n]+\"""")

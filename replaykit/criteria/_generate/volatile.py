@@ -5,10 +5,10 @@ import re
 
 from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.values.tree import Plain, text_of
+from replaykit.criteria._generate.cues import is_english
 from replaykit.criteria._generate.provenance import Provenance, escape
 from replaykit.criteria._meaning.effects import name_words
 from replaykit.criteria._meaning.notation import Date
-from replaykit.criteria._meaning.text import is_english
 from replaykit.criteria._position import END, Position
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"

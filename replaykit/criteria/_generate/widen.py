@@ -13,7 +13,7 @@ from replaykit.criteria._generate.arguments import (
     RuleWriter,
     avoided,
 )
-from replaykit.criteria._generate.facts import facts_in
+from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import Text, is_empty
 from replaykit.criteria._position import Position

@@ -13,21 +13,13 @@ from replaykit.criteria._calls import Before, Calls, NoOtherWrites, counted_writ
 from replaykit.criteria._criterion import check
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.arguments import ABSENT, PRESENT, RuleData, RuleWriter, is_email
-from replaykit.criteria._generate.facts import facts_in
+from replaykit.criteria._generate.cues import is_repeatable, is_safeguard, sends_out
 from replaykit.criteria._generate.prose import is_remark
 from replaykit.criteria._generate.volatile import asks_for_a_day
-from replaykit.criteria._meaning.effects import (
-    data_in,
-    hands_over,
-    is_identifier,
-    is_repeatable,
-    is_safeguard,
-    name_words,
-    sends_out,
-    switch_of,
-)
+from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words, switch_of
+from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.notation import as_number
-from replaykit.criteria._meaning.text import Text, is_empty, same
+from replaykit.criteria._meaning.text import Text, data_in, is_empty, same
 from replaykit.criteria._position import Position
 
 _DAY = r"^\d{4}-\d{2}-\d{2}$"

@@ -1,9 +1,13 @@
-"""When two values are the same, and when a text mentions a fact."""
+"""When two values are the same, and when a text mentions a fact.
 
+Both allow for spelling and for nothing else: `"49.90"` is `49.9`, and `1050` is mentioned in
+`$1,050.00` but not in `21050`.
+"""
+
+import ast
 import datetime as dt
 import functools
 import json
-import re
 import unicodedata
 from collections.abc import Hashable
 from decimal import Decimal
@@ -11,133 +15,149 @@ from decimal import Decimal
 from replaykit._runs.values.paths import MISSING, leaves
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._meaning.notation import Date, as_number, dates_in, numbers_in, times_in
+from replaykit.criteria._meaning.versions import LATEST, Words
 
-# Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean put no space around a name or an id.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-LETTER = rf"[^\W_{UNSPACED}]"
-_LETTER = re.compile(LETTER)
-_WORD = re.compile(f"{LETTER}+")
-_TYPOGRAPHY = str.maketrans("‘’“”‐‑–—", "''\"\"----", "*`\\")
-_SCHEME = re.compile(r"https?://(www\.)?|\bwww\.")
-_CARDINALS = "zero one two three four five six seven eight nine ten eleven twelve"
-_ORDINALS = "zeroth first second third fourth fifth sixth seventh eighth ninth tenth"
-_SMALL_NUMBERS = {w: n for words in (_CARDINALS, _ORDINALS) for n, w in enumerate(words.split())}
-_ENGLISH = re.compile(r"\b(the|and|for|from|it|my|on|please|that|this|to|what|with|you|find)\b")
-# Arabic and Hebrew join `and`, `in`, `to` and `like` to the word that follows.
-_JOINED_PREFIX = re.compile(r"[وبلفكـובלכמה]\W?$")
+LETTER = LATEST.word.pattern.removesuffix("+")
+"""The pattern for a letter or digit of a script that puts spaces between its words."""
 _LONGEST_SHOWN = 200
+_FEWEST_DIGITS_IN_A_CODE = 9
 
 
 class Text:
     """Something that was said, prepared for searching."""
 
-    def __init__(self, value: Plain) -> None:
+    def __init__(self, value: Plain, words: Words = LATEST) -> None:
         scalars = (leaf for _, leaf in leaves(value) if leaf not in (None, MISSING, [], {}))
         self.raw = " | ".join(map(text_of, scalars))
+        self.words = words
 
     def mentions(self, fact: Plain) -> bool:
         """Whether the fact is here as a whole, in any spelling."""
-        if (number := as_number(fact)) is not None:
+        if (number := as_number(fact, self.words)) is not None:
             return number in self.numbers
         if isinstance(fact, dict | list):
             return all(self.mentions(leaf) for _, leaf in leaves(fact) if leaf not in ([], {}))
-        wanted = fold(text_of(fact))
+        wanted = fold(text_of(fact), self.words)
         return self._has_phrase(wanted) or self._has_moment(wanted)
 
     @functools.cached_property
     def folded(self) -> str:
-        return fold(self.raw)
+        return fold(self.raw, self.words)
 
     @functools.cached_property
     def terms(self) -> set[Hashable]:
         """All that `terms_of` can give for a fact that is mentioned here."""
-        moments = [date[1:] for date in self.dates] + list(self.times)
-        words = _WORD.findall(self.folded)
-        words += [word[1:] for word in words if _JOINED_PREFIX.match(word[0])]
-        return {*words, *self.numbers, *moments, None}
+        days = [(date.month, date.day) for date in self.dates]
+        found = self.words.word.findall(self.folded)
+        unprefixed = [word[1:] for word in found if self.words.joined_prefix.match(word[0])]
+        return {*found, *unprefixed, *self.numbers, *days, *self.times, None}
 
     @functools.cached_property
     def numbers(self) -> set[Decimal]:
-        words = set(re.findall(r"[a-z]+", self.folded))
-        spelt = {Decimal(n) for word, n in _SMALL_NUMBERS.items() if word in words}
-        return spelt | {number for _, number in numbers_in(self.folded)}
+        found = {number for _, number in numbers_in(self.folded, self.words)}
+        said = set(self.words.number_word.findall(self.folded))
+        for series in self.words.number_words:
+            found |= {Decimal(n) for n, word in enumerate(series.split()) if word in said}
+        return found
 
     @functools.cached_property
     def dates(self) -> set[Date]:
-        return {date for _, date in dates_in(self.folded)}
+        return {date for _, date in dates_in(self.folded, self.words)}
 
     @functools.cached_property
     def times(self) -> set[str]:
-        return {time for _, time in times_in(self.folded)}
+        return {time for _, time in times_in(self.folded, self.words)}
 
     def _has_phrase(self, phrase: str) -> bool:
         text, start = self.folded, -1
-        is_code = bool(re.search(r"[\d@]", phrase))
+        is_code = bool(self.words.code_character.search(phrase))
         while phrase and (start := text.find(phrase, start + 1)) >= 0:
             end = start + len(phrase)
             before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
-            starts = _JOINED_PREFIX.match(before) or not _runs_on(phrase[0], before, is_code)
-            if starts and not _runs_on(phrase[-1], after, is_code):
+            has_prefix = self.words.joined_prefix.match(before)
+            starts = has_prefix or not self._runs_on(phrase[0], before, is_code)
+            if starts and not self._runs_on(phrase[-1], after, is_code):
                 return True
         return False
 
+    def _runs_on(self, edge: str, beyond: str, is_code: bool) -> bool:
+        """Whether the text beyond a phrase's edge makes it part of a longer word, id or address."""
+        if not self.words.word.match(edge):
+            return False
+        is_joined = is_code and beyond[:1] in self.words.code_joints and not beyond[1:].isspace()
+        if is_joined and edge.isdigit() == beyond[1:].isdigit():
+            beyond = beyond[1:]
+        return bool(self.words.word.match(beyond))
+
     def _has_moment(self, fact: str) -> bool:
-        date, time = _moment(fact)
+        date, time = _moment(fact, self.words)
         if date and not any(date.agrees_with(each) for each in self.dates):
             return False
         return time in self.times if time else bool(date)
 
 
-def terms_of(fact: Plain) -> list[list[Hashable]]:
+def terms_of(fact: Plain, words: Words = LATEST) -> list[list[Hashable]]:
     """A text that mentions a fact has all the terms of one of these lists."""
-    if (number := as_number(fact)) is not None:
+    if (number := as_number(fact, words)) is not None:
         return [[number]]
-    folded = "" if isinstance(fact, dict | list) else fold(text_of(fact))
-    date, time = _moment(folded)
-    return [[*_WORD.findall(folded), None], *([[date[1:] if date else time]] * bool(date or time))]
+    folded = "" if isinstance(fact, dict | list) else fold(text_of(fact), words)
+    spellings: list[list[Hashable]] = [[*words.word.findall(folded), None]]
+    date, time = _moment(folded, words)
+    if date:
+        spellings.append([(date.month, date.day)])
+    elif time:
+        spellings.append([time])
+    return spellings
 
 
-def fold(text: str) -> str:
+def fold(text: str, words: Words = LATEST) -> str:
     """Without the differences of case, width, spacing, Markdown emphasis and URL scheme."""
-    text = unicodedata.normalize("NFKC", text).replace(r"\n", " ").casefold().translate(_TYPOGRAPHY)
-    return _SCHEME.sub("", " ".join(text.split()))
+    text = unicodedata.normalize("NFKC", text).replace(r"\n", " ").casefold()
+    return words.url_scheme.sub("", " ".join(text.translate(words.typography).split()))
 
 
-def same(expected: Plain, actual: Plain) -> bool:
+def same(expected: Plain, actual: Plain, words: Words = LATEST) -> bool:
     """Equal, allowing for how numbers and moments are spelt, and for null against absent."""
-    return meaning(expected) == meaning(actual)
+    return meaning(expected, words) == meaning(actual, words)
 
 
-def meaning(value: Plain) -> Hashable:
+def meaning(value: Plain, words: Words = LATEST) -> Hashable:
     """What two values that are the same have in common, to look them up by."""
     if isinstance(value, str):
-        return _text_meaning(value)
+        return _text_meaning(value, words)
     if value is None or value is MISSING:
         return None
     if isinstance(value, dict):
-        return frozenset((key, meaning(item)) for key, item in value.items() if item is not None)
+        given = {key: item for key, item in value.items() if item is not None}
+        return frozenset((key, meaning(item, words)) for key, item in given.items())
     if isinstance(value, list):
-        return tuple(map(meaning, value))
-    number = as_number(value)
+        return tuple(meaning(item, words) for item in value)
+    number = as_number(value, words)
     return repr(value).encode() if number is None else number
 
 
-def likeness(value: Plain) -> Hashable:
+def likeness(value: Plain, words: Words = LATEST) -> Hashable:
     """Its `meaning`, also allowing for what `fold` removes and for a final stop or slash."""
     if not isinstance(value, str):
-        return meaning(value)
-    text = fold(value).rstrip("./!")
-    return meaning(text.replace(" ", "") if is_grouped_code(text) else text)
+        return meaning(value, words)
+    text = fold(value, words).rstrip(words.final_marks)
+    if is_grouped_code(text, words):
+        text = text.replace(" ", "")
+    return meaning(text, words)
 
 
-def is_grouped_code(text: str) -> bool:
+def is_grouped_code(text: str, words: Words = LATEST) -> bool:
     """An account, card or telephone number, with spaces to make it legible."""
-    is_code = re.fullmatch(r"(?i)(\+|[a-z]{2})?\d+( [a-z]{4})?( \d{2,})+( \d)?", text)
-    return bool(is_code) and sum(map(str.isdigit, text)) >= 9
+    if not words.grouped_code.fullmatch(text):
+        return False
+    return sum(map(str.isdigit, text)) >= _FEWEST_DIGITS_IN_A_CODE
 
 
-def is_english(folded: str) -> bool:
-    return bool(_ENGLISH.search(folded))
+def data_in(result: Plain, words: Words = LATEST) -> Plain:
+    """A result, parsed if it is JSON or a Python literal written out as text."""
+    if isinstance(result, str) and result.lstrip().startswith(words.data_openings):
+        return _parsed(result, words)
+    return result
 
 
 def is_empty(value: Plain) -> bool:
@@ -153,6 +173,7 @@ def show(value: Plain) -> str:
 
 
 def listed(parts: list[str], conjunction: str = "and") -> str:
+    """`a, b and c`."""
     return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
@@ -160,34 +181,46 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count} times")
 
 
-def _runs_on(edge: str, beyond: str, is_code: bool) -> bool:
-    """Whether the text beyond a phrase's edge makes it part of a longer word, id or address."""
-    if not _LETTER.match(edge):
-        return False
-    joined = is_code and beyond[:1] in (".", "@") and not beyond[1:].isspace()
-    return bool(
-        _LETTER.match(beyond[1:] if joined and edge.isdigit() == beyond[1:].isdigit() else beyond)
-    )
-
-
 @functools.lru_cache(maxsize=4096)
-def _moment(fact: str) -> tuple[Date | None, str | None]:
+def _moment(fact: str, words: Words) -> tuple[Date | None, str | None]:
     """The date and time that a fact consists of, if it is nothing else."""
-    date, rest = next(((d, fact.replace(m[0], " ")) for m, d in dates_in(fact)), (None, fact))
-    time, rest = next(((t, rest.replace(m[0], " ")) for m, t in times_in(rest)), (None, rest))
-    return (date, time) if rest.strip(" ,tz") in ("", "a", "日") else (None, None)
+    date, time, rest = None, None, fact
+    if first_date := next(dates_in(rest, words), None):
+        match, date = first_date
+        rest = rest.replace(match[0], " ")
+    if first_time := next(times_in(rest, words), None):
+        match, time = first_time
+        rest = rest.replace(match[0], " ")
+    return (date, time) if words.moment_filler.fullmatch(rest) else (None, None)
 
 
 @functools.lru_cache(maxsize=4096)
-def _text_meaning(text: str) -> Hashable:
-    if (number := as_number(text)) is not None:
+def _text_meaning(text: str, words: Words) -> Hashable:
+    if (number := as_number(text, words)) is not None:
         return number
     text = unicodedata.normalize("NFC", text.strip())
-    if clock := re.fullmatch(r"(\d\d?):(\d\d)(:00)?", text):
+    if clock := words.clock.fullmatch(text):
         return f"{int(clock[1]):02}:{clock[2]}"
-    if re.match(r"\d{4}-\d\d-\d\d", text):
+    if words.iso_day.match(text):
         try:
             return dt.datetime.fromisoformat(text.upper())
         except ValueError:
             pass
     return text
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(text: str, words: Words) -> Plain:
+    if fenced := words.fenced_data.fullmatch(text.strip()):
+        data = _parsed(fenced[1], words)
+        return text if isinstance(data, str) else data
+    for parse in (json.loads, _python_literal):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return text
+
+
+def _python_literal(text: str) -> Plain:
+    return json.loads(json.dumps(ast.literal_eval(text.strip())))

@@ -1,0 +1,60 @@
+"""The facts that take judgement to find in a text: names, and which numbers are money."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from replaykit._runs.values.paths import leaves
+from replaykit._runs.values.tree import Plain
+from replaykit.criteria._meaning.facts import Fact
+from replaykit.criteria._meaning.text import LETTER, data_in
+from replaykit.criteria._meaning.versions import LATEST
+
+_NAME_SEPARATORS = re.compile(r"[\n,;|、，]|: |：")
+_PHRASE = re.compile(r"\w[\w&-]*(?: \w[\w&-]*)+")
+_CURRENCY = re.compile(r"[$€£¥₹₩₽元円]|\b(USD|EUR|GBP|CHF|JPY|(dollar|euro|pound)s?)\b")
+_LONGEST_NAME = 60
+
+
+def names_in(text: str, results: list[Plain]) -> list[Fact]:
+    """The names in a text: capitalised phrases, and short values that it has from *results*."""
+    names = {name for result in results for name in _short_texts(result) if name in text}
+    names |= {name for phrase in _PHRASE.findall(text) for name in _capitalised_runs(phrase)}
+    found: list[Fact] = []
+    for name in sorted(names, key=lambda name: (-len(name), name)):
+        for match in re.finditer(rf"(?<!{LETTER}){re.escape(name)}(?!{LETTER})", text):
+            if not any(each.start <= match.start() and match.end() <= each.end for each in found):
+                found.append(Fact("name", name, *match.span()))
+    return sorted(found, key=lambda fact: fact.start)
+
+
+def is_money(fact: Fact, text: str) -> bool:
+    before, after = text[max(fact.start - 4, 0) : fact.start + 2], text[fact.end : fact.end + 9]
+    has_cents = re.search(r"[.,]\d\d$", text[fact.start : fact.end])
+    return fact.kind == "number" and bool(
+        has_cents or _CURRENCY.search(before) or _CURRENCY.match(after.lstrip())
+    )
+
+
+def _short_texts(result: Plain) -> Iterator[str]:
+    for path, leaf in leaves(data_in(result)):
+        for text in (leaf, *path.split(".")):
+            for piece in _NAME_SEPARATORS.split(text) if isinstance(text, str) else ():
+                name = piece.strip(" \t-*'\"[]{}().。")
+                if 1 < len(name) <= _LONGEST_NAME and _looks_like_a_name(name):
+                    yield name
+
+
+def _capitalised_runs(text: str) -> Iterator[str]:
+    for is_name, words in itertools.groupby(text.split(" "), lambda word: word[0].isupper()):
+        if is_name and len(run := list(words)) > 1:
+            yield " ".join(run)
+
+
+def _looks_like_a_name(text: str) -> bool:
+    """It starts with a capital, or with a letter from a script that has none."""
+    words = text.split()
+    if re.search(rf"[{LATEST.unspaced}]", text):
+        return len(text) <= 16
+    ends = (words[0][0], words[-1][0])
+    return len(words) <= 6 and all(end.isalpha() and not end.islower() for end in ends)
