@@ -87,8 +87,8 @@ def orderings(evidence: Evidence) -> Iterator[Before]:
     """A backup comes before what follows it, and writes that undo each other keep their order."""
     tools = dict.fromkeys(evidence.calls[index].name for index in required_writes(evidence))
     for first, then in itertools.combinations(tools, 2):
-        calls = [evidence.calls[evidence.calls_to(tool)[0]] for tool in (first, then)]
-        undoes = switch_of(first) == switch_of(then) and same(*(c.plain_args for c in calls))
+        one, other = (evidence.calls[evidence.calls_to(tool)[0]] for tool in (first, then))
+        undoes = switch_of(first) == switch_of(then) and same(one.plain_args, other.plain_args)
         before = Before(first=first, then=then)
         guards = is_safeguard(first) and not is_safeguard(then) and not sends_out(then)
         if (undoes or guards) and check(before, evidence).passed:
