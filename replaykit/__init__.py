@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from replaykit._reports.report import Report, Trial
     from replaykit._reports.scenario import Scenario
     from replaykit._runs.model import Run
+    from replaykit._runs.values.forms import register_type
     from replaykit._store.scenarios import load
     from replaykit.criteria._diff.compare import Diff, diff
     from replaykit.criteria._evaluate import evaluate
@@ -59,6 +60,7 @@ __all__ = [
     "improve",
     "load",
     "record",
+    "register_type",
     "replay",
     "suggest",
     "tool",
@@ -83,6 +85,7 @@ _HOMES = {
     "_reports.report": "Report Trial",
     "_reports.scenario": "Scenario",
     "_runs.model": "Run",
+    "_runs.values.forms": "register_type",
     "_store.scenarios": "load",
     "criteria._diff.compare": "Diff diff",
     "criteria._evaluate": "evaluate",

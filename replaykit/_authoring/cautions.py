@@ -7,7 +7,8 @@ from replaykit._instrument.naming import our_name
 from replaykit._replay.serving.tool_requests import HOW_TO_WRAP
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
-from replaykit._runs.values.tree import nodes, unstorable
+from replaykit._runs.values.decode import unservable
+from replaykit._runs.values.tree import Tree, Typed, nodes, unstorable
 
 _SHORTEST_ECHO = 12
 
@@ -64,16 +65,27 @@ def _lost_inputs(golden: Run) -> Iterator[str]:
 
 def _lost_values(golden: Run) -> Iterator[str]:
     for call in golden.tool_calls:
-        for lost in [*unstorable(call.outcome, "result"), *unstorable(call.raised, "exception")][
-            :1
-        ]:
-            yield f"{call.name}'s {lost} cannot be stored, so a dry run cannot serve it."
+        for name, tree in {"result": call.outcome, "exception": call.raised}.items():
+            if why := _why_unservable(tree, name):
+                yield f"{call.name}'s {why}"
         for name, tree in call.arguments.items():
             for lost in unstorable(tree, name)[:1]:
                 yield (
                     f"{call.name}'s argument {lost} cannot be checked in full. "
                     "If it does not matter, leave it out with ignore=."
                 )
+
+
+def _why_unservable(tree: Tree, name: str) -> str | None:
+    if lost := unstorable(tree, name):
+        return (
+            f"{lost[0]} cannot be stored, so a dry run cannot serve it. "
+            "Leave it out, or give its class to replaykit.register_type."
+        )
+    is_session = isinstance(tree, Typed) and tree.kind == "client"
+    if not is_session and (why := unservable(tree, name)):
+        return f"{why}. A dry run cannot serve it."
+    return None
 
 
 def _undeclared_history(golden: Run) -> Iterator[str]:

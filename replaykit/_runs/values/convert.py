@@ -1,4 +1,8 @@
-"""Build typed objects from JSON or TOML data, strictly, with errors that name the place."""
+"""Build typed objects from JSON or TOML data, strictly, with errors that name the place.
+
+This is for what people write: settings, scenario files, payloads and fakes. cattrs does the work,
+with hooks that refuse what it would otherwise coerce, such as the text "false" to True.
+"""
 
 import datetime as dt
 import functools
@@ -19,6 +23,7 @@ _NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or 
 
 
 def convert(data: Any, annotation: Any) -> Any:
+    """*data* as the annotated type. Raises UsageError, which lists every problem."""
     try:
         return _converter().structure(data, annotation)
     except Exception as error:
@@ -55,7 +60,8 @@ def _scalar(value: Any, cls: type) -> Any:
     if cls is int and type(value) is float and value.is_integer():
         return int(value)
     # A subclass, such as an enum, is the judge of its own values.
-    if cls in _NAMES and type(value) is not cls and (type(value), cls) != (int, float):
+    fits = type(value) is cls or (cls is float and type(value) is int)
+    if cls in _NAMES and not fits:
         raise ValueError(f"expected {_NAMES[cls]}, got {value!r}")
     return cls(value)
 
@@ -78,7 +84,9 @@ def _choice(value: Any, hint: Any) -> Any:
 
 
 def _texts(value: Any, _: Any) -> tuple[str, ...]:
-    return tuple(_scalar(item, str) for item in (value if isinstance(value, list) else [value]))
+    """One text may stand for a list of one."""
+    items = value if isinstance(value, list) else [value]
+    return tuple(_scalar(item, str) for item in items)
 
 
 def _table(cls: type, converter: cattrs.Converter) -> Callable[[Any, Any], Any]:
@@ -101,7 +109,8 @@ def _problems(error: BaseException, path: str) -> Iterator[str]:
                 yield from _problems(inner, path)
             for inner, note in placed:
                 step = note.name if isinstance(note, cattrs.AttributeValidationNote) else note.index
-                step = step + 1 if isinstance(step, int) else step
+                if isinstance(step, int):
+                    step += 1  # People count from 1.
                 yield from _problems(inner, f"{path}.{step}" if path else str(step))
         case cattrs.ForbiddenExtraKeysError():
             valid = [field.name for field in attrs.fields(error.cl)] if attrs.has(error.cl) else []

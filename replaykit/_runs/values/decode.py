@@ -1,7 +1,12 @@
-"""Turn a tree back into a fresh value, with classes that the process has already imported."""
+"""Turn a tree back into a fresh value, with classes that the process has already imported.
+
+Nothing is imported, and no constructor of the user's runs: an instance is made blank and is then
+given its recorded state. A value that cannot be made exactly as it was is refused by name.
+"""
 
 import dataclasses
 import datetime as dt
+import pathlib
 from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
@@ -9,14 +14,19 @@ from typing import Any
 import attrs
 
 from replaykit._runs.values import kinds
-from replaykit._runs.values.classes import find_class
-from replaykit._runs.values.tree import Tree, Typed, plain, unstorable
+from replaykit._runs.values.classes import blank, find_class, with_attributes
+from replaykit._runs.values.forms import form_of
+from replaykit._runs.values.tree import Tree, Typed, plain, typed_nodes, unstorable
 
 OpenUpload = Callable[[Typed], Any]
 
 
 class Unrestorable(Exception):
     """A value cannot be given back as it was. The message names it."""
+
+
+class _NotImported(Unrestorable):
+    pass
 
 
 def decode(tree: Tree, name: str, open_upload: OpenUpload = plain) -> Any:
@@ -34,10 +44,24 @@ def view(tree: Tree) -> Any:
         return plain(tree)
 
 
+def unservable(tree: Tree, name: str) -> str | None:
+    """Why a value could not be served, as far as this process can tell."""
+    try:
+        if any(typed_nodes(tree)):
+            decode(tree, name)
+    except _NotImported:
+        return None  # The process that serves it will have imported the agent.
+    except Unrestorable as error:
+        return str(error)
+    return None
+
+
 @attrs.frozen
 class _Decoder:
     name: str
     open_upload: OpenUpload
+    classes: dict[str, type] = attrs.field(factory=dict)
+    """Those found so far. To find one can mean a search through all that exist."""
 
     def decode(self, tree: Tree) -> Any:
         match tree:
@@ -52,23 +76,62 @@ class _Decoder:
         return tree
 
     def _typed(self, node: Typed) -> Any:
-        cls = find_class(node.cls)
-        if cls is None:
-            raise Unrestorable(f"{self.name} needs the class {node.cls}, which is not imported")
-        # The file's word for what a class is does not count, or it could have any class built.
-        if node.kind not in _BUILDERS or kinds.kind_of(cls) != node.kind:
-            raise Unrestorable(f"{self.name} needs {node.cls}, which is not that kind of data")
+        cls = self._class_of(node)
+        build = self._builder(cls, node)
         data, state = self.decode(node.data), self.decode(node.state)
         try:
-            return _BUILDERS[node.kind](cls, data, state)
+            return build(cls, data, state)
         except Exception as error:
             raise Unrestorable(f"{self.name} no longer fits {node.cls}: {error}") from error
 
+    def _class_of(self, node: Typed) -> type:
+        if node.cls not in self.classes:
+            if (cls := find_class(node.cls)) is None:
+                raise _NotImported(f"{self.name} needs the class {node.cls}, which is not imported")
+            self.classes[node.cls] = cls
+        return self.classes[node.cls]
 
-def _with_attributes(value: Any, attributes: dict[str, Any]) -> Any:
-    for name, item in attributes.items():
-        object.__setattr__(value, name, item)
-    return value
+    def _builder(self, cls: type, node: Typed) -> Callable[[Any, Any, Any], Any]:
+        """The file's word for what a class is does not count, or it could have any class built."""
+        if node.kind == "form":
+            if form := form_of(cls):
+                return form.put_together
+            raise Unrestorable(f"{self.name} needs {node.cls}, which register_type was not given")
+        if node.kind in _BUILDERS and kinds.kind_of(cls) == node.kind:
+            return _BUILDERS[node.kind]
+        raise Unrestorable(f"{self.name} needs {node.cls}, which is not that kind of data")
+
+
+# One builder a kind. Each is given the class, and the decoded `data` and `state` of a node.
+
+
+def _text(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
+    if issubclass(cls, pathlib.Path) and not issubclass(cls, type(pathlib.Path())):
+        # Another platform's path cannot exist here, but its pure twin reads and joins the same.
+        if issubclass(cls, pathlib.PureWindowsPath):
+            return pathlib.PureWindowsPath(text)
+        if issubclass(cls, pathlib.PurePosixPath):
+            return pathlib.PurePosixPath(text)
+    base = kinds.library_base(cls)
+    if base is cls:
+        return cls(text)
+    state = state or {"text": text, "attributes": {}}
+    value = blank(cls) if base.__new__ is object.__new__ else base.__new__(cls, state["text"])
+    if base.__init__ is not object.__init__:
+        base.__init__(value, state["text"])
+    return with_attributes(value, state["attributes"])
+
+
+def _secret(cls: type, secret: Any, _: None) -> Any:
+    return with_attributes(blank(cls), {"_secret_value": secret})
+
+
+def _namedtuple(cls: Any, fields: dict[str, Any], attributes: dict[str, Any] | None) -> Any:
+    fields = getattr(cls, "_field_defaults", {}) | fields
+    if differing := fields.keys() ^ set(cls._fields):
+        raise ValueError(f"only one of them has the field {min(differing)!r}")
+    value = blank(cls, [fields[name] for name in cls._fields])
+    return with_attributes(value, attributes or {})
 
 
 def _moment(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
@@ -85,34 +148,36 @@ def _moment(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
 
 def _scalar(cls: type, data: Any, attributes: dict[str, Any]) -> Any:
     base: Any = kinds.base_of(cls, kinds.SCALARS)
-    value = base.__new__(cls, int(data, 0) if base is int else data)
+    value = blank(cls, int(data, 0) if base is int else data)
     if base is bytearray:
         value.extend(data)
-    return _with_attributes(value, attributes)
+    return with_attributes(value, attributes)
 
 
 def _sequence(cls: type, items: list[Any], state: dict[str, Any]) -> Any:
     base: Any = kinds.base_of(cls, kinds.SEQUENCES)
-    value = base.__new__(cls, items)
+    if "more_fields" in state:
+        return blank(cls, items, state["more_fields"])
+    value = blank(cls, items)
     if base is deque:
         deque.__init__(value, items, state["maxlen"])
     elif base in (list, set):
         base.__init__(value, items)
-    return _with_attributes(value, state["attributes"])
+    return with_attributes(value, state["attributes"])
 
 
 def _mapping(cls: type, items: Any, state: dict[str, Any]) -> Any:
     base: Any = kinds.base_of(cls, kinds.MAPPINGS)
-    value = base.__new__(cls)
+    value = blank(cls)
     for key, item in dict(items).items():
         base.__setitem__(value, key, item)
     if base is defaultdict:
         value.default_factory = kinds.DEFAULT_FACTORIES.get(state["factory"])
-    return _with_attributes(value, state["attributes"])
+    return with_attributes(value, state["attributes"])
 
 
 def _object(cls: Any, attributes: dict[str, Any], _: None) -> Any:
-    value = _with_attributes(cls.__new__(cls), attributes)
+    value = with_attributes(blank(cls), attributes)
     # The class may have gained a field since the recording.
     fields: Any = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     for field in attrs.fields(cls) if attrs.has(cls) else fields:
@@ -131,15 +196,17 @@ def _default(field: Any) -> Any:
 
 
 def _model(cls: Any, fields: dict[str, Any], state: dict[str, Any]) -> Any:
-    extra = None if state["extra"] is None else {key: fields.pop(key) for key in state["extra"]}
+    extra = None
+    if state["extra"] is not None:
+        extra = {key: fields.pop(key) for key in state["extra"]}
     for name, field in cls.model_fields.items():
         if name not in fields:
             if field.is_required():
                 raise ValueError(f"the recording has no field {name!r}")
             fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
     # Validation is skipped: it could change a value that has been validated once already.
-    return _with_attributes(
-        cls.__new__(cls),
+    return with_attributes(
+        blank(cls),
         {
             "__dict__": fields,
             "__pydantic_fields_set__": set(state["given"]),
@@ -150,18 +217,16 @@ def _model(cls: Any, fields: dict[str, Any], state: dict[str, Any]) -> Any:
 
 
 def _error(cls: Any, _: str, state: dict[str, Any]) -> Any:
-    # A user's constructor rarely takes what ends up in `args`, so the built-in one is used.
-    builtin: Any = next(base for base in cls.__mro__ if base.__module__ == "builtins")
-    error = builtin.__new__(cls, *(state["args"] if issubclass(cls, BaseExceptionGroup) else ()))
-    return _with_attributes(error, {"args": tuple(state["args"]), **state["attributes"]})
+    error = blank(cls, *state["args"]) if issubclass(cls, BaseExceptionGroup) else blank(cls)
+    return with_attributes(error, {"args": tuple(state["args"]), **state["attributes"]})
 
 
 _BUILDERS: dict[str, Callable[[Any, Any, Any], Any]] = {
     "enum": lambda cls, value, _: cls(value),
-    "text": lambda cls, text, _: cls(text),
-    "secret": lambda cls, secret, _: cls(secret),
+    "text": _text,
+    "secret": _secret,
     "duration": lambda _, __, parts: dt.timedelta(*parts),
-    "namedtuple": lambda cls, fields, _: cls(**fields),
+    "namedtuple": _namedtuple,
     "moment": _moment,
     "scalar": _scalar,
     "sequence": _sequence,

@@ -1,7 +1,14 @@
-"""Turn a live value into a tree, without changing it, consuming it or raising."""
+"""Turn a live value into a tree, without changing it, consuming it or raising.
+
+The copy is made at once, because the caller may change the value afterwards. A part that cannot be
+stored becomes an opaque node that says why. The encoder counts what it copies against a budget and
+stops when that is spent, since a value that is small in memory may refer to one table a million
+times.
+"""
 
 import datetime as dt
 import io
+import numbers
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -10,12 +17,17 @@ from pathlib import Path
 from typing import Any
 
 from replaykit._runs.values import kinds
-from replaykit._runs.values.classes import name_of
+from replaykit._runs.values.classes import attributes_of, name_of
+from replaykit._runs.values.forms import form_of
+from replaykit._runs.values.forms.form import Unstorable
 from replaykit._runs.values.tree import Tree, Typed
 
 MAX_DEPTH = 64
 _MAX_CYCLES = 20
-_ATOMS = frozenset({type(None), bool, float, str, bytes})
+_FIXED_SIZE = frozenset({type(None), bool, float})
+_MOST_BYTES = 512 * 2**20
+_NODE_BYTES = 200
+_ITEM_BYTES = 48
 _TEXT = frozenset({str})
 # Built-in exceptions keep these outside `args` and `__dict__`.
 _ERROR_FIELDS: dict[type, tuple[str, ...]] = {
@@ -32,52 +44,94 @@ class UploadName(str):
     """A file's name that is to be stored by content, as a `Path` would be."""
 
 
-def encode(value: Any, *, uploads: bool = False) -> Tree:
+class Budget:
+    """Roughly how many more bytes may be copied. Several values can draw on one budget."""
+
+    def __init__(self, size: int) -> None:
+        self.left = size
+
+    @property
+    def is_spent(self) -> bool:
+        return self.left < 0
+
+
+class _OverBudget(Exception):
+    pass
+
+
+def encode(value: Any, *, uploads: bool = False, budget: Budget | None = None) -> Tree:
     """With *uploads*, files are stored by content. What cannot be stored becomes opaque."""
-    if type(value) in _ATOMS:
-        return value
-    return _Encoder(uploads).encode(value)
+    try:
+        return _Encoder(uploads, budget or Budget(_MOST_BYTES)).encode(value)
+    except _OverBudget:
+        return _refused(value, "it is too large")
+
+
+def _refused(value: Any, why: str) -> Typed:
+    return Typed("opaque", name_of(type(value)), None, why)
 
 
 class _Encoder:
-    def __init__(self, uploads: bool) -> None:
+    def __init__(self, uploads: bool, budget: Budget) -> None:
         self._uploads = uploads
+        self._budget = budget
         self._parents: set[int] = set()
         self._cycles = 0
 
     def encode(self, value: Any) -> Tree:
         cls = type(value)
-        if cls in _ATOMS or (cls is int and -(2**63) <= value < 2**64):
+        if cls is str or cls is bytes:
+            self._spend(len(value))
+            return value
+        if cls in _FIXED_SIZE or (cls is int and -(2**63) <= value < 2**64):
             return value
         # The paths through a tangle of cycles are countless, and the value is lost anyway.
         if id(value) in self._parents or self._cycles > _MAX_CYCLES:
             self._cycles += 1
-            return Typed("opaque", name_of(cls), None, "it contains itself")
+            return _refused(value, "it contains itself")
         if len(self._parents) >= MAX_DEPTH:
-            return Typed("opaque", name_of(cls), None, f"it is nested over {MAX_DEPTH} deep")
+            return _refused(value, f"it is nested over {MAX_DEPTH} deep")
         self._parents.add(id(value))
         try:
             return self._compound(cls, value)
+        except _OverBudget:
+            raise
+        except Unstorable as reason:
+            return _refused(value, str(reason))
         except Exception as error:
-            return Typed("opaque", name_of(cls), None, f"reading it raised {type(error).__name__}")
+            return _refused(value, f"reading it raised {type(error).__name__}")
         finally:
             self._parents.discard(id(value))
 
+    def _spend(self, size: int) -> None:
+        """Always before the copy is made."""
+        self._budget.left -= size
+        if self._budget.left < 0:
+            raise _OverBudget
+
     def _compound(self, cls: type, value: Any) -> Tree:
-        if cls is list:
-            return [self.encode(item) for item in value]
-        if cls is dict and _TEXT.issuperset(map(type, value)):
-            return {k: v if type(v) in _ATOMS else self.encode(v) for k, v in value.items()}
+        if cls is list or cls is dict:
+            self._spend(_NODE_BYTES + _ITEM_BYTES * len(value))
+            if cls is list:
+                return [self.encode(item) for item in value]
+            if _TEXT.issuperset(map(type, value)):
+                return {key: self.encode(item) for key, item in value.items()}
+        self._spend(_NODE_BYTES)
         if self._uploads and (upload := _upload(value)):
+            self._spend(len(upload.state["content"]))
             return upload
+        if form := form_of(cls):
+            self._spend(_buffer_size(value))
+            data, state = form.take_apart(value)
+            return Typed("form", name_of(cls), self.encode(data), self.encode(state))
         kind = kinds.kind_of(cls)
         data, state = getattr(self, f"_{kind}")(value)
         return Typed(kind, name_of(cls), data, state)
 
     def _attributes(self, value: Any) -> dict[str, Tree]:
-        state: Any = object.__getstate__(value)
-        parts = state if isinstance(state, tuple) else (state,)
-        return {key: self.encode(item) for part in parts for key, item in (part or {}).items()}
+        attributes = attributes_of(value)
+        self._spend(_ITEM_BYTES * len(attributes))
+        return {name: self.encode(item) for name, item in attributes.items()}
 
     # One method a kind. Each gives the `data` and `state` of a `Typed` node.
 
@@ -85,7 +139,12 @@ class _Encoder:
         return self.encode(value.value), None
 
     def _text(self, value: Any) -> tuple[Tree, Tree]:
-        return str(value), None
+        base = kinds.library_base(type(value))
+        if base is type(value):
+            return str(value), None
+        # A user's subclass may print itself in its own way, and have attributes of its own.
+        own = getattr(value, "__dict__", {})
+        return str(value), {"text": base.__str__(value), "attributes": self.encode(own)}
 
     def _secret(self, value: Any) -> tuple[Tree, Tree]:
         return self.encode(value.get_secret_value()), None
@@ -95,8 +154,9 @@ class _Encoder:
             return value.isoformat(), None
         state = {"zone": getattr(value.tzinfo, "key", None), "fold": value.fold}
         if isinstance(value.tzinfo, dt.timezone):
-            name = value.tzname()
-            state |= {} if name == str(dt.timezone(value.utcoffset())) else {"label": name}
+            usual_label = str(dt.timezone(value.utcoffset()))
+            if value.tzname() != usual_label:
+                state["label"] = value.tzname()
         return value.isoformat(), state
 
     def _duration(self, value: dt.timedelta) -> tuple[Tree, Tree]:
@@ -107,32 +167,41 @@ class _Encoder:
         if isinstance(value, int):
             # Python refuses to print very long integers in decimal.
             return (int.__repr__(value) if value.bit_length() < 10_000 else hex(value)), attributes
-        if isinstance(value, str):
-            return str.__str__(value), attributes
-        return (float(value) if isinstance(value, float) else bytes(value)), attributes
+        if isinstance(value, float):
+            return float(value), attributes
+        self._spend(len(value))
+        return (str.__str__(value) if isinstance(value, str) else bytes(value)), attributes
 
     def _namedtuple(self, value: Any) -> tuple[Tree, Tree]:
-        return self.encode(dict(zip(value._fields, value, strict=True))), None
+        fields = dict(zip(value._fields, tuple.__iter__(value), strict=True))
+        return self.encode(fields), self._attributes(value) or None
 
     def _sequence(self, value: Any) -> tuple[Tree, Tree]:
         base: Any = kinds.base_of(type(value), kinds.SEQUENCES)
+        self._spend(_ITEM_BYTES * base.__len__(value))
         items = [self.encode(item) for item in base.__iter__(value)]
         if base in (set, frozenset):
             items.sort(key=repr)
         state: dict[str, Tree] = {"attributes": self._attributes(value)}
         if base is deque:
             state["maxlen"] = value.maxlen
+        if kinds.is_struct_sequence(type(value)):
+            _, (_, more_fields) = value.__reduce__()
+            state["more_fields"] = self.encode(more_fields)
         return items, state
 
     def _mapping(self, value: Any) -> tuple[Tree, Tree]:
         base: Any = kinds.base_of(type(value), kinds.MAPPINGS)
+        self._spend(_NODE_BYTES * base.__len__(value))
         pairs = [[self.encode(key), self.encode(item)] for key, item in base.items(value)]
         state: dict[str, Tree] = {"attributes": self._attributes(value)}
         if base is defaultdict:
             factory = value.default_factory
             known = factory in kinds.DEFAULT_FACTORIES.values()
             state["factory"] = factory.__name__ if known else self.encode(factory)
-        return (dict(pairs) if all(type(key) is str for key, _ in pairs) else pairs), state
+        if all(type(key) is str for key, _ in pairs):
+            return dict(pairs), state
+        return pairs, state
 
     def _object(self, value: Any) -> tuple[Tree, Tree]:
         return self._attributes(value), None
@@ -149,7 +218,9 @@ class _Encoder:
     def _error(self, value: BaseException) -> tuple[Tree, Tree]:
         attributes = self._attributes(value)
         for cls, names in _ERROR_FIELDS.items():
-            for name in names if isinstance(value, cls) else ():
+            if not isinstance(value, cls):
+                continue
+            for name in names:
                 if (field := getattr(value, name, None)) is not None:
                     attributes[name] = self.encode(field)
         message = ""
@@ -163,14 +234,23 @@ class _Encoder:
         if isinstance(value, dt.date | dt.time):
             return value.isoformat(), "only the standard date and time classes are stored"
         # It cannot be rebuilt, but a wrong amount inside it should still be seen.
-        visible = {
-            key: self.encode(item)
-            for key, item in getattr(value, "__dict__", {}).items()
-            if not key.startswith("_") and kinds.kind_of(type(item)) in ("scalar", "text", "moment")
-        }
+        visible = {}
+        for key, item in getattr(value, "__dict__", {}).items():
+            if not key.startswith("_") and _is_single_value(item):
+                visible[key] = self.encode(item)
         if isinstance(value, io.IOBase) and isinstance(name := getattr(value, "name", None), str):
             visible = {"name": name}
         return visible or None, "it is not a data class"
+
+
+def _is_single_value(value: Any) -> bool:
+    is_number = isinstance(value, numbers.Number)  # numpy's are too.
+    return is_number or kinds.kind_of(type(value)) in ("scalar", "text", "moment")
+
+
+def _buffer_size(value: Any) -> int:
+    """That of an array, which is known before it is taken apart."""
+    return int(value.nbytes) if hasattr(type(value), "nbytes") else 0
 
 
 def _upload(value: Any) -> Typed | None:
@@ -183,7 +263,8 @@ def _upload(value: Any) -> Typed | None:
         value.seek(position)
         form = "text" if isinstance(read, str) else "binary"
         content = read.encode() if isinstance(read, str) else read
-        name = given if isinstance(given := getattr(value, "name", None), str) else "upload"
+        given = getattr(value, "name", None)
+        name = given if isinstance(given, str) else "upload"
     else:
         return None
     state = {"form": form, "name": Path(name).name, "content": content}

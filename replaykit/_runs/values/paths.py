@@ -1,11 +1,15 @@
-"""Dotted paths, such as `request.messages.-1.content`, into data and into live objects."""
+"""Dotted paths, such as `request.messages.-1.content`, into data and into live objects.
+
+Each step is a key of a mapping, a position in a list or tuple, or else an attribute. A path that
+leads nowhere gives `MISSING`, since None is a value like any other.
+"""
 
 import enum
 import re
 from collections.abc import Iterator, Mapping, MutableMapping, MutableSequence
 from typing import Any, Final
 
-from replaykit._runs.values.tree import Plain
+from replaykit._runs.values.tree import Plain, children
 
 
 class _Missing(enum.Enum):
@@ -31,7 +35,8 @@ def _walk(value: Any, steps: list[str]) -> Any:
         return MISSING
     key, *rest = steps
     if isinstance(value, list | tuple) and re.fullmatch(r"-?\d+", key):
-        return _walk(value[int(key)], rest) if -len(value) <= int(key) < len(value) else MISSING
+        index = int(key)
+        return _walk(value[index], rest) if -len(value) <= index < len(value) else MISSING
     if value is None or type(value) in (str, int, float, bool, list):
         return MISSING
     return _walk(getattr(value, key, MISSING), rest)
@@ -52,7 +57,7 @@ def assign(value: Any, path: str, part: Any) -> None:
 def leaves(value: Plain, path: str = "") -> Iterator[tuple[str, Plain]]:
     """Each scalar and each empty container, with its path."""
     if isinstance(value, dict | list) and value:
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(child, f"{path}.{key}" if path else str(key))
+        for child_path, child in children(value, path):
+            yield from leaves(child, child_path)
     else:
         yield path, value

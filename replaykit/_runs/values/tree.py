@@ -34,6 +34,7 @@ class Typed:
 
 
 def plain(tree: Tree) -> Plain:
+    """A tree's content, without the classes and the state that it takes to rebuild it."""
     match tree:
         case str():
             # Lone surrogates cannot be printed, nor written to a scenario file.
@@ -66,8 +67,15 @@ def nodes(tree: Tree, path: str = "") -> Iterator[tuple[str, Tree]]:
         if tree.state is not None:
             yield from nodes(tree.state, path)
     elif isinstance(tree, dict | list):
-        for key, child in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from nodes(child, f"{path}.{key}" if path else str(key))
+        for child_path, child in children(tree, path):
+            yield from nodes(child, child_path)
+
+
+def children(container: dict[Any, Any] | list[Any], path: str) -> Iterator[tuple[str, Any]]:
+    """The items of the table or list that is at *path*, each with its own path."""
+    items = container.items() if isinstance(container, dict) else enumerate(container)
+    for key, child in items:
+        yield (f"{path}.{key}" if path else str(key)), child
 
 
 def map_text(tree: Tree, change: Callable[[str], str]) -> Tree:
@@ -101,8 +109,24 @@ def with_part(tree: Tree, path: str, part: Tree) -> Tree:
 
 def unstorable(tree: Tree, path: str) -> list[str]:
     """Name each part that could not be encoded, and say why."""
-    return [
-        f"{where} (a {node.class_name}: {node.state})"
-        for where, node in nodes(tree, path)
-        if isinstance(node, Typed) and node.kind == "opaque"
-    ]
+    if not any(node.kind == "opaque" for node in typed_nodes(tree)):
+        return []  # As for nearly every value, and to spell out the paths takes far longer.
+    lost = []
+    for where, node in nodes(tree, path):
+        if isinstance(node, Typed) and node.kind == "opaque":
+            lost.append(f"{where} (a {node.class_name}: {node.state})")
+    return lost
+
+
+def typed_nodes(tree: Tree) -> Iterator[Typed]:
+    """Every `Typed` node of a tree, in no particular order."""
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if type(node) is dict:
+            waiting += node.values()
+        elif type(node) is list:
+            waiting += node
+        elif type(node) is Typed:
+            yield node
+            waiting += node.data, node.state
