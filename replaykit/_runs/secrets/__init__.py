@@ -1,1 +1,9 @@
-"""Redaction: finding the secrets in a run, and hiding them."""
+"""Redaction: finding the secrets in a run, and hiding them.
+
+A secret is known by its name (`names`), whether that names a field (`places`) or stands before it
+in a text (`labels`), or else by its own look (`shapes`). `redact` gives each one a number, and
+replaces it wherever it occurs.
+
+A stored scenario expects a placeholder wherever its golden has one. So these rules may come to
+hide more, but never less.
+"""

@@ -1,26 +1,20 @@
-"""Where the texts of a run stand, and what the names above them say about them."""
+"""Walk through a run, and tell of each text what the names above it say about it.
 
-import enum
+The walk rewrites as it goes, and shares every part in which nothing changed. It serves first to
+find a run's secrets, changing nothing, and then to hide them.
+"""
+
 import functools
+import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 
-from replaykit._runs.values.tree import Tree, Typed
+from replaykit._runs.secrets.names import Names, Secrecy, is_secret_part
+from replaykit._runs.values.tree import Typed
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(password|passwd|passphrase|secret|credentials?|apikey|cvv|cvc"
-    r"|(api|access|private|secret|signing|encryption)_key"
-    r"|(access|api|auth|authorization|bearer|bot|id|oauth|refresh|session)_token)$"
-)
-# These names also label ordinary data, as in `authorization = "approved"`.
-_SECRET_NAME_IF_LONG = re.compile(r"^(token|jwt|(set_)?cookie|(proxy_)?authorization)$")
-_LONG = 16
-# These are secret inside a table that has a secret's name, as in `credentials.key`.
-_SECRET_NAME_IF_NEAR = re.compile(r"(^|_)(key|token|value|data|pass|pwd|pin|code)$")
-_PAGE_NAME = re.compile(r"(^|_)((page|next|continuation|pagination)_token|cursor)$")
 _HEADER_NAME = re.compile(r"\w+(-\w+)+|authorization|cookie", re.IGNORECASE)
 # Fields of a run that hold names from the program, which a weak password could happen to equal.
 _OUR_WORDS = frozenset(
@@ -28,113 +22,165 @@ _OUR_WORDS = frozenset(
     | {"content_type", "cuts", "dispatcher", "endpoint", "request", "request_links", "wrapped_as"}
 )
 _NUMBERS = frozenset({int, float, bool, type(None)})
+_TEXTLESS = _NUMBERS - {int}
+# A table such as `{"name": "DB_PASSWORD", "value": ...}` names its own value.
+_ENTRY_VALUES = ("value", "Value")
+_ENTRY_NAMES = ("name", "Name", "key", "Key")
 
 
-class Place(enum.Enum):
+@attrs.define(eq=False)
+class Place:
     """Where a text stands, which decides how it is treated."""
 
-    TEXT = enum.auto()
-    KEY = enum.auto()
-    SECRET = enum.auto()
-    NEAR_SECRET = enum.auto()
-    LISTED = enum.auto()
-    """In a field that the project calls secret, with all that is inside it."""
-    KEPT = enum.auto()
-    """Not searched, though a secret that was found elsewhere is hidden here too."""
+    secrecy: Secrecy = Secrecy.ORDINARY
+    field: str = ""
+    """The name that makes it secret."""
+    is_near_secret: bool = False
+    """Whether it is somewhere inside a table that has a secret's name."""
+    is_key: bool = False
+    inner: dict[str, "Place"] = attrs.field(factory=dict)
+    """The places of the fields that have been met here."""
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.secrecy is Secrecy.SECRET or self.secrecy is Secrecy.LISTED
 
 
-HIDDEN = (Place.SECRET, Place.LISTED)
-_TEXT = Place.TEXT
+Change = Callable[[str, Place], str]
 
 
-class Places:
-    def __init__(self, listed: Iterable[str], kept: Iterable[str]) -> None:
-        self._listed = set(map(_words, listed))
-        self._kept = set(map(_words, kept))
+def rewritten(value: Any, names: Names, change: Change) -> Any:
+    """A text, a tree or any part of a run, with *change* applied to each text and key."""
+    walk = _Walk(names, change)
+    return walk.visit(value, walk.ordinary)
 
-    def rewritten(self, value: Any, change: Callable[[str, Place], str]) -> Any:
-        """Apply *change* to each text, telling it where that stands."""
-        place_of = self._place_of
-        # Nearly all keys are ordinary ones that have been seen before.
-        ordinary: set[str] = set()
 
-        def field(key: Tree, item: Tree, outer: Place) -> list[Tree]:
-            new_key, place = visit(key, Place.KEY), outer
-            if isinstance(key, str):
-                place = place_of(key, item, outer)
-                if new_key is key and place_of(key, "x" * _LONG, _TEXT) is _TEXT:
-                    ordinary.add(key)
-            return [new_key, visit(item, place)]
+class _Walk:
+    def __init__(self, names: Names, change: Change) -> None:
+        self.ordinary = Place()
+        self._key = Place(is_key=True)
+        self._names = names
+        self._change = change
+        self._new_keys: dict[Any, Any] = {}
 
-        def visit(node: Any, place: Place) -> Any:
-            cls = type(node)
-            if cls is str:
-                return change(node, place)
-            if cls in _NUMBERS:
-                return change(str(node), place) if cls is int and place in HIDDEN else node
-            if cls is dict and place is _TEXT and ordinary.issuperset(node):
-                return {key: visit(item, place) for key, item in node.items()}
-            return compound(node, place)
+    def visit(self, node: Any, place: Place) -> Any:
+        cls = type(node)
+        if cls is str:
+            return self._change(node, place)
+        if cls is dict:
+            return self._table(node, place)
+        if cls is int:
+            return self._number(node, place) if place.is_hidden else node
+        if cls in _TEXTLESS:
+            return node
+        if isinstance(node, list | tuple):
+            return self._sequence(node, place)
+        if cls is Typed:
+            return self._typed(node, place)
+        if isinstance(node, dict):
+            return self._table(node, place)
+        if isinstance(node, str):
+            return self._change(node, place)
+        if isinstance(node, bytes):
+            text = node.decode(errors="surrogateescape")
+            new = self._change(text, place)
+            return node if new is text else new.encode(errors="surrogateescape")
+        return self._record(node, place)
 
-        def compound(node: Any, place: Place) -> Any:
-            match node:
-                case list([name, item]) if place not in HIDDEN and _is_header(name):
-                    return [visit(name, place), visit(item, place_of(name, item, place))]
-                case list() | tuple():
-                    return type(node)([visit(item, place) for item in node])
-                case dict():
-                    return dict(field(key, item, place) for key, item in node.items())
-                case str():
-                    return change(node, place)
-                case bytes():
-                    text = change(node.decode(errors="surrogateescape"), place)
-                    return text.encode(errors="surrogateescape")
-                case Typed():
-                    if _is_pairs(node):
-                        data = [field(key, item, place) for key, item in node.data]
-                    else:
-                        data = visit(node.data, Place.LISTED if node.kind == "secret" else place)
-                    return Typed(node.kind, node.cls, data, visit(node.state, _TEXT))
-            parts = ((name, getattr(node, name)) for name in _content_fields(node.__class__))
-            new = {name: part for name, old in parts if old and (part := visit(old, place)) != old}
-            return attrs.evolve(node, **new) if new else node
+    def _number(self, number: int, place: Place) -> int | str:
+        text = str(number)
+        new = self._change(text, place)
+        return number if new is text else new
 
-        return visit(value, _TEXT)
+    def _table(self, table: dict[Any, Any], place: Place) -> dict[Any, Any]:
+        changes = {}
+        for key, item in table.items():
+            if key not in self._new_keys:
+                self._new_keys[key] = self.visit(key, self._key)
+            inner = place.inner.get(key) or self._place_of(key, place)
+            if key in _ENTRY_VALUES and not inner.is_hidden:
+                inner = self._entry_place(table, inner)
+            new = self.visit(item, inner)
+            if new is not item or self._new_keys[key] != key:
+                changes[key] = new
+        if not changes:
+            return table
+        return {self._new_keys[key]: item for key, item in (table | changes).items()}
 
-    def _place_of(self, name: str, value: Tree, outer: Place) -> Place:
-        words = _words(name)
-        if words in self._listed:
-            return Place.LISTED
-        if words in self._kept:
-            return Place.KEPT
-        if outer is Place.LISTED:
+    def _sequence(self, items: list[Any] | tuple[Any, ...], place: Place) -> Any:
+        if not items:
+            return items
+        if isinstance(items, list) and _is_header(items) and not place.is_hidden:
+            name, value = items
+            new = [self.visit(name, place), self.visit(value, self._place_of(name, place))]
+        else:
+            new = [self.visit(item, place) for item in items]
+        return items if _are_same(new, items) else type(items)(new)
+
+    def _typed(self, node: Typed, place: Place) -> Typed:
+        if node.kind == "mapping" and isinstance(node.data, list):
+            data = [
+                [self.visit(key, self._key), self.visit(item, self._place_of(key, place))]
+                for key, item in node.data
+            ]
+        elif node.kind == "secret":
+            data = self.visit(node.data, Place(Secrecy.LISTED, node.class_name))
+        else:
+            data = self.visit(node.data, place)
+        state = self.visit(node.state, self.ordinary)
+        if data is node.data and state is node.state:
+            return node
+        return Typed(node.kind, node.cls, data, state)
+
+    def _record(self, record: Any, place: Place) -> Any:
+        changes = {}
+        for name in _content_fields(record.__class__):
+            old = getattr(record, name)
+            if old and (new := self.visit(old, place)) is not old:
+                changes[name] = new
+        return attrs.evolve(record, **changes) if changes else record
+
+    def _entry_place(self, table: dict[Any, Any], otherwise: Place) -> Place:
+        for key in _ENTRY_NAMES:
+            if isinstance(name := table.get(key), str):
+                named = self._place_of(name, self.ordinary)
+                return otherwise if named is self.ordinary else named
+        return otherwise
+
+    def _place_of(self, name: Any, outer: Place) -> Place:
+        if not isinstance(name, str):
             return outer
-        if _is_secret_name(name, isinstance(value, str) and len(value) >= _LONG):
-            return Place.SECRET
-        if outer in (Place.SECRET, Place.NEAR_SECRET):
-            return Place.SECRET if _SECRET_NAME_IF_NEAR.search(words) else Place.NEAR_SECRET
-        return Place.KEPT if _PAGE_NAME.search(words) and isinstance(value, str) else outer
+        if name not in outer.inner:
+            outer.inner[name] = self._new_place(name, outer)
+        return outer.inner[name]
+
+    def _new_place(self, name: str, outer: Place) -> Place:
+        secrecy = self._names.secrecy(name)
+        if secrecy in (Secrecy.LISTED, Secrecy.KEPT):
+            return Place(secrecy, name)
+        if outer.secrecy is Secrecy.LISTED:
+            return outer
+        is_near_secret = outer.is_hidden or outer.is_near_secret
+        if is_near_secret and is_secret_part(name):
+            return Place(Secrecy.SECRET, name)
+        if secrecy is not Secrecy.ORDINARY:
+            return Place(secrecy, name, is_near_secret)
+        if is_near_secret:
+            return Place(is_near_secret=True)
+        if outer.secrecy in (Secrecy.LIKELY, Secrecy.HEADER) and is_secret_part(name):
+            return Place(Secrecy.LIKELY, name)
+        return outer if outer.secrecy is Secrecy.KEPT else self.ordinary
 
 
-def _is_pairs(node: Typed) -> bool:
-    return node.kind == "mapping" and isinstance(node.data, list)
+def _are_same(new: list[Any], old: list[Any] | tuple[Any, ...]) -> bool:
+    return all(map(operator.is_, new, old))
 
 
-def _is_header(name: Any) -> bool:
-    return isinstance(name, str) and _HEADER_NAME.fullmatch(name) is not None
-
-
-@functools.lru_cache(maxsize=4096)
-def _is_secret_name(name: str, has_long_text: bool) -> bool:
-    words = _words(name)
-    return bool(
-        _SECRET_NAME.search(words) or (has_long_text and _SECRET_NAME_IF_LONG.search(words))
-    )
-
-
-@functools.lru_cache(maxsize=4096)
-def _words(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
+def _is_header(items: list[Any]) -> bool:
+    """Whether it is a pair such as `["X-Api-Key", ...]`."""
+    if len(items) != 2 or not isinstance(items[0], str):
+        return False
+    return _HEADER_NAME.fullmatch(items[0]) is not None
 
 
 @functools.cache

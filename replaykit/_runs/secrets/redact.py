@@ -1,25 +1,31 @@
-"""Replace secrets with numbered placeholders. Every run passes through here before it is shown."""
+"""Replace secrets with numbered placeholders. Every run passes through here before it is shown.
 
-import itertools
+A run is walked twice. A secret may be recognisable only at its last appearance, so the first walk
+finds them all. The second, which most runs do not need, hides each wherever it occurs.
+"""
+
 import os
 import re
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import attrs
 
-from replaykit._runs.secrets.places import HIDDEN, Place, Places
-from replaykit._runs.secrets.texts import matches, secrets_in
+from replaykit._runs.secrets.labels import by_label
+from replaykit._runs.secrets.names import Names, Secrecy, is_secret, is_secret_variable
+from replaykit._runs.secrets.occurrences import Occurrences, starts_of
+from replaykit._runs.secrets.places import Place, rewritten
+from replaykit._runs.secrets.shapes import Finding, by_shape, matches
 from replaykit._runs.values.tree import Tree, nodes
 
 T = TypeVar("T")
 
 PLACEHOLDER = re.compile(r"<secret:(\d+)>")
 
-_SECRET_VARIABLE = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD|PASSWD)$")
-# A shorter secret is hidden only where it was found. Elsewhere it is probably an ordinary word.
-_SHORTEST_IN_TEXT = 6
 _SHORTEST_IN_KEY = 12
+_SHORTEST_VARIABLE = 12
+_SHORTEST_SEARCHED = 8
+_UNSEARCHED = (Secrecy.KEPT, Secrecy.PAGE)
 
 
 @attrs.frozen
@@ -32,77 +38,152 @@ class Redaction:
     keep: tuple[str, ...] = ()
 
 
-class Redactor:
-    """Numbers the secrets of one run, in the order that it meets them."""
+@attrs.frozen
+class Exposed:
+    """The secrets that stand in a stored run, because it was recorded when less was hidden."""
 
-    def __init__(self, settings: Redaction) -> None:
+    secrets: dict[str, str] = attrs.field(factory=dict, repr=False)
+    """Each with how it is known, such as `the field github_token`."""
+    places: frozenset[str] = frozenset()
+    """The fields and labels under which the run has such secrets, and no placeholder."""
+
+
+class Redactor:
+    """Numbers the secrets of one run, in the order that it meets them.
+
+    It passes over what is *exposed* in a golden, so that a trial can be compared with that.
+    """
+
+    def __init__(self, settings: Redaction, exposed: Exposed | None = None) -> None:
         self._settings = settings
-        self._places = Places(settings.fields, settings.keep)
+        self._exposed = exposed or Exposed()
+        self._names = Names(settings.fields, settings.keep)
         self._own_patterns = [re.compile(each) for each in settings.patterns]
-        self._from_environment = [
-            value
-            for name in os.environ
-            if _SECRET_VARIABLE.search(name.upper()) and name not in settings.keep
-            if len(value := os.environ.get(name, "")) >= 12 and not os.path.isabs(value)
-        ]
-        self._found: dict[str, None] = {}
-        self._taken: set[int] = set()
-        self._placeholders: dict[str, str] = {}
-        self._searched: dict[str, list[str]] = {}
+        self._from_environment = _secret_variables(settings.keep)
+        self.restart()
 
     def restart(self) -> None:
         """Forget the secrets met so far, so that they are numbered from 1 again."""
-        self._found, self._taken, self._placeholders, self._searched = {}, set(), {}, {}
+        self._unnumbered: dict[str, str] = {}
+        """The secrets that the current walk has found, each with its place."""
+        self._placeholders: dict[str, str] = {}
+        self._occurrences = Occurrences()
+        self._taken_numbers: set[int] = set()
+        self._next_number = 1
+        self._places_of_secrets: set[str] = set()
+        self._places_of_placeholders: set[str] = set()
+        self._findings: dict[str, list[Finding]] = {}
+        """For each text that has been searched."""
 
     def redact(self, value: T) -> T:
-        """A copy of a text, a tree or any part of a run, without its secrets."""
+        """A text, a tree or any part of a run, without its secrets."""
         if not self._settings.enabled:
             return value
-        # A secret may be recognisable only at its last appearance, so all are found first.
-        self._places.rewritten(value, self._learn)
-        if not self._found:
-            return value
+        rewritten(value, self._names, self._learn)
         self._number()
-        hidden: T = self._places.rewritten(value, self._hide)
+        if not self._placeholders:
+            return value
+        hidden: T = rewritten(value, self._names, self._hide)
         return hidden
 
+    def exposed_in(self, stored: Any) -> Exposed:
+        """What this would hide in runs that were redacted before."""
+        if not self._settings.enabled:
+            return Exposed()
+        self.restart()
+        rewritten(stored, self._names, self._learn)
+        secrets, places = self._unnumbered, self._places_of_secrets - self._places_of_placeholders
+        self.restart()
+        return Exposed(secrets, frozenset(places))
+
     def _learn(self, text: str, place: Place) -> str:
-        if place in HIDDEN and text and not PLACEHOLDER.search(text):
-            self._found.setdefault(text.removeprefix("Bearer "))
-        elif place is not Place.KEPT and text not in self._searched:
-            found = self._searched[text] = self._secrets_in(text)
-            if found:
-                self._found |= dict.fromkeys(found)
+        if place.secrecy is not Secrecy.ORDINARY:
+            if place.secrecy in _UNSEARCHED:
+                return text
+            if is_secret(text, place.secrecy) or text.startswith("<secret:"):
+                self._note(text.removeprefix("Bearer "), f"the field {place.field}")
+        if text not in self._findings:
+            self._findings[text] = self._search(text)
         return text
 
-    def _secrets_in(self, text: str) -> list[str]:
-        self._taken.update(map(int, PLACEHOLDER.findall(text)))
-        found = [each for each in self._from_environment if each in text]
-        found += secrets_in(text) + matches(self._own_patterns, text)
-        return [each for each in found if each and not PLACEHOLDER.search(each)]
+    def _search(self, text: str) -> list[Finding]:
+        kept = []
+        for finding in self._candidates(text):
+            place = f"{finding.label} in a text" if finding.label else ""
+            if self._note(text[finding.start : finding.end], place):
+                kept.append(finding)
+        return kept
+
+    def _candidates(self, text: str) -> Iterator[Finding]:
+        if len(text) >= _SHORTEST_SEARCHED:
+            if "<" in text:
+                self._taken_numbers.update(map(int, PLACEHOLDER.findall(text)))
+            for secret in self._from_environment:
+                for start in starts_of(secret, text):
+                    yield Finding(start, start + len(secret))
+            yield from by_shape(text)
+            yield from by_label(text, self._names)
+        if self._own_patterns:
+            yield from matches(self._own_patterns, text)
+
+    def _note(self, secret: str, place: str) -> bool:
+        """Take note of a secret, and say whether it is one to hide."""
+        if PLACEHOLDER.search(secret):
+            self._places_of_placeholders.add(place)
+            return False
+        if not secret or secret in self._exposed.secrets or place in self._exposed.places:
+            return False
+        if place:
+            self._places_of_secrets.add(place)
+        if secret not in self._placeholders and not self._unnumbered.get(secret):
+            self._unnumbered[secret] = place
+        return True
 
     def _number(self) -> None:
-        for secret in self._found:
-            if secret not in self._placeholders:
-                # Placeholders that came from a recording keep their numbers.
-                number = next(n for n in itertools.count(1) if n not in self._taken)
-                self._taken.add(number)
-                self._placeholders[secret] = f"<secret:{number}>"
+        for secret in self._unnumbered:
+            # Placeholders that came from a recording keep their numbers.
+            while self._next_number in self._taken_numbers:
+                self._next_number += 1
+            self._taken_numbers.add(self._next_number)
+            self._placeholders[secret] = f"<secret:{self._next_number}>"
+            self._occurrences.add(secret)
+        self._unnumbered = {}
 
     def _hide(self, text: str, place: Place) -> str:
-        if place in HIDDEN and text in self._placeholders:
+        if place.is_hidden and text in self._placeholders:
             return self._placeholders[text]
-        shortest = _SHORTEST_IN_KEY if place is Place.KEY else _SHORTEST_IN_TEXT
-        present = [each for each in self._placeholders if len(each) >= shortest and each in text]
-        present += self._searched.get(text, ())
-        if not present:
-            return text
-        either = "|".join(map(re.escape, sorted(present, key=len, reverse=True)))
-        return re.sub(rf"<secret:\d+>|{either}", lambda m: self._placeholders.get(m[0], m[0]), text)
+        spans = list(self._occurrences.within(text))
+        if place.is_key:
+            spans = [(start, end) for start, end in spans if end - start >= _SHORTEST_IN_KEY]
+        for finding in self._findings.get(text, ()):
+            spans.append((finding.start, finding.end))
+        return self._replaced(text, spans) if spans else text
+
+    def _replaced(self, text: str, spans: list[tuple[int, int]]) -> str:
+        # A placeholder is replaced by itself, so that no secret is seen inside it.
+        spans += [match.span() for match in PLACEHOLDER.finditer(text)]
+        pieces, done = [], 0
+        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+            if end > done:
+                found = text[start:end]
+                pieces += text[done:start], self._placeholders.get(found, found)
+                done = end
+        return "".join([*pieces, text[done:]])
 
 
 def placeholders_in(tree: Tree) -> Iterable[str]:
     """The path of each text that holds a placeholder."""
-    return (
-        path for path, node in nodes(tree) if isinstance(node, str) and PLACEHOLDER.search(node)
-    )
+    for path, node in nodes(tree):
+        if isinstance(node, str) and PLACEHOLDER.search(node):
+            yield path
+
+
+def _secret_variables(kept: tuple[str, ...]) -> list[str]:
+    """The values of the environment's secret variables. One that is a path only leads to a key."""
+    secrets = []
+    for name in list(os.environ):
+        if is_secret_variable(name) and name not in kept:
+            value = os.environ.get(name, "")
+            if len(value) >= _SHORTEST_VARIABLE and not os.path.isabs(value):
+                secrets.append(value)
+    return secrets

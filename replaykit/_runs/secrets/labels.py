@@ -1,0 +1,128 @@
+r"""Recognise a secret in a text by the label that stands before it.
+
+Tools return settings as text in many notations: `NAME=value`, `name: value`, `"name": "value"`,
+`<name>value</name>`, `--name value`. One scan reads them all, and puts each label to the same test
+as a field's name. A value without quotes could also be prose or code, as in "Reset your password:
+follow the link" or `token = next(tokens)`, so it must look like a setting too.
+"""
+
+import re
+from collections.abc import Iterator
+
+from replaykit._runs.secrets.names import Names, Secrecy, is_secret, usual_secrecy, words
+from replaykit._runs.secrets.shapes import Finding
+
+_NAME = r"[\w.-]++"
+_QUOTE = r"""\\{0,8}+["']"""
+_LABEL = re.compile(
+    # Kubernetes, XML settings and lists of headers give the name and the value an entry each.
+    rf"\b(?i:name|key)(?:{_QUOTE})?[ ]?[:=][ ]?(?:{_QUOTE})?(?P<entry>{_NAME})(?:{_QUOTE})?,?"
+    rf"\s++(?:{_QUOTE})?(?i:value)(?:{_QUOTE})?[ ]?[:=][ ]?"
+    rf"|<(?P<tag>{_NAME})>"
+    rf"|(?<![\w.-])--(?P<flag>{_NAME})[ ](?![-=:])"
+    rf"|(?<![\w.-])(?P<name>(?:(?i:api|access|secret|private|page)[ ])?{_NAME})"
+    rf"(?P<closed>{_QUOTE}\]?)?(?P<sign>[ \t]*+(?:=>|:=|=|:)[ \t]*+)",
+    re.ASCII,
+)
+_OPENING_QUOTE = re.compile(r"""\s*+(?:b(?=["']))?(\\{0,8}+)(["'])""")
+_QUOTED = {quote: re.compile(rf"(?:[^\n\\{quote}]|\\[^n])*+") for quote in "\"'"}
+_QUOTED_IN_QUOTES = re.compile(r"""[^\n"'\\]*+""")
+_SCHEME = re.compile(r"(?i:Basic|Bearer|Token|Bot|ApiKey|Key) +")
+_WORD = re.compile(r"""[^\s"'\\&,;]*+""")
+_COOKIES = re.compile(r"""[\w.-]++=[^\n\r"'\\]*+""")
+_ELEMENT = re.compile(r"[^<>\n]*+(?=</)")
+# A line of settings has one value, which may hold any sign, unless more settings follow.
+_REST_OF_LINE = re.compile(r"""(?:[^\s"'\\&,;]|[&,;](?![\w-]+=|\s|$))*+(?=[ \t]*+(?:[\r\n#]|$))""")
+_LINE_START = re.compile(r"(?:^|\n)[ \t]*(?:export |set |ENV |- )?\Z")
+_URL = re.compile(r"https?://")
+# A variable, a call, a type, a path, a mask or a blank to fill in.
+_CODE = re.compile(
+    r"[$%{<(\[*!~=]|\.{0,2}/[a-z]+/|[A-Za-z_][\w.]*+[(\[]|(?:[A-Za-z_]++\.)++[A-Za-z_]++\W*+$"
+    r"|(?i:none|null|nil|true|false|yes|no|undefined|required|optional|str|string|text|bytes"
+    r"|secretstr|hidden|redacted|unknown|missing|invalid|incorrect|expired|changed|updated|reset"
+    r"|x+)\W*+$"
+)
+# Stored scenarios expect a placeholder after these labels even where what follows is code.
+_EVEN_IN_CODE = re.compile(
+    r"(password|passwd|secret|api[_-]?key|(access|auth|refresh|session)[_-]?token)$", re.IGNORECASE
+)
+_SHORTEST = 6
+_SHORTEST_QUOTED = 3
+_SHORTEST_AFTER_SCHEME = 8
+_LONGEST_INDENT = 40
+_NO_SECRETS = (Secrecy.ORDINARY, Secrecy.KEPT, Secrecy.PAGE)
+
+
+def by_label(text: str, names: Names) -> Iterator[Finding]:
+    """Also the placeholders that stand where a secret would."""
+    has_sign = ":" in text or "=" in text or "--" in text or "</" in text
+    if not has_sign or not names.may_occur_in(text):
+        return
+    position = 0
+    while label := _LABEL.search(text, position):
+        position = label.end()
+        name = label["name"] or label["entry"] or label["tag"] or label["flag"]
+        secrecy = names.secrecy(name)
+        if secrecy in _NO_SECRETS:
+            continue
+        start, position, holds_secret = _value_after(label, name, secrecy)
+        if holds_secret or text.startswith("<secret:", start):
+            yield Finding(start, position, name)
+
+
+def _value_after(label: re.Match[str], name: str, secrecy: Secrecy) -> tuple[int, int, bool]:
+    """Where the value starts and ends, and whether it is a secret."""
+    text, start = label.string, label.end()
+    if label["tag"]:
+        value = _read(_ELEMENT, text, start)
+        return start, start + len(value), is_secret(value, secrecy) and not _CODE.match(value)
+
+    quote = _OPENING_QUOTE.match(text, start)
+    if quote:
+        start = quote.end()
+    if secrecy is Secrecy.HEADER and (scheme := _SCHEME.match(text, start)):
+        value = _read(_WORD, text, scheme.end())
+        is_credential = len(value) >= _SHORTEST_AFTER_SCHEME and not _CODE.match(value)
+        return scheme.end(), scheme.end() + len(value), is_credential
+    if quote:
+        value = _read(_QUOTED_IN_QUOTES if quote[1] else _QUOTED[quote[2]], text, start)
+        is_long_enough = len(value.strip()) >= _SHORTEST_QUOTED
+        return start, start + len(value), is_long_enough and is_secret(value, secrecy)
+    if label["closed"] or (label["sign"] != "=" and _URL.match(text, start)):
+        return start, start, False  # A number or a constant in JSON, or a link.
+    if words(name).endswith("cookie") and (value := _read(_COOKIES, text, start)):
+        return start, start + len(value), is_secret(value, secrecy)
+
+    line = _read(_REST_OF_LINE, text, start) if _starts_line(label) else ""
+    value = line or _read(_WORD, text, start)
+    return start, start + len(value), _is_bare_secret(label, name, secrecy, value, bool(line))
+
+
+def _is_bare_secret(
+    label: re.Match[str], name: str, secrecy: Secrecy, value: str, is_whole_line: bool
+) -> bool:
+    """Whether a value that has no quotes is a secret, and neither prose nor code."""
+    if len(value) < _SHORTEST or not is_secret(value, secrecy):
+        return False
+    is_assigned = label["sign"] == "="
+    has_digit = any(map(str.isdigit, value))
+    if _EVEN_IN_CODE.search(name) and (is_assigned or (label["sign"] == ": " and has_digit)):
+        return True
+    if _CODE.match(value):
+        return False
+    if has_digit:
+        return True
+    # As in `token=access_token`, which passes a variable on.
+    if usual_secrecy(value.strip(").")) is not Secrecy.ORDINARY:
+        return False
+    return is_assigned or is_whole_line
+
+
+def _starts_line(label: re.Match[str]) -> bool:
+    earliest = max(label.start() - _LONGEST_INDENT, 0)
+    return _LINE_START.search(label.string, earliest, label.start()) is not None
+
+
+def _read(pattern: re.Pattern[str], text: str, start: int) -> str:
+    match = pattern.match(text, start)
+    return match[0] if match else ""

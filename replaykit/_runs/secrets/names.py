@@ -1,0 +1,127 @@
+"""The one test of names: what a field, a label in a text or a variable says about its value.
+
+A name is read as words, in any case style, and its last words decide: `github_token` is a token,
+and `token_count` is a count. Some names are used for ordinary data too, as in
+`authorization = "approved"`, and their value is a secret only if it also looks like one.
+"""
+
+import enum
+import functools
+import re
+from collections.abc import Iterable
+
+_LONGEST_NAME = 100
+_LONG = 16
+_LONG_IF_MIXED = 12
+
+_SECRET = re.compile(
+    r"(password|passwd|passphrase|secret|api_?key|(access|auth|refresh|session)_?token)$"
+    r"|(^|_)(credentials?|cvv|cvc|(access|private|secret|signing|encryption)_?key"
+    r"|(api|authorization|bearer|bot|id|oauth)_token"
+    r"|(admin|auth|database|db|ftp|mail|mysql|proxy|redis|root|smtp|user)_(pass|pwd))$"
+)
+# The value of an HTTP header has spaces in it.
+_HEADER = re.compile(r"(^|_)(cookie|authorization)$|^(token|jwt)$")
+_LIKELY = re.compile(
+    r"token$|(^|_)(jwt|auth|pat|pass|pwd|sig|passwords|secrets|password_hash|(amz|goog)_signature"
+    r"|(api|access|secret)_(keys|tokens)"
+    r"|(account|admin|app|application|auth|client|consumer|deploy|functions|hmac|jwt|licen[cs]e"
+    r"|master|role|service|shared|ssh|subscription|webhook"
+    r"|anthropic|openai|stripe|sendgrid|mailgun)_?key)$"
+)
+# As in `STRIPE_KEY`. In lower case, such a key is more often that of a record.
+_VARIABLE_KEY = re.compile(r"[A-Z][A-Z0-9_]*_KEY")
+_ORDINARY = re.compile(
+    r"(^|_)(cache|dedup|foreign|hash|idempotency|issue|object|partition|primary|project|public"
+    r"|publishable|range|routing|row|s3|sort)_key$"
+    r"|(^|_)(bos|client_request|eos|idempotency|lock|pad|resume|stop|sync|unk)_token$"
+)
+_PAGE = re.compile(r"(^|_)((page|next|continuation|pagination)_?token|cursor)$")
+# Words that say only in what form the secret is, as in `SecretString` or `password2`.
+_FORM = re.compile(
+    r"(_(b64|base|base64|binary|confirm|confirmation|data|dev|hex|live|new|old|pem|plain|prod|raw"
+    r"|staging|str|string|test|value)|_?\d\d?){1,3}$"
+)
+_PART = re.compile(r"(^|_)(key|token|value|data|pass|pwd|pin|code)$")
+_STEMS = ("pass", "pwd", "secret", "key", "token", "cred", "auth", "cookie", "jwt", "sig", "cv")
+
+
+class Secrecy(enum.Enum):
+    ORDINARY = enum.auto()
+    SECRET = enum.auto()
+    LIKELY = enum.auto()
+    """A secret if it is one long word."""
+    HEADER = enum.auto()
+    """A secret if it is long."""
+    LISTED = enum.auto()
+    """The project calls it secret, with all that is inside it."""
+    KEPT = enum.auto()
+    """The project says that it is no secret."""
+    PAGE = enum.auto()
+    """A page token, which looks like a secret and is none."""
+
+
+class Names:
+    """The test of names, with a project's own additions and exceptions."""
+
+    def __init__(self, listed: Iterable[str], kept: Iterable[str]) -> None:
+        self._own = dict.fromkeys(map(words, kept), Secrecy.KEPT)
+        self._own |= dict.fromkeys(map(words, listed), Secrecy.LISTED)
+        self._stems = (*_STEMS, "_pat", *(name.rpartition("_")[2] for name in self._own))
+
+    def secrecy(self, name: str) -> Secrecy:
+        name = name[-_LONGEST_NAME:]  # Base64 before its `=` reads as a label, and is remembered.
+        return self._own.get(words(name)) or usual_secrecy(name)
+
+    def may_occur_in(self, text: str) -> bool:
+        """A clue that is far quicker than reading the text's labels."""
+        lowered = text.lower()
+        return any(stem in lowered for stem in self._stems)
+
+
+@functools.lru_cache(maxsize=4096)
+def usual_secrecy(name: str) -> Secrecy:
+    core = _FORM.sub("", words(name))
+    if _SECRET.search(core):
+        return Secrecy.SECRET
+    if _PAGE.search(core):
+        return Secrecy.PAGE
+    if _ORDINARY.search(core):
+        return Secrecy.ORDINARY
+    if _HEADER.search(core):
+        return Secrecy.HEADER
+    if _LIKELY.search(core) or _VARIABLE_KEY.fullmatch(name):
+        return Secrecy.LIKELY
+    return Secrecy.ORDINARY
+
+
+def is_secret(value: str, secrecy: Secrecy) -> bool:
+    """Whether a value is a secret, given what its name says."""
+    if secrecy in (Secrecy.SECRET, Secrecy.LISTED):
+        return bool(value)
+    if secrecy not in (Secrecy.LIKELY, Secrecy.HEADER) or len(value) < _LONG_IF_MIXED:
+        return False
+    if len(value) >= _LONG and secrecy is Secrecy.HEADER:
+        return True
+    if re.search(r"\s|://", value):
+        return False
+    is_mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
+    return len(value) >= _LONG or bool(is_mixed)
+
+
+@functools.lru_cache(maxsize=1024)
+def is_secret_variable(name: str) -> bool:
+    """In the environment, any key or token is taken for a secret."""
+    is_key = name.upper().rpartition("_")[2] in ("KEY", "TOKEN")
+    return is_key or usual_secrecy(name) in (Secrecy.SECRET, Secrecy.LIKELY)
+
+
+def is_secret_part(name: str) -> bool:
+    """Whether it is the secret itself inside a table with a secret's name: `credentials.key`."""
+    return _PART.search(words(name)) is not None
+
+
+@functools.lru_cache(maxsize=4096)
+def words(name: str) -> str:
+    """`taxId`, `Tax-Id` and `TAX_ID` all as `tax_id`."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
