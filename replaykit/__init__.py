@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from replaykit._assist.improve import improve
     from replaykit._assist.suggest import suggest
     from replaykit._authoring.accept import accept
+    from replaykit._authoring.importing.files import import_file
     from replaykit._authoring.record import record
     from replaykit._errors import (
         CallRefused,
@@ -57,6 +58,7 @@ __all__ = [
     "eval_tools",
     "evaluate",
     "generate_criteria",
+    "import_file",
     "improve",
     "load",
     "record",
@@ -73,6 +75,7 @@ _HOMES = {
     "_authoring.accept": "accept",
     "_assist.eval_tools": "eval_tools",
     "_assist.improve": "improve",
+    "_authoring.importing.files": "import_file",
     "_authoring.record": "record",
     "_assist.suggest": "suggest",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "

@@ -1,4 +1,8 @@
-"""Scenarios as one JSON document, goldens included."""
+"""Scenarios as one JSON document, goldens included: what `export` writes and `import` reads back.
+
+A scenario travels as the text of its file, so that comments come along, and its runs as Base64. A
+document may come from anywhere, so it cannot name code that the project does not already trust.
+"""
 
 import base64
 import binascii
@@ -52,10 +56,14 @@ class _Document:
 
 @frozen
 class Imported:
+    """What became of a file that was imported."""
+
     added: list[str] = field(factory=list)
+    """The names of the new scenarios."""
     skipped: list[str] = field(factory=list)
     """The names that were taken."""
     notes: list[str] = field(factory=list)
+    """What was left out, and what else to know about the new scenarios."""
 
 
 def export_scenarios(project: Project, names: Sequence[str]) -> dict[str, Any]:
@@ -72,6 +80,11 @@ def export_scenarios(project: Project, names: Sequence[str]) -> dict[str, Any]:
             }
         )
     return {"format": FORMAT, "scenarios": scenarios}
+
+
+def is_export(data: Any) -> bool:
+    """Whether that is meant as an export, sound or not."""
+    return isinstance(data, dict) and ("scenarios" in data or list(data) == ["format"])
 
 
 def import_scenarios(project: Project, data: Any, source: str, agent: str | None) -> Imported:
@@ -142,7 +155,7 @@ def _run_files(
     texts = {folder / file: getattr(exported, key) for key, file in _RUN_FILES.items()}
     for number, text in enumerate(exported.accepted, 1):
         texts[folder / ACCEPTED_FOLDER / f"{number}.msgpack"] = text
-    files = {}
+    files: dict[Path, bytes] = {}
     for path, text in texts.items():
         where = f"{source}, {path.name} of {exported.name},"
         try:

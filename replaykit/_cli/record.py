@@ -24,7 +24,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("-m", "--message", "messages", multiple=True, metavar="TEXT", help="One turn's text.")
 @click.option("--file", "files", multiple=True, metavar="[PARAM=]PATH", help="A file to upload.")
 @click.option("--payload", metavar="JSON", help="The agent's other arguments, or @FILE for them.")
-@click.option("--from-messages", type=_EXISTING_FILE, help="An OpenAI or Anthropic transcript.")
+@click.option("--from-messages", type=_EXISTING_FILE, help="A log or trace of one conversation.")
 @click.option("--from-draft", is_flag=True, help="Save what is left of an interrupted recording.")
 @click.option("--from-thread", metavar="ID|last", help="A thread that production has captured.")
 @click.option("--bad", is_flag=True, help="The thread went wrong: keep its inputs, not its ways.")
@@ -58,11 +58,12 @@ def record(
     from replaykit._authoring.cautions import cautions
     from replaykit._authoring.draft import DraftScope
     from replaykit._authoring.exchange import named_agents
+    from replaykit._authoring.importing.goldens import only_golden
     from replaykit._authoring.promote import input_cautions, promote_thread
     from replaykit._authoring.writing import add_rubric
     from replaykit._cli.chat import hold_chat
-    from replaykit._cli.given import read_transcript
     from replaykit._judge.models import open_model
+    from replaykit._store.files import read_bytes
     from replaykit._store.project import Project
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import nearby
@@ -88,7 +89,10 @@ def record(
             if from_draft:
                 scenario = draft.save_leftover()
             elif from_messages:
-                scenario = draft.save(draft.redact(read_transcript(from_messages, agent)))
+                logged = only_golden(read_bytes(from_messages), str(from_messages), agent)
+                scenario = draft.save(draft.redact(logged.run))
+                for text in draft.redact(logged.notes):
+                    note(f"Warning: {name}: {text}")
             else:
                 hold_chat(draft, agent, project, messages, files, payload)
                 scenario = draft.save_recorded()

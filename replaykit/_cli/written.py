@@ -128,25 +128,29 @@ def export(names: tuple[str, ...], output: Path | None, root: Path | None) -> No
 
 @click.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--name", help="What to call the scenarios that the file does not name.")
 @agent_option
 @root_option
 @json_option
-def import_(file: Path, agent: str | None, root: Path | None, as_json: bool) -> None:
-    """Add the scenarios of an export, except those whose names are taken."""
+def import_(
+    file: Path, name: str | None, agent: str | None, root: Path | None, as_json: bool
+) -> None:
+    """Make scenarios of a log, a trace, a CSV of cases or an export.
+
+    Nothing is executed, and a name that is taken is skipped.
+    """
     import attrs
 
-    from replaykit._authoring.exchange import import_scenarios
-    from replaykit._cli.given import read_json
-    from replaykit._store.project import Project
+    from replaykit._authoring.importing.files import import_file
 
-    imported = import_scenarios(Project.find(root), read_json(file), str(file), agent)
+    imported = import_file(file, name=name, agent=agent, root=root)
     if as_json:
         say_json(attrs.asdict(imported))
         return
-    for name in imported.added:
-        say(f"Imported {name}.")
-    for name in imported.skipped:
-        say(f"Skipped {name}: that name is taken.")
+    for added in imported.added:
+        say(f"Imported {added}.")
+    for skipped in imported.skipped:
+        say(f"Skipped {skipped}: that name is taken.")
     for text in imported.notes:
         note(f"Warning: {text}")
 

@@ -13,10 +13,12 @@ from replaykit._runs.traffic import Exchange, Json, Link, OfferedTool
 from replaykit._runs.traffic import ModelCall as ModelCall
 from replaykit._runs.values.decode import view
 from replaykit._runs.values.encode import encode
-from replaykit._runs.values.tree import Plain, Tree, plain
+from replaykit._runs.values.tree import Plain, Tree, Typed, plain
 
 Effect: TypeAlias = Literal["read", "write", "local"]
 Delivery: TypeAlias = Literal["value", "awaitable", "stream", "async stream", "transcript"]
+# Like any result that could not be stored, it is never served in place of the real one.
+_NOT_LOGGED = Typed("opaque", "builtins:object", None, "the log does not hold it")
 
 
 @frozen
@@ -142,13 +144,18 @@ class Run(Drawn):
 
     @classmethod
     def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":
-        """Read an OpenAI or Anthropic transcript. Each message from the user starts a turn.
+        """Read one logged conversation. Each message from the user starts a turn.
 
-        Give a list of messages, or a whole request, whose `tools` and instructions are kept too.
+        Give a list of messages, as data or as an SDK's objects; a whole request, whose `tools` and
+        instructions are kept too; or a trace. The format is recognised by its content: OpenAI,
+        Anthropic, Gemini, Bedrock, LangChain, pydantic-ai, ADK, OpenTelemetry, Langfuse and more.
+
+        Raises:
+            UsageError: It is in no such format, or holds several conversations.
         """
-        from replaykit._runs.logs.transcripts import read_conversation
+        from replaykit._runs.logs.finding import only_conversation
 
-        return logged_run(read_conversation(messages))
+        return logged_run(only_conversation(messages))
 
     @cached_property
     def tool_calls(self) -> tuple[ToolCall, ...]:
@@ -219,11 +226,11 @@ def logged_run(conversation: Conversation) -> Run:
     A log cannot tell which tools are wrapped, so its offered tools claim nothing about that.
     """
     turns = []
-    for number, logged in enumerate(conversation.turns, 1):
+    for logged in conversation.turns:
         turn = Turn(
             message=logged.message,
-            reply=logged.reply,
-            tool_calls=tuple(_logged_call(call, number) for call in logged.calls),
+            reply=encode(logged.reply),
+            tool_calls=tuple(_logged_call(call) for call in logged.calls),
             model_calls=tuple(logged.model_calls),
             partial=not all(call.finished for call in logged.calls),
         )
@@ -233,14 +240,15 @@ def logged_run(conversation: Conversation) -> Run:
     return Run(tuple(turns), tools, instructions=conversation.instructions, offered=offered)
 
 
-def _logged_call(call: LoggedCall, turn: int) -> ToolCall:
+def _logged_call(call: LoggedCall) -> ToolCall:
+    outcome = encode(call.result) if call.known else _NOT_LOGGED
     return ToolCall(
         call.name,
         {name: encode(value) for name, value in call.arguments.items()},
-        outcome=None if call.failed else encode(call.result),
+        outcome=None if call.failed else outcome,
         raised=encode(ToolError(call.result)) if call.failed else None,
         delivery="transcript",
         finished=call.finished,
-        turn=turn,
+        turn=call.turn,
         batch=call.batch,
     )

@@ -6,6 +6,7 @@ that has only a type is one that the provider defines, and that it mostly execut
 
 from typing import Any
 
+from replaykit._runs.logs.fields import decoded, first
 from replaykit._runs.traffic import Json, OfferedTool
 
 # The provider defines these, but the agent executes them.
@@ -23,19 +24,12 @@ _CLIENT_TYPES = (
 )
 _WRAPPERS = ("function", "custom", "toolSpec")
 _GROUPS = ("tools", "functionDeclarations", "function_declarations")
-_SCHEMAS = (
-    "parameters",
-    "input_schema",
-    "inputSchema",
-    "parametersJsonSchema",
-    "parameters_json_schema",
-)
 
 
 def offered_tools(entries: Any) -> list[OfferedTool]:
     """Read a request's list of tools. An entry that describes no tool is passed over."""
     tools = []
-    for entry in entries if isinstance(entries, list) else []:
+    for entry in map(decoded, entries if isinstance(entries, list) else []):
         if isinstance(entry, str):
             tools.append(OfferedTool(entry))
         elif isinstance(entry, dict):
@@ -54,7 +48,7 @@ def _tools_in(entry: Json) -> list[OfferedTool]:
     name = entry.get("name") or entry.get("server_label") or entry.get("mcp_server_name")
     if not name and kind == "function":
         return []
-    schema = next((entry[key] for key in _SCHEMAS if entry.get(key)), None)
+    schema = decoded(first(entry, "parameters", "input_schema", "parameters_json_schema"))
     if isinstance(schema, dict) and list(schema) == ["json"]:  # Bedrock's own wrapper.
         schema = schema["json"]
     tool = OfferedTool(

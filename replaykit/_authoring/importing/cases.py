@@ -1,0 +1,52 @@
+"""A row of a table of cases, as the keys of a written scenario."""
+
+import re
+from typing import Any
+
+from attrs import field, frozen
+
+from replaykit._authoring.importing.tables import COLUMNS, Row, Table
+from replaykit._errors import UsageError, suggestion
+
+NAME = "name"
+
+
+@frozen
+class Case:
+    """What `add_scenario` needs."""
+
+    keys: dict[str, Any]
+    notes: list[str] = field(factory=list)
+
+
+def read_case(row: Row) -> Case:
+    """A row with our own columns."""
+    cells = row.cells
+    if not cells["message"]:
+        raise UsageError("It has no message.")
+    set_ = cells.get("set", "").lower() or "happy"
+    if set_ not in ("happy", "edge"):
+        raise UsageError(f"Its set is {set_[:40]!r}. {suggestion(set_, ['happy', 'edge'])}")
+    keys = {
+        "message": cells["message"],
+        "rubric": cells.get("rubric") or None,
+        "expected_tools": listed(cells.get("expected_tools", ""), r"[,;|\s]"),
+        "set": set_,
+        "tags": listed(cells.get("tags", "")),
+    }
+    return Case(keys)
+
+
+def table_notes(table: Table) -> list[str]:
+    """Which columns are not read."""
+    notes = []
+    for column in table.columns:
+        if column not in COLUMNS:
+            notes.append(f"left out the column {column[:40]!r}. {suggestion(column, COLUMNS)}")
+    return notes
+
+
+def listed(cell: str, separator: str = r"[,;|\n]") -> list[str]:
+    """The items in a cell, which may also be written as a list in JSON or Python."""
+    items = (item.strip(" \t[]\"'") for item in re.split(separator, cell))
+    return [item for item in items if item]

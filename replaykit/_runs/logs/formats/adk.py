@@ -1,0 +1,105 @@
+"""The sessions and evalsets of Google's Agent Development Kit. Both hold Gemini's contents.
+
+A session is a list of events. An evalset has cases, each a list of invocations: the user's
+content, the calls that are expected, often without their results, and the final response. Its
+first version had `query`, `expected_tool_use` and `reference` for those.
+"""
+
+from typing import Any
+
+from replaykit._errors import UsageError
+from replaykit._runs.logs.events import Answered, Called, Event, Heard, LeftOut, Said
+from replaykit._runs.logs.fields import as_list, first, tables
+from replaykit._runs.logs.formats import gemini
+from replaykit._runs.traffic import Json
+
+_STATE = LeftOut("the state that the session starts with")
+
+
+def is_session(data: Any) -> bool:
+    """Whether that is a session, or just its events."""
+    events = tables(data.get("events") if isinstance(data, dict) else data)
+    return any("author" in event and first(event.get("content"), "parts") for event in events)
+
+
+def session_messages(session: Any) -> list[Any]:
+    """The contents of a session's events, without the pieces of those that were streamed."""
+    messages = []
+    for event in tables(session.get("events") if isinstance(session, dict) else session):
+        content = event.get("content") or {}
+        if first(content, "parts") and not event.get("partial"):
+            role = "user" if event.get("author") == "user" else "model"
+            messages.append({**content, "role": role})
+    return messages
+
+
+def cases(data: Any) -> list[Json]:
+    """The cases of an evalset, if that is one."""
+    if listed := tables(first(data, "eval_cases")):
+        return listed
+    if _is_case(data):
+        return [data]
+    if any("query" in each and "expected_tool_use" in each for each in tables(data)):
+        return [{"data": data}]
+    return tables(data) if any(map(_is_case, tables(data))) else []
+
+
+def case_name(case: Json) -> Any:
+    """The name that a case was given. One that was converted has only its old file's path."""
+    name = first(case, "eval_id", "name")
+    return None if str(name).endswith(".json") else name
+
+
+def case_messages(case: Json) -> list[Any]:
+    """A case as contents and events."""
+    if first(case, "conversation_scenario"):
+        raise UsageError("It is a plan for a simulated user, and holds no messages.")
+    messages: list[Any] = []
+    if first(first(case, "session_input", "initial_session"), "state"):
+        messages.append(_STATE)
+    for invocation in first(case, "conversation", "data") or []:
+        messages += (
+            _old_invocation(invocation) if "query" in invocation else _invocation(invocation)
+        )
+        if invocation.get("rubrics"):
+            messages.append(LeftOut("its rubrics"))
+    if case.get("rubrics"):
+        messages.append(LeftOut("its rubrics"))
+    return messages
+
+
+def _is_case(data: Any) -> bool:
+    steps = tables(first(data, "conversation", "data"))
+    return any(first(step, "user_content") or "expected_tool_use" in step for step in steps)
+
+
+def _invocation(invocation: Json) -> list[Any]:
+    messages = [{**first(invocation, "user_content"), "role": "user"}]
+    between = first(invocation, "intermediate_data")
+    messages += session_messages(first(between, "invocation_events"))
+    answers = [gemini.function_response(each) for each in tables(first(between, "tool_responses"))]
+    calls: list[Any] = []
+    for use in as_list(first(between, "tool_uses")):
+        call = Called(use.get("id"), use["name"], use.get("args") or {})
+        calls += [call, _answer_to(call, answers)]
+    final = first(invocation, "final_response")
+    return [*messages, *calls, *([{**final, "role": "model"}] if first(final, "parts") else [])]
+
+
+def _answer_to(call: Called, answers: list[Answered]) -> Answered:
+    """Take a call's own answer out of *answers*."""
+    for answer in answers:
+        if answer.name == call.name and (answer.id == call.id or not (answer.id and call.id)):
+            answers.remove(answer)
+            return answer
+    return Answered(call.id, None, call.name, known=False)
+
+
+def _old_invocation(invocation: Json) -> list[Event]:
+    events: list[Event] = [Heard(str(invocation["query"]))]
+    for use in as_list(invocation.get("expected_tool_use")):
+        events.append(Called(None, use["tool_name"], use.get("tool_input") or {}))
+        events.append(Answered(None, use.get("mock_tool_output"), known="mock_tool_output" in use))
+    if invocation.get("reference"):
+        events.append(Said(invocation["reference"]))
+    return events
