@@ -7,11 +7,13 @@ watch, runs the function's own code inside it, and reports every chunk and the e
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator, Sized
+import sys
+from collections.abc import AsyncGenerator, Callable, Generator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from replaykit._instrument.active import ACTIVE, Watch
+from replaykit._instrument import active, guard
+from replaykit._instrument.active import Watch
 from replaykit._instrument.specs import Args, Kwargs
 from replaykit._runs.model import Delivery
 
@@ -34,15 +36,17 @@ def intercept(fn: Function, begin: Begin) -> Function:
     return functools.wraps(fn)(_WRAPPERS[delivery_of(fn)](fn, begin))
 
 
-def intercept_unless_idle(fn: Function, begin: Begin, guards: Sized) -> Function:
+def intercept_unless_idle(fn: Function, begin: Begin) -> Function:
     """Like `intercept`, but a plain call goes straight through if there is no run and no guard."""
-    watched, active = intercept(fn, begin), ACTIVE.get
+    watched = intercept(fn, begin)
     if delivery_of(fn) != "value":
         return watched
 
     @functools.wraps(fn)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if active() is None and not guards:
+        # By way of their modules: cloudpickle sends this function by value, and in the process
+        # that receives it, that process's run and guards must count.
+        if active.ACTIVE.get() is None and not guard.IN_FORCE:
             return fn(*args, **kwargs)
         return watched(*args, **kwargs)
 
@@ -122,7 +126,7 @@ def _async_generator(fn: Function, begin: Begin) -> Function:
         watch = begin(args, kwargs) or _Unwatched(None)
         with watch:
             stream = _start(watch, "async stream", fn, args, kwargs)
-        resume, sent = stream.asend, None
+        resume, sent = functools.partial(_first_step, stream), None
         while True:
             with watch:
                 try:
@@ -141,6 +145,24 @@ def _async_generator(fn: Function, begin: Begin) -> Function:
         watch.returned(None)
 
     return wrapper
+
+
+def _first_step(stream: AsyncGenerator[Any, Any], sent: None) -> Any:
+    """Start a stream that only its wrapper will close.
+
+    An event loop closes every stream that it has seen start, all at once. It would then close this
+    one while the wrapper is doing so, which is an error.
+    """
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=hooks.finalizer and _leave_to_wrapper)
+    try:
+        return stream.asend(sent)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def _leave_to_wrapper(stream: AsyncGenerator[Any, Any]) -> None:
+    pass
 
 
 def _start(watch: Watch, delivery: Delivery, fn: Function, args: Args, kwargs: Kwargs) -> Any:

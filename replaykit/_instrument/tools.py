@@ -77,9 +77,7 @@ def tool(
 
 def as_tool(spec: ToolSpec) -> Callable[..., Any]:
     register_tool(spec)
-    wrapper = intercept_unless_idle(
-        spec.signature.fn, functools.partial(begin_call, spec), guard.IN_FORCE
-    )
+    wrapper = intercept_unless_idle(spec.signature.fn, functools.partial(begin_call, spec))
     setattr(wrapper, MARK, spec)
     return wrapper
 

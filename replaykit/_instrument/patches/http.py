@@ -18,6 +18,7 @@ from typing import Any
 from replaykit._errors import CallRefused
 from replaykit._instrument.active import current_strand
 from replaykit._instrument.patches import Function, replace_once
+from replaykit._instrument.patches.raw_bytes import copy_raw, offer_raw
 from replaykit._instrument.providers.request import is_from_sdk, recognise
 from replaykit._instrument.request_log import RequestLog, Served
 
@@ -49,6 +50,7 @@ def _send(send: Function, client: Any, /, request: Any, **options: Any) -> Any:
             )
         try:
             log.begin(response.status_code, response.headers)
+            copy_raw(response)
             if log.is_stream:
                 _Tap(response, log).attach()
             else:
@@ -57,7 +59,7 @@ def _send(send: Function, client: Any, /, request: Any, **options: Any) -> Any:
                 log.sent()
                 if not options.get("stream"):
                     response.read()
-                return _checked(response, log)
+                return offer_raw(_checked(response, log))
         except BaseException:
             response.close()
             raise
@@ -79,6 +81,7 @@ async def _send_async(send: Function, client: Any, /, request: Any, **options: A
             )
         try:
             log.begin(response.status_code, response.headers)
+            copy_raw(response)
             if log.is_stream:
                 await _Tap(response, log).attach_async()
             else:
@@ -87,7 +90,7 @@ async def _send_async(send: Function, client: Any, /, request: Any, **options: A
                 log.sent()
                 if not options.get("stream"):
                     await response.aread()
-                return _checked(response, log)
+                return offer_raw(_checked(response, log))
         except BaseException:
             await response.aclose()
             raise

@@ -86,6 +86,11 @@ class Redactor:
         hidden: T = rewritten(value, self._names, self._hide)
         return hidden
 
+    def hide_too(self, secrets: Iterable[str]) -> None:
+        """Take note of secrets that were found elsewhere."""
+        for secret in secrets:
+            self._note(secret, "")
+
     def exposed_in(self, stored: Any) -> Exposed:
         """What this would hide in runs that were redacted before."""
         if not self._settings.enabled:
@@ -128,7 +133,7 @@ class Redactor:
 
     def _note(self, secret: str, place: str) -> bool:
         """Take note of a secret, and say whether it is one to hide."""
-        if PLACEHOLDER.search(secret):
+        if "<secret:" in secret:
             self._places_of_placeholders.add(place)
             return False
         if not secret or secret in self._exposed.secrets or place in self._exposed.places:

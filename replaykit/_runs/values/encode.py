@@ -23,6 +23,7 @@ from replaykit._runs.values.forms.form import Unstorable
 from replaykit._runs.values.tree import Tree, Typed
 
 MAX_DEPTH = 64
+NO_DATA_CLASS = "it is not a data class"
 _MAX_CYCLES = 20
 _FIXED_SIZE = frozenset({type(None), bool, float})
 _MOST_BYTES = 512 * 2**20
@@ -240,7 +241,7 @@ class _Encoder:
                 visible[key] = self.encode(item)
         if isinstance(value, io.IOBase) and isinstance(name := getattr(value, "name", None), str):
             visible = {"name": name}
-        return visible or None, "it is not a data class"
+        return visible or None, NO_DATA_CLASS
 
 
 def _is_single_value(value: Any) -> bool:
