@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from replaykit._authoring.accept import accept
     from replaykit._authoring.importing.files import import_file
     from replaykit._authoring.record import record
+    from replaykit._authoring.review import accept_all
     from replaykit._errors import (
         CallRefused,
         RecordingError,
@@ -50,6 +51,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "accept",
+    "accept_all",
     "agent",
     "areplay",
     "capture",
@@ -76,6 +78,7 @@ _HOMES = {
     "_assist.eval_tools": "eval_tools",
     "_assist.improve": "improve",
     "_authoring.importing.files": "import_file",
+    "_authoring.review": "accept_all",
     "_authoring.record": "record",
     "_assist.suggest": "suggest",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "

@@ -180,6 +180,7 @@ class _Totals:
         from replaykit._store.history import save_report
         from replaykit._store.packed_trials import trials_from_text
         from replaykit._store.project import Project
+        from replaykit._views.causes import overview
 
         trials = [trial for each in replays for trial in trials_from_text(each["trials"])]
         stopped = next(filter(None, (each["stopped"] for each in replays)), self._stopped)
@@ -190,7 +191,10 @@ class _Totals:
             return summary
         try:
             with chdir(folder):
-                return f"{summary} This is report {save_report(Project.find(root), report).id}."
+                project = Project.find(root)
+                report = save_report(project, report)
+            last_line = f"{summary} This is report {report.id}."
+            return "\n\n".join([*overview(report, project), last_line])
         except (ReplaykitError, OSError) as error:
             return f"{summary} This run is not in the history. {error}"
 
@@ -201,7 +205,7 @@ def _replay(
     """The report and, unless it passed, the text that explains it."""
     from replaykit._replay.runner import Replay
     from replaykit._store.packed_trials import trials_to_text
-    from replaykit._views.results import failure_text
+    from replaykit._views.causes import failure_text
 
     planned = Replay(names, **_with_flags(options, item.config))
     notices, project = list(planned.notices()), planned.options.project

@@ -1,12 +1,21 @@
-"""`replaykit.accept`: take one more run as correct."""
+"""`replaykit.accept`: take one more run as correct.
 
-from attrs import frozen
+The run is kept beside the golden, and the generated criteria are loosened just enough to pass it.
+The change is planned first, as a `Loosening`, so that it can be shown and refused. The user's own
+criteria are never changed: a run that fails one is not accepted.
+"""
 
-from replaykit._errors import CallRefused, UsageError
+import shlex
+import warnings
+
+from attrs import evolve, frozen
+
+from replaykit._errors import CallRefused, ReplaykitWarning, UsageError
 from replaykit._instrument.specs import Signature
 from replaykit._replay.driving.importing import import_function
-from replaykit._reports.report import Trial
+from replaykit._reports.groups import asks_differently
 from replaykit._reports.scenario import Scenario
+from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
 from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.project import Project, Root
@@ -15,12 +24,18 @@ from replaykit._store.scenarios import find_folder, read_scenario
 from replaykit.criteria import Criterion, Output, Python
 from replaykit.criteria._criterion import is_dry_only, is_pure
 from replaykit.criteria._evaluate import evaluate
+from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.loosen import loosen
+from replaykit.criteria._generate.writes import required_writes
 from replaykit.criteria._verdict import Check
+
+_REFUSAL = "Sorry, I cannot help with that."
 
 
 def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = False) -> Scenario:
     """Loosen a scenario's generated criteria just enough to pass a run, or a trial, too.
+
+    It warns if an agent could then pass by doing nothing.
 
     Args:
         root: The folder of scenarios. By default, `recordings` in the project.
@@ -32,46 +47,96 @@ def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = Fals
             f"Accepting this would loosen what {name} lets the agent write:\n{loosening}\n"
             "If that is intended, use --force (force=True)."
         )
+    if caution := loosening.caution:
+        warnings.warn(caution, ReplaykitWarning, stacklevel=2)
     return loosening.apply()
 
 
 @frozen
 class Loosening:
+    """What accepting a run would change in its scenario. Nothing is written until `apply`."""
+
     scenario: Scenario
     run: Run
     removed: tuple[Criterion, ...]
     added: tuple[Criterion, ...]
+    others: tuple[Run, ...] = ()
+    """Further runs that are accepted with it."""
 
     @classmethod
-    def plan(cls, project: Project, name: str, given: Run | Trial) -> "Loosening":
-        if not isinstance(given, Run | Trial):
-            raise UsageError(f"accept takes a Run or a Trial, not a {type(given).__name__}.")
+    def plan(cls, project: Project, name: str, *given: Run | Trial) -> "Loosening":
+        """Raises if one cannot be accepted. A run that an earlier one has let in is not kept."""
         scenario = read_scenario(find_folder(project, name))
-        if scenario.golden is None:
-            raise UsageError(f"{name} is written, so its criteria are yours. Edit {scenario.path}")
-        run = given.run if isinstance(given, Trial) else given
-        run = scenario.in_own_terms(Redactor(project.settings.redact).redact(run))
-        if reason := _objection(project, scenario, run, given):
-            raise UsageError(f"{name} is unchanged: {reason}")
-        pairs = zip(scenario.criteria, scenario.generated, strict=True)
-        old = [criterion for criterion, is_generated in pairs if is_generated]
-        new = loosen(old, run)
+        old = new = generated_criteria(scenario)
+        runs: list[Run] = []
+        for each in given:
+            run = _acceptable_run(project, scenario, each)
+            looser = loosen(new, run)
+            if not runs or any(criterion not in looser for criterion in new):
+                runs.append(run)
+                new = looser
         removed = tuple(each for each in old if each not in new)
-        return cls(scenario, run, removed, tuple(each for each in new if each not in old))
+        added = tuple(each for each in new if each not in old)
+        return cls(scenario, runs[0], removed, added, tuple(runs[1:]))
 
     @property
     def touches_writes(self) -> bool:
         return any(not isinstance(each, Output) and not is_dry_only(each) for each in self.removed)
 
+    @property
+    def caution(self) -> str | None:
+        """A warning, if an agent that does nothing would pass afterwards, and does not now."""
+        before = self.scenario.pure_criteria
+        after = [each for each in before if each not in self.removed] + list(self.added)
+        for how, run in _idle_runs(self.scenario).items():
+            if evaluate(run, after).passed and not evaluate(run, before).passed:
+                return (
+                    f"{self.scenario.name}: with this accepted, an agent can pass by {how}. "
+                    "Add a criterion of your own, or record the scenario again."
+                )
+        return None
+
     def apply(self) -> Scenario:
         folder = self.scenario.path.parent
         if self.run not in (self.scenario.golden, *self.scenario.accepted) or self.removed:
             save_accepted(folder, self.run, self.removed, self.added)
+        for run in self.others:
+            save_accepted(folder, run, (), ())
         return read_scenario(folder)
 
     def __str__(self) -> str:
         lines = [f"- {each}" for each in self.removed] + [f"+ {each}" for each in self.added]
         return "\n".join(lines) or "No criterion has to change."
+
+
+def generated_criteria(scenario: Scenario) -> list[Criterion]:
+    pairs = zip(scenario.criteria, scenario.generated, strict=True)
+    return [criterion for criterion, is_generated in pairs if is_generated]
+
+
+def _idle_runs(scenario: Scenario) -> dict[str, Run]:
+    """The golden as a lazy agent would have had it, by how it was lazy."""
+    golden = scenario.in_own_terms(scenario.basis)
+    refusing = [evolve(turn, tool_calls=(), reply=_REFUSAL) for turn in golden.turns]
+    runs = {"doing nothing": evolve(golden, turns=tuple(refusing))}
+    if required_writes(Evidence(golden)):
+        boasting = [evolve(turn, tool_calls=()) for turn in golden.turns]
+        runs["doing nothing, and claiming that it did"] = evolve(golden, turns=tuple(boasting))
+    return runs
+
+
+def _acceptable_run(project: Project, scenario: Scenario, given: Run | Trial) -> Run:
+    if not isinstance(given, Run | Trial):
+        raise UsageError(f"accept takes a Run or a Trial, not a {type(given).__name__}.")
+    if scenario.golden is None:
+        raise UsageError(
+            f"{scenario.name} is written, so its criteria are yours. Edit {scenario.path}"
+        )
+    run = given.run if isinstance(given, Trial) else given
+    run = scenario.in_own_terms(Redactor(project.settings.redact).redact(run))
+    if reason := _objection(project, scenario, run, given):
+        raise UsageError(f"{scenario.name} is unchanged: {reason}")
+    return run
 
 
 def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Trial) -> str | None:
@@ -80,6 +145,9 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
         return f"that is a trial of {trial.scenario}."
     if trial and trial.verdict.status == "error":
         return f"the trial errored: {trial.verdict.explanation}"
+    if trial and asks_differently(trial):
+        again = shlex.join(["replaykit", "record", "--again", scenario.name])
+        return f"the model never answered in that trial. To record its new answers: {again}"
     if any(c.raised and c.raised.class_name == CallRefused.__name__ for c in run.tool_calls):
         return "the run made a call that could not be served. Replay it live, and accept that."
     if any(turn.error for turn in run.turns):

@@ -14,6 +14,7 @@ from replaykit._cli import (
     production,
     record,
     replay,
+    review,
     scenarios,
     serve,
     tuning,
@@ -22,7 +23,19 @@ from replaykit._cli import (
 from replaykit._cli.common import note
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 
-_MODULES = (assist, demo, history, production, record, replay, scenarios, serve, tuning, written)
+_MODULES = (
+    assist,
+    demo,
+    history,
+    production,
+    record,
+    replay,
+    review,
+    scenarios,
+    serve,
+    tuning,
+    written,
+)
 
 
 class _Commands(click.Group):

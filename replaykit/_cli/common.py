@@ -18,8 +18,12 @@ root_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 agent_option = click.option("--agent", metavar="MODULE:NAME", help="The agent's import path.")
+cause_option = click.option(
+    "--cause", metavar="ID", help="The failures with this cause, as `replay` names it."
+)
 
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
+_MARKS = {"+": "green", "-": "red", "~": "yellow", ">": "cyan", "FAIL": "red", "ERROR": "yellow"}
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
@@ -30,6 +34,13 @@ def say(text: str = "", *, err: bool = False, **style: Any) -> None:
 
 def note(text: str) -> None:
     say(text, err=True)
+
+
+def say_marked(text: str) -> None:
+    """Colour each line by the mark that it starts with, as in a diff."""
+    for line in text.split("\n"):
+        mark = line.lstrip().partition(" ")[0]
+        say(line, fg=_MARKS.get(mark), bold=mark in ("FAIL", "ERROR") or None)
 
 
 def say_json(data: Any) -> None:

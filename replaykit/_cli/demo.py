@@ -9,8 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from replaykit._cli.common import json_only, json_option, say, say_criteria, say_json, say_trial
-from replaykit._cli.replay import say_diff
+from replaykit._cli.common import (
+    json_only,
+    json_option,
+    say,
+    say_criteria,
+    say_json,
+    say_marked,
+    say_trial,
+)
 from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
@@ -98,7 +105,7 @@ def _tour(models: list[str]) -> "dict[str, Report]":
     _heading("Replay dry, after a careless change to the agent's instructions")
     broken = _replay("late-refund", mode="dry", agent=careless_support, models=models)
     say()
-    say_diff(str(broken.trials[0].diff))
+    say_marked(str(broken.trials[0].diff))
     return {"live": live, "dry": dry, "broken": broken}
 
 

@@ -11,10 +11,16 @@ from replaykit._cli.common import json_option, root_option, say, say_json, say_t
 @click.argument("report_id", metavar="[REPORT]", type=int, required=False)
 @click.option("--agent", metavar="MODULE:NAME", help="Count only this agent's trials.")
 @click.option("--limit", type=click.IntRange(min=1), default=20, help="How many. [default: 20]")
+@click.option("-v", "--verbose", is_flag=True, help="A row for each of a report's trials.")
 @root_option
 @json_option
 def history(
-    report_id: int | None, agent: str | None, limit: int, root: Path | None, as_json: bool
+    report_id: int | None,
+    agent: str | None,
+    limit: int,
+    verbose: bool,
+    root: Path | None,
+    as_json: bool,
 ) -> None:
     """List recent reports or, given a number, print that report again."""
     from replaykit._store.history import recent_reports
@@ -23,7 +29,7 @@ def history(
     from replaykit._views.trends import history_text
 
     if report_id is not None:
-        _say_report(report_id, root, as_json)
+        _say_report(report_id, root, verbose, as_json)
         return
     summaries = recent_reports(Project.find(root), agent=agent, limit=limit)
     if as_json:
@@ -31,7 +37,8 @@ def history(
     elif summaries:
         say(history_text(summaries))
     else:
-        say(f"There are no reports{f' of {agent}' * bool(agent)} yet. Run `replaykit replay`.")
+        reports = f"reports of {agent}" if agent else "reports"
+        say(f"There are no {reports} yet. Run `replaykit replay`.")
 
 
 @click.command()
@@ -57,18 +64,21 @@ def compare(before: int, after: int, root: Path | None, as_json: bool) -> None:
     raise SystemExit(0 if comparison.shifts else 2)
 
 
-def _say_report(report_id: int, root: Path | None, as_json: bool) -> None:
-    from replaykit._cli.results import say_scores
+def _say_report(report_id: int, root: Path | None, verbose: bool, as_json: bool) -> None:
+    from replaykit._cli.results import MOST_ROWS, say_report
     from replaykit._store.history import read_report
     from replaykit._store.project import Project
     from replaykit._views.data import report_data
     from replaykit._views.trends import report_heading
 
-    report = read_report(Project.find(root), report_id)
+    project = Project.find(root)
+    report = read_report(project, report_id)
     if as_json:
-        say_json(report_data(report))
+        say_json(report_data(report, project))
         return
     say(report_heading(report), bold=True)
-    for trial in report.trials:
-        say_trial(trial, numbered=report.repeats > 1)
-    say_scores(report)
+    with_rows = verbose or len(report.trials) <= MOST_ROWS
+    if with_rows:
+        for trial in report.trials:
+            say_trial(trial, numbered=report.repeats > 1)
+    say_report(report, project, with_rows)

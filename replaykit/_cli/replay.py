@@ -12,8 +12,8 @@ from replaykit._cli.common import (
     json_option,
     note,
     root_option,
-    say,
     say_json,
+    say_marked,
     say_trial,
 )
 from replaykit._errors import UsageError
@@ -21,9 +21,9 @@ from replaykit._errors import UsageError
 if TYPE_CHECKING:
     from replaykit._replay.runner import Replay
     from replaykit._reports.report import Report, Trial
-    from replaykit._store.project import Project
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
 
 trial_option = click.option(
     "--trial",
@@ -59,6 +59,13 @@ report_option = click.option(
 @click.option("--max-cost", type=float, metavar="USD", help="Stop once more has been spent.")
 @click.option("--max-tokens", type=int, help="Stop once more have been used.")
 @click.option("--min-accuracy", type=float, help="Exit 0 if this share of trials passes, 0 to 1.")
+@click.option(
+    "--min-scenario-accuracy", type=float, help="Exit 0 if this share of each scenario's passes."
+)
+@click.option("--baseline", type=_FILE, help="Exit 0 unless it is worse than this, beyond noise.")
+@click.option("--save-baseline", type=_FILE, help="Write how often each scenario passed.")
+@click.option("--max-trials", type=int, help="For a scenario that is in doubt. [default: 20]")
+@click.option("-v", "--verbose", is_flag=True, help="A row for each trial, however many there are.")
 @click.option("--suggest", is_flag=True, help="With no scenarios, have a model draft some first.")
 @click.option("--junit", type=_FILE, help="Write JUnit XML.")
 @click.option("--markdown", type=_FILE, help="Write a Markdown summary.")
@@ -67,33 +74,39 @@ report_option = click.option(
 @root_option
 @json_option
 def replay(
-    names: tuple[str, ...], min_accuracy: float | None, suggest: bool, as_json: bool, **options: Any
+    names: tuple[str, ...], suggest: bool, verbose: bool, as_json: bool, **options: Any
 ) -> None:
     """Run scenarios, by name or glob, against the agent as it is now. With no names, run all."""
-    from replaykit._cli.results import FORMATS, clear_files, write_report
+    from replaykit._cli.results import FORMATS, MOST_ROWS, clear_files, say_report, write_report
     from replaykit._replay.runner import Replay
+    from replaykit._store.project import Project
     from replaykit._views.data import report_data
 
     files = {kind: path.absolute() for kind in FORMATS if (path := options.pop(kind))}
     clear_files(files)
+    project = Project.find(options["root"])
+    if options["min_accuracy"] is None:
+        options["min_accuracy"] = project.settings.min_accuracy
     with json_only(as_json):
         if suggest:
             suggest_before_replay(agent=options["agent"], root=options["root"])
         planned = Replay(names, **options)
-        floor = _floor(min_accuracy, planned.options.project)
-        is_interrupted = _run(planned, with_rows=not as_json)
+        with_rows = not as_json and (verbose or planned.total <= MOST_ROWS)
+        is_interrupted = _run(planned, with_rows)
     report = planned.report
     try:
         if as_json:
-            say_json({**report_data(report), "min_accuracy": floor})
+            say_json({**report_data(report, project), "min_accuracy": options["min_accuracy"]})
         else:
-            _say_summary(report, floor, planned.options.project)
+            say_report(report, project, with_rows)
     finally:  # Also if the reader of our output has gone.
-        write_report(report, files)
-    if not is_interrupted:
-        with json_only(as_json):
-            improve_after_replay(report, root=options["root"])
-    raise SystemExit(130 if is_interrupted else _exit_code(report, floor))
+        write_report(report, project, files)
+    if is_interrupted:
+        raise SystemExit(130)
+    _note_baseline(report, options["save_baseline"])
+    with json_only(as_json):
+        improve_after_replay(report, root=options["root"])
+    raise SystemExit(_EXIT_CODES["error" if report.gate is None else report.gate.status])
 
 
 @click.command()
@@ -115,16 +128,21 @@ def diff(
 
     With no name, take the one scenario that failed.
     """
-    from replaykit._views.data import diff_data, trial_data
-    from replaykit._views.results import details
+    from replaykit._reports.changes import result_changes, setup_changes
+    from replaykit._views.data import change_data, diff_data, trial_data
+    from replaykit._views.results import change_text, details
 
     name = name or failed_scenario(root, report_id)
     trial = past_trial(root, name, number, model, report_id)
+    setup = setup_changes(trial.golden, trial.run)
     if as_json:
-        say_json({**trial_data(trial), "diff": diff_data(trial.diff)})
+        changes = list(map(change_data, [*setup, *result_changes(trial.golden, trial.run)]))
+        say_json({**trial_data(trial), "diff": diff_data(trial.diff), "changes": changes})
     else:
         say_trial(trial, numbered=True)
-        say_diff(details(trial))
+        say_marked(details(trial))
+        for change in setup:
+            say_marked(change_text(change, "\nChanged since the golden: "))
 
 
 def failed_scenario(root: Path | None, report_id: int | None = None) -> str:
@@ -161,12 +179,6 @@ def past_trial(
         raise
 
 
-def say_diff(text: str) -> None:
-    colours = {"+": "green", "-": "red", "~": "yellow", ">": "cyan"}
-    for line in text.split("\n"):
-        say(line, fg=colours.get(line[2:3]))
-
-
 def _run(planned: "Replay", with_rows: bool) -> bool:
     """Says whether Ctrl-C cut it short."""
     from replaykit._cli.results import Progress
@@ -182,29 +194,8 @@ def _run(planned: "Replay", with_rows: bool) -> bool:
     return False
 
 
-def _floor(given: float | None, project: "Project") -> float | None:
-    floor = project.settings.min_accuracy if given is None else given
-    if floor is not None and not 0 <= floor <= 1:
-        raise UsageError(f"min_accuracy must be a share from 0 to 1, such as 0.9, not {floor:g}.")
-    return floor
+def _note_baseline(report: "Report", path: Path | None) -> None:
+    from replaykit._replay.gating import why_no_baseline
 
-
-def _exit_code(report: "Report", floor: float | None) -> int:
-    if report.counts["error"] or report.stopped:
-        return 2
-    return 0 if report.accuracy >= (1 if floor is None else floor) else 1
-
-
-def _say_summary(report: "Report", floor: float | None, project: "Project") -> None:
-    from replaykit._cli.results import say_scores
-    from replaykit._views.results import command
-
-    say_scores(report)
-    if floor is not None and _exit_code(report, floor) != 2:
-        verb = "meets" if report.accuracy >= floor else "is below"
-        say(f"An accuracy of {report.tally} {verb} the minimum of {floor:g}.")
-    if failed := next((each for each in report.trials if each.verdict.status == "fail"), None):
-        if failed.golden.turns:
-            say(f"To see what changed: {command('diff', project, failed, report.repeats > 1)}")
-        else:
-            say(f"To see the conversation: {command('show', project, failed, True)}")
+    if path and not why_no_baseline(report):
+        note(f"Saved the baseline. Commit {path}, and give it to later replays as --baseline.")

@@ -1,30 +1,41 @@
-"""Print a replay as it goes, and write its files."""
+"""Print a replay as it goes and when it is over, and write its files.
 
+A short replay has a row for each trial. In a long one those rows would drown the failures, so it
+has a progress line instead, and then the failures by cause.
+"""
+
+import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import click
 
-from replaykit._cli.common import say, say_trial
+from replaykit._cli.common import say, say_marked, say_trial
 from replaykit._errors import UsageError
+from replaykit._instrument import clock
 from replaykit._replay.runner import Replay
-from replaykit._reports.report import STATUSES, Report, Trial
+from replaykit._reports.report import Report, Trial
+from replaykit._store.project import Project
+from replaykit._views.causes import Causes, overview, remarks
 from replaykit._views.junit import junit_xml
 from replaykit._views.markdown import markdown_summary
-from replaykit._views.results import accept_hint, cost_text, counts_text, grid, scores
+from replaykit._views.progress import Tracker
+from replaykit._views.results import cost_text, grid, scores
 from replaykit._views.terminal import table
 
-_BAR = 20
+MOST_ROWS = 10
 
 
 class Progress:
-    """A row for each trial and, on a terminal, a line below them that says how far it is."""
+    """The rows, if they are wanted, and on a terminal a line below them that says how far it is."""
 
     def __init__(self, planned: Replay, with_rows: bool) -> None:
         self._planned = planned
         self._with_rows = with_rows
-        self._counts = dict.fromkeys(STATUSES, 0)
+        self._tracker = Tracker()
+        self._started = clock.now()
+        self._is_on_terminal = sys.stderr.isatty()
 
     def __enter__(self) -> "Progress":
         self._draw()
@@ -34,39 +45,53 @@ class Progress:
         self._replace_line("")
 
     def add(self, trial: Trial) -> None:
-        self._counts[trial.verdict.status] += 1
-        self._replace_line("")
+        if self._is_on_terminal:
+            self._tracker.add(trial)
         if self._with_rows:
-            options = self._planned.options
-            say_trial(trial, numbered=options.trials > 1)
-            if hint := accept_hint(options.project, trial, numbered=options.trials > 1):
-                say(f"  {hint}")
+            self._replace_line("")
+            say_trial(trial, numbered=self._planned.options.trials > 1 or trial.is_further)
         self._draw()
 
     def _draw(self) -> None:
-        done, total = sum(self._counts.values()), self._planned.total
-        bar = "#" * (_BAR * done // total)
-        self._replace_line(f"[{bar:-<{_BAR}}] {done}/{total}  {counts_text(self._counts)} ")
+        self._replace_line(self._tracker.line(self._planned.total, clock.now() - self._started))
 
     def _replace_line(self, text: str) -> None:
-        if sys.stderr.isatty():
-            click.echo(f"\r\x1b[K{text}", nl=False, err=True)
+        if self._is_on_terminal:
+            # A line that wrapped could not be taken back.
+            width = shutil.get_terminal_size().columns - 1
+            click.echo(f"\r\x1b[K{text[:width]}", nl=False, err=True)
 
 
-def say_scores(report: Report) -> None:
+def say_report(report: Report, project: Project, after_rows: bool) -> None:
+    """The causes, the scores, and the outcome."""
+    paragraphs = overview(report, project)
+    if after_rows and sum(len(group.trials) for group in report.groups) == 1:
+        # The one failure's row has said what it is.
+        follow_up = Causes(report, project).follow_up(report.groups[0])
+        paragraphs = list(filter(None, [follow_up, *remarks(report)]))
+    elif after_rows and len(report.trials) == 1:
+        paragraphs = []
     if len(report.models) > 1 or report.repeats > 1:
-        say(f"\n{table(grid(report))}")
+        paragraphs.append(table(grid(report, is_whole=after_rows)))
     if len(report.trials) > 1:
-        say(f"\n{table(scores(report))}")
+        paragraphs.append(table(scores(report)))
     elif report.tokens:  # One trial has no statistics.
         cost = "" if report.cost is None else f", {cost_text(report.cost)}"
-        say(f"\n{report.tokens:,} tokens{cost}")
-    say(f"\n{report.summary}", bold=True)
+        paragraphs.append(f"{report.tokens:,} tokens{cost}")
+    if after_rows:
+        say()
+    for paragraph in paragraphs:
+        say_marked(f"{paragraph}\n")
+    say(report.summary, bold=True)
+    if report.gate is not None and not report.gate.is_plain:
+        say(str(report.gate))
+    if len(report.groups) > 1:
+        say(f"There are {len(report.groups)} causes. To step through them: replaykit review")
 
 
-def write_report(report: Report, files: Mapping[str, Path]) -> None:
+def write_report(report: Report, project: Project, files: Mapping[str, Path]) -> None:
     for kind, path in files.items():
-        _write(path, FORMATS[kind](report))
+        _write(path, FORMATS[kind](report, project))
 
 
 def clear_files(files: Mapping[str, Path]) -> None:
@@ -84,10 +109,14 @@ def _write(path: Path, text: str) -> None:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Choose another.") from None
 
 
-def _html(report: Report) -> str:
+def _html(report: Report, project: Project) -> str:
     from replaykit._views.html import report_page
 
-    return report_page(report)
+    return report_page(report, project)
 
 
-FORMATS = {"junit": junit_xml, "markdown": markdown_summary, "html": _html}
+FORMATS: dict[str, Callable[[Report, Project], str]] = {
+    "junit": lambda report, _: junit_xml(report),
+    "markdown": markdown_summary,
+    "html": _html,
+}

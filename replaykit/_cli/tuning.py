@@ -1,70 +1,14 @@
-"""The commands that tune a scenario's criteria."""
+"""`replaykit check`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from replaykit._cli.common import json_only, json_option, root_option, say, say_json
-from replaykit._cli.replay import failed_scenario, trial_option
-from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
     from replaykit._authoring.checkup import Checkup
-
-
-@click.command()
-@click.argument("name", required=False)
-@trial_option
-@click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
-@click.option("--force", is_flag=True, help="Do not ask before loosening a write.")
-@root_option
-@json_option
-def accept(
-    name: str | None,
-    number: int | None,
-    model: str | None,
-    force: bool,
-    root: Path | None,
-    as_json: bool,
-) -> None:
-    """Take a failed trial as correct too, and loosen the criteria just enough.
-
-    With no name, take the one scenario that failed.
-    """
-    from replaykit._authoring.accept import Loosening
-    from replaykit._store.history import find_trial
-    from replaykit._store.project import Project
-    from replaykit._store.scenarios import find_folder
-    from replaykit._views.results import accept_hint, asks_differently
-    from replaykit._views.terminal import nearby
-
-    name = name or failed_scenario(root)
-    project = Project.find(root)
-    find_folder(project, name)
-    trial = find_trial(project, name, number, model)
-    if number is None and trial.verdict.passed:
-        raise UsageError(f"No trial of {name} failed in its last replay. Name one with --trial.")
-    if asks_differently(trial):
-        hint = accept_hint(project, trial, numbered=False)
-        raise UsageError(f"{name} is unchanged: the model never answered in that trial. {hint}")
-    loosening = Loosening.plan(project, name, trial)
-    with json_only(as_json):
-        for line in str(loosening).split("\n"):
-            say(line, fg={"+": "green", "-": "red"}.get(line[:1]))
-        warning = "This loosens what the agent may write."
-        if loosening.touches_writes and not force:
-            if not sys.stdin.isatty():
-                raise UsageError(f"{warning} If that is intended, use --force.")
-            if not click.confirm(f"{warning} Go ahead?", err=True):
-                raise UsageError(f"{name} is unchanged.")
-        path = loosening.apply().path
-        say(f"Accepted trial {trial.number}. The criteria are in {nearby(path)}")
-    if as_json:
-        changes = {"removed": loosening.removed, "added": loosening.added}
-        tables = {key: [each.to_dict() for each in criteria] for key, criteria in changes.items()}
-        say_json({"name": name, "trial": trial.number, **tables})
 
 
 @click.command()

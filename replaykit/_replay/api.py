@@ -28,6 +28,11 @@ def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
         max_tokens: Stop once it has used more tokens than this.
         judge: Decides rubrics in place of a model. Given the rubric, the run and the golden, it
             returns True or False, or a rating; or that and an explanation, as a pair.
+        baseline: Pass unless the suite or a scenario is worse than in this file, beyond noise.
+        save_baseline: Write how often each scenario passed to this file.
+        max_trials: How many trials a scenario may have if the baseline leaves it in doubt.
+        min_accuracy: Pass if this share of all trials passes, from 0 to 1.
+        min_scenario_accuracy: Pass if this share of each scenario's trials passes.
     """
     return _announced(Replay(names, **options)).run()
 

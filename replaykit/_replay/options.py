@@ -1,6 +1,8 @@
 """What a replay can be told, checked and filled in from the project's settings."""
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TypedDict, get_args
 
 from attrs import frozen
@@ -8,7 +10,7 @@ from attrs import frozen
 from replaykit._errors import UsageError, suggestion
 from replaykit._judge.grader import JudgeFunction
 from replaykit._replay.driving.targets import Agent
-from replaykit._reports.scenario import Set
+from replaykit._reports.scenario import Set, checked_share
 from replaykit._store.project import Project, Root
 from replaykit.criteria._evaluate import Mode, require_mode
 
@@ -27,6 +29,11 @@ class ReplayOptions(TypedDict, total=False):
     max_cost: float | None
     max_tokens: int | None
     judge: JudgeFunction | None
+    baseline: str | os.PathLike[str] | None
+    save_baseline: str | os.PathLike[str] | None
+    max_trials: int | None
+    min_accuracy: float | None
+    min_scenario_accuracy: float | None
 
 
 @frozen(kw_only=True)
@@ -44,6 +51,11 @@ class Options:
     max_cost: float | None
     max_tokens: float | None
     judge: JudgeFunction | None
+    baseline: Path | None
+    save_baseline: Path | None
+    max_trials: int
+    min_accuracy: float | None
+    min_scenario_accuracy: float | None
 
     @property
     def models_to_try(self) -> tuple[str | None, ...]:
@@ -70,6 +82,8 @@ class Options:
             value = given.get(name)
             return _positive(name, getattr(project.settings, name) if value is None else value, cls)
 
+        if (floor := given.get("min_scenario_accuracy")) is None:
+            floor = project.settings.min_scenario_accuracy
         return cls(
             project=project,
             agent=given.get("agent"),
@@ -84,6 +98,12 @@ class Options:
             max_cost=positive("max_cost", float),
             max_tokens=positive("max_tokens", int),
             judge=given.get("judge"),
+            baseline=_file("baseline", given.get("baseline")),
+            save_baseline=_file("save_baseline", given.get("save_baseline")),
+            max_trials=int(positive("max_trials", int) or 1),
+            # The setting of that name is for the exit code, and the command line passes it in.
+            min_accuracy=checked_share("min_accuracy", given.get("min_accuracy")),
+            min_scenario_accuracy=checked_share("min_scenario_accuracy", floor),
         )
 
 
@@ -97,6 +117,14 @@ def _texts(name: str, given: Iterable[str] | None) -> tuple[str, ...]:
     if not all(isinstance(text, str) and text.strip() for text in texts):
         raise UsageError(f"{name} must be a list of names, not {given!r}.")
     return tuple(dict.fromkeys(texts))
+
+
+def _file(name: str, given: object) -> Path | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        raise UsageError(f"{name} must be the path of a file, not {given!r}.")
+    return Path(given).absolute()
 
 
 def _positive(name: str, value: object, cls: type) -> float | None:

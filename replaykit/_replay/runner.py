@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
@@ -14,12 +15,14 @@ from replaykit._instrument import clock
 from replaykit._instrument.active import Activation
 from replaykit._instrument.patches.keys import stand_in_keys
 from replaykit._replay.driving.loop import BLOCKING_SECONDS, SharedLoop
+from replaykit._replay.gating import FEWEST_TRIALS, rules_for, save_baseline, why_no_baseline
 from replaykit._replay.judging import find_judge
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
 from replaykit._replay.selection import pick
 from replaykit._replay.serving.scope import refuse_inside_trial
-from replaykit._replay.supervisor import Supervisor
+from replaykit._replay.supervisor import Job, Supervisor
+from replaykit._reports.gate_rules import scores_of
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.secrets.redact import Redactor
@@ -43,6 +46,10 @@ class Replay:
         self._scenarios = selection.enabled
         self._named_disabled = selection.disabled if names else []
         self._redact = functools.cache(Redactor(options.project.settings.redact).redact)
+        readable = [each for each in self._scenarios.values() if isinstance(each, Scenario)]
+        self._rules = rules_for(options, readable)
+        self._further = 0
+        """How many trials the gate has added."""
         self.report = Report(())
         """What `run` came to, also if it was interrupted."""
         for name, scenario in self._scenarios.items():
@@ -54,7 +61,7 @@ class Replay:
     @property
     def total(self) -> int:
         """How many trials there are to report."""
-        return len(self._broken) + len(self._plans) * len(self._models) * self.options.trials
+        return len(self._scenarios) * len(self._models) * self.options.trials + self._further
 
     def notices(self) -> Iterator[str]:
         """What the user should know before anything runs."""
@@ -63,6 +70,9 @@ class Replay:
         for name, plan in self._plans.items():
             if self.options.mode not in (None, plan.mode):
                 yield f"{name} is saved as {plan.mode}, and stays {plan.mode}."
+        is_noisy = any(plan.mode != "offline" for plan in self._plans.values())
+        if self.options.save_baseline and is_noisy and self.options.trials < FEWEST_TRIALS:
+            yield "So small a baseline cannot show that one scenario got worse. Use --trials 10."
         if hosted := sorted({name for p in self._plans.values() for name in p.hosted_tools()}):
             yield f"Dry run: the provider runs {listed(hosted)}, which will still execute."
         writes = [plan.real_writes() for plan in self._plans.values()]
@@ -94,7 +104,7 @@ class Replay:
 
         with Activation(None), Filing(self.options.project) if keep else nullcontext() as filing:
             try:
-                with closing(self._all_trials(shared)) as trials:
+                with closing(self._all_trials(shared, finished)) as trials:
                     take(trials)
             except KeyboardInterrupt:
                 self.cancel()
@@ -102,6 +112,11 @@ class Replay:
                 raise
             finally:
                 self.report = self._report(finished, clock.now() - started, filing)
+        if path := self.options.save_baseline:
+            if why := why_no_baseline(self.report):
+                _warn(f"The baseline was not saved, because {why}.")
+            else:
+                save_baseline(path, self.report, self._rules, self.options.project)
         if (block := shared.longest_block) > BLOCKING_SECONDS:
             _warn(
                 f"The event loop that all async trials share was blocked for {block:.1f} s. "
@@ -129,12 +144,15 @@ class Replay:
                 else Trial(scenario=name, verdict=verdict)
             )
             mode = options.mode or "live"
-            self._broken += [evolve(trial, mode=mode, requested_model=m) for m in self._models]
+            for model, number in itertools.product(self._models, range(1, options.trials + 1)):
+                self._broken.append(evolve(trial, mode=mode, requested_model=model, number=number))
 
     def _labelled(self, trial: Trial) -> Trial:
         """A trial that ended before its first turn still counts against its agent."""
         if not trial.run.turns and not trial.run.agent:
             trial = evolve(trial, run=evolve(trial.run, agent=self._agent_path(trial.scenario)))
+        if trial.number > self.options.trials:
+            trial = evolve(trial, is_further=True)
         # A written message comes straight from its file.
         message = self._redact(trial.message)
         return trial if message == trial.message else evolve(trial, message=message)
@@ -152,7 +170,8 @@ class Replay:
             key=lambda t: (order[t.scenario], self._models.index(t.requested_model), t.number)
         )
         stopped = self._supervisor.stopped if len(trials) < self.total else None
-        report = Report(tuple(trials), seconds=seconds, stopped=stopped)
+        gate = self._rules.judge(scores_of(trials), is_stopped=stopped is not None)
+        report = Report(tuple(trials), seconds=seconds, stopped=stopped, gate=gate)
         try:
             if filing and trials:
                 return filing.save(report)
@@ -160,13 +179,30 @@ class Replay:
             _warn(f"This replay is not in the history. {error}")
         return report
 
-    def _all_trials(self, loop: SharedLoop) -> Generator[Trial, None, None]:
+    def _all_trials(self, loop: SharedLoop, finished: list[Trial]) -> Generator[Trial, None, None]:
+        """Those that were asked for, and then as many rounds as the gate wants."""
         yield from self._broken
-        # Never together: through a worker thread that they share, one could act for the other.
-        for mode in ("offline", "dry", "live"):
-            if plans := [plan for plan in self._plans.values() if plan.mode == mode]:
-                with stand_in_keys() if mode == "offline" else nullcontext():
-                    yield from self._supervisor.trials(plans, loop)
+        numbers = range(1, self.options.trials + 1)
+        asked = itertools.product(self._plans.values(), self._models, numbers)
+        jobs = list(itertools.starmap(Job, asked))
+        while jobs:
+            # Never together: through a worker thread that they share, one could act for the other.
+            for mode in ("offline", "dry", "live"):
+                if alike := [job for job in jobs if job.plan.mode == mode]:
+                    with stand_in_keys() if mode == "offline" else nullcontext():
+                        yield from self._supervisor.trials(alike, loop)
+            jobs = [] if self._supervisor.stopped else self._further_jobs(finished)
+            self._further += len(jobs)
+
+    def _further_jobs(self, finished: list[Trial]) -> list[Job]:
+        scores = scores_of(finished)
+        wanted = self._rules.further_trials(scores)
+        jobs = []
+        for score in scores:
+            cell, done = score.cell, score.tally.trials
+            for number in range(done + 1, done + wanted.get(cell, 0) + 1):
+                jobs.append(Job(self._plans[cell.scenario], cell.model, number))
+        return jobs
 
 
 def _warn(message: str) -> None:

@@ -5,11 +5,11 @@ those whose time is over, and hands on each one's trial when it has ended. The a
 threads of their own, and only tell it that they have ended.
 """
 
-import itertools
 import queue
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from replaykit._instrument import clock
 from replaykit._judge.grader import Judge
@@ -24,6 +24,14 @@ from replaykit._reports.trial import Trial
 _CLEANUP_SECONDS = 1.0
 _LOOK_SECONDS = 0.5
 """How soon to notice room in the throttle, or a Ctrl-C that came just as a wait began."""
+
+
+class Job(NamedTuple):
+    """A trial that is to be run."""
+
+    plan: Plan
+    model: str | None
+    number: int
 
 
 class Supervisor:
@@ -44,11 +52,10 @@ class Supervisor:
         self.stopped = self.stopped or "interrupted"
         self._wake_up.put(None)
 
-    def trials(self, plans: Sequence[Plan], loop: SharedLoop) -> Iterator[Trial]:
+    def trials(self, jobs: Sequence[Job], loop: SharedLoop) -> Iterator[Trial]:
         options = self._options
         self._throttle = Throttle(options.concurrency, options.project.settings.throttle_budget)
-        numbers = range(1, options.trials + 1)
-        to_start = deque(itertools.product(plans, options.models_to_try, numbers))
+        to_start = deque(jobs)
         try:
             while (to_start or self._running) and not self._must_stop():
                 while to_start and len(self._running) < self._throttle.limit and not self.stopped:

@@ -2,43 +2,20 @@
 
 By default every trial has to pass. An agent that is right 9 times in 10 never meets that, so
 there are three more lenient rules, which combine: a minimum accuracy for the suite, a floor for
-each scenario, and a baseline.
-
-Against a baseline, the suite as a whole and each scenario are tested for a fall that noise would
-rarely give. Under 5% of unchanged runs may trip it; they are shared out below. A scenario that
-looks worse, but not beyond doubt, has its trials doubled until it is cleared, is plainly worse or
-has had the most that are allowed.
+each scenario, and a baseline. This is the outcome and its wording; `gate_rules` decides it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import frozen
 
-from replaykit._reports.baseline import Baseline, Cell, Mark
-from replaykit._reports.statistics import Pair, Tally, chance_of_any_fall, chance_of_fall
-from replaykit._reports.trial import Trial
+from replaykit._reports.baseline import Cell
+from replaykit._reports.statistics import Pair, Tally
+from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._verdict import Status
 
-MAX_TRIALS = 20
-_SUITE_ALARMS = 0.01
-_SCENARIO_ALARMS = 0.025
-_EARLY_ALARMS = 0.002
-"""For each look before the last. Doubling from 1 trial to 20 takes five such looks."""
-_DOUBT = 0.15
-"""A fall that one scenario would show less often than this by chance is worth further trials."""
-
-
-@frozen
-class Score:
-    """How one cell fared. Errored trials are left out, because they say nothing of the agent."""
-
-    cell: Cell
-    first: Tally
-    """The trials that were asked for. Only these are a fair sample of the whole suite."""
-    tally: Tally
-    """With the further trials."""
-    errors: int = 0
+_OUTCOMES = {"pass": "The gate holds.", "fail": "The gate fails.", "error": "The gate cannot tell."}
 
 
 @frozen
@@ -65,6 +42,12 @@ class Standing:
         """Whether it never passed, and the baseline neither excuses that nor can condemn it."""
         return self.change in ("doubt", "new") and not self.tally.passed
 
+    def __str__(self) -> str:
+        before = f"{self.before} → " if self.before else ""
+        chance = f", p = {self.chance:.2g}" if self.chance is not None else ""
+        edited = ", edited since" if self.is_edited else ""
+        return f"{self.cell} ({before}{self.tally}{chance}{edited})"
+
 
 @frozen(kw_only=True)
 class Gate:
@@ -78,8 +61,8 @@ class Gate:
     tally: Tally
     """Of the trials that were asked for."""
     min_accuracy: float | None = None
-    is_lenient: bool = False
-    """Whether any rule was given. If not, every trial has to pass."""
+    is_plain: bool = True
+    """Whether no rule was given, so that every trial has to pass."""
     is_complete: bool = True
     """False if a trial errored, or was not run."""
     has_baseline: bool = False
@@ -87,6 +70,7 @@ class Gate:
     """The totals of the scenarios that could be compared, in the baseline and now."""
     suite_chance: float = 1.0
     """How often noise would give the suite such a fall."""
+    is_suite_worse: bool = False
     not_run: tuple[str, ...] = ()
     """The scenarios that only the baseline has."""
 
@@ -101,10 +85,6 @@ class Gate:
     @property
     def below_floor(self) -> tuple[Standing, ...]:
         return tuple(each for each in self.standings if each.is_below_floor)
-
-    @property
-    def is_suite_worse(self) -> bool:
-        return self.suite_chance <= _SUITE_ALARMS
 
     @property
     def is_below_minimum(self) -> bool:
@@ -127,126 +107,51 @@ class Gate:
     def __bool__(self) -> bool:
         return self.passed
 
+    def __str__(self) -> str:
+        """Empty if no rule was given, since the counts then say it all."""
+        if self.is_plain:
+            return ""
+        return "\n".join([*self._baseline_lines(), *self._minimum_lines(), _OUTCOMES[self.status]])
 
-@frozen(kw_only=True)
-class Rules:
-    """What a replay is held to."""
+    def _baseline_lines(self) -> Iterator[str]:
+        if self.suite:
+            verb = "is worse than" if self.is_suite_worse else "is in line with"
+            chance = f" (p = {self.suite_chance:.2g})" if self.is_suite_worse else ""
+            yield f"The suite {verb} the baseline: {self.suite[0]} → {self.suite[1]}{chance}."
+        elif self.has_baseline:
+            yield "The baseline has none of these scenarios in this mode. Use --save-baseline."
+        if self.worse:
+            yield f"Worse by more than noise: {some_of(self.worse, 10)}."
+        if self.in_doubt:
+            yield f"Too few trials to tell: {some_of(self.in_doubt)}."
+            if any(each.is_unproven for each in self.in_doubt):
+                yield "  Give both the baseline and this replay more --trials."
+        new = [each for each in self.standings if each.change == "new"]
+        if new and self.suite:
+            new.sort(key=lambda each: each.tally.rate)
+            yield f"Not in the baseline: {some_of(new)}."
+        if edited := [each.cell for each in self.standings if each.is_edited]:
+            yield f"Edited since the baseline, and still held to it: {some_of(edited)}."
+        if self.not_run:
+            yield f"In the baseline, but not run: {some_of(self.not_run)}."
 
-    baseline: Baseline | None = None
-    max_trials: int = MAX_TRIALS
-    min_accuracy: float | None = None
-    min_scenario_accuracy: float | None = None
-    own_floors: Mapping[str, float] = field(factory=dict)
-    """By scenario, for those that state one."""
-    fingerprints: Mapping[str, str] = field(factory=dict)
-    """By scenario."""
-
-    def judge(self, scores: Sequence[Score], is_stopped: bool = False) -> Gate:
-        compared = self._compared(scores)
-        pairs = [(mark.tally, score.tally) for score, mark in compared]
-        first_pairs = [(mark.tally, score.first) for score, mark in compared]
-        suite = None
-        if compared:
-            suite = _total(old for old, _ in first_pairs), _total(new for _, new in first_pairs)
-        ran = {score.cell.scenario for score in scores}
-        known = {cell.scenario for cell in self.baseline.marks} if self.baseline else set()
-        return Gate(
-            standings=tuple(self._standing(score, pairs) for score in scores),
-            tally=_total(score.first for score in scores),
-            min_accuracy=self.min_accuracy,
-            is_lenient=self._common_floor < 1 or bool(self.own_floors or self.baseline),
-            is_complete=bool(scores) and not is_stopped and not any(s.errors for s in scores),
-            has_baseline=self.baseline is not None,
-            suite=suite,
-            suite_chance=chance_of_fall(first_pairs),
-            not_run=tuple(sorted(known - ran)),
-        )
-
-    def further_trials(self, scores: Sequence[Score]) -> dict[Cell, int]:
-        """How many more trials to give each cell in doubt. None, once the outcome is settled."""
-        if self.baseline is None:
-            return {}
-        gate = self.judge(scores)
-        is_plain = any((each.chance or 0) <= _EARLY_ALARMS for each in gate.worse)
-        if is_plain or gate.is_suite_worse or gate.is_below_minimum or not gate.is_complete:
-            return {}
-        further = {}
-        for each in gate.standings:
-            # Live trials have real effects, and offline ones would only repeat themselves.
-            if each.cell.mode in ("live", "offline"):
-                continue
-            room = self.max_trials - each.tally.trials
-            if room > 0 and (each.change in ("doubt", "worse") or each.is_unproven):
-                further[each.cell] = min(each.tally.trials, room)
-        return further
-
-    @property
-    def _common_floor(self) -> float:
-        if self.min_scenario_accuracy is not None:
-            return self.min_scenario_accuracy
-        return 1.0 if self.baseline is None and self.min_accuracy is None else 0.0
-
-    def _compared(self, scores: Sequence[Score]) -> list[tuple[Score, Mark]]:
-        compared = []
-        for score in scores:
-            mark = self.baseline.mark_for(score.cell) if self.baseline else None
-            if mark and score.first.trials:
-                compared.append((score, mark))
-        return compared
-
-    def _standing(self, score: Score, pairs: Sequence[Pair]) -> Standing:
-        cell, now = score.cell, score.tally
-        floor = self.own_floors.get(cell.scenario, self._common_floor)
-        if self.baseline is None or not now.trials:
-            return Standing(cell, now, floor)
-        mark = self.baseline.mark_for(cell)
-        if mark is None:
-            return Standing(cell, now, floor, change="new")
-        before = mark.tally
-        is_edited = mark.fingerprint not in (None, self.fingerprints.get(cell.scenario))
-        if cell.mode == "offline" and now.rate < before.rate:  # No model, so no noise.
-            return Standing(cell, now, floor, before, "worse", None, is_edited)
-        own_chance = chance_of_fall([(before, now)])
-        has_stopped_passing = not now.passed and before.rate > 0.5
-        if own_chance > _DOUBT and not has_stopped_passing:
-            return Standing(cell, now, floor, before, "held", None, is_edited)
-        chance = chance_of_any_fall(own_chance, [_projected(pair, now.trials) for pair in pairs])
-        if chance <= _SCENARIO_ALARMS:
-            return Standing(cell, now, floor, before, "worse", chance, is_edited)
-        return Standing(cell, now, floor, before, "doubt", chance, is_edited)
+    def _minimum_lines(self) -> Iterator[str]:
+        for floor in sorted({each.floor for each in self.below_floor}):
+            below = [f"{e.cell} ({e.tally})" for e in self.below_floor if e.floor == floor]
+            yield f"Below the floor of {floor:g}: {some_of(below, 10)}."
+        if self.min_accuracy is None or not self.is_complete:
+            return
+        verb = "is below" if self.is_below_minimum else "meets"
+        yield f"An accuracy of {self.tally} {verb} the minimum of {self.min_accuracy:g}."
+        hidden = [
+            each for each in self.standings if each.tally.trials > 1 and not each.tally.passed
+        ]
+        if hidden and self.passed and not self.has_baseline:
+            yield f"But {some_of(hidden)} never passed. --min-scenario-accuracy would catch that."
 
 
-def scores_of(trials: Iterable[Trial]) -> list[Score]:
-    cells: dict[Cell, list[Trial]] = {}
-    for trial in trials:
-        cells.setdefault(Cell(trial.scenario, trial.mode, trial.requested_model), []).append(trial)
-    scores = []
-    for cell, own in cells.items():
-        decided = [trial for trial in own if trial.verdict.status != "error"]
-        first = [trial for trial in decided if not trial.is_further]
-        scores.append(Score(cell, _tally(first), _tally(decided), len(own) - len(decided)))
-    return scores
-
-
-def _projected(pair: Pair, trials: int) -> Pair:
-    """A scenario as it would probably stand after that many trials.
-
-    Any scenario would have had further trials if it had looked worse, so the correction has to
-    count the falls that those could have shown.
-    """
-    before, after = pair
-    more = max(trials - after.trials, 0)
-    passes = round(more * _total(pair).rate)
-    return before, Tally(after.passed + passes, after.trials + more)
-
-
-def _tally(trials: Sequence[Trial]) -> Tally:
-    return Tally(sum(trial.verdict.passed for trial in trials), len(trials))
-
-
-def _total(tallies: Iterable[Tally]) -> Tally:
-    passed = trials = 0
-    for each in tallies:
-        passed += each.passed
-        trials += each.trials
-    return Tally(passed, trials)
+def some_of(things: Sequence[object], most: int = 5) -> str:
+    """The first few in words, and how many more there are."""
+    if len(things) <= most + 1:
+        return listed([str(each) for each in things])
+    return listed([*(str(each) for each in things[:most]), f"{len(things) - most} more"])

@@ -1,17 +1,24 @@
-"""The trials of one replay, and their scores."""
+"""A report: the trials of one replay, their scores, and what went wrong in them, by cause.
+
+Every score is worked out from the trials when it is asked for. So any part of a report is a report
+too, and `by` gives the scores of each scenario or model.
+"""
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
 from attrs import field, frozen
 
-from replaykit._reports.statistics import Counted, all_pass_chance
+from replaykit._reports.gate import Gate
+from replaykit._reports.groups import Group, group_failures
+from replaykit._reports.statistics import Counted, Tally, all_pass_chance
 from replaykit._reports.trial import Trial as Trial
 from replaykit._reports.trial import total_cost
 from replaykit._runs.drawn import Drawn
+from replaykit._runs.model import Run
 
 K = TypeVar("K")
 STATUSES = ("pass", "fail", "error")
@@ -19,6 +26,12 @@ STATUSES = ("pass", "fail", "error")
 
 @frozen
 class Report(Counted, Drawn):
+    """The trials of one replay. It is true if it passed, so `assert replaykit.replay()` works.
+
+    `groups` has the failures by cause, `trials` every attempt, and `gate` the comparison with a
+    baseline. `accuracy`, `pass_k` and `cost` are among its scores. In a notebook it draws itself.
+    """
+
     trials: tuple[Trial, ...]
     seconds: float = field(default=0.0, kw_only=True)
     stopped: str | None = field(default=None, kw_only=True)
@@ -31,6 +44,17 @@ class Report(Counted, Drawn):
     """When it went into the history, in UTC and ISO 8601."""
     commit: str | None = field(default=None, kw_only=True, eq=False)
     """The project's git commit, with `-dirty` if tracked files had changed."""
+    gate: Gate | None = field(default=None, kw_only=True, eq=False, repr=False)
+    """How it stands against its baseline and minimums. A report from the history has none."""
+    flaky: Mapping[str, Tally] = field(factory=dict, kw_only=True, eq=False, repr=False)
+    """The scenarios that the history has seen both pass and fail, with their recent counts."""
+    last_passed: Mapping[str, Run] = field(factory=dict, kw_only=True, eq=False, repr=False)
+    """By the label of a trial that failed, a run from the last report in which all passed."""
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        """The trials that did not pass, by cause: errors first, and then the commonest."""
+        return group_failures(self.trials, self.last_passed)
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -44,15 +68,22 @@ class Report(Counted, Drawn):
 
     @property
     def models(self) -> tuple[str, ...]:
+        """Those that were tried, or else those that answered."""
         return _distinct(trial.requested_model or trial.model for trial in self.trials)
 
     @property
     def passed(self) -> bool:
+        """Whether all trials passed or, if it was given a baseline or a minimum, it met those."""
+        return self.all_passed if self.gate is None else self.gate.passed
+
+    @property
+    def all_passed(self) -> bool:
         """Whether all trials were run, and all of them passed."""
         return bool(self.trials) and not self.stopped and self.tally.passed == len(self.trials)
 
     @property
     def counts(self) -> dict[str, int]:
+        """How many trials have each status: `pass`, `fail` and `error`."""
         counted = Counter[str](trial.verdict.status for trial in self.trials)
         return {status: counted[status] for status in STATUSES}
 
@@ -65,8 +96,9 @@ class Report(Counted, Drawn):
 
     @property
     def repeats(self) -> int:
-        """The most trials that a scenario had with one model."""
-        return max((len(cell.trials) for cell in self._cells), default=1)
+        """The most trials that were asked for of one scenario with one model."""
+        asked = (sum(not trial.is_further for trial in cell.trials) for cell in self._cells)
+        return max(asked, default=1) or 1
 
     def pass_k(self, k: int | None = None) -> float | None:
         """pass^k: the chance that *k* trials of a scenario all pass. By default, all there are."""
@@ -86,6 +118,7 @@ class Report(Counted, Drawn):
 
     @property
     def tokens(self) -> int:
+        """The agents' and the judge's."""
         return sum(trial.tokens for trial in self.trials)
 
     @property
@@ -122,6 +155,7 @@ class Report(Counted, Drawn):
 
     @property
     def summary(self) -> str:
+        """The counts in one line, and why it stopped if it did."""
         counts = self.counts
         text = f"{counts['pass']} passed, {counts['fail']} failed, {counts['error']} errored"
         return f"{text} ({self.stopped})" if self.stopped else text
@@ -138,7 +172,9 @@ class Report(Counted, Drawn):
 
     def __str__(self) -> str:
         wrong = dict.fromkeys(str(trial) for trial in self.trials if not trial.verdict.passed)
-        return "\n".join([*wrong, self.summary])
+        causes = [*map(str, self.groups), ""] if len(wrong) > 1 else []
+        gate = "" if self.gate is None else str(self.gate)
+        return "\n".join([*causes, *wrong, self.summary, gate]).rstrip()
 
     @cached_property
     def _cells(self) -> list["Report"]:

@@ -1,4 +1,8 @@
-"""A scenario: inputs, criteria and tool overrides."""
+"""A scenario: what the agent is given, what it must do, and how its tools are treated.
+
+A recorded scenario has a golden, from which its inputs and its tools' answers come. A written one
+has only messages. `basis` is a run in either case, so that a replay need not tell them apart.
+"""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -70,6 +74,12 @@ _UNSET = ToolSetting()
 
 @frozen(kw_only=True)
 class Scenario(Drawn):
+    """One test case, as `replaykit.load` reads it from its folder.
+
+    `golden` is the recorded run, and `accepted` has further runs that are right. A trial passes if
+    it meets the `criteria`. To change a scenario, edit the file at `path`.
+    """
+
     name: str
     path: Path
     """Its `scenario.toml`."""
@@ -85,6 +95,8 @@ class Scenario(Drawn):
     set: Set = "happy"
     tags: tuple[str, ...] = ()
     enabled: bool = True
+    min_accuracy: float | None = None
+    """The share of its trials that must pass, in place of the suite's floor."""
     messages: tuple[str, ...] = ()
     payload: dict[str, Any] = field(factory=dict)
     """The agent's other arguments, in each turn of a written scenario."""
@@ -163,3 +175,9 @@ class Scenario(Drawn):
             for turn in run.turns
         ]
         return evolve(run, tools=tools, turns=tuple(turns))
+
+
+def checked_share(name: str, value: float | None) -> float | None:
+    if value is not None and (type(value) not in (int, float) or not 0 <= value <= 1):
+        raise UsageError(f"{name} must be a share from 0 to 1, such as 0.9, not {value!r}.")
+    return value

@@ -1,12 +1,16 @@
-"""The reports of earlier replays, in SQLite."""
+"""The reports of earlier replays.
+
+A trial is kept whole, with the golden that it ran against, so it can be shown and accepted after
+the scenario has changed. What lists need is also in columns, so that a list unpacks no run.
+"""
 
 import datetime as dt
 import hashlib
 import itertools
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 from attrs import evolve
@@ -16,54 +20,13 @@ from replaykit._reports.report import STATUSES, Report
 from replaykit._reports.summary import Summary
 from replaykit._reports.trial import Trial, total_cost
 from replaykit._store.commit import asking_git
+from replaykit._store.hindsight import with_hindsight
+from replaykit._store.history_db import FILE, select, transaction
 from replaykit._store.packed_trials import Packed, Packer, unpack_trials
 from replaykit._store.project import Project
-from replaykit._store.recordings import FORMAT, require_format
 from replaykit._store.scenarios import agents_left_out
 
-_FILE = "history.db"
 _LARGEST_ID = 2**63 - 1
-# A trial's long columns come last, so that a summary never reads them.
-_SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS reports (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    finished TEXT NOT NULL,
-    seconds REAL NOT NULL,
-    stopped TEXT,
-    auto_fixed INTEGER NOT NULL,
-    git_commit TEXT
-);
-CREATE TABLE IF NOT EXISTS goldens (digest TEXT PRIMARY KEY, run BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS trials (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    report INTEGER NOT NULL REFERENCES reports ON DELETE CASCADE,
-    scenario TEXT NOT NULL,
-    agent TEXT,
-    version TEXT,
-    model TEXT,
-    mode TEXT NOT NULL,
-    status TEXT NOT NULL,
-    tokens INTEGER NOT NULL,
-    cost REAL,
-    golden TEXT NOT NULL REFERENCES goldens,
-    fields TEXT NOT NULL,
-    run BLOB NOT NULL
-);
-CREATE INDEX IF NOT EXISTS trials_by_report ON trials (report);
-CREATE INDEX IF NOT EXISTS trials_by_scenario ON trials (scenario, report);
-CREATE INDEX IF NOT EXISTS trials_by_agent ON trials (agent, report);
-CREATE INDEX IF NOT EXISTS trials_by_golden ON trials (golden);
-PRAGMA user_version = {FORMAT};
-"""
-# A history from the first release lacks these, and gains them when it is next opened.
-_LATER_TABLES = """
-CREATE TABLE IF NOT EXISTS partial_reports (
-    report INTEGER NOT NULL REFERENCES reports ON DELETE CASCADE,
-    agent TEXT NOT NULL,
-    PRIMARY KEY (report, agent)
-);
-CREATE TABLE IF NOT EXISTS removals (scenario TEXT PRIMARY KEY, after_report INTEGER NOT NULL);
-"""
 _IS_WHOLE = """(stopped IS NULL AND NOT EXISTS (
     SELECT * FROM partial_reports AS part
     WHERE part.report = reports.id AND part.agent = trials.agent
@@ -102,7 +65,7 @@ class Filing(ExitStack):
         ran = {trial.scenario for trial in report.trials}
         partial = agents_left_out(self._project, ran, report.agents)
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
-        with _transaction(self._project, "IMMEDIATE") as db:
+        with transaction(self._project, "IMMEDIATE") as db:
             facts = (now, report.seconds, report.stopped, report.auto_fixed, commit)
             [report_id] = _insert(db, "reports", [facts])
             db.executemany("INSERT OR IGNORE INTO goldens VALUES (?, ?)", goldens)
@@ -114,7 +77,8 @@ class Filing(ExitStack):
             if db.execute("DELETE FROM reports WHERE id <= ?", [oldest]).rowcount:
                 db.execute("DELETE FROM goldens WHERE digest NOT IN (SELECT golden FROM trials)")
         trials = tuple(evolve(trial, id=id) for trial, id in zip(report.trials, ids, strict=True))
-        return evolve(report, trials=trials, id=report_id, finished=now, commit=commit)
+        saved = evolve(report, trials=trials, id=report_id, finished=now, commit=commit)
+        return with_hindsight(self._project, saved)
 
     def _row(self, trial: Trial) -> tuple[object, ...]:
         if id(trial) not in self._rows:
@@ -134,7 +98,7 @@ def recent_reports(
     project: Project, *, agent: str | None = None, limit: int = 20, only_whole: bool = False
 ) -> list[Summary]:
     """The newest first. With an agent's import path, only its trials count. No run is unpacked."""
-    rows = _select(
+    rows = select(
         project,
         f"SELECT reports.*, agent, version, model, mode, status, tokens, cost, {_IS_WHOLE} AS whole"
         " FROM reports JOIN trials ON report = reports.id"
@@ -152,7 +116,7 @@ def recent_reports(
 
 def latest_accuracy(project: Project) -> dict[str, float]:
     """By import path, each agent's accuracy in the last report that ran all of its scenarios."""
-    rows = _select(
+    rows = select(
         project,
         "SELECT agent, avg(status = 'pass') AS accuracy FROM trials WHERE (agent, report) IN"
         " (SELECT agent, max(report) FROM reports JOIN trials ON report = reports.id"
@@ -162,11 +126,11 @@ def latest_accuracy(project: Project) -> dict[str, float]:
 
 
 def read_report(project: Project, report_id: int) -> Report:
-    rows = _select(project, "SELECT * FROM reports WHERE id = :id", id=_stored(report_id))
+    rows = select(project, "SELECT * FROM reports WHERE id = :id", id=_stored(report_id))
     if not rows:
         raise UsageError(f"There is no report {report_id}. `replaykit history` lists those kept.")
     trials = _trials(project, "report = :id", id=report_id)
-    return Report(tuple(trials), **_report_facts(rows[0]))
+    return with_hindsight(project, Report(tuple(trials), **_report_facts(rows[0])))
 
 
 def read_trial(project: Project, trial_id: int) -> Trial:
@@ -204,7 +168,7 @@ def find_trial(
 
 def last_failed(project: Project) -> set[str]:
     """The scenarios with a trial that did not pass, in the last replay that ran them."""
-    rows = _select(
+    rows = select(
         project,
         "SELECT scenario FROM trials WHERE status != 'pass' AND (scenario, report) IN"
         " (SELECT scenario, max(report) FROM trials GROUP BY scenario)",
@@ -212,9 +176,19 @@ def last_failed(project: Project) -> set[str]:
     return {name for (name,) in rows}
 
 
+def last_failures(project: Project) -> Report:
+    """The trials that did not pass, from each scenario's last replay, as if of one report."""
+    trials = _trials(
+        project,
+        "status != 'pass' AND (scenario, report) IN"
+        " (SELECT scenario, max(report) FROM trials GROUP BY scenario)",
+    )
+    return with_hindsight(project, Report(tuple(trials)))
+
+
 def last_results(project: Project, agent: str) -> dict[str, list[Result]]:
     """Each scenario's trials in the last report that has any, unless it was removed since."""
-    rows = _select(
+    rows = select(
         project,
         "SELECT scenario, status, id, json_extract(fields, '$.message')"
         " FROM trials LEFT JOIN removals USING (scenario)"
@@ -231,19 +205,19 @@ def last_results(project: Project, agent: str) -> dict[str, list[Result]]:
 
 def note_removal(project: Project, scenario: str) -> None:
     """Its trials stay in their reports, but say nothing of a later scenario of the same name."""
-    if project.state(_FILE).exists():
-        with _transaction(project, "IMMEDIATE") as db:
+    if project.state(FILE).exists():
+        with transaction(project, "IMMEDIATE") as db:
             query = "INSERT OR REPLACE INTO removals SELECT ?, coalesce(max(id), 0) FROM reports"
             db.execute(query, [scenario])
 
 
 def report_of_trial(project: Project, trial_id: int) -> int | None:
-    rows = _select(project, "SELECT report FROM trials WHERE id = :id", id=_stored(trial_id))
+    rows = select(project, "SELECT report FROM trials WHERE id = :id", id=_stored(trial_id))
     return int(rows[0]["report"]) if rows else None
 
 
 def replayed_agents(project: Project) -> set[str]:
-    rows = _select(project, "SELECT DISTINCT agent FROM trials WHERE agent NOT NULL")
+    rows = select(project, "SELECT DISTINCT agent FROM trials WHERE agent NOT NULL")
     return {agent for (agent,) in rows}
 
 
@@ -261,13 +235,13 @@ def _columns(trial: Trial) -> tuple[object, ...]:
 
 
 def _trials(project: Project, condition: str, **values: object) -> list[Trial]:
-    rows = _select(
+    rows = select(
         project,
         "SELECT id, fields, trials.run, goldens.run FROM trials JOIN goldens ON digest = golden"
         f" WHERE {condition} ORDER BY id",
         **values,
     )
-    trials = unpack_trials((Packed(*row[1:]) for row in rows), project.state(_FILE))
+    trials = unpack_trials((Packed(*row[1:]) for row in rows), project.state(FILE))
     return [evolve(trial, id=row["id"]) for trial, row in zip(trials, rows, strict=True)]
 
 
@@ -305,31 +279,3 @@ def _insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]
         db.executemany(f"INSERT INTO {table} VALUES (NULL{', ?' * len(rows[0])})", rows)
     [last] = db.execute("SELECT last_insert_rowid()").fetchone()
     return range(last - len(rows) + 1, last + 1)
-
-
-def _select(project: Project, query: str, **values: object) -> list[sqlite3.Row]:
-    """Reading creates no file."""
-    if not project.state(_FILE).exists():
-        return []
-    with _transaction(project, "DEFERRED") as db:
-        return db.execute(query, values).fetchall()
-
-
-@contextmanager
-def _transaction(project: Project, kind: str) -> Iterator[sqlite3.Connection]:
-    path = project.make_state(_FILE)
-    try:
-        with closing(sqlite3.connect(path, timeout=60)) as db, db:
-            if version := db.execute("PRAGMA user_version").fetchone()[0]:
-                require_format(version, path)
-            else:
-                db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
-            db.executescript(_LATER_TABLES)
-            db.row_factory = sqlite3.Row
-            db.execute("PRAGMA foreign_keys = ON")
-            db.execute(f"BEGIN {kind}")
-            yield db
-    except (sqlite3.Error, UnicodeError) as error:
-        raise ScenarioError(
-            f"{path} cannot be used: {error}. It holds only past trials, so you can delete it."
-        ) from None

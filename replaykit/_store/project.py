@@ -51,6 +51,8 @@ class Settings:
     max_cost: float | None = None
     max_tokens: int | None = None
     min_accuracy: float | None = None
+    min_scenario_accuracy: float | None = None
+    max_trials: int = 20
     keep_reports: int = 200
     throttle_budget: float = 120
     model_traffic: bool = True

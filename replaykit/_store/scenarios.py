@@ -9,7 +9,7 @@ from typing import Any
 from attrs import field, frozen
 
 from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
-from replaykit._reports.scenario import Scenario, Set, Source, ToolSetting
+from replaykit._reports.scenario import Scenario, Set, Source, ToolSetting, checked_share
 from replaykit._runs.values.convert import convert
 from replaykit._store.files import parse_toml, read_text
 from replaykit._store.project import Project, Root, folder_name
@@ -34,6 +34,7 @@ class _Keys:
     set: Set = "happy"
     tags: tuple[str, ...] = ()
     enabled: bool = True
+    min_accuracy: float | None = None
     message: tuple[str, ...] = ()
     payload: dict[str, Any] = field(factory=dict)
     expected_tools: tuple[str, ...] = ()
@@ -48,6 +49,7 @@ class Entry:
     criterion: Criterion
     mark: str | None
     enabled: bool = True
+    min_accuracy: float | None = None
     """One that is switched off stays in the file, and is the user's, but is not checked."""
 
     @property
@@ -72,6 +74,7 @@ class ScenarioFile:
         require_format(data.get("format", FORMAT), path)
         try:
             keys = convert(data, _Keys)
+            checked_share("min_accuracy", keys.min_accuracy)
             if keys.name is not None:
                 folder_name(keys.name)
         except UsageError as error:
@@ -132,6 +135,7 @@ def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
         set=file.keys.set,
         tags=file.keys.tags,
         enabled=file.keys.enabled,
+        min_accuracy=file.keys.min_accuracy,
         messages=file.keys.message,
         payload=file.keys.payload,
         expected_tools=file.keys.expected_tools,

@@ -6,12 +6,17 @@ from typing import Any
 
 import attrs
 
+from replaykit._reports.changes import Change
 from replaykit._reports.comparison import NOISE, Comparison
+from replaykit._reports.gate import Gate
+from replaykit._reports.groups import Group
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.summary import Summary
 from replaykit._runs.model import Run
 from replaykit._runs.values.tree import plain
+from replaykit._store.project import Project
+from replaykit._views.causes import Causes
 from replaykit.criteria._diff.compare import Diff
 
 Data = dict[str, Any]
@@ -76,7 +81,7 @@ def trial_data(trial: Trial) -> Data:
         for check in trial.verdict.checks
     ]
     return {
-        **_named(trial, "id scenario number mode set message is_smoke_test"),
+        **_named(trial, "id scenario number mode set message is_smoke_test is_further"),
         **_named(trial, "model requested_model throttled rating tokens cost"),
         "status": trial.verdict.status,
         "explanation": trial.verdict.explanation,
@@ -94,10 +99,13 @@ def scores_data(report: Report) -> Data:
     }
 
 
-def report_data(report: Report) -> Data:
+def report_data(report: Report, project: Project | None = None) -> Data:
     models = report.by(lambda trial: trial.requested_model)
     cells = report.by(lambda trial: (trial.scenario, trial.requested_model))
     return {
+        "groups": groups_data(report, project),
+        "gate": gate_data(report.gate),
+        "flaky": {name: tally._asdict() for name, tally in report.flaky.items()},
         **_overview(report),
         "by_model": [{"model": model, **scores_data(each)} for model, each in models.items()],
         "grid": [
@@ -105,6 +113,37 @@ def report_data(report: Report) -> Data:
             for (scenario, model), cell in cells.items()
         ],
         "trials": [trial_data(trial) for trial in report.trials],
+    }
+
+
+def groups_data(report: Report, project: Project | None = None) -> list[Data]:
+    causes = Causes(report, project)
+    return [_group_data(group, causes.remedy(group)) for group in report.groups]
+
+
+def change_data(change: Change) -> Data:
+    return _named(change, "kind title lines")
+
+
+def gate_data(gate: Gate | None) -> Data | None:
+    """None unless there was a baseline or a minimum."""
+    if gate is None or gate.is_plain:
+        return None
+    standings = [
+        {
+            **each.cell._asdict(),
+            **_named(each, "change floor is_below_floor is_edited"),
+            "before": each.before._asdict() if each.before else None,
+            "after": each.tally._asdict(),
+            "p_value": each.chance,
+        }
+        for each in gate.standings
+    ]
+    return {
+        **_named(gate, "status passed is_suite_worse is_below_minimum not_run"),
+        "explanation": str(gate),
+        "p_value": gate.suite_chance if gate.suite else None,
+        "scenarios": standings,
     }
 
 
@@ -142,9 +181,22 @@ def diff_data(diff: Diff) -> list[Data]:
     ]
 
 
+def _group_data(group: Group, command: str | None) -> Data:
+    changes = group.changes.items()
+    return {
+        **_named(group, "id title status scenarios"),
+        **_named(group.fault, "kind tool argument expected actual"),
+        "explanation": str(group.fault),
+        "trials": [_named(trial, "id scenario requested_model number") for trial in group.trials],
+        "changes": [{**change_data(change), "scenarios": count} for change, count in changes],
+        "remedy": group.remedy if command else None,
+        "command": command,
+    }
+
+
 def _overview(report: Report) -> Data:
-    facts = "id passed stopped finished seconds commit agents versions models auto_fixed"
-    return {**_named(report, facts), **scores_data(report)}
+    facts = "id stopped finished seconds commit agents versions models auto_fixed"
+    return {"passed": report.all_passed, **_named(report, facts), **scores_data(report)}
 
 
 def _named(thing: object, names: str) -> Data:

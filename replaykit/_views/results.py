@@ -1,17 +1,16 @@
-"""The wording of results, which the terminal, pytest, JUnit and Markdown share."""
+"""The wording of trials and scores, which the terminal, pytest, JUnit and Markdown share."""
 
-import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
 
-from replaykit._authoring.accept import Loosening
-from replaykit._errors import ReplaykitError
+from replaykit._reports.changes import Change, result_changes
+from replaykit._reports.groups import asks_differently
 from replaykit._reports.report import Report, Trial
-from replaykit._store.project import Project
-from replaykit._views.terminal import inert, nearby
 
 Rows = list[list[str]]
+_CHANGE_LINES = 8
+_WHOLE_GRID = 15
 
 
 def heading(trial: Trial, numbered: bool) -> str:
@@ -24,7 +23,7 @@ def kind(trial: Trial) -> str:
 
 def fired(trial: Trial) -> str:
     calls = Counter(call.name for call in trial.run.tool_calls)
-    return ", ".join(name + f" x{count}" * (count > 1) for name, count in calls.items())
+    return ", ".join(name if count == 1 else f"{name} x{count}" for name, count in calls.items())
 
 
 def brief(text: str, width: int) -> str:
@@ -50,6 +49,8 @@ def details(trial: Trial) -> str:
     parts = [str(trial.diff)] if trial.run.turns else []
     if asks_differently(trial):  # The rest follows from our refusal to answer.
         return "".join(parts)
+    for change in result_changes(trial.golden, trial.run):
+        parts.append(change_text(change, "Changed since the golden: "))
     failed = [check for check in trial.verdict.checks if not check.passed]
     if len(failed) > 1 and trial.run.turns:  # An agent that never ran meets nothing.
         parts += [f"Not met: {check.description}\n{check.explanation}" for check in failed]
@@ -57,87 +58,71 @@ def details(trial: Trial) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def asks_differently(trial: Trial) -> bool:
-    """Whether it failed offline, at a request to the model that no recording answers."""
-    return trial.mode == "offline" and trial.verdict.explanation.startswith("model request ")
-
-
-def failure_text(project: Project, report: Report) -> str:
-    """Each way in which a trial went wrong, once, for a test runner to show."""
-    wrong = Report(tuple(trial for trial in report.trials if not trial.verdict.passed))
-    numbered = report.repeats > 1
-    parts = []
-    for alike in wrong.by(str).values():
-        trial = alike.trials[0]
-        numbers = ", ".join(str(each.number) for each in alike.trials)
-        which = f"Trial {numbers} of {report.repeats}." * numbered
-        parts += [str(trial), which, details(trial), accept_hint(project, trial, numbered) or ""]
-    parts += [report.summary] if len(report.trials) != 1 or report.stopped else []
-    return inert("\n\n".join(filter(None, parts)))
+def change_text(change: Change, lead: str) -> str:
+    lines = list(change.lines[:_CHANGE_LINES])
+    if len(change.lines) > _CHANGE_LINES:
+        lines.append(f"and {len(change.lines) - _CHANGE_LINES} more lines")
+    return "\n  ".join([lead + change.title, *lines])
 
 
 def checks_text(trial: Trial) -> str:
     lines = []
     for check in trial.verdict.checks:
-        lines.append(f"{'SKIP' if check.skipped else check.status.upper():5}  {check.description}")
+        status = "SKIP" if check.skipped else check.status.upper()
+        lines.append(f"{status:5}  {check.description}")
         notes = [check.explanation]
         if (grade := check.grade) and (check.passed or grade.reasoning not in check.explanation):
-            notes.append(f"judge{f' ({grade.rating}/10)' * bool(grade.rating)}: {grade.reasoning}")
+            judge = f"judge ({grade.rating}/10)" if grade.rating else "judge"
+            notes.append(f"{judge}: {grade.reasoning}")
         lines += [textwrap.indent(note, " " * 7) for note in notes if note]
     return "\n".join(lines)
 
 
-def accept_hint(project: Project, trial: Trial, numbered: bool) -> str | None:
-    """The command that would make this trial pass, if there is one."""
-    if trial.verdict.status != "fail" or not trial.golden.turns:
-        return None
-    if asks_differently(trial):
-        dry = _command(project, "replay", trial.scenario, "--mode", "dry")
-        keep = _command(project, "accept", trial.scenario, "--trial", "1")
-        return f"If this is intended, record the model's new answers: {dry} && {keep}"
-    try:
-        if not Loosening.plan(project, trial.scenario, trial).removed:
-            return None
-    except ReplaykitError:
-        return None
-    return f"If this is intended: {command('accept', project, trial, numbered)}"
-
-
-def command(verb: str, project: Project, trial: Trial, numbered: bool) -> str:
-    words = ["--trial", str(trial.number)] if numbered else []
-    words += ["--model", trial.requested_model] if trial.requested_model else []
-    return _command(project, verb, trial.scenario, *words)
-
-
-def _command(project: Project, *words: str) -> str:
-    root = [] if project.has_usual_root else ["--root", nearby(project.root)]
-    return shlex.join(["replaykit", *words, *root])
-
-
 def scores(report: Report) -> Rows:
     """A column for all trials and, if several models were tried, one for each."""
+    reports = {"all": report}
     models = report.by(lambda trial: trial.requested_model or "own model")
-    groups = [("all", report), *(models.items() if len(models) > 1 else ())]
-    columns = [_scores(group, report.repeats) for _, group in groups]
-    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
-    rows.append(["duration", f"{report.seconds:.1f} s", *["-"] * (len(groups) - 1)])
-    return [["score", *(name for name, _ in groups)], *(r for r in rows if set(r[1:]) != {"-"})]
-
-
-def grid(report: Report) -> Rows:
-    """Scenarios down, models across."""
-    models = list(dict.fromkeys(trial.requested_model for trial in report.trials))
-    rows = [["scenario", *(model or "passed" for model in models)]]
-    for name, row in report.by(lambda trial: trial.scenario).items():
-        cells = row.by(lambda trial: trial.requested_model)
-        rows.append([name, *(_cell(cells[m]) if m in cells else "-" for m in models)])
+    if len(models) > 1:
+        reports |= models
+    columns = [_scores(each, report.repeats) for each in reports.values()]
+    rows = [["score", *reports]]
+    for name in columns[0]:
+        figures = [column[name] for column in columns]
+        if set(figures) != {"-"}:
+            rows.append([name, *figures])
+    rows.append(["duration", f"{report.seconds:.1f} s", *["-"] * (len(reports) - 1)])
     return rows
 
 
-def _cell(cell: Report) -> str:
+def grid(report: Report, is_whole: bool = False) -> Rows:
+    """Scenarios down, models across. In a long one, those that always passed share a row."""
+    models = list(dict.fromkeys(trial.requested_model for trial in report.trials))
+    scenarios = report.by(lambda trial: trial.scenario)
+    if len(scenarios) > _WHOLE_GRID and not is_whole:
+        good = {name for name, row in scenarios.items() if row.passed and name not in report.flaky}
+        if len(good) > 1:
+            scenarios = {name: row for name, row in scenarios.items() if name not in good}
+            title = f"({len(good)} others)" if scenarios else f"(all {len(good)})"
+            scenarios[title] = Report(tuple(t for t in report.trials if t.scenario in good))
+    rows = [["scenario", *(model or "passed" for model in models)]]
+    for name, row in scenarios.items():
+        cells = row.by(lambda trial: trial.requested_model)
+        rows.append([marked(name, report), *(_cell(cells.get(model)) for model in models)])
+    return rows
+
+
+def marked(scenario: str, report: Report) -> str:
+    return f"{scenario} (flaky)" if scenario in report.flaky else scenario
+
+
+def _cell(cell: Report | None) -> str:
+    if cell is None:
+        return "-"
     parts = [str(cell.tally)]
-    parts += [f"{errors} errored"] if (errors := cell.counts["error"]) else []
-    parts += [f"rated {cell.rating:.1f}"] if cell.rating else []
+    if errors := cell.counts["error"]:
+        parts.append(f"{errors} errored")
+    if cell.rating:
+        parts.append(f"rated {cell.rating:.1f}")
     return ", ".join(parts)
 
 

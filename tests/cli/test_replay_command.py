@@ -83,9 +83,9 @@ def test_a_bad_flag_exits_2_before_any_trial(flags, cause):
 
 def test_the_hint_to_accept_is_a_command_that_works():
     record("'Pay one'")
-    replay = "replay --agent cli.desk:generous --trials 2"
+    replay = "replay --agent cli.desk:hasty --mode dry --trials 2"
     hint = run(replay, code=1).stdout.partition("If this is intended: replaykit ")[2]
-    run(hint.splitlines()[0], "--force")
+    run(hint.splitlines()[0])
     run(replay)
 
 

@@ -8,7 +8,7 @@ import random
 from typing import NamedTuple
 
 from replaykit._reports.baseline import Baseline, Cell, Mark
-from replaykit._reports.gate import Rules, Score
+from replaykit._reports.gate_rules import Rules, Score
 from replaykit._reports.statistics import Tally
 
 
@@ -31,7 +31,7 @@ def simulate(before, after, *, runs, seed, baseline_trials=10, trials=10, mode="
     tripped = spent = 0
     for _ in range(runs):
         marks = [Mark(draw(rate, baseline_trials)) for rate in before]
-        rules = Rules(baseline=Baseline(dict(zip(cells, marks, strict=True))))
+        rules = Rules(baseline=Baseline(dict(zip(cells, marks, strict=True))), max_trials=20)
         scores = {}
         for cell in cells:
             first = draw(rates[cell], trials)

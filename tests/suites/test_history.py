@@ -26,7 +26,7 @@ def test_a_report_reads_back_as_it_was_printed():
     write("torn", "=")
     printed = run_json("replay --trials 2 --agent cli.desk:generous", code=2)
     assert {**run_json("history 1"), "min_accuracy": None} == printed
-    assert (printed["id"], [trial["id"] for trial in printed["trials"]]) == (1, [1, 2, 3, 4, 5])
+    assert (printed["id"], [trial["id"] for trial in printed["trials"]]) == (1, [1, 2, 3, 4, 5, 6])
 
 
 def test_history_lists_the_newest_first_and_draws_the_trend():

@@ -33,11 +33,12 @@ def suite(project):
 def test_scenarios_pass_fail_error_or_skip_and_a_failure_shows_the_diff():
     output = run_pytest("recordings", code=1)
     assert "1 failed, 1 passed, 1 skipped, 1 error" in output
-    for part in ("expected 49.9, got 499.0", "49.9 → 499", "replaykit accept overpay", "not valid"):
+    for part in ("expected 49.9, got 499.0", "49.9 → 499", "wrong amount", "not valid"):
         assert part in output
     assert output.startswith("replaykit: scenarios that are saved as live will execute real tools")
     assert "really execute: pay_invoice" in output
     assert "_pytest.py" not in output
+    assert "replaykit accept" not in output
     run("accept overpay --force")
 
 
@@ -48,7 +49,7 @@ def test_xdist_workers_add_up_to_one_report(project):
     assert "1 failed, 1 passed, 1 skipped, 1 error" in output
     assert output.count("will execute real tools") == 1
     [report] = run_json("history")
-    assert report["counts"] == {"pass": 3, "fail": 3, "error": 1}
+    assert report["counts"] == {"pass": 3, "fail": 3, "error": 3}
     assert "49.9 → 499" in run("diff overpay --trial 3").stdout
 
 

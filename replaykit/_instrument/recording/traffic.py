@@ -82,7 +82,9 @@ class TrafficLog:
         offered = tuple(evolve(t, asked_for=t.name in asked) for t in self.offered.values())
         run = evolve(run, offered=offered)
         main = run.main_call
-        instructions = self._instructions.get(main.requested_model, "") if main else ""
+        # Where no model answered, as when offline mode refuses, what was first asked still counts.
+        model = main.requested_model if main else next(iter(self._instructions), None)
+        instructions = self._instructions.get(model, "")
         return evolve(
             run,
             tools=_described(run.tools, offered),

@@ -3,6 +3,7 @@
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
+from replaykit._store.project import Project
 from replaykit._views.html.environment import environment
 from replaykit.criteria._diff.compare import Diff
 
@@ -17,6 +18,6 @@ def draw(thing: object) -> str:
     return environment().get_template("fragment.html").render(kind=kind, thing=thing)
 
 
-def report_page(report: Report) -> str:
+def report_page(report: Report, project: Project | None = None) -> str:
     """A page that needs no other file, and may load none."""
-    return environment().get_template("report_page.html").render(report=report)
+    return environment().get_template("report_page.html").render(report=report, project=project)

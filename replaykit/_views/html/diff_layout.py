@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
+from replaykit._reports.shapes import shape_changes
 from replaykit._runs.model import Run, ToolCall, Turn
 from replaykit._views.html import values
 from replaykit._views.html.values import Value
@@ -42,9 +43,13 @@ class Line(NamedTuple):
 
     @property
     def is_quiet(self) -> bool:
-        """A call that raised on one side only may explain what follows."""
-        errors = {call.error for call in (self.golden, self.run) if call}
-        return self.tone == "same" and len(errors) < 2
+        """A call that ended otherwise than in the golden may explain what follows."""
+        if self.golden and self.run:
+            if self.golden.error != self.run.error:
+                return False
+            if shape_changes(self.golden.plain_result, self.run.plain_result):
+                return False
+        return self.tone == "same"
 
     @property
     def fields(self) -> list[Stretch[Field]]:

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from replaykit._runs.values.tree import plain
+from replaykit._views.causes import Causes, remarks
 from replaykit._views.html import report_layout, values
 from replaykit._views.html.diff_layout import lay_out
 from replaykit._views.tracebacks import split_traceback
@@ -40,6 +41,8 @@ def environment() -> Environment:
         stylesheet=Markup(css),
         stylesheet_hash=f"sha256-{digest}",
         lay_out=lay_out,
+        causes_of=Causes,
+        remarks_on=remarks,
         grid_of=report_layout.grid_of,
         worst_first=report_layout.worst_first,
     )

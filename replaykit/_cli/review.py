@@ -1,0 +1,223 @@
+"""`replaykit accept` and `replaykit review`: say which failures were right after all."""
+
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from replaykit._cli.common import (
+    cause_option,
+    json_only,
+    json_option,
+    note,
+    root_option,
+    say,
+    say_json,
+    say_marked,
+    say_trial,
+)
+from replaykit._cli.replay import failed_scenario, trial_option
+from replaykit._errors import UsageError
+
+if TYPE_CHECKING:
+    from replaykit._authoring.accept import Loosening
+    from replaykit._authoring.review import Acceptance
+    from replaykit._reports.groups import Group
+    from replaykit._reports.trial import Trial
+    from replaykit._store.project import Project
+
+_LOOSENS_WRITES = "This loosens what the agent may write."
+_DIFFS_SHOWN = 3
+
+
+@click.command()
+@click.argument("name", metavar="[NAMES]...", nargs=-1)
+@click.option("--all", "is_all", is_flag=True, help="Every failure of the last replays.")
+@cause_option
+@trial_option
+@click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
+@click.option("--force", is_flag=True, help="Do not ask before loosening a write.")
+@root_option
+@json_option
+def accept(
+    name: tuple[str, ...],
+    is_all: bool,
+    cause: str | None,
+    number: int | None,
+    model: str | None,
+    force: bool,
+    root: Path | None,
+    as_json: bool,
+) -> None:
+    """Take failed trials as correct too, and loosen the criteria just enough.
+
+    Name scenarios or globs. With no name, take the one scenario that failed.
+    """
+    from replaykit._authoring.review import find_group, open_failures
+    from replaykit._replay.selection import select
+    from replaykit._store.project import Project
+
+    project = Project.find(root)
+    if not is_all and not cause:
+        names = name or (failed_scenario(root),)
+        if len(names) == 1 and names[0] in select(project, names):
+            _accept_one(project, names[0], number, model, force, as_json)
+            return
+    failures = find_group(project, cause, name) if cause else open_failures(project, name)
+    trials = [t for t in failures.trials if number in (None, t.number)]
+    trials = [t for t in trials if model in (None, t.requested_model)]
+    if not trials:
+        raise UsageError("There is no failure to accept. Run `replaykit replay` first.")
+    with json_only(as_json):
+        done = _accept_many(project, trials, force, may_ask=sys.stdin.isatty())
+    if as_json:
+        accepted = [_loosening_data(each) for each in done.accepted.values()]
+        say_json({"accepted": accepted, "refused": done.refused})
+    raise SystemExit(2 if done.refused else 0)
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@root_option
+@json_option
+def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
+    """Step through the failures of the last replays by cause, to accept, skip or open each."""
+    from replaykit._authoring.review import open_failures
+    from replaykit._store.project import Project
+    from replaykit._views.causes import Causes
+    from replaykit._views.data import groups_data
+
+    project = Project.find(root)
+    failures = open_failures(project, names)
+    if as_json:
+        say_json(groups_data(failures, project))
+        return
+    if not failures.groups:
+        say("There is nothing to review.")
+        return
+    causes = Causes(failures, project)
+    for place, group in enumerate(failures.groups, 1):
+        say(f"\n[{place}/{len(failures.groups)}] ", nl=False)
+        say_marked(f"{group}\n{textwrap.indent(causes.body(group), '  ')}")
+        if not _decide(project, group):
+            break
+    left = open_failures(project, names).groups
+    say(f"\nCauses left: {len(left)} of {len(failures.groups)}.")
+
+
+def _decide(project: "Project", group: "Group") -> bool:
+    """Ask what to do with a group, and do it. Says whether to go on to the next."""
+    from replaykit._views.results import details
+
+    choices = ["skip", "open", "quit"]
+    if group.status == "fail":
+        choices.insert(0, "accept")
+    opened = 0
+    while (choice := _choose(choices)) == "open":
+        trial = group.trials[opened % len(group.trials)]
+        opened += 1
+        say_trial(trial, numbered=True)
+        say_marked(details(trial))
+    if choice == "accept":
+        _accept_many(project, group.trials, force=False, may_ask=True)
+    return choice != "quit"
+
+
+def _choose(choices: list[str]) -> str:
+    """An empty line skips. So does the end of the input, so that a script sees every group."""
+    menu = ", ".join(f"[{each[0]}]{each[1:]}" for each in choices)
+    while answer := _ask(f"{menu}? "):
+        for choice in choices:
+            if choice.startswith(answer):
+                return choice
+    return "skip"
+
+
+def _ask(question: str) -> str:
+    say(question, nl=False, bold=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty():  # Nothing has echoed it.
+        say(answer.strip())
+    return answer.strip().lower()
+
+
+def _accept_one(
+    project: "Project", name: str, number: int | None, model: str | None, force: bool, as_json: bool
+) -> None:
+    from replaykit._authoring.accept import Loosening
+    from replaykit._store.history import find_trial
+    from replaykit._views.terminal import nearby
+
+    trial = find_trial(project, name, number, model)
+    if number is None and trial.verdict.passed:
+        raise UsageError(f"No trial of {name} failed in its last replay. Name one with --trial.")
+    loosening = Loosening.plan(project, name, trial)
+    with json_only(as_json):
+        say_marked(str(loosening))
+        if caution := loosening.caution:
+            note(f"Warning: {caution}")
+        if loosening.touches_writes and not force:
+            if not sys.stdin.isatty():
+                raise UsageError(f"{_LOOSENS_WRITES} If that is intended, use --force.")
+            if not click.confirm(f"{_LOOSENS_WRITES} Go ahead?", err=True):
+                raise UsageError(f"{name} is unchanged.")
+        path = loosening.apply().path
+        say(f"Accepted trial {trial.number}. The criteria are in {nearby(path)}")
+    if as_json:
+        say_json({**_loosening_data(loosening), "trial": trial.number})
+
+
+def _accept_many(
+    project: "Project", trials: "Sequence[Trial]", force: bool, may_ask: bool
+) -> "Acceptance":
+    from replaykit._authoring.review import apply_acceptance, plan_acceptance
+    from replaykit._reports.gate import some_of
+
+    plan = plan_acceptance(project, trials)
+    _say_loosenings(list(plan.accepted.values()))
+    writing = [name for name, each in plan.accepted.items() if each.touches_writes]
+    if writing and may_ask and not force:
+        question = f"This loosens what the agent may write in {some_of(writing)}. Go ahead? [y/N] "
+        force = _ask(question) in ("y", "yes")
+    done = apply_acceptance(plan, force)
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in done.refused.items():
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
+        note(f"Not accepted, {some_of(names)}: {reason}")
+    if done.accepted:
+        say(f"Accepted {some_of(list(done.accepted))}.", bold=True)
+    return done
+
+
+def _say_loosenings(loosenings: "list[Loosening]") -> None:
+    """A change to a write is always shown. Of the others, a few will do."""
+    from replaykit._reports.gate import some_of
+
+    alike: dict[str, list[Loosening]] = {}
+    for each in loosenings:
+        alike.setdefault(str(each), []).append(each)
+    left_out = 0
+    for place, (text, same) in enumerate(alike.items()):
+        if place < _DIFFS_SHOWN or same[0].touches_writes:
+            names = some_of([each.scenario.name for each in same])
+            say_marked(f"{names}\n{textwrap.indent(text, '  ')}")
+        else:
+            left_out += len(same)
+    if left_out:
+        say(f"And {left_out} more, in which no write is loosened.")
+    for each in loosenings:
+        if caution := each.caution:
+            note(f"Warning: {caution}")
+
+
+def _loosening_data(loosening: "Loosening") -> dict[str, Any]:
+    return {
+        "name": loosening.scenario.name,
+        "removed": [each.to_dict() for each in loosening.removed],
+        "added": [each.to_dict() for each in loosening.added],
+        "caution": loosening.caution,
+    }

@@ -1,0 +1,185 @@
+"""Failed trials, grouped by their cause, so that each cause takes one look and one command.
+
+No model is asked. Two trials share a cause if their first faults are of one kind, and about the
+same tool and argument. Values play no part, since each scenario has its own ids and amounts. A
+request that offline mode cannot answer is grouped by the edit that changed it.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from attrs import field, frozen
+
+from replaykit._reports.changes import Change, result_changes, setup_changes
+from replaykit._reports.harm import Harm
+from replaykit._reports.trial import Trial
+from replaykit._runs.model import Run
+from replaykit.criteria._meaning.text import listed
+from replaykit.criteria._position import END, START
+from replaykit.criteria._verdict import Fault, Status
+
+Remedy = Literal["accept", "record again"]
+
+_TITLES = {
+    "wrong argument": "{tool}: wrong {argument}",
+    "wrong result": "{tool}: wrong result",
+    "missing call": "{tool} is not called",
+    "extra call": "{tool}: one call more than expected",
+    "forbidden call": "{tool} is called, and must not be",
+    "failed call": "{tool} fails",
+    "refused call": "{tool}: a call that has no recorded answer",
+    "wrong order": "{tool} is called out of order",
+    "over budget": "over the budget for {argument}",
+}
+_LONGEST_TITLE = 100
+
+
+class _Cause(NamedTuple):
+    """What the trials of one group have in common."""
+
+    status: Status
+    remedy: Remedy | None
+    key: tuple[object, ...]
+
+
+@frozen(kw_only=True)
+class Group:
+    """The trials that did not pass for one reason.
+
+    `title` names the cause, and `fault` is the first trial's. `changes` has what changed since
+    these scenarios last passed, each with the number of scenarios that it touches. `remedy` is
+    `accept` if the difference may be harmless, `record again` if the recording is out of date, and
+    None if the agent needs fixing.
+    """
+
+    id: str
+    """The same in every report that has this cause. Commands take it as `--cause`."""
+    title: str
+    status: Status
+    remedy: Remedy | None
+    fault: Fault
+    trials: tuple[Trial, ...] = field(repr=False)
+    last_passed: Mapping[str, Run] = field(factory=dict, repr=False, eq=False)
+
+    @property
+    def scenarios(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(trial.scenario for trial in self.trials))
+
+    @cached_property
+    def changes(self) -> dict[Change, int]:
+        """The commonest first. Where the history has no pass, the golden stands in for one."""
+        firsts = {trial.scenario: trial for trial in reversed(self.trials)}
+        counts: Counter[Change] = Counter()
+        for trial in reversed(firsts.values()):
+            before = self.last_passed.get(trial.label, trial.golden)
+            counts.update([*setup_changes(before, trial.run), *result_changes(before, trial.run)])
+        return dict(counts.most_common())
+
+    @property
+    def size(self) -> str:
+        """How many scenarios and trials it has, in words."""
+        scenarios, trials = len(self.scenarios), len(self.trials)
+        size = "1 scenario" if scenarios == 1 else f"{scenarios} scenarios"
+        return size if trials == scenarios else f"{size}, {trials} trials"
+
+    def __str__(self) -> str:
+        return f"{self.status.upper()}  {self.title}  ({self.size})"
+
+
+def group_failures(trials: Iterable[Trial], last_passed: Mapping[str, Run]) -> tuple[Group, ...]:
+    """Errors come first, then the causes with the most scenarios.
+
+    *last_passed* has, by a trial's label, a run from the last replay in which that passed.
+    """
+    members: dict[_Cause, list[Trial]] = {}
+    examples: dict[_Cause, tuple[Fault, str]] = {}
+    for trial in trials:
+        if first_fault := trial.verdict.cause:
+            fault, remedy = _weighed(trial, first_fault)
+            key, title = _described(trial, fault)
+            cause = _Cause(trial.verdict.status, remedy, key)
+            members.setdefault(cause, []).append(trial)
+            examples.setdefault(cause, (fault, title))
+    groups = []
+    for cause, (fault, title) in examples.items():
+        group = Group(
+            id=hashlib.sha256(ascii(tuple(cause)).encode()).hexdigest()[:5],
+            title=title if len(title) <= _LONGEST_TITLE else f"{title[:_LONGEST_TITLE]}…",
+            status=cause.status,
+            remedy=cause.remedy,
+            fault=fault,
+            trials=tuple(members[cause]),
+            last_passed=last_passed,
+        )
+        groups.append(group)
+    return tuple(sorted(groups, key=lambda each: (each.status != "error", -len(each.scenarios))))
+
+
+def asks_differently(trial: Trial) -> bool:
+    """Whether it failed offline, at a request to the model that no recording answers."""
+    cause = trial.verdict.cause
+    is_before_all = cause is not None and cause.status == "fail" and cause.position == START
+    return trial.mode == "offline" and is_before_all
+
+
+def _weighed(trial: Trial, first: Fault) -> tuple[Fault, Remedy | None]:
+    """The fault to group by, and its remedy. A harmless fault never hides a later, serious one."""
+    if asks_differently(trial):
+        return first, "record again"
+    harm = Harm(trial)
+    faults = [fault for check in trial.verdict.checks for fault in check.faults]
+    faults.sort(key=lambda fault: (fault is not first, fault.position))
+    serious = next((fault for fault in faults if not harm.may_be_harmless(fault)), None)
+    if serious is None:
+        return first, "accept"
+    if serious.kind == "refused call" and serious.status == "fail" and harm.is_read(serious):
+        return serious, "record again"
+    return serious, None
+
+
+def _described(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
+    """What makes another fault the same cause, and a title for all of those."""
+    if asks_differently(trial):
+        return _other_request(trial, fault)
+    argument = _unnumbered(fault.argument or "")
+    if fault.kind == "wrong reply":
+        what = "the reply does not say what it should" if argument == "text" else None
+        return (fault.kind, argument), what or f"the reply: wrong {argument or 'value'}"
+    if fault.kind in _TITLES and (fault.tool or fault.argument):
+        title = _TITLES[fault.kind].format(tool=fault.tool, argument=argument or "arguments")
+        return (fault.kind, fault.tool, argument), title
+    if fault.kind == "raised":
+        return _crash(trial, fault)
+    if fault.status == "fail" and fault.position == END:  # A rubric, or the user's own function.
+        check = next(check for check in trial.verdict.checks if fault in check.faults)
+        return (check.description,), f"not met: {check.description.splitlines()[0]}"
+    # No data is left to go by. It is a time-out or an error, whose words are our own.
+    headline = fault.headline.partition("\n")[0]
+    return (re.sub(r"\d+", "", headline.replace(trial.scenario, "")),), headline
+
+
+def _other_request(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
+    edits = [each for each in setup_changes(trial.golden, trial.run) if each.kind != "version"]
+    title = "the request to the model is not the recorded one"
+    if edits:
+        return ("request", *((each.title, each.edit) for each in edits)), title
+    places = sorted({_unnumbered(each.path) for each in fault.mismatches})
+    return ("request", *places), f"{title}, in {listed(places)}" if places else title
+
+
+def _crash(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
+    """One exception class, raised in one function."""
+    traceback = next((turn.error for turn in trial.run.turns if turn.error), "")
+    functions = re.findall(r'^  File ".*", line \d+, in (.*)$', traceback, re.MULTILINE)
+    raised = fault.headline.partition(": ")[2].partition(":")[0]
+    title = f"{raised} in {functions[-1]}" if functions else raised
+    return (title,), title
+
+
+def _unnumbered(path: str) -> str:
+    """The same argument, whichever item of a list it is in."""
+    return ".".join("*" if step.isdigit() else step for step in path.split("."))

@@ -1,0 +1,159 @@
+"""The wording of a report's groups: who failed, how, what changed, and the command that helps.
+
+Every view leads with these, so that nineteen failures with two causes read as two things to do.
+"""
+
+import shlex
+import textwrap
+
+from replaykit._authoring.accept import Loosening
+from replaykit._errors import ReplaykitError
+from replaykit._reports.changes import Change
+from replaykit._reports.gate import some_of
+from replaykit._reports.groups import Group
+from replaykit._reports.report import Report, Trial
+from replaykit._store.project import Project
+from replaykit._views.results import change_text, details, marked
+from replaykit._views.terminal import inert, nearby
+
+MOST_GROUPS = 10
+_MOST_CHANGES = 4
+_MOST_NAMED = 3
+
+
+class Causes:
+    """Words the groups of one report, in order. A change is spelt out only the first time.
+
+    With a project, `accept` is suggested only if it would work, and commands carry `--root`.
+    """
+
+    def __init__(self, report: Report, project: Project | None = None) -> None:
+        self._report = report
+        self._project = project
+        self._shown: set[Change] = set()
+
+    def body(self, group: Group) -> str:
+        """All but its heading."""
+        name = group.trials[0].label
+        example = f"{name}: {group.fault}"
+        if len(group.scenarios) == 1:
+            example = f"{marked(name, self._report)}: {group.fault}"
+            return "\n".join([example, self.follow_up(group)]).rstrip()
+        return "\n".join([self.names(group), example, self.follow_up(group)]).rstrip()
+
+    def follow_up(self, group: Group) -> str:
+        """What changed, and what to run next."""
+        lines = []
+        for lead, change in self.changes(group):
+            if change.lines and (change in self._shown and change.edit):
+                lines.append(f"{lead}{change.title}, as above")
+            else:
+                lines.append(change_text(change, lead))
+            self._shown.add(change)
+        if len(group.changes) > _MOST_CHANGES:
+            lines.append(f"And {len(group.changes) - _MOST_CHANGES} more changes.")
+        trial = group.trials[0]
+        if trial.run.turns and trial.golden.turns and trial.id:
+            lines.append(f"To see what changed: {self._about('diff', trial)}")
+        elif trial.run.turns and trial.id:
+            lines.append(f"To see the conversation: {self._about('show', trial)}")
+        if command := self.remedy(group):
+            lines.append(f"If this is intended: {command}")
+        return "\n".join(lines)
+
+    def names(self, group: Group) -> str:
+        return some_of([marked(name, self._report) for name in group.scenarios])
+
+    def changes(self, group: Group) -> list[tuple[str, Change]]:
+        """The commonest, each after the words that lead up to it."""
+        total = len(group.scenarios)
+        found = []
+        for change, count in list(group.changes.items())[:_MOST_CHANGES]:
+            who = "it" if total == 1 else "they" if count == total else f"{count} of them"
+            found.append((f"Changed since {who} last passed: ", change))
+        return found
+
+    def remedy(self, group: Group) -> str | None:
+        """The one command that settles the whole group, if the difference may be harmless."""
+        if group.remedy == "record again":
+            if len(group.scenarios) > _MOST_NAMED:
+                return self._command("record", "--again", "--cause", group.id)
+            return self._command("record", "--again", *group.scenarios)
+        if group.remedy != "accept" or not self._would_accept(group):
+            return None
+        if len(group.trials) > 1:
+            return self._command("accept", "--cause", group.id)
+        return self._about("accept", group.trials[0])
+
+    def _would_accept(self, group: Group) -> bool:
+        """It would not, for one, if the criterion that failed is the user's own."""
+        if self._project is None:
+            return True
+        for trial in group.trials:
+            try:
+                if Loosening.plan(self._project, trial.scenario, trial).removed:
+                    return True
+            except ReplaykitError:
+                continue
+        return False
+
+    def _about(self, verb: str, trial: Trial) -> str:
+        words = [verb, trial.scenario]
+        if verb == "show" or self._report.repeats > 1 or trial.number > 1:
+            words += ["--trial", str(trial.number)]
+        if trial.requested_model:
+            words += ["--model", trial.requested_model]
+        return self._command(*words)
+
+    def _command(self, *words: str) -> str:
+        if self._project and not self._project.has_usual_root:
+            words += ("--root", nearby(self._project.root))
+        return shlex.join(["replaykit", *words])
+
+
+def overview(report: Report, project: Project | None) -> list[str]:
+    """A paragraph for each of the commonest causes, and then the remarks."""
+    causes = Causes(report, project)
+    paragraphs = []
+    for group in report.groups[:MOST_GROUPS]:
+        paragraphs.append(f"{group}\n{textwrap.indent(causes.body(group), '  ')}")
+    if rest := report.groups[MOST_GROUPS:]:
+        paragraphs.append("\n".join(f"{group}  {causes.names(group)}" for group in rest))
+    return paragraphs + remarks(report)
+
+
+def remarks(report: Report) -> list[str]:
+    """What must not be lost when the rows of passing trials are left out."""
+    found = []
+    if report.flaky:
+        flaky = [f"{name} ({tally})" for name, tally in report.flaky.items()]
+        found.append(f"Flaky in recent replays: {some_of(flaky)}.")
+    unchecked: dict[str, dict[str, None]] = {}
+    for trial in report.trials:
+        for note in trial.verdict.unchecked:
+            unchecked.setdefault(note, {})[trial.scenario] = None
+    for note, scenarios in list(unchecked.items())[:MOST_GROUPS]:
+        found.append(f"Not checked in {some_of(list(scenarios), _MOST_NAMED)}: {note}")
+    if len(unchecked) > MOST_GROUPS:
+        found.append(f"{len(unchecked) - MOST_GROUPS} more things were not checked. See --verbose.")
+    return found
+
+
+def failure_text(project: Project, report: Report) -> str:
+    """Each cause once, with one trial's diff, for a test runner to show."""
+    causes = Causes(report, project)
+    parts = []
+    for group in report.groups:
+        trial = group.trials[0]
+        if len(group.scenarios) > 1:
+            parts.append(f"{group}\n{causes.names(group)}")
+        parts.append(str(trial))
+        if report.repeats > 1:
+            numbers = [str(each.number) for each in group.trials if each.label == trial.label]
+            parts.append(f"Trial {', '.join(numbers)} of {report.repeats}.")
+        parts += [details(trial), causes.follow_up(group)]
+    if len(report.trials) != 1 or report.stopped:
+        parts.append(report.summary)
+    if report.gate is not None:
+        parts.append(str(report.gate))
+    return inert("\n\n".join(filter(None, parts)))
