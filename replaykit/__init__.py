@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from replaykit._assist.improve import improve
     from replaykit._assist.suggest import suggest
     from replaykit._authoring.accept import accept
+    from replaykit._authoring.again import record_again
     from replaykit._authoring.importing.files import import_file
     from replaykit._authoring.record import record
     from replaykit._authoring.review import accept_all
@@ -64,6 +65,7 @@ __all__ = [
     "improve",
     "load",
     "record",
+    "record_again",
     "register_type",
     "replay",
     "suggest",
@@ -79,6 +81,7 @@ _HOMES = {
     "_assist.improve": "improve",
     "_authoring.importing.files": "import_file",
     "_authoring.review": "accept_all",
+    "_authoring.again": "record_again",
     "_authoring.record": "record",
     "_assist.suggest": "suggest",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "

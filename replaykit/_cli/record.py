@@ -6,6 +6,7 @@ import click
 
 from replaykit._cli.common import (
     agent_option,
+    cause_option,
     json_only,
     json_option,
     note,
@@ -19,7 +20,8 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", required=False)
+@click.argument("more", metavar="[NAMES]...", nargs=-1)
 @agent_option
 @click.option("-m", "--message", "messages", multiple=True, metavar="TEXT", help="One turn's text.")
 @click.option("--file", "files", multiple=True, metavar="[PARAM=]PATH", help="A file to upload.")
@@ -32,11 +34,15 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     "--rubric-text", metavar="TEXT", help="A rubric for a bad thread: what should happen."
 )
 @click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
+@click.option("--again", is_flag=True, help="Renew goldens, by name or glob, from their inputs.")
+@cause_option
+@click.option("--live", is_flag=True, help="With --again, execute writes too.")
 @click.option("--force", is_flag=True, help="Replace the golden. Your own criteria stay.")
 @root_option
 @json_option
 def record(
-    name: str,
+    name: str | None,
+    more: tuple[str, ...],
     agent: str | None,
     messages: tuple[str, ...],
     files: tuple[str, ...],
@@ -47,6 +53,9 @@ def record(
     bad: bool,
     rubric_text: str | None,
     rubric: bool,
+    again: bool,
+    cause: str | None,
+    live: bool,
     force: bool,
     root: Path | None,
     as_json: bool,
@@ -54,6 +63,8 @@ def record(
     """Record a conversation as a scenario. Its tools really execute.
 
     With no -m or --payload, chat with the agent, and end with an empty line.
+
+    With --again, replay the stored inputs in safe mode, and keep each run that passes.
     """
     from replaykit._authoring.cautions import cautions
     from replaykit._authoring.draft import DraftScope
@@ -68,6 +79,16 @@ def record(
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import nearby
 
+    if again:
+        from replaykit._cli.again import chosen_names, run_again
+
+        if any([messages, files, payload, from_messages, from_draft, from_thread, bad, rubric]):
+            raise click.UsageError("--again uses the stored inputs, and takes no others.")
+        project = Project.find(root)
+        names = chosen_names(project, [name, *more] if name else [], cause)
+        raise SystemExit(run_again(project, names, force, live, as_json, agent=agent))
+    if name is None or more or cause or live:
+        raise click.UsageError("Give one NAME. Several names, --cause and --live need --again.")
     if sum(map(bool, [from_messages, from_draft, from_thread, messages or files or payload])) > 1:
         raise click.UsageError(
             "--from-messages, --from-draft and --from-thread take no other input."

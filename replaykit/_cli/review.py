@@ -110,10 +110,13 @@ def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 
 def _decide(project: "Project", group: "Group") -> bool:
     """Ask what to do with a group, and do it. Says whether to go on to the next."""
+    from replaykit._cli.again import run_again
     from replaykit._views.results import details
 
     choices = ["skip", "open", "quit"]
-    if group.status == "fail":
+    if group.remedy == "record again":
+        choices.insert(0, "record again")
+    elif group.status == "fail":
         choices.insert(0, "accept")
     opened = 0
     while (choice := _choose(choices)) == "open":
@@ -123,6 +126,8 @@ def _decide(project: "Project", group: "Group") -> bool:
         say_marked(details(trial))
     if choice == "accept":
         _accept_many(project, group.trials, force=False, may_ask=True)
+    elif choice == "record again":
+        run_again(project, group.scenarios)
     return choice != "quit"
 
 

@@ -65,6 +65,20 @@ def save_accepted(
     write_files({**recording_files(path, run), file.path: text})
 
 
+def save_renewed(
+    folder: Path, golden: Run, removed: Sequence[Criterion], added: Sequence[Criterion]
+) -> None:
+    """Replace the golden and exchange some generated criteria. The accepted runs stay."""
+    file = ScenarioFile.read(folder / SCENARIO_FILE)
+    files = recording_files(folder / GOLDEN_FILE, golden)
+    if removed or added:
+        edited = {entry.mark for entry in file.entries if not entry.is_generated}
+        fresh = [criterion for criterion in added if fingerprint(criterion) not in edited]
+        gone = [n for n, e in enumerate(file.entries) if e.is_generated and e.criterion in removed]
+        files[file.path] = _checked(file, _rewritten(file, gone, fresh))
+    write_files(files)
+
+
 def save_rubric(folder: Path, rubric: Criterion) -> None:
     """Add a drafted rubric. It is the user's from now on, so it outlives the golden."""
     file = ScenarioFile.read(folder / SCENARIO_FILE)

@@ -27,7 +27,10 @@ class Causes:
     With a project, `accept` is suggested only if it would work, and commands carry `--root`.
     """
 
-    def __init__(self, report: Report, project: Project | None = None) -> None:
+    def __init__(
+        self, report: Report, project: Project | None = None, with_remedies: bool = True
+    ) -> None:
+        self._with_remedies = with_remedies
         self._report = report
         self._project = project
         self._shown: set[Change] = set()
@@ -57,7 +60,7 @@ class Causes:
             lines.append(f"To see what changed: {self._about('diff', trial)}")
         elif trial.run.turns and trial.id:
             lines.append(f"To see the conversation: {self._about('show', trial)}")
-        if command := self.remedy(group):
+        if self._with_remedies and (command := self.remedy(group)):
             lines.append(f"If this is intended: {command}")
         return "\n".join(lines)
 

@@ -1,0 +1,130 @@
+"""`replaykit.record_again`: renew goldens from their stored inputs.
+
+It is a replay of one trial for each scenario, whose run then takes the golden's place. So it has
+all of a replay's guards, and a run becomes a golden only if the scenario's criteria pass it. Those
+criteria stay, and so do the accepted runs. The one exception is the path that dry mode checks: if
+the new golden took another, that one is allowed too, since a golden must pass its own criteria.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from attrs import evolve, frozen
+
+from replaykit._authoring.accept import generated_criteria
+from replaykit._errors import ReplaykitError, ScenarioError
+from replaykit._replay.driving.targets import Agent
+from replaykit._replay.runner import Replay
+from replaykit._replay.selection import select
+from replaykit._reports.changes import Change, result_changes, setup_changes
+from replaykit._reports.scenario import Scenario
+from replaykit._reports.trial import Trial
+from replaykit._runs.model import Run
+from replaykit._store.project import Project, Root
+from replaykit._store.saving import save_renewed
+from replaykit._store.scenarios import GOLDEN_FILE, find_folder, read_scenario
+from replaykit.criteria import Criterion
+from replaykit.criteria._generate.loosen import generate_criteria, loosen
+
+
+@frozen
+class Renewal:
+    """What came of recording one scenario again."""
+
+    trial: Trial
+    """The new run and its verdict. Its `diff` sets it beside the old golden."""
+    refusal: str | None = None
+    """Why the old golden stays, if it does."""
+    removed: tuple[Criterion, ...] = ()
+    added: tuple[Criterion, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.trial.scenario
+
+    @property
+    def is_renewed(self) -> bool:
+        return self.refusal is None
+
+    @property
+    def changes(self) -> list[Change]:
+        """In the instructions, the model, the tools on offer and their results."""
+        old, new = self.trial.golden, self.trial.run
+        return [*setup_changes(old, new), *result_changes(old, new)]
+
+
+def record_again(
+    *names: str,
+    root: Root = None,
+    agent: Agent | None = None,
+    live: bool = False,
+    force: bool = False,
+) -> list[Renewal]:
+    """Record scenarios again from their stored inputs, by name or glob. With no names, all.
+
+    A golden is replaced only if the new run passes the scenario's criteria. Each result has the
+    `trial`, `is_renewed`, and otherwise the `refusal`.
+
+    Args:
+        root: The folder of scenarios. By default, `recordings` in the project.
+        agent: The function, or its import path. By default, the one that each scenario names.
+        live: Execute every tool, writes included. By default it runs in safe mode.
+        force: Replace a golden even if the new run fails, and generate its criteria anew.
+    """
+    planned = plan_again(Project.find(root), names, agent=agent, live=live)
+    return renew(planned, force)
+
+
+def plan_again(project: Project, names: Sequence[str], live: bool, **options: Any) -> Replay:
+    """The replay that gives the new runs. Written scenarios, which have no golden, are left out."""
+    folders = select(project, names)
+    recorded = [name for name, folder in folders.items() if (folder / GOLDEN_FILE).exists()]
+    if not recorded:
+        raise ScenarioError(f"There is no golden to record again in {', '.join(folders)}.")
+    return Replay(recorded, root=project.root, mode="live" if live else "dry", trials=1, **options)
+
+
+def renew(
+    planned: Replay, force: bool, on_trial: Callable[[Trial], None] = lambda trial: None
+) -> list[Renewal]:
+    """Each golden is saved as its run ends, so an interruption loses none that were paid for."""
+    renewals = []
+
+    def take(trial: Trial) -> None:
+        try:
+            renewals.append(_renewal(planned.options.project, trial, force))
+        except ReplaykitError as error:
+            renewals.append(Renewal(trial, str(error)))
+        on_trial(trial)
+
+    planned.run(take, keep=False)
+    return sorted(renewals, key=lambda each: each.name)
+
+
+def _renewal(project: Project, trial: Trial, force: bool) -> Renewal:
+    if refusal := _refusal(trial, force):
+        return Renewal(trial, refusal)
+    scenario = read_scenario(find_folder(project, trial.scenario))
+    golden = evolve(trial.run, agent=scenario.basis.agent or trial.run.agent)
+    old = generated_criteria(scenario)
+    new = loosen(old, golden) if trial.verdict.passed else _regenerated(scenario, golden)
+    removed = tuple(each for each in old if each not in new)
+    added = tuple(each for each in new if each not in old)
+    save_renewed(scenario.path.parent, golden, removed, added)
+    return Renewal(trial, None, removed, added)
+
+
+def _refusal(trial: Trial, force: bool) -> str | None:
+    run = trial.run
+    if trial.verdict.status == "error":
+        return "the new run could not be judged"
+    is_whole = len(run.turns) == len(trial.golden.turns) and not run.partial
+    if not is_whole or any(turn.error for turn in run.turns):
+        return "the new run did not come to its end"
+    if not trial.verdict.passed and not force:
+        return "the new run fails the criteria. To take it all the same, use --force"
+    return None
+
+
+def _regenerated(scenario: Scenario, golden: Run) -> list[Criterion]:
+    return generate_criteria(golden, *map(scenario.in_own_terms, scenario.accepted))
