@@ -1,0 +1,164 @@
+"""What `import` does with a file, whatever its format."""
+
+import gzip
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from cli import desk
+from cli.shell import CLERK, run, run_json
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from limits.test_fuzz import data, mutated
+from logs import test_traces
+from logs.story import CHAT, STORY, assistant, calling, imported, lines, result, stories, user
+from logs.test_formats import SAMPLES
+
+import replaykit
+from replaykit import UsageError
+
+HELLO = {"messages": [user("Hi"), assistant("Hello.")]}
+PAYMENT = [
+    user("Pay I-1"),
+    calling("get_invoice", {"number": "I-1"}),
+    result({"invoice": {"number": "I-1", "total": 49.9}}),
+    calling("pay_invoice", {"number": "I-1", "amount": 49.9}),
+    result("paid"),
+    assistant("Paid I-1."),
+]
+
+
+def test_an_imported_conversation_catches_a_wrong_amount():
+    Path("pay.json").write_text(json.dumps(PAYMENT))
+    desk.paid.clear()
+    assert run(f"import pay.json {CLERK}").stdout == "Imported pay.\n"
+    assert desk.paid == []
+    run("replay")
+    assert "amount" in run("replay --agent cli.desk:generous", code=1).stdout
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines({"messages": CHAT}, HELLO),
+        "\ufeff" + lines(CHAT, HELLO).replace("\n", "\r\n\r\n"),
+        json.dumps([{"messages": CHAT}, HELLO], indent=1),
+        json.dumps({"conversations": [CHAT, HELLO]}),
+        json.dumps(CHAT, indent=1) + json.dumps(HELLO, indent=1),
+    ],
+    ids=["lines", "from windows", "a list", "a named list", "one after another"],
+)
+@pytest.mark.parametrize("file", ["log.jsonl", "log.json", "log.txt"])
+def test_the_content_says_that_a_file_has_many_conversations(text, file):
+    assert stories(text, file) == [STORY, [("Hi", [], "Hello.")]]
+
+
+def test_a_bad_conversation_does_not_lose_the_others():
+    text = '{"messages": [{"role"\n' + lines(HELLO, {"messages": [result()]}, 7, HELLO)
+    made = imported(text, "log.jsonl")
+    assert made.added == ["log-1", "log-4"]
+    for note, line in zip(made.notes, (1, 3, 4), strict=True):
+        assert f"line {line}" in note
+
+
+def test_a_broken_line_of_one_conversation_refuses_it_as_it_may_be_a_call():
+    with pytest.raises(UsageError, match="line 3 is not valid JSON"):
+        imported(lines(*CHAT[:2]) + '{"role": "assi\n' + lines(CHAT[-1]), "log.jsonl")
+
+
+def test_a_scenario_is_never_replaced_and_a_log_that_has_grown_adds_what_is_new():
+    imported(lines(HELLO, HELLO))
+    before = replaykit.load("log-1").golden
+    made = imported(lines(CHAT, HELLO, CHAT))
+    assert (made.added, made.skipped) == (["log-3"], ["log-1", "log-2"])
+    assert replaykit.load("log-1").golden == before
+    assert run_json("import log.json --name other")["added"] == ["other-1", "other-2", "other-3"]
+
+
+def test_a_name_that_a_file_gives_twice_loses_neither():
+    assert imported([{**HELLO, "name": "../a"}] * 2).added == ["../a", "../a-2"]
+    assert len(list(Path("recordings").glob("*/scenario.toml"))) == 2
+
+
+def test_a_call_without_a_result_is_kept_and_said():
+    made = imported(PAYMENT[:4])
+    assert [call.name for call in replaykit.load("log").golden.tool_calls] == [
+        "get_invoice",
+        "pay_invoice",
+    ]
+    assert "no result of pay_invoice" in made.notes[0]
+    assert "no reply (turn 1)" in made.notes[1]
+
+
+def test_record_says_what_it_left_out():
+    Path("log.json").write_text(json.dumps([*CHAT, user("Thanks!")]))
+    assert "Warning: a: left out turn 2" in run("record a --from-messages log.json").stderr
+
+
+def test_a_secret_is_in_no_file_name_or_note(project):
+    key = "sk-ant-api03-" + "aB3" * 20
+    good = {"name": f"uses {key}", "messages": [user(f"Use {key}"), assistant("Done.")]}
+    made = imported(lines(good, {"messages": [result(call_id=key)]}))
+    rows = imported(f"message\nUse {key}\n", "cases.csv")
+    stored = [path for path in (project / "recordings").rglob("*") if path.is_file()]
+    assert len(made.added + rows.added) == 2
+    assert key[:30] not in repr([made, rows, stored, [path.read_bytes() for path in stored]])
+
+
+@pytest.mark.parametrize(
+    ("content", "what"),
+    [
+        (b"PK\x03\x04\xff", "an Excel workbook"),
+        (gzip.compress(b"[]", mtime=0), "compressed with gzip"),
+        ("message\nHi".encode("utf-16"), "UTF-16 text. Save it as UTF-8"),
+        ("message\nGröße".encode("cp1252"), "not UTF-8"),
+        (b"prompts:\n  - Hi\nproviders:\n  - a\n", "a promptfoo configuration in YAML"),
+        (b"<html></html>", "HTML"),
+        (b"Dear diary, hello.\nIt rained.", "plain text"),
+        (b'[\n{"role": "user", "content": "Hi"},\n]', "not valid JSON"),
+        (b'{\n "messages": [\n', "not valid JSON"),
+        ({"choices": [{"message": assistant("Hi")}]}, "a model's response alone"),
+        ({"run_type": "chain", "inputs": {"input": "Hi"}}, "a LangSmith run"),
+        ([{"conversations": [{"from": "human", "value": "Hi"}]}], "ShareGPT"),
+        ([{"title": "Hi", "mapping": {}, "current_node": "a"}], "a ChatGPT export"),
+        ({"x" * 999 + str(n): "private" for n in range(999)}, "an object with the keys"),
+        ([{"sku": n, "note": "private"} for n in range(999)], "a list of objects with the keys"),
+        ([{"type": "click", "at": n} for n in range(999)], "a list of objects with the keys"),
+        ([user("private")] * 999, "no exchange"),
+        (
+            {"history": [{**assistant("ls"), "agent": "main", "thought": "", "action": "ls"}]},
+            "a SWE-agent run without function calling",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_we_cannot_read_is_refused_in_a_line_that_says_what_it_is(content, what):
+    Path("file").write_bytes(
+        content if isinstance(content, bytes) else json.dumps(content).encode()
+    )
+    [line] = run("import file", code=2).stderr.splitlines()
+    assert what in line
+    assert len(line) < 320
+    assert "private" not in line
+    assert not Path("recordings").exists()
+
+
+JUNK = data("role user tool content type text parts id name input output messages attributes key")
+TRACES = [
+    test_traces.export(model(CHAT[:3]), test_traces.tool(), model(CHAT))
+    for model in (test_traces.numbered, test_traces.openinference)
+]
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_log_is_read_or_refused(source):
+    log = source.draw(st.sampled_from([*SAMPLES.values(), *TRACES]))
+    with suppress(UsageError):
+        damaged = replaykit.Run.from_messages(
+            mutated(source.draw, json.loads(json.dumps(log)), JUNK)
+        )
+        assert all(isinstance(turn.message, str | None) for turn in damaged.turns)
+        assert all(isinstance(call.name, str) for call in damaged.tool_calls)
+        assert isinstance(damaged.instructions, str)

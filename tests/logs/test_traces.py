@@ -1,0 +1,241 @@
+"""Spans and observations become conversations."""
+
+import itertools
+import json
+
+import pytest
+from logs.story import (
+    ASK,
+    CHAT,
+    OSLO,
+    REPLY,
+    STORY,
+    SYSTEM,
+    WEATHER,
+    assistant,
+    calling,
+    imported,
+    lines,
+    read,
+    result,
+    stories,
+    told,
+    user,
+)
+
+from replaykit import Run, UsageError
+
+CLOCK = itertools.count(1)
+
+
+def span(attributes, trace="t1", parent="", events=(), **more):
+    def pairs(given):
+        texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
+        return [{"key": key, "value": {"stringValue": text}} for key, text in texts.items()]
+
+    time = next(CLOCK)
+    return {
+        "traceId": trace,
+        "spanId": f"s{time}",
+        "parentSpanId": parent,
+        "name": "work",
+        "startTimeUnixNano": str(time),
+        "attributes": pairs(attributes),
+        "events": [{"name": name, "attributes": pairs(given)} for name, given in events],
+        **more,
+    }
+
+
+def export(*spans):
+    """Exporters write a span when it ends, so a file is not in the order of their starts."""
+    return {"resourceSpans": [{"scopeSpans": [{"spans": spans[::-1]}]}]}
+
+
+def flat(prefix, value):
+    if not isinstance(value, dict | list):
+        return {prefix: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for key, item in items for k, v in flat(f"{prefix}.{key}", item).items()}
+
+
+def chat(messages, session=None, **more):
+    """A model's span, in which the last message answers the others."""
+    attributes = {"gen_ai.input.messages": messages[:-1], "gen_ai.output.messages": messages[-1:]}
+    return span({**attributes, **({"gen_ai.conversation.id": session} if session else {})}, **more)
+
+
+def numbered(messages):
+    return span(flat("gen_ai.prompt", messages[:-1]) | flat("gen_ai.completion", messages[-1:]))
+
+
+def with_events(messages):
+    events = [
+        (f"gen_ai.{each['role']}.message", {**each, "id": each.get("tool_call_id", "")})
+        for each in messages[:-1]
+    ]
+    return span(
+        {"gen_ai.system": "any"}, events=[*events, ("gen_ai.choice", {"message": messages[-1]})]
+    )
+
+
+def openinference(messages):
+    def wrapped(message):
+        calls = [{"tool_call": call} for call in message.get("tool_calls", [])]
+        return {"message": {**message, "tool_calls": calls}}
+
+    return span(
+        {"openinference.span.kind": "LLM", "llm.tools.0.tool.json_schema": WEATHER}
+        | flat("llm.input_messages", list(map(wrapped, messages[:-1])))
+        | flat("llm.output_messages", [wrapped(messages[-1])])
+    )
+
+
+def tool(name="weather", arguments=OSLO, gave="3", **more):
+    attributes = {"gen_ai.tool.call.arguments": arguments, "gen_ai.tool.call.result": gave}
+    return span({"gen_ai.tool.name": name, **attributes}, **more)
+
+
+def agent(given, gave):
+    return span({"openinference.span.kind": "AGENT", "input.value": given, "output.value": gave})
+
+
+@pytest.mark.parametrize("model", [chat, numbered, with_events, openinference])
+@pytest.mark.parametrize("has_tool_span", [True, False])
+def test_each_convention_tells_the_same_story(model, has_tool_span):
+    spans = [model(CHAT[:3])]
+    if has_tool_span:
+        spans.append(tool(gave={"content": [{"text": "3"}]}))
+    run = Run.from_messages(export(*spans, model(CHAT), span({"http.method": "GET"})))
+    assert (told(run), run.instructions) == (STORY, SYSTEM)
+
+
+def test_jaegers_form():
+    spans = [
+        {
+            "traceID": "t",
+            "spanID": each["spanId"],
+            "operationName": "chat",
+            "startTime": int(each["startTimeUnixNano"]),
+            "tags": [
+                {**pair, "value": pair["value"]["stringValue"]} for pair in each["attributes"]
+            ],
+        }
+        for each in (chat(CHAT[:3]), chat(CHAT))
+    ]
+    assert read({"data": [{"traceID": "t", "spans": spans}]}) == STORY
+
+
+def test_a_model_that_two_libraries_traced_was_asked_once():
+    outer = chat(CHAT[:3])
+    assert (
+        read(export(outer, numbered(CHAT[:3]) | {"parentSpanId": outer["spanId"]}, chat(CHAT)))
+        == STORY
+    )
+
+
+def test_a_call_that_only_its_own_span_shows_is_kept():
+    failed = {"code": 2, "message": "down"}
+    spans = [agent(ASK, REPLY), tool(), tool("log", {"n": 1}, status=failed)]
+    calls = [("weather", OSLO, "3"), ("log", {"n": 1}, "ToolError: down")]
+    assert read(export(*spans)) == [(ASK, calls, REPLY)]
+
+
+def test_the_same_call_twice_is_two_calls():
+    twice = [*CHAT[:4], calling(call_id="c2"), result("4", "c2"), assistant(REPLY)]
+    spans = [chat(twice[:3]), tool(), chat(twice[:5]), tool(gave="4"), chat(twice)]
+    assert read(export(*spans)) == [(ASK, [("weather", OSLO, "3"), ("weather", OSLO, "4")], REPLY)]
+
+
+def test_a_guardrail_and_a_title_are_not_turns():
+    spans = [chat([user(f"Is this safe? {ASK}"), assistant("Yes.")]), chat(CHAT[:3]), chat(CHAT)]
+    spans.append(chat([user("Give this chat a title."), assistant("Oslo")]))
+    assert "outside the conversation" in imported(export(*spans), "notes.json").notes[0]
+    assert read(export(*spans)) == STORY
+
+
+def test_the_calls_of_a_second_agent_are_kept():
+    second = [
+        user("Log the forecast."),
+        calling("log", {}, "c2"),
+        result("ok", "c2"),
+        assistant("Logged."),
+    ]
+    spans = [agent(ASK, REPLY), chat(CHAT[:3]), chat(CHAT), chat(second[:2]), chat(second)]
+    assert read(export(*spans)) == [(ASK, [("weather", OSLO, "3"), ("log", {}, "ok")], REPLY)]
+
+
+def test_the_message_is_the_users_and_not_the_template_around_it():
+    spans = [agent(ASK, REPLY), chat([user(f"Context: cold.\nQuestion: {ASK}"), assistant(REPLY)])]
+    assert read(export(*spans)) == [(ASK, [], REPLY)]
+
+
+def test_what_a_tool_does_by_itself_is_left_out_and_said():
+    spans = [chat(CHAT[:3]), outer := tool()]
+    spans += [chat([user("Guess."), assistant("3")], parent=outer["spanId"])]
+    spans += [tool("thermometer", parent=outer["spanId"]), chat(CHAT)]
+    assert "a call to thermometer that weather made" in imported(export(*spans)).notes[0]
+    assert read(export(*spans)) == STORY
+
+
+def test_the_traces_of_a_session_are_its_turns_even_if_they_say_the_same():
+    again = [user("Yes."), assistant("Sure?")]
+    spans = [chat(again, "a", trace="1"), chat(CHAT, "b", trace="2"), chat(again, "a", trace="3")]
+    assert stories(lines(*map(export, spans))) == [[("Yes.", [], "Sure?")] * 2, STORY]
+
+
+def test_one_broken_trace_does_not_lose_the_others():
+    broken = chat([user(ASK), {"role": "usr", "content": "Hi"}], trace="2")
+    made = imported(export(chat(CHAT), broken))
+    assert len(made.added) == 1
+    assert "unknown role 'usr'" in made.notes[0]
+
+
+def test_a_trace_without_content_says_how_to_capture_it():
+    with pytest.raises(UsageError, match="no span holds a message"):
+        imported(export(span({"gen_ai.operation.name": "chat"}), tool()))
+
+
+def observation(kind, name, given, gave):
+    second = next(CLOCK)
+    return {
+        "id": f"o{second}",
+        "traceId": "t",
+        "type": kind,
+        "name": name,
+        "startTime": f"2030-01-01T00:{second // 60:02}:{second % 60:02}.000Z",
+        "input": json.dumps(given),
+        "output": gave if isinstance(gave, str) else json.dumps(gave),
+        "usageDetails": {"input": 5, "output": 1},
+    }
+
+
+@pytest.mark.parametrize("form", ["download", "api", "observations"])
+def test_langfuse(form):
+    definition = {"role": "tool", "content": WEATHER}
+    observations = [
+        observation("GENERATION", "chat", [*CHAT[:2], definition], CHAT[2]),
+        observation("TOOL", "weather", OSLO, "3"),
+        observation("GENERATION", "chat", [*CHAT[:4], definition], CHAT[4]),
+    ][::-1]
+    trace = {"id": "t", "input": json.dumps(json.dumps({"args": [ASK]})), "output": REPLY}
+    forms = {
+        "download": {"trace": {**trace, "observations": []}, "observations": observations},
+        "api": {**trace, "observations": observations},
+        "observations": {"data": observations},
+    }
+    run = Run.from_messages(forms[form])
+    assert (told(run), list(run.tools), run.tokens) == (STORY, ["weather"], 12)
+
+
+def test_an_older_langfuse_has_a_plain_span_for_a_tool():
+    gave = {"type": "tool", "tool_call_id": "c1", "content": "3"}
+    observations = [
+        observation("GENERATION", "chat", CHAT[:2], CHAT[2]),
+        observation("SPAN", "weather", OSLO, gave),
+    ]
+    assert read({"id": "t", "input": ASK, "output": REPLY, "observations": observations}) == STORY
+
+
+def test_a_langfuse_trace_without_observations_says_that_calls_may_be_missing():
+    trace = {"id": "t", "input": ASK, "output": REPLY, "observations": ["o1", "o2"]}
+    assert "any call that only its observations show" in imported({"data": [trace]}).notes[0]
