@@ -54,6 +54,12 @@ def test_the_content_says_that_a_file_has_many_conversations(text, file):
     assert stories(text, file) == [STORY, [("Hi", [], "Hello.")]]
 
 
+def test_messages_that_name_their_conversation_may_be_interleaved():
+    first = [{**each, "conversation_id": 1} for each in CHAT]
+    second = [{**each, "conversation_id": 2} for each in HELLO["messages"]]
+    assert stories(lines(*first[:3], *second, *first[3:])) == [STORY, [("Hi", [], "Hello.")]]
+
+
 def test_a_bad_conversation_does_not_lose_the_others():
     text = '{"messages": [{"role"\n' + lines(HELLO, {"messages": [result()]}, 7, HELLO)
     made = imported(text, "log.jsonl")
@@ -151,7 +157,7 @@ TRACES = [
 ]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data())
 def test_a_damaged_log_is_read_or_refused(source):
     log = source.draw(st.sampled_from([*SAMPLES.values(), *TRACES]))

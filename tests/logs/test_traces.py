@@ -183,6 +183,26 @@ def test_the_traces_of_a_session_are_its_turns_even_if_they_say_the_same():
     assert stories(lines(*map(export, spans))) == [[("Yes.", [], "Sure?")] * 2, STORY]
 
 
+def test_turns_that_are_sent_no_history_may_repeat_a_call_and_its_result():
+    plain = [user(ASK), calling(call_id=None), result(call_id=None), assistant(REPLY)]
+    spans = [chat(said, "a", trace=trace) for trace in "12" for said in (plain[:2], plain)]
+    assert read(export(*spans)) == STORY * 2
+
+
+def test_a_trace_of_a_whole_chat_has_its_turns():
+    longer = [*CHAT, user("Thanks!"), assistant("Bye.")]
+    assert read(export(chat(CHAT[:3]), chat(CHAT), chat(longer))) == [
+        *STORY,
+        ("Thanks!", [], "Bye."),
+    ]
+
+
+def test_an_observation_in_the_users_role_is_no_turn():
+    thinking = [user(ASK), assistant("Action: weather"), user("Observation: 3"), assistant(REPLY)]
+    spans = [agent(ASK, f"Result(text={REPLY!r})"), chat(thinking[:2]), tool(), chat(thinking)]
+    assert read(export(*spans)) == STORY
+
+
 def test_one_broken_trace_does_not_lose_the_others():
     broken = chat([user(ASK), {"role": "usr", "content": "Hi"}], trace="2")
     made = imported(export(chat(CHAT), broken))

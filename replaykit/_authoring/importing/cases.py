@@ -13,7 +13,7 @@ NAME = "name"
 
 @frozen
 class Case:
-    """What `add_scenario` needs."""
+    """The keys of a scenario's file, and what could not be put into them."""
 
     keys: dict[str, Any]
     notes: list[str] = field(factory=list)
@@ -29,10 +29,10 @@ def read_case(row: Row) -> Case:
         raise UsageError(f"Its set is {set_[:40]!r}. {suggestion(set_, ['happy', 'edge'])}")
     keys = {
         "message": cells["message"],
-        "rubric": cells.get("rubric") or None,
         "expected_tools": listed(cells.get("expected_tools", ""), r"[,;|\s]"),
         "set": set_,
         "tags": listed(cells.get("tags", "")),
+        "criteria": [{"kind": "rubric", "text": rubric}] if (rubric := cells.get("rubric")) else [],
     }
     return Case(keys)
 

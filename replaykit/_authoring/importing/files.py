@@ -18,11 +18,11 @@ from replaykit._authoring.exchange import Imported, import_scenarios, is_export,
 from replaykit._authoring.importing import cases, promptfoo
 from replaykit._authoring.importing.goldens import as_golden, conversations_in
 from replaykit._authoring.importing.tables import Row, read_table
-from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._runs.logs.files import Parsed, parse_json, text_in
 from replaykit._runs.logs.finding import Found
 from replaykit._runs.secrets.redact import Redactor
+from replaykit._store.editing import write_scenario
 from replaykit._store.files import read_bytes
 from replaykit._store.project import Project, Root
 from replaykit._store.scenarios import folder_for, is_scenario
@@ -118,7 +118,9 @@ def _cases(project: Project, text: str, source: str, agent: str | None) -> _Batc
                 "It has more cells than the header. Quote a text that has a separator."
             )
         case = kind.read_case(row)
-        scenario = add_scenario(project, name, agent=agent, mode=_MODE, **case.keys)
+        texts = Redactor(project.settings.redact).redact(case.keys)
+        keys = {"agent": agent, "mode": _MODE, "source": "written", **texts}
+        scenario = write_scenario(project, name, keys)
         if scenario.is_smoke_test:
             return [*case.notes, "it has no check, so any trial that ends without an error passes."]
         return list(case.notes)

@@ -17,10 +17,11 @@ from replaykit._runs.logs import strangers
 from replaykit._runs.logs.conversation import Conversation
 from replaykit._runs.logs.fields import decoded, first
 from replaykit._runs.logs.formats import adk, claude_code, langfuse, otlp
+from replaykit._runs.logs.joining import joined
 from replaykit._runs.logs.messages import is_message, read_messages
 from replaykit._runs.logs.requests import read_record, received_part, sent_part
 from replaykit._runs.logs.steps import Step, Work
-from replaykit._runs.logs.traces import Trace, joined, threads
+from replaykit._runs.logs.traces import Trace, threads
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.tree import plain
 
@@ -83,6 +84,8 @@ def find_conversations(logged: Any) -> list[Found]:
             data = first(data, *_LISTS)
         if holds_many(data):
             return _records(data)
+        if len(interleaved := _by_conversation(data)) > 1:
+            return [_found(partial(_listed, messages)) for messages in interleaved]
         return [Found(_record(data))]
 
 
@@ -98,6 +101,17 @@ def _is_record(item: Any) -> bool:
     if isinstance(item, list):
         return not item or not isinstance(item[0], str)
     return (sent_part(item) is not None and not is_message(item)) or adk.is_session(item)
+
+
+def _by_conversation(data: Any) -> list[list[Any]]:
+    """A table of messages may hold many conversations, and say in each row whose that is."""
+    by_id: dict[str, list[Any]] = {}
+    for message in data if isinstance(data, list) else []:
+        owner = first(message, "conversation_id", "session_id", "thread_id")
+        if owner is None or "role" not in message:
+            return []
+        by_id.setdefault(str(owner), []).append(message)
+    return list(by_id.values())
 
 
 def _records(records: list[Any]) -> list[Found]:
@@ -153,7 +167,8 @@ def _record(record: Any) -> Conversation:
     if adk.is_session(record):
         return _listed(adk.session_messages(record))
     strangers.refuse_known(record)
-    events = read_record(record) if isinstance(record, list | dict) else None
+    is_readable = isinstance(record, list | dict) and not strangers.is_other_list(record)
+    events = read_record(record) if is_readable else None
     if events is None:
         raise UsageError(strangers.described(record))
     return Conversation(events)

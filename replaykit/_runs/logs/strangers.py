@@ -36,6 +36,7 @@ _BY_START = {
     b"\xff\xfe": "UTF-16 text. Save it as UTF-8",
     b"\xfe\xff": "UTF-16 text. Save it as UTF-8",
 }
+_OF_A_MESSAGE = {"role", "content", "parts", "kwargs", "data", "call_id"}
 _YAML_KEY = re.compile(r"^(?:- +)?([\w-]+):(?: |$)", re.MULTILINE)
 
 
@@ -48,6 +49,13 @@ def refuse_known(data: Any) -> None:
                     raise UsageError(f"It seems to be {what}, which we do not read. {remedy}")
 
 
+def is_other_list(data: Any) -> bool:
+    """Whether that is a list of objects of which none has anything of a message."""
+    if not isinstance(data, list) or not data or tables(data) != data:
+        return False
+    return not any(item.keys() & _OF_A_MESSAGE for item in data)
+
+
 def described(data: Any) -> str:
     """Why some data is no transcript."""
     if first(data, "choices", "candidates", "output"):
@@ -55,6 +63,8 @@ def described(data: Any) -> str:
     what = "a list of texts" if isinstance(data, list) else "a single value"
     if isinstance(data, dict):
         what = f"an object with the keys {some(list(data))}" if data else "an empty object"
+    elif is_other_list(data):
+        what = f"a list of objects with the keys {some(list(data[0]))}" if data[0] else "empty"
     return (
         f"It seems to be {what}. "
         "A transcript is a list of messages, or an object with a `messages` list."

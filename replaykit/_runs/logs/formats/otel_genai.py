@@ -94,7 +94,7 @@ def _response(attributes: Json, events: list[Json]) -> Any:
         return decoded(given) or None
     if completion := decoded(nested(attributes, "gen_ai.completion")):
         if isinstance(completion, list):
-            return [_with_blocks({"role": "assistant", **each}) for each in completion]
+            return [_with_blocks({**each, "role": "assistant"}) for each in completion]
         return completion
     for event in events:
         if event.get("event.name") == "gen_ai.choice":
