@@ -1,4 +1,4 @@
-"""Make a scenario of a thread that production has captured."""
+"""Make a scenario of a thread that production has captured, or of a chat that has ended."""
 
 import warnings
 
@@ -10,7 +10,12 @@ from replaykit._authoring.writing import add_scenario
 from replaykit._errors import RecordingError, ReplaykitWarning
 from replaykit._production.threads import read_thread
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
+from replaykit._runs.model import Run
+from replaykit._store.criteria_edits import with_added
+from replaykit._store.files import write_files
 from replaykit._store.project import Project
+from replaykit._store.scenarios import ScenarioFile, read_scenario
+from replaykit.criteria import Rubric
 
 
 def promote_thread(
@@ -28,15 +33,14 @@ def promote_thread(
     Args:
         thread_id: Its id, the start of that, or `last`.
         bad: Whether it went wrong although nothing raised.
-        rubric: What should have happened instead. This also marks it as bad.
+        rubric: What should happen, for the judge.
         agent: The import path to use in place of the one that production had.
         force: Let a good thread replace the golden of an existing scenario.
     """
     thread, run = read_thread(project, thread_id)
     run = evolve(run, agent=agent or run.agent)
-    if bad or rubric or thread.status == "failed":
-        tools = {EVERY_TOOL: {"use": "recorded"}}
-        made = add_scenario(project, name, agent=run.agent, rubric=rubric, sample=run, tools=tools)
+    if bad or thread.status == "failed":
+        made = promote_run(project, name, run, bad=True, rubric=rubric)
         if not thread.whole:
             caution = f"{name}: the thread was stored only in part, so turns may be missing."
             warnings.warn(caution, ReplaykitWarning, stacklevel=2)
@@ -47,7 +51,24 @@ def promote_thread(
             f"{name} was not saved: thread {thread.id} {why}, so it cannot be a golden. "
             "To make a written scenario of what there is, use --bad."
         )
-    return DraftScope(name, project, force).save(run)
+    return promote_run(project, name, run, bad=False, rubric=rubric, force=force)
+
+
+def promote_run(
+    project: Project, name: str, run: Run, *, bad: bool, rubric: str | None, force: bool = False
+) -> Scenario:
+    """Save a redacted run as a golden or, if it is *bad*, as a written scenario's sample."""
+    if bad:
+        tools = {EVERY_TOOL: {"use": "recorded"}}
+        return add_scenario(project, name, agent=run.agent, rubric=rubric, sample=run, tools=tools)
+    draft = DraftScope(name, project, force)
+    judged = Rubric(text=draft.redact(rubric)) if rubric else None  # A fault in it saves nothing.
+    scenario = draft.save(run)
+    if judged is None:
+        return scenario
+    file = with_added(ScenarioFile.read(scenario.path), judged)
+    write_files({file.path: file.text.encode()})
+    return read_scenario(file.path.parent)
 
 
 def input_cautions(scenario: Scenario) -> list[str]:

@@ -98,6 +98,7 @@ def record(
     project = Project.find(root)
     judge = open_model(project.settings) if rubric else None
     if from_thread:
+        bad = bad or bool(rubric_text)
         scenario = promote_thread(
             project, name, from_thread, bad=bad, rubric=rubric_text, agent=agent, force=force
         )

@@ -1,6 +1,7 @@
 """The application, and the server that runs it on loopback."""
 
 import asyncio
+import mimetypes
 import os
 import secrets
 import socket
@@ -9,19 +10,21 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
-from starlette.exceptions import HTTPException
 
-from replaykit._errors import ReplaykitError, UsageError
+from replaykit._errors import UsageError
 from replaykit._runs.secrets.redact import Redactor
 from replaykit._server import api, pages
+from replaykit._server.causes import EXPECTED, cause_of
 from replaykit._server.guard import Guard
-from replaykit._server.jobs import Jobs
+from replaykit._server.processes.chats import Chats
+from replaykit._server.processes.jobs import Jobs
+from replaykit._server.rendering import error_response
 from replaykit._store.project import Project
 
 _HOST = "127.0.0.1"
 _MOST_BYTES = 2**20
+_STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 class Server(uvicorn.Server):
@@ -30,8 +33,9 @@ class Server(uvicorn.Server):
         self.listener = _listen(port)
         port, token = self.listener.getsockname()[1], secrets.token_urlsafe(32)
         self.link = f"http://{_HOST}:{port}/?token={token}"
-        self._jobs = Jobs()
-        app = _application(self._jobs, root, project)
+        self._jobs, self._chats = Jobs(), Chats()
+        app = _application(project)
+        app.state.root, app.state.jobs, app.state.chats = root, self._jobs, self._chats
         # No access log: its first line would hold the token.
         config = uvicorn.Config(
             Guard(app, token, port),
@@ -46,7 +50,7 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Runs end first, so that their trials are kept and their event streams close."""
-        await asyncio.to_thread(self._jobs.close)
+        await asyncio.gather(*map(asyncio.to_thread, [self._jobs.close, self._chats.close]))
         await super().shutdown(sockets)
 
 
@@ -61,12 +65,11 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
-def _application(jobs: Jobs, root: Path | None, project: Project) -> FastAPI:
+def _application(project: Project) -> FastAPI:
     async def explain(request: Request, error: Exception) -> Response:
-        status, text = _cause(error)
-        return pages.error_response(request, status, Redactor(project.settings.redact).redact(text))
+        status, text = cause_of(error)
+        return error_response(request, status, Redactor(project.settings.redact).redact(text))
 
-    expected = HTTPException, RequestValidationError, ReplaykitError, UnicodeError, RecursionError
     app = FastAPI(
         title="replaykit",
         version=version("agent-replaykit"),
@@ -75,24 +78,12 @@ def _application(jobs: Jobs, root: Path | None, project: Project) -> FastAPI:
         redoc_url=None,
         max_body_size=_MOST_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        exception_handlers=dict.fromkeys(expected, explain),
+        exception_handlers=dict.fromkeys(EXPECTED, explain),
     )
-    app.state.root, app.state.jobs = root, jobs
     app.include_router(api.router)
     app.include_router(pages.router)
+    # Windows's registry often has another type for these, with which a browser refuses the file.
+    for suffix, media_type in _STATIC_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
     return app
-
-
-def _cause(error: Exception) -> tuple[int, str]:
-    match error:
-        case HTTPException():
-            return error.status_code, error.detail
-        case RequestValidationError():
-            faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()]
-            return 422, "\n".join(faults)
-        case UnicodeError():
-            return 400, "Some of the text is not valid Unicode."
-        case RecursionError():
-            return 400, "A value is nested too deeply."
-    return 400, str(error)

@@ -1,20 +1,54 @@
-"""What a request may say. No field takes an import path or a file's."""
+"""What a request may say. No field takes a file's path, or an import path that is not checked."""
 
+import base64
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from replaykit._assist.improve import MOST_ROUNDS
 from replaykit._reports.scenario import Set
 from replaykit.criteria._evaluate import Mode
 
-_Word = Annotated[str, Field(min_length=1, max_length=200)]
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank. Fill it in.")
+    return text
+
+
+def _file_name(name: str) -> str:
+    if name in (".", "..") or {*"/\\:"} & {*name} or not name.isprintable():
+        raise ValueError("should be the name of a file, with no folder.")
+    if len(name.encode()) > 255:
+        raise ValueError("is too long. Rename the file.")
+    return name
+
+
+def _base64(text: str) -> str:
+    try:
+        base64.b64decode(text, validate=True)
+    except ValueError:
+        raise ValueError("should be the file's bytes in Base64.") from None
+    return text
+
+
+_Text = Annotated[str, AfterValidator(_not_blank)]
+_Word = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_not_blank)]
 _Version = Annotated[str, Field(description="The `version` that the scenario had when loaded.")]
 _Names = Annotated[list[str], Field(description="Scenarios. By default, all that are enabled.")]
 
 
 class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class NewAgent(_Body):
+    id: _Word = Field(description="The import path of an agent in the project's own files.")
+
+
+class File(_Body):
+    name: Annotated[_Word, AfterValidator(_file_name)]
+    content: Annotated[str, AfterValidator(_base64), Field(description="Its bytes, in Base64.")]
 
 
 class NewCase(_Body):
@@ -33,8 +67,13 @@ class CaseText(_Body):
     version: _Version
 
 
-class CaseSwitch(_Body):
-    enabled: bool
+class CaseSettings(_Body):
+    """What is left out stays as it is."""
+
+    enabled: bool | None = None
+    mode: Mode | None = None
+    set: Set | None = None
+    tags: list[_Word] | None = None
 
 
 class NewRun(_Body):
@@ -57,6 +96,10 @@ class Fix(_Body):
     apply: bool = Field(False, description="Apply the patch without waiting for confirmation.")
 
 
+class Undo(_Body):
+    fix: int | None = Field(None, description="Its number. By default, the last that is in force.")
+
+
 class Acceptance(_Body):
     force: bool = Field(False, description="Go ahead even if that loosens a write.")
     version: _Version | None = None
@@ -64,5 +107,19 @@ class Acceptance(_Body):
 
 class Promotion(_Body):
     name: _Word
-    bad: bool = Field(False, description="Keep its inputs, but not as a golden.")
-    rubric: str | None = Field(None, description="What should have happened. Implies `bad`.")
+    bad: bool | None = Field(None, description="Keep its inputs, but not as a golden.")
+    rubric: str | None = Field(None, description="What should happen. By default, implies `bad`.")
+
+    @property
+    def is_bad(self) -> bool:
+        return bool(self.rubric) if self.bad is None else self.bad
+
+
+class Attachment(File):
+    parameter: _Word | None = Field(None, description="By default, the one that takes a file.")
+
+
+class Message(_Body):
+    message: _Text | None = None
+    payload: Any = Field(None, description="The agent's other arguments, from this turn on.")
+    files: list[Attachment] = []

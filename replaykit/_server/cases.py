@@ -1,32 +1,49 @@
-"""A scenario as the page lists and edits it, whether or not its files can be read."""
+"""A scenario as the page lists and edits it, whether or not its files can be read.
 
+Every request looks at the disk again, because people and git change these files too. What has not
+changed is not parsed again, or a page of 150 scenarios could not be redrawn while a run goes on.
+"""
+
+import functools
 import hashlib
+import os
+import re
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from attrs import frozen
 from starlette.exceptions import HTTPException
 
-from replaykit._assist.agents import require_named_agent
-from replaykit._authoring.exchange import named_checks, require_named_checks
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.secrets.redact import Redactor
-from replaykit._store.files import parse_toml, read_bytes, read_text, write_files
+from replaykit._store.files import read_bytes, read_text
 from replaykit._store.project import Project
 from replaykit._store.scenarios import (
     GOLDEN_FILE,
     SAMPLE_FILE,
     SCENARIO_FILE,
     ScenarioFile,
+    accepted_files,
     read_scenario,
 )
 from replaykit._views.data import Data, scenario_data
+
+_AGENT_LINE = re.compile(r"""^\s*agent\s*=\s*["']([^"'\n]+)["']""", re.MULTILINE)
+
+
+class _Contents(NamedTuple):
+    version: str = "unreadable"
+    text: str = ""
+    scenario: Scenario | None = None
+    problem: str | None = None
 
 
 @frozen
 class Case:
     project: Project
+    redactor: Redactor
     name: str
     folder: Path
     version: str
@@ -36,15 +53,11 @@ class Case:
     problem: str | None
 
     @classmethod
-    def read(cls, project: Project, name: str, folder: Path) -> "Case":
-        version, text, scenario, problem = "unreadable", "", None, None
-        try:
-            version = _version(folder)  # First, so that it is never newer than the text.
-            text = read_text(folder / SCENARIO_FILE)
-            scenario = read_scenario(folder)
-        except ReplaykitError as error:
-            problem = Redactor(project.settings.redact).redact(str(error))
-        return cls(project, name, folder, version, text, scenario, problem)
+    def read(cls, project: Project, redactor: Redactor, name: str, folder: Path) -> "Case":
+        version, text, scenario, problem = _contents(folder, _stamp(folder))
+        if problem:
+            problem = redactor.redact(problem.replace(f"{project.folder}{os.sep}", ""))
+        return cls(project, redactor, name, folder, version, text, scenario, problem)
 
     @property
     def id(self) -> str:
@@ -52,12 +65,12 @@ class Case:
         return self.folder.name
 
     @property
-    def agent(self) -> object:
+    def agent(self) -> str | None:
+        """A file that cannot be read still belongs to the agent that it seems to name."""
         if self.scenario:
             return self.scenario.agent or self.project.settings.agent
-        with suppress(ReplaykitError):
-            return parse_toml(self.text, self.folder).get("agent", self.project.settings.agent)
-        return None
+        line = _AGENT_LINE.search(self.text)
+        return line[1] if line else self.project.settings.agent
 
     @property
     def enabled(self) -> bool:
@@ -65,35 +78,62 @@ class Case:
         return not self.scenario or self.scenario.enabled
 
     @property
+    def message(self) -> str:
+        return self.redactor.redact(self.scenario.message) if self.scenario else ""
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self.redactor.redact(self.scenario.tags) if self.scenario else ()
+
+    @property
     def shown_text(self) -> str:
-        return Redactor(self.project.settings.redact).redact(self.text)
+        return self.redactor.redact(self.text)
 
     @property
     def has_secret(self) -> bool:
         return self.shown_text != self.text
 
+    def file(self) -> ScenarioFile:
+        return ScenarioFile.parse(self.text, self.folder / SCENARIO_FILE)
+
     def data(self) -> Data:
-        facts = scenario_data(self.scenario) if self.scenario else {}
-        facts = Redactor(self.project.settings.redact).redact(facts)
+        facts = self.redactor.redact(scenario_data(self.scenario)) if self.scenario else {}
         own = {"id": self.id, "name": self.name, "version": self.version, "problem": self.problem}
         return {**facts, **own}
 
     def require_version(self, version: str | None) -> None:
         if version != self.version:
             raise HTTPException(
-                409, f"{self.name} has changed on disk since you loaded it. Load it again."
+                409, f"{self.name} has changed on disk since you loaded it, so nothing was done."
             )
 
-    def rewrite(self, text: str) -> None:
-        """The new text can name only the code that the project names already."""
+    def require_no_secret(self) -> None:
         if self.has_secret:
             raise UsageError(f"{self.name} holds a secret, which is hidden here. Edit its file.")
-        file = ScenarioFile.parse(text, Path(SCENARIO_FILE))
-        file.require_inputs(*((self.folder / n).exists() for n in (GOLDEN_FILE, SAMPLE_FILE)))
-        require_named_checks(file, named_checks(self.project))
-        if file.keys.agent is not None:
-            require_named_agent(self.project, file.keys.agent)
-        write_files({self.folder / SCENARIO_FILE: text.encode()})
+
+
+def _stamp(folder: Path) -> tuple[object, ...]:
+    """Differs whenever one of the files does. The file that people edit is taken in full."""
+    stamp: list[object] = []
+    with suppress(ReplaykitError):
+        stamp.append(read_bytes(folder / SCENARIO_FILE))
+    for path in (folder / GOLDEN_FILE, folder / SAMPLE_FILE, *accepted_files(folder)):
+        with suppress(OSError):
+            status = path.stat()
+            stamp.append((path.name, status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+    return tuple(stamp)
+
+
+@functools.lru_cache(maxsize=2000)
+def _contents(folder: Path, stamp: object) -> _Contents:
+    found = _Contents()
+    try:
+        # The version comes first, so that it is never newer than the text.
+        found = found._replace(version=_version(folder))
+        found = found._replace(text=read_text(folder / SCENARIO_FILE))
+        return found._replace(scenario=read_scenario(folder))
+    except ReplaykitError as error:
+        return found._replace(problem=str(error))
 
 
 def _version(folder: Path) -> str:

@@ -1,4 +1,4 @@
-"""What a request can reach: the scenarios, reports and threads of one agent that is named."""
+"""What a request can reach: the scenarios, reports, threads, runs and chats of one agent."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,43 +8,68 @@ from attrs import evolve, frozen
 from fastapi import Depends, Path, Request
 from starlette.exceptions import HTTPException
 
-from replaykit._assist.agents import require_named_agent
 from replaykit._errors import UsageError, suggestion
 from replaykit._production.threads import Health, Thread, health, read_thread
-from replaykit._reports.report import Report, Trial
+from replaykit._reports.report import Report
 from replaykit._reports.summary import Summary
+from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
 from replaykit._server.cases import Case
-from replaykit._server.jobs import Job, Jobs
-from replaykit._store.history import read_report, read_trial, recent_reports
+from replaykit._server.processes.chats import ChatProcess, Chats
+from replaykit._server.processes.jobs import Job, Jobs
+from replaykit._server.workspace import CurrentWorkspace, Workspace
+from replaykit._store.history import Result, last_results, read_report, read_trial, recent_reports
 from replaykit._store.project import Project
-from replaykit._store.scenarios import scenario_folders
+from replaykit._store.scenarios import folder_for, is_scenario, scenario_folders
 
 Window = Literal["24h", "7d", "all"]
 
 
 @frozen
 class Evals:
-    project: Project
+    workspace: Workspace
     agent: str
     jobs: Jobs
+    chats: Chats
+
+    @property
+    def project(self) -> Project:
+        return self.workspace.project
 
     def cases(self) -> list[Case]:
-        folders = scenario_folders(self.project).items()
-        return [case for each in folders if self._owns(case := Case.read(self.project, *each))]
+        return list(filter(self._owns, self.workspace.cases))
 
     def case(self, wanted: str) -> Case:
-        """By its id or its name. Neither is ever made into a path."""
+        """As it is now, by its id or its name. Neither is ever made into a path."""
         folders = scenario_folders(self.project)
         for name, folder in folders.items():
             if wanted in (name, folder.name):
-                if self._owns(case := Case.read(self.project, name, folder)):
+                if self._owns(case := self.workspace.read_case(name, folder)):
                     return case
                 raise HTTPException(404, f"{name} is a scenario of another agent.")
         raise HTTPException(404, f"There is no scenario {wanted!r}. {suggestion(wanted, folders)}")
 
-    def reports(self, limit: int) -> list[Summary]:
-        return recent_reports(self.project, agent=self.agent, limit=limit)
+    def names(self, wanted: list[str]) -> list[str]:
+        """The names of the scenarios with these ids or names."""
+        known = {key: case.name for case in self.cases() for key in (case.id, case.name)}
+        return [known.get(each) or self.case(each).name for each in wanted]
+
+    def require_free(self, name: str) -> None:
+        if is_scenario(folder_for(self.project, name)):
+            raise HTTPException(409, f"The scenario {name!r} exists. Pick another name.")
+
+    def last_results(self) -> dict[str, list[Result]]:
+        """By scenario. Trials that opened with another message were of another scenario."""
+        stored = last_results(self.project, self.agent)
+        found = {}
+        for case in self.cases():
+            results = stored.get(case.name)
+            if results and results[0].message == case.message:
+                found[case.name] = results
+        return found
+
+    def reports(self, limit: int, only_whole: bool = False) -> list[Summary]:
+        return recent_reports(self.project, agent=self.agent, limit=limit, only_whole=only_whole)
 
     def report(self, report_id: int) -> Report:
         """With this agent's trials only."""
@@ -72,26 +97,29 @@ class Evals:
         return thread, run
 
     def job(self, run_id: str) -> Job:
-        if job := next((each for each in self.jobs.of(self.agent) if each.id == run_id), None):
-            return job
+        for job in self.jobs.of(self.agent):
+            if job.id == run_id:
+                return job
         raise HTTPException(404, f"There is no run {run_id!r}. Past runs are among the reports.")
+
+    def chat(self, chat_id: str) -> ChatProcess:
+        for chat in self.chats.of(self.agent):
+            if chat.id == chat_id:
+                return chat
+        raise HTTPException(404, f"There is no chat {chat_id!r}. Chats end with the server.")
 
     def _owns(self, case: Case) -> bool:
         return case.agent in (self.agent, None)
 
 
-def current_project(request: Request) -> Project:
-    """Read anew for each request, because its settings may have been edited."""
-    return Project.find(request.app.state.root)
-
-
 def _current_evals(
-    request: Request, agent_id: Annotated[str, Path(description="The agent's import path.")]
+    request: Request,
+    workspace: CurrentWorkspace,
+    agent_id: Annotated[str, Path(description="The agent's import path.")],
 ) -> Evals:
-    project = current_project(request)
     with _or_404():
-        require_named_agent(project, agent_id)
-    return Evals(project, agent_id, request.app.state.jobs)
+        workspace.require_agent(agent_id)
+    return Evals(workspace, agent_id, request.app.state.jobs, request.app.state.chats)
 
 
 @contextmanager
@@ -102,5 +130,4 @@ def _or_404() -> Iterator[None]:
         raise HTTPException(404, str(error)) from None
 
 
-CurrentProject = Annotated[Project, Depends(current_project)]
 CurrentEvals = Annotated[Evals, Depends(_current_evals)]

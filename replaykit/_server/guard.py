@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from replaykit._server.pages import POLICY, error_response, render
+from replaykit._server.rendering import POLICY, error_response, render
 
 # Any port, because a tunnel may change it.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?")
@@ -66,7 +66,7 @@ class Guard:
         )
 
     def _welcome(self) -> Response:
-        response = render("welcome.html")
+        response = render("opening.html")
         response.set_cookie(self._cookie, self._reader, httponly=True, samesite="strict")
         return response
 

@@ -29,6 +29,11 @@ def fingerprint(criterion: Criterion) -> str:
 
 
 def criterion_text(criterion: Criterion) -> str:
+    """Its table, marked as generated."""
+    return f'{table_text(criterion)}\n{MARK} = "{fingerprint(criterion)}"\n'
+
+
+def table_text(criterion: Criterion) -> str:
     lines = ["[[criteria]]"]
     for key, value in criterion.to_dict().items():
         if isinstance(value, dict):
@@ -39,7 +44,7 @@ def criterion_text(criterion: Criterion) -> str:
             lines.append(
                 f"{key} = {_list_text(value) if key in ('steps', 'routes') else value_text(value)}"
             )
-    return "\n".join([*lines, f'{MARK} = "{fingerprint(criterion)}"\n'])
+    return "\n".join(lines)
 
 
 def key_text(key: str) -> str:

@@ -1,0 +1,103 @@
+"""Turning a template into an answer.
+
+Our templates are known as `evals/NAME`, beside those that draw runs, diffs and reports for
+notebooks, whose macros they use. All of them escape whatever text they are given.
+"""
+
+import datetime as dt
+import functools
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader
+
+from replaykit._assist.improve import CAUTION
+from replaykit._reports.report import Report
+from replaykit._reports.trial import Trial
+from replaykit._server.evals import Evals
+from replaykit._server.processes.chats import REAL_TOOLS
+from replaykit._store.history import Result
+from replaykit._views.data import json_text
+from replaykit._views.html import environment
+from replaykit.criteria._evaluate import MODES
+
+POLICY = (
+    f"default-src 'none'; style-src 'self' '{environment().globals['stylesheet_hash']}'; "
+    "script-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
+)
+_WORST_FIRST = ("fail", "error", "pass")
+
+
+def render(template: str, status_code: int = 200, /, **values: Any) -> Response:
+    return HTMLResponse(_templates().get_template(f"evals/{template}").render(values), status_code)
+
+
+def render_page(template: str, request: Request, evals: Evals, **values: Any) -> Response:
+    """One of an agent's pages. Its `link(page=2)` is the page's own address with that changed."""
+
+    def link(**changes: object) -> str:
+        query = {**request.query_params, "page": "", **changes}
+        return f"?{urlencode({key: value for key, value in query.items() if value})}"
+
+    base = address_of(evals.agent)
+    agents = {agent: address_of(agent) for agent in evals.workspace.agents}
+    shared = {"agent": evals.agent, "agents": agents, "base": base, "api": f"/api{base}"}
+    return render(template, link=link, **shared, **values)
+
+
+def error_response(
+    request: Request, status: int, text: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    if "text/html" in request.headers.get("accept", ""):
+        response = render("message.html", status, title=HTTPStatus(status).phrase, text=text)
+    else:
+        response = Response(json_text({"detail": text}), status, media_type="application/json")
+    response.headers.update(headers or {})
+    return response
+
+
+def address_of(agent: str) -> str:
+    return f"/agents/{quote(agent, safe=':')}/evals"
+
+
+def worst_first(report: Report) -> list[Trial]:
+    return sorted(report.trials, key=lambda trial: _WORST_FIRST.index(trial.verdict.status))
+
+
+def _worst_results_first(results: list[Result]) -> list[Result]:
+    return sorted(results, key=lambda result: _WORST_FIRST.index(result.status))
+
+
+def _results(report: Report) -> list[Result]:
+    return [Result(t.verdict.status, t.id or 0, t.message) for t in report.trials]
+
+
+def _local_time(moment: str) -> str:
+    return f"{dt.datetime.fromisoformat(moment).astimezone():%b %d, %H:%M}"
+
+
+@functools.cache
+def _templates() -> Environment:
+    shared = environment()
+    own = PrefixLoader({"evals": PackageLoader(__package__)})
+    templates = shared.overlay(loader=ChoiceLoader([own, *filter(None, [shared.loader])]))
+    # An overlay shares these tables with the notebook's templates until it is given its own.
+    templates.globals = {
+        **shared.globals,
+        "policy": POLICY,
+        "caution": CAUTION,
+        "real_tools": REAL_TOOLS,
+        "modes": MODES,
+    }
+    templates.filters = {
+        **shared.filters,
+        "local_time": _local_time,
+        "worst_trials_first": worst_first,
+        "worst_results_first": _worst_results_first,
+        "results": _results,
+    }
+    return templates
