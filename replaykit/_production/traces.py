@@ -1,6 +1,11 @@
-"""Find out whether OpenTelemetry is in use, without importing it if it is not."""
+"""Find out whether OpenTelemetry is in use, without importing it if it is not.
+
+Spans go through the application's tracer provider, if it has set one. Failing that, trials get a
+provider of our own when the standard `OTEL_` variables name an endpoint and do not rule it out.
+"""
 
 import functools
+import importlib
 import os
 import sys
 import warnings
@@ -14,7 +19,6 @@ if TYPE_CHECKING:
 
     from replaykit._production.spans import Spans, TrialSpans
 
-_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 _QUEUED_SPANS = 2**16
 """A trial's spans all end at once."""
 
@@ -29,8 +33,9 @@ def production_spans(thread: str) -> "Spans | None":
 
 
 def trial_spans(scenario: str, number: int, mode: str) -> "TrialSpans | None":
-    endpoint = next(filter(None, map(os.environ.get, _ENDPOINTS)), None)
-    provider = _applications_provider() or (_own_provider(endpoint) if endpoint else None)
+    provider = _applications_provider()
+    if provider is None and (endpoint := _otlp_setting("ENDPOINT")) and _is_export_allowed():
+        provider = _own_provider(endpoint, _otlp_setting("PROTOCOL").lower())
     return _begin_trial(provider, scenario, number, mode) if provider else None
 
 
@@ -52,20 +57,38 @@ def _applications_provider() -> "TracerProvider | None":
     return None if is_idle else provider
 
 
+def _otlp_setting(name: str) -> str:
+    """The one for traces wins over the one for every signal."""
+    for_traces = os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}", "").strip()
+    return for_traces or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "").strip()
+
+
+def _is_export_allowed() -> bool:
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return False
+    exporters = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower() or "otlp"
+    return any(name.strip().startswith("otlp") for name in exporters.split(","))
+
+
 @functools.cache
-def _own_provider(endpoint: str) -> "TracerProvider | None":
+def _own_provider(endpoint: str, protocol: str) -> "TracerProvider | None":
     """It is not made the global one. It flushes at exit, and reads the OTEL_ variables itself."""
+    transport = "grpc" if protocol == "grpc" else "http"
     try:
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-        name = os.environ.get("OTEL_SERVICE_NAME", "replaykit")
+        otlp = importlib.import_module(
+            f"opentelemetry.exporter.otlp.proto.{transport}.trace_exporter"
+        )
+        name = OTELResourceDetector().detect().attributes.get("service.name") or "replaykit"
         provider = TracerProvider(resource=Resource.create({"service.name": name}))
-        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), _QUEUED_SPANS))
+        provider.add_span_processor(BatchSpanProcessor(otlp.OTLPSpanExporter(), _QUEUED_SPANS))
     except ImportError:
         problem = "Install the otel extra: agent-replaykit[otel]."
+        if transport == "grpc":
+            problem = "For gRPC, install opentelemetry-exporter-otlp-proto-grpc."
     except ValueError as error:
         problem = f"Check the OTEL_ variables: {error}"
     else:

@@ -1,5 +1,10 @@
-"""Write a scenario by hand, switch one on or off, and remove one."""
+"""Write a scenario by hand, switch one on or off, and remove one.
 
+An edit keeps the file's comments and layout, and is checked by parsing it before it is written. A
+scenario that is removed is only moved, into the project's `.replaykit/removed/`.
+"""
+
+import itertools
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +17,7 @@ from replaykit._errors import ScenarioError
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.paths import leaves
-from replaykit._store.files import write_files
+from replaykit._store.files import changing, why_not, write_files
 from replaykit._store.history import note_removal
 from replaykit._store.project import Project
 from replaykit._store.readable import recording_files
@@ -37,7 +42,8 @@ def write_scenario(
     """Make a new scenario with these keys in its file. Those that are empty are left out."""
     file = new_file(project, name, keys, has_sample=sample is not None)
     files = recording_files(file.path.parent / SAMPLE_FILE, sample) if sample else {}
-    write_files({**files, file.path: file.text.encode()})
+    with changing(file.path.parent):
+        write_files({**files, file.path: file.text.encode()})
     return read_scenario(file.path.parent)
 
 
@@ -57,11 +63,13 @@ def new_file(
 
 
 def set_enabled(project: Project, name: str, enabled: bool) -> None:
-    file = ScenarioFile.read(find_folder(project, name) / SCENARIO_FILE)
-    if file.keys.enabled != enabled:
-        document = tomlkit.parse(file.text)
-        document["enabled"] = enabled
-        write_files({file.path: document.as_string().encode()})
+    folder = find_folder(project, name)
+    with changing(folder):
+        file = ScenarioFile.read(folder / SCENARIO_FILE)
+        if file.keys.enabled != enabled:
+            document = tomlkit.parse(file.text)
+            document["enabled"] = enabled
+            write_files({file.path: document.as_string().encode()})
 
 
 def edited(file: ScenarioFile, keys: Mapping[str, Any]) -> ScenarioFile:
@@ -78,19 +86,27 @@ def edited(file: ScenarioFile, keys: Mapping[str, Any]) -> ScenarioFile:
 def remove_scenario(project: Project, name: str) -> Path:
     """Move it out of the way, and say where to: a golden may have taken an hour to record."""
     folder = find_folder(project, name)
-    bin_ = project.make_state(REMOVED_FOLDER) / folder.name
+    removed = project.make_state(REMOVED_FOLDER)
     try:
-        shutil.rmtree(bin_, ignore_errors=True)
-        bin_.parent.mkdir(exist_ok=True)
-        shutil.move(folder, bin_)
+        removed.mkdir(exist_ok=True)
+        with changing(folder):
+            kept = _free_place(removed / folder.name)
+            shutil.move(folder, kept)
     except OSError as error:
-        raise ScenarioError(f"{folder} cannot be removed: {error.strerror}.") from None
+        raise ScenarioError(f"{folder} cannot be removed: {why_not(error)}.") from None
     with suppress(ScenarioError):  # A history that cannot be used shows no results either.
         note_removal(project, name)
-    return bin_
+    return kept
+
+
+def _free_place(wanted: Path) -> Path:
+    """An earlier scenario of the same name may have been removed too."""
+    numbered = (wanted.with_name(f"{wanted.name}~{number}") for number in itertools.count(2))
+    return next(place for place in itertools.chain([wanted], numbered) if not place.exists())
 
 
 def _toml(keys: dict[str, Any]) -> str:
-    for path in (path for path, value in leaves(keys) if value is None):
-        raise ScenarioError(f"A scenario file is TOML, which has no null. Leave out {path}.")
+    for path, value in leaves(keys):
+        if value is None:
+            raise ScenarioError(f"A scenario file is TOML, which has no null. Leave out {path}.")
     return tomlkit.dumps(keys)

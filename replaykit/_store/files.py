@@ -1,17 +1,28 @@
-"""Reading text, and writing files so that a failure leaves the old ones whole."""
+"""Read text, and write files so that nothing is lost.
 
+A file is first written in full under a temporary name, so that a failure leaves the old one whole.
+Whoever reads a scenario's file in order to change it holds the folder's lock meanwhile, so that two
+changes at once both count.
+"""
+
+import errno
 import io
 import os
 import re
+import sys
+import threading
 import tomllib
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from replaykit._errors import ScenarioError
 
 MOST_BYTES = 256 * 2**20
+_TEMPORARY_FILES = "." + "[0-9a-f]" * 32 + ".tmp"
+_THREADS = threading.Lock()
 
 
 def read_bytes(path: Path) -> bytes:
@@ -55,7 +66,40 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
         for path, temporary in staged.items():
             temporary.replace(path)
     except OSError as error:
-        raise ScenarioError(f"{path} cannot be written: {error.strerror}.") from None
+        raise ScenarioError(f"{path} cannot be written: {why_not(error)}.") from None
     finally:
         for temporary in filter(os.path.exists, staged.values()):
             temporary.unlink()
+
+
+def why_not(error: OSError) -> str:
+    """Why a file could not be written."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{error.strerror}. The disk is full, so make room and try again"
+    return error.strerror or str(error)
+
+
+@contextmanager
+def changing(folder: Path) -> Iterator[None]:
+    """Be the only one to change a scenario's folder. It must not be entered twice.
+
+    The system lets go of the lock however its holder ends. So any temporary file that is there once
+    we have it was left by a process that was killed, and is removed.
+    """
+    with ExitStack() as held:
+        if sys.platform == "win32":  # It cannot lock a folder, so only threads are kept apart.
+            held.enter_context(_THREADS)
+        else:
+            import fcntl
+
+            # The folder may be new, or on a file system that has no locks.
+            with suppress(OSError):
+                descriptor = os.open(folder, os.O_RDONLY)
+                held.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                # To close it is not enough: a child that is forked meanwhile has it open too.
+                held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        for leftover in folder.rglob(_TEMPORARY_FILES):
+            with suppress(OSError):
+                leftover.unlink()
+        yield

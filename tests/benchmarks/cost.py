@@ -1,0 +1,162 @@
+"""Measure what large values and capture cost, in CPU time, beside a peer in the same run.
+
+    python tests/benchmarks/cost.py [growth] [large] [capture]
+
+Each side's figure is the best of several rounds, and the rounds alternate.
+"""
+
+import asyncio
+import base64
+import contextlib
+import functools
+import json
+import random
+import sys
+import tempfile
+import time
+import warnings
+import zlib
+
+from speed import best, prose, record_of, row
+
+import replaykit
+
+
+def cpu(work, *args):
+    def measure():
+        started = time.process_time()
+        work(*args)
+        return time.process_time() - started
+
+    return measure
+
+
+def lines(line, size):
+    """About *size* characters of lines that all differ."""
+    chance, made, length = random.Random(0), [], 0
+    while length < size:
+        made.append(line(len(made), chance))
+        length += len(made[-1]) + 1
+    return "\n".join(made)
+
+
+def csv_line(number, chance):
+    price = chance.random() * 999
+    return f"{number},Name{number},{price:.2f},2026-01-{number % 28 + 1:02},u{number}@example.com"
+
+
+def secret_line(number, chance):
+    return f"SERVICE{number}_TOKEN={chance.randbytes(12).hex()}"
+
+
+TEXTS = {
+    "prose": functools.partial(prose, 0),
+    "CSV": functools.partial(lines, csv_line),
+    "hex": lambda size: random.Random(0).randbytes(size // 2).hex(),
+    "base64": lambda size: base64.urlsafe_b64encode(
+        random.Random(0).randbytes(size * 3 // 4)
+    ).decode(),
+    "secrets": functools.partial(lines, secret_line),
+}
+
+
+def record(result=None, argument=None):
+    @replaykit.tool
+    def get_report():
+        return result
+
+    @replaykit.tool
+    def write_file(path, content):
+        return "ok"
+
+    @replaykit.agent
+    def reporter(message: str):
+        get_report()
+        write_file("report", argument)
+        return "Done."
+
+    with replaykit.record("report", force=True):
+        reporter("Save the report.")
+
+
+def growth():
+    """The text is a tool's result, and then the argument of a write."""
+    record()
+    for kind, make in TEXTS.items():
+        long, short = make(300_000), make(30_000)
+        more, less = best(cpu(record, long, long), cpu(record, short, short), rounds=3)
+        row(f"Recording ten times the {kind}", more, "a tenth", less, 12)
+
+
+def large():
+    record()
+    results = {kind: TEXTS[kind](5_000_000) for kind in ("prose", "CSV", "hex")}
+    results["records"] = [record_of(number) for number in range(5000)]
+    results["small rows"] = [
+        {"id": f"A-{number}", "status": "late", "total": number / 7} for number in range(80_000)
+    ]
+    for kind, result in results.items():
+        data = (result if isinstance(result, str) else json.dumps(result)).encode()
+        ours, theirs = best(cpu(record, result), cpu(zlib.compress, data), rounds=2)
+        row(f"Recording a 5 MB result: {kind}", ours, "zlib", theirs, 15)
+
+
+def small_app():
+    import fastapi
+    import pydantic
+
+    class Question(pydantic.BaseModel):
+        text: str
+        conversation: str
+
+    @replaykit.tool
+    async def get_order(order_id: str):
+        return {"id": order_id, "status": "late", "total": 49.9, "items": ["lamp", "desk"]}
+
+    @replaykit.agent(thread="conversation")
+    async def support(message: str, conversation: str):
+        order = await get_order("A-1")
+        return f"Your order is {order['status']}."
+
+    app = fastapi.FastAPI()
+
+    @app.post("/chat")
+    async def chat(question: Question):
+        return {"reply": await support(question.text, question.conversation)}
+
+    return app
+
+
+async def ask(app, count):
+    """Requests through a real server and a socket would cost more, and so flatter us."""
+    import httpx
+
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+        for number in range(count):
+            question = {"text": "Where is A-1?", "conversation": str(number)}
+            assert (await client.post("http://shop.test/chat", json=question)).is_success
+
+
+def capture():
+    """The CPU of the thread that redacts and writes is counted too."""
+    app, count = small_app(), 2000
+
+    def uncaptured():
+        asyncio.run(ask(app, count))
+
+    def captured():
+        with replaykit.capture(sample=0.1) as capturing:
+            uncaptured()
+        assert not capturing.dropped
+
+    ours, theirs = best(cpu(captured), cpu(uncaptured))
+    row("A small FastAPI request, captured at 0.1", ours, "uncaptured", theirs, 1.5, "µs", 500)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", replaykit.ReplaykitWarning)
+    print("| Work | replaykit | Beside | Ratio | Target |\n|---|---|---|---|---|")
+    for benchmark in (growth, large, capture):
+        if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                benchmark()
