@@ -210,6 +210,14 @@ def test_one_broken_trace_does_not_lose_the_others():
     assert "unknown role 'usr'" in made.notes[0]
 
 
+def test_a_transcript_among_traces_is_not_lost():
+    hello = [user("Hi"), assistant("Hello.")]
+    assert stories(lines(export(chat(CHAT)), {"messages": hello})) == [
+        STORY,
+        [("Hi", [], "Hello.")],
+    ]
+
+
 def test_a_trace_without_content_says_how_to_capture_it():
     with pytest.raises(UsageError, match="no span holds a message"):
         imported(export(span({"gen_ai.operation.name": "chat"}), tool()))

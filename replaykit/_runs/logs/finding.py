@@ -64,29 +64,40 @@ def only_conversation(logged: Any) -> Conversation:
 
 def find_conversations(logged: Any) -> list[Found]:
     """Every conversation in a log's data. Raises UsageError if it is no log that we read."""
-    data = plain(encode(logged))
     with _understood():
-        if cases := adk.cases(data):
-            return [_found(partial(_case, case), adk.case_name(case)) for case in cases]
-        if adk.is_session(data):
-            return [_found(partial(_record, data))]
-        if isinstance(data, list) and claude_code.fits(data):
-            return [_found(partial(_listed, each)) for each in claude_code.sessions(data)]
-        if spans := otlp.spans(data):
-            by_trace: dict[str, list[Any]] = {}
-            for span in spans:
-                by_trace.setdefault(otlp.trace_of(span), []).append(span)
-            return _traced([partial(map, otlp.step, each) for each in by_trace.values()])
-        if traces := langfuse.traces(data):
-            return _traced([partial(langfuse.steps, trace) for trace in traces])
-        strangers.refuse_known(data)
-        if sent_part(data) is None and isinstance(first(data, *_LISTS), list):
-            data = first(data, *_LISTS)
-        if holds_many(data):
-            return _records(data)
-        if len(interleaved := _by_conversation(data)) > 1:
-            return [_found(partial(_listed, messages)) for messages in interleaved]
-        return [Found(_record(data))]
+        return _conversations(plain(encode(logged)))
+
+
+def _conversations(data: Any) -> list[Found]:
+    if cases := adk.cases(data):
+        return [_found(partial(_case, case), adk.case_name(case)) for case in cases]
+    if adk.is_session(data):
+        return [_found(partial(_record, data))]
+    if isinstance(data, list) and claude_code.fits(data):
+        return [_found(partial(_listed, each)) for each in claude_code.sessions(data)]
+    if sources := _trace_sources(data):
+        lines = enumerate(data if isinstance(data, list) else [])
+        others = {n: each for n, each in lines if _is_record(each) and not _trace_sources([each])}
+        return [*_traced(sources), *_records(others)]
+    strangers.refuse_known(data)
+    if sent_part(data) is None and isinstance(first(data, *_LISTS), list):
+        data = first(data, *_LISTS)
+    if holds_many(data):
+        return _records(dict(enumerate(data)))
+    if len(interleaved := _by_conversation(data)) > 1:
+        return [_found(partial(_listed, messages)) for messages in interleaved]
+    return [Found(_record(data))]
+
+
+def _trace_sources(data: Any) -> list[Callable[[], Iterable[Step]]]:
+    """For each trace in the data, a function that reads its steps."""
+    by_trace: dict[str, list[Any]] = {}
+    for span in otlp.spans(data):
+        by_trace.setdefault(otlp.trace_of(span), []).append(span)
+    return [
+        *(partial(map, otlp.step, spans) for spans in by_trace.values()),
+        *(partial(langfuse.steps, trace) for trace in langfuse.traces(data)),
+    ]
 
 
 def holds_many(data: Any) -> bool:
@@ -114,11 +125,11 @@ def _by_conversation(data: Any) -> list[list[Any]]:
     return list(by_id.values())
 
 
-def _records(records: list[Any]) -> list[Found]:
+def _records(records: dict[int, Any]) -> list[Found]:
     """A request that was logged with its response may be continued by a later one."""
     found = []
     requests: dict[Trace, int] = {}
-    for index, record in enumerate(records):
+    for index, record in records.items():
         received = received_part(record)
         if not isinstance(decoded(received), dict | list):
             found.append(_found(partial(_record, record), first(record, "name"), index))

@@ -46,7 +46,7 @@ def _tools_in(entry: Json) -> list[OfferedTool]:
             return _tools_in(entry[key])
     kind = str(entry.get("type") or "function")
     name = entry.get("name") or entry.get("server_label") or entry.get("mcp_server_name")
-    if not name and kind == "function":
+    if not name and kind in ("function", "object"):  # The second is a bare schema.
         return []
     schema = decoded(first(entry, "parameters", "input_schema", "parameters_json_schema"))
     if isinstance(schema, dict) and list(schema) == ["json"]:  # Bedrock's own wrapper.
@@ -55,6 +55,6 @@ def _tools_in(entry: Json) -> list[OfferedTool]:
         name=str(name or kind.removesuffix("_use_preview")),
         description=str(entry.get("description") or ""),
         schema=schema,
-        hosted=not kind.startswith(_CLIENT_TYPES),
+        hosted=not schema and not kind.startswith(_CLIENT_TYPES),
     )
     return [tool]
