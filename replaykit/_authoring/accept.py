@@ -7,12 +7,15 @@ criteria are never changed: a run that fails one is not accepted.
 
 import shlex
 import warnings
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from attrs import evolve, frozen
 
 from replaykit._errors import CallRefused, ReplaykitWarning, UsageError
 from replaykit._instrument.specs import Signature
 from replaykit._replay.driving.importing import import_function
+from replaykit._reports.gate import some_of
 from replaykit._reports.groups import asks_differently
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.trial import Trial
@@ -83,18 +86,19 @@ class Loosening:
     def touches_writes(self) -> bool:
         return any(not isinstance(each, Output) and not is_dry_only(each) for each in self.removed)
 
-    @property
-    def caution(self) -> str | None:
-        """A warning, if an agent that does nothing would pass afterwards, and does not now."""
+    @cached_property
+    def loophole(self) -> str | None:
+        """How an agent that does nothing would pass afterwards, if it does not now."""
         before = self.scenario.pure_criteria
         after = [each for each in before if each not in self.removed] + list(self.added)
         for how, run in _idle_runs(self.scenario).items():
             if evaluate(run, after).passed and not evaluate(run, before).passed:
-                return (
-                    f"{self.scenario.name}: with this accepted, an agent can pass by {how}. "
-                    "Add a criterion of your own, or record the scenario again."
-                )
+                return how
         return None
+
+    @property
+    def caution(self) -> str | None:
+        return next(idle_cautions([self]), None)
 
     def apply(self) -> Scenario:
         folder = self.scenario.path.parent
@@ -107,6 +111,19 @@ class Loosening:
     def __str__(self) -> str:
         lines = [f"- {each}" for each in self.removed] + [f"+ {each}" for each in self.added]
         return "\n".join(lines) or "No criterion has to change."
+
+
+def idle_cautions(loosenings: Iterable[Loosening]) -> Iterator[str]:
+    """A warning for each way in which an agent could then pass by doing nothing."""
+    names: dict[str, list[str]] = {}
+    for each in loosenings:
+        if each.loophole:
+            names.setdefault(each.loophole, []).append(each.scenario.name)
+    for how, scenarios in names.items():
+        yield (
+            f"With this accepted, an agent can pass {some_of(scenarios)} by {how}. "
+            "Add a criterion of your own, or record a new golden."
+        )
 
 
 def generated_criteria(scenario: Scenario) -> list[Criterion]:

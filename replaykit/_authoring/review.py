@@ -9,16 +9,15 @@ from collections.abc import Iterable, Sequence
 
 from attrs import evolve, field, frozen
 
-from replaykit._authoring.accept import Loosening
+from replaykit._authoring.accept import Loosening, idle_cautions
 from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError, UsageError
 from replaykit._replay.selection import select
 from replaykit._reports.groups import Group
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
-from replaykit._runs.model import Run
 from replaykit._store.history import last_failures
 from replaykit._store.project import Project, Root
-from replaykit._store.recordings import pack_run
+from replaykit._store.recordings import is_same_run
 from replaykit._store.scenarios import read_scenario, scenario_folders
 from replaykit.criteria._evaluate import evaluate
 
@@ -51,9 +50,8 @@ def accept_all(
     """
     given = trials.trials if isinstance(trials, Report | Group) else trials
     done = apply_acceptance(plan_acceptance(Project.find(root), given), force)
-    for loosening in done.accepted.values():
-        if caution := loosening.caution:
-            warnings.warn(caution, ReplaykitWarning, stacklevel=2)
+    for caution in idle_cautions(done.accepted.values()):
+        warnings.warn(caution, ReplaykitWarning, stacklevel=2)
     return done
 
 
@@ -118,14 +116,9 @@ def find_group(project: Project, cause: str, names: Sequence[str] = ()) -> Group
 def _is_settled(trial: Trial, scenario: Scenario) -> bool:
     if scenario.golden is None or not trial.golden.turns:
         return False
-    if not _is_same(trial.golden, scenario.golden):
+    if not is_same_run(trial.golden, scenario.golden):
         return True
     faults = [fault for check in trial.verdict.checks for fault in check.faults]
     if any(fault.kind in _NOT_THE_CRITERIAS for fault in faults):
         return False
     return evaluate(trial.run, scenario.pure_criteria, mode=trial.mode).passed
-
-
-def _is_same(first: Run, second: Run) -> bool:
-    """A run that holds a NaN is not equal to its own copy."""
-    return first == second or pack_run(first) == pack_run(second)

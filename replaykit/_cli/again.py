@@ -72,7 +72,7 @@ def _say_renewals(renewals: list[Renewal]) -> None:
         say(f"Recorded again: {some_of([each.name for each in renewed])}.", bold=True)
     for refusal in dict.fromkeys(each.refusal for each in kept):
         names = some_of([each.name for each in kept if each.refusal == refusal])
-        say(f"Unchanged, {names}: {refusal}.", bold=True)
+        say(f"Not renewed, {names}: {refusal}.", bold=True)
 
 
 def _say_differences(renewed: list[Renewal]) -> None:

@@ -182,7 +182,7 @@ def _accept_many(
     from replaykit._reports.gate import some_of
 
     plan = plan_acceptance(project, trials)
-    _say_loosenings(list(plan.accepted.values()))
+    _say_loosenings([e for e in plan.accepted.values() if force or may_ask or not e.touches_writes])
     writing = [name for name, each in plan.accepted.items() if each.touches_writes]
     if writing and may_ask and not force:
         question = f"This loosens what the agent may write in {some_of(writing)}. Go ahead? [y/N] "
@@ -200,6 +200,7 @@ def _accept_many(
 
 def _say_loosenings(loosenings: "list[Loosening]") -> None:
     """A change to a write is always shown. Of the others, a few will do."""
+    from replaykit._authoring.accept import idle_cautions
     from replaykit._reports.gate import some_of
 
     alike: dict[str, list[Loosening]] = {}
@@ -214,9 +215,8 @@ def _say_loosenings(loosenings: "list[Loosening]") -> None:
             left_out += len(same)
     if left_out:
         say(f"And {left_out} more, in which no write is loosened.")
-    for each in loosenings:
-        if caution := each.caution:
-            note(f"Warning: {caution}")
+    for caution in idle_cautions(loosenings):
+        note(f"Warning: {caution}")
 
 
 def _loosening_data(loosening: "Loosening") -> dict[str, Any]:

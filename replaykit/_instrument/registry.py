@@ -1,13 +1,14 @@
 """The agents and tools that this process has decorated."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from replaykit._instrument.active import ACTIVE
+from replaykit._instrument.schemas import schema_of
 from replaykit._instrument.specs import ToolSpec
 from replaykit._runs.model import ToolInfo
 from replaykit._runs.values.paths import MISSING, lookup
@@ -20,6 +21,8 @@ class KnownTool:
     info: ToolInfo
     live: bool
     parameters: frozenset[str]
+    schema: Mapping[str, Any] = field(factory=dict)
+    """What it accepts, as JSON Schema. It is empty where that is not known."""
 
 
 AGENTS: dict[str, Callable[..., Any]] = {}
@@ -39,6 +42,7 @@ def register_tool(tool: ToolSpec) -> None:
         ToolInfo(tool.effect, tool.description),
         tool.live,
         frozenset(() if tool.unpack else tool.signature.named),
+        schema_of(tool),
     )
     if strand := ACTIVE.get():
         strand.scope.offer(tool.name)

@@ -24,6 +24,8 @@ from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import show
 
 _SENTENCE_END = re.compile(r"(?<=[.!?。])[ \t]+|\s*\n\s*")
+_UNNAMED = "?"
+"""For a model that is named in the request's address, and not in its body."""
 _WIDEST, _LEAD = 160, 40
 
 
@@ -42,18 +44,19 @@ class Change:
 def setup_changes(before: Run, after: Run) -> list[Change]:
     """In the model, the instructions and the tools on offer."""
     changes = []
-    old_model, new_model = _model(before), _model(after)
-    if old_model and new_model and old_model != new_model:
-        changes.append(Change("model", f"the model: {old_model} → {new_model}"))
     old_version, new_version = _declared_version(before), _declared_version(after)
     if old_version and new_version and old_version != new_version:
         changes.append(Change("version", f"the version: {old_version} → {new_version}"))
-    # A run that never reached a model says nothing of what it would have sent.
-    if before.model_calls and after.model_calls:
-        if reworded := _reworded(unstamped(before.instructions), unstamped(after.instructions)):
-            changes.append(reworded)
-        changes += _offer_changes(before, after)
-    return changes
+    # A run that never came to its main model says nothing of what it would have sent that.
+    old_model, new_model = _model(before), _model(after)
+    helpers = {call.requested_model or call.model for call in before.model_calls} - {old_model}
+    if not old_model or not new_model or new_model in helpers:
+        return changes
+    if new_model not in (old_model, _UNNAMED):
+        changes.append(Change("model", f"the model: {old_model} → {new_model}"))
+    if reworded := _reworded(unstamped(before.instructions), unstamped(after.instructions)):
+        changes.append(reworded)
+    return [*changes, *_offer_changes(before, after)]
 
 
 def result_changes(before: Run, after: Run) -> list[Change]:
@@ -81,8 +84,12 @@ def _identity(call: ToolCall) -> tuple[str, str]:
 
 
 def _model(run: Run) -> str | None:
-    call = run.main_call or next(iter(run.model_calls), None)
-    return (call.requested_model or call.model) if call else None
+    """The main one. A request that offline mode refused has no answer, and still names it."""
+    if call := run.main_call:
+        return call.requested_model or call.model
+    if not run.request_parts:
+        return None
+    return next((str(part["model"]) for part in run.request_parts if "model" in part), _UNNAMED)
 
 
 def _declared_version(run: Run) -> str | None:

@@ -44,7 +44,7 @@ class Standing:
 
     def __str__(self) -> str:
         before = f"{self.before} → " if self.before else ""
-        chance = f", p = {self.chance:.2g}" if self.chance is not None else ""
+        chance = f", p = {self.chance:.2g}" if self.change == "worse" and self.chance else ""
         edited = ", edited since" if self.is_edited else ""
         return f"{self.cell} ({before}{self.tally}{chance}{edited})"
 
@@ -122,7 +122,9 @@ class Gate:
             yield "The baseline has none of these scenarios in this mode. Use --save-baseline."
         if self.worse:
             yield f"Worse by more than noise: {some_of(self.worse, 10)}."
-        if self.in_doubt:
+        if self.in_doubt and (self.worse or self.is_suite_worse):
+            yield f"Lower, but too few trials to tell for each: {some_of(self.in_doubt)}."
+        elif self.in_doubt:
             yield f"Too few trials to tell: {some_of(self.in_doubt)}."
             if any(each.is_unproven for each in self.in_doubt):
                 yield "  Give both the baseline and this replay more --trials."

@@ -186,6 +186,12 @@ def last_failures(project: Project) -> Report:
     return with_hindsight(project, Report(tuple(trials)))
 
 
+def last_trial(project: Project, scenario: str) -> Trial | None:
+    """The scenario's latest trial that came to a verdict."""
+    condition = "id = (SELECT max(id) FROM trials WHERE scenario = :name AND status != 'error')"
+    return next(iter(_trials(project, condition, name=scenario)), None)
+
+
 def last_results(project: Project, agent: str) -> dict[str, list[Result]]:
     """Each scenario's trials in the last report that has any, unless it was removed since."""
     rows = select(

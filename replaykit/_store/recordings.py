@@ -91,6 +91,11 @@ def read_run(path: Path) -> Run:
     return unpack_run(read_bytes(path), path)
 
 
+def is_same_run(first: Run, second: Run) -> bool:
+    """A run that holds a NaN is not equal to its own copy."""
+    return first == second or pack_run(first) == pack_run(second)
+
+
 def require_format(version: object, source: object) -> None:
     if type(version) is not int or version < 1:
         raise ScenarioError(f"{source} must have format = {FORMAT}, not {version!r}.")

@@ -15,6 +15,7 @@ from replaykit._reports.report import Report, Trial
 from replaykit._store.project import Project
 from replaykit._views.results import change_text, details, marked
 from replaykit._views.terminal import inert, nearby
+from replaykit.criteria._meaning.text import listed
 
 MOST_GROUPS = 10
 _MOST_CHANGES = 4
@@ -38,21 +39,23 @@ class Causes:
     def body(self, group: Group) -> str:
         """All but its heading."""
         name = group.trials[0].label
-        example = f"{name}: {group.fault}"
         if len(group.scenarios) == 1:
-            example = f"{marked(name, self._report)}: {group.fault}"
-            return "\n".join([example, self.follow_up(group)]).rstrip()
-        return "\n".join([self.names(group), example, self.follow_up(group)]).rstrip()
+            lines = [f"{marked(name, self._report)}: {group.fault}"]
+        else:
+            lines = [self.names(group), f"{name}: {group.fault}"]
+        return "\n".join([*lines, self.follow_up(group)]).rstrip()
 
     def follow_up(self, group: Group) -> str:
         """What changed, and what to run next."""
         lines = []
+        repeated: dict[str, list[str]] = {}
         for lead, change in self.changes(group):
-            if change.lines and (change in self._shown and change.edit):
-                lines.append(f"{lead}{change.title}, as above")
+            if change in self._shown and change.edit:
+                repeated.setdefault(lead, []).append(change.title)
             else:
                 lines.append(change_text(change, lead))
             self._shown.add(change)
+        lines += [f"{lead}{listed(titles)}, as above" for lead, titles in repeated.items()]
         if len(group.changes) > _MOST_CHANGES:
             lines.append(f"And {len(group.changes) - _MOST_CHANGES} more changes.")
         trial = group.trials[0]

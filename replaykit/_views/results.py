@@ -10,7 +10,8 @@ from replaykit._reports.report import Report, Trial
 
 Rows = list[list[str]]
 _CHANGE_LINES = 8
-_WHOLE_GRID = 15
+_WHOLE_GRID = 10
+_FEWEST_FOLDED = 3
 
 
 def heading(trial: Trial, numbered: bool) -> str:
@@ -95,19 +96,26 @@ def scores(report: Report) -> Rows:
 
 
 def grid(report: Report, is_whole: bool = False) -> Rows:
-    """Scenarios down, models across. In a long one, those that always passed share a row."""
+    """Scenarios down, models across. In a long one, those that always did the same share a row."""
     models = list(dict.fromkeys(trial.requested_model for trial in report.trials))
     scenarios = report.by(lambda trial: trial.scenario)
     if len(scenarios) > _WHOLE_GRID and not is_whole:
-        good = {name for name, row in scenarios.items() if row.passed and name not in report.flaky}
-        if len(good) > 1:
-            scenarios = {name: row for name, row in scenarios.items() if name not in good}
-            title = f"({len(good)} others)" if scenarios else f"(all {len(good)})"
-            scenarios[title] = Report(tuple(t for t in report.trials if t.scenario in good))
+        scenarios = _folded(scenarios, report)
     rows = [["scenario", *(model or "passed" for model in models)]]
     for name, row in scenarios.items():
         cells = row.by(lambda trial: trial.requested_model)
         rows.append([marked(name, report), *(_cell(cells.get(model)) for model in models)])
+    return rows
+
+
+def _folded(scenarios: dict[str, Report], report: Report) -> dict[str, Report]:
+    rows = dict(scenarios)
+    for status, verb in {"fail": "failed", "error": "errored", "pass": "passed"}.items():
+        alike = [name for name, row in rows.items() if row.counts[status] == len(row.trials)]
+        alike = [name for name in alike if name in scenarios and name not in report.flaky]
+        if len(alike) >= _FEWEST_FOLDED:
+            trials = [trial for name in alike for trial in rows.pop(name).trials]
+            rows[f"({len(alike)} that always {verb})"] = Report(tuple(trials))
     return rows
 
 
