@@ -17,6 +17,7 @@ _OUTSIDE_WORLD = re.compile(
 for name in list(filter(_OUTSIDE_WORLD.fullmatch, os.environ)):
     del os.environ[name]
 os.environ.update(LANGSMITH_TRACING="false", OPENAI_AGENTS_DISABLE_TRACING="1")
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", LITELLM_LOCAL_MODEL_COST_MAP="True")
 # Child processes cache their bytecode, as they do for users.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

@@ -27,7 +27,7 @@ class DraftScope(RecordingScope):
     def __init__(self, name: str, project: Project, force: bool) -> None:
         refuse_inside_trial("record")
         settings = project.settings
-        super().__init__(settings.redact, settings.provide, settings.model_traffic)
+        super().__init__(settings.redact, settings.provide, settings.model_traffic, settings.prices)
         self.name = name
         self.on_call: Callable[[ToolCall], None] | None = None
         self._project = project

@@ -1,11 +1,12 @@
 """One request to a model, while it is happening.
 
 A patched HTTP client gets a log from the active scope. It asks the log when to send and whether to
-try again, feeds it the response's bytes, and lets it object before the agent sees them.
+try again, feeds it the response's bytes, and lets it object before the agent sees them. A request
+that got no response, or only part of one, is logged too, so that it can fail again offline.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve, frozen
@@ -13,26 +14,40 @@ from attrs import evolve, frozen
 from replaykit._instrument import clock
 from replaykit._instrument.harmless import Keeper, harmless
 from replaykit._instrument.providers import events
-from replaykit._instrument.providers.api import Reading, joined, tables
+from replaykit._instrument.providers.api import Reading, tables
 from replaykit._instrument.providers.request import ModelRequest
-from replaykit._runs.traffic import Exchange, Json, ModelCall
+from replaykit._runs.prices import Prices
+from replaykit._runs.traffic import ABANDONED, Exchange, Json, ModelCall, priced
 from replaykit._runs.values.tree import text_of
+
+# boto3 chooses the class of its exception by the first, and InvokeModel has no usage in its body.
+_KEPT_HEADERS = (
+    "x-amzn-errortype",
+    "x-amzn-bedrock-input-token-count",
+    "x-amzn-bedrock-output-token-count",
+)
 
 
 @frozen
 class Served:
-    """A response that does not come from the network."""
+    """A response that does not come from the network. With a status of 0, none comes at all."""
 
     status: int
-    content_type: str
-    chunks: list[bytes]
+    headers: dict[str, str]
+    chunks: Sequence[bytes] = ()
+    failure: str | None = None
+    """The class of the exception that follows the chunks."""
+    silence: float = 0.0
+    """The seconds before that, in which the agent is expected to stop waiting."""
 
     @classmethod
     def refusal(cls, why: str) -> "Served":
         """A 400, because an SDK would answer an exception by trying again."""
-        error = {"type": "invalid_request_error", "code": 400, "message": f"replaykit: {why}"}
-        body = json.dumps({"type": "error", "error": error})
-        return cls(400, "application/json", [body.encode()])
+        message = f"replaykit: {why}"
+        error = {"type": "invalid_request_error", "code": 400, "message": message}
+        body = json.dumps({"type": "error", "error": error, "message": message})
+        headers = {"content-type": "application/json", "x-amzn-errortype": "ValidationException"}
+        return cls(400, headers, [body.encode()])
 
 
 class RequestLog:
@@ -44,14 +59,14 @@ class RequestLog:
     def __init__(self, keeper: Keeper, request: ModelRequest, in_tool: bool) -> None:
         self.keeper = keeper
         self.request = request
-        """As it is to be sent."""
+        """As the run keeps it."""
         self.model = request.model
         self.in_tool = in_tool
+        self.prices: Prices = {}
         self.served: Served | None = None
         self.is_refused = False
         self.stored: tuple[int, ...] = ()
         """Where the run's traffic keeps its body."""
-        self.ended = False
         self._started = clock.now()
         self._seconds = 0.0
         self.begin(0, {})
@@ -59,6 +74,10 @@ class RequestLog:
     def delay(self) -> float:
         """The seconds to wait before asking again, or 0 to send the request now."""
         return 0.0
+
+    def outgoing(self) -> ModelRequest:
+        """The request as it is to be sent."""
+        return self.request
 
     def should_retry(self, headers: Mapping[str, str]) -> bool:
         return False
@@ -75,24 +94,46 @@ class RequestLog:
         self.request = evolve(self.request, body={})
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        """Take in the head of a response, and forget any earlier one."""
         self.status = status
+        self.ended = False
+        self.last_heard = clock.now()
+        self.failure: str | None = None
+        """The class of the exception with which the connection failed, or ABANDONED."""
+        self.is_incomplete = False
+        """Whether the provider ended its response without finishing an answer."""
         self.reading = Reading()
+        self.request.api.read_headers(headers, self.reading)
         self._content_type = headers.get("content-type", "")
-        self.is_stream = events.is_stream(self._content_type)
+        self._headers = {name: headers[name] for name in _KEPT_HEADERS if name in headers}
+        self._parser = events.parser_for(self._content_type)
+        self.is_stream = self._parser is not None
+        self._chunks: list[bytes] = []
         self._response: Any = [] if self.is_stream else b""
-        self._parser, self._texts = events.EventParser(), events.Texts()
+        self._texts = events.Texts()
 
     @harmless
     def feed(self, chunk: bytes) -> None:
-        """Take in a stream's next chunk, or the whole of any other response."""
+        """Take in the body's next chunk."""
+        self.last_heard = clock.now()
         if not self.keeper.keeps(chunk):
             return
+        if self._parser:
+            self._read_events(self._parser.feed(chunk))
+        else:
+            self._chunks.append(chunk)
+
+    def finish(self) -> None:
+        """The body has come to its end."""
+        self._read_rest()
+        self.end()
+
+    def fail(self, error: BaseException, is_connections: bool) -> None:
+        """No more will come: the connection has failed, or the agent has stopped waiting."""
+        self.failure = type(error).__name__ if is_connections else ABANDONED
         if not self.is_stream:
-            self._read_whole(chunk)
-            return
-        for event in self._parser.feed(chunk):
-            self._read_event(event)
-            self._response.append(event)
+            self._read_rest()
+        self.end()
 
     def end(self) -> None:
         if not self.ended:
@@ -101,58 +142,97 @@ class RequestLog:
 
     @property
     def error(self) -> str | None:
+        """What the provider or the connection did in place of answering."""
         problem = self.reading.error
         if self.status < 400 and not problem:
-            return None
+            if self.failure in (None, ABANDONED):
+                return None
+            return f"the connection failed with {self.failure}"
         said = problem.get("message", problem) if isinstance(problem, dict) else problem
         return f"{self.status}: {text_of(said or '')}".removeprefix("200: ").removesuffix(": ")
 
     def call(self) -> ModelCall:
-        reading = self.reading
-        return ModelCall(
-            reading.model or self.model,
-            reading.input_tokens,
-            reading.output_tokens,
-            reading.cache_read_tokens,
-            reading.cache_write_tokens,
-            requested_model=self.model,
-            stop_reason=reading.stop_reason,
-            text=joined(reading.text),
-            tool_requests=tuple(asked.request() for asked in list(reading.asked.values())),
+        call = evolve(
+            self.reading.call(self.model),
             error=self.error,
             in_tool=self.in_tool,
             served=self.served is not None,
             seconds=self._seconds,
         )
+        return priced(call, self.prices)
 
     def exchange(self) -> Exchange:
-        response = list(self._response) if self.is_stream else self._response
+        is_pending = not self.status and not self.ended
         return Exchange(
             self.request.endpoint,
             self.stored,
             self.status,
             self._content_type,
-            response,
+            list(self._response) if self.is_stream else self._response,
             self._texts.joined(),
             self._texts.cuts(),
+            headers=self._headers,
+            failure=ABANDONED if is_pending else self.failure,
+            seconds=self._seconds if self.ended else clock.now() - self._started,
         )
 
-    def _read_event(self, event: Json) -> None:
-        for data in tables([event.get("json")]):
-            self.reading.error = data.get("error") or self.reading.error
-            self.request.api.read_event(data, self.reading)
-            self._texts.take(self.request.api.pieces(data))
+    @harmless
+    def _read_rest(self) -> None:
+        if self._parser:
+            self._read_events(self._parser.finish())
+            says_done = any(event.get("text") == "[DONE]" for event in self._response[-1:])
+            is_whole = says_done or self.reading.stop_reason is not None
+        else:
+            content, self._chunks = b"".join(self._chunks), []
+            is_whole = self._read_whole(content)
+        self.is_incomplete = self.request.generates and self.status < 400 and not is_whole
 
-    def _read_whole(self, content: bytes) -> None:
+    def _read_events(self, arrived: Iterable[Json]) -> None:
+        for event in arrived:
+            for data in tables([event.get("json")]):
+                self._read_event(data)
+                self._texts.take(self.request.api.pieces(data))
+            self._response.append(event)
+
+    def _read_event(self, data: Json) -> None:
+        self.reading.error = data.get("error") or self.reading.error
+        self.request.api.read_event(data, self.reading)
+
+    def _read_whole(self, content: bytes) -> bool:
+        """Says whether it could be a model's response."""
         try:
             self._response = json.loads(content)
         except ValueError:
             self._response = content
             # A proxy may give a stream another content type, and an SDK will still read it.
-            for event in self._parser.feed(content + b"\n"):
-                self._read_event(event)
+            found = tables([event.get("json") for event in events.in_unknown_framing(content)])
+            for data in found:
+                self._read_event(data)
+            return bool(found)
         # Gemini can also stream as one JSON array.
         for body in tables(self._response) or tables([self._response]):
             self.reading.error = body.get("error")
             if self.status < 400:
                 self.request.api.read(body, self.reading)
+            elif not self.reading.error:  # Amazon's errors are the whole body.
+                self.reading.error = body
+        return True
+
+
+class _Unkept:
+    """The keeper of a request that is no part of any run."""
+
+    spoilt: str | None = None
+
+    def spoil(self, reason: str) -> None:
+        pass
+
+    def keeps(self, value: Any) -> bool:
+        return False
+
+
+def refused(request: ModelRequest, why: str) -> RequestLog:
+    """The log for a request that is neither sent nor kept. The caller gets an error response."""
+    log = RequestLog(_Unkept(), request, in_tool=False)
+    log.refuse(why)
+    return log

@@ -28,6 +28,7 @@ from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_confirmed
 from replaykit._replay.scoring import call_python_checks, score
 from replaykit._replay.serving.fresh import FreshValues
+from replaykit._replay.serving.outages import longest_silence, outage
 from replaykit._replay.serving.scope import TrialScope
 from replaykit._replay.serving.stopping import TrialOver
 from replaykit._replay.serving.throttle import Pace
@@ -113,6 +114,8 @@ class Attempt:
             self.give_up(f"the judge {late}", "error")
         elif is_held_up(self._scope, self.task):
             self.give_up(f"{late}, while other code kept the event loop blocked", "error")
+        elif longest_silence(self._scope.requests) > self._timeout / 2:
+            self.give_up(f"{late}, most of which it waited for its provider to answer", "error")
         else:
             self.give_up(late, "fail")
 
@@ -133,6 +136,8 @@ class Attempt:
         checks = (*self._scored(), *self._rubric_checks)
         if self._faults:
             checks = (Check("Runs to its end.", tuple(self._faults)), *checks)
+        if fault := self._outage(Verdict(checks).status):
+            checks = (Check("Is answered by its model.", (fault,)), *checks)
         trial = self.plan.trial(
             number=self.number,
             requested_model=self.model,
@@ -228,6 +233,10 @@ class Attempt:
         if self._checks is None:
             self._checks = score(self.plan, self._close(), self._criteria)
         return self._checks
+
+    def _outage(self, status: Status) -> Fault | None:
+        scope, golden = self._scope, self.plan.scenario.basis
+        return outage(self._close(), scope.requests, golden, status, bool(scope.stopped))
 
     def _faults_in_running(self) -> Iterator[Fault]:
         scope = self._scope

@@ -18,6 +18,8 @@ from replaykit._runs.values.tree import Plain
 Json: TypeAlias = dict[str, Any]
 Link: TypeAlias = tuple[int | None, int]
 """The number of the link before, and that of a part."""
+ABANDONED = "abandoned"
+"""The failure of a request for which the agent stopped waiting."""
 
 
 @frozen
@@ -112,6 +114,7 @@ class Exchange:
     request: tuple[int, ...]
     """Where the body's chains end among the run's `request_links`."""
     status: int
+    """0 if no response came."""
     content_type: str
     response: Any
     """The JSON, the bytes of anything else, or a stream's events."""
@@ -119,6 +122,11 @@ class Exchange:
     """What a stream gave in pieces, joined, because a secret cannot be recognised in pieces."""
     cuts: tuple[tuple[int, ...], ...] = ()
     """For each text, the lengths of its pieces."""
+    headers: dict[str, str] = field(factory=dict)
+    """The few others that a client needs."""
+    failure: str | None = None
+    """The class of the exception with which the connection failed, or ABANDONED."""
+    seconds: float = field(default=0.0, eq=False)
 
 
 class RequestParts:

@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+import re
 
 import httpx2
 import pytest
@@ -126,10 +127,12 @@ def test_a_damaged_response_never_breaks_a_replay(path):
 
     assert got == [b"".join(chunks) for _, chunks in sent]
     for trial in report.trials:
-        assert trial.verdict.passed or "could not be recorded" in trial.verdict.explanation
+        assert trial.verdict.passed or re.search(
+            "could not be recorded|was cut short", trial.verdict.explanation
+        )
         assert trial.tokens >= 0
         assert trial.cost is None or trial.cost >= 0
-    assert sum(trial.verdict.passed for trial in report.trials) > 15
+    assert sum("could not be recorded" not in t.verdict.explanation for t in report.trials) > 15
 
 
 ASKING = b"".join(event(each["type"], **each) for each in USE_EVENTS)

@@ -170,7 +170,7 @@ def test_an_older_client_needs_no_key_offline_and_still_needs_one_afterwards(pro
         record(replaykit.agent(lambda text: ask(client, text)))
     client.api_key = None
     expect("pass", mode="offline")
-    expect("fail", "Could not resolve authentication")
+    expect("error", "Could not resolve authentication")
     assert "ANTHROPIC_API_KEY" not in os.environ
 
 

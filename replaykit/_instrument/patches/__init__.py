@@ -26,9 +26,14 @@ REASONS = {
     "os.system": "A shell must get the guard of the run that starts it, and of no other.",
     "BaseProcess.start": "A fork server's environment is older than the trial.",
     "ProcessPoolExecutor.submit": "A worker may be older than the trial, or outlive it.",
-    # http.py, in httpx and httpx2, from the first recording, trial or capture
+    # http.py and the files that it names, from the first recording, trial or capture
+    "sys.meta_path": "A finder there patches these libraries when the program imports them.",
     "Client.send": "The SDKs' requests to models are recorded, checked and served here.",
     "AsyncClient.send": "The same, for async clients.",
+    "ClientSession._request": "The same, for aiohttp, which Google's async client uses.",
+    "URLLib3Session.send": "The same, for boto3.",
+    "SigV4Auth.add_auth": "A request to AWS that a trial has changed must be signed again.",
+    "CrtSigV4Auth.add_auth": "The same, where awscrt is installed.",
     # keys.py, from the first offline replay
     "Anthropic._validate_headers": "A client that was made with no key must work offline.",
     "AsyncAnthropic._validate_headers": "The same, for the async client.",

@@ -1,9 +1,15 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API, also as Vertex AI and Amazon Bedrock host it.
+
+A response is a list of blocks, and a stream opens, fills and closes each by its index. The two
+clouds name the model in the path, and take an `anthropic_version` in the body instead.
+"""
 
 import re
 from collections.abc import Iterator
+from typing import ClassVar
 
-from replaykit._instrument.providers.api import Api, Asked, Piece, Reading, tables, text_in
+from replaykit._instrument.providers.api import Api, Asked, Paths, Piece, Reading, tables, text_in
+from replaykit._instrument.providers.bedrock import INVOKE
 from replaykit._runs.traffic import Json, OfferedTool
 
 # Anthropic defines these, but the agent executes them.
@@ -13,7 +19,10 @@ _CLIENT_TYPES = ("custom", "bash", "text_editor", "computer", "memory", "browser
 class Messages(Api):
     name = "messages"
     provider = "anthropic"
-    path = re.compile(r"/messages$|/anthropic/models/(?P<model>[^/:]+):(streamR|r)awPredict$")
+    paths: ClassVar[Paths] = (
+        re.compile(r"/messages$"),
+        re.compile(r"/anthropic/models/(?P<model>[^/:]+):(streamR|r)awPredict$"),
+    )
 
     def fits(self, body: Json) -> bool:
         return "messages" in body and ("model" in body or "anthropic_version" in body)
@@ -27,8 +36,14 @@ class Messages(Api):
             yield OfferedTool(str(server.get("name")), hosted=True)
 
     def has_stored_tools(self, body: Json) -> bool:
-        blocks = (b for each in tables(body.get("messages")) for b in tables(each.get("content")))
-        return any(block.get("type") == "tool_addition" for block in blocks)
+        for message in tables(body.get("messages")):
+            if any(b.get("type") == "tool_addition" for b in tables(message.get("content"))):
+                return True
+        return False
+
+    def continues(self, body: Json) -> str | None:
+        thread = body.get("thread")
+        return thread.get("previous_message_id") if isinstance(thread, dict) else None
 
     def tool(self, entry: Json) -> OfferedTool:
         kind = entry.get("type") or "custom"
@@ -66,6 +81,16 @@ class Messages(Api):
             yield (event.get("index"), key), event.get("delta") or {}, key
 
 
+class InvokeMessages(Messages):
+    """Bedrock's InvokeModel, whose path other makers' models share."""
+
+    provider = "aws.bedrock"
+    paths = (INVOKE,)
+
+    def fits(self, body: Json) -> bool:
+        return "messages" in body and "anthropic_version" in body
+
+
 def _begin_block(index: int, block: Json, reading: Reading) -> None:
     if block.get("type") == "tool_use":
         reading.asked[index] = Asked(block["name"], block.get("input"))
@@ -75,11 +100,17 @@ def _begin_block(index: int, block: Json, reading: Reading) -> None:
 
 def _count(usage: Json, reading: Reading) -> None:
     """A stream's later figures replace its earlier ones, where it gives them."""
+    # The totals leave out a step in which the server compacted the conversation.
+    compactions = [s for s in tables(usage.get("iterations")) if s.get("type") == "compaction"]
     uncached = reading.input_tokens - reading.cache_read_tokens - reading.cache_write_tokens
-    reading.cache_read_tokens = usage.get("cache_read_input_tokens") or reading.cache_read_tokens
-    reading.cache_write_tokens = (
-        usage.get("cache_creation_input_tokens") or reading.cache_write_tokens
-    )
+
+    def total(key: str, earlier: int) -> int:
+        return (usage.get(key) or earlier) + sum(step.get(key) or 0 for step in compactions)
+
+    reading.cache_read_tokens = total("cache_read_input_tokens", reading.cache_read_tokens)
+    reading.cache_write_tokens = total("cache_creation_input_tokens", reading.cache_write_tokens)
     cached = reading.cache_read_tokens + reading.cache_write_tokens
-    reading.input_tokens = (usage.get("input_tokens") or uncached) + cached
-    reading.output_tokens = usage.get("output_tokens") or reading.output_tokens
+    reading.input_tokens = total("input_tokens", uncached) + cached
+    reading.output_tokens = total("output_tokens", reading.output_tokens)
+    if for_an_hour := (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
+        reading.cache_write_1h_tokens = for_an_hour

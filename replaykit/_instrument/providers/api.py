@@ -1,8 +1,13 @@
-"""What we need to know about an API, and what its responses are read into."""
+"""What we need to know about an API, and what its responses are read into.
+
+An `Api` answers questions about a request's body: its instructions, its tools, and how it would
+read without some of them. It also reads a response, whole or event by event, into a `Reading`,
+which is the same for every API. It keeps no state, and must put up with a body of any shape.
+"""
 
 import json
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from attrs import define, field
@@ -10,6 +15,7 @@ from attrs import define, field
 from replaykit._runs.traffic import Json, ModelCall, OfferedTool, ToolRequest
 
 Hidden = Callable[[str], bool]
+Paths = tuple[re.Pattern[str], ...]
 Piece = tuple[Hashable, Json, str]
 """Which text a piece of a stream belongs to, and the table and key at which it stands."""
 _MOST_TOKENS = 10**12
@@ -36,6 +42,7 @@ class Asked:
     json_pieces: list[str] = field(factory=list)
 
     def request(self) -> ToolRequest:
+        """Arguments that are not JSON stay text."""
         if not (text := joined(self.json_pieces)):
             return ToolRequest(self.name, self.args or {})
         try:
@@ -84,8 +91,10 @@ class Api:
     name: ClassVar[str] = ""
     provider: ClassVar[str] = ""
     """Whose API it is, as OpenTelemetry's `gen_ai.provider.name` spells that."""
-    path: ClassVar[re.Pattern[str]]
-    """Its group `model`, if it matches, names the model in place of the body."""
+    paths: ClassVar[Paths] = ()
+    """A group `model` names the model in place of the body."""
+    poll: ClassVar[re.Pattern[str] | None] = None
+    """The path at which a response that is made in the background is fetched."""
     conversation: ClassVar[str] = "messages"
     """The key of the conversation in a request."""
     tool_settings: ClassVar[tuple[str, ...]] = ("tool_choice", "parallel_tool_calls")
@@ -104,6 +113,10 @@ class Api:
         """Whether the model may know of tools that the request does not list."""
         return False
 
+    def continues(self, body: Json) -> str | None:
+        """The id of an earlier response, if the server keeps that one's tools for this request."""
+        return None
+
     def tool(self, entry: Json) -> OfferedTool:
         return OfferedTool(str(entry.get("name")))
 
@@ -112,14 +125,18 @@ class Api:
         if not any(hidden(tool.name) for tool in self.offered(body)):
             return body
         changed = {**body, "tools": self.tools_without(tables(body.get("tools")), hidden)}
-        dropped = ["tools"] * (not changed["tools"])
         for key in self.tool_settings:
-            if not changed["tools"] or any(map(hidden, _names_in(body.get(key)))):
-                dropped.append(key)
-        return {key: value for key, value in changed.items() if key not in dropped}
+            if not changed["tools"] or any(map(hidden, names_in(body.get(key)))):
+                changed.pop(key, None)
+        if not changed["tools"]:
+            del changed["tools"]
+        return changed
 
     def tools_without(self, tools: list[Json], hidden: Hidden) -> list[Json]:
         return [entry for entry in tools if not hidden(self.tool(entry).name)]
+
+    def read_headers(self, headers: Mapping[str, str], reading: Reading) -> None:
+        """Take in what a response says outside its body."""
 
     def read(self, body: Json, reading: Reading) -> None:
         """Take in a whole response."""
@@ -128,14 +145,17 @@ class Api:
         """Take in one event of a stream."""
 
     def pieces(self, event: Json) -> Iterator[Piece]:
+        """Where an event may hold a piece of a longer text."""
         return iter(())
 
 
 def tables(value: Any) -> list[Json]:
+    """The JSON objects in what should be a list of them."""
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def text_in(content: Any) -> str:
+    """The text of a message's content, which may be a list of blocks."""
     if isinstance(content, str):
         return content
     return "\n".join(block["text"] for block in tables(content) if block.get("text"))
@@ -151,7 +171,8 @@ def system_texts(messages: Any) -> list[str]:
     return texts
 
 
-def _names_in(setting: Any) -> Iterator[str]:
+def names_in(setting: Any) -> Iterator[str]:
+    """The tools that a setting such as `tool_choice` names."""
     if isinstance(setting, dict):
         for key, value in setting.items():
             if key == "name":
@@ -159,6 +180,6 @@ def _names_in(setting: Any) -> Iterator[str]:
             elif key == "allowedFunctionNames":
                 yield from value
             else:
-                yield from _names_in(value)
+                yield from names_in(value)
     for each in tables(setting):
-        yield from _names_in(each)
+        yield from names_in(each)

@@ -1,37 +1,98 @@
-"""Server-sent events: read as they arrive, and written again from a recording."""
+"""A streamed response: read into events as it arrives, and written again from a recording.
+
+There are three framings, which the content type tells apart: server-sent events, one JSON object a
+line, and Amazon's binary frames. Whichever it came in, an event is kept as `{"event": name}` with
+its `"json"`, or its `"text"` if it is not JSON.
+
+A model's text comes in pieces of a few characters, in which no secret can be recognised. So `Texts`
+takes the pieces out of the events and joins them, and `written` cuts them up again.
+"""
 
 import json
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Protocol
 
+from replaykit._instrument.providers import aws_events
 from replaykit._instrument.providers.api import Piece
 from replaykit._runs.traffic import Json
 
+_SERVER_SENT = "text/event-stream"
+_JSON_LINES = "application/x-ndjson"
+_AWS = "application/vnd.amazon.eventstream"
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
-def is_stream(content_type: str) -> bool:
-    return content_type.lower().startswith("text/event-stream")
+class Parser(Protocol):
+    def feed(self, chunk: bytes) -> Iterator[Json]:
+        """The events that a chunk completes."""
+
+    def finish(self) -> Iterator[Json]:
+        """The last event, if the stream stopped without ending it."""
 
 
-class EventParser:
-    """Gives each event as soon as its line is whole, since some clients wait for no blank line."""
+def parser_for(content_type: str) -> Parser | None:
+    """None if such a response is no stream."""
+    framing = _framing(content_type)
+    if framing == _SERVER_SENT:
+        return _ServerSentEvents()
+    if framing == _JSON_LINES:
+        return _JsonLines()
+    return aws_events.Parser() if framing == _AWS else None
+
+
+def in_unknown_framing(content: bytes) -> list[Json]:
+    """The events of a whole stream whose content type does not say that it is one."""
+    content += b"\n"
+    return [*_ServerSentEvents().feed(content), *_JsonLines().feed(content)]
+
+
+def _framing(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+class _Lines:
+    """Cuts a stream into lines, wherever its chunks end."""
 
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
-        self._name: str | None = None
-        self._data: list[str] = []
         self._rest_of_line_end = b""
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
+        if not chunk:
+            return
         *lines, rest = _LINE_END.split(chunk.removeprefix(self._rest_of_line_end))
         self._rest_of_line_end = b"\n" if chunk.endswith(b"\r") else b""
         for line in lines:
-            whole, self._unfinished = b"".join([*self._unfinished, line]), []
+            whole = b"".join([*self._unfinished, line])
+            self._unfinished = []
             yield from self._read_line(whole.decode("utf-8-sig", errors="replace"))
         self._unfinished.append(rest)
+
+    def finish(self) -> Iterator[Json]:
+        return self.feed(b"\n\n")
+
+    def _read_line(self, line: str) -> Iterator[Json]:
+        raise NotImplementedError
+
+
+class _JsonLines(_Lines):
+    def _read_line(self, line: str) -> Iterator[Json]:
+        try:
+            yield {"event": None, "json": json.loads(line)}
+        except ValueError:
+            if line.strip():
+                yield {"event": None, "text": line}
+
+
+class _ServerSentEvents(_Lines):
+    """Gives each event as soon as its line is whole, since some clients wait for no blank line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._name: str | None = None
+        self._data: list[str] = []
 
     def _read_line(self, line: str) -> Iterator[Json]:
         key, _, value = line.partition(":")
@@ -48,8 +109,9 @@ class EventParser:
             yield self._event({"text": "\n".join(self._data)})
 
     def _event(self, content: Json) -> Json:
-        name, self._name, self._data = self._name, None, []
-        return {"event": name, **content}
+        event = {"event": self._name, **content}
+        self._name, self._data = None, []
+        return event
 
 
 class Texts:
@@ -61,11 +123,13 @@ class Texts:
 
     def take(self, pieces: Iterable[Piece]) -> None:
         for text, table, key in pieces:
-            if isinstance(table.get(key), str) and table[key]:
-                number = self._numbers.setdefault(text, len(self._pieces))
-                self._pieces += [[]] * (number == len(self._pieces))
-                self._pieces[number].append(table[key])
-                table[key] = (number,)
+            if not table.get(key) or not isinstance(table[key], str):
+                continue
+            if text not in self._numbers:
+                self._numbers[text] = len(self._pieces)
+                self._pieces.append([])
+            self._pieces[self._numbers[text]].append(table[key])
+            table[key] = (self._numbers[text],)
 
     def joined(self) -> tuple[str, ...]:
         return tuple("".join(pieces) for pieces in self._pieces)
@@ -75,17 +139,27 @@ class Texts:
 
 
 def written(
-    events: list[Json], texts: Sequence[str], cuts: Sequence[Sequence[int]]
+    content_type: str, events: list[Json], texts: Iterable[str], cuts: Iterable[tuple[int, ...]]
 ) -> Iterator[bytes]:
+    """The stream that some events and their texts were read from, a chunk for each event."""
+    framing = _framing(content_type)
     pieces = [_cut(text, lengths) for text, lengths in zip(texts, cuts, strict=True)]
     for event in events:
-        data = event["text"] if "text" in event else json.dumps(_filled(event["json"], pieces))
-        lines = [f"event: {event['event']}"] * bool(event["event"])
-        lines += [f"data: {line}" for line in data.split("\n")]
+        data = _filled(event.get("json"), pieces)
+        if framing == _AWS:
+            yield aws_events.written(event["event"], data)
+            continue
+        text = event["text"] if "text" in event else json.dumps(data)
+        if framing == _JSON_LINES:
+            yield f"{text}\n".encode()
+            continue
+        lines = [f"data: {line}" for line in text.split("\n")]
+        if event["event"]:
+            lines.insert(0, f"event: {event['event']}")
         yield "\n".join([*lines, "\n"]).encode()
 
 
-def _cut(text: str, lengths: Sequence[int]) -> Iterator[str]:
+def _cut(text: str, lengths: tuple[int, ...]) -> Iterator[str]:
     """The last piece takes what is left, as redaction may have changed the length."""
     edges = [0, *accumulate(lengths[:-1]), None]
     return (text[start:stop] for start, stop in pairwise(edges))

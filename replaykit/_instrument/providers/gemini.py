@@ -1,4 +1,8 @@
-"""Google's Gemini API. It takes each key in camel case or in snake case."""
+"""Gemini's generateContent, at Google AI and on Vertex AI.
+
+It takes each key in camel case or in snake case, and names the model in the path. Each event of a
+stream has the shape of a whole response, and a request for a tool always comes in one piece.
+"""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +26,7 @@ _SCHEMAS = ("parameters", "parametersJsonSchema", "parameters_json_schema")
 class GenerateContent(Api):
     name = "generateContent"
     provider = "gcp.gemini"
-    path = re.compile(r"/(?P<model>[^/:]+):(streamG|g)enerateContent$")
+    paths = (re.compile(r"/(?P<model>[^/:]+):(streamG|g)enerateContent$"),)
     conversation = "contents"
     tool_settings = ("toolConfig", "tool_config")
 
@@ -49,14 +53,18 @@ class GenerateContent(Api):
         return OfferedTool(name, description, _first(entry, *_SCHEMAS))
 
     def tools_without(self, tools: list[Json], hidden: Hidden) -> list[Json]:
-        kept: list[Json] = [{} for _ in tools]
-        for entry, rest in zip(tools, kept, strict=True):
+        kept = []
+        for entry in tools:
+            rest = {}
             for key, value in entry.items():
-                if key not in _DECLARATIONS:
-                    rest |= {} if hidden(key) else {key: value}
-                elif declarations := super().tools_without(tables(value), hidden):
-                    rest[key] = declarations
-        return list(filter(None, kept))
+                if key in _DECLARATIONS:
+                    if declarations := super().tools_without(tables(value), hidden):
+                        rest[key] = declarations
+                elif not hidden(key):
+                    rest[key] = value
+            if rest:
+                kept.append(rest)
+        return kept
 
     def read(self, body: Json, reading: Reading) -> None:
         reading.model = body.get("modelVersion") or reading.model
@@ -64,6 +72,8 @@ class GenerateContent(Api):
             reading.input_tokens = _sum(usage, "promptTokenCount", "toolUsePromptTokenCount")
             reading.output_tokens = _sum(usage, "candidatesTokenCount", "thoughtsTokenCount")
             reading.cache_read_tokens = _sum(usage, "cachedContentTokenCount")
+        if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
+            reading.stop_reason = blocked
         for candidate in tables(body.get("candidates")):
             reading.has_begun = True
             reading.stop_reason = candidate.get("finishReason") or reading.stop_reason

@@ -1,4 +1,8 @@
-"""OpenAI's Chat Completions API, and those of other vendors that copy it."""
+"""OpenAI's Chat Completions API, and those of other vendors that copy it.
+
+A stream's events have the shape of a whole response, with a `delta` in place of the `message`, so
+one method reads both. Most of the care here is for vendors that copy it loosely.
+"""
 
 import json
 import re
@@ -13,13 +17,14 @@ from replaykit._instrument.providers.api import (
     tables,
     text_in,
 )
+from replaykit._instrument.providers.bedrock import INVOKE
 from replaykit._runs.traffic import Json, OfferedTool
 
 
 class ChatCompletions(Api):
     name = "chat/completions"
     provider = "openai"
-    path = re.compile(r"/chat/completions$")
+    paths = (re.compile(r"/chat/completions$"), INVOKE)
 
     def fits(self, body: Json) -> bool:
         return isinstance(body.get("messages"), list)
@@ -47,8 +52,10 @@ class ChatCompletions(Api):
             reading.output_tokens = usage.get("completion_tokens") or 0
             details = usage.get("prompt_tokens_details") or {}
             reading.cache_read_tokens = details.get("cached_tokens") or 0
+            reading.cache_write_tokens = details.get("cache_write_tokens") or 0
         for choice in tables(body.get("choices")):
             message = choice.get("message") or choice.get("delta") or {}
+            reading.error = choice.get("error") or reading.error
             if not choice.get("index"):
                 reading.stop_reason = choice.get("finish_reason") or reading.stop_reason
                 reading.text.append(text_in(message.get("content")))
@@ -56,7 +63,7 @@ class ChatCompletions(Api):
                 _continue(reading, (choice.get("index"), index), call)
 
     def read_event(self, event: Json, reading: Reading) -> None:
-        reading.has_begun |= bool(event.get("choices"))
+        reading.has_begun |= bool(event.get("choices")) and not event.get("error")
         self.read(event, reading)
 
     def pieces(self, event: Json) -> Iterator[Piece]:
@@ -77,6 +84,7 @@ def _calls(message: Json) -> Iterator[tuple[int, Json]]:
 
 
 def _continue(reading: Reading, key: tuple[object, int], call: Json) -> None:
+    """Add a piece to the request for a tool, or begin another."""
     earlier = reading.asked.get(key)
     # Some vendors give every call the same index, or none.
     if earlier and call.get("name") and (earlier.name != call["name"] or _is_whole(earlier)):

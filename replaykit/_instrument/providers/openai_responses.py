@@ -1,4 +1,8 @@
-"""OpenAI's Responses API."""
+"""OpenAI's Responses API.
+
+A response is a list of items: messages, requests for tools, and the work of the tools that OpenAI
+runs itself. A stream announces each item, and ends with the whole response once more.
+"""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +27,8 @@ _UNFINISHED = ("queued", "in_progress")
 class Responses(Api):
     name = "responses"
     provider = "openai"
-    path = re.compile(r"/responses$")
+    paths = (re.compile(r"/responses$"),)
+    poll = re.compile(r"/(responses/resp_[^/]+)$")
     conversation = "input"
 
     def fits(self, body: Json) -> bool:
@@ -72,6 +77,7 @@ class Responses(Api):
         reading.output_tokens = usage.get("output_tokens") or 0
         details = usage.get("input_tokens_details") or {}
         reading.cache_read_tokens = details.get("cached_tokens") or 0
+        reading.cache_write_tokens = details.get("cache_write_tokens") or 0
         if items := tables(body.get("output")):
             messages = [item for item in items if item.get("type") == "message"]
             reading.text = [text_in(item.get("content")) for item in messages]

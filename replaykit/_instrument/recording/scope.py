@@ -23,6 +23,7 @@ from replaykit._instrument.recording.work import StartedWork
 from replaykit._instrument.request_log import RequestLog
 from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
 from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
+from replaykit._runs.prices import Prices
 from replaykit._runs.replies import content_text, is_transcript
 from replaykit._runs.secrets.redact import Redaction, Redactor
 from replaykit._runs.values.encode import encode
@@ -48,13 +49,18 @@ class RecordingScope(Scope):
     spans: Tracer | None = None
 
     def __init__(
-        self, redaction: Redaction, provided: Iterable[str] = (), sees_models: bool = True
+        self,
+        redaction: Redaction,
+        provided: Iterable[str] = (),
+        sees_models: bool = True,
+        prices: Prices | None = None,
     ) -> None:
         super().__init__()
         follow_waves()
         if sees_models:
             follow_models()
         self.sees_models = sees_models
+        self._prices = prices or {}
         self.keeper = self
         self.traffic = TrafficLog()
         self.work = StartedWork()
@@ -224,6 +230,7 @@ class RecordingScope(Scope):
 
     @harmless
     def log_request(self, strand: Strand, log: RequestLog) -> None:
+        log.prices = self._prices
         with self._lock:
             self.traffic.add(log)
             self._turns[self._turn_number(strand) - 1].requests.append(log)

@@ -44,7 +44,8 @@ class TrafficLog:
         self.logs.append(log)
         if not log.request.generates:
             return
-        self.knows_all_offers &= not api.has_stored_tools(body)
+        if api.has_stored_tools(body) or self._is_from_before(api.continues(body)):
+            self.knows_all_offers = False
         if not self._instructions.get(log.model):
             self._instructions[log.model] = api.instructions(body)
         if new := {tool.name: tool for tool in api.offered(body) if tool.name not in self.offered}:
@@ -93,6 +94,12 @@ class TrafficLog:
             request_links=tuple(self._parts.links),
             version=run.version or (fingerprint(instructions) if instructions else None),
         )
+
+    def _is_from_before(self, response_id: str | None) -> bool:
+        """Whether a request goes on from a response that this run has not seen."""
+        if response_id is None:
+            return False
+        return not any(log.reading.id == response_id for log in reversed(self.logs))
 
     def _waiting(self) -> Iterator[tuple[Claim, Asked]]:
         for log in reversed(self.logs[-_OPEN_RESPONSES:]):

@@ -68,13 +68,13 @@ class TurnLog(Watch):
     def turn(self) -> Turn:
         """The turn as it stands now."""
         calls = list(self.calls)
-        answered = self._answered()
+        sent = [log for log in list(self.requests) if not log.is_refused]
         return evolve(
             self._turn,
             tool_calls=tuple(map(CallLog.call, calls, number_batches(calls))),
             inner_calls=tuple(log.call() for log in list(self.inner_calls)),
-            model_calls=_model_calls(answered),
-            exchanges=tuple(log.exchange() for log in answered if not log.in_tool),
+            model_calls=_model_calls(self._answered()),
+            exchanges=tuple(log.exchange() for log in sent if not log.in_tool),
         )
 
     def yielded(self, chunk: Any) -> None:
@@ -95,7 +95,9 @@ class TurnLog(Watch):
         self.leftovers = [evolve(each, value=None) for each in self.leftovers]
 
     def _answered(self) -> list[RequestLog]:
-        return [log for log in list(self.requests) if log.status and not log.is_refused]
+        """The requests that got a response, or whose connection failed."""
+        logs = list(self.requests)
+        return [log for log in logs if (log.status or log.error) and not log.is_refused]
 
     @harmless
     def _end(self, result: Any, error: BaseException | None) -> None:

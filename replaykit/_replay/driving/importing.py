@@ -17,6 +17,7 @@ from replaykit._instrument.patches.http import follow_models
 from replaykit._instrument.patches.processes import follow_processes
 from replaykit._instrument.patches.threads import follow_threads
 from replaykit._instrument.providers.request import ModelRequest
+from replaykit._instrument.request_log import RequestLog, refused
 from replaykit._instrument.specs import Args, Kwargs, ToolSpec
 from replaykit._store.project import Project
 
@@ -102,8 +103,11 @@ class _ImportScope(Scope):
             self.refused.append(tool.name)
             raise _refusal(tool.name)
 
-    def begin_request(self, strand: Strand, request: ModelRequest) -> None:
+    def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
+        if request.counts_tokens and not self.closed:  # A constructor can often do without.
+            return refused(request, "tokens cannot be counted offline, on import")
         self.pass_request(request.endpoint)
+        return None
 
     def pass_request(self, endpoint: str) -> None:
         if not self.closed:

@@ -1,4 +1,10 @@
-"""What a trial does with the agent's requests to its models."""
+"""What a trial does with the agent's requests to its models.
+
+Before a request goes, it may get another model and lose the tools that the scenario excludes.
+Offline it is then answered from the recording. Otherwise it waits for its turn under the rate
+limit, and is sent again if the provider is busy or if a repair will help. Whatever comes back is
+checked for tools that are not wrapped.
+"""
 
 from collections.abc import Mapping
 
@@ -11,6 +17,7 @@ from replaykit._instrument.request_log import RequestLog
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.offline import Responder
 from replaykit._replay.serving.override import Override
+from replaykit._replay.serving.repairs import Repairs
 from replaykit._replay.serving.stopping import StoppableScope
 from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.serving.tool_requests import ToolRequests
@@ -32,23 +39,19 @@ class Models:
         self.scope = scope
         self.pace = pace
         self.override = Override(model, scenario.basis) if model else None
-        self.outage: str | None = None
-        """How the last response broke off, if that was for overload."""
+        self.repairs = Repairs(scenario, model)
         self.tool_requests = ToolRequests(scope, scenario)
-        runs = [scenario.basis, *scenario.accepted]
-        self._responder = (
-            Responder(runs, fresh, self.tool_requests.hides, scope.redact)
-            if scope.is_offline
-            else None
-        )
+        self._responder: Responder | None = None
+        if scope.is_offline:
+            runs = [scenario.basis, *scenario.accepted]
+            self._responder = Responder(runs, fresh, self.tool_requests.hides, scope.redact)
         self._count = 0
 
     def begin(self, request: ModelRequest, in_tool: bool) -> RequestLog:
         if self.override and request.generates and not in_tool:
             request = self.override.applied(request)
-        if (
-            body := request.api.without(request.body, self.tool_requests.hides)
-        ) is not request.body:
+        body = request.api.without(request.body, self.tool_requests.hides)
+        if body is not request.body:
             request = evolve(request, body=body)
         log = _TrialRequest(self, request, in_tool)
         self._count += 1
@@ -63,8 +66,6 @@ class Models:
     def finish(self, is_complete: bool) -> None:
         """Note what can be seen only when the conversation is over."""
         scope = self.scope
-        if self.outage and not is_complete:
-            scope.stop(f"the provider broke off its response: {self.outage}", "error")
         if self._responder and is_complete and (unasked := self._responder.unasked):
             made = f"{self._count} of the {self._count + unasked}"
             scope.stop(f"the agent made only {made} recorded requests to its model", "fail")
@@ -77,39 +78,42 @@ class _TrialRequest(RequestLog):
         super().__init__(models.scope, request, in_tool)
         self.holds_back = request.generates and not models.scope.is_offline
         self._models = models
+        self._outgoing = request
         self._cleared: set[str] = set()
-        self._tries = 0
-        self._not_before = self._sent = clock.now()
+        self._refusals = 0
+        self._not_before = self._sent_at = clock.now()
 
     def delay(self) -> float:
         if not self.served and self._models.scope.stopped and not self.in_tool:
             self.refuse("the trial is over")
         if self.served:
             return 0.0
-        if (rest := self._not_before - clock.now()) > 0:
-            return min(rest, _LONGEST_SLEEP)
-        self._sent = clock.now()
+        self.last_heard = now = clock.now()  # Our own waiting is no silence of the provider's.
+        if now < self._not_before:
+            return min(self._not_before - now, _LONGEST_SLEEP)
+        self._sent_at = now
         return self._models.pace.hold(self._not_before)
+
+    def outgoing(self) -> ModelRequest:
+        self._outgoing = self._models.repairs.applied(self.request)
+        return self._outgoing
+
+    def sent(self) -> None:
+        super().sent()
+        self._outgoing = self.request
 
     def should_retry(self, headers: Mapping[str, str]) -> bool:
         if self.served:
             return False
-        pace, error = self._models.pace, self.reading.error
-        if self.reading.has_begun or not is_throttling(self.status, error):
-            pace.throttle.answered()
+        if not self.reading.has_begun and is_throttling(self.status, self.reading.error):
+            self._back_off(retry_after(headers, self.reading.error))
+            return True
+        self._models.pace.throttle.answered()
+        if self.status != 400:
             return False
-        self._tries += 1
-        if why := why_hopeless(error):
-            self._give_up(f"{why} ({self.error})")
-        elif seconds := pace.back_off(self._sent, self._tries, wait := retry_after(headers, error)):
-            self._not_before = clock.now() + seconds
-        else:
-            asked = f", and asks for a wait of {wait:g} s" if wait else ""
-            self._give_up(
-                f"the rate limit is too low for even one trial. The provider answered {self.error}"
-                f"{asked}; throttle_budget allows {pace.throttle.budget:g} s"
-            )
-        return True
+        repairs = self._models.repairs
+        repairs.learn(self.error or "", self._outgoing)
+        return repairs.applied(self._outgoing) is not self._outgoing
 
     def objection(self) -> str | None:
         if self.in_tool:
@@ -124,10 +128,19 @@ class _TrialRequest(RequestLog):
                 self._cleared.add(asked.name)
         return None
 
-    def feed(self, chunk: bytes) -> None:
-        super().feed(chunk)
-        is_cut = self.reading.has_begun and is_throttling(self.status, self.reading.error)
-        self._models.outage = self.error if is_cut and not self.served else None
+    def _back_off(self, asked_wait: float | None) -> None:
+        pace = self._models.pace
+        self._refusals += 1
+        if why := why_hopeless(self.reading.error):
+            self._give_up(f"{why} ({self.error})")
+        elif seconds := pace.back_off(self._sent_at, self._refusals, asked_wait):
+            self._not_before = clock.now() + seconds
+        else:
+            asked = f", and asks for a wait of {asked_wait:g} s" if asked_wait else ""
+            self._give_up(
+                f"the rate limit is too low for even one trial. The provider answered {self.error}"
+                f"{asked}; throttle_budget allows {pace.throttle.budget:g} s"
+            )
 
     def _give_up(self, why: str) -> None:
         """The next try is answered by us. Given the real refusal, an SDK would wait as told."""

@@ -1,9 +1,14 @@
-"""Choose the recorded response to a request, by what the request says."""
+"""Choose the recorded response to a request, by what the request says.
+
+Requests may come in any order, so each is compared with all that are left. Two are alike if they
+differ only in what changes from run to run by itself: clocks, fresh ids and redacted secrets. Our
+own comparison decides that, and deepdiff only shows what remains of a request that nothing answers.
+"""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from attrs import frozen
@@ -16,12 +21,13 @@ from replaykit._replay.serving.fresh import FreshValues
 from replaykit._runs.model import Run
 from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.stamps import unstamped
-from replaykit._runs.traffic import Exchange, Json, joined_request
+from replaykit._runs.traffic import ABANDONED, Exchange, Json, joined_request
+from replaykit._runs.values.difference import Difference, differences
 from replaykit._runs.values.paths import MISSING
 from replaykit._runs.values.tree import text_of
 from replaykit.criteria._verdict import Mismatch
 
-Difference = tuple[str, Any, Any]
+_TOOL_KEYS = ("description", "input_schema", "inputSchema", "parameters")
 _MOST_SHOWN = 8
 _WIDTH = 100
 _LEAD = 30
@@ -51,41 +57,46 @@ class Responder:
     @property
     def unasked(self) -> int:
         """How many of the recorded requests the agent has not made."""
-        return max(len(self._following.exchanges) - self._served, 0)
+        # One that the agent abandoned may now be called off before it is even sent.
+        needed = [each for each in self._following.exchanges if each.failure != ABANDONED]
+        return max(len(needed) - self._served, 0)
 
     def take(self, request: ModelRequest) -> Served | None:
+        """The response to a request. Each is given once."""
         body = request.whole
-        alike = self._unused[_kind(request.endpoint, body)]
-        alike.sort(key=lambda each: each.run is not self._following)
+        candidates = self._unused[_kind(request.endpoint, body)]
+        candidates.sort(key=lambda each: each.run is not self._following)
         # Requests that were made together may differ in nothing but a date.
-        chosen = next((each for each in alike if self._body(each) == body), None) or next(
-            (each for each in alike if not any(self._differences(self._body(each), body))), None
-        )
+        equal = (each for each in candidates if self._body(each) == body)
+        alike = (each for each in candidates if not self._unlike(self._body(each), body))
+        chosen = next(equal, None) or next(alike, None)
         if chosen is None:
             return None
-        alike.remove(chosen)
+        candidates.remove(chosen)
         self._following = chosen.run
-        self._served += 1
+        if chosen.exchange.failure != ABANDONED:
+            self._served += 1
         return self._response(chosen.exchange)
 
     def explain(self, request: ModelRequest) -> tuple[str, tuple[Mismatch, ...]]:
         """Why nothing answers a request, and how it differs from the nearest that is left."""
         body = self._redact(request.whole)
-        kind = _kind(request.endpoint, body)
         left = [each for group in self._unused.values() for each in group]
         left = [each for each in left if each.run is self._following]
         if not left:
             return f"is one too many: the golden made {len(self._following.exchanges)}", ()
-        same = [each for each in left if each.exchange.endpoint == request.endpoint]
-        if not same:
+        same_endpoint = [each for each in left if each.exchange.endpoint == request.endpoint]
+        if not same_endpoint:
             mismatch = Mismatch("endpoint", left[0].exchange.endpoint, request.endpoint)
             return "differs from the recording", (mismatch,)
-        candidates = [each for each in same if each in self._unused[kind]] or same[:1]
-        nearest = min(
-            (list(self._differences(self._body(each), body)) for each in candidates), key=_distance
-        )
-        more = f" in {len(nearest)} places" * (len(nearest) > _MOST_SHOWN)
-        return f"differs from the recording{more}", tuple(map(_shown, nearest[:_MOST_SHOWN]))
+        same_length = self._unused[_kind(request.endpoint, body)]
+        candidates = [each for each in same_endpoint if each in same_length] or same_endpoint[:1]
+        pairs = [self._unlike(self._body(each), body) or ({}, {}) for each in candidates]
+        nearest = min((differences(old, new) for old, new in pairs), key=_distance)
+        why = "differs from the recording"
+        if len(nearest) > _MOST_SHOWN:
+            why += f" in {len(nearest)} places"
+        return why, tuple(map(_shown, nearest[:_MOST_SHOWN]))
 
     def _body(self, recorded: _Recorded) -> Json:
         run, exchange = recorded.run, recorded.exchange
@@ -94,29 +105,40 @@ class Responder:
 
     def _response(self, exchange: Exchange) -> Served:
         response = self._fresh.follow(exchange.response)
-        if events.is_stream(exchange.content_type):
+        if isinstance(response, bytes):
+            chunks = [response] if exchange.status else []
+        elif events.parser_for(exchange.content_type):
             texts = self._fresh.follow(list(exchange.texts))
-            chunks = list(events.written(response, texts, exchange.cuts))
+            chunks = list(events.written(exchange.content_type, response, texts, exchange.cuts))
         else:
-            chunks = [response if isinstance(response, bytes) else json.dumps(response).encode()]
-        return Served(exchange.status, exchange.content_type, chunks)
+            chunks = [json.dumps(response).encode()]
+        # If the SDK tried again when this was recorded, it may do so now without waiting.
+        headers = {"content-type": exchange.content_type, "retry-after-ms": "1", **exchange.headers}
+        silence = exchange.seconds * 2 + 1 if exchange.failure == ABANDONED else 0.0
+        return Served(exchange.status, headers, chunks, exchange.failure, silence)
 
-    def _differences(self, old: Any, new: Any, path: str = "") -> Iterator[Difference]:
-        if old == new:
-            return
+    def _unlike(self, old: Any, new: Any, key: Any = None) -> tuple[Any, Any] | None:
+        """Both values without the parts in which they are alike, or None if nothing is left."""
+        if old == new or (isinstance(old, str) and self._reads_alike(old, new, key)):
+            return None
         if isinstance(old, list) and isinstance(new, list):
-            old, new = _keyed(old, new)
-        if isinstance(old, dict) and isinstance(new, dict):
-            for key in old | new:
-                place = f"{path}.{key}" if path else str(key)
-                yield from self._differences(old.get(key, MISSING), new.get(key, MISSING), place)
-        elif not (isinstance(old, str) and self._reads_alike(old, new, path)):
-            yield path, old, new
+            rest = self._unlike(*_keyed(old, new))
+            # deepdiff can line up a list of plain values, if it is given all of it.
+            is_flat = not any(isinstance(item, dict | list) for item in old + new)
+            return (old, new) if rest and is_flat and len(old) != len(new) else rest
+        if not (isinstance(old, dict) and isinstance(new, dict)):
+            return old, new
+        old_rest, new_rest = dict(old), dict(new)
+        for shared in old.keys() & new.keys():
+            if rest := self._unlike(old[shared], new[shared], shared):
+                old_rest[shared], new_rest[shared] = rest
+            else:
+                del old_rest[shared], new_rest[shared]
+        return (old_rest, new_rest) if old_rest or new_rest else None
 
-    def _reads_alike(self, old: str, new: Any, path: str) -> bool:
-        key = path.rpartition(".")[2]
+    def _reads_alike(self, old: str, new: Any, key: Any) -> bool:
         if PLACEHOLDER.search(old) and isinstance(new, str | int):
-            [new] = self._redact({key: new}).values()
+            [new] = self._redact({str(key): new}).values()
         if not isinstance(new, str) or key == "model":  # The date in a model's id is no stamp.
             return False
         # The golden may have recognised a secret by a later use, which this trial has yet to make.
@@ -127,49 +149,64 @@ class Responder:
 
 
 def _kind(endpoint: str, body: Json) -> tuple[str, int]:
+    """What requests that are alike have in common, so that few need comparing."""
     conversation = body.get(api_of(endpoint).conversation)
     return endpoint, len(conversation) if isinstance(conversation, list) else 0
 
 
 def _keyed(old: list[Any], new: list[Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
     """Tools are paired by name, so that a new one does not displace the rest."""
-    by_name = [{_tool_name(each): each for each in side} for side in (old, new)]
-    if all(
-        len(n) == len(side) and None not in n for n, side in zip(by_name, (old, new), strict=True)
-    ):
-        return by_name[0], by_name[1]
+    old_tools = {_tool_name(each): each for each in old}
+    new_tools = {_tool_name(each): each for each in new}
+    are_distinct = len(old_tools) == len(old) and len(new_tools) == len(new)
+    if are_distinct and None not in old_tools and None not in new_tools:
+        return old_tools, new_tools
     return dict(enumerate(old)), dict(enumerate(new))
 
 
 def _tool_name(entry: Any) -> str | None:
-    own = entry.get("function", entry) if isinstance(entry, dict) else None
-    if isinstance(own, dict) and own.keys() & {"description", "input_schema", "parameters"}:
+    if not isinstance(entry, dict):
+        return None
+    own = entry.get("function") or entry.get("toolSpec") or entry
+    if isinstance(own, dict) and not own.keys().isdisjoint(_TOOL_KEYS):
         return name if isinstance(name := own.get("name"), str) else None
     return None
 
 
-def _distance(differences: list[Difference]) -> tuple[int, float]:
+def _distance(found: list[Difference]) -> tuple[int, float]:
     from rapidfuzz.fuzz import ratio
 
-    return len(differences), -sum(ratio(str(old), str(new)) for _, old, new in differences)
+    return len(found), -sum(ratio(str(each.old), str(each.new)) for each in found)
 
 
 def _shown(difference: Difference) -> Mismatch:
     """Both sides, from just before where they part."""
-    path, *sides = difference
-    are_texts = all(isinstance(side, str) for side in sides)
-    old, new = (
-        "nothing" if side is MISSING else unstamped(side) if are_texts else text_of(side)
-        for side in sides
-    )
-    if old == new:
-        old, new = map(json.dumps, sides)
-        are_texts = False
-    shared = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
-    start = max((min(len(old), len(new)) if shared is None else shared) - _LEAD, 0)
+    old, new = difference.old, difference.new
+    are_texts = isinstance(old, str) and isinstance(new, str)
+    if not are_texts:
+        old, new = _as_text(old), _as_text(new)
+        if old == new:  # As 1 and "1" are.
+            old, new = json.dumps(difference.old), json.dumps(difference.new)
+    elif unstamped(old) != unstamped(new):
+        old, new = unstamped(old), unstamped(new)
+    shared = 0
+    while shared < min(len(old), len(new)) and old[shared] == new[shared]:
+        shared += 1
+    start = max(shared - _LEAD, 0)
+    old, new = _excerpt(old, start), _excerpt(new, start)
+    if are_texts:
+        old, new = json.dumps(old, ensure_ascii=False), json.dumps(new, ensure_ascii=False)
+    return Mismatch(difference.path, old, new)
 
-    def excerpt(text: str) -> str:
-        part = "…" * bool(start) + text[start : start + _WIDTH] + "…" * (len(text) > start + _WIDTH)
-        return json.dumps(part, ensure_ascii=False) if are_texts else part
 
-    return Mismatch(path, excerpt(old), excerpt(new))
+def _as_text(value: Any) -> str:
+    return "nothing" if value is MISSING else text_of(value)
+
+
+def _excerpt(text: str, start: int) -> str:
+    part = text[start : start + _WIDTH]
+    if start:
+        part = f"…{part}"
+    if len(text) > start + _WIDTH:
+        part = f"{part}…"
+    return part

@@ -12,7 +12,7 @@ from replaykit._errors import CallRefused, UsageError
 from replaykit._instrument.active import ACTIVE, Strand, Watch
 from replaykit._instrument.guard import Guard, refuse_if_stray
 from replaykit._instrument.providers.request import ModelRequest
-from replaykit._instrument.request_log import RequestLog
+from replaykit._instrument.request_log import RequestLog, refused
 from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.models import Models
@@ -52,6 +52,11 @@ class TrialScope(StoppableScope):
     def is_executing(self) -> bool:
         return any(turn.is_executing for turn in self._turns)
 
+    @property
+    def requests(self) -> list[list[RequestLog]]:
+        """Each turn's requests to models."""
+        return [list(turn.requests) for turn in self._turns]
+
     def claims(self, strand: Strand) -> bool:
         return True
 
@@ -87,6 +92,8 @@ class TrialScope(StoppableScope):
 
     def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
         if strand.turn is None or (self.closed and not self.stopped):
+            if self.is_offline and request.counts_tokens:  # A constructor can often do without.
+                return refused(request, "tokens cannot be counted offline, outside a turn")
             self.pass_request(f"{request.endpoint}, outside the agent's turns,")
             return None
         with self._lock:

@@ -1,0 +1,62 @@
+"""Patch a library when the program imports it, and never import it ourselves.
+
+boto3 and aiohttp are slow to import and are often installed only for some other package's sake. A
+program may also import them late, in the middle of a run. So a finder at the front of
+`sys.meta_path` waits for those modules, and lets the other finders do the finding.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+Patch = Callable[[ModuleType], None]
+
+
+def when_imported(name: str, patch: Patch) -> None:
+    """Call *patch* with the module: now if it has been imported, and else as soon as it is."""
+    _FINDER.patches[name] = patch
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+    if sys.modules.get(name):
+        patch(importlib.import_module(name))  # This waits if another thread is still importing it.
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.patches: dict[str, Patch] = {}
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self.patches:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec and spec.loader:
+                loader: Any = _Loader(spec, self.patches[name])
+                spec.loader = loader
+                return spec
+        return None
+
+
+class _Loader:
+    """Stands in for a module's loader until the module is executed."""
+
+    def __init__(self, spec: ModuleSpec, patch: Patch) -> None:
+        self._spec = spec
+        self._loader: Any = spec.loader
+        self._patch = patch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        self._patch(module)
+
+
+_FINDER = _Finder()
