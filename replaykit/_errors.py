@@ -28,6 +28,10 @@ class ToolError(Exception):
     """A tool's failure that is known only as text: from a transcript, or faked in a scenario."""
 
 
+class AnswerNotAvailable(ToolError):
+    """What a read raises in safe mode if it is not recorded, and may not execute."""
+
+
 class ReplaykitWarning(UserWarning):
     """Something that will make a replay weaker, slower or impossible."""
 

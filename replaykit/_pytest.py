@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _SCENARIO, _GOLDEN = "scenario.toml", "golden.msgpack"
 _NAMES_AN_AGENT = re.compile(r"""^agent *= *["'][\w./]+:[\w.<>]+["']""", re.MULTILINE)
-_MODES = ("live", "dry", "offline")
+_MODES = ("live", "safe", "dry", "offline")
 _UNSENT = pytest.StashKey[list[dict[str, Any]]]()
 """A test's replays, until its next report carries them to the process that keeps the history."""
 
@@ -24,6 +24,9 @@ _UNSENT = pytest.StashKey[list[dict[str, Any]]]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("replaykit").addoption
     add("--replaykit-mode", choices=_MODES, help="By default, each scenario's own.")
+    add("--replaykit-reads", choices=("real", "recorded"), help="What safe mode may read.")
+    add("--replaykit-learn", action="store_true", help="Run safe, and store real reads' answers.")
+    add("--replaykit-guard-writes", action="store_true", help="Live, withhold a wrong write.")
     add("--replaykit-trials", type=int, metavar="N", help="How often to try each scenario.")
     add("--replaykit-model", action="append", metavar="ID", help="A main model to try. Repeatable.")
 
@@ -166,12 +169,13 @@ class _Totals:
     def _announce(self, ids: Iterable[str]) -> None:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         may_be_live = self._config.getoption("replaykit_mode") in (None, "live")
+        may_be_live &= not self._config.getoption("replaykit_learn")
         will_run = not self._config.getoption("collectonly") and not self._is_announced
         if terminal and may_be_live and will_run and any(f"{_SCENARIO}::" in id for id in ids):
             self._is_announced = True
             terminal.write_line(
                 "replaykit: scenarios that are saved as live will execute real tools. "
-                "--replaykit-mode=dry executes none."
+                "--replaykit-mode=safe executes no write."
             )
 
     def _save(self, replays: list[dict[str, Any]], folder: Path, root: Path) -> str:
@@ -220,6 +224,9 @@ def _with_flags(options: dict[str, Any], config: pytest.Config) -> dict[str, Any
     mode = config.getoption("replaykit_mode")
     flags = {
         "mode": mode,
+        "reads": config.getoption("replaykit_reads"),
+        "learn": config.getoption("replaykit_learn"),
+        "guard_writes": config.getoption("replaykit_guard_writes") or None,
         "trials": config.getoption("replaykit_trials"),
         "models": config.getoption("replaykit_model"),
     }

@@ -13,7 +13,6 @@ from replaykit._authoring.exchange import named_checks
 from replaykit._errors import UsageError
 from replaykit._instrument import registry
 from replaykit._replay.driving.importing import import_function
-from replaykit._replay.plans import WITHHOLD_WRITES
 from replaykit._replay.runner import Replay
 from replaykit._reports.report import Report
 from replaykit._store.project import Project
@@ -41,12 +40,8 @@ def rehearse(
 ) -> Rehearsal:
     """Nothing runs if the tools are not declared as *expected*. The history is left alone."""
     project = Project.find(root)
-    token = WITHHOLD_WRITES.set(True)
-    try:
-        with import_deadline(project.settings.timeout):
-            replay = Replay(names, root=root, agent=agent, trials=trials, models=models)
-    finally:
-        WITHHOLD_WRITES.reset(token)
+    with import_deadline(project.settings.timeout):
+        replay = Replay(names, True, root=root, agent=agent, trials=trials, models=models)
     declared: Declarations = {n: (t.info.effect, t.live) for n, t in registry.TOOLS.items()}
     # An agent that cannot be imported declares nothing, and its trials will say why.
     is_imported = agent in registry.AGENTS or agent.rpartition(":")[0] in sys.modules

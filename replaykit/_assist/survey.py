@@ -10,7 +10,7 @@ from replaykit._assist.worker import call_fresh, import_deadline, is_only_here
 from replaykit._instrument import registry
 from replaykit._replay.driving.importing import guarded_imports
 from replaykit._replay.driving.targets import find_target
-from replaykit._replay.plans import reads_only_guard
+from replaykit._replay.serving.policy import Policy
 from replaykit._reports.scenario import Scenario
 from replaykit._store.project import Project
 
@@ -38,7 +38,8 @@ def survey(agent: str, project: Project) -> Survey:
 
 def _survey(agent: str, root: Path) -> Survey:
     project = Project.find(root)
-    guard = reads_only_guard(Scenario(name=agent, path=root))
+    policy = Policy(mode="live", effects=project.settings.effects, is_rehearsal=True)
+    guard = policy.guard(Scenario(name=agent, path=root))
     with import_deadline(project.settings.timeout), guarded_imports(guard):
         target = find_target(agent, project)
     spec, signature = target.spec, target.spec.signature

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from replaykit._errors import ReplaykitError
+from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_known_tools
 from replaykit._replay.selection import select
 from replaykit._reports.scenario import Scenario
@@ -43,7 +44,8 @@ def strength_of(scenario: Scenario, most_writes: int = 50) -> Strength:
 def _checkup(scenario: Scenario, project: Project) -> Checkup:
     if scenario.agent or project.settings.agent:
         # However it is to run, no tool may execute while its agent is imported.
-        Plan.make(evolve(scenario, golden=scenario.basis), "dry", None, project)
+        options = Options.checked({"root": project.root, "mode": "dry"})
+        Plan.make(evolve(scenario, golden=scenario.basis), options)
     require_known_tools(scenario)
     if scenario.golden is None:
         return Checkup(scenario.name, "pass")

@@ -26,8 +26,7 @@ from replaykit.criteria._generate.loosen import generate_criteria
 class DraftScope(RecordingScope):
     def __init__(self, name: str, project: Project, force: bool) -> None:
         refuse_inside_trial("record")
-        settings = project.settings
-        super().__init__(settings.redact, settings.provide, settings.model_traffic, settings.prices)
+        super().__init__(project.settings)
         self.name = name
         self.on_call: Callable[[ToolCall], None] | None = None
         self._project = project

@@ -23,6 +23,7 @@ from replaykit._store.recordings import FORMAT, require_format, unpack_run
 from replaykit._store.scenarios import (
     ACCEPTED_FOLDER,
     GOLDEN_FILE,
+    LEARNED_FILE,
     SAMPLE_FILE,
     SCENARIO_FILE,
     ScenarioFile,
@@ -43,6 +44,7 @@ class _Exported:
     """The text of its file, so that comments travel too."""
     golden: str | None = None
     sample: str | None = None
+    learned: str | None = None
     accepted: tuple[str, ...] = ()
 
 
@@ -137,7 +139,7 @@ def require_named_checks(file: ScenarioFile, trusted: set[str]) -> None:
         )
 
 
-_RUN_FILES = {"golden": GOLDEN_FILE, "sample": SAMPLE_FILE}
+_RUN_FILES = {"golden": GOLDEN_FILE, "sample": SAMPLE_FILE, "learned": LEARNED_FILE}
 
 
 def _functions(file: ScenarioFile) -> set[str]:

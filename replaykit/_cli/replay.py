@@ -43,9 +43,21 @@ report_option = click.option(
 @click.argument("names", nargs=-1)
 @click.option(
     "--mode",
-    type=click.Choice(["live", "dry", "offline"], case_sensitive=False),
-    help="Execute tools, serve them from the golden, or serve the model too. "
-    "[default: each scenario's own]",
+    type=click.Choice(["live", "safe", "dry", "offline"], case_sensitive=False),
+    help="live executes tools. safe executes no write, and is the one to start with. dry serves "
+    "every tool and checks the path too. offline also serves the model. [default: each "
+    "scenario's own]",
+)
+@click.option(
+    "--reads",
+    type=click.Choice(["real", "recorded"], case_sensitive=False),
+    help="Whether safe mode executes a declared read that is not recorded. [default: real]",
+)
+@click.option("--learn", is_flag=True, help="Run safe, and store the answers of real reads.")
+@click.option(
+    "--guard-writes/--no-guard-writes",
+    default=None,
+    help="Live, withhold a write that the criteria rule out, and go on safe.",
 )
 @click.option(
     "--model", "models", multiple=True, metavar="ID", help="Try this as the main model. Repeatable."

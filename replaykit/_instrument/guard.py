@@ -13,13 +13,14 @@ and serves them instead. Two kinds of call never get to the scope, and so are re
 import json
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from attrs import asdict, field, frozen
+from attrs import asdict, define, field, frozen
 
 from replaykit._errors import CallRefused
-from replaykit._instrument.specs import ToolSpec
+from replaykit._instrument.specs import ToolSpec, declared_effect
+from replaykit._runs.model import Effect
 
 VARIABLE = "REPLAYKIT_GUARD"
 
@@ -28,7 +29,11 @@ VARIABLE = "REPLAYKIT_GUARD"
 class Guard:
     refusals_file: str
     """Where child processes name the tools that they refused."""
-    dry: bool
+    withholds_writes: bool
+    runs_reads: bool = False
+    """Whether the tools that are declared to read execute, although writes are withheld."""
+    effects: Mapping[str, Effect] = field(factory=dict)
+    """Those that the project's settings declare."""
     withheld: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
     """The tools that even a live trial must not execute. `*` is all but the *permitted*."""
     permitted: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
@@ -40,7 +45,11 @@ class Guard:
             return False
         if "*" in self.withheld and tool.name not in self.permitted:
             return True
-        return self.dry or not tool.live
+        if not tool.live:
+            return True
+        if self.runs_reads and declared_effect(tool.name, tool.effect, self.effects) == "read":
+            return False
+        return self.withholds_writes
 
     def take_refusals(self) -> list[str]:
         """The tools that child processes have refused since this was last asked."""
@@ -52,7 +61,7 @@ class Guard:
         return names
 
 
-@frozen(eq=False)
+@define(eq=False)
 class RunningTrial:
     """A trial whose code may still be executing."""
 
@@ -80,6 +89,21 @@ def unregister(trial: RunningTrial) -> None:
     with _lock:
         if trial in RUNNING:
             RUNNING.remove(trial)
+        _publish()
+
+
+def give_up(trial: RunningTrial) -> None:
+    with _lock:
+        trial.spares_main_thread = True
+        _publish()
+
+
+def exchange(old: Guard, new: Guard) -> None:
+    """Give a running trial another guard."""
+    with _lock:
+        for trial in RUNNING:
+            if trial.guard is old:
+                trial.guard = new
         _publish()
 
 
@@ -141,7 +165,7 @@ def _publish() -> None:
     IN_FORCE[:] = [*INHERITED, *RUNNING]
     guards = list(INHERITED)
     for trial in RUNNING:
-        if trial.guard.dry and not trial.spares_main_thread:
+        if trial.guard.withholds_writes and not trial.spares_main_thread:
             guards.append(trial.guard)
     if guards:
         os.environ[VARIABLE] = _as_json(guards)

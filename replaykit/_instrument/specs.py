@@ -167,6 +167,16 @@ class ToolSpec:
         return dict.fromkeys(self.signature.named) | self.defaults
 
 
+def declared_effect(
+    name: str, in_code: Effect | None, in_settings: Mapping[str, Effect]
+) -> Effect | None:
+    """What the decorator and the settings say of a tool. If they disagree, it writes."""
+    stated = in_settings.get(name)
+    if in_code is None or (stated == "write" and in_code == "read"):
+        return stated
+    return in_code
+
+
 def _is_context(value: Any) -> bool:
     return type(value).__name__.partition("[")[0] in _CONTEXTS
 

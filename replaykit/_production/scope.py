@@ -51,7 +51,7 @@ class ProductionScope(RecordingScope):
     def __init__(
         self, writer: RunWriter, settings: Settings, sample: float, begin_another: BeginTurn
     ) -> None:
-        super().__init__(settings.redact, settings.provide, settings.model_traffic, settings.prices)
+        super().__init__(settings)
         self.size = 0
         self.is_threaded = False
         self.is_sampled = False

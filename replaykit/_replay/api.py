@@ -15,8 +15,14 @@ def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
     Args:
         root: The folder of scenarios. By default, `recordings` in the project.
         agent: The function, or its import path. By default, the one that each scenario names.
-        mode: `live` executes tools, `dry` serves them from the golden, and `offline` serves the
-            model too. By default, each scenario's own. Only one saved as `live` runs live.
+        mode: `live` executes tools. `safe` executes no write, and checks the same outcome. `dry`
+            serves every tool and checks the path too, and `offline` serves the model as well. By
+            default, each scenario's own. Only one saved as `live` runs live.
+        reads: With `recorded`, safe mode executes no read either. By default, `real`: one that is
+            declared to read executes if its answer is not recorded.
+        learn: Run in safe mode, and store those real answers in the scenario's folder.
+        guard_writes: In live mode, withhold a write that the criteria already rule out, and go on
+            in safe mode.
         trials: How often to try each scenario. By default, once.
         models: Try each of these in place of the scenario's main model.
         concurrency: How many trials may run at once. By default, 4.

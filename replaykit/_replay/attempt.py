@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from replaykit._errors import ReplaykitError
+from replaykit._errors import ReplaykitError, ScenarioError
 from replaykit._instrument import clock, guard
 from replaykit._instrument.active import Activation, Strand
 from replaykit._instrument.specs import ToolSpec
@@ -23,6 +23,7 @@ from replaykit._replay.driving.inputs import Inputs
 from replaykit._replay.driving.loop import SharedLoop
 from replaykit._replay.driving.task import AgentTask
 from replaykit._replay.driving.timeouts import is_held_up, stop_eventually
+from replaykit._replay.gaps import Gaps
 from replaykit._replay.judging import rubric_checks
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_confirmed
@@ -35,7 +36,9 @@ from replaykit._replay.serving.throttle import Pace
 from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
 from replaykit._runs.values.decode import Unrestorable
+from replaykit._store.learned import save_learned
 from replaykit.criteria import Criterion
+from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._position import START
 from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 
@@ -61,7 +64,7 @@ class Attempt:
         self.task = AgentTask(loop)
         self._fresh = FreshValues()
         self._scope = TrialScope(
-            plan.scenario, plan.mode, options.project.settings, self._fresh, pace, model
+            plan.scenario, plan.policy, options.project.settings, self._fresh, pace, model
         )
         self._registration = guard.RunningTrial(self._scope.guard, self._hear_of_stray)
         self._judge = None if plan.mode == "offline" else judge
@@ -125,12 +128,7 @@ class Attempt:
         stop_eventually(self._scope, self.task, self._thread, self._ended)
         self.task.cancel()
         self._close()
-        with self._lock:
-            if not self.has_ended:
-                before = self._registration
-                self._registration = evolve(before, spares_main_thread=True)
-                guard.register(self._registration)
-                guard.unregister(before)
+        guard.give_up(self._registration)
 
     def conclude(self) -> Trial:
         checks = (*self._scored(), *self._rubric_checks)
@@ -138,12 +136,15 @@ class Attempt:
             checks = (Check("Runs to its end.", tuple(self._faults)), *checks)
         if fault := self._outage(Verdict(checks).status):
             checks = (Check("Is answered by its model.", (fault,)), *checks)
+        gaps = self._gaps()
+        verdict = Verdict(gaps.excuse(checks))
+        verdict = evolve(verdict, notes=(*gaps.notes(verdict), *self._learn(gaps)))
         trial = self.plan.trial(
             number=self.number,
             requested_model=self.model,
             throttled=self.pace.refusals,
             run=self._close(),
-            verdict=self._scope.redact(Verdict(checks)),
+            verdict=self._scope.redact(verdict),
         )
         if self._spans:
             self._spans.conclude(trial.verdict, self._scope.redact)
@@ -161,9 +162,8 @@ class Attempt:
         except BaseException:
             self._stop(f"the trial could not be run:\n{traceback.format_exc()}", "error")
         finally:
-            with self._lock:
-                self._ended.set()
-                guard.unregister(self._registration)
+            guard.unregister(self._registration)
+            self._ended.set()
             on_end()
 
     def _play(self) -> None:
@@ -229,9 +229,23 @@ class Attempt:
                 self._run = self.plan.scenario.in_own_terms(scope.run())
             return self._run
 
+    def _learn(self, gaps: Gaps) -> Iterator[str]:
+        """Store the real answers, if that was asked for, and say how it went."""
+        if self.plan.policy.learn and (calls := gaps.learned()):
+            tools = listed(sorted({call.name for call in calls}))
+            try:
+                save_learned(self.plan.scenario.path.parent, calls)
+                yield f"The real answers of {tools} are now stored with the scenario."
+            except ScenarioError as error:
+                yield f"The real answers of {tools} were not stored. {error}"
+
+    def _gaps(self) -> Gaps:
+        return Gaps(self.plan, self._scope.tools, self._close())
+
     def _scored(self) -> tuple[Check, ...]:
         if self._checks is None:
-            self._checks = score(self.plan, self._close(), self._criteria)
+            run = self._gaps().excused_run()
+            self._checks = score(self.plan, run, self._criteria, self._scope.tools.served_tools)
         return self._checks
 
     def _outage(self, status: Status) -> Fault | None:

@@ -10,8 +10,9 @@ from attrs import frozen
 from replaykit._errors import UsageError, suggestion
 from replaykit._judge.grader import JudgeFunction
 from replaykit._replay.driving.targets import Agent
-from replaykit._reports.scenario import Set, checked_share
-from replaykit._store.project import Project, Root
+from replaykit._replay.serving.policy import Policy
+from replaykit._reports.scenario import Scenario, Set, checked_share
+from replaykit._store.project import Project, Reads, Root
 from replaykit.criteria._evaluate import Mode, require_mode
 
 
@@ -19,6 +20,9 @@ class ReplayOptions(TypedDict, total=False):
     root: Root
     agent: Agent | None
     mode: Mode | None
+    reads: Reads | None
+    learn: bool
+    guard_writes: bool | None
     trials: int | None
     models: Iterable[str] | None
     concurrency: int | None
@@ -41,6 +45,9 @@ class Options:
     project: Project
     agent: Agent | None
     mode: Mode | None
+    reads: Reads
+    learn: bool
+    guard_writes: bool
     trials: int
     models: tuple[str, ...]
     concurrency: int
@@ -56,6 +63,20 @@ class Options:
     max_trials: int
     min_accuracy: float | None
     min_scenario_accuracy: float | None
+    is_rehearsal: bool = False
+    """Whether a model has changed the agent, so that no write may execute."""
+
+    def policy(self, scenario: Scenario) -> Policy:
+        """Only a scenario that is saved as live runs live."""
+        mode = scenario.mode if self.mode in (None, "live") else self.mode
+        return Policy(
+            mode=mode,
+            effects=self.project.settings.effects,
+            reads=self.reads,
+            learn=self.learn,
+            guard_writes=self.guard_writes,
+            is_rehearsal=mode == "live" and (self.is_rehearsal or scenario.source == "suggested"),
+        )
 
     @property
     def models_to_try(self) -> tuple[str | None, ...]:
@@ -70,10 +91,13 @@ class Options:
         project = Project.find(given.get("root"))
         if (mode := given.get("mode")) is not None:
             require_mode(mode)
-        if (chosen := given.get("set")) not in (None, *get_args(Set)):
-            raise UsageError(
-                f"There is no set {chosen!r}. {suggestion(str(chosen), get_args(Set))}"
-            )
+        _require_choice("set", given.get("set"), get_args(Set))
+        _require_choice("reads", given.get("reads"), get_args(Reads))
+        reads = given.get("reads") or project.settings.reads
+        if given.get("learn"):
+            mode = mode or "safe"
+            _require_able_to_learn(mode, reads)
+        guard_writes = given.get("guard_writes")
         models = _texts("models", given.get("models"))
         require_real_model(models, mode)
         _positive("keep_reports", project.settings.keep_reports, int)
@@ -88,11 +112,14 @@ class Options:
             project=project,
             agent=given.get("agent"),
             mode=mode,
+            reads=reads,
+            learn=bool(given.get("learn")),
+            guard_writes=project.settings.guard_writes if guard_writes is None else guard_writes,
             trials=int(positive("trials", int) or 1),
             models=models,
             concurrency=int(positive("concurrency", int) or 1),
             timeout=positive("timeout", float) or 1,
-            set=chosen,
+            set=given.get("set"),
             tags=_texts("tags", given.get("tags")),
             last_failed=given.get("last_failed", False),
             max_cost=positive("max_cost", float),
@@ -110,6 +137,18 @@ class Options:
 def require_real_model(models: tuple[str, ...], mode: Mode | None) -> None:
     if models and mode == "offline":
         raise UsageError("Offline mode calls no model, so it cannot try another. Use dry mode.")
+
+
+def _require_choice(name: str, given: object, choices: tuple[str, ...]) -> None:
+    if given is not None and given not in choices:
+        raise UsageError(f"There is no {name} {given!r}. {suggestion(str(given), choices)}")
+
+
+def _require_able_to_learn(mode: Mode, reads: Reads) -> None:
+    if mode != "safe":
+        raise UsageError(f"Only safe mode learns answers, not {mode} mode. Use --mode safe.")
+    if reads == "recorded":
+        raise UsageError('With reads = "recorded" no read executes. To learn, add --reads real.')
 
 
 def _texts(name: str, given: Iterable[str] | None) -> tuple[str, ...]:

@@ -3,7 +3,6 @@
 import difflib
 import functools
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from typing import Any
 
 from attrs import evolve, frozen
@@ -13,14 +12,15 @@ from replaykit._instrument import registry
 from replaykit._instrument.guard import Guard
 from replaykit._instrument.naming import is_name_for
 from replaykit._instrument.patches.keys import stand_in_keys
-from replaykit._instrument.specs import ToolSpec
+from replaykit._instrument.specs import declared_effect
 from replaykit._replay.driving.importing import guarded_imports, import_function
-from replaykit._replay.driving.targets import Agent, Target, find_target
+from replaykit._replay.driving.targets import Target, find_target
+from replaykit._replay.options import Options
 from replaykit._replay.serving.answers import StandIn
-from replaykit._replay.serving.scope import guard_for
+from replaykit._replay.serving.policy import Policy
 from replaykit._replay.serving.tool_requests import how_to_name
 from replaykit._reports.report import Trial
-from replaykit._reports.scenario import EVERY_TOOL, Scenario, ToolSetting
+from replaykit._reports.scenario import EVERY_TOOL, Scenario
 from replaykit._runs.model import Run
 from replaykit._store.project import Project
 from replaykit.criteria import Calls, Criterion, NeverCalls, Python
@@ -29,14 +29,11 @@ from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import From
 
-WITHHOLD_WRITES = ContextVar("replaykit_withhold_writes", default=False)
-"""Plans made while this is set execute only the tools that are declared to read or be local."""
-
 
 @frozen
 class Plan:
     scenario: Scenario
-    mode: Mode
+    policy: Policy
     target: Target
     functions: dict[str, Callable[..., Any]]
     """The Python checks, by import path."""
@@ -44,49 +41,45 @@ class Plan:
     """It stays with the processes that were started on import, such as a module's pool."""
 
     @classmethod
-    def make(
-        cls, scenario: Scenario, mode: Mode | None, agent: Agent | None, project: Project
-    ) -> "Plan":
-        mode = scenario.mode if mode is None or mode == "live" else mode
-        if mode != "live" and not scenario.golden:
+    def make(cls, scenario: Scenario, options: Options) -> "Plan":
+        policy = options.policy(scenario)
+        if policy.follows_the_path and not scenario.golden:
             raise ScenarioError(
-                f"{scenario.name} has no golden, so it cannot run in {mode} mode. "
-                "Record one, or run it live. Tools that are faked do not execute there either: "
-                '[tools."*"] returns = ...'
+                f"{scenario.name} has no golden, so it cannot run in {policy.mode} mode. "
+                "Record one, or run it live. In safe mode it runs too, and no write executes."
             )
-        if mode != "offline":
-            return cls._imported(scenario, mode, agent, project)
-        _require_traffic(scenario, project)
+        if scenario.source == "suggested":
+            scenario = _with_guessed_results(scenario)
+        if policy.mode != "offline":
+            return cls._imported(scenario, policy, options)
+        _require_traffic(scenario, options.project)
         try:
-            return cls._imported(scenario, mode, agent, project)
+            return cls._imported(scenario, policy, options)
         except UsageError:
             # Only now: a module that loads its real key from a file would keep the stand-in.
             with stand_in_keys():
-                return cls._imported(scenario, mode, agent, project)
+                return cls._imported(scenario, policy, options)
 
     @classmethod
-    def _imported(
-        cls, scenario: Scenario, mode: Mode, agent: Agent | None, project: Project
-    ) -> "Plan":
-        paths = [
-            c.function
-            for each in scenario.criteria
-            for c in innermost(each)
-            if isinstance(c, Python)
-        ]
-        withholds = mode == "live" and (WITHHOLD_WRITES.get() or scenario.source == "suggested")
-        guard = reads_only_guard(scenario) if withholds else guard_for(scenario, mode)
-        with guarded_imports(guard, mode == "offline"):
-            target = find_target(agent or scenario.agent or project.settings.agent, project)
-            functions = {path: import_function(path, project) for path in paths}
-        return cls(
-            _without_writes(scenario) if withholds else scenario, mode, target, functions, guard
-        )
+    def _imported(cls, scenario: Scenario, policy: Policy, options: Options) -> "Plan":
+        project, guard = options.project, policy.guard(scenario)
+        functions = {}
+        with guarded_imports(guard, policy.mode == "offline"):
+            target = find_target(options.agent or scenario.agent or project.settings.agent, project)
+            for criterion in scenario.criteria:
+                for part in innermost(criterion):
+                    if isinstance(part, Python):
+                        functions[part.function] = import_function(part.function, project)
+        return cls(scenario, policy, target, functions, guard)
+
+    @property
+    def mode(self) -> Mode:
+        return self.policy.mode
 
     @functools.cached_property
     def minted(self) -> list[From]:
         """The values that tools make anew in each trial, as a later message may quote one."""
-        criteria = self.scenario.criteria if self.mode == "live" else ()
+        criteria = () if self.policy.follows_the_path else self.scenario.criteria
         return [rule for each in criteria for rule in rules_in(each) if isinstance(rule, From)]
 
     @functools.cached_property
@@ -100,11 +93,14 @@ class Plan:
     def real_writes(self) -> tuple[set[str], set[str]]:
         """The writing tools that would execute: those that the golden called, and the others."""
         scenario = self.scenario
-        if self.mode != "live":
+        if self.policy.withholds_writes:
             return set(), set()
         known = dict(registry.TOOLS)
         used = {scenario.current_name(call.name) for call in scenario.basis.tool_calls}
-        infos = scenario.basis.tools | {name: each.info for name, each in known.items()}
+        infos = dict(scenario.basis.tools)
+        for name, tool in known.items():
+            effect = declared_effect(name, tool.info.effect, self.policy.effects)
+            infos[name] = evolve(tool.info, effect=effect)
         evidence = Evidence(scenario.in_own_terms(Run(tools=infos)))
         real = {
             name
@@ -115,48 +111,18 @@ class Plan:
         return real & used, real - used
 
     def hosted_tools(self) -> set[str]:
-        """Those that the provider will execute although the run is dry."""
-        offered = self.scenario.basis.offered if self.mode == "dry" else ()
+        """Those that the provider will execute although writes are withheld."""
+        offered = self.scenario.basis.offered if self.mode in ("safe", "dry") else ()
         hosted = {tool.name for tool in offered if tool.hosted}
         return {name for name in hosted if self.scenario.override(name).use != "excluded"}
 
 
-class _ReadsOnly(Guard):
-    """For an import, before which it is not known which tools read."""
-
-    def blocks(self, tool: ToolSpec) -> bool:
-        is_reading = tool.effect == "read" and tool.live and tool.name not in self.withheld
-        return not is_reading and super().blocks(tool)
-
-
-def reads_only_guard(scenario: Scenario) -> Guard:
-    guard = guard_for(scenario, "live")
-    return _ReadsOnly(guard.refusals_file, dry=False, withheld=(*guard.withheld, EVERY_TOOL))
-
-
-def _without_writes(scenario: Scenario) -> Scenario:
-    """Whatever the file says, a tool that may write is served if it was recorded, or else faked."""
-    runs = [scenario.basis, *scenario.accepted]
-    calls = [c for run in runs for t in run.turns for c in (*t.tool_calls, *t.inner_calls)]
-    recorded = {call.name for call in calls}
+def _with_guessed_results(scenario: Scenario) -> Scenario:
+    """A model wrote these fakes, so one that does not fit its tool gives way to a bland value."""
     tools = dict(scenario.tools)
-    for name in {*tools, *recorded, *map(scenario.recorded_name, registry.TOOLS)} - {EVERY_TOOL}:
-        if scenario.override(current := scenario.current_name(name)).is_withheld:
-            continue
-        own = tools.get(name, ToolSetting())
-        known = registry.TOOLS.get(current)
-        if known and (known.info.effect == "local" or (known.info.effect == "read" and known.live)):
-            tools[name] = evolve(own, use="real")
-        elif name in recorded:
-            tools[name] = evolve(own, use="recorded")
-        elif name in tools:
-            tools[name] = evolve(own, use=None, returns=StandIn())
-    if not tools.get(EVERY_TOOL, ToolSetting()).is_withheld:
-        tools[EVERY_TOOL] = ToolSetting(returns=StandIn())
-    if scenario.source == "suggested":  # A model may have guessed these results.
-        for name, setting in tools.items():
-            if setting.returns is not None and not isinstance(setting.returns, StandIn):
-                tools[name] = evolve(setting, returns=StandIn(setting.returns))
+    for name, setting in tools.items():
+        if setting.returns is not None:
+            tools[name] = evolve(setting, returns=StandIn(setting.returns))
     return evolve(scenario, tools=tools)
 
 

@@ -27,6 +27,7 @@ from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.history import Filing
+from replaykit.criteria._evaluate import MODES
 from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
@@ -36,9 +37,11 @@ _OTHER_TOOLS_NAMED = 8
 class Replay:
     """Making one reads the scenarios and imports their agents. Nothing runs until `run`."""
 
-    def __init__(self, names: Sequence[str], **given: Unpack[ReplayOptions]) -> None:
+    def __init__(
+        self, names: Sequence[str], is_rehearsal: bool = False, /, **given: Unpack[ReplayOptions]
+    ) -> None:
         refuse_inside_trial("replay")
-        self.options = options = Options.checked(given)
+        self.options = options = evolve(Options.checked(given), is_rehearsal=is_rehearsal)
         self._models = options.models_to_try
         self._plans: dict[str, Plan] = {}
         self._broken: list[Trial] = []
@@ -74,7 +77,7 @@ class Replay:
         if self.options.save_baseline and is_noisy and self.options.trials < FEWEST_TRIALS:
             yield "So small a baseline cannot show that one scenario got worse. Use --trials 10."
         if hosted := sorted({name for p in self._plans.values() for name in p.hosted_tools()}):
-            yield f"Dry run: the provider runs {listed(hosted)}, which will still execute."
+            yield f"The provider runs {listed(hosted)}, which will still execute."
         writes = [plan.real_writes() for plan in self._plans.values()]
         used = sorted({name for names, _ in writes for name in names})
         others = sorted({name for _, names in writes for name in names}.difference(used))
@@ -84,6 +87,8 @@ class Replay:
             rest = len(others) - _OTHER_TOOLS_NAMED
             named = listed(others[:_OTHER_TOOLS_NAMED] + [f"{rest} more"] * (rest > 0))
             yield f"Live run: if the agent calls them, {named} will execute{' too' * bool(used)}."
+        if used or others:
+            yield "To check the same outcome with no real write, use safe mode: --mode safe."
 
     def run(
         self,
@@ -132,7 +137,7 @@ class Replay:
         try:
             if isinstance(scenario, ScenarioError):
                 raise scenario
-            plan = Plan.make(scenario, options.mode, options.agent, options.project)
+            plan = Plan.make(scenario, options)
             require_real_model(options.models, plan.mode)
             self._plans[name] = plan
         except ReplaykitError as error:
@@ -186,11 +191,9 @@ class Replay:
         asked = itertools.product(self._plans.values(), self._models, numbers)
         jobs = list(itertools.starmap(Job, asked))
         while jobs:
-            # Never together: through a worker thread that they share, one could act for the other.
-            for mode in ("offline", "dry", "live"):
-                if alike := [job for job in jobs if job.plan.mode == mode]:
-                    with stand_in_keys() if mode == "offline" else nullcontext():
-                        yield from self._supervisor.trials(alike, loop)
+            for alike in _in_phases(jobs):
+                with stand_in_keys() if alike[0].plan.mode == "offline" else nullcontext():
+                    yield from self._supervisor.trials(alike, loop)
             jobs = [] if self._supervisor.stopped else self._further_jobs(finished)
             self._further += len(jobs)
 
@@ -203,6 +206,20 @@ class Replay:
             for number in range(done + 1, done + wanted.get(cell, 0) + 1):
                 jobs.append(Job(self._plans[cell.scenario], cell.model, number))
         return jobs
+
+
+def _in_phases(jobs: list[Job]) -> Iterator[list[Job]]:
+    """Those that execute less come first, and two kinds never run together.
+
+    Through a worker thread that they share, one could act for the other.
+    """
+    for mode, is_rehearsal in itertools.product(reversed(MODES), (True, False)):
+        phase = []
+        for job in jobs:
+            if job.plan.mode == mode and job.plan.policy.is_rehearsal == is_rehearsal:
+                phase.append(job)
+        if phase:
+            yield phase
 
 
 def _warn(message: str) -> None:

@@ -6,7 +6,7 @@ turn, and scoring uses what they gave.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from attrs import evolve
@@ -36,10 +36,12 @@ def call_python_checks(plan: Plan, conversation: Conversation, run: Run) -> list
     return [called(each) for each in plan.scenario.criteria if not isinstance(each, Rubric)]
 
 
-def score(plan: Plan, run: Run, criteria: Sequence[Criterion] | None) -> tuple[Check, ...]:
+def score(
+    plan: Plan, run: Run, criteria: Sequence[Criterion] | None, served: Iterable[str]
+) -> tuple[Check, ...]:
     """*criteria* are from `call_python_checks`, or None if the trial did not get that far."""
     scenario = plan.scenario
-    implied = scenario.implied_criteria(call.name for call in run.tool_calls)
+    implied = scenario.implied_criteria(sorted(served))
     if criteria is not None:
         return evaluate(run, [*implied, *criteria], mode=plan.mode).checks
     # An earlier mistake may be why it stopped. What cannot be told of half a run is left out.

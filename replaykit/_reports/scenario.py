@@ -103,6 +103,8 @@ class Scenario(Drawn):
     expected_tools: tuple[str, ...] = ()
     sample: Run | None = None
     """A run that lends a written scenario its inputs and tool results, and is not held correct."""
+    learned: Run | None = None
+    """Real answers to reads that the golden did not make, for safe mode to serve."""
 
     @cached_property
     def basis(self) -> Run:
@@ -133,11 +135,10 @@ class Scenario(Drawn):
     def is_smoke_test(self) -> bool:
         return not self.criteria and not (self.expected_tools and self.set == "happy")
 
-    def implied_criteria(self, called: Iterable[str] = ()) -> list[Criterion]:
+    def implied_criteria(self, served: Iterable[str] = ()) -> list[Criterion]:
         """What goes without saying in a written scenario. A served error is there on purpose."""
         implied: list[Criterion] = []
         if not self.golden and not any(isinstance(c, NoToolErrors) for c in self.criteria):
-            served = [tool for tool in dict.fromkeys(called) if self.override(tool).is_withheld]
             implied.append(NoToolErrors(allow=tuple(served)))
         if self.expected_tools and self.set == "happy":
             implied.append(CallsAny(tools=self.expected_tools))

@@ -47,7 +47,7 @@ def unpack_trials(packed: Iterable[Packed], source: object) -> Iterator[Trial]:
     shared_run = functools.cache(lambda data: unpack_run(data, source))
     for text, run, golden in packed:
         fields = json.loads(text)
-        fields["verdict"] = Verdict(tuple(_check(**each) for each in fields["verdict"]["checks"]))
+        fields["verdict"] = _verdict(**fields["verdict"])
         yield Trial(**fields, run=unpack_run(run, source), golden=shared_run(golden))
 
 
@@ -57,6 +57,10 @@ def trials_to_text(trials: Iterable[Trial]) -> str:
 
 def trials_from_text(text: str) -> Iterator[Trial]:
     return unpack_trials(msgpack.unpackb(base64.b64decode(text)), "A trial from another process")
+
+
+def _verdict(checks: list[Any], notes: Iterable[str] = ()) -> Verdict:
+    return Verdict(tuple(_check(**each) for each in checks), tuple(notes))
 
 
 def _check(faults: list[Any], grade: Any, unchecked: Iterable[str] = (), **fields: Any) -> Check:

@@ -16,6 +16,8 @@ from replaykit._runs.values.convert import convert
 from replaykit._store.files import parse_toml, read_text, write_files
 
 Root: TypeAlias = str | os.PathLike[str] | None
+DeclaredEffect: TypeAlias = Literal["read", "write"]
+Reads: TypeAlias = Literal["real", "recorded"]
 
 _SAFE_NAME = re.compile(
     r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9]([a-z0-9._-]{0,78}[a-z0-9])?"
@@ -56,6 +58,11 @@ class Settings:
     keep_reports: int = 200
     throttle_budget: float = 120
     model_traffic: bool = True
+    effects: dict[str, DeclaredEffect] = field(factory=dict)
+    """By tool. Each counts as a declaration, so a tool that reads may execute in safe mode."""
+    reads: Reads = "real"
+    """Whether safe mode executes a declared read that is not recorded."""
+    guard_writes: bool = False
     setup: str | None = None
     factory: str | None = None
     provide: dict[str, str] = field(factory=dict)

@@ -21,6 +21,7 @@ from replaykit.criteria._evaluate import Mode
 SCENARIO_FILE = "scenario.toml"
 GOLDEN_FILE = "golden.msgpack"
 SAMPLE_FILE = "sample.msgpack"
+LEARNED_FILE = "learned.msgpack"
 ACCEPTED_FOLDER = "accepted"
 
 
@@ -119,7 +120,7 @@ def read_scenario(folder: Path) -> Scenario:
 def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
     """The scenario that a folder holds with this file, which need not be on disk yet."""
     entries = [entry for entry in file.entries if entry.enabled]
-    golden, sample = folder / GOLDEN_FILE, folder / SAMPLE_FILE
+    golden, sample, learned = folder / GOLDEN_FILE, folder / SAMPLE_FILE, folder / LEARNED_FILE
     file.require_inputs(golden.exists(), sample.exists())
     return Scenario(
         name=_name(folder, file.keys.name),
@@ -140,6 +141,7 @@ def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
         payload=file.keys.payload,
         expected_tools=file.keys.expected_tools,
         accepted=tuple(map(read_run, accepted_files(folder))),
+        learned=read_run(learned) if learned.exists() else None,
     )
 
 

@@ -100,7 +100,7 @@ def check(criterion: Criterion, evidence: Evidence) -> Check:
 
 
 def applies(criterion: Criterion, mode: str) -> bool:
-    return mode != "live" or not is_dry_only(criterion)
+    return mode in ("dry", "offline") or not is_dry_only(criterion)
 
 
 def is_dry_only(criterion: Criterion) -> bool:

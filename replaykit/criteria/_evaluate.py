@@ -10,12 +10,12 @@ from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._position import Position
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
-Mode: TypeAlias = Literal["live", "dry", "offline"]
+Mode: TypeAlias = Literal["live", "safe", "dry", "offline"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 def evaluate(run: Run, criteria: Iterable[Criterion], *, mode: Mode = "live") -> Verdict:
-    """Decide whether a run is right. In dry mode, the path that it took counts as well."""
+    """Decide whether a run is right. Dry and offline, the path that it took counts as well."""
     require_mode(mode)
     evidence = Evidence(run, mode)
     crashes = tuple(_crashes(evidence))

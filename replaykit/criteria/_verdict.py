@@ -124,6 +124,8 @@ class Verdict:
     """How a run fared against all of its criteria."""
 
     checks: tuple[Check, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What else bears on it, such as a read that could not be answered."""
 
     @property
     def status(self) -> Status:
@@ -154,6 +156,10 @@ class Verdict:
 
     @property
     def explanation(self) -> str:
+        """The cause, or how many checks passed; and then the notes."""
+        return "\n".join([self._outcome(), *(f"Note: {note}" for note in self.notes)])
+
+    def _outcome(self) -> str:
         if self.cause:
             return str(self.cause)
         if not self.checks:

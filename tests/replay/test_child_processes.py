@@ -98,11 +98,12 @@ def run(project):
         "by_pool, by_executor",
     ],
 )
-def test_a_call_in_a_child_process_is_refused_and_makes_the_trial_an_error(run, ways):
+@pytest.mark.parametrize("mode", ["dry", "safe"])
+def test_a_call_in_a_child_process_is_refused_and_makes_the_trial_an_error(run, ways, mode):
     sent = run(f"""
         record()
         for start in [{ways}]:
-            result = verdict(lambda message: start("dry"))
+            result = verdict(lambda message: start("dry"), {mode!r})
             assert result.status == "error", (start, result)
             assert "send_mail was called in a child process" in result.explanation
             start("afterwards")
@@ -147,8 +148,9 @@ def test_a_pool_that_is_started_on_import_executes_nothing(run, project):
     assert sent == []
 
 
-def test_a_process_started_after_a_timeout_executes_nothing(run):
-    sent = run("""
+@pytest.mark.parametrize("mode", ["dry", "safe"])
+def test_a_process_started_after_a_timeout_executes_nothing(run, mode):
+    sent = run(f"""
         from replaykit._replay.driving import timeouts
 
         timeouts.GRACE_SECONDS = 120
@@ -163,7 +165,7 @@ def test_a_process_started_after_a_timeout_executes_nothing(run):
 
         record()
         while not started.is_set():
-            assert "timed out" in verdict(hangs, timeout=0.2).explanation
+            assert "timed out" in verdict(hangs, {mode!r}, timeout=0.2).explanation
         by_subprocess("caller")
         go.set()
         assert done.wait(120)

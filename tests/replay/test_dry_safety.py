@@ -1,4 +1,4 @@
-"""A dry run never executes a wrapped tool: in threads, in tasks, and after a timeout."""
+"""A dry or safe run never executes a write: in threads, in tasks, and after a timeout."""
 
 import asyncio
 import contextlib
@@ -7,11 +7,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from replay import trial_helpers
 from replay.trial_helpers import edit, expect, mail_tool, names, record
 
 import replaykit
 
 PATIENCE = 60
+
+
+@pytest.fixture(autouse=True, params=["dry", "safe"])
+def usual_mode(request, monkeypatch):
+    monkeypatch.setattr(trial_helpers, "MODE", request.param)
+    return request.param
 
 
 def in_thread(fn, *args):
@@ -46,7 +53,7 @@ def in_to_thread(fn, *args):
     asyncio.run(asyncio.to_thread(fn, *args))
 
 
-def time_out(agent, started, mode="dry"):
+def time_out(agent, started, mode=trial_helpers.USUAL):
     """On a busy machine, a short timeout can pass before the agent has even begun."""
     for timeout in (0.05, 1, PATIENCE):
         expect("fail", f"timed out after {timeout} s", mode=mode, agent=agent, timeout=timeout)
@@ -115,12 +122,13 @@ def test_calls_from_an_async_agents_tasks_and_threads_are_served():
 
 @pytest.mark.parametrize("effect", [None, "read", "write"])
 @pytest.mark.parametrize("calls", [["b"], ["a", "b"], ["a", "a"]])
-def test_a_miss_executes_nothing(effect, calls):
+def test_a_miss_executes_nothing(effect, calls, usual_mode):
+    mode = "dry" if effect == "read" else usual_mode  # Safe mode executes a declared read.
     send_mail, sent = mail_tool(effect=effect)
     record(replaykit.agent(lambda message: send_mail("a")))
     sent.clear()
 
-    expect("fail", "send_mail", agent=lambda message: list(map(send_mail, calls)))
+    expect("fail", "send_mail", mode=mode, agent=lambda message: list(map(send_mail, calls)))
     assert sent == []
 
 
@@ -175,7 +183,7 @@ def test_a_thread_that_outlives_its_trial_is_still_refused():
     assert (sent, len(refused)) == ([], 1)
 
 
-@pytest.mark.parametrize("mode", ["dry", "live"])
+@pytest.mark.parametrize("mode", [trial_helpers.USUAL, "live"], ids=["withheld", "live"])
 def test_a_sync_agent_executes_nothing_after_its_timeout(mode, monkeypatch):
     monkeypatch.setattr("replaykit._replay.driving.timeouts.GRACE_SECONDS", PATIENCE)
     send_mail, sent = mail_tool()
@@ -338,18 +346,18 @@ def test_nothing_in_the_scenario_file_makes_a_tool_execute(setting):
     assert sent == ["a"]
 
 
-def test_a_scenario_saved_as_dry_stays_dry(capsys):
+def test_a_scenario_saved_as_dry_stays_dry(capsys, usual_mode):
     send_mail, sent = mail_tool()
     record(replaykit.agent(lambda message: send_mail("a")))
-    edit(mode="dry")
+    edit(mode=usual_mode)
 
-    assert expect("pass", mode=None).mode == "dry"
-    assert expect("pass", mode="live").mode == "dry"
-    assert capsys.readouterr().err == "story is saved as dry, and stays dry.\n"
+    assert expect("pass", mode=None).mode == usual_mode
+    assert expect("pass", mode="live").mode == usual_mode
+    assert capsys.readouterr().err == f"story is saved as {usual_mode}, and stays {usual_mode}.\n"
     assert sent == ["a"]
 
 
-def test_dry_trials_end_before_live_ones_begin():
+def test_dry_trials_end_before_live_ones_begin(usual_mode):
     seen = []
 
     @replaykit.agent
@@ -358,7 +366,7 @@ def test_dry_trials_end_before_live_ones_begin():
 
     record(support, "live", name="a")
     record(support, "dry", name="b")
-    edit("b", mode="dry")
+    edit("b", mode=usual_mode)
     seen.clear()
 
     replaykit.replay(trials=3, concurrency=6).assert_passed()

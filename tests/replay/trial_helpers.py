@@ -9,6 +9,9 @@ import replaykit
 
 PYTHON_CHECK = {"kind": "python", "function": "builtins:bool"}
 """It always holds."""
+USUAL = object()
+MODE = "dry"
+"""That of a trial whose test names none."""
 
 
 def record(agent, *messages, name="story"):
@@ -36,12 +39,13 @@ def edit(name="story", **keys):
     path.write_text(tomlkit.dumps(tomlkit.parse(path.read_text()).unwrap() | keys))
 
 
-def trial(mode="dry", **options):
+def trial(mode=USUAL, **options):
+    mode = MODE if mode is USUAL else mode
     [only] = replaykit.replay(mode=mode, **options).trials
     return only
 
 
-def expect(status, *words, mode="dry", **options):
+def expect(status, *words, mode=USUAL, **options):
     """Try the scenario once, and check its verdict."""
     result = trial(mode, **options)
     assert result.verdict.status == status, result.verdict.explanation

@@ -7,7 +7,6 @@ subclasses: they differ in what they let execute and in what they keep.
 
 import datetime as dt
 import threading
-from collections.abc import Iterable
 from typing import Any, Protocol, TypeVar
 
 from replaykit._instrument.active import Scope, Strand, Watch
@@ -21,14 +20,14 @@ from replaykit._instrument.recording.traffic import TrafficLog
 from replaykit._instrument.recording.turns import TurnLog
 from replaykit._instrument.recording.work import StartedWork
 from replaykit._instrument.request_log import RequestLog
-from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
+from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec, declared_effect
 from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
-from replaykit._runs.prices import Prices
 from replaykit._runs.replies import content_text, is_transcript
-from replaykit._runs.secrets.redact import Redaction, Redactor
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.paths import lookup
 from replaykit._runs.values.tree import Tree, Typed, nodes
+from replaykit._store.project import Settings
 
 T = TypeVar("T")
 
@@ -48,30 +47,24 @@ class RecordingScope(Scope):
     may_intrude = True
     spans: Tracer | None = None
 
-    def __init__(
-        self,
-        redaction: Redaction,
-        provided: Iterable[str] = (),
-        sees_models: bool = True,
-        prices: Prices | None = None,
-    ) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
         follow_waves()
-        if sees_models:
+        if settings.model_traffic:
             follow_models()
-        self.sees_models = sees_models
-        self._prices = prices or {}
+        self.sees_models = settings.model_traffic
+        self.settings = settings
         self.keeper = self
         self.traffic = TrafficLog()
         self.work = StartedWork()
-        self._redaction = redaction
         self._redactor: Redactor | None = None
         self._latest: tuple[Run, Run] | None = None
         """The run when it was last asked for, with and without its secrets."""
         self.spoilt: str | None = None
         """Why the recording cannot be trusted."""
         self.call_count = 0
-        self.provided = set(provided)
+        self.provided = set(settings.provide)
+        """The agent's parameters that are no inputs."""
         self._lock = threading.RLock()
         self._turns: list[TurnLog] = []
         self._tools: dict[str, ToolSpec] = {}
@@ -96,14 +89,14 @@ class RecordingScope(Scope):
 
     def redact(self, value: T) -> T:
         with self._lock:
-            self._redactor = self._redactor or Redactor(self._redaction)
+            self._redactor = self._redactor or Redactor(self.settings.redact)
             return self._redactor.redact(value)
 
     def unredacted(self) -> Run:
         with self._lock:
             turns = tuple(log.turn() for log in self._turns)
             tools = {name: ToolInfo() for name in sorted(self._offered)}
-            tools |= {name: ToolInfo(t.effect, t.description) for name, t in self._tools.items()}
+            tools |= {name: self.tool_info(tool) for name, tool in self._tools.items()}
         if self._agent is None:
             return Run()
         uploads = [
@@ -125,6 +118,10 @@ class RecordingScope(Scope):
         )
         with self._lock:
             return self.traffic.completed(run)
+
+    def tool_info(self, tool: ToolSpec) -> ToolInfo:
+        effect = declared_effect(tool.name, tool.effect, self.settings.effects)
+        return ToolInfo(effect, tool.description)
 
     def claims(self, strand: Strand) -> bool:
         return not self.closed and strand.turn is not None
@@ -230,7 +227,7 @@ class RecordingScope(Scope):
 
     @harmless
     def log_request(self, strand: Strand, log: RequestLog) -> None:
-        log.prices = self._prices
+        log.prices = self.settings.prices
         with self._lock:
             self.traffic.add(log)
             self._turns[self._turn_number(strand) - 1].requests.append(log)

@@ -17,6 +17,7 @@ from replaykit._instrument.request_log import RequestLog
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.offline import Responder
 from replaykit._replay.serving.override import Override
+from replaykit._replay.serving.policy import Policy
 from replaykit._replay.serving.repairs import Repairs
 from replaykit._replay.serving.stopping import StoppableScope
 from replaykit._replay.serving.throttle import Pace
@@ -32,6 +33,7 @@ class Models:
         self,
         scope: StoppableScope,
         scenario: Scenario,
+        policy: Policy,
         fresh: FreshValues,
         pace: Pace,
         model: str | None,
@@ -40,7 +42,7 @@ class Models:
         self.pace = pace
         self.override = Override(model, scenario.basis) if model else None
         self.repairs = Repairs(scenario, model)
-        self.tool_requests = ToolRequests(scope, scenario)
+        self.tool_requests = ToolRequests(scope, scenario, policy)
         self._responder: Responder | None = None
         if scope.is_offline:
             runs = [scenario.basis, *scenario.accepted]
@@ -119,7 +121,7 @@ class _TrialRequest(RequestLog):
         if self.in_tool:
             return None
         guard = self._models.scope.guard
-        if self.keeper.spoilt and (guard.dry or guard.withheld):
+        if self.keeper.spoilt and (guard.withholds_writes or guard.withheld):
             return "the response could not be read, so it may ask for a tool that is not wrapped"
         for asked in self.reading.asked.values():
             if asked.name and asked.name not in self._cleared:

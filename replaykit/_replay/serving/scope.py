@@ -5,23 +5,20 @@ request to a model goes through `Models`. Whatever a trial has started stays und
 good, also after the trial has ended.
 """
 
-import os
-import tempfile
-
 from replaykit._errors import CallRefused, UsageError
 from replaykit._instrument.active import ACTIVE, Strand, Watch
-from replaykit._instrument.guard import Guard, refuse_if_stray
+from replaykit._instrument.guard import refuse_if_stray
 from replaykit._instrument.providers.request import ModelRequest
 from replaykit._instrument.request_log import RequestLog, refused
 from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.models import Models
+from replaykit._replay.serving.policy import Policy
 from replaykit._replay.serving.stopping import StoppableScope, TrialOver
 from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.serving.tools import ToolServer
 from replaykit._reports.scenario import Scenario
 from replaykit._store.project import Settings
-from replaykit.criteria._evaluate import Mode
 
 MOST_CALLS = 20_000
 _MOST_LATE_REQUESTS = 20
@@ -31,17 +28,17 @@ class TrialScope(StoppableScope):
     def __init__(
         self,
         scenario: Scenario,
-        mode: Mode,
+        policy: Policy,
         settings: Settings,
         fresh: FreshValues,
         pace: Pace,
         model: str | None,
     ) -> None:
-        super().__init__(settings, guard_for(scenario, mode))
-        self.is_offline = mode == "offline"
+        super().__init__(settings, policy.guard(scenario))
+        self.is_offline = policy.mode == "offline"
         self._scenario = scenario
-        self.tools = ToolServer(self, scenario, fresh)
-        self.models = Models(self, scenario, fresh, pace, model)
+        self.tools = ToolServer(self, scenario, policy, fresh)
+        self.models = Models(self, scenario, policy, fresh, pace, model)
         self._late_requests = 0
 
     @property
@@ -124,13 +121,3 @@ def refuse_inside_trial(what: str) -> None:
     strand = ACTIVE.get()
     if strand and strand.scope.guard and strand.scope.claims(strand):
         raise UsageError(f"{what} cannot be called from inside a replay.")
-
-
-def guard_for(scenario: Scenario, mode: Mode) -> Guard:
-    settings = {scenario.current_name(name): each for name, each in scenario.tools.items()}
-    return Guard(
-        refusals_file=os.path.join(tempfile.gettempdir(), f"replaykit-{os.urandom(16).hex()}"),
-        dry=mode != "live",
-        withheld=tuple(name for name, each in settings.items() if each.is_withheld),
-        permitted=tuple(name for name, each in settings.items() if each.use == "real"),
-    )

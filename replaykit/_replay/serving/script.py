@@ -25,7 +25,7 @@ class Script:
             for turn in run.turns:
                 for call in turn.inner_calls if inner else turn.tool_calls:
                     self._by_tool[call.name].append(len(self._calls))
-                    self._by_key[_key(call)].append(len(self._calls))
+                    self._by_key[call_key(call)].append(len(self._calls))
                     self._recorded[call.name].append(call)
                     self._calls.append(call)
                     self._run_of.append(number)
@@ -36,7 +36,9 @@ class Script:
     def take(self, call: ToolCall) -> ToolCall | None:
         """The next call with these arguments, or the last again; failing that, the nearest left."""
         of_tool = self._by_tool.get(call.name, [])
-        equal = self._by_key.get(_key(call)) or [i for i in of_tool if _agree(self._calls[i], call)]
+        equal = self._by_key.get(call_key(call)) or [
+            i for i in of_tool if calls_agree(self._calls[i], call)
+        ]
         # Keep to one run for as long as it has an answer: its results agree with each other.
         equal = [i for i in equal if self._run_of[i] == self._following] or equal
         if equal:
@@ -49,24 +51,28 @@ class Script:
         self._following = self._run_of[chosen]
         return self._calls[chosen]
 
-    def _nearness(self, index: int, call: ToolCall) -> tuple[bool, bool, int, float]:
-        from rapidfuzz.fuzz import token_sort_ratio
-
-        recorded = self._calls[index]
-        return (
-            self._run_of[index] == self._following,
-            recorded.turn == call.turn,
-            same_leaves(recorded.plain_args, call.plain_args),
-            token_sort_ratio(_key(recorded)[1], _key(call)[1]),
-        )
+    def _nearness(self, index: int, call: ToolCall) -> tuple[bool, tuple[bool, int, float]]:
+        return self._run_of[index] == self._following, nearness(self._calls[index], call)
 
 
-def _key(call: ToolCall) -> tuple[str, str]:
+def nearness(recorded: ToolCall, call: ToolCall) -> tuple[bool, int, float]:
+    """Sorts recorded calls by how much they are like a call, the nearest last."""
+    from rapidfuzz.fuzz import token_sort_ratio
+
+    return (
+        recorded.turn == call.turn,
+        same_leaves(recorded.plain_args, call.plain_args),
+        token_sort_ratio(call_key(recorded)[1], call_key(call)[1]),
+    )
+
+
+def call_key(call: ToolCall) -> tuple[str, str]:
+    """The same for two calls to a tool with the same arguments."""
     given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
     return call.name, PLACEHOLDER.sub("", json.dumps(given, sort_keys=True, ensure_ascii=False))
 
 
-def _agree(recorded: ToolCall, call: ToolCall) -> bool:
+def calls_agree(recorded: ToolCall, call: ToolCall) -> bool:
     """The same arguments in another spelling. A transcript lacks those left at their default."""
     given = {
         name: value

@@ -19,9 +19,7 @@ class StoppableScope(RecordingScope):
     guard: Guard
 
     def __init__(self, settings: Settings, guard: Guard) -> None:
-        super().__init__(
-            settings.redact, sees_models=settings.model_traffic, prices=settings.prices
-        )
+        super().__init__(settings)
         self.guard = guard
         self.stopped: Fault | None = None
         """Why the trial could not go on."""

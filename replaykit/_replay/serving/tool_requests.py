@@ -7,6 +7,7 @@ The golden tells which requests led to a wrapped call, and the registry which to
 
 from replaykit._instrument import registry
 from replaykit._instrument.naming import our_name
+from replaykit._replay.serving.policy import Policy
 from replaykit._replay.serving.stopping import StoppableScope
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.traffic import OfferedTool
@@ -23,8 +24,9 @@ def how_to_name(tool: str) -> str:
 class ToolRequests:
     """Its methods take a tool's name as the model knows it."""
 
-    def __init__(self, scope: StoppableScope, scenario: Scenario) -> None:
+    def __init__(self, scope: StoppableScope, scenario: Scenario, policy: Policy) -> None:
         self._scope = scope
+        self._policy = policy
         self._scenario = scenario
         self._offered = {tool.name: tool for tool in scenario.basis.offered}
         self._routes: dict[str, OfferedTool] = {}
@@ -59,9 +61,10 @@ class ToolRequests:
         may_be_wrapped = name not in self._unwrapped and any(
             not route.announced for route in self._routes.values()
         )
-        if scope.guard.dry and may_be_wrapped and name not in self._routes:
+        if self._policy.follows_the_path and may_be_wrapped and name not in self._routes:
             return self._stop(name, "is not a tool that the golden called", "fail")
-        if scope.guard.dry or (self._scenario.override(name).is_withheld and not may_be_wrapped):
+        is_withheld = self._scenario.override(name).is_withheld and not may_be_wrapped
+        if scope.guard.withholds_writes or is_withheld:
             why = f"is not wrapped, and so would really execute. {self._remedy(name)}"
             return self._stop(name, why, "error")
         return None

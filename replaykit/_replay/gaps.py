@@ -1,0 +1,132 @@
+"""What a safe trial could not show the agent, and what that means for its verdict.
+
+A *gap* is a read that got no true answer: nothing was recorded and the tool could not execute, or
+it executed and its back end was out of reach. That never counts against the agent. A wrong write is
+wrong all the same. But if the agent merely left something undone or unsaid after a gap, we cannot
+tell whether it would have with the answer, and the trial is an error. The same goes for an
+agent that raises after a write was given a made-up value.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+
+from attrs import evolve
+
+from replaykit._replay.plans import Plan
+from replaykit._replay.serving.safe import was_unanswered
+from replaykit._replay.serving.tools import ToolServer
+from replaykit._runs.model import Run, ToolCall
+from replaykit._runs.values.tree import unstorable
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._foresight import is_asked_for
+from replaykit.criteria._meaning.text import listed, show
+from replaykit.criteria._position import Position
+from replaykit.criteria._verdict import Check, Fault, Verdict
+
+_OUT_OF_REACH = re.compile(r"Connect|Timeout|Network|OperationalError|URLError|gaierror")
+_OWN_DOING = ("forbidden call", "extra call", "wrong order", "refused call", "over budget")
+_MOST_NAMED = 3
+
+
+class Gaps:
+    """*run* is the trial's, once it is closed."""
+
+    def __init__(self, plan: Plan, server: ToolServer, run: Run) -> None:
+        self._plan = plan
+        self._server = server
+        self._run = run
+        calls = run.tool_calls
+        self._real = [log.index for log in server.real_reads if log.index < len(calls)]
+        self._gaps = [index for index, call in enumerate(calls) if was_unanswered(call)]
+        self._gaps += [index for index in self._real if _was_out_of_reach(calls[index])]
+        self._gaps.sort()
+
+    def excused_run(self) -> Run:
+        """The run to score, in which those reads did not fail."""
+        if not self._gaps:
+            return self._run
+        gaps = [self._run.tool_calls[index] for index in self._gaps]
+        turns = []
+        for turn in self._run.turns:
+            calls = [evolve(c, raised=None) if c in gaps else c for c in turn.tool_calls]
+            turns.append(evolve(turn, tool_calls=tuple(calls)))
+        return evolve(self._run, turns=tuple(turns))
+
+    def excuse(self, checks: Sequence[Check]) -> tuple[Check, ...]:
+        """Make errors of the failures, if a gap could explain every one of them."""
+        faults = [fault for check in checks for fault in check.faults]
+        if not all(map(self._may_follow_from_a_gap, faults)):
+            return tuple(checks)
+        return tuple(
+            evolve(check, faults=tuple(evolve(each, status="error") for each in check.faults))
+            for check in checks
+        )
+
+    def notes(self, verdict: Verdict) -> Iterator[str]:
+        """What to say beside the verdict."""
+        if (log := self._server.ruled_out) and log.index < len(self._run.tool_calls):
+            yield (
+                f"{self._run.place(log.index)}: {log.tool.name} did not execute, as the criteria "
+                "rule it out. The trial went on in safe mode."
+            )
+        yield from list(dict.fromkeys(map(self._describe, self._gaps)))[:_MOST_NAMED]
+        cause = verdict.cause
+        if cause and cause.kind == "raised" and (tools := self._made_up_before(cause.position)):
+            yield (
+                f"{listed(tools)} gave a made-up value, as none is recorded. To choose one, set "
+                f"returns under [tools.{tools[0]}]."
+            )
+        written = [log.index for log in self._server.served_writes]
+        late = [index for index in self._real if written and index > written[0]]
+        if late and not verdict.passed:
+            tools = sorted({self._run.tool_calls[index].name for index in late})
+            yield (
+                f"{listed(tools)} gave a real answer after a write that was only served, so it "
+                "could not show that write. If that misled the agent, replay live."
+            )
+
+    def learned(self) -> list[ToolCall]:
+        """The real answers that are fit to be served later."""
+        # To serve a read whose own calls write would hide those from the criteria.
+        writing = {log.index for log in self._server.served_writes if log.is_inner}
+        found = []
+        for index in self._real:
+            call = self._run.tool_calls[index]
+            is_whole = call.finished and not unstorable([call.outcome, call.raised], "")
+            if is_whole and index not in self._gaps and index not in writing:
+                found.append(evolve(call, turn=1, batch=1, seconds=0.0))
+        return found
+
+    def _may_follow_from_a_gap(self, fault: Fault) -> bool:
+        if fault.kind == "raised" and self._made_up_before(fault.position):
+            return True
+        if not self._gaps:
+            return False
+        if fault.kind == "wrong argument" and fault.position.is_call:
+            # The nearest call to a missing write may be a right one, of two refunds say.
+            index = fault.position.calls
+            is_write = index in Evidence(self._run).done_writes
+            return not is_write or is_asked_for(self._plan.scenario.criteria, self._run, index)
+        return fault.kind not in _OWN_DOING and fault.position >= Position.call(self._gaps[0])
+
+    def _made_up_before(self, position: Position) -> list[str]:
+        logs = [log for log in self._server.made_up if Position.call(log.index) < position]
+        return sorted({log.tool.name for log in logs})
+
+    def _describe(self, index: int) -> str:
+        call, scenario = self._run.tool_calls[index], self._plan.scenario
+        read = f"{call.name} with {show(call.plain_args)}"
+        if not was_unanswered(call):
+            return f"{read} could not reach its back end: {call.error}"
+        command = f"replaykit replay {shlex.quote(scenario.name)} --mode safe --learn"
+        if self._plan.policy.reads == "recorded":
+            command += " --reads real"
+        remedy = f"To store one: {command}"
+        if not self._server.is_declared_read(scenario.current_name(call.name)):
+            remedy = f"If it only reads, confirm that with `replaykit tools`, and run: {command}"
+        return f"{read} has no recorded answer. {remedy}"
+
+
+def _was_out_of_reach(call: ToolCall) -> bool:
+    return call.raised is not None and bool(_OUT_OF_REACH.search(call.raised.class_name))

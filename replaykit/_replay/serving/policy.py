@@ -1,0 +1,58 @@
+"""What a trial may execute, and how the rest is served.
+
+| Mode | Reads | Writes |
+|---|---|---|
+| live | real | real |
+| safe | recorded, or else real if they are declared | served |
+| dry, offline | served | served |
+
+A *rehearsal* is a live trial of something that a model wrote, a scenario or a change to the agent.
+Its declared reads always execute, and every other tool is served as a write is in safe mode.
+"""
+
+import os
+import tempfile
+
+from attrs import frozen
+
+from replaykit._instrument.guard import Guard
+from replaykit._reports.scenario import Scenario
+from replaykit._store.project import DeclaredEffect, Reads
+from replaykit.criteria._evaluate import Mode
+
+
+@frozen(kw_only=True)
+class Policy:
+    mode: Mode
+    effects: dict[str, DeclaredEffect]
+    """Those that the project's settings declare."""
+    reads: Reads = "real"
+    learn: bool = False
+    guard_writes: bool = False
+    is_rehearsal: bool = False
+
+    @property
+    def withholds_writes(self) -> bool:
+        return self.mode != "live" or self.is_rehearsal
+
+    @property
+    def follows_the_path(self) -> bool:
+        """Whether a call that the golden has no answer for fails the trial."""
+        return self.mode in ("dry", "offline")
+
+    def guard(self, scenario: Scenario) -> Guard:
+        """A new one, for one trial or one import."""
+        withheld, permitted = [], []
+        for name, setting in scenario.tools.items():
+            if setting.is_withheld:
+                withheld.append(scenario.current_name(name))
+            elif setting.use == "real":
+                permitted.append(scenario.current_name(name))
+        return Guard(
+            refusals_file=os.path.join(tempfile.gettempdir(), f"replaykit-{os.urandom(16).hex()}"),
+            withholds_writes=self.withholds_writes,
+            runs_reads=self.is_rehearsal or (self.reads == "real" and not self.follows_the_path),
+            effects=self.effects,
+            withheld=withheld,
+            permitted=permitted,
+        )

@@ -1,0 +1,167 @@
+"""Choose the recorded call that answers a call in safe mode, where the path is free.
+
+A read gets the recorded answer to the same call, as often as it asks, but only from the right side
+of the writes made so far: the order that was "paid" before its refund must not be "paid" after it.
+A write counts for a read if the two are about the same thing, which is to say that they share a
+value such as an id. So an agent may look at two orders first, although the golden refunded one
+before it looked at the other.
+
+A write gets a recorded success, the nearest that there is. A recorded rejection goes only to the
+same arguments, since a wrong write that was rejected would count as never made.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from attrs import define
+
+from replaykit._errors import AnswerNotAvailable
+from replaykit._replay.serving.script import call_key, calls_agree, nearness
+from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
+from replaykit._runs.values.tree import Plain, nodes
+from replaykit.criteria._evidence import Evidence
+
+
+class _Writes:
+    """The writes that one run has made so far, by the values that they were about."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._by_value: Counter[str] = Counter()
+
+    def add(self, call: ToolCall) -> None:
+        self.count += 1
+        self._by_value.update(_values([call.plain_args, call.plain_result]))
+
+    def about(self, read: ToolCall) -> dict[str, int]:
+        """How many were about each value that a read asks for. One that names none sees all."""
+        given = [value for name, value in read.plain_args.items() if name not in read.defaults]
+        values = _values(given)
+        if not values:
+            return {"": self.count}
+        return {value: self._by_value[value] for value in values if value in self._by_value}
+
+
+@define(eq=False)
+class _Recorded:
+    call: ToolCall
+    run: int
+    """0 for the golden, and then the accepted runs."""
+    is_rejected: bool
+    writes_before: int
+    related_writes: dict[str, int]
+    is_used: bool = False
+
+
+class SafeScript:
+    """One trial's use of the recorded runs. Tools have the names that the scenario gives them."""
+
+    def __init__(self, runs: Iterable[Run], *, inner: bool = False) -> None:
+        self._by_tool: dict[str, list[_Recorded]] = {}
+        self._by_key: dict[tuple[str, str], list[_Recorded]] = {}
+        self._writes = _Writes()
+        for number, run in enumerate(runs):
+            calls: list[ToolCall] = []
+            for turn in run.turns:
+                calls += turn.inner_calls if inner else turn.tool_calls
+            self._add_run(number, evidence_of(calls, run.tools))
+
+    def read(self, call: ToolCall) -> ToolCall | None:
+        """The recorded answer to the same call."""
+        found = [each for each in self._same_as(call) if self._is_current(each)]
+        if not found:
+            return None
+        # A search may have changed with any write, so the nearest moment is the best.
+        nearest = min(map(self._distance, found))
+        return _next_of([each for each in found if self._distance(each) == nearest])
+
+    def reworded(self, call: ToolCall) -> Iterator[ToolCall]:
+        """The recorded reads that may be the same search in other words."""
+        for each in self._by_tool.get(call.name, []):
+            is_usable = not each.is_rejected and self._is_current(each)
+            if is_usable and _differs_only_in_wording(each.call, call):
+                yield each.call
+
+    def write(self, call: ToolCall) -> ToolCall | None:
+        same = self._same_as(call)
+        of_tool = [each for each in self._by_tool.get(call.name, []) if not each.is_rejected]
+        chosen = None
+        if same:
+            chosen = _next_of([each for each in same if each.run == same[0].run])
+        elif of_tool:
+            best = max(of_tool, key=lambda each: (not each.is_used, nearness(each.call, call)))
+            best.is_used = True
+            chosen = best.call
+        if not any(each.call is chosen and each.is_rejected for each in same):
+            self.note_write(chosen if same and chosen else call)
+        return chosen
+
+    def note_write(self, call: ToolCall) -> None:
+        """Count a write that has taken effect, as far as the agent can tell."""
+        self._writes.add(call)
+
+    def _add_run(self, number: int, evidence: Evidence) -> None:
+        writes, done = _Writes(), set(evidence.done_writes)
+        for index, call in enumerate(evidence.calls):
+            if not was_unanswered(call):  # An accepted trial can have such calls.
+                is_rejected = index in evidence.failures
+                recorded = _Recorded(call, number, is_rejected, writes.count, writes.about(call))
+                self._by_tool.setdefault(call.name, []).append(recorded)
+                self._by_key.setdefault(call_key(call), []).append(recorded)
+            if index in done:
+                writes.add(call)
+
+    def _same_as(self, call: ToolCall) -> list[_Recorded]:
+        if found := self._by_key.get(call_key(call)):
+            return found
+        return [each for each in self._by_tool.get(call.name, []) if calls_agree(each.call, call)]
+
+    def _is_current(self, recorded: _Recorded) -> bool:
+        return recorded.related_writes == self._writes.about(recorded.call)
+
+    def _distance(self, recorded: _Recorded) -> tuple[int, bool, int]:
+        ahead = recorded.writes_before - self._writes.count
+        return recorded.run, ahead > 0, abs(ahead)
+
+
+def evidence_of(calls: Sequence[ToolCall], tools: dict[str, ToolInfo]) -> Evidence:
+    return Evidence(Run((Turn(tool_calls=tuple(calls)),), tools))
+
+
+def was_unanswered(call: ToolCall) -> bool:
+    return call.raised is not None and call.raised.class_name == AnswerNotAvailable.__name__
+
+
+def _next_of(recorded: list[_Recorded]) -> ToolCall:
+    """The first that has not been given yet, or else the last again, as for an agent that polls."""
+    chosen = next((each for each in recorded if not each.is_used), recorded[-1])
+    chosen.is_used = True
+    return chosen.call
+
+
+def _values(data: Plain) -> set[str]:
+    found = set()
+    for _, node in nodes(data):
+        if isinstance(node, str | int) and not isinstance(node, bool) and node != "":
+            found.add(str(node).casefold())
+    return found
+
+
+def _differs_only_in_wording(recorded: ToolCall, call: ToolCall) -> bool:
+    """Each argument is the same, or is a phrase with the same numbers and a word in common."""
+    then, now = recorded.plain_args, call.plain_args
+    if then.keys() != now.keys():
+        return False
+    for name, old in then.items():
+        new = now[name]
+        if old == new:
+            continue
+        if not isinstance(old, str) or not isinstance(new, str) or " " not in old + new:
+            return False
+        old_words = set(re.findall(r"\w+", old.casefold()))
+        new_words = set(re.findall(r"\w+", new.casefold()))
+        changed = "".join(old_words ^ new_words)
+        if old_words.isdisjoint(new_words) or any(map(str.isdigit, changed)):
+            return False
+    return True
