@@ -21,6 +21,7 @@ from typing import Any
 from replaykit._errors import ScenarioError
 
 MOST_BYTES = 256 * 2**20
+DISK_FULL = "the disk is full. Make room, and try again"
 _TEMPORARY_FILES = "." + "[0-9a-f]" * 32 + ".tmp"
 _THREADS = threading.Lock()
 
@@ -75,7 +76,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
 def why_not(error: OSError) -> str:
     """Why a file could not be written."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return f"{error.strerror}. The disk is full, so make room and try again"
+        return f"{DISK_FULL} ({error.strerror})"
     return error.strerror or str(error)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from replaykit._errors import ScenarioError
+from replaykit._store.files import DISK_FULL
 from replaykit._store.project import Project
 from replaykit._store.recordings import FORMAT, require_format
 
@@ -78,6 +79,8 @@ def transaction(project: Project, kind: str) -> Iterator[sqlite3.Connection]:
             db.execute(f"BEGIN {kind}")
             yield db
     except (sqlite3.Error, UnicodeError) as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise ScenarioError(f"{path} cannot be written: {DISK_FULL}.") from None
         raise ScenarioError(
             f"{path} cannot be used: {error}. It holds only past trials, so you can delete it."
         ) from None

@@ -1,4 +1,9 @@
-"""Write scenarios, keeping what their users have written in them."""
+"""Write scenarios, keeping what their users have written in them.
+
+A scenario's file is changed section by section, so that comments and the user's own criteria stay
+as they are. Each change reads the file afresh under the folder's lock, and is checked by parsing
+the result before anything is written.
+"""
 
 import hashlib
 import tomllib
@@ -10,7 +15,7 @@ import tomlkit
 from replaykit._errors import ScenarioError
 from replaykit._runs.model import Effect, Run
 from replaykit._store import toml_text
-from replaykit._store.files import write_files
+from replaykit._store.files import changing, write_files
 from replaykit._store.readable import recording_files, remove_recording
 from replaykit._store.recordings import FORMAT, pack_run
 from replaykit._store.scenarios import (
@@ -23,6 +28,7 @@ from replaykit._store.scenarios import (
 )
 from replaykit._store.toml_text import criterion_text, fingerprint, key_text, value_text
 from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._generate.loosen import loosen
 from replaykit.criteria._meaning.effects import guess_effect
 
 
@@ -34,61 +40,88 @@ def save_golden(
     effects: Mapping[str, Effect],
 ) -> None:
     """Make *golden* the scenario's, and replace the criteria that were generated from the last."""
-    file = existing_file(folder) or ScenarioFile.parse(
-        _opening(folder, name, golden), folder / SCENARIO_FILE
-    )
-    # A criterion that the user has changed stands in for the one that it was made from.
-    edited = {entry.mark for entry in file.entries if not entry.is_generated}
-    fresh = [criterion for criterion in criteria if fingerprint(criterion) not in edited]
-    outdated = [number for number, entry in enumerate(file.entries) if entry.is_generated]
-    head, *rest = _rewritten(file, outdated, fresh)
-    head = _recorded_head(head, golden.agent)
-    rest = [each for each in rest if "payload" not in tomllib.loads(each)]
-    tools = [_effect_text(*each) for each in effects.items() if each[0] not in file.keys.tools]
-    # Our guess about a tool that is no longer used may come to name one that no longer exists.
-    unused = {_effect_text(tool, guess_effect(tool)) for tool in file.keys.tools.keys() - effects}
-    text = _checked(file, [head, *tools, *(each for each in rest if each.strip() not in unused)])
-    write_files({**recording_files(folder / GOLDEN_FILE, golden), file.path: text})
-    for path in (*accepted_files(folder), folder / SAMPLE_FILE):
-        remove_recording(path)
+    with changing(folder):
+        file = existing_file(folder) or ScenarioFile.parse(
+            _opening(folder, name, golden), folder / SCENARIO_FILE
+        )
+        # A criterion that the user has changed stands in for the one that it was made from.
+        edited = {entry.mark for entry in file.entries if not entry.is_generated}
+        fresh = [criterion for criterion in criteria if fingerprint(criterion) not in edited]
+        outdated = [number for number, entry in enumerate(file.entries) if entry.is_generated]
+        head, *rest = _rewritten(file, outdated, fresh)
+        head = _recorded_head(head, golden.agent)
+        rest = [each for each in rest if "payload" not in tomllib.loads(each)]
+        tools = [_effect_text(*each) for each in effects.items() if each[0] not in file.keys.tools]
+        # Our guess about a tool that is no longer used may come to name one that no longer exists.
+        unused = {
+            _effect_text(tool, guess_effect(tool)) for tool in file.keys.tools.keys() - effects
+        }
+        text = _checked(
+            file, [head, *tools, *(each for each in rest if each.strip() not in unused)]
+        )
+        write_files({**recording_files(folder / GOLDEN_FILE, golden), file.path: text})
+        for path in (*accepted_files(folder), folder / SAMPLE_FILE):
+            remove_recording(path)
 
 
 def save_accepted(
     folder: Path, run: Run, removed: Sequence[Criterion], added: Sequence[Criterion]
 ) -> None:
     """Keep one more correct run, and exchange some generated criteria for looser ones."""
-    file = ScenarioFile.read(folder / SCENARIO_FILE)
-    gone = [n for n, e in enumerate(file.entries) if e.is_generated and e.criterion in removed]
-    text = _checked(file, _rewritten(file, gone, added))
-    # Named by content, so that the runs accepted on two branches do not collide.
-    path = folder / ACCEPTED_FOLDER / f"{hashlib.sha256(pack_run(run)).hexdigest()[:10]}.msgpack"
-    write_files({**recording_files(path, run), file.path: text})
+    with changing(folder):
+        file = ScenarioFile.read(folder / SCENARIO_FILE)
+        removed, added = _still_needed(file, run, removed, added)
+        text = _checked(file, _rewritten(file, _numbers_of(removed, file), added))
+        # Named by content, so that the runs accepted on two branches do not collide.
+        path = (
+            folder / ACCEPTED_FOLDER / f"{hashlib.sha256(pack_run(run)).hexdigest()[:10]}.msgpack"
+        )
+        write_files({**recording_files(path, run), file.path: text})
 
 
 def save_renewed(
     folder: Path, golden: Run, removed: Sequence[Criterion], added: Sequence[Criterion]
 ) -> None:
     """Replace the golden and exchange some generated criteria. The accepted runs stay."""
-    file = ScenarioFile.read(folder / SCENARIO_FILE)
-    files = recording_files(folder / GOLDEN_FILE, golden)
-    if removed or added:
-        edited = {entry.mark for entry in file.entries if not entry.is_generated}
-        fresh = [criterion for criterion in added if fingerprint(criterion) not in edited]
-        gone = [n for n, e in enumerate(file.entries) if e.is_generated and e.criterion in removed]
-        files[file.path] = _checked(file, _rewritten(file, gone, fresh))
-    write_files(files)
+    with changing(folder):
+        file = ScenarioFile.read(folder / SCENARIO_FILE)
+        files = recording_files(folder / GOLDEN_FILE, golden)
+        if removed or added:
+            edited = {entry.mark for entry in file.entries if not entry.is_generated}
+            fresh = [criterion for criterion in added if fingerprint(criterion) not in edited]
+            files[file.path] = _checked(file, _rewritten(file, _numbers_of(removed, file), fresh))
+        write_files(files)
 
 
 def save_rubric(folder: Path, rubric: Criterion) -> None:
     """Add a drafted rubric. It is the user's from now on, so it outlives the golden."""
-    file = ScenarioFile.read(folder / SCENARIO_FILE)
-    table = tomlkit.dumps({"criteria": [rubric.to_dict()]})
-    write_files({file.path: _checked(file, [file.text, f"# Drafted by the judge.\n{table}"])})
+    with changing(folder):
+        file = ScenarioFile.read(folder / SCENARIO_FILE)
+        table = tomlkit.dumps({"criteria": [rubric.to_dict()]})
+        write_files({file.path: _checked(file, [file.text, f"# Drafted by the judge.\n{table}"])})
 
 
 def existing_file(folder: Path) -> ScenarioFile | None:
     path = folder / SCENARIO_FILE
     return ScenarioFile.read(path) if path.exists() else None
+
+
+def _still_needed(
+    file: ScenarioFile, run: Run, removed: Sequence[Criterion], added: Sequence[Criterion]
+) -> tuple[list[Criterion], list[Criterion]]:
+    """An exchange of criteria, made good for whatever was accepted since it was planned."""
+    now = [entry.criterion for entry in file.entries if entry.is_generated]
+    planned = now
+    if all(each in now for each in removed):
+        planned = [each for each in now if each not in removed]
+        planned += [each for each in added if each not in planned]
+    new = loosen(planned, run)
+    return [each for each in now if each not in new], [each for each in new if each not in now]
+
+
+def _numbers_of(generated: Sequence[Criterion], file: ScenarioFile) -> list[int]:
+    entries = enumerate(file.entries)
+    return [n for n, entry in entries if entry.is_generated and entry.criterion in generated]
 
 
 def _opening(folder: Path, name: str, golden: Run) -> str:
@@ -126,11 +159,13 @@ def _rewritten(file: ScenarioFile, removed: Sequence[int], added: Sequence[Crite
     for number in removed:
         old = file.entries[number].criterion
         # An added criterion takes the place, and so the comments, of the one that it succeeds.
-        successors = [each for each in waiting if _subject(each) == _subject(old)]
-        criteria = [waiting.pop(waiting.index(each)) for each in successors[:1]]
-        if criteria != [old]:
-            kept = "".join(toml_text.comments(sections[places[number]]))
-            sections[places[number]] = kept + "\n".join(map(criterion_text, criteria))
+        successor = next((each for each in waiting if _subject(each) == _subject(old)), None)
+        if successor is not None:
+            waiting.remove(successor)
+        if successor != old:
+            comments = "".join(toml_text.comments(sections[places[number]]))
+            table = "" if successor is None else criterion_text(successor)
+            sections[places[number]] = comments + table
     return [*sections, *map(criterion_text, waiting)]
 
 

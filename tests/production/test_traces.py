@@ -9,6 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from production.counter import SECRET, finish, serve, threads
 
 import replaykit
+from replaykit._production import traces
 
 
 @pytest.fixture
@@ -123,3 +124,29 @@ def test_the_applications_provider_gets_each_operation_once(receiver):
     assert failed["error.type"] == "ValueError"
     assert failed["gen_ai.conversation.id"] == threads()[0]["id"]
     assert SECRET.encode() not in b"".join(receiver.bodies)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"OTEL_TRACES_EXPORTER": "none"},
+        {"OTEL_SDK_DISABLED": "true"},
+        {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf", "OTEL_TRACES_EXPORTER": "console"},
+    ],
+)
+def test_the_standard_variables_can_rule_export_out(receiver, monkeypatch, variables):
+    for name, value in {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url, **variables}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(traces, "_applications_provider", lambda: None)
+
+    assert traces.trial_spans("find", 1, "dry") is None
+
+
+def test_a_grpc_endpoint_is_sent_no_http(receiver):
+    assert replay_traced(receiver, OTEL_EXPORTER_OTLP_TRACES_PROTOCOL="grpc") == []
+
+
+def test_the_service_name_may_be_among_the_resource_attributes(receiver):
+    replay_traced(receiver, OTEL_RESOURCE_ATTRIBUTES="service.name=shop-evals")
+
+    assert b"shop-evals" in receiver.bodies[0]

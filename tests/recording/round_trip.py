@@ -47,13 +47,18 @@ def stored_bytes(folder):
     for path in filter(lambda each: each.is_file(), folder.rglob("*")):
         contents.append(data := path.read_bytes())
         if path.suffix == ".msgpack":
-            contents.append(zlib.decompress(msgpack.unpackb(data)["run"]))
+            contents.append(_unpacked(data))
         if path.suffix == ".db":
             contents += _runs_in_history(path)
     return b"\n".join(contents)
 
 
+def _unpacked(recording):
+    parts = msgpack.unpackb(recording)
+    return b"\n".join(zlib.decompress(parts[name]) for name in ("run", "later") if name in parts)
+
+
 def _runs_in_history(path):
     with closing(sqlite3.connect(path)) as db:
         rows = db.execute("SELECT run FROM trials").fetchall()
-    return [zlib.decompress(msgpack.unpackb(run)["run"]) for (run,) in rows]
+    return [_unpacked(run) for (run,) in rows]
