@@ -14,8 +14,10 @@ from attrs import evolve, frozen
 from replaykit._authoring.accept import generated_criteria
 from replaykit._errors import ReplaykitError, ScenarioError
 from replaykit._replay.driving.targets import Agent
+from replaykit._replay.gaps import was_out_of_reach
 from replaykit._replay.runner import Replay
 from replaykit._replay.selection import select
+from replaykit._replay.serving.safe import was_unanswered
 from replaykit._reports.changes import Change, result_changes, setup_changes
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.trial import Trial
@@ -24,6 +26,7 @@ from replaykit._store.project import Project, Root
 from replaykit._store.saving import save_renewed
 from replaykit._store.scenarios import GOLDEN_FILE, find_folder, read_scenario
 from replaykit.criteria import Criterion
+from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.loosen import generate_criteria, loosen
 
 
@@ -58,6 +61,7 @@ def record_again(
     root: Root = None,
     agent: Agent | None = None,
     live: bool = False,
+    fresh_reads: bool = False,
     force: bool = False,
 ) -> list[Renewal]:
     """Record scenarios again from their stored inputs, by name or glob. With no names, all.
@@ -69,19 +73,29 @@ def record_again(
         root: The folder of scenarios. By default, `recordings` in the project.
         agent: The function, or its import path. By default, the one that each scenario names.
         live: Execute every tool, writes included. By default it runs in safe mode.
+        fresh_reads: Execute the declared reads, even where an answer is recorded.
         force: Replace a golden even if the new run fails, and generate its criteria anew.
     """
-    planned = plan_again(Project.find(root), names, agent=agent, live=live)
+    planned = plan_again(Project.find(root), names, live, fresh_reads, agent=agent)
     return renew(planned, force)
 
 
-def plan_again(project: Project, names: Sequence[str], live: bool, **options: Any) -> Replay:
+def plan_again(
+    project: Project, names: Sequence[str], live: bool, fresh_reads: bool, **options: Any
+) -> Replay:
     """The replay that gives the new runs. Written scenarios, which have no golden, are left out."""
     folders = select(project, names)
     recorded = [name for name, folder in folders.items() if (folder / GOLDEN_FILE).exists()]
     if not recorded:
         raise ScenarioError(f"There is no golden to record again in {', '.join(folders)}.")
-    return Replay(recorded, root=project.root, mode="live" if live else "dry", trials=1, **options)
+    return Replay(
+        recorded,
+        root=project.root,
+        mode="live" if live else "safe",
+        reads="fresh" if fresh_reads else None,
+        trials=1,
+        **options,
+    )
 
 
 def renew(
@@ -102,9 +116,11 @@ def renew(
 
 
 def _renewal(project: Project, trial: Trial, force: bool) -> Renewal:
-    if refusal := _refusal(trial, force):
-        return Renewal(trial, refusal)
+    if trial.verdict.status == "error":
+        return Renewal(trial, "the new run could not be judged")
     scenario = read_scenario(find_folder(project, trial.scenario))
+    if refusal := _refusal(scenario, trial, force):
+        return Renewal(trial, refusal)
     golden = evolve(trial.run, agent=scenario.basis.agent or trial.run.agent)
     old = generated_criteria(scenario)
     new = loosen(old, golden) if trial.verdict.passed else _regenerated(scenario, golden)
@@ -114,15 +130,34 @@ def _renewal(project: Project, trial: Trial, force: bool) -> Renewal:
     return Renewal(trial, None, removed, added)
 
 
-def _refusal(trial: Trial, force: bool) -> str | None:
+def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:
     run = trial.run
-    if trial.verdict.status == "error":
-        return "the new run could not be judged"
+    if trial.mode == "offline":
+        return "it is saved as offline, and so never runs live. Leave out --live"
     is_whole = len(run.turns) == len(trial.golden.turns) and not run.partial
     if not is_whole or any(turn.error for turn in run.turns):
         return "the new run did not come to its end"
     if not trial.verdict.passed and not force:
         return "the new run fails the criteria. To take it all the same, use --force"
+    if trial.mode != "live":
+        return _untrue_answer(scenario, run)
+    return None
+
+
+def _untrue_answer(scenario: Scenario, run: Run) -> str | None:
+    """Safe mode makes do where it has no answer. A golden would pass that off as the tool's."""
+    recorded = [call for each in (scenario.basis, *scenario.accepted) for call in each.tool_calls]
+    tools, errors = {call.name for call in recorded}, {call.error for call in recorded}
+    writes = set(Evidence(run).done_writes)
+    for index, call in enumerate(run.tool_calls):
+        if scenario.override(scenario.current_name(call.name)).is_faked:
+            continue
+        if was_unanswered(call):
+            return f"{call.name} has no recorded answer. Declare it a read, or use --live"
+        if was_out_of_reach(call) and call.error not in errors:
+            return f"{call.name} could not reach its back end"
+        if index in writes and call.name not in tools:
+            return f"{call.name} is a write with no recorded answer. To execute it, use --live"
     return None
 
 

@@ -1,9 +1,16 @@
-"""Examine a scenario without running its agent."""
+"""Examine a scenario without running its agent.
+
+A checkup says whether the scenario can be run, whether its own good runs pass its criteria, which
+mistakes those criteria would miss, and what in its folder is out of date.
+"""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from attrs import evolve, frozen
 
+from replaykit._authoring.fresh_reads import Findings, reread
+from replaykit._authoring.stale import stale_calls, text_states, write_texts
 from replaykit._errors import ReplaykitError
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_known_tools
@@ -20,16 +27,31 @@ from replaykit.criteria._verdict import Status
 class Checkup:
     name: str
     status: Status
-    """`error` if it cannot be run, and `fail` if a run that it holds to be right does not pass."""
+    """`error` if it cannot be run, and `fail` if it is stale or one of its good runs fails."""
     problem: str = ""
     strength: Strength | None = None
+    stale: tuple[str, ...] = ()
+    """How its recorded calls and results no longer fit the tools."""
+    not_reread: tuple[str, ...] = ()
+    """The reads that were to be called again, and could not be compared."""
+    stale_texts: tuple[Path, ...] = ()
+    """The text files that do not say what their recordings hold."""
+    missing_texts: tuple[Path, ...] = ()
+    """A recording from the first release has none, which is no fault."""
 
 
-def check_scenarios(project: Project, names: Sequence[str]) -> list[Checkup]:
+def check_scenarios(
+    project: Project, names: Sequence[str], fresh_reads: bool = False, write_text: bool = False
+) -> list[Checkup]:
+    """With *fresh_reads*, the declared reads execute. With *write_text*, text files are renewed."""
     checkups = []
     for name, folder in select(project, names).items():
         try:
-            checkups.append(_checkup(read_scenario(folder), project))
+            scenario = read_scenario(folder)
+            if write_text:
+                write_texts(project, scenario)
+            checkup = _checkup(scenario, project)
+            checkups.append(_with_staleness(checkup, scenario, project, fresh_reads))
         except ReplaykitError as error:
             checkups.append(Checkup(name, "error", str(error)))
     return checkups
@@ -39,6 +61,24 @@ def strength_of(scenario: Scenario, most_writes: int = 50) -> Strength:
     """What takes a trial to decide, such as a Python check, gets no credit."""
     criteria = scenario.pure_criteria
     return measure(scenario.in_own_terms(scenario.basis), criteria, scenario.mode, most_writes)
+
+
+def _with_staleness(
+    checkup: Checkup, scenario: Scenario, project: Project, fresh_reads: bool
+) -> Checkup:
+    # First, because it makes the fixtures, and so the tools in those become known.
+    findings = reread(project, scenario) if fresh_reads and scenario.golden else Findings()
+    stale = (*stale_calls(project, scenario), *findings.stale)
+    texts = text_states(project, scenario)
+    stale_texts = tuple(path for path, state in texts.items() if state == "stale")
+    return evolve(
+        checkup,
+        status="fail" if stale or stale_texts else checkup.status,
+        stale=stale,
+        not_reread=tuple(findings.unchecked),
+        stale_texts=stale_texts,
+        missing_texts=tuple(path for path, state in texts.items() if state == "missing"),
+    )
 
 
 def _checkup(scenario: Scenario, project: Project) -> Checkup:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from replaykit._errors import ScenarioError
 from replaykit._instrument import registry
 from replaykit._instrument.specs import UNBOUND
 from replaykit._reports.scenario import Scenario
@@ -21,7 +22,7 @@ from replaykit._store.history import last_trial
 from replaykit._store.project import Project
 from replaykit._store.readable import readable_text, text_path, text_state
 from replaykit._store.recordings import is_same_run
-from replaykit._store.scenarios import GOLDEN_FILE, SAMPLE_FILE, accepted_files
+from replaykit._store.scenarios import GOLDEN_FILE, LEARNED_FILE, SAMPLE_FILE, accepted_files
 from replaykit.criteria._meaning.text import show
 
 
@@ -38,7 +39,10 @@ def stale_calls(project: Project, scenario: Scenario) -> list[str]:
             known = set(_call_misfits(call, offered.get(call.name, {})))
             misfits = _call_misfits(call, registry.TOOLS[name].schema)
             found += [f"{name} {each}" for each in misfits if each not in known]
-    trial = last_trial(project, scenario.name)
+    try:
+        trial = last_trial(project, scenario.name)
+    except ScenarioError:  # A damaged history is no fault of the scenario's.
+        trial = None
     if trial and trial.run.offered and is_same_run(trial.golden, golden):
         found += _request_misfits(golden, trial.run)
     return list(dict.fromkeys(found))
@@ -70,6 +74,7 @@ def write_texts(project: Project, scenario: Scenario) -> list[Path]:
 def _recordings(scenario: Scenario) -> dict[Path, Run]:
     folder = scenario.path.parent
     runs = {folder / GOLDEN_FILE: scenario.golden, folder / SAMPLE_FILE: scenario.sample}
+    runs[folder / LEARNED_FILE] = scenario.learned
     runs |= dict(zip(accepted_files(folder), scenario.accepted, strict=False))
     return {path: run for path, run in runs.items() if run is not None}
 

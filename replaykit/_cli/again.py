@@ -33,12 +33,13 @@ def run_again(
     names: Sequence[str],
     force: bool = False,
     live: bool = False,
+    fresh_reads: bool = False,
     as_json: bool = False,
     **options: Any,
 ) -> int:
     """Gives the exit code."""
     with json_only(as_json):
-        planned = plan_again(project, names, live=live, **options)
+        planned = plan_again(project, names, live, fresh_reads, **options)
         for notice in planned.notices():
             note(notice)
         with Progress(planned, with_rows=False) as progress:

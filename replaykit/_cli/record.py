@@ -36,6 +36,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
 @click.option("--again", is_flag=True, help="Renew goldens, by name or glob, from their inputs.")
 @cause_option
+@click.option("--fresh-reads", is_flag=True, help="With --again, execute the declared reads.")
 @click.option("--live", is_flag=True, help="With --again, execute writes too.")
 @click.option("--force", is_flag=True, help="Replace the golden. Your own criteria stay.")
 @root_option
@@ -55,6 +56,7 @@ def record(
     rubric: bool,
     again: bool,
     cause: str | None,
+    fresh_reads: bool,
     live: bool,
     force: bool,
     root: Path | None,
@@ -86,9 +88,11 @@ def record(
             raise click.UsageError("--again uses the stored inputs, and takes no others.")
         project = Project.find(root)
         names = chosen_names(project, [name, *more] if name else [], cause)
-        raise SystemExit(run_again(project, names, force, live, as_json, agent=agent))
-    if name is None or more or cause or live:
-        raise click.UsageError("Give one NAME. Several names, --cause and --live need --again.")
+        raise SystemExit(run_again(project, names, force, live, fresh_reads, as_json, agent=agent))
+    if name is None or more or cause or live or fresh_reads:
+        raise click.UsageError(
+            "Give one NAME. More, and --cause, --fresh-reads or --live, need --again."
+        )
     if sum(map(bool, [from_messages, from_draft, from_thread, messages or files or payload])) > 1:
         raise click.UsageError(
             "--from-messages, --from-draft and --from-thread take no other input."

@@ -50,8 +50,9 @@ report_option = click.option(
 )
 @click.option(
     "--reads",
-    type=click.Choice(["real", "recorded"], case_sensitive=False),
-    help="Whether safe mode executes a declared read that is not recorded. [default: real]",
+    type=click.Choice(["real", "recorded", "fresh"], case_sensitive=False),
+    help="In safe mode, a declared read executes if it is not recorded (real), never (recorded) "
+    "or always (fresh). [default: real]",
 )
 @click.option("--learn", is_flag=True, help="Run safe, and store the answers of real reads.")
 @click.option(

@@ -64,13 +64,12 @@ class Progress:
 
 def say_report(report: Report, project: Project, after_rows: bool) -> None:
     """The causes, the scores, and the outcome."""
-    paragraphs = overview(report, project)
     if after_rows and sum(len(group.trials) for group in report.groups) == 1:
         # The one failure's row has said what it is.
         follow_up = Causes(report, project).follow_up(report.groups[0])
-        paragraphs = list(filter(None, [follow_up, *remarks(report)]))
-    elif after_rows and len(report.trials) == 1:
-        paragraphs = []
+        paragraphs = list(filter(None, [follow_up, *remarks(report, with_notes=False)]))
+    else:
+        paragraphs = overview(report, project, with_notes=not after_rows)
     if len(report.models) > 1 or report.repeats > 1:
         paragraphs.append(table(grid(report, is_whole=after_rows)))
     if len(report.trials) > 1:

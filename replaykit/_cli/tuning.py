@@ -1,5 +1,6 @@
 """`replaykit check`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,29 +14,44 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("names", nargs=-1)
+@click.option(
+    "--fresh-reads", is_flag=True, help="Execute the declared reads, and compare their results."
+)
+@click.option("--write-text", is_flag=True, help="Write the text file beside each recording.")
 @root_option
 @json_option
-def check(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
-    """Validate scenarios, and list the mistakes that they would miss. No agent runs."""
+def check(
+    names: tuple[str, ...], fresh_reads: bool, write_text: bool, root: Path | None, as_json: bool
+) -> None:
+    """Validate scenarios, find stale ones, and list the mistakes that they would miss.
+
+    No agent runs.
+    """
     from replaykit._authoring.checkup import check_scenarios
     from replaykit._runs.secrets.redact import Redactor
     from replaykit._store.project import Project
 
     project = Project.find(root)
     with json_only(as_json):
-        checkups = check_scenarios(project, names)
+        checkups = check_scenarios(project, names, fresh_reads, write_text)
     rows = Redactor(project.settings.redact).redact([_row(each) for each in checkups])
     if as_json:
         say_json(rows)
     else:
         for row in rows:
-            _say_row(**row)
+            _say_row(row)
+        _say_remedies(checkups)
     statuses = {each.status for each in checkups}
-    raise SystemExit(2 if "error" in statuses else 1 if "fail" in statuses else 0)
+    if "error" in statuses:
+        raise SystemExit(2)
+    raise SystemExit(1 if "fail" in statuses else 0)
 
 
 def _row(checkup: "Checkup") -> dict[str, Any]:
+    from replaykit._views.terminal import nearby
+
     survivors = checkup.strength.survivors if checkup.strength else ()
+    texts = [f"{nearby(path)} does not match its recording" for path in checkup.stale_texts]
     return {
         "name": checkup.name,
         "status": checkup.status,
@@ -43,19 +59,42 @@ def _row(checkup: "Checkup") -> dict[str, Any]:
         "mutations": checkup.strength.tried if checkup.strength else 0,
         "missed": [each.description for each in survivors if each.is_serious],
         "tolerated": [each.description for each in survivors if not each.is_serious],
+        "stale": [*checkup.stale, *texts],
+        "not_reread": list(checkup.not_reread),
     }
 
 
-def _say_row(
-    name: str, status: str, problem: str, mutations: int, missed: list[str], tolerated: list[str]
-) -> None:
-    word = status.upper() if problem else "WEAK" if missed else "OK"
-    caught = mutations - len(missed) - len(tolerated)
-    say(f"{name}  ", nl=False)
-    say(word, fg={"OK": "green", "FAIL": "red"}.get(word, "yellow"), bold=True, nl=False)
-    strength = f"catches {caught} of {mutations} mutations" if mutations else "no golden to mutate"
-    say(f"  {problem or strength}")
-    for description in missed:
+def _say_row(row: dict[str, Any]) -> None:
+    word, colour = _outcome(row)
+    say(f"{row['name']}  ", nl=False)
+    say(word, fg=colour, bold=True, nl=False)
+    if row["problem"]:
+        say(f"  {row['problem']}")
+    elif row["mutations"]:
+        caught = row["mutations"] - len(row["missed"]) - len(row["tolerated"])
+        say(f"  catches {caught} of {row['mutations']} mutations")
+    else:
+        say("  no golden to mutate")
+    for line in (*row["stale"], *row["not_reread"]):
+        say(f"  {line}")
+    for description in row["missed"]:
         say(f"  would pass: {description}")
-    for description in tolerated:
+    for description in row["tolerated"]:
         say(f"  would pass, as a detail: {description}", dim=True)
+
+
+def _outcome(row: dict[str, Any]) -> tuple[str, str]:
+    if row["problem"]:
+        return row["status"].upper(), "red" if row["status"] == "fail" else "yellow"
+    if row["stale"]:
+        return "STALE", "red"
+    return ("WEAK", "yellow") if row["missed"] else ("OK", "green")
+
+
+def _say_remedies(checkups: "list[Checkup]") -> None:
+    """Once each, however many scenarios need them."""
+    if stale := [each.name for each in checkups if each.stale]:
+        command = shlex.join(["replaykit", "record", "--again", "--fresh-reads", *stale])
+        say(f"\nTo renew the stale goldens: {command}")
+    if any(each.stale_texts or each.missing_texts for each in checkups):
+        say("\nTo write the text files that reviewers read: replaykit check --write-text")

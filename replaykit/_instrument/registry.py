@@ -28,6 +28,8 @@ class KnownTool:
 AGENTS: dict[str, Callable[..., Any]] = {}
 """By import path. A later definition, as in a notebook, replaces an earlier one."""
 TOOLS: dict[str, KnownTool] = {}
+SPECS: "weakref.WeakValueDictionary[str, ToolSpec]" = weakref.WeakValueDictionary()
+"""The same tools in full, for as long as something else holds them."""
 DISPATCHERS: dict[str, str] = {}
 """The prefix of each, by its own name. Its tools are not known until they are called."""
 PSEUDO_TOOLS: set[str] = set()
@@ -44,6 +46,7 @@ def register_tool(tool: ToolSpec) -> None:
         frozenset(() if tool.unpack else tool.signature.named),
         schema_of(tool),
     )
+    SPECS[tool.name] = tool
     if strand := ACTIVE.get():
         strand.scope.offer(tool.name)
 
@@ -62,6 +65,15 @@ def is_tool(name: str) -> bool:
         name.startswith(prefix) and lookup(client, name.removeprefix(prefix)) is not MISSING
         for client, prefix in list(_CLIENTS.items())
     )
+
+
+def client_method(name: str) -> Callable[..., Any] | None:
+    """The unwrapped method behind a tool, from the latest wrapped client that has it."""
+    for client, prefix in reversed(list(_CLIENTS.items())):
+        if name.startswith(prefix) and callable(found := lookup(client, name.removeprefix(prefix))):
+            method: Callable[..., Any] = found
+            return method
+    return None
 
 
 def may_dispatch(name: str) -> bool:

@@ -39,7 +39,7 @@ class Gaps:
         calls = run.tool_calls
         self._real = [log.index for log in server.real_reads if log.index < len(calls)]
         self._gaps = [index for index, call in enumerate(calls) if was_unanswered(call)]
-        self._gaps += [index for index in self._real if _was_out_of_reach(calls[index])]
+        self._gaps += [index for index in self._real if was_out_of_reach(calls[index])]
         self._gaps.sort()
 
     def excused_run(self) -> Run:
@@ -128,5 +128,5 @@ class Gaps:
         return f"{read} has no recorded answer. {remedy}"
 
 
-def _was_out_of_reach(call: ToolCall) -> bool:
+def was_out_of_reach(call: ToolCall) -> bool:
     return call.raised is not None and bool(_OUT_OF_REACH.search(call.raised.class_name))

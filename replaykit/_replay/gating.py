@@ -1,16 +1,19 @@
 """A replay's part in the gate: the rules that it was given, and the baseline that it saves."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from replaykit._errors import UsageError
 from replaykit._replay.options import Options
-from replaykit._reports.baseline import Baseline, Mark
+from replaykit._reports.baseline import Baseline, Cell, Mark
 from replaykit._reports.gate_rules import Rules, scores_of
 from replaykit._reports.report import Report
 from replaykit._reports.scenario import Scenario
 from replaykit._store.baselines import read_baseline, scenario_fingerprint, write_baseline
 from replaykit._store.project import Project
 from replaykit._store.scenarios import scenario_folders
+from replaykit.criteria._evaluate import Mode
 
 FEWEST_TRIALS = 3
 """With fewer in the baseline, no number of failures shows that one scenario got worse."""
@@ -33,6 +36,19 @@ def rules_for(options: Options, scenarios: Iterable[Scenario]) -> Rules:
         min_scenario_accuracy=options.min_scenario_accuracy,
         own_floors=floors,
         fingerprints=fingerprints,
+    )
+
+
+def require_comparable(options: Options, rules: Rules, modes: Mapping[str, Mode]) -> None:
+    """*modes* has that of each scenario that can run."""
+    if rules.baseline is None or not modes:
+        return
+    for (name, mode), model in itertools.product(modes.items(), options.models_to_try):
+        if rules.baseline.mark_for(Cell(name, mode, model)):
+            return
+    raise UsageError(
+        f"{options.baseline} has none of these scenarios in this mode. Give the same --mode and "
+        "--model as when it was saved, or save it again with --save-baseline."
     )
 
 

@@ -15,7 +15,13 @@ from replaykit._instrument import clock
 from replaykit._instrument.active import Activation
 from replaykit._instrument.patches.keys import stand_in_keys
 from replaykit._replay.driving.loop import BLOCKING_SECONDS, SharedLoop
-from replaykit._replay.gating import FEWEST_TRIALS, rules_for, save_baseline, why_no_baseline
+from replaykit._replay.gating import (
+    FEWEST_TRIALS,
+    require_comparable,
+    rules_for,
+    save_baseline,
+    why_no_baseline,
+)
 from replaykit._replay.judging import find_judge
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
@@ -57,6 +63,8 @@ class Replay:
         """What `run` came to, also if it was interrupted."""
         for name, scenario in self._scenarios.items():
             self._plan(name, scenario)
+        modes = {name: plan.mode for name, plan in self._plans.items()}
+        require_comparable(options, self._rules, modes)
         is_judged = any(p.scenario.rubrics and p.mode != "offline" for p in self._plans.values())
         judge = find_judge(options.judge, options.project) if is_judged else None
         self._supervisor = Supervisor(options, judge)

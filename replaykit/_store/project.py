@@ -17,7 +17,7 @@ from replaykit._store.files import parse_toml, read_text, write_files
 
 Root: TypeAlias = str | os.PathLike[str] | None
 DeclaredEffect: TypeAlias = Literal["read", "write"]
-Reads: TypeAlias = Literal["real", "recorded"]
+Reads: TypeAlias = Literal["real", "recorded", "fresh"]
 
 _SAFE_NAME = re.compile(
     r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9]([a-z0-9._-]{0,78}[a-z0-9])?"

@@ -20,6 +20,7 @@ from replaykit.criteria._meaning.text import listed
 MOST_GROUPS = 10
 _MOST_CHANGES = 4
 _MOST_NAMED = 3
+_MOST_NOTES = 5
 
 
 class Causes:
@@ -43,6 +44,7 @@ class Causes:
             lines = [f"{marked(name, self._report)}: {group.fault}"]
         else:
             lines = [self.names(group), f"{name}: {group.fault}"]
+        lines += [f"Note: {note}" for note in group.trials[0].verdict.notes]
         return "\n".join([*lines, self.follow_up(group)]).rstrip()
 
     def follow_up(self, group: Group) -> str:
@@ -117,7 +119,7 @@ class Causes:
         return shlex.join(["replaykit", *words])
 
 
-def overview(report: Report, project: Project | None) -> list[str]:
+def overview(report: Report, project: Project | None, with_notes: bool = True) -> list[str]:
     """A paragraph for each of the commonest causes, and then the remarks."""
     causes = Causes(report, project)
     paragraphs = []
@@ -125,23 +127,26 @@ def overview(report: Report, project: Project | None) -> list[str]:
         paragraphs.append(f"{group}\n{textwrap.indent(causes.body(group), '  ')}")
     if rest := report.groups[MOST_GROUPS:]:
         paragraphs.append("\n".join(f"{group}  {causes.names(group)}" for group in rest))
-    return paragraphs + remarks(report)
+    return paragraphs + remarks(report, with_notes)
 
 
-def remarks(report: Report) -> list[str]:
+def remarks(report: Report, with_notes: bool = True) -> list[str]:
     """What must not be lost when the rows of passing trials are left out."""
     found = []
     if report.flaky:
         flaky = [f"{name} ({tally})" for name, tally in report.flaky.items()]
         found.append(f"Flaky in recent replays: {some_of(flaky)}.")
-    unchecked: dict[str, dict[str, None]] = {}
-    for trial in report.trials:
-        for note in trial.verdict.unchecked:
-            unchecked.setdefault(note, {})[trial.scenario] = None
-    for note, scenarios in list(unchecked.items())[:MOST_GROUPS]:
-        found.append(f"Not checked in {some_of(list(scenarios), _MOST_NAMED)}: {note}")
-    if len(unchecked) > MOST_GROUPS:
-        found.append(f"{len(unchecked) - MOST_GROUPS} more things were not checked. See --verbose.")
+    noted: dict[tuple[str, str], dict[str, None]] = {}
+    for trial in report.trials if with_notes else ():
+        notes = [("Not checked in", note) for note in trial.verdict.unchecked]
+        if trial.verdict.passed:
+            notes += [("Note on", note) for note in trial.verdict.notes]
+        for each in notes:
+            noted.setdefault(each, {})[trial.scenario] = None
+    for (lead, note), scenarios in list(noted.items())[:_MOST_NOTES]:
+        found.append(f"{lead} {some_of(list(scenarios), _MOST_NAMED)}: {note}")
+    if len(noted) > _MOST_NOTES:
+        found.append(f"There are {len(noted) - _MOST_NOTES} more such notes. --verbose has them.")
     return found
 
 

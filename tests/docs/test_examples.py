@@ -85,7 +85,7 @@ def test_ci(recorded, monkeypatch, capsys):
     [test] = blocks("docs/ci.md", "python")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     here(commands)
-    assert Path("out/junit.xml").read_text().count("<testcase") == 5
+    assert Path("out/junit.xml").read_text().count("<testcase") == 10
     assert "late-refund" in Path("summary.md").read_text()
 
     Path("test_own.py").write_text(test)

@@ -40,6 +40,11 @@ class Policy:
         """Whether a call that the golden has no answer for fails the trial."""
         return self.mode in ("dry", "offline")
 
+    @property
+    def prefers_real_reads(self) -> bool:
+        """Whether a declared read executes even if its answer is recorded."""
+        return self.is_rehearsal or self.reads == "fresh"
+
     def guard(self, scenario: Scenario) -> Guard:
         """A new one, for one trial or one import."""
         withheld, permitted = [], []
@@ -51,7 +56,8 @@ class Policy:
         return Guard(
             refusals_file=os.path.join(tempfile.gettempdir(), f"replaykit-{os.urandom(16).hex()}"),
             withholds_writes=self.withholds_writes,
-            runs_reads=self.is_rehearsal or (self.reads == "real" and not self.follows_the_path),
+            runs_reads=self.is_rehearsal
+            or (self.reads != "recorded" and not self.follows_the_path),
             effects=self.effects,
             withheld=withheld,
             permitted=permitted,

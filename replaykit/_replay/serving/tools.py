@@ -133,13 +133,14 @@ class ToolServer:
         call = self._in_own_terms(log)
         if self._is_write(log, call):  # The scenario's file says so, and it is the safer word.
             return self._safe_write(log, call)
-        if not self._policy.is_rehearsal and (recorded := self._safe_script(False).read(call)):
+        prefers_real = self._policy.prefers_real_reads
+        if not prefers_real and (recorded := self._safe_script(False).read(call)):
             return self._recorded(log, recorded)
         if any(placeholders_in(log.arguments)):
             return self._unrecorded_read(log, call)
         self.real_reads.append(log)
         learned = self._learned.get(call_key(call))
-        if learned and not self._policy.learn and not self._policy.is_rehearsal:
+        if learned and not self._policy.learn and not prefers_real:
             return self._recorded(log, learned)
         return None
 
