@@ -1,4 +1,9 @@
-"""`replaykit.capture`: count production runs, and keep some of them."""
+"""`replaykit.capture`: count production runs, and keep some of them.
+
+While capture is on, each call of an agent that is part of no recording or trial gets a
+`ProductionScope`, which reports to this process's `Writer`. This file also sees the writer through
+the life of the process: a forked child gets its own, and an exit flushes it.
+"""
 
 import atexit
 import functools
@@ -91,7 +96,8 @@ def capture(
     if project.settings.model_traffic:
         follow_models()
     new = Capture(project, sample, Limits(max_megabytes * 1e6, max_days * DAY), queue_size)
-    earlier, _captures[:] = _captures[:], [new]
+    earlier = _captures[:]
+    _captures[:] = [new]
     hand_production_to(_begin)
     for each in earlier:
         each.stop(_EXIT_SECONDS)
@@ -124,8 +130,9 @@ def _is_number(value: object) -> bool:
 
 @logged
 def _begin(agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
-    # A process that a trial started is part of that trial.
-    for each in () if guard.INHERITED else _captures[:]:
+    if guard.INHERITED:  # A process that a trial started is part of that trial.
+        return None
+    for each in _captures[:]:
         run = ProductionScope(each._writer, each._project.settings, each._sample, _begin)
         return run.begin(agent, args, kwargs)
     return None
@@ -157,11 +164,11 @@ def _exit(exit_now: Function, /, *args: Any, **kwargs: Any) -> None:
 
 def _before_fork() -> None:
     """A child would take the locks of a write in progress for its own, and wait for ever."""
-    Writer.at_disk.acquire()
+    Writer.disk_lock.acquire()
 
 
 def _after_fork() -> None:
-    Writer.at_disk.release()
+    Writer.disk_lock.release()
 
 
 def _in_child() -> None:

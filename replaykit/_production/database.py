@@ -1,4 +1,9 @@
-"""Write what production has captured, in one SQLite file that all its workers share."""
+"""Write what production has captured, in one SQLite file that all its workers share.
+
+It holds counts by the minute, the turns that were kept, and what each worker is running now. That
+last is how the runs of a worker that was killed come to be counted. Each write also keeps the file
+within its limits, by deleting the oldest turns.
+"""
 
 import hashlib
 import sqlite3
@@ -118,7 +123,7 @@ def save_batch(project: Project, worker: str, batch: Batch, limits: Limits, tidy
             [(*begun, *rest) for begun, *rest in batch.turns],
         )
         for each in dead:
-            _bury(db, each)
+            _count_as_died(db, each)
         if tidy:
             _fold_old_counts(db)
         _evict(db, time.time() - limits.age)
@@ -146,7 +151,7 @@ def dead_workers(db: sqlite3.Connection, project: Project) -> list[str]:
     return [worker for (worker,) in workers if presence.is_dead(project, worker)]
 
 
-def _bury(db: sqlite3.Connection, worker: str) -> None:
+def _count_as_died(db: sqlite3.Connection, worker: str) -> None:
     its = "FROM running WHERE worker = ?"
     for statement in (
         _ADD_COUNTS.format(f"SELECT agent, CAST(started / 60 AS INTEGER), 'died', 1, 0 {its}"),

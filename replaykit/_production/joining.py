@@ -1,4 +1,8 @@
-"""Make one run of a thread's turns, which were captured apart, perhaps by different processes."""
+"""Make one run of a thread's turns, which were captured apart, perhaps by different processes.
+
+Each turn was stored as a run of its own, with its whole history among its inputs. Joining numbers
+the turns, and cuts from each history what the turn before had left, as a recording would have.
+"""
 
 import functools
 import itertools
@@ -27,11 +31,10 @@ def _continuing(turn: Turn, history: str | None, before: Leftovers) -> Turn:
     """Keep only what the caller added to the history, so that a trial continues its own."""
     if not history or (now := _part(turn, history)) is None:
         return turn
-    fitting = {
-        source: len(tree) if isinstance(tree, list) else 0
-        for source, tree in before.items()
-        if _starts(_unnumbered(now), _unnumbered(tree))
-    }
+    fitting = {}
+    for source, tree in before.items():
+        if _starts(_unnumbered(now), _unnumbered(tree)):
+            fitting[source] = len(tree) if isinstance(tree, list) else 0
     if not fitting:
         return turn
     source = max(fitting, key=fitting.__getitem__)
@@ -51,7 +54,8 @@ def _on_thread_of(first: Run, turn: Turn) -> Turn:
 
 
 def _appended(run: Run, more: Run) -> Run:
-    [turn], number = more.turns, len(run.turns) + 1
+    [turn] = more.turns
+    number = len(run.turns) + 1
     parts, links = len(run.request_parts), len(run.request_links)
     turn = evolve(
         turn,
@@ -62,9 +66,13 @@ def _appended(run: Run, more: Run) -> Run:
             for each in turn.exchanges
         ),
     )
-    moved = [(None if at is None else at + links, part + parts) for at, part in more.request_links]
+    moved = []
+    for before, part in more.request_links:
+        moved.append((None if before is None else before + links, part + parts))
     offered = {tool.name: tool for tool in run.offered}
-    offered |= {t.name: t for t in more.offered if t.wrapped_as or t.name not in offered}
+    for tool in more.offered:
+        if tool.wrapped_as or tool.name not in offered:
+            offered[tool.name] = tool
     return evolve(
         run,
         turns=(*run.turns, turn),

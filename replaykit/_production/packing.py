@@ -1,4 +1,9 @@
-"""Turn a finished production run into what is stored, without its secrets."""
+"""Turn a finished production run into what is stored, without its secrets.
+
+This is the costly part of capture, so it happens on the writer's thread, and only for the runs that
+are kept. The redactors of recent threads are remembered, so that a secret has one number in all the
+turns that this process handles.
+"""
 
 import os
 from contextlib import suppress
@@ -31,7 +36,9 @@ class Packer:
         # Each under its own name, by which redaction may know it for a secret.
         named = [{each.source.rpartition(".")[2]: each.tree} for each in held]
         run, named = self._redactor(source).redact((run, named))
-        left = {each.source: tree.popitem()[1] for each, tree in zip(held, named, strict=True)}
+        left = {}
+        for each, table in zip(held, named, strict=True):
+            [left[each.source]] = table.values()
         [turn] = run.turns
         return StoredTurn(
             source.begun,
@@ -47,12 +54,14 @@ class Packer:
         if not source.is_threaded:
             return Redactor(self._redaction)
         thread, added = source.begun.thread, source.size + _REDACTOR_BYTES
-        known = thread in self._recent
-        redactor, size = self._recent.pop(thread) if known else (Redactor(self._redaction), 0)
+        # Taken out and put back, so that the thread that has waited longest comes first.
+        redactor, size = self._recent.pop(thread, None) or (Redactor(self._redaction), 0)
         self._recent[thread] = redactor, size + added
         self._remembered += added
         while self._remembered > _REMEMBERED_BYTES:
-            self._remembered -= self._recent.pop(next(iter(self._recent)))[1]
+            oldest = next(iter(self._recent))
+            _, its_size = self._recent.pop(oldest)
+            self._remembered -= its_size
         return redactor
 
 

@@ -1,4 +1,9 @@
-"""A run as OpenTelemetry GenAI spans. Unless asked, they hold names and figures, but no text."""
+"""A run as OpenTelemetry GenAI spans. Unless asked, they hold names and figures, but no text.
+
+A turn and a tool call each get a span around their own code, so that the application's spans nest
+inside them. A model call's span is made afterwards from its log. Production's spans end as they
+go, and a trial's wait for its verdict.
+"""
 
 import json
 import os
@@ -215,5 +220,7 @@ def _content(log: Watch, redact: Callable[[Any], Any]) -> Attributes:
 
 
 def _messages(role: str, said: Any) -> str:
+    if said is None:
+        return "[]"
     part = {"type": "text", "content": text_of(plain(said))}
-    return json.dumps([{"role": role, "parts": [part]}] * (said is not None), ensure_ascii=False)
+    return json.dumps([{"role": role, "parts": [part]}], ensure_ascii=False)

@@ -1,4 +1,8 @@
-"""Read what production has captured: each agent's health, and its threads."""
+"""Read what production has captured: each agent's health, and its threads.
+
+Reading never writes. A run whose worker has died counts as a failure at once, although it stays
+among the running ones in the database until another worker tidies up.
+"""
 
 import datetime as dt
 import json
@@ -184,19 +188,24 @@ def _health(agent: str, runs: Counter[str], seconds: float, accuracy: float | No
 
 def _thread(*row: Any) -> Thread:
     thread, agent, started, turns, failed, cancelled, whole, message = row
+    status = "cancelled" if cancelled else "ok"
+    if failed:
+        status = "failed"
     return Thread(
         id=thread,
         agent=agent,
         started=dt.datetime.fromtimestamp(started, dt.UTC).isoformat(timespec="seconds"),
         turns=turns,
-        status="failed" if failed else "cancelled" if cancelled else "ok",
+        status=status,
         whole=bool(whole),
         message=message,
     )
 
 
 def _leftovers(packed: bytes | None) -> Leftovers:
-    return (packed and unpack_run(packed, FILE).turns[0].arguments) or {}
+    if not packed:
+        return {}
+    return unpack_run(packed, FILE).turns[0].arguments or {}
 
 
 def _rows(project: Project, query: str, **values: Any) -> list[Any]:

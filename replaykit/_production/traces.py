@@ -53,7 +53,7 @@ def _applications_provider() -> "TracerProvider | None":
     if not trace or not hasattr(trace, "get_tracer_provider"):  # It may be half imported.
         return None
     provider: TracerProvider = trace.get_tracer_provider()
-    is_idle = isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+    is_idle = type(provider) in (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
     return None if is_idle else provider
 
 

@@ -1,5 +1,8 @@
 """Count one process's production runs in memory, and store them from a thread of our own.
 
+A run that ends adds to the counts and, if it is to be kept, joins a queue. The writer's thread
+wakes, redacts and packs what is queued, and saves it with the counts in one transaction.
+
 A run can end anywhere, even in the garbage collector or a signal handler. So all that its thread
 touches here is re-entrant, and never waits for the disk.
 """
@@ -39,12 +42,12 @@ _MOST_GAPS = _MOST_COUNTS = 20_000
 
 
 class Writer:
-    at_disk: ClassVar = threading.RLock()
+    disk_lock: ClassVar = threading.RLock()
     """Held while a file is open. Each process has its own."""
 
     def __init__(self, project: Project, limits: Limits, queue_size: int) -> None:
         self.dropped = 0
-        self._process = self.at_disk
+        self._own_disk_lock = self.disk_lock
         self._project = project
         self._limits = limits
         self._queue_size = queue_size
@@ -57,24 +60,29 @@ class Writer:
         self._queued_bytes = 0
         self._gaps: deque[StoredTurn] = deque(maxlen=_MOST_GAPS)
         self._packed: list[StoredTurn] = []
-        self._bell: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
-        self._is_rung = self._is_busy = self._is_failing = self._is_stopping = False
+        self._wake_ups: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
+        """None tells of news. An event asks for a flush, and is set when that is done."""
+        self._is_woken = False
+        self._is_locked_out = False
+        """Whether the last write found the database taken by another process."""
+        self._is_failing = False
+        self._is_stopping = False
         self._thread: threading.Thread | None = None
         self._next_tidy = 0.0
 
     @classmethod
     def after_fork(cls) -> None:
-        cls.at_disk = threading.RLock()
+        cls.disk_lock = threading.RLock()
 
     @property
     def is_inherited(self) -> bool:
         """Whether it is the copy that a fork made of another process's writer."""
-        return self._process is not self.at_disk
+        return self._own_disk_lock is not self.disk_lock
 
     def begin(self, run: ProductionScope) -> None:
         with self._lock:
             self._running.add(run)
-            self._ring()
+            self._wake()
 
     def end(self, run: ProductionScope, outcome: Outcome, seconds: float, is_kept: bool) -> None:
         with self._lock:
@@ -88,14 +96,14 @@ class Writer:
             elif is_kept:
                 self._queue.append((run, outcome))
                 self._queued_bytes += run.size
-            self._ring()
+            self._wake()
 
     def flush(self, timeout: float) -> bool:
         """Wait until all that has ended so far is written, and say whether it is."""
         if not (self._thread and self._thread.is_alive()):
             return not self._counts
         done = threading.Event()
-        self._bell.put(done)
+        self._wake_ups.put(done)
         return done.wait(timeout) and not self._is_failing
 
     def stop(self, timeout: float) -> None:
@@ -104,7 +112,7 @@ class Writer:
         with self._lock:
             self._is_stopping = True
             thread = None if self._running else self._thread
-        self._bell.put(threading.Event())
+        self._wake_ups.put(threading.Event())
         if thread and not self._is_failing:
             thread.join(timeout)
 
@@ -114,10 +122,10 @@ class Writer:
             run.end("died", error=GeneratorExit())
         self.flush(timeout)
 
-    def _ring(self) -> None:
-        if not self._is_rung:
-            self._is_rung = True
-            self._bell.put(None)
+    def _wake(self) -> None:
+        if not self._is_woken:
+            self._is_woken = True
+            self._wake_ups.put(None)
         if self._thread is None:
             self._start()
 
@@ -147,34 +155,35 @@ class Writer:
     def _work(self) -> None:
         waiter: threading.Event | None = None
         while True:
-            self._is_rung = False
+            self._is_woken = False
             backlog = len(self._queue) - self._write()
-            while waiter and (backlog > 0 or self._is_busy):
+            while waiter and (backlog > 0 or self._is_locked_out):
                 backlog -= self._write()
             if waiter:
                 waiter.set()
-            if self._retire():
+            if self._finish_if_done():
                 return
-            waiter = self._rest()
+            waiter = self._wait_for_work()
 
-    def _rest(self) -> threading.Event | None:
+    def _wait_for_work(self) -> threading.Event | None:
         """Until there is news and the pause is over, or until someone waits for a flush."""
         pause_ends = time.monotonic() + _PAUSE_SECONDS * (10 if self._is_failing else 1)
-        has_news = bool(self._counts or self._queue or self._is_busy or self._is_rung)
+        has_news = bool(self._counts or self._queue or self._is_locked_out or self._is_woken)
         with suppress(queue.Empty):
             while True:
                 wait = max(pause_ends - time.monotonic(), 0) if has_news else _TIDY_SECONDS
-                if waiter := self._bell.get(timeout=wait):
+                if waiter := self._wake_ups.get(timeout=wait):
                     return waiter
                 has_news = True
         return None
 
-    def _retire(self) -> bool:
+    def _finish_if_done(self) -> bool:
         with self._lock:
-            is_done = self._is_failing or not (self._counts or self._queue or self._is_busy)
-            if not (self._is_stopping and is_done and not self._running and self._bell.empty()):
+            is_done = self._is_failing or not (self._counts or self._queue or self._is_locked_out)
+            is_wanted = self._running or not self._wake_ups.empty()
+            if not self._is_stopping or not is_done or is_wanted:
                 return False
-        with self.at_disk:
+        with self.disk_lock:
             self._presence.withdraw()
         return True
 
@@ -184,16 +193,19 @@ class Writer:
         with self._lock:
             gaps = [self._gaps.popleft() for _ in range(len(self._gaps))]
             running = [run.begun for run in list(self._running)]
-            batch, self._counts = Batch(self._counts, running, [*self._packed, *gaps]), {}
+            batch = Batch(self._counts, running, [*self._packed, *gaps])
+            self._counts = {}
         try:
             self._save(batch)
-            self._packed, self._is_failing, self._is_busy = [], False, False
+            self._packed = []
+            self._is_failing = self._is_locked_out = False
         except Exception as error:
-            self._take_back(batch, gaps, error)
+            self._keep_for_later(batch, gaps, error)
         return taken
 
     def _pack_some(self) -> int:
-        taken, deadline = 0, time.monotonic() + _PACKING_SECONDS
+        taken = 0
+        deadline = time.monotonic() + _PACKING_SECONDS
         while self._queue and time.monotonic() < deadline:
             with self._lock:
                 run, outcome = self._queue.popleft()
@@ -209,24 +221,25 @@ class Writer:
 
     def _save(self, batch: Batch) -> None:
         tidy = time.monotonic() >= self._next_tidy
-        with self.at_disk:
+        with self.disk_lock:
             self._presence.show()
             save_batch(self._project, self._presence.worker, batch, self._limits, tidy)
         if tidy:
             self._next_tidy = time.monotonic() + _TIDY_SECONDS
 
-    def _take_back(self, batch: Batch, gaps: list[StoredTurn], error: Exception) -> None:
+    def _keep_for_later(self, batch: Batch, gaps: list[StoredTurn], error: Exception) -> None:
         """Counts wait for the disk to come back. Runs wait only for another process's write."""
-        self._is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+        self._is_locked_out = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
         with self._lock:
             self._gaps.extend(gaps)
             for key, (runs, seconds) in batch.counts.items():
                 self._count(key, runs, seconds)
-        if self._is_busy:
+        if self._is_locked_out:
             return
         for turn in self._packed:
             self._drop(turn.begun, turn.outcome, leaves_gap=True)
         if not self._is_failing:
             is_about_files = isinstance(error, OSError | sqlite3.Error | ReplaykitError)
             log_fault("writing captured runs", error, str(error) if is_about_files else None)
-        self._packed, self._is_failing = [], True
+        self._packed = []
+        self._is_failing = True

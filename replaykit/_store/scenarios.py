@@ -1,4 +1,9 @@
-"""Find and read scenarios."""
+"""Find and read scenarios.
+
+A scenario is a folder: its `scenario.toml`, a golden or a sample, and any accepted runs. Its name
+is the folder's, unless that would be no safe file name, when the file states it. Reading imports
+nothing and runs nothing.
+"""
 
 import os
 from collections.abc import Collection, Iterator

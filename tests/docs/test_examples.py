@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from cli.shell import run, run_json
 from docs.manual import blocks, execute, here, session, shell
+from recording.round_trip import served
 
 import replaykit
 
@@ -15,9 +16,13 @@ PROMPT = Path("prompts/support.md")
 
 
 def test_recording(shop):
-    [python] = blocks("docs/recording.md", "python")
+    python, own_classes = blocks("docs/recording.md", "python")
     chat, rescue = blocks("docs/recording.md", "sh")
     assert execute(python)["recording"].scenario.golden.tool_calls[0].name == "refund"
+
+    classes = execute(own_classes)
+    price, host = served([classes["Price"](49.9), classes["Host"]("192.0.2.1")])
+    assert (price.cents, str(host.address)) == (4990, "192.0.2.1")
 
     run("remove late-refund")
     here(chat, input="Refund A-1 please.\ncrash\n", code=2)

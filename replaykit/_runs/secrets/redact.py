@@ -114,7 +114,7 @@ class Redactor:
     def _search(self, text: str) -> list[Finding]:
         kept = []
         for finding in self._candidates(text):
-            place = f"{finding.label} in a text" if finding.label else ""
+            place = f"a text, after {finding.label}" if finding.label else ""
             if self._note(text[finding.start : finding.end], place):
                 kept.append(finding)
         return kept

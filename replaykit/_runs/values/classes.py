@@ -5,6 +5,7 @@ process already. Its constructor ran when the value was first made, and may conv
 count, so it is never run again.
 """
 
+import functools
 import os
 import sys
 import types
@@ -63,14 +64,18 @@ def _in_module(module: str, qualname: str) -> type | None:
     return found if isinstance(found, type) else None
 
 
+@functools.lru_cache(maxsize=4)
+def _script_name(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
 def _importable(module: str) -> str:
     if module not in ("__main__", "__mp_main__"):
         return module
     main = sys.modules[module]
     if spec := getattr(main, "__spec__", None):
         return str(spec.name)
-    script = getattr(main, "__file__", None) or "__main__"
-    return os.path.splitext(os.path.basename(script))[0]
+    return _script_name(getattr(main, "__file__", None) or "__main__")
 
 
 def _all_classes() -> list[type]:

@@ -62,8 +62,12 @@ class _OverBudget(Exception):
 
 def encode(value: Any, *, uploads: bool = False, budget: Budget | None = None) -> Tree:
     """With *uploads*, files are stored by content. What cannot be stored becomes opaque."""
+    budget = budget or Budget(_MOST_BYTES)
+    if type(value) is str and len(value) <= budget.left:  # As most inputs and arguments are.
+        budget.left -= len(value)
+        return value
     try:
-        return _Encoder(uploads, budget or Budget(_MOST_BYTES)).encode(value)
+        return _Encoder(uploads, budget).encode(value)
     except _OverBudget:
         return _refused(value, "it is too large")
 

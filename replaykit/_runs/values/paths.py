@@ -21,6 +21,8 @@ MISSING: Final = _Missing.MISSING
 
 def lookup(value: Any, path: str) -> Any:
     """What is at *path*, or MISSING. A key may itself contain dots, or be empty."""
+    if type(value) is dict and path and path in value:  # As for nearly every agent's message.
+        return value[path]
     return _walk(value, path.split(".") if path else [])
 
 
