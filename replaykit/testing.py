@@ -28,7 +28,8 @@ class ScriptedModel:
     """An Anthropic Messages endpoint on loopback that says what it is told to.
 
     The script is the replies in order, or a function from a request's body to its reply. Only a
-    function can answer several conversations at once.
+    function can answer several conversations at once. It is given the whole conversation, also
+    when the SDK leaves that on the server and sends only what is new.
 
         with ScriptedModel([ToolUse("lookup", {"id": 7}), "It is on its way."]) as model:
             client = anthropic.Anthropic(base_url=model.url, api_key="unused")
@@ -39,6 +40,8 @@ class ScriptedModel:
         """The body of each request so far."""
         self._script = script if callable(script) else _in_order(iter(script))
         self._ids = itertools.count(1)
+        self._threads: dict[str, Request] = {}
+        """By the id of a reply, the conversation up to and with it."""
         self._server: ThreadingHTTPServer
 
     @property
@@ -56,6 +59,7 @@ class ScriptedModel:
 
     def _respond(self, request: Request) -> tuple[str, str]:
         self.requests.append(request)
+        request = self._whole(request)
         reply = self._script(request)
         content = [self._block(part) for part in (reply if isinstance(reply, list) else [reply])]
         uses_tools = any(block["type"] == "tool_use" for block in content)
@@ -69,12 +73,22 @@ class ScriptedModel:
             "stop_sequence": None,
             "usage": {"input_tokens": _tokens(request), "output_tokens": _tokens(content)},
         }
+        if "thread" in request:
+            kept = {key: request[key] for key in ("system", "tools") if key in request}
+            messages = [*request["messages"], {"role": "assistant", "content": content}]
+            self._threads[message["id"]] = {**kept, "messages": messages}
         if not request.get("stream"):
             return "application/json", json.dumps(message)
         events = (
             f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in _events(message)
         )
         return "text/event-stream", "".join(events)
+
+    def _whole(self, request: Request) -> Request:
+        earlier = self._threads.get((request.get("thread") or {}).get("previous_message_id", ""))
+        if earlier is None:
+            return request
+        return {**earlier, **request, "messages": [*earlier["messages"], *request["messages"]]}
 
     def _block(self, part: str | ToolUse) -> dict[str, Any]:
         if isinstance(part, str):

@@ -20,6 +20,9 @@ from replaykit._runs.prices import Prices
 from replaykit._runs.traffic import ABANDONED, Exchange, Json, ModelCall, priced
 from replaykit._runs.values.tree import text_of
 
+Failures = tuple[type[Exception], ...]
+"""What an HTTP library raises when a connection fails."""
+
 # boto3 chooses the class of its exception by the first, and InvokeModel has no usage in its body.
 _KEPT_HEADERS = (
     "x-amzn-errortype",
@@ -65,6 +68,7 @@ class RequestLog:
         self.prices: Prices = {}
         self.served: Served | None = None
         self.is_refused = False
+        """Whether it never went to the provider, and so is no part of the run."""
         self.stored: tuple[int, ...] = ()
         """Where the run's traffic keeps its body."""
         self._started = clock.now()
@@ -128,9 +132,14 @@ class RequestLog:
         self._read_rest()
         self.end()
 
-    def fail(self, error: BaseException, is_connections: bool) -> None:
-        """No more will come: the connection has failed, or the agent has stopped waiting."""
-        self.failure = type(error).__name__ if is_connections else ABANDONED
+    def fail(self, error: BaseException, failures: Failures) -> None:
+        """No more will come, because sending or reading raised that."""
+        if isinstance(error, failures):
+            self.failure = type(error).__name__
+        elif not isinstance(error, Exception):  # Its task was cancelled.
+            self.failure = ABANDONED
+        elif not self.status:  # The program's own mistake, such as a client that it has closed.
+            self.is_refused = True
         if not self.is_stream:
             self._read_rest()
         self.end()
@@ -185,7 +194,7 @@ class RequestLog:
         else:
             content, self._chunks = b"".join(self._chunks), []
             is_whole = self._read_whole(content)
-        self.is_incomplete = self.request.generates and self.status < 400 and not is_whole
+        self.is_incomplete = self.request.generates and 0 < self.status < 400 and not is_whole
 
     def _read_events(self, arrived: Iterable[Json]) -> None:
         for event in arrived:

@@ -68,9 +68,10 @@ def test_models(recorded):
     here(models)
     assert {each["model"] for each in recorded.requests} == {
         "claude-haiku-4-5",
-        "claude-sonnet-4-5",
+        "claude-haiku-5-5",
+        "claude-sonnet-5-6",
     }
-    assert execute(current, replaykit=replaykit)["model"] == "openai:gpt-5"
+    assert execute(current, replaykit=replaykit)["model"] == "openai:gpt-6-sol"
     assert execute(scripted)["reply"].content[0].input == {"order_id": "A-1"}
 
 

@@ -27,11 +27,14 @@ class Response:
 
 @contextmanager
 def provider(respond):
-    """Answers with `respond(body)`. Its `seen` has each request's path and body."""
+    """Answers with `respond(body)`. Its `seen` has each request's path and body, and its `raw`
+    their headers and bytes."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
+            content = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            body = json.loads(content or "null")
+            server.raw.append((self.headers, content))
             server.seen.append((self.path, body))
             response = respond(body)
             response = response if isinstance(response, Response) else Response(response)
@@ -53,7 +56,8 @@ def provider(respond):
         request_queue_size = 128
 
     with Server(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.seen, server.raw = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.002], daemon=True).start()
         try:
             yield server

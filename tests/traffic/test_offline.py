@@ -202,6 +202,32 @@ def test_a_model_that_a_fixture_calls_is_not_reached():
     assert len(model.requests) == 1
 
 
+COUNTING_BOT = """
+import contextlib, types, replaykit
+from traffic.providers import ask, claude
+
+client = claude(types.SimpleNamespace(url=URL))
+
+def count():
+    with contextlib.suppress(Exception):
+        return client.messages.count_tokens(model="small", messages=[])
+
+count()
+
+@replaykit.agent(provide={"size": count})
+def bot(text, size=None):
+    return ask(client, text)
+"""
+
+
+def test_an_agent_that_can_do_without_counting_its_tokens_does_so_offline(project):
+    with ScriptedModel(lambda body: "Hi") as model:
+        record(replaykit.agent(lambda text: ask(claude(model), text)))
+        (project / "counting_bot.py").write_text(COUNTING_BOT.replace("URL", repr(model.url)))
+        expect("pass", mode="offline", agent="counting_bot:bot")
+    assert len(model.requests) == 1
+
+
 def test_a_model_that_is_called_on_import_is_not_reached(project):
     with ScriptedModel(lambda body: "Hi") as model:
         record(tool_loop(claude(model), {}))

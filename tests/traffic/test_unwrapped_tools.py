@@ -1,6 +1,6 @@
 import pytest
 from replay.trial_helpers import edit, expect, mail_tool, record
-from traffic.providers import HTTP, claude, provider, schema, steps, tool_loop
+from traffic.providers import HTTP, claude, provider, request, schema, steps, tool_loop
 
 import replaykit
 from replaykit.testing import ScriptedModel, ToolUse
@@ -112,6 +112,48 @@ def test_a_tool_that_the_model_made_up_is_left_to_the_agent():
     with ScriptedModel(steps(ToolUse("levitate"), "I cannot.")) as model:
         record(tool_loop(claude(model), {}))
         expect("pass")
+
+
+def test_a_tool_that_no_request_lists_is_real_if_the_agent_acted_on_it():
+    done = []
+
+    @replaykit.agent
+    def agent(text: str) -> str:
+        done.append(claude(model).messages.create(**request(text)).content[0].name)
+        return "Done."
+
+    with ScriptedModel(lambda body: ToolUse("shred")) as model:
+        with pytest.warns(replaykit.ReplaykitWarning, match="shred"):
+            record(agent)
+        expect("error", "shred, which is not wrapped")
+    assert done == ["shred"]
+
+
+@pytest.mark.parametrize(("began_here", "status"), [(True, "pass"), (False, "error")])
+def test_a_thread_on_the_server_may_have_tools_that_we_have_not_seen(began_here, status):
+    @replaykit.agent
+    def agent(text: str) -> str:
+        create = claude(model).beta.messages.create
+        earlier = create(**request(text), thread={"type": "create"}).id if began_here else "msg_0"
+        create(**request("Next"), thread={"type": "continue", "previous_message_id": earlier})
+        return "Done."
+
+    replies = ["Hi"]
+    with ScriptedModel(lambda body: replies[-1]) as model:
+        record(agent)
+        replies.append(ToolUse("shred"))
+        expect(status)
+
+
+def test_a_scripted_model_is_given_the_whole_of_a_thread():
+    seen = []
+    with ScriptedModel(lambda body: seen.append(body) or "Hi") as model:
+        create = claude(model).beta.messages.create
+        first = create(**request("One", system="Be brief."), thread={"type": "create"})
+        create(**request("Two"), thread={"type": "continue", "previous_message_id": first.id})
+    assert [each["role"] for each in seen[1]["messages"]] == ["user", "assistant", "user"]
+    assert seen[1]["system"] == "Be brief."
+    assert len(model.requests[1]["messages"]) == 1
 
 
 def test_a_tool_from_a_stored_prompt_is_not_taken_for_a_made_up_one():

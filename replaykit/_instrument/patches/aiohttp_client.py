@@ -7,6 +7,7 @@ Every request of a session goes through `_request`, which we replace. Callers ch
 import asyncio
 import functools
 import http.client
+from collections.abc import Iterator
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -45,6 +46,8 @@ async def _request(
 
 def _read_request(session: Any, method: str, url: Any, options: dict[str, Any]) -> Request | None:
     """None if aiohttp will reject it, which it can then say in its own words."""
+    if isinstance(options.get("headers"), Iterator):
+        options["headers"] = list(options["headers"])
     try:
         given = [*session.headers.items(), *dict(options.get("headers") or {}).items()]
         headers = {name.lower(): str(value) for name, value in given}

@@ -14,14 +14,18 @@ from typing import Any
 
 Patch = Callable[[ModuleType], None]
 
+_PATCHED: set[ModuleType] = set()
+
 
 def when_imported(name: str, patch: Patch) -> None:
     """Call *patch* with the module: now if it has been imported, and else as soon as it is."""
     _FINDER.patches[name] = patch
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
-    if sys.modules.get(name):
+    module = sys.modules.get(name)
+    if module and module not in _PATCHED:
         patch(importlib.import_module(name))  # This waits if another thread is still importing it.
+        _PATCHED.add(module)
 
 
 class _Finder:

@@ -21,9 +21,9 @@ from attrs import frozen
 
 from replaykit._instrument.active import Strand, current_strand
 from replaykit._instrument.patches.signing import signed_again
-from replaykit._instrument.patches.tap import Arrival, Failures, Tap
+from replaykit._instrument.patches.tap import Arrival, Tap
 from replaykit._instrument.providers.request import ModelRequest, is_from_sdk, recognise
-from replaykit._instrument.request_log import RequestLog, Served
+from replaykit._instrument.request_log import Failures, RequestLog, Served
 
 # A transport may hand the request on to another client.
 _SENDING: ContextVar[bool] = ContextVar("replaykit.sending", default=False)
@@ -104,7 +104,7 @@ class Sending:
             try:
                 while tap.is_undecided():
                     tap.pull()
-                is_final = not log.should_retry(arrival.headers)
+                is_final = self._is_final(arrival)
                 refusal = tap.refusal() if is_final else None
             except BaseException:
                 client.close(arrival.response)
@@ -130,7 +130,7 @@ class Sending:
             try:
                 while tap.is_undecided():
                     await tap.pull_async()
-                is_final = not log.should_retry(arrival.headers)
+                is_final = self._is_final(arrival)
                 refusal = tap.refusal() if is_final else None
             except BaseException:
                 await client.close(arrival.response)
@@ -141,6 +141,12 @@ class Sending:
             if refusal:
                 arrival = await _serve_async(refusal, client)
                 return _delivered(client, arrival, arrival.chunks)
+
+    def _is_final(self, arrival: Arrival) -> bool:
+        if self._log.should_retry(arrival.headers):
+            return False
+        self._log.sent()
+        return True
 
     def _changed(self) -> Request | None:
         """The request as the run wants it sent, unless that is as the caller made it."""
@@ -160,7 +166,7 @@ def _sending(log: RequestLog, client: Client) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        log.fail(error, isinstance(error, client.failures))
+        log.fail(error, client.failures)
         log.sent()
         raise
     finally:

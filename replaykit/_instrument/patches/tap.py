@@ -14,10 +14,7 @@ from typing import Any, Self
 from attrs import frozen
 
 from replaykit._errors import CallRefused
-from replaykit._instrument.request_log import RequestLog, Served
-
-Failures = tuple[type[Exception], ...]
-"""What an HTTP library raises when a connection fails."""
+from replaykit._instrument.request_log import Failures, RequestLog, Served
 
 
 @frozen
@@ -59,7 +56,6 @@ class Tap:
 
     def refusal(self) -> Served | None:
         """What the caller gets instead, if all of the body is here and the log objects to it."""
-        self._log.sent()
         why = self._log.objection() if self._is_over else None
         return Served.refusal(why) if why else None
 
@@ -113,7 +109,7 @@ class Tap:
 
     def _break_off(self, error: BaseException) -> None:
         self._is_over = True
-        self._log.fail(error, isinstance(error, self._failures))
+        self._log.fail(error, self._failures)
         if not isinstance(error, Exception):
             raise error
         self._error = error

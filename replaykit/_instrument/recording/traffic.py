@@ -80,7 +80,8 @@ class TrafficLog:
             return run
         asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
         asked -= registry.PSEUDO_TOOLS
-        offered = tuple(evolve(t, asked_for=t.name in asked) for t in self.offered.values())
+        tools = [*self.offered.values(), *self._unlisted(run)]
+        offered = tuple(evolve(tool, asked_for=tool.name in asked) for tool in tools)
         run = evolve(run, offered=offered)
         main = run.main_call
         # Where no model answered, as when offline mode refuses, what was first asked still counts.
@@ -94,6 +95,18 @@ class TrafficLog:
             request_links=tuple(self._parts.links),
             version=run.version or (fingerprint(instructions) if instructions else None),
         )
+
+    def _unlisted(self, run: Run) -> list[OfferedTool]:
+        """Tools that no request offered, and that the agent may have executed all the same.
+
+        An agent that does not know a tool tells the model so. These ended their turn instead.
+        """
+        last_calls = [call for turn in run.turns for call in turn.model_calls[-1:]]
+        names = {each.name for call in last_calls for each in call.tool_requests}
+        names -= self.offered.keys()
+        if names:
+            names &= {asked.name for _, asked in self._waiting()}
+        return [OfferedTool(name) for name in sorted(names)]
 
     def _is_from_before(self, response_id: str | None) -> bool:
         """Whether a request goes on from a response that this run has not seen."""

@@ -38,7 +38,7 @@ def outage(
     # Some servers never say why they stopped, and then a whole stream looks like a cut one.
     sees_cuts = all(call.stop_reason or call.error for call in golden.model_calls)
     for number, (turn, logs) in enumerate(zip(run.turns, requests, strict=False), 1):
-        sent = [log for log in logs if not log.served]
+        sent = [log for log in logs if not (log.served or log.is_refused)]
         what = _missing_key(turn)
         if status == "fail" or not _is_models_reply(turn):
             what = what or _lasting_fault(sent, sees_cuts)

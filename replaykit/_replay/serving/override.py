@@ -1,4 +1,8 @@
-"""Try a scenario with another model in place of its main one."""
+"""Try a scenario with another model in place of its main one.
+
+Only the requests for the model that did the work are changed, so a guardrail keeps its own. A trial
+that passed says nothing about a model that never answered, so afterwards we check that it did.
+"""
 
 from replaykit._instrument.providers.request import ModelRequest
 from replaykit._runs.model import Run
@@ -18,6 +22,7 @@ class Override:
         self._has_swapped = False
 
     def applied(self, request: ModelRequest) -> ModelRequest:
+        """The request with the other model, if it is for the main one."""
         if self.is_agents_own or not self._is_main(request):
             return request
         self._main, self._has_swapped = request.model, True

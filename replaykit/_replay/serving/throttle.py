@@ -1,4 +1,9 @@
-"""Keep the trials of a replay within a provider's rate limit."""
+"""Keep the trials of a replay within a provider's rate limit.
+
+One `Throttle` serves a whole replay, and says how many trials may send requests. The others wait
+at their next request, so no trial is restarted and no tool runs twice. Each trial has a `Pace`,
+which counts its waiting, and gives up when even a lone trial cannot get through.
+"""
 
 import random
 import threading
@@ -35,11 +40,13 @@ class Throttle:
             self._running.remove(pace)
 
     def admits(self, pace: "Pace", held_since: float) -> bool:
+        """Whether a trial may send a request now."""
         with self._lock:
             stalled = clock.now() - max(self._last_news, held_since) > _STALL_SECONDS
             return pace not in self._running[self.limit :] or stalled
 
     def answered(self) -> None:
+        """Raise the limit by one for each round of requests that got through."""
         with self._lock:
             self._last_news, self.is_hopeless = clock.now(), False
             self._successes += 1
@@ -86,10 +93,13 @@ class Pace:
         if self.throttle.is_hopeless or self._waited_alone + seconds > self.throttle.budget:
             self.throttle.is_hopeless |= alone
             return None
-        self._waited_alone += self._wait(seconds) * alone
+        added = self._wait(seconds)
+        if alone:
+            self._waited_alone += added
         return seconds
 
     def _wait(self, seconds: float) -> float:
+        """Note a wait, and say how much of it overlaps with no other of this trial's."""
         now = clock.now()
         added = max(now + seconds - max(now, self._waiting_until), 0)
         self._waiting_until = max(self._waiting_until, now + seconds)
