@@ -12,7 +12,7 @@ from attrs import evolve, field, frozen
 from replaykit._authoring.accept import Loosening, idle_cautions
 from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError, UsageError
 from replaykit._replay.selection import select
-from replaykit._reports.groups import Group
+from replaykit._reports.groups import Group, asks_differently
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._store.history import last_failures
@@ -21,9 +21,9 @@ from replaykit._store.recordings import is_same_run
 from replaykit._store.scenarios import read_scenario, scenario_folders
 from replaykit.criteria._evaluate import evaluate
 
-_NOT_THE_CRITERIAS = ("other", "raised", "refused call")
+_BEYOND_CRITERIA = ("other", "raised", "refused call")
 """The kinds of fault that no change to the generated criteria can settle."""
-NEEDS_FORCE = "this loosens what the agent may write. If that is intended, use --force."
+_NEEDS_FORCE = "this loosens what the agent may write. If that is intended, use --force."
 
 
 @frozen
@@ -65,8 +65,13 @@ def plan_acceptance(project: Project, trials: Iterable[Trial]) -> Acceptance:
             by_scenario.setdefault(trial.scenario, []).append(trial)
     plan = Acceptance()
     for name, own in by_scenario.items():
+        # An error says nothing of the agent, so it does not hold up the scenario's failures.
+        failed = [trial for trial in own if trial.verdict.status == "fail"] or own
+        if asks_differently(failed[0]):
+            plan.refused[name] = "the model never answered. Use `replaykit record --again`."
+            continue
         try:
-            plan.accepted[name] = Loosening.plan(project, name, *own)
+            plan.accepted[name] = Loosening.plan(project, name, *failed)
         except ReplaykitError as error:
             plan.refused[name] = str(error).removeprefix(f"{name} is unchanged: ")
     return plan
@@ -76,7 +81,7 @@ def apply_acceptance(plan: Acceptance, force: bool) -> Acceptance:
     done = Acceptance(refused=dict(plan.refused))
     for name, loosening in plan.accepted.items():
         if loosening.touches_writes and not force:
-            done.refused[name] = NEEDS_FORCE
+            done.refused[name] = _NEEDS_FORCE
             continue
         try:
             loosening.apply()
@@ -119,6 +124,6 @@ def _is_settled(trial: Trial, scenario: Scenario) -> bool:
     if not is_same_run(trial.golden, scenario.golden):
         return True
     faults = [fault for check in trial.verdict.checks for fault in check.faults]
-    if any(fault.kind in _NOT_THE_CRITERIAS for fault in faults):
+    if any(fault.kind in _BEYOND_CRITERIA for fault in faults):
         return False
     return evaluate(trial.run, scenario.pure_criteria, mode=trial.mode).passed

@@ -17,7 +17,7 @@ from replaykit._instrument import clock
 from replaykit._replay.runner import Replay
 from replaykit._reports.report import Report, Trial
 from replaykit._store.project import Project
-from replaykit._views.causes import Causes, overview, remarks
+from replaykit._views.causes import Causes, command, overview, remarks
 from replaykit._views.junit import junit_xml
 from replaykit._views.markdown import markdown_summary
 from replaykit._views.progress import Tracker
@@ -85,7 +85,7 @@ def say_report(report: Report, project: Project, after_rows: bool) -> None:
     if report.gate is not None and not report.gate.is_plain:
         say(str(report.gate))
     if len(report.groups) > 1:
-        say(f"There are {len(report.groups)} causes. To step through them: replaykit review")
+        say(f"To step through the {len(report.groups)} causes: {command(project, 'review')}")
 
 
 def write_report(report: Report, project: Project, files: Mapping[str, Path]) -> None:

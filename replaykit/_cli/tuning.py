@@ -1,6 +1,5 @@
 """`replaykit check`."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ from replaykit._cli.common import json_only, json_option, root_option, say, say_
 
 if TYPE_CHECKING:
     from replaykit._authoring.checkup import Checkup
+    from replaykit._store.project import Project
 
 
 @click.command()
@@ -40,7 +40,7 @@ def check(
     else:
         for row in rows:
             _say_row(row)
-        _say_remedies(checkups)
+        _say_remedies(project, checkups, are_all=not names)
     statuses = {each.status for each in checkups}
     if "error" in statuses:
         raise SystemExit(2)
@@ -91,10 +91,14 @@ def _outcome(row: dict[str, Any]) -> tuple[str, str]:
     return ("WEAK", "yellow") if row["missed"] else ("OK", "green")
 
 
-def _say_remedies(checkups: "list[Checkup]") -> None:
+def _say_remedies(project: "Project", checkups: "list[Checkup]", are_all: bool) -> None:
     """Once each, however many scenarios need them."""
+    from replaykit._views.causes import command
+
     if stale := [each.name for each in checkups if each.stale]:
-        command = shlex.join(["replaykit", "record", "--again", "--fresh-reads", *stale])
-        say(f"\nTo renew the stale goldens: {command}")
+        names = ["*"] if are_all and len(stale) == len(checkups) > 1 else stale
+        renew = command(project, "record", "--again", "--fresh-reads", *names)
+        say(f"\nTo renew the stale goldens: {renew}")
     if any(each.stale_texts or each.missing_texts for each in checkups):
-        say("\nTo write the text files that reviewers read: replaykit check --write-text")
+        write = command(project, "check", "--write-text")
+        say(f"\nTo write the text files that reviewers read: {write}")

@@ -1,6 +1,7 @@
 """A replay's part in the gate: the rules that it was given, and the baseline that it saves."""
 
 import itertools
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def rules_for(options: Options, scenarios: Iterable[Scenario]) -> Rules:
     """The files are read now, so that a bad one costs no trial."""
     if options.save_baseline:
         _earlier_marks(options.save_baseline)
+        _require_writable(options.save_baseline)
     floors, fingerprints = {}, {}
     for scenario in scenarios:
         if scenario.min_accuracy is not None:
@@ -69,6 +71,12 @@ def save_baseline(path: Path, report: Report, rules: Rules, project: Project) ->
     for score in scores_of(report.trials):
         marks[score.cell] = Mark(score.first, rules.fingerprints.get(score.cell.scenario))
     write_baseline(path, Baseline(marks))
+
+
+def _require_writable(path: Path) -> None:
+    folder = next(each for each in path.parents if each.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"{path} cannot be written. Choose another.")
 
 
 def _earlier_marks(path: Path) -> Baseline:

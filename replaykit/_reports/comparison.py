@@ -1,4 +1,8 @@
-"""What changed between two reports, and whether chance could explain it."""
+"""What changed between two reports, and whether chance could explain it.
+
+This is for looking at: it tests for a change in either direction, and does not correct for the
+number of scenarios. The gate, which decides an exit code, does.
+"""
 
 from typing import Literal
 
@@ -34,6 +38,8 @@ class Shift:
 
 @frozen
 class Comparison:
+    """Two reports, scenario by scenario. Make one with `of`."""
+
     shifts: tuple[Shift, ...]
     unpaired: tuple[str, ...]
     """The scenarios that one of the reports lacks, or has only errors for."""
@@ -41,14 +47,17 @@ class Comparison:
     @classmethod
     def of(cls, before: Report, after: Report) -> "Comparison":
         """Like is set against like where the reports share a model. Otherwise models are pooled."""
-        first, second = ({t.requested_model for t in each.trials} for each in (before, after))
-        old, new = (_tallies(each, by_model=bool(first & second)) for each in (before, after))
-        none = Tally(0, 0)
-        shifts = [Shift(name, old.get(name, none), new.get(name, none)) for name in old | new]
-        return cls(
-            tuple(each for each in shifts if each.before.trials and each.after.trials),
-            tuple(each.scenario for each in shifts if none in (each.before, each.after)),
-        )
+        old_models = {trial.requested_model for trial in before.trials}
+        by_model = any(trial.requested_model in old_models for trial in after.trials)
+        old, new = _tallies(before, by_model), _tallies(after, by_model)
+        shifts, unpaired = [], []
+        for name in old | new:
+            shift = Shift(name, old.get(name, Tally(0, 0)), new.get(name, Tally(0, 0)))
+            if shift.before.trials and shift.after.trials:
+                shifts.append(shift)
+            else:
+                unpaired.append(name)
+        return cls(tuple(shifts), tuple(unpaired))
 
     @property
     def p_value(self) -> float:
@@ -59,5 +68,8 @@ class Comparison:
 def _tallies(report: Report, by_model: bool) -> dict[str, Tally]:
     """Errored trials are left out, because they say nothing about the agent."""
     cells = report.by(lambda trial: trial.label if by_model else trial.scenario)
-    counts = {name: cell.counts for name, cell in cells.items()}
-    return {name: Tally(each["pass"], each["pass"] + each["fail"]) for name, each in counts.items()}
+    tallies = {}
+    for name, cell in cells.items():
+        counts = cell.counts
+        tallies[name] = Tally(counts["pass"], counts["pass"] + counts["fail"])
+    return tallies

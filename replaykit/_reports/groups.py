@@ -36,6 +36,9 @@ _TITLES = {
     "over budget": "over the budget for {argument}",
 }
 _LONGEST_TITLE = 100
+_FRAME = re.compile(r'^  File "(.*)", line \d+, in (.*)$', re.MULTILINE)
+_OUR_FILE = re.compile(r"replaykit[/\\]_(instrument|replay)[/\\]")
+_RAISED = re.compile(r"raised (?:[\w<>]+\.)*(\w+)")
 
 
 class _Cause(NamedTuple):
@@ -147,8 +150,9 @@ def _described(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
         return _other_request(trial, fault)
     argument = _unnumbered(fault.argument or "")
     if fault.kind == "wrong reply":
-        what = "the reply does not say what it should" if argument == "text" else None
-        return (fault.kind, argument), what or f"the reply: wrong {argument or 'value'}"
+        if argument == "text":
+            return (fault.kind,), "the reply does not say what it should"
+        return (fault.kind, argument), f"the reply: wrong {argument or 'value'}"
     if fault.kind in _TITLES and (fault.tool or fault.argument):
         title = _TITLES[fault.kind].format(tool=fault.tool, argument=argument or "arguments")
         return (fault.kind, fault.tool, argument), title
@@ -159,7 +163,8 @@ def _described(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
         return (check.description,), f"not met: {check.description.splitlines()[0]}"
     # No data is left to go by. It is a time-out or an error, whose words are our own.
     headline = fault.headline.partition("\n")[0]
-    return (re.sub(r"\d+", "", headline.replace(trial.scenario, "")),), headline
+    key = re.sub(r"\d+", "", headline.replace(trial.scenario, ""))
+    return (key,), headline if trial.run.turns else "the scenario cannot start"
 
 
 def _other_request(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
@@ -172,11 +177,13 @@ def _other_request(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]
 
 
 def _crash(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
-    """One exception class, raised in one function."""
+    """One exception class, raised in one function of the user's."""
     traceback = next((turn.error for turn in trial.run.turns if turn.error), "")
-    functions = re.findall(r'^  File ".*", line \d+, in (.*)$', traceback, re.MULTILINE)
-    raised = fault.headline.partition(": ")[2].partition(":")[0]
-    title = f"{raised} in {functions[-1]}" if functions else raised
+    functions = [name for file, name in _FRAME.findall(traceback) if not _OUR_FILE.search(file)]
+    raised = _RAISED.search(fault.headline)
+    title = f"the agent raises {raised[1]}" if raised else "the agent raises"
+    if functions:
+        title += f" in {functions[-1]}"
     return (title,), title
 
 

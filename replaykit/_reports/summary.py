@@ -7,6 +7,8 @@ from replaykit._reports.statistics import Counted
 
 @frozen(kw_only=True)
 class Summary(Counted):
+    """A report in brief. It is read from the history's columns, so no run is unpacked."""
+
     id: int
     finished: str
     """The time, in UTC and ISO 8601."""

@@ -1,4 +1,8 @@
-"""Trials as text and bytes, for the history and for other processes."""
+"""Trials as text and bytes, for the history and for other processes.
+
+A trial's two runs are packed as recordings are. The rest is JSON, by field name, so a field that is
+added later needs a default.
+"""
 
 import base64
 import functools

@@ -5,6 +5,7 @@ Every view leads with these, so that nineteen failures with two causes read as t
 
 import shlex
 import textwrap
+from contextlib import suppress
 
 from replaykit._authoring.accept import Loosening
 from replaykit._errors import ReplaykitError
@@ -32,9 +33,9 @@ class Causes:
     def __init__(
         self, report: Report, project: Project | None = None, with_remedies: bool = True
     ) -> None:
-        self._with_remedies = with_remedies
         self._report = report
         self._project = project
+        self._with_remedies = with_remedies
         self._shown: set[Change] = set()
 
     def body(self, group: Group) -> str:
@@ -65,8 +66,8 @@ class Causes:
             lines.append(f"To see what changed: {self._about('diff', trial)}")
         elif trial.run.turns and trial.id:
             lines.append(f"To see the conversation: {self._about('show', trial)}")
-        if self._with_remedies and (command := self.remedy(group)):
-            lines.append(f"If this is intended: {command}")
+        if self._with_remedies and (remedy := self.remedy(group)):
+            lines.append(f"If this is intended: {remedy}")
         return "\n".join(lines)
 
     def names(self, group: Group) -> str:
@@ -77,32 +78,31 @@ class Causes:
         total = len(group.scenarios)
         found = []
         for change, count in list(group.changes.items())[:_MOST_CHANGES]:
-            who = "it" if total == 1 else "they" if count == total else f"{count} of them"
+            who = "they" if count == total else f"{count} of them"
+            if total == 1:
+                who = "it"
             found.append((f"Changed since {who} last passed: ", change))
         return found
 
     def remedy(self, group: Group) -> str | None:
         """The one command that settles the whole group, if the difference may be harmless."""
+        names = group.scenarios if len(group.scenarios) <= _MOST_NAMED else ()
         if group.remedy == "record again":
-            if len(group.scenarios) > _MOST_NAMED:
-                return self._command("record", "--again", "--cause", group.id)
-            return self._command("record", "--again", *group.scenarios)
+            return command(self._project, "record", "--again", *(names or ("--cause", group.id)))
         if group.remedy != "accept" or not self._would_accept(group):
             return None
         if len(group.trials) > 1:
-            return self._command("accept", "--cause", group.id)
+            return command(self._project, "accept", *names, "--cause", group.id)
         return self._about("accept", group.trials[0])
 
     def _would_accept(self, group: Group) -> bool:
         """It would not, for one, if the criterion that failed is the user's own."""
         if self._project is None:
             return True
-        for trial in group.trials:
-            try:
+        for trial in {trial.scenario: trial for trial in group.trials}.values():
+            with suppress(ReplaykitError):
                 if Loosening.plan(self._project, trial.scenario, trial).removed:
                     return True
-            except ReplaykitError:
-                continue
         return False
 
     def _about(self, verb: str, trial: Trial) -> str:
@@ -111,12 +111,14 @@ class Causes:
             words += ["--trial", str(trial.number)]
         if trial.requested_model:
             words += ["--model", trial.requested_model]
-        return self._command(*words)
+        return command(self._project, *words)
 
-    def _command(self, *words: str) -> str:
-        if self._project and not self._project.has_usual_root:
-            words += ("--root", nearby(self._project.root))
-        return shlex.join(["replaykit", *words])
+
+def command(project: Project | None, *words: str) -> str:
+    """A command of ours as the user can paste it."""
+    if project and not project.has_usual_root:
+        words += ("--root", nearby(project.root))
+    return shlex.join(["replaykit", *words])
 
 
 def overview(report: Report, project: Project | None, with_notes: bool = True) -> list[str]:

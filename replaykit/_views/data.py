@@ -1,4 +1,7 @@
-"""What the commands print with `--json`."""
+"""Reports, trials and scenarios as JSON data, for `--json` and for the Evals page's routes.
+
+Scripts read these keys, so one may be added, and none renamed or taken away.
+"""
 
 import json
 import math

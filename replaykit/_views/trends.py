@@ -19,20 +19,7 @@ def sparkline(shares: Iterable[float]) -> str:
 
 def history_text(summaries: Sequence[Summary]) -> str:
     header = "REPORT WHEN PASS FAIL ERROR ACCURACY MODE MODEL VERSION COMMIT TIME COST NOTE"
-    rows = [
-        [
-            str(each.id),
-            _local(each.finished),
-            *map(str, each.counts.values()),
-            f"{each.accuracy:.2f}",
-            *(", ".join(names) or "-" for names in (each.modes, each.models, each.versions)),
-            each.commit or "-",
-            f"{each.seconds:.1f} s",
-            cost_text(each.cost),
-            ", ".join(filter(None, [each.stopped, "auto-fixed" * each.auto_fixed])),
-        ]
-        for each in summaries
-    ]
+    rows = [_history_row(each) for each in summaries]
     trend = sparkline(each.accuracy for each in reversed(summaries))
     return f"{table([header.split(), *rows])}\n\nAccuracy, oldest first: {trend}"
 
@@ -44,23 +31,44 @@ def report_heading(report: Report) -> str:
 
 
 def comparison_text(before: Report, after: Report, comparison: Comparison) -> str:
-    lines = [
-        f"{report_heading(each)}\n  {counts_text(each.counts)}; accuracy {each.accuracy:.2f}"
-        + (f" ({each.stopped})" if each.stopped else "")
-        for each in (before, after)
-    ]
+    lines = []
+    for report in (before, after):
+        stopped = f" ({report.stopped})" if report.stopped else ""
+        lines.append(report_heading(report))
+        lines.append(f"  {counts_text(report.counts)}; accuracy {report.accuracy:.2f}{stopped}")
     rows = [
         [each.kind, each.scenario, f"{each.before} → {each.after}", _noise(each.p_value)]
         for each in comparison.shifts
         if each.kind != "same"
     ]
-    lines += ["", *([table(rows), ""] if rows else [])]
+    lines.append("")
+    if rows:
+        lines += [table(rows), ""]
     if comparison.unpaired:
         lines.append(f"Missing or errored on one side: {', '.join(comparison.unpaired)}.")
     if not comparison.shifts:
         return "\n".join([*lines, "No scenario has a verdict in both reports."])
     net = f" The net change: {_noise(comparison.p_value)}." if rows else ""
     return "\n".join([*lines, f"{len(rows)} of {len(comparison.shifts)} changed.{net}"])
+
+
+def _history_row(summary: Summary) -> list[str]:
+    notes = [summary.stopped] if summary.stopped else []
+    if summary.auto_fixed:
+        notes.append("auto-fixed")
+    return [
+        str(summary.id),
+        _local(summary.finished),
+        *map(str, summary.counts.values()),
+        f"{summary.accuracy:.2f}",
+        ", ".join(summary.modes) or "-",
+        ", ".join(summary.models) or "-",
+        ", ".join(summary.versions) or "-",
+        summary.commit or "-",
+        f"{summary.seconds:.1f} s",
+        cost_text(summary.cost),
+        ", ".join(notes),
+    ]
 
 
 def _noise(p_value: float) -> str:

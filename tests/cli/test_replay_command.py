@@ -73,6 +73,8 @@ def test_a_minimum_accuracy_forgives_failures_but_no_error(project):
         ("--min-accuracy 90", "from 0 to 1"),
         ("--min-accuracy nan", "from 0 to 1"),
         ("--max-cost -1", "above 0"),
+        ("--save-baseline pyproject.toml/baseline.toml", "cannot be written"),
+        ("--min-scenario-accuracy 50", "from 0 to 1"),
         ("--junit pyproject.toml/junit.xml", "cannot be written"),
     ],
 )

@@ -1,8 +1,9 @@
 from pathlib import Path
 
 import pytest
-from cli.shell import run, run_json
+from cli.shell import record, run, run_json
 from suites.helpdesk import PROMPT, open_desk
+from suites.screening import write
 
 import replaykit
 
@@ -106,6 +107,17 @@ def test_free_text_in_other_words_may_be_harmless():
     clerk.note = "The refund for A-7 is due, as it came late."
     group = clerk.group(note="It came late, so the money goes back.")
     assert (group.title, group.remedy) == ("pay_back: wrong note", "accept")
+
+
+def test_crashes_are_grouped_by_their_class_and_place_and_errors_come_first():
+    for name in ("one", "two"):
+        record(name)
+    write("torn", "=")
+    groups = replaykit.replay(agent="cli.desk:crashing").groups
+    assert [(group.title, group.scenarios) for group in groups] == [
+        ("the scenario cannot start", ("torn",)),
+        ("the agent raises RuntimeError in crashing", ("one", "two")),
+    ]
 
 
 def test_accept_is_not_suggested_against_a_criterion_of_the_users_own(desk):

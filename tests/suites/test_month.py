@@ -1,7 +1,6 @@
 """A month in the life of 30 scenarios. Each change takes at most two commands to settle."""
 
 import re
-import shlex
 from pathlib import Path
 
 from cli.shell import run
@@ -56,7 +55,6 @@ def test_each_change_takes_at_most_two_commands():
         desk.total_field = "price"
         output, advice = fails("check --fresh-reads")
         assert output.startswith(MANUAL["replaykit check refund-01 --fresh-reads"])
-        assert len(shlex.split(advice)) == 3 + 30
         assert "Changed in 30: the shape of get_order's result" in run(advice).stdout
         assert "price" in replaykit.load("status-03").golden.tool_calls[0].result
         run("check --fresh-reads")

@@ -39,6 +39,7 @@ def test_scenarios_pass_fail_error_or_skip_and_a_failure_shows_the_diff():
     assert "really execute: pay_invoice" in output
     assert "_pytest.py" not in output
     assert "replaykit accept" not in output
+    assert "FAIL  pay_invoice: wrong amount  (1 scenario)" in output.partition("= replaykit =")[2]
     run("accept overpay --force")
 
 
@@ -119,3 +120,13 @@ def test_a_project_that_never_uses_replaykit_does_not_notice_it(project):
     assert "1 passed in" in output
     assert "replaykit" not in output
     assert files() == before
+
+
+def test_a_scenario_passes_at_its_floor_and_the_fixture_takes_a_baseline(project):
+    write("gone", 'message = "Nowhere"\nmin_accuracy = 0')
+    (project / "baseline.toml").write_text("[live]\ngone = { passed = 9, trials = 9 }")
+    test = "def test_gate(replay):\n    replay(trials=3, baseline='baseline.toml')\n"
+    (project / "test_gate.py").write_text(test)
+    output = run_pytest("recordings test_gate.py", code=1)
+    assert "1 failed, 1 passed" in output
+    assert "Worse by more than noise: gone (9/9 → 0/3" in output
