@@ -54,7 +54,8 @@ def test_each_change_takes_at_most_two_commands():
         # The back end renames a field. Replays still pass, on the recorded answers.
         desk.total_field = "price"
         output, advice = fails("check --fresh-reads")
-        assert output.startswith(MANUAL["replaykit check refund-01 --fresh-reads"])
+        assert output.count("STALE") == 30
+        assert MANUAL["replaykit check refund-01 --fresh-reads"].partition("\n")[2] in output
         assert "Changed in 30: the shape of get_order's result" in run(advice).stdout
         assert "price" in replaykit.load("status-03").golden.tool_calls[0].result
         run("check --fresh-reads")
@@ -63,8 +64,12 @@ def test_each_change_takes_at_most_two_commands():
         good_prompt = desk.prompt
         desk.prompt += " Pay in cents. Give no figures."
         output, advice = fails("replay --mode safe")
-        shown = re.search(r"safe\n(.*)", blocks("docs/suites.md", "console")[0], re.DOTALL)[1]
-        assert output.startswith(shown)
+        shown = blocks("docs/suites.md", "console")[0]
+        assert len(causes(output)) == 2
+        assert (causes(output), advice) == (
+            causes(shown),
+            shown.rpartition("replaykit ")[2].strip(),
+        )
         run(advice)
         assert not run("replay --mode safe --last-failed", code=1).stdout.count("status-")
         desk.prompt = f"{good_prompt} Give no figures."
