@@ -80,6 +80,13 @@ class Scope:
     def offer(self, name: str) -> None:
         """Take note of a tool that was wrapped during the run."""
 
+    def meet_unguarded(self, why: str, live: bool) -> None:
+        """Hear that `wrap` could not guard an object during the run. Raising keeps it unused."""
+
+    def expects_whole(self, name: str) -> bool:
+        """Whether the golden is of the first release, and has a whole agent as a tool so named."""
+        return False
+
 
 class Strand:
     """One thread or task of a run.

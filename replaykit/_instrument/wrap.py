@@ -1,4 +1,10 @@
-"""`replaykit.wrap`: make tools of everything in a client, a collection or a dispatcher."""
+"""`replaykit.wrap`: make tools of everything in a client, a collection or a dispatcher.
+
+The adapters get the first look, since they know their libraries' objects. Anything else is told by
+its shape. A *client* is put behind a proxy on which each public method is a tool. A *collection*
+holds functions or tool objects, each of which is one tool. A *dispatcher* is a function that is
+given a tool's name and its arguments, and each name that it is given is a tool.
+"""
 
 import contextlib
 import functools
@@ -6,7 +12,6 @@ import inspect
 import json
 import re
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -14,8 +19,8 @@ from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
 from replaykit._instrument.active import Watch
-from replaykit._instrument.adapters import adapter_for, is_runner_tool
 from replaykit._instrument.adapters.hooks import Options
+from replaykit._instrument.frameworks import Unguardable, adapters
 from replaykit._instrument.intercept import intercept
 from replaykit._instrument.proxy import Proxy
 from replaykit._instrument.registry import register_client, register_tool
@@ -29,6 +34,7 @@ from replaykit._instrument.tools import (
     names,
     summary,
 )
+from replaykit._instrument.unguarded import DECORATE, leave_unguarded, runs_tools
 from replaykit._runs.model import Effect
 from replaykit._runs.values.kinds import kind_of
 
@@ -56,8 +62,9 @@ def wrap(
 ) -> T:
     """Make tools of a client's methods, a dict or list of tools, or a `call(name, args)` function.
 
-    It also knows the agents and tools of pydantic-ai, openai-agents, LangChain, LangGraph and
-    anthropic's tool runner, MCP clients, and httpx clients.
+    It also knows the agents and tools of pydantic-ai, openai-agents, LangChain, LangGraph, ADK,
+    Strands, CrewAI, LlamaIndex, smolagents, claude-agent-sdk and anthropic's tool runner, as well
+    as MCP and httpx clients. It returns any other framework's object as it is, with a warning.
 
     Args:
         name: A prefix for the tools' names, to keep two clients apart.
@@ -76,21 +83,41 @@ class _Wrapping(Options):
     def anything(self, client: Any) -> Any:
         if type(client) is Proxy or _is_tool(client):
             return client
-        if adapter := adapter_for(client):
-            return adapter(client, self)
-        if type(client) in (list, tuple) or type(client).__name__ == "OfferedTools":
+        if (wrapped := self._by_adapter(client)) is not None:
+            return wrapped
+        if _is_collection(client):
             return self._collection(client)
         if isinstance(client, dict):
             return {key: self._member(str(key), each) for key, each in client.items()}
         if inspect.isroutine(client) or isinstance(client, functools.partial):
             return self._function(client)
         if isinstance(client, type) or _is_value(client):
+            kind = "class" if isinstance(client, type) else type(client).__name__
             raise UsageError(
                 "replaykit.wrap takes a client object, a dict or list of tools, or a function, "
-                f"not {'a class' if isinstance(client, type) else f'a {type(client).__name__}'}."
+                f"not a {kind}."
             )
         self._announce_methods(client)
         return self._client(client, "")
+
+    def _by_adapter(self, thing: Any) -> Any:
+        """What to return for a library's object, or None for any other."""
+        for adapter in adapters():
+            try:
+                wrapped = adapter.wrap(thing, self)
+            except Unguardable as error:
+                leave_unguarded(thing, str(error), self.live)
+                return thing
+            except (AttributeError, ImportError) as error:
+                why = f"This release lacks what replaykit uses of {adapter.needs} and later"
+                leave_unguarded(thing, f"{why}: {error}. {DECORATE}", self.live)
+                return thing
+            if wrapped is not None:
+                return wrapped
+        if runs_tools(thing):
+            leave_unguarded(thing, DECORATE, self.live)
+            return thing
+        return None
 
     def _function(self, fn: Callable[..., Any]) -> Any:
         whole = self._spec(function_name(fn), fn)
@@ -102,13 +129,11 @@ class _Wrapping(Options):
 
     def _announce_methods(self, client: Any) -> None:
         register_client(client, self.prefix)
-        # A property is not to be run.
-        members = {name: inspect.getattr_static(client, name, None) for name in dir(client)}
-        methods = {
-            name: member
-            for name, member in members.items()
-            if inspect.isfunction(member) and not name.startswith("_") and not _is_tool(member)
-        }
+        methods = {}
+        for name in dir(client):
+            member = inspect.getattr_static(client, name, None)  # A property is not to be run.
+            if inspect.isfunction(member) and not name.startswith("_") and not _is_tool(member):
+                methods[name] = member
         for name, method in methods.items():
             if _DISPATCHING.fullmatch(name) and _names_a_tool(Signature(method)):
                 self.announce_dispatcher(name)
@@ -116,18 +141,21 @@ class _Wrapping(Options):
             self._announce(name, method)
 
     def _collection(self, members: Any) -> Any:
-        executable = [each for each in members if not _is_definition(each)]
-        for name, count in Counter(map(_member_name, executable)).items():
-            if count > 1:
+        taken = set()
+        wrapped = []
+        for member in members:
+            if _is_definition(member):
+                wrapped.append(member)
+                continue
+            name = _member_name(member)
+            # A framework's tool may keep its name elsewhere, and is then known here by its class.
+            if name in taken and not (runs_tools(member) and name == type(member).__name__):
                 raise UsageError(f"Two tools are named {name!r}. Name them, in a dict.")
-        wrapped = [
-            each if _is_definition(each) else self._member(_member_name(each), each)
-            for each in members
-        ]
-        if any(map(is_runner_tool, members)):
-            from replaykit._instrument.adapters.anthropic import OfferedTools
-
-            return OfferedTools(wrapped)
+            taken.add(name)
+            wrapped.append(self._member(name, member))
+        for adapter in adapters():
+            if (special := adapter.tool_list(wrapped)) is not None:
+                return special
         return type(members)(wrapped)
 
     def _announce(self, path: str, fn: Any, **fields: Any) -> None:
@@ -147,8 +175,8 @@ class _Wrapping(Options):
     def _member(self, name: str, member: Any) -> Any:
         if type(member) is Proxy or _is_tool(member):
             return member
-        if adapter := adapter_for(member):
-            return adapter(member, self)
+        if (wrapped := self._by_adapter(member)) is not None:
+            return wrapped
         if inspect.isroutine(member) or isinstance(member, functools.partial):
             return as_tool(self._spec(name, member))
         if not any(_ENTRY_POINT.fullmatch(each) for each in dir(member)):
@@ -188,10 +216,9 @@ class _Wrapping(Options):
             return self._client(result, path) if _is_session(result, client) else None
 
         spec = self._spec(path, method, subclient=subclient)
-        dispatches = (
-            _DISPATCHING.fullmatch(path.rpartition(".")[2]) or path == type(client).__name__
-        )
-        if dispatches and _names_a_tool(spec.signature):
+        is_the_client = path == type(client).__name__
+        may_dispatch = is_the_client or _DISPATCHING.fullmatch(path.rpartition(".")[2])
+        if may_dispatch and _names_a_tool(spec.signature):
             return self._dispatcher(spec)
         return as_tool(spec)
 
@@ -245,6 +272,12 @@ def _only_mapping(given: dict[str, Any]) -> dict[str, Any]:
 
 def _is_tool(value: Any) -> bool:
     return inspect.isroutine(value) and hasattr(value, MARK)
+
+
+def _is_collection(value: Any) -> bool:
+    """A list of the user's own class is a client, but one that an adapter made is still a list."""
+    is_ours = isinstance(value, list) and type(value).__module__.startswith("replaykit.")
+    return is_ours or type(value) in (list, tuple)
 
 
 def _member_name(member: Any) -> str:

@@ -1,33 +1,53 @@
-"""The tools of anthropic's tool runner."""
+"""The tools of anthropic's tool runner.
 
-import functools
+There is no agent object here: the runner is given a list of tools each time. So each tool is put
+behind a proxy, and the list is one that leaves out what a trial excludes.
+"""
+
 import inspect
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import Any
 
 from replaykit._errors import UsageError
-from replaykit._instrument.adapters.hooks import (
-    Call,
-    Hook,
-    Options,
-    as_text,
-    is_decorated,
-    is_withheld,
-)
+from replaykit._instrument.adapters.hooks import Call, Options, as_text, is_decorated, is_withheld
+from replaykit._instrument.frameworks import Adapter, is_a
 from replaykit._instrument.proxy import Proxy
+
+_TOOLS = (
+    "anthropic.BaseFunctionTool",
+    "anthropic.BetaBuiltinFunctionTool",
+    "anthropic.BetaAsyncBuiltinFunctionTool",
+)
+
+
+class Anthropic(Adapter):
+    needs = "anthropic 0.75"
+
+    def wrap(self, thing: Any, options: Options) -> Any:
+        if is_a(thing, "anthropic.BaseRunnableToolset"):
+            raise UsageError(
+                f"replaykit.wrap cannot guard anthropic's {thing.toolset_name} toolset. Give it to "
+                "the runner beside the wrapped tools, and wrap the client that it drives."
+            )
+        return _wrap_tool(thing, options) if is_a(thing, *_TOOLS) else None
+
+    def tool_list(self, tools: list[Any]) -> list[Any] | None:
+        return OfferedTools(tools) if any(is_a(tool, *_TOOLS) for tool in tools) else None
 
 
 class OfferedTools(list[Any]):
     """The runner copies its tools as it starts, which is when a trial can leave some out."""
 
     def __iter__(self) -> Iterator[Any]:
-        return (each for each in super().__iter__() if not is_withheld(getattr(each, "name", "")))
+        for tool in super().__iter__():
+            if not is_withheld(getattr(tool, "name", "")):
+                yield tool
 
     def __add__(self, others: list[Any]) -> list[Any]:
         return OfferedTools([*super().__iter__(), *others])
 
 
-def wrap_tool(tool: Any, options: Options) -> Any:
+def _wrap_tool(tool: Any, options: Options) -> Any:
     if is_decorated(tool.name, getattr(tool, "func", None)):
         return tool
     definition = tool.to_dict()
@@ -35,35 +55,27 @@ def wrap_tool(tool: Any, options: Options) -> Any:
 
     def attribute(name: str, value: Any) -> Any:
         if name == "call":
-            return _hooked(hook, value, lambda input: _RunnerCall(input))
+            return hook.around(value, lambda input: _RunnerCall(input))
         if name in ("func", "__call__"):
             bind = inspect.signature(value).bind
-            return _hooked(hook, value, lambda *args, **kw: Call(bind(*args, **kw).arguments))
+            return hook.around(value, lambda *args, **kw: Call(bind(*args, **kw).arguments))
         return value
 
     return Proxy(tool, attribute)
 
 
-def refuse_toolset(toolset: Any, options: Options) -> NoReturn:
-    raise UsageError(
-        f"replaykit.wrap cannot guard anthropic's {toolset.toolset_name} toolset. Give it to the "
-        "runner beside the wrapped tools, and wrap the client that it drives."
-    )
-
-
-def _hooked(hook: Hook, fn: Any, describe: Callable[..., Call]) -> Any:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return hook.call(describe(*args, **kwargs), lambda: fn(*args, **kwargs))
-
-    async def acall(*args: Any, **kwargs: Any) -> Any:
-        return await hook.acall(describe(*args, **kwargs), lambda: fn(*args, **kwargs))
-
-    return functools.wraps(fn)(acall if inspect.iscoroutinefunction(fn) else call)
-
-
 class _RunnerCall(Call):
     def served(self, value: Any) -> Any:
         """The API takes text or content blocks, and a fake may be any data."""
-        is_list = isinstance(value, list | tuple)
-        are_blocks = is_list and all(isinstance(each, dict) and "type" in each for each in value)
-        return value if are_blocks or value is None else as_text(value)
+        if value is None or _are_blocks(value):
+            return value
+        return as_text(value)
+
+
+def _are_blocks(value: Any) -> bool:
+    if not isinstance(value, list | tuple):
+        return False
+    return all(isinstance(each, dict) and "type" in each for each in value)
+
+
+ADAPTER = Anthropic()

@@ -1,17 +1,27 @@
-"""What the adapters share: a tool that a library calls in its own way."""
+"""What the adapters share: a tool that a library calls in its own way.
 
+`@replaykit.tool` learns a call's arguments from the function's signature. A library's tool has no
+such signature: it is called with JSON text, a request or a context. So an adapter makes a `Hook`
+for the tool, and hands it each call as a `Call`, which translates the arguments and the result
+between the library's form and the recording's.
+"""
+
+import functools
+import inspect
 import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from attrs import field, frozen
 
-from replaykit._instrument.active import Activation, Watch, current_strand
+from replaykit._instrument.active import Activation, StandIn, Watch, current_strand
+from replaykit._instrument.intercept import intercept
 from replaykit._instrument.registry import TOOLS, WIRE_NAMES, register_dispatcher, register_tool
 from replaykit._instrument.specs import Args, Kwargs, Signature, ToolSpec
-from replaykit._instrument.tools import MARK, begin_call, is_hidden
+from replaykit._instrument.tools import MARK, as_tool, begin_call, is_hidden
 from replaykit._runs.model import Effect
+from replaykit._runs.values.paths import lookup
 
 _WRAPPED = "__replaykit_wrapped__"
 
@@ -52,8 +62,11 @@ class Hook(ToolSpec):
 
     @property
     def defaults(self) -> dict[str, Any]:
-        parameters = self.schema.get("properties", {}).items()
-        return {n: p["default"] for n, p in parameters if isinstance(p, dict) and "default" in p}
+        defaults = {}
+        for name, parameter in self.schema.get("properties", {}).items():
+            if isinstance(parameter, dict) and "default" in parameter:
+                defaults[name] = parameter["default"]
+        return defaults
 
     def _named(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
         given: dict[str, Any] = args[0].arguments()
@@ -81,12 +94,71 @@ class Hook(ToolSpec):
         if watch.stand_in is None:
             with _executing(watch, call):
                 return _kept(watch, call, await execute())
-        try:
-            with watch:
-                value = await watch.stand_in("awaitable")
-        except Exception as error:
-            return call.served_error(error)
-        return call.served(watch.returned(value))
+        return await _served(watch, watch.stand_in, call)
+
+    async def astream(
+        self, call: Call, start: Callable[[], AsyncIterator[Any]], is_last: Callable[[Any], bool]
+    ) -> AsyncIterator[Any]:
+        """For a tool that reports its progress. Only its last event is recorded, and served."""
+        watch = begin_call(self, (call,), {})
+        if watch is None:
+            async for event in start():
+                yield event
+            return
+        watch.delivery = "awaitable"
+        if watch.stand_in is not None:
+            yield await _served(watch, watch.stand_in, call)
+            return
+        events = start()
+        event = None
+        while True:
+            with _executing(watch, call):
+                try:
+                    event = await anext(events)
+                except StopAsyncIteration:
+                    break
+            if is_last(event):  # The reader will not come back for more.
+                yield _kept(watch, call, event)
+                return
+            yield event
+        _kept(watch, call, event)
+
+    async def note(self, call: Call, result: Any = None) -> None:
+        """Record a step that takes effect in every mode, such as a hand-off to another agent."""
+
+        async def given() -> Any:
+            return result
+
+        await self.acall(call, given)
+
+    def around(self, fn: Any, describe: Callable[..., Call], is_async: bool = False) -> Any:
+        """A function like *fn*, each call of which is one of this tool's."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return self.call(describe(*args, **kwargs), lambda: fn(*args, **kwargs))
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            return await self.acall(describe(*args, **kwargs), lambda: fn(*args, **kwargs))
+
+        return functools.wraps(fn)(acall if is_async or inspect.iscoroutinefunction(fn) else call)
+
+
+def named_call(names: Iterable[str]) -> Callable[..., Call]:
+    """Describes the calls of a function whose parameters have these names."""
+
+    def describe(*args: Any, **kwargs: Any) -> Call:
+        return Call(dict(zip(names, args, strict=False)) | kwargs)
+
+    return describe
+
+
+async def _served(watch: Watch, stand_in: StandIn, call: Call) -> Any:
+    try:
+        with watch:
+            value = await stand_in("awaitable")
+    except Exception as error:
+        return call.served_error(error)
+    return call.served(watch.returned(value))
 
 
 @contextmanager
@@ -133,14 +205,17 @@ class Options:
     def spec(
         self, name: str, description: str | None, schema: Any = None, read_only: bool | None = None
     ) -> Hook:
-        hinted: Effect | None = None if read_only is None else "read" if read_only else "write"
+        """A tool that the library may have hinted to be *read_only*, or not to be."""
+        effect = self.effect_of(name)
+        if effect is None and read_only is not None:
+            effect = "read" if read_only else "write"
         return Hook(
             name=self.prefix + name,
             signature=_UNTYPED,
-            effect=self.effect_of(name) or hinted,
+            effect=effect,
             ignore=self.ignore,
             live=self.live,
-            description=" ".join((description or "").strip().partition("\n\n")[0].split()),
+            description=_first_paragraph(description),
             schema=schema or {},
         )
 
@@ -151,6 +226,57 @@ class Options:
         hook = self.spec(name, description, schema, read_only)
         _announce(name, hook)
         return hook
+
+    def function(self, name: str, description: str | None, fn: Any, injected: Iterable[str]) -> Any:
+        """Make a tool of the plain function behind a library's, as `@replaykit.tool` would."""
+        spec = self._function_spec(name, description, fn, injected)
+        _announce(name, spec)
+        return as_tool(spec)
+
+    def keep_as_recorded(self, thing: Any, methods: Iterable[str]) -> None:
+        """Goldens of the first release have each method of this object as a tool of its own.
+
+        In their trials it is that again, or a right run would lack the call.
+        """
+
+        def begin(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+            strand = current_strand()
+            if strand and not strand.inside_tool and strand.scope.expects_whole(spec.name):
+                return begin_call(spec, args, kwargs)
+            return None
+
+        if first_time(thing):
+            for name in methods:
+                spec = self._function_spec(name, None, getattr(thing, name), ())
+                vars(thing)[name] = intercept(spec.signature.fn, functools.partial(begin, spec))
+
+    def _function_spec(
+        self, name: str, description: str | None, fn: Any, injected: Iterable[str]
+    ) -> ToolSpec:
+        return ToolSpec(
+            name=self.prefix + name,
+            signature=Signature(fn),
+            effect=self.effect_of(name),
+            ignore=(*self.ignore, *injected),
+            live=self.live,
+            description=_first_paragraph(description),
+        )
+
+
+def _first_paragraph(text: str | None) -> str:
+    return " ".join((text or "").strip().partition("\n\n")[0].split())
+
+
+def read_only_in(hints: Any) -> bool | None:
+    """What MCP's hints say, as a dict or an object, in the spelling of any library."""
+    for name in ("readOnlyHint", "read_only_hint", "read_only"):
+        if isinstance(hint := lookup(hints, name), bool):
+            return hint
+    # By default a tool is not read-only, and only then does this hint mean anything.
+    for name in ("destructiveHint", "destructive_hint", "destructive"):
+        if isinstance(lookup(hints, name), bool):
+            return False
+    return None
 
 
 def is_decorated(name: str, fn: Any) -> bool:

@@ -1,4 +1,8 @@
-"""An httpx or httpx2 client through which an agent's tools work: a request is a call."""
+"""An httpx or httpx2 client through which an agent's tools work.
+
+Each request is a call. Its name is the method and the path without ids, such as
+`GET /orders/{id}`, and its arguments are the ids, the query and the fields of the body.
+"""
 
 import email.parser
 import email.policy
@@ -18,6 +22,7 @@ from replaykit._instrument.adapters.hooks import (
     parsed,
 )
 from replaykit._instrument.adapters.http_responses import keep_response, rebuilt, stored
+from replaykit._instrument.frameworks import Adapter, is_a
 from replaykit._instrument.providers.request import is_from_sdk, recognise
 
 _READING = ("GET", "HEAD", "OPTIONS", "QUERY")
@@ -25,7 +30,16 @@ _READING = ("GET", "HEAD", "OPTIONS", "QUERY")
 _FIXED_SEGMENT = re.compile(r"[A-Za-z_.:-]{0,32}|v\d[a-z\d.]{0,8}")
 
 
-def wrap_client(client: Any, options: Options) -> Any:
+class Http(Adapter):
+    needs = "httpx 0.28"
+
+    def wrap(self, thing: Any, options: Options) -> Any:
+        if is_a(thing, "httpx.BaseClient", "httpx2.BaseClient"):
+            return _wrap_client(thing, options)
+        return None
+
+
+def _wrap_client(client: Any, options: Options) -> Any:
     if not first_time(client):
         return client
     base = next(cls for cls in type(client).__mro__ if cls.__name__ == "BaseClient")
@@ -73,7 +87,9 @@ def _route(client: Any, request: Any) -> tuple[str, dict[str, Any]]:
         if not _FIXED_SEGMENT.fullmatch(segment):
             name = f"id{len(values) + 1}" if values else "id"
             values[name], segments[index] = segment, f"{{{name}}}"
-    return "/" + "/".join(segments), values if is_home else {"host": url.host, **values}
+    if not is_home:
+        values = {"host": url.host, **values}
+    return "/" + "/".join(segments), values
 
 
 class _Request(Call):
@@ -85,7 +101,9 @@ class _Request(Call):
         request = self.given
         found = _route(self._client, request)[1]
         for part, fields in (("query", _form(request.url.query)), ("body", _body(request))):
-            found |= {f"{part}_{k}" if k in found else k: value for k, value in fields.items()}
+            taken = set(found)
+            for name, value in fields.items():
+                found[f"{part}_{name}" if name in taken else name] = value
         return found
 
     def keep(self, result: Any, record: Any) -> None:
@@ -120,7 +138,9 @@ def _body(request: Any) -> dict[str, Any]:
     if kind.startswith("multipart/"):
         return _parts(kind, content)
     body = parsed(_text_if_any(content))
-    return body if isinstance(body, dict) else {"body": body} if content else {}
+    if isinstance(body, dict):
+        return body
+    return {"body": body} if content else {}
 
 
 def _form(encoded: bytes) -> dict[str, Any]:
@@ -151,3 +171,6 @@ def _text_if_any(content: bytes) -> Any:
         return content.decode()
     except UnicodeDecodeError:
         return content
+
+
+ADAPTER = Http()

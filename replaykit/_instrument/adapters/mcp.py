@@ -1,8 +1,12 @@
-"""An MCP `Client` or `ClientSession`: each of the server's tools is a tool."""
+"""An MCP `Client` or `ClientSession`: each of the server's tools is a tool.
+
+`list_tools` and `call_tool` are hooked in place. mcp 1 spells its fields as the protocol does,
+as in `inputSchema`, and mcp 2 as Python does; `field_of` reads either.
+"""
 
 import functools
-import importlib
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 from attrs import evolve
@@ -17,28 +21,63 @@ from replaykit._instrument.adapters.hooks import (
     is_recording,
     is_withheld,
     parsed,
+    read_only_in,
 )
+from replaykit._instrument.frameworks import Adapter, is_a
 
-_types: Any = importlib.import_module("mcp.types")
+_PASSING_ON: ContextVar[Any] = ContextVar("replaykit_mcp_client", default=None)
+"""The client that is passing a request on to its session, which must not count it again."""
 
 
-def wrap_session(session: Any, options: Options) -> Any:
-    if first_time(session):
-        options.announce_dispatcher("call_tool")
-        server = _Server(session, options)
-        session.list_tools, session.call_tool = server.list_tools, server.call_tool
-    return session
+class Mcp(Adapter):
+    needs = "mcp 1.25"
+
+    def wrap(self, thing: Any, options: Options) -> Any:
+        if not is_a(thing, "mcp.Client", "mcp.ClientSession"):
+            return None
+        if first_time(thing):
+            options.announce_dispatcher("call_tool")
+            _hook_methods(thing, options)
+            if is_a(thing, "mcp.Client"):
+                _hook_its_session(thing, options)
+        return thing
+
+
+def _hook_methods(session: Any, options: Options, client: Any = None) -> None:
+    server = _Server(session, options, client)
+    session.list_tools = server.list_tools
+    session.call_tool = server.call_tool
+
+
+def _hook_its_session(client: Any, options: Options) -> None:
+    """Some libraries are given `client.session`, which is made only as the client connects."""
+    cls = type(client)
+
+    def session(self: Any) -> Any:
+        own = cls.session.__get__(self)
+        if first_time(own):
+            _hook_methods(own, options, self)
+        return own
+
+    members = {"session": property(session), "__module__": cls.__module__}
+    client.__class__ = type(cls.__name__, (cls,), members)
 
 
 class _Server:
-    def __init__(self, session: Any, options: Options) -> None:
-        self._list_tools, self._call_tool = session.list_tools, session.call_tool
-        self._is_session = not hasattr(type(session), "session")
+    """The server, as one client or session sees it."""
+
+    def __init__(self, session: Any, options: Options, client: Any) -> None:
+        self._session = session
+        self._client = client
+        self._list_tools = session.list_tools
+        self._call_tool = session.call_tool
         self._options = options
         self._listed: dict[str, Any] = {}
 
     async def list_tools(self, *args: Any, **kwargs: Any) -> Any:
-        listing = await self._list_tools(*args, **kwargs)
+        if self._is_passed_on():
+            return await self._list_tools(*args, **kwargs)
+        listing = await self._pass_on(self._list_tools, *args, **kwargs)
         for tool in listing.tools:
             self._listed[tool.name] = tool
             self._hook(tool.name)
@@ -48,29 +87,58 @@ class _Server:
         return listing.model_copy(update={"tools": shown})  # The client may have cached it.
 
     async def call_tool(self, name: str, arguments: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if self._is_passed_on():
+            return await self._call_tool(name, arguments, *args, **kwargs)
         if name not in self._listed and is_recording():
             await self._learn_hints()
-        call = _ServerCall(arguments or {}, getattr(self._listed.get(name), "output_schema", None))
-        execute = functools.partial(self._call_tool, name, arguments, *args, **kwargs)
-        hook = evolve(self._hook(name), dispatcher=f"{self._options.prefix}call_tool")
-        return await hook.acall(call, execute)
+        call = ServerCall(arguments or {}, field_of(self._listed.get(name), "output_schema"))
+        execute = functools.partial(
+            self._pass_on, self._call_tool, name, arguments, *args, **kwargs
+        )
+        return await self._hook(name).acall(call, execute)
+
+    def _is_passed_on(self) -> bool:
+        return self._client is not None and _PASSING_ON.get() is self._client
+
+    async def _pass_on(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        token = _PASSING_ON.set(self._session)
+        try:
+            return await method(*args, **kwargs)
+        finally:
+            _PASSING_ON.reset(token)
 
     async def _learn_hints(self) -> None:
+        from mcp.types import PaginatedRequestParams
+
+        seen = set()
+        page: dict[str, Any] = {}
         with suppress(Exception):  # The agent did not ask for the list, and can do without.
-            cursors = [(await self.list_tools()).next_cursor]
-            while cursors[-1] and cursors[-1] not in cursors[:-1]:
-                params = _types.PaginatedRequestParams(cursor=cursors[-1])
-                page = {"params": params} if self._is_session else {"cursor": cursors[-1]}
-                cursors.append((await self.list_tools(**page)).next_cursor)
+            while True:
+                cursor = field_of(await self.list_tools(**page), "next_cursor")
+                if not cursor or cursor in seen:
+                    return
+                seen.add(cursor)
+                if is_a(self._session, "mcp.Client"):
+                    page = {"cursor": cursor}
+                else:
+                    page = {"params": PaginatedRequestParams(cursor=cursor)}
 
     def _hook(self, name: str) -> Hook:
-        if (tool := self._listed.get(name)) is None:
-            return self._options.hook(name, None)
-        read_only = getattr(tool.annotations, "read_only_hint", None)
-        return self._options.hook(name, tool.description, tool.input_schema, read_only)
+        hook = hook_for(name, self._listed.get(name), self._options)
+        return evolve(hook, dispatcher=f"{self._options.prefix}call_tool")
 
 
-class _ServerCall(Call):
+def hook_for(name: str, listed: Any, options: Options) -> Hook:
+    """Register a server's tool, with what the server's list says of it if we have seen that."""
+    if listed is None:
+        return options.hook(name, None)
+    schema = field_of(listed, "input_schema")
+    return options.hook(name, listed.description, schema, read_only_in(listed.annotations))
+
+
+class ServerCall(Call):
+    """A call whose result is a `CallToolResult`."""
+
     def __init__(self, arguments: Any, output_schema: dict[str, Any] | None) -> None:
         super().__init__(arguments)
         self._schema = output_schema
@@ -80,32 +148,53 @@ class _ServerCall(Call):
         texts = [getattr(block, "text", None) for block in result.content]
         if _is_unstructured(result) and len(texts) == 1 and parsed(texts[0]) != texts[0]:
             result = result.model_copy()
-            vars(result)["structured_content"] = parsed(texts[0])
+            vars(result)[_spelling(result, "structured_content")] = parsed(texts[0])
         record(result)
 
     def served(self, value: Any) -> Any:
-        if isinstance(value, _types.Result):
+        from mcp.types import Result
+
+        if isinstance(value, Result):
             if _is_unstructured(value):
-                vars(value)["structured_content"] = None
+                vars(value)[_spelling(value, "structured_content")] = None
             return value
         structured = value if isinstance(value, dict) else None
         # A server puts any result that is not an object under this key.
         is_boxed = self._schema and list(self._schema.get("properties", ())) == ["result"]
         if is_boxed and list(structured or ()) != ["result"]:
             structured = {"result": value}
-        return _result(value, structured_content=structured)
+        return _result(value, structuredContent=structured)
 
     def served_error(self, error: Exception) -> Any:
         if type(error) is ToolError:
-            return _result(str(error), is_error=True)
+            return _result(str(error), isError=True)
         raise error
 
 
+def field_of(message: Any, name: str) -> Any:
+    return getattr(message, _spelling(message, name), None)
+
+
+def _spelling(message: Any, name: str) -> str:
+    if hasattr(message, name):
+        return name
+    first, second = name.split("_")
+    return first + second.title()
+
+
 def _is_unstructured(result: Any) -> bool:
-    is_call = isinstance(result, _types.CallToolResult)
-    return is_call and "structured_content" not in result.model_fields_set
+    from mcp.types import CallToolResult
+
+    if not isinstance(result, CallToolResult):
+        return False
+    return _spelling(result, "structured_content") not in result.model_fields_set
 
 
 def _result(value: Any, **fields: Any) -> Any:
-    content = [_types.TextContent(type="text", text=as_text(value))]
-    return _types.CallToolResult(content=content, **fields)
+    from mcp.types import CallToolResult
+
+    content = [{"type": "text", "text": as_text(value)}]
+    return CallToolResult.model_validate({"content": content, **fields})
+
+
+ADAPTER = Mcp()

@@ -16,10 +16,10 @@ from replaykit._instrument.harmless import Keeper, harmless
 from replaykit._instrument.recording.batches import number_batches
 from replaykit._instrument.recording.calls import CallLog
 from replaykit._instrument.recording.history import Leftover, leftovers
+from replaykit._instrument.replies import reply_in, reply_in_stream
 from replaykit._instrument.request_log import RequestLog
 from replaykit._instrument.specs import AgentSpec
 from replaykit._runs.model import ModelCall, Turn
-from replaykit._runs.replies import reply_in, reply_in_stream
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.paths import MISSING, lookup
 from replaykit._runs.values.tree import Tree, unstorable
@@ -128,7 +128,8 @@ class TurnLog(Watch):
     def _reply(self, result: Any) -> Any:
         where = self._agent.reply
         if where is None:
-            return reply_in_stream(result) if "stream" in self.delivery else reply_in(result)
+            find = reply_in_stream if "stream" in self.delivery else reply_in
+            return find(result, reading=1)
         reply = where(result) if callable(where) else lookup(result, where)
         if reply is MISSING:
             raise LookupError(f"reply={where!r} is not in the {type(result).__name__} returned")

@@ -1,0 +1,233 @@
+"""claude-agent-sdk: its options, a client, an in-process server, or that server's tools.
+
+The agent's loop runs in a child process, so its requests to the model are out of our sight. Its
+tools are of two kinds. Those of an in-process server execute here, and are hooked like any other.
+All the rest execute in the child: built-in tools such as Bash, and those of other MCP servers. The
+child asks our `PreToolUse` hook before each of these. We record it as a call, and where it must not
+execute we deny it, giving the recorded result as the reason.
+"""
+
+import dataclasses
+import importlib.metadata
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from replaykit._errors import ToolError
+from replaykit._instrument.active import Activation, Strand, Watch, current_strand
+from replaykit._instrument.adapters.hooks import (
+    Call,
+    Options,
+    as_text,
+    first_time,
+    is_decorated,
+    read_only_in,
+)
+from replaykit._instrument.adapters.mcp import ServerCall, hook_for
+from replaykit._instrument.frameworks import Adapter, Driver, Unguardable, is_a
+from replaykit._instrument.tools import begin_call
+from replaykit._runs.values.paths import MISSING
+
+_OPTIONS = "claude_agent_sdk.ClaudeAgentOptions"
+_RESULT = "claude_agent_sdk.ResultMessage"
+_HOOKS_ALWAYS_RUN = (0, 1, 30)
+"""Before this release, a prompt that was plain text ran without its hooks."""
+_EXECUTE_NOTHING = ("Agent", "Task", "StructuredOutput", "TodoWrite", "ToolSearch")
+"""The first two run a sub-agent, whose own tools come through the hook."""
+
+
+class ClaudeAgentSdk(Adapter):
+    needs = "claude-agent-sdk 0.1.30"
+    since = 2
+
+    def wrap(self, thing: Any, options: Options) -> Any:
+        if is_a(thing, _OPTIONS):
+            _wrap_options(thing, options)
+        elif is_a(thing, "claude_agent_sdk.ClaudeSDKClient"):
+            _wrap_options(thing.options, options)
+        elif is_a(thing, "claude_agent_sdk.SdkMcpTool"):
+            _wrap_tool(thing, options)
+        elif _is_in_process(thing):
+            _wrap_server(thing["instance"], options)
+        else:
+            return None
+        return thing
+
+    def driver(self, thing: Any) -> Driver | None:
+        if not is_a(thing, _OPTIONS):
+            return None
+        from claude_agent_sdk import query
+
+        async def turn(message: str, conversation: dict[str, Any]) -> Any:
+            options = dataclasses.replace(thing, **conversation)
+            messages = [each async for each in query(prompt=message, options=options)]
+            for result in messages:
+                if is_a(result, _RESULT):
+                    conversation["resume"] = result.session_id
+            return messages
+
+        return Driver(turn=turn, options={"provide": {"conversation": dict}})
+
+    def reply(self, result: Any) -> Any:
+        if is_a(result, _RESULT):
+            return result.structured_output or result.result
+        return self.reply_in_stream(result) if type(result) is list else MISSING
+
+    def reply_in_stream(self, chunks: list[Any]) -> Any:
+        results = [chunk for chunk in chunks if is_a(chunk, _RESULT)]
+        return self.reply(results[-1]) if results else MISSING
+
+
+def _is_in_process(server: Any) -> bool:
+    return type(server) is dict and server.get("type") == "sdk" and "instance" in server
+
+
+def _in_a_turn() -> AbstractContextManager[None]:
+    """A client may connect before the first turn, and its reader makes the calls of them all."""
+    strand = current_strand()
+    if strand is None or strand.turn is not None or not strand.scope.may_intrude:
+        return nullcontext()
+    return Activation(Strand(strand.scope, turn=1))  # Once that has ended, the latest counts.
+
+
+def _wrap_options(given: Any, options: Options) -> None:
+    from claude_agent_sdk import HookMatcher
+
+    installed = importlib.metadata.version("claude-agent-sdk")
+    if tuple(map(int, re.findall(r"\d+", installed)[:3])) < _HOOKS_ALWAYS_RUN:
+        raise Unguardable(f"Release {installed} may skip hooks. Install {ADAPTER.needs} or later.")
+    if not first_time(given):
+        return
+    options.announce_dispatcher("claude")
+    for server in _in_process_servers(given).values():
+        _wrap_server(server, options)
+    child = _ChildTools(given, options)
+    hooks = dict(given.hooks or {})
+    ours = {
+        "PreToolUse": child.before,
+        "PostToolUse": child.after,
+        "PostToolUseFailure": child.after,
+    }
+    for event, callback in ours.items():
+        hooks[event] = [*hooks.get(event, ()), HookMatcher(hooks=[callback])]
+    given.hooks = hooks
+
+
+def _in_process_servers(given: Any) -> dict[str, Any]:
+    servers = given.mcp_servers if isinstance(given.mcp_servers, dict) else {}
+    return {name: each["instance"] for name, each in servers.items() if _is_in_process(each)}
+
+
+class _ChildTools:
+    """The calls that the child process executes, from its question to its report."""
+
+    def __init__(self, given: Any, options: Options) -> None:
+        self._given = given
+        self._options = options
+        self._executing: dict[str, Watch] = {}
+
+    async def before(self, request: Any, use_id: str, context: Any) -> dict[str, Any]:
+        # If a hook raises, the tool executes.
+        try:
+            with _in_a_turn():
+                denial = self._denial(request["tool_name"], request["tool_input"], use_id)
+        except BaseException as error:
+            denial = str(error) or "It was not executed."
+        if denial is None:
+            return {}
+        decision = {"permissionDecision": "deny", "permissionDecisionReason": denial}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
+
+    async def after(self, report: Any, use_id: str, context: Any) -> dict[str, Any]:
+        if watch := self._executing.pop(use_id, None):
+            if "tool_response" in report:
+                watch.returned(report["tool_response"])
+            else:
+                watch.raised(ToolError(report.get("error")))
+        return {}
+
+    def _denial(self, name: str, arguments: Any, use_id: str) -> str | None:
+        if name in _EXECUTE_NOTHING or self._is_wrapped_here(name):
+            return None
+        watch = begin_call(self._options.hook(name, None), (Call(arguments),), {})
+        if watch is None:
+            return None
+        if watch.stand_in is None:
+            self._executing[use_id] = watch
+            return None
+        with watch:
+            value = watch.stand_in("value")
+        result = as_text(watch.returned(value))
+        return f"This is a replay, so take {name} as done, with this result: {result}"
+
+    def _is_wrapped_here(self, name: str) -> bool:
+        """Only if no other server's name could explain the tool's as well."""
+        servers = self._given.mcp_servers if isinstance(self._given.mcp_servers, dict) else {}
+        owners = [each for key, each in servers.items() if name.startswith(f"mcp__{key}__")]
+        if len(owners) != 1 or not _is_in_process(owners[0]):
+            return False
+        _wrap_server(owners[0]["instance"], self._options)  # It may have been added since.
+        return True
+
+
+def _wrap_server(server: Any, options: Options) -> None:
+    """A server has a handler for each kind of request. mcp 1 and 2 differ in how."""
+    from mcp import types
+
+    if not first_time(server):
+        return
+    options.announce_dispatcher("claude")
+
+    async def call_tool(params: Any, listing: Any, execute: Callable[[], Awaitable[Any]]) -> Any:
+        listed = next((tool for tool in listing.tools if tool.name == params.name), None)
+        hook = hook_for(params.name, listed, options)
+        with _in_a_turn():
+            return await hook.acall(ServerCall(params.arguments or {}, None), execute)
+
+    if hasattr(server, "get_request_handler"):
+        calling = server.get_request_handler("tools/call")
+        listing = server.get_request_handler("tools/list")
+
+        async def handle(context: Any, params: Any) -> Any:
+            tools = await listing.handler(context, None)
+            return await call_tool(params, tools, lambda: calling.handler(context, params))
+
+        if calling and listing:
+            server.add_request_handler("tools/call", calling.params_type, handle)
+    elif types.CallToolRequest in (handlers := server.request_handlers):
+        call, list_tools = handlers[types.CallToolRequest], handlers[types.ListToolsRequest]
+
+        async def handle_in_mcp_1(request: Any) -> Any:
+            async def execute() -> Any:
+                return (await call(request)).root
+
+            tools = (await list_tools(None)).root
+            result = await call_tool(request.params, tools, execute)
+            return types.ServerResult(result)  # type: ignore[operator]
+
+        handlers[types.CallToolRequest] = handle_in_mcp_1
+
+
+def _wrap_tool(tool: Any, options: Options) -> None:
+    if not first_time(tool) or is_decorated(tool.name, tool.handler):
+        return
+    hints = getattr(tool, "annotations", None)
+    hook = options.hook(tool.name, tool.description, None, read_only_in(hints))
+    handler = tool.handler
+
+    async def hooked(arguments: Any) -> Any:
+        with _in_a_turn():
+            return await hook.acall(_HandlerCall(arguments), lambda: handler(arguments))
+
+    tool.handler = hooked
+
+
+class _HandlerCall(Call):
+    def served(self, value: Any) -> Any:
+        if isinstance(value, dict) and isinstance(value.get("content"), list):
+            return value
+        return {"content": [{"type": "text", "text": as_text(value)}]}
+
+
+ADAPTER = ClaudeAgentSdk()
