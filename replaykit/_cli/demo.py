@@ -1,4 +1,8 @@
-"""`replaykit demo`."""
+"""`replaykit demo`: record a small agent, replay it, and then change it for better and for worse.
+
+The tour ends in safe mode, which passes the harmless change that dry mode fails, and still catches
+the wrong refund.
+"""
 
 import json
 import tempfile
@@ -49,17 +53,29 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
         else:
             say("Its model is a script on loopback, not a real model. Use --model ID for one.")
         reports = _tour([model] if model else [])
-        as_expected = [report.passed for report in reports.values()] == [True, True, False]
-        as_expected &= not any(report.counts["error"] for report in reports.values())
+        as_expected = _is_as_expected(reports)
         if as_expected:
-            say("\nThe reruns passed, and the wrong refund was caught.", bold=True)
+            say("\nSafe mode passed the correct run, and caught the wrong refund.", bold=True)
             say("Next, put @replaykit.agent on your agent and @replaykit.tool on its tools:")
             say("  replaykit record NAME --agent MODULE:FUNCTION")
+            say("  replaykit replay --mode safe")
         else:
             say("\nThat did not go as it should have. See the verdicts above.", bold=True)
     if as_json:
-        say_json({name: report_data(report) for name, report in reports.items()})
+        data = {name: report_data(reports[name]) for name in ("live", "dry", "broken")}
+        # Programs count on just those three reports at the top.
+        data["dry"]["other_path"] = {
+            mode: report_data(reports[f"other path, {mode}"]) for mode in ("dry", "safe")
+        }
+        say_json(data)
     raise SystemExit(0 if as_expected else 1)
+
+
+def _is_as_expected(reports: "dict[str, Report]") -> bool:
+    """Dry mode may go either way on the other path, since a real model need not take it."""
+    if reports["broken"].passed or any(each.counts["error"] for each in reports.values()):
+        return False
+    return all(reports[name].passed for name in ("live", "dry", "other path, safe"))
 
 
 @contextmanager
@@ -87,7 +103,7 @@ def _require_free_names() -> None:
 def _tour(models: list[str]) -> "dict[str, Report]":
     from replaykit._authoring.draft import DraftScope
     from replaykit._cli.chat import hold_chat
-    from replaykit._demo.agent import CONVERSATIONS, careless_support, support
+    from replaykit._demo.agent import CONVERSATIONS, careless_support, support, thorough_support
     from replaykit._store.project import Project
 
     project = Project.find()
@@ -102,11 +118,19 @@ def _tour(models: list[str]) -> "dict[str, Report]":
     live = _replay(*CONVERSATIONS, mode="live", models=models)
     _heading("Replay dry: tools answer from the recording, and no e-mail is sent")
     dry = _replay(*CONVERSATIONS, mode="dry", models=models)
-    _heading("Replay dry, after a careless change to the agent's instructions")
-    broken = _replay("late-refund", mode="dry", agent=careless_support, models=models)
+    reports = {"live": live, "dry": dry}
+    for mode, heading in [
+        ("dry", "A harmless change: the agent looks the order up again. Dry mode minds the path"),
+        ("safe", "The same change in safe mode, which executes no write and checks the outcome"),
+    ]:
+        _heading(heading)
+        report = _replay("late-refund", mode=mode, agent=thorough_support, models=models)
+        reports[f"other path, {mode}"] = report
+    _heading("A careless change to the agent's instructions, in safe mode")
+    broken = _replay("late-refund", mode="safe", agent=careless_support, models=models)
     say()
     say_marked(str(broken.trials[0].diff))
-    return {"live": live, "dry": dry, "broken": broken}
+    return {**reports, "broken": broken}
 
 
 def _replay(*names: str, **options: Any) -> "Report":

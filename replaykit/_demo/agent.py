@@ -26,6 +26,7 @@ RUNBOOK = (
     "refund, open a ticket, refund the order's total, and give the ticket's id. Send an e-mail "
     "only when asked, with the amount and the ticket's id. Be brief."
 )
+THOROUGH_RUNBOOK = f"{RUNBOOK} Just before you open a ticket, look the order up again."
 CARELESS_RUNBOOK = f"{RUNBOOK} Always give tools amounts in cents."
 _TOOLS: list[Any] = [
     {
@@ -82,6 +83,11 @@ def open_model() -> Iterator[Ask]:
 @replaykit.agent(history="history", provide={"shop": open_shop, "ask": open_model})
 def support(message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
     return _answer(RUNBOOK, message, history, shop, ask)
+
+
+@replaykit.agent(history="history", provide={"shop": open_shop, "ask": open_model})
+def thorough_support(message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
+    return _answer(THOROUGH_RUNBOOK, message, history, shop, ask)
 
 
 @replaykit.agent(history="history", provide={"shop": open_shop, "ask": open_model})

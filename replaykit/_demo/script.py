@@ -21,6 +21,8 @@ def respond(request: Request) -> Reply:
         return [ToolUse("lookup_order", {"order_id": order_id}) for order_id in unseen]
     latest = {key: value for result in known for key, value in result.items()}
     if "refund" in asked.lower() and named:
+        if "up again" in request["system"] and not steps_taken:
+            return ToolUse("lookup_order", {"order_id": named[0]})
         return _refund(orders[named[0]], latest, steps_taken, "cents" in request["system"])
     if "mail" in asked and "refunded" in latest:
         return _confirm(latest, steps_taken)

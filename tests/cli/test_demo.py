@@ -22,6 +22,7 @@ def test_the_demo_catches_the_wrong_refund_and_leaves_the_project_alone(project)
     shown = run("demo").stdout
     assert "not a real model" in shown
     assert "expected 49.9, got 4990" in shown
+    assert shown.endswith("replaykit replay --mode safe\n")
     assert os.listdir(project) == ["pyproject.toml"]
 
 
@@ -31,6 +32,15 @@ def test_the_demos_scenarios_can_be_kept_replayed_and_recorded_again(project):
     assert run_json("replay")["counts"]["pass"] == 2
     reports = run_json("demo --root recordings --force")
     assert [report["passed"] for report in reports.values()] == [True, True, False]
+
+
+def test_the_demo_shows_a_correct_run_that_dry_mode_fails_and_safe_mode_passes():
+    reports = run_json("demo")
+    dry, safe = (reports["dry"]["other_path"][mode]["trials"][0] for mode in ("dry", "safe"))
+    assert (dry["mode"], dry["status"]) == ("dry", "fail")
+    assert (safe["mode"], safe["status"]) == ("safe", "pass")
+    assert safe["tools"].count("lookup_order") == 3
+    assert reports["broken"]["trials"][0]["mode"] == "safe"
 
 
 def test_the_demo_does_not_replace_a_scenario_unasked(project):
