@@ -19,6 +19,7 @@ from replaykit._store.project import Project
 from replaykit._store.recordings import pack_run, read_run
 from replaykit._store.saving import existing_file, save_golden
 from replaykit._store.scenarios import folder_for, is_scenario, read_scenario
+from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.loosen import generate_criteria
 
@@ -76,7 +77,8 @@ class DraftScope(RecordingScope):
             raise RecordingError(f"There is no draft of {self.name!r}.")
         return self.save(read_run(self._file))
 
-    def save(self, run: Run) -> Scenario:
+    def save(self, run: Run, mode: Mode = "live") -> Scenario:
+        """Make *run* the golden. *mode* is for a new scenario: one that exists keeps its own."""
         self._require_whole(run)
         self._require_free()
         file = existing_file(self._folder)
@@ -89,7 +91,7 @@ class DraftScope(RecordingScope):
         effects = {call.name: evidence.effect(call.name) for call in golden.tool_calls}
         effects = {tool: effect for tool, effect in effects.items() if effect != "local"}
         try:
-            save_golden(self._folder, self.name, golden, generate_criteria(golden), effects)
+            save_golden(self._folder, self.name, golden, generate_criteria(golden), effects, mode)
         except ScenarioError as error:
             raise ScenarioError(f"{error} {self.rescue}".strip()) from None
         self._file.unlink(missing_ok=True)

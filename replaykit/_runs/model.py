@@ -17,8 +17,8 @@ from replaykit._runs.values.tree import Plain, Tree, Typed, plain
 
 Effect: TypeAlias = Literal["read", "write", "local"]
 Delivery: TypeAlias = Literal["value", "awaitable", "stream", "async stream", "transcript"]
-# Like any result that could not be stored, it is never served in place of the real one.
-_NOT_LOGGED = Typed("opaque", "builtins:object", None, "the log does not hold it")
+NOT_LOGGED = Typed("opaque", "builtins:object", None, "the log does not hold it")
+"""The outcome of an imported call whose result is missing. It is never served."""
 
 
 @frozen
@@ -241,7 +241,7 @@ def logged_run(conversation: Conversation) -> Run:
 
 
 def _logged_call(call: LoggedCall) -> ToolCall:
-    outcome = encode(call.result) if call.known else _NOT_LOGGED
+    outcome = encode(call.result) if call.known else NOT_LOGGED
     return ToolCall(
         call.name,
         {name: encode(value) for name, value in call.arguments.items()},

@@ -28,6 +28,7 @@ from replaykit._store.scenarios import (
 )
 from replaykit._store.toml_text import criterion_text, fingerprint, key_text, value_text
 from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._generate.loosen import loosen
 from replaykit.criteria._meaning.effects import guess_effect
 
@@ -38,11 +39,15 @@ def save_golden(
     golden: Run,
     criteria: Sequence[Criterion],
     effects: Mapping[str, Effect],
+    mode: Mode = "live",
 ) -> None:
-    """Make *golden* the scenario's, and replace the criteria that were generated from the last."""
+    """Make *golden* the scenario's, and replace the criteria that were generated from the last.
+
+    *mode* is for a new scenario. One that exists keeps its own.
+    """
     with changing(folder):
         file = existing_file(folder) or ScenarioFile.parse(
-            _opening(folder, name, golden), folder / SCENARIO_FILE
+            _opening(folder, name, golden, mode), folder / SCENARIO_FILE
         )
         # A criterion that the user has changed stands in for the one that it was made from.
         edited = {entry.mark for entry in file.entries if not entry.is_generated}
@@ -124,12 +129,12 @@ def _numbers_of(generated: Sequence[Criterion], file: ScenarioFile) -> list[int]
     return [n for n, entry in entries if entry.is_generated and entry.criterion in generated]
 
 
-def _opening(folder: Path, name: str, golden: Run) -> str:
+def _opening(folder: Path, name: str, golden: Run, mode: Mode) -> str:
     named = "" if folder.name == name else f"name = {value_text(name)}\n"
     agent = f"agent = {value_text(golden.agent)}\n" if golden.agent else ""
     return (
         "# Edit freely. A criterion that you write or change is yours, and is never rewritten.\n"
-        f'format = {FORMAT}\n{named}{agent}mode = "live"\n'
+        f'format = {FORMAT}\n{named}{agent}mode = "{mode}"\n'
     )
 
 

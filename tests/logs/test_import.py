@@ -29,13 +29,42 @@ PAYMENT = [
 ]
 
 
-def test_an_imported_conversation_catches_a_wrong_amount():
+def test_an_imported_conversation_replays_safely_and_catches_a_wrong_amount():
     Path("pay.json").write_text(json.dumps(PAYMENT))
     desk.paid.clear()
     assert run(f"import pay.json {CLERK}").stdout == "Imported pay.\n"
-    assert desk.paid == []
+    assert replaykit.load("pay").mode == "safe"
     run("replay")
     assert "amount" in run("replay --agent cli.desk:generous", code=1).stdout
+    assert desk.paid == []
+
+
+def test_an_imported_case_replays_safely():
+    made = imported("message,expected_tools\nPay,pay_invoice\n", "cases.csv")
+
+    def agent(message: str):
+        return desk.pay_invoice("I-1", 5) or "Paid."
+
+    desk.paid.clear()
+    replaykit.replay(*made.added, agent=agent).assert_passed()
+    assert desk.paid == []
+
+
+def test_calls_whose_results_are_not_logged_are_served_as_if_never_recorded():
+    @replaykit.tool(effect="read")
+    def get_total(number):
+        return 49.9
+
+    def agent(message: str):
+        desk.pay_invoice("I-1", get_total("I-1"))
+        return "Paid I-1."
+
+    imported([PAYMENT[0], calling("get_total", {"number": "I-1"}), PAYMENT[3], PAYMENT[5]])
+    desk.paid.clear()
+    replaykit.replay(agent=agent).assert_passed()
+    dry = replaykit.replay(agent=agent, mode="dry").trials[0]
+    assert "the log does not hold it" in str(dry.verdict)
+    assert desk.paid == []
 
 
 @pytest.mark.parametrize(
@@ -120,6 +149,7 @@ def test_a_secret_is_in_no_file_name_or_note(project):
         ("message\nHi".encode("utf-16"), "UTF-16 text. Save it as UTF-8"),
         ("message\nGröße".encode("cp1252"), "not UTF-8"),
         (b"prompts:\n  - Hi\nproviders:\n  - a\n", "a promptfoo configuration in YAML"),
+        (b"{'role': 'user'}\n" * 999, "over 200 lines are broken, and line 1 is not valid JSON"),
         (b"<html></html>", "HTML"),
         (b"Dear diary, hello.\nIt rained.", "plain text"),
         (b'[\n{"role": "user", "content": "Hi"},\n]', "not valid JSON"),

@@ -28,7 +28,7 @@ from replaykit import Run, UsageError
 CLOCK = itertools.count(1)
 
 
-def span(attributes, trace="t1", parent="", events=(), **more):
+def span(attributes, trace="t1", parent="agent", events=(), **more):
     def pairs(given):
         texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
         return [{"key": key, "value": {"stringValue": text}} for key, text in texts.items()]
@@ -96,7 +96,9 @@ def tool(name="weather", arguments=OSLO, gave="3", **more):
 
 
 def agent(given, gave):
-    return span({"openinference.span.kind": "AGENT", "input.value": given, "output.value": gave})
+    """The span that holds the others of its trace."""
+    attributes = {"openinference.span.kind": "AGENT", "input.value": given, "output.value": gave}
+    return span(attributes, parent="", spanId="agent")
 
 
 @pytest.mark.parametrize("model", [chat, numbered, with_events, openinference])
@@ -149,7 +151,7 @@ def test_the_same_call_twice_is_two_calls():
 def test_a_guardrail_and_a_title_are_not_turns():
     spans = [chat([user(f"Is this safe? {ASK}"), assistant("Yes.")]), chat(CHAT[:3]), chat(CHAT)]
     spans.append(chat([user("Give this chat a title."), assistant("Oslo")]))
-    assert "outside the conversation" in imported(export(*spans), "notes.json").notes[0]
+    assert "seems to be the agent's own" in imported(export(*spans), "notes.json").notes[0]
     assert read(export(*spans)) == STORY
 
 
@@ -167,6 +169,11 @@ def test_the_calls_of_a_second_agent_are_kept():
 def test_the_message_is_the_users_and_not_the_template_around_it():
     spans = [agent(ASK, REPLY), chat([user(f"Context: cold.\nQuestion: {ASK}"), assistant(REPLY)])]
     assert read(export(*spans)) == [(ASK, [], REPLY)]
+
+
+def test_a_span_beside_the_models_does_not_give_the_reply():
+    check = {"openinference.span.kind": "GUARDRAIL", "input.value": ASK, "output.value": "passed"}
+    assert read(export(span(check), chat(CHAT[:3]), chat(CHAT))) == STORY
 
 
 def test_what_a_tool_does_by_itself_is_left_out_and_said():

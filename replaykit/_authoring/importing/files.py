@@ -27,8 +27,6 @@ from replaykit._store.files import read_bytes
 from replaykit._store.project import Project, Root
 from replaykit._store.scenarios import folder_for, is_scenario
 
-_MODE = "live"
-
 
 def import_file(
     path: str | PathLike[str],
@@ -96,7 +94,7 @@ def _conversations(project: Project, parsed: Parsed, source: str, agent: str | N
     def save(found: Found, name: str) -> list[str]:
         golden = as_golden(found, agent)
         draft = DraftScope(name, project, force=False)
-        draft.save(draft.redact(golden.run))
+        draft.save(draft.redact(golden.run), mode="safe")
         return golden.notes
 
     items = []
@@ -119,7 +117,7 @@ def _cases(project: Project, text: str, source: str, agent: str | None) -> _Batc
             )
         case = kind.read_case(row)
         texts = Redactor(project.settings.redact).redact(case.keys)
-        keys = {"agent": agent, "mode": _MODE, "source": "written", **texts}
+        keys = {"agent": agent, "mode": "safe", "source": "written", **texts}
         scenario = write_scenario(project, name, keys)
         if scenario.is_smoke_test:
             return [*case.notes, "it has no check, so any trial that ends without an error passes."]

@@ -18,7 +18,7 @@ from attrs import define
 
 from replaykit._errors import AnswerNotAvailable
 from replaykit._replay.serving.script import call_key, calls_agree, nearness
-from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
+from replaykit._runs.model import NOT_LOGGED, Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.values.tree import Plain, nodes
 from replaykit.criteria._evidence import Evidence
 
@@ -104,7 +104,8 @@ class SafeScript:
     def _add_run(self, number: int, evidence: Evidence) -> None:
         writes, done = _Writes(), set(evidence.done_writes)
         for index, call in enumerate(evidence.calls):
-            if not was_unanswered(call):  # An accepted trial can have such calls.
+            # An accepted trial can have calls that got no answer, and so can an imported log.
+            if not was_unanswered(call) and call.outcome != NOT_LOGGED:
                 is_rejected = index in evidence.failures
                 recorded = _Recorded(call, number, is_rejected, writes.count, writes.about(call))
                 self._by_tool.setdefault(call.name, []).append(recorded)

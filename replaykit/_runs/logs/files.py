@@ -18,6 +18,7 @@ from replaykit._runs.logs.strangers import refuse_binary
 _SPACE = re.compile(r"[\s\ufeff]*")
 _NEXT_VALUE = re.compile(r"\n(?=[{\[])")
 _LINES = (".jsonl", ".ndjson")
+_MOST_BROKEN_LINES = 200
 
 
 @frozen
@@ -48,13 +49,12 @@ def is_named_as_lines(source: str) -> bool:
 def parse_json(text: str, source: str) -> Parsed | None:
     """None if neither the text nor the file's name says that it is meant as JSON."""
     suffix = PurePath(source).suffix.lower()
+    if suffix not in (".json", *_LINES) and not text.lstrip().startswith(("{", "[")):
+        return None
     try:
         parsed, first_error = _values(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{source} cannot be read as JSON: {error}.") from None
-    starts_as_json = text.lstrip().startswith(("{", "["))
-    if suffix not in (".json", *_LINES) and not starts_as_json:
-        return None
     if len(parsed.data) == 1 and not parsed.broken:
         [only] = parsed.data
         is_one_line = suffix in _LINES and not isinstance(only, list | dict)
@@ -82,6 +82,9 @@ def _values(text: str) -> tuple[Parsed, json.JSONDecodeError | None]:
             if not parsed.data and not parsed.broken:
                 first_error = error
             parsed.broken.append(f"line {line} is not valid JSON: {error.msg}.")
+            if len(parsed.broken) > _MOST_BROKEN_LINES:
+                many = f"over {_MOST_BROKEN_LINES} lines are broken, and {parsed.broken[0]}"
+                raise ValueError(many.removesuffix(".")) from None
             following = _NEXT_VALUE.search(text, position)
             position = following.end() if following else len(text)
         else:

@@ -94,11 +94,11 @@ class _Joiner:
         heard: list[Event] = [event for event in asking.request if isinstance(event, Heard)]
         goes_on = not heard or any(key_of(act) in self._in_view for act in acts)
         is_aside = not goes_on and self._has_replied and not asking.has_tools
-        if is_one_turn or not goes_on:
+        if (is_one_turn or not goes_on) and _keys(heard) - self._in_view:
             self._in_view |= _keys(heard)
-        if is_aside:
-            self.conversation.add(LeftOut("what a model said outside the conversation"))
-        else:
+            what = "a prompt in the user's role that seems to be the agent's own"
+            self.conversation.add(LeftOut(f"{what}, with its answer" if is_aside else what))
+        if not is_aside:
             self._repeat(asking.request, self._in_view)
         self._response(asking, is_aside)
 

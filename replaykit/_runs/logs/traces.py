@@ -71,13 +71,21 @@ class Trace:
         self.given: list[Event] = []
         """What the agent was given, if the outermost step that says so can be read."""
         self.gave: list[Event] = []
-        others = [step for step in own if step.work.kind == "other" and step.work.input]
-        for step in sorted(others, key=lambda step: len(list(self._around(step))))[:1]:
-            self.notes += step.work.beside
+        if agent := self._agents_step():
+            self.notes += agent.work.beside
             # It is the user's own data, which may be anything.
             with suppress(UsageError):
-                self.given = read_request(step.work.input) or []
-                self.gave = read_response(step.work.output) or []
+                self.given = read_request(agent.work.input) or []
+                self.gave = read_response(agent.work.output) or []
+
+    def _agents_step(self) -> Step | None:
+        """The outermost step that has an input, and holds all that the models and tools did."""
+        candidates = {step for step in self.steps if step.work.kind == "other" and step.work.input}
+        for step in self.steps:
+            if step.work.kind != "other":
+                candidates &= set(self._around(step))
+        in_order = [step for step in self.steps if step in candidates]
+        return min(in_order, key=lambda step: len(list(self._around(step))), default=None)
 
     def _outside_tools(self, steps: list[Step]) -> list[Step]:
         """What a tool does by itself is not the agent's doing, in a recording either."""

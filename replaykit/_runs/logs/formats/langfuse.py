@@ -52,14 +52,15 @@ def steps(trace: Json) -> list[Step]:
         session=str(session) if session else None,
         start=min(starts, default=moment(trace.get("timestamp"))),
     )
-    found = [root]
+    found, ids = [root], {str(each.get("id")) for each in observations}
     for each, start in zip(observations, starts, strict=True):
+        parent = str(first(each, "parent_observation_id"))
         is_error = each.get("level") == "ERROR"
         step = Step(
             work=_work(each),
             trace=trace_id,
             id=str(each.get("id")),
-            parent=str(first(each, "parent_observation_id") or root.id),
+            parent=parent if parent in ids else root.id,
             start=start,
             error=str(first(each, "status_message") or "") if is_error else None,
         )
