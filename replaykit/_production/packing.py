@@ -55,7 +55,10 @@ class Packer:
             return Redactor(self._redaction)
         thread, added = source.begun.thread, source.size + _REDACTOR_BYTES
         # Taken out and put back, so that the thread that has waited longest comes first.
-        redactor, size = self._recent.pop(thread, None) or (Redactor(self._redaction), 0)
+        if thread in self._recent:
+            redactor, size = self._recent.pop(thread)
+        else:
+            redactor, size = Redactor(self._redaction), 0
         self._recent[thread] = redactor, size + added
         self._remembered += added
         while self._remembered > _REMEMBERED_BYTES:

@@ -219,6 +219,23 @@ def test_an_httpx_error_comes_back_with_its_response_and_without_its_key(project
     assert b"planted-1234" not in stored_bytes(project)
 
 
+def test_an_aiohttp_error_comes_back():
+    aiohttp = pytest.importorskip("aiohttp")
+    from multidict import CIMultiDict, CIMultiDictProxy
+    from yarl import URL
+
+    url, headers = (
+        URL("http://shop.test/a"),
+        CIMultiDictProxy(CIMultiDict({aiohttp.hdrs.ETAG: "1"})),
+    )
+    request = aiohttp.RequestInfo(url, "GET", headers, url)
+    error = aiohttp.ClientResponseError(request, (), status=404, message="Gone", headers=headers)
+
+    back = served(error)
+
+    assert (str(back), back.headers["etag"], back.request_info) == (str(error), "1", request)
+
+
 def test_a_model_sdks_error_comes_back():
     response = httpx2.Response(429, request=httpx2.Request("POST", "http://model.test"))
     back = served(anthropic.RateLimitError("Slow down.", response=response, body={"a": 1}))

@@ -1,4 +1,5 @@
 import dataclasses
+import uuid
 
 import pydantic
 import pytest
@@ -53,6 +54,7 @@ def test_a_secret_reaches_no_file_and_no_trial(project, value, secret):
         {"email": "ann@example.com", "next_page_token": "CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA"},
         {"pageToken": "eyJvZmZzZXQiOjEwMH0.eyJsaW1pdCI6MjB9.c2lnbmF0dXJl"},
         {"authorization": "approved", "max_tokens": 100, "key": "PROJ-12", "secret": False},
+        {"auth": "client_credentials", "skiptoken": "a1b2c3d4e5f6a7b8c9d0"},
         {"password": {"type": "string"}, "note": "a string"},
         {"columns": ["password", "created_at"], "order": ("password", "created_at")},
         "Reset your password: follow the link. See task-management-for-2024-teams.",
@@ -66,6 +68,10 @@ def test_ordinary_data_stays(value):
 def test_the_user_name_beside_a_secret_stays():
     back = served({"credentials": {"email": "ann@example.com", "key": WORD}})
     assert back == {"credentials": {"email": "ann@example.com", "key": "<secret:1>"}}
+
+
+def test_a_token_of_another_class_is_served_as_its_placeholder():
+    assert served({"reset_token": uuid.UUID(int=2**127 + 10)}) == {"reset_token": "<secret:1>"}
 
 
 def test_each_secret_keeps_one_number():

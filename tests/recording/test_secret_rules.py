@@ -32,6 +32,10 @@ NOTATIONS = [
     '<add key="{name}" value="{value}"/>',
     "- name: {name}\n  value: {value}\n",
     '[{{"name": "{name}", "value": "{value}"}}]',
+    "ENV {name} {value}",
+    "**{name}:** `{value}`",
+    "My {name} is {value}.",
+    "{name}: |\n  {value}\nnext: 1",
     "deploy --{name} {value} --fast",
     "'{name}' => '{value}',",
     'os.environ["{name}"] = "{value}"',
@@ -43,7 +47,7 @@ SECRET_NAMES = """
 """.split()  # noqa: SIM905
 ORDINARY_NAMES = """
     max_tokens token_count token_type tokenizer input_tokens next_page_token pageToken eos_token
-    idempotency_key sort_key PUBLIC_KEY issue_key key secret_name password_policy author signature
+    idempotency_key sort_key PUBLIC_KEY issue_key secret_name password_policy author signature
     session_id bypass keyword secretary
 """.split()  # noqa: SIM905
 
@@ -81,7 +85,11 @@ def test_a_projects_own_names_count_in_every_notation():
         ("redis://:{}@cache, ann@example.com", "p"),
         ("https://{}@git.test/shop.git", VALUE),
         ("dsn = app:{}@tcp(db:3306)/shop", "hunter2"),
-        ("Server=db;Uid=app;Pwd={};", "hunter2hunter2"),
+        ("Server=db;Uid=app;Pwd={};", "hunter2"),
+        ("SECRET_KEY={}", "$a(b9c+d"),
+        ("https://maps.test/find?q=desk&key={}", VALUE),
+        ("AUTH_HEADER=Basic {}", "YW5uOmh1bnRlcjI="),
+        ("private_key: |\n  {}\nuser: ann", "first line\n  second line"),
         ("SECRET_KEY={}\n", "django-insecure-a&b;c(d)9"),
         ("db:\n  password: {}\n", "correcthorse"),
         ("Your API key: {} (keep it safe)", VALUE),
@@ -110,6 +118,8 @@ def test_a_secret_is_hidden_whole(text, secret):
         "build(credentials=credentials, secret_key=settings.SECRET_KEY, token=github_access_token)",
         "def login(password: str, token: Optional[AccessTokenResponse] = None): ...",
         "GITHUB_TOKEN=${GITHUB_TOKEN_FROM_CI}\nSECRET_KEY=<fill-this-in-yourself>\nSLACK_TOKEN=\n",
+        "Password is mandatory\nThe password is 8-character, and the secret is practice.",
+        "PWD=/home/ann/shop2\nhttps://tickets.test/find?key=PROJ-12",
         "private_key: /etc/ssl/shop2.pem",
         "if password == expected_1: use --password to give one",
         "See npm_package_config_registry_url and the boarding pass: 14C.",

@@ -19,9 +19,10 @@ _LABEL = re.compile(
     rf"\b(?i:name|key)(?:{_QUOTE})?[ ]?[:=][ ]?(?:{_QUOTE})?(?P<entry>{_NAME})(?:{_QUOTE})?,?"
     rf"\s++(?:{_QUOTE})?(?i:value)(?:{_QUOTE})?[ ]?[:=][ ]?"
     rf"|<(?P<tag>{_NAME})>"
-    rf"|(?<![\w.-])--(?P<flag>{_NAME})[ ](?![-=:])"
+    rf"|(?<![\w.-])(?:--|ENV[ ])(?P<flag>{_NAME})[ ](?![-=:])"
     rf"|(?<![\w.-])(?P<name>(?:(?i:api|access|secret|private|page)[ ])?{_NAME})"
-    rf"(?P<closed>{_QUOTE}\]?)?(?P<sign>[ \t]*+(?:=>|:=|=|:)[ \t]*+)",
+    rf"(?:(?P<closed>{_QUOTE}\]?)|`|\*\*)?"
+    r"(?P<sign>[ \t]*+(?:=>|:=|=|:(?:\*\*[ ])?)[ \t]*+|[ ]is:?[ ])(?P<tick>`(?=\w))?",
     re.ASCII,
 )
 _OPENING_QUOTE = re.compile(r"""\s*+(?:b(?=["']))?(\\{0,8}+)(["'])""")
@@ -29,23 +30,32 @@ _QUOTED = {quote: re.compile(rf"(?:[^\n\\{quote}]|\\[^n])*+") for quote in "\"'"
 _QUOTED_IN_QUOTES = re.compile(r"""[^\n"'\\]*+""")
 _SCHEME = re.compile(r"(?i:Basic|Bearer|Token|Bot|ApiKey|Key) +")
 _WORD = re.compile(r"""[^\s"'\\&,;]*+""")
+_YAML_BLOCK = re.compile(r"[|>][+-]?\r?\n(?P<indent>[ ]++)(?P<lines>.++(?:\n(?P=indent).++)*+)")
+_IN_TICKS = re.compile(r"[^\s`]*+")
 _COOKIES = re.compile(r"""[\w.-]++=[^\n\r"'\\]*+""")
 _ELEMENT = re.compile(r"[^<>\n]*+(?=</)")
 # A line of settings has one value, which may hold any sign, unless more settings follow.
 _REST_OF_LINE = re.compile(r"""(?:[^\s"'\\&,;]|[&,;](?![\w-]+=|\s|$))*+(?=[ \t]*+(?:[\r\n#]|$))""")
 _LINE_START = re.compile(r"(?:^|\n)[ \t]*(?:export |set |ENV |- )?\Z")
 _URL = re.compile(r"https?://")
-# A variable, a call, a type, a path, a mask or a blank to fill in.
-_CODE = re.compile(
-    r"[$%{<(\[*!~=]|\.{0,2}/[a-z]+/|[A-Za-z_][\w.]*+[(\[]|(?:[A-Za-z_]++\.)++[A-Za-z_]++\W*+$"
+# A variable of the shell or of a template, a blank to fill in, a mask, a path, or a mere word.
+_STAND_IN = re.compile(
+    r"\$[{(]|\$\w++$|%\w++%|\{\{|<[\w-]++(?:>|$)|\*{3}|[~.]{0,2}/[a-z.]++/"
     r"|(?i:none|null|nil|true|false|yes|no|undefined|required|optional|str|string|text|bytes"
     r"|secretstr|hidden|redacted|unknown|missing|invalid|incorrect|expired|changed|updated|reset"
     r"|x+)\W*+$"
 )
+# An expression, a call or an attribute.
+_CODE = re.compile(
+    r"[$%{<(\[*=]|[A-Za-z_][\w.]*+[(\[]|(?:[A-Za-z_]++\.)++[A-Za-z_]++\W*+$|![A-Za-z]++$"
+)
+# In a sentence, only a word with both letters and digits stands out, and "8-digit" does not.
+_MIXED = re.compile(r"(?!\d+-[a-z]+$)(?=\D*+\d)(?=[^A-Za-z]*+[A-Za-z]).{7}")
 # Stored scenarios expect a placeholder after these labels even where what follows is code.
 _EVEN_IN_CODE = re.compile(
     r"(password|passwd|secret|api[_-]?key|(access|auth|refresh|session)[_-]?token)$", re.IGNORECASE
 )
+_SIGNS = (":", "=", "--", "</", " is ", "ENV ")
 _SHORTEST = 6
 _SHORTEST_QUOTED = 3
 _SHORTEST_AFTER_SCHEME = 8
@@ -55,14 +65,15 @@ _NO_SECRETS = (Secrecy.ORDINARY, Secrecy.KEPT, Secrecy.PAGE)
 
 def by_label(text: str, names: Names) -> Iterator[Finding]:
     """Also the placeholders that stand where a secret would."""
-    has_sign = ":" in text or "=" in text or "--" in text or "</" in text
-    if not has_sign or not names.may_occur_in(text):
+    if not any(sign in text for sign in _SIGNS) or not names.may_occur_in(text):
         return
     position = 0
     while label := _LABEL.search(text, position):
         position = label.end()
         name = label["name"] or label["entry"] or label["tag"] or label["flag"]
         secrecy = names.secrecy(name)
+        if name == "key" and text.endswith(("?", "&"), 0, label.start()):
+            secrecy = names.secrecy("app_key")  # That is what it means in a URL.
         if secrecy in _NO_SECRETS:
             continue
         start, position, holds_secret = _value_after(label, name, secrecy)
@@ -75,14 +86,24 @@ def _value_after(label: re.Match[str], name: str, secrecy: Secrecy) -> tuple[int
     text, start = label.string, label.end()
     if label["tag"]:
         value = _read(_ELEMENT, text, start)
-        return start, start + len(value), is_secret(value, secrecy) and not _CODE.match(value)
+        return start, start + len(value), is_secret(value, secrecy) and not _is_code(value)
+
+    if block := _YAML_BLOCK.match(text, start):
+        return *block.span("lines"), is_secret(block["lines"], secrecy)
+
+    if label["tick"]:
+        value = _read(_IN_TICKS, text, start)
+        is_bare_secret = _is_bare_secret(label, name, secrecy, value, is_whole_line=False)
+        return start, start + len(value), is_bare_secret
 
     quote = _OPENING_QUOTE.match(text, start)
     if quote:
         start = quote.end()
-    if secrecy is Secrecy.HEADER and (scheme := _SCHEME.match(text, start)):
+    if secrecy in (Secrecy.HEADER, Secrecy.LIKELY) and (scheme := _SCHEME.match(text, start)):
         value = _read(_WORD, text, scheme.end())
-        is_credential = len(value) >= _SHORTEST_AFTER_SCHEME and not _CODE.match(value)
+        is_credential = len(value) >= _SHORTEST_AFTER_SCHEME and not _is_code(value)
+        if secrecy is Secrecy.LIKELY:
+            is_credential = is_secret(value, secrecy) and not _is_code(value)
         return scheme.end(), scheme.end() + len(value), is_credential
     if quote:
         value = _read(_QUOTED_IN_QUOTES if quote[1] else _QUOTED[quote[2]], text, start)
@@ -92,6 +113,11 @@ def _value_after(label: re.Match[str], name: str, secrecy: Secrecy) -> tuple[int
         return start, start, False  # A number or a constant in JSON, or a link.
     if words(name).endswith("cookie") and (value := _read(_COOKIES, text, start)):
         return start, start + len(value), is_secret(value, secrecy)
+
+    if (label["sign"] or "").startswith(" is"):
+        value = _read(_WORD, text, start).rstrip(".!?)")
+        is_mixed = _MIXED.match(value) is not None and not _is_code(value)
+        return start, start + len(value), is_mixed and is_secret(value, secrecy)
 
     line = _read(_REST_OF_LINE, text, start) if _starts_line(label) else ""
     value = line or _read(_WORD, text, start)
@@ -108,7 +134,8 @@ def _is_bare_secret(
     has_digit = any(map(str.isdigit, value))
     if _EVEN_IN_CODE.search(name) and (is_assigned or (label["sign"] == ": " and has_digit)):
         return True
-    if _CODE.match(value):
+    is_dotenv = is_assigned and is_whole_line and name.isupper()
+    if _STAND_IN.match(value) or (_CODE.match(value) and not is_dotenv):
         return False
     if has_digit:
         return True
@@ -116,6 +143,10 @@ def _is_bare_secret(
     if usual_secrecy(value.strip(").")) is not Secrecy.ORDINARY:
         return False
     return is_assigned or is_whole_line
+
+
+def _is_code(value: str) -> bool:
+    return bool(_STAND_IN.match(value) or _CODE.match(value))
 
 
 def _starts_line(label: re.Match[str]) -> bool:

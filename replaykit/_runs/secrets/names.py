@@ -23,7 +23,7 @@ _SECRET = re.compile(
 # The value of an HTTP header has spaces in it.
 _HEADER = re.compile(r"(^|_)(cookie|authorization)$|^(token|jwt)$")
 _LIKELY = re.compile(
-    r"token$|(^|_)(jwt|auth|pat|pass|pwd|sig|passwords|secrets|password_hash|(amz|goog)_signature"
+    r"token$|(^|_)(jwt|auth|pat|pass|sig|passwords|secrets|password_hash|(amz|goog)_signature"
     r"|(api|access|secret)_(keys|tokens)"
     r"|(account|admin|app|application|auth|client|consumer|deploy|functions|hmac|jwt|licen[cs]e"
     r"|master|role|service|shared|ssh|subscription|webhook"
@@ -34,15 +34,18 @@ _VARIABLE_KEY = re.compile(r"[A-Z][A-Z0-9_]*_KEY")
 _ORDINARY = re.compile(
     r"(^|_)(cache|dedup|foreign|hash|idempotency|issue|object|partition|primary|project|public"
     r"|publishable|range|routing|row|s3|sort)_key$"
-    r"|(^|_)(bos|client_request|eos|idempotency|lock|pad|resume|stop|sync|unk)_token$"
+    r"|(^|_)(bos|eos|pad|stop|unk|client_request|idempotency|lock)_token$"
+    r"|(^|_)(page|next|delta|resume|scroll|skip|sync)_?token$"
 )
-_PAGE = re.compile(r"(^|_)((page|next|continuation|pagination)_?token|cursor)$")
+_PAGE = re.compile(r"(^|_)((page|next|continuation|pagination)_token|cursor)$")
 # Words that say only in what form the secret is, as in `SecretString` or `password2`.
 _FORM = re.compile(
-    r"(_(b64|base|base64|binary|confirm|confirmation|data|dev|hex|live|new|old|pem|plain|prod|raw"
+    r"(_(b64|base|base64|binary|confirm|confirmation|data|dev|header|hex|live|new|old|pem|plain|prod|raw"
     r"|staging|str|string|test|value)|_?\d\d?){1,3}$"
 )
 _PART = re.compile(r"(^|_)(key|token|value|data|pass|pwd|pin|code)$")
+# As in `auth = "client_credentials"`.
+_CONSTANT = re.compile(r"[a-z]+(_[a-z]+)+|[A-Z]+(_[A-Z]+)+")
 _STEMS = ("pass", "pwd", "secret", "key", "token", "cred", "auth", "cookie", "jwt", "sig", "cv")
 
 
@@ -53,6 +56,8 @@ class Secrecy(enum.Enum):
     """A secret if it is one long word."""
     HEADER = enum.auto()
     """A secret if it is long."""
+    UNLESS_PATH = enum.auto()
+    """`pwd` is a password or a working directory."""
     LISTED = enum.auto()
     """The project calls it secret, with all that is inside it."""
     KEPT = enum.auto()
@@ -84,7 +89,9 @@ def usual_secrecy(name: str) -> Secrecy:
     core = _FORM.sub("", words(name))
     if _SECRET.search(core):
         return Secrecy.SECRET
-    if _PAGE.search(core):
+    if core.rpartition("_")[2] == "pwd":
+        return Secrecy.UNLESS_PATH
+    if _PAGE.search(words(name)):
         return Secrecy.PAGE
     if _ORDINARY.search(core):
         return Secrecy.ORDINARY
@@ -99,11 +106,13 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
     """Whether a value is a secret, given what its name says."""
     if secrecy in (Secrecy.SECRET, Secrecy.LISTED):
         return bool(value)
+    if secrecy is Secrecy.UNLESS_PATH:
+        return re.fullmatch(r"[^\s/\\]{6,}", value) is not None
     if secrecy not in (Secrecy.LIKELY, Secrecy.HEADER) or len(value) < _LONG_IF_MIXED:
         return False
     if len(value) >= _LONG and secrecy is Secrecy.HEADER:
         return True
-    if re.search(r"\s|://", value):
+    if re.search(r"\s|://", value) or _CONSTANT.fullmatch(value):
         return False
     is_mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
     return len(value) >= _LONG or bool(is_mixed)
@@ -113,7 +122,7 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
 def is_secret_variable(name: str) -> bool:
     """In the environment, any key or token is taken for a secret."""
     is_key = name.upper().rpartition("_")[2] in ("KEY", "TOKEN")
-    return is_key or usual_secrecy(name) in (Secrecy.SECRET, Secrecy.LIKELY)
+    return is_key or usual_secrecy(name) in (Secrecy.SECRET, Secrecy.LIKELY, Secrecy.UNLESS_PATH)
 
 
 def is_secret_part(name: str) -> bool:

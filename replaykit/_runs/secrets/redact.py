@@ -167,7 +167,8 @@ class Redactor:
     def _replaced(self, text: str, spans: list[tuple[int, int]]) -> str:
         # A placeholder is replaced by itself, so that no secret is seen inside it.
         spans += [match.span() for match in PLACEHOLDER.finditer(text)]
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
             if end > done:
                 found = text[start:end]

@@ -82,6 +82,8 @@ class _Decoder:
         try:
             return build(cls, data, state)
         except Exception as error:
+            if isinstance(data, str) and data.startswith("<secret:"):
+                return data  # Such as a UUID that was a token. A placeholder is served as text.
             raise Unrestorable(f"{self.name} no longer fits {node.cls}: {error}") from error
 
     def _class_of(self, node: Typed) -> type:

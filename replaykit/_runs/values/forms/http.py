@@ -1,4 +1,4 @@
-"""Forms for the requests and responses of httpx, httpx2 and requests, which their errors carry.
+"""Forms for the requests and responses of HTTP clients, which their errors carry.
 
 Only what has already arrived is stored: no stream is read. Headers are pairs of a name and a value,
 and a body is text where it can be, so that redaction finds the secrets in both.
@@ -29,7 +29,7 @@ def _as_sent(body: str | bytes) -> bytes:
 
 
 def _pairs(items: Any) -> list[list[Any]]:
-    return [[name, value] for name, value in items]
+    return [[str.__str__(name), value] for name, value in items]
 
 
 def _httpx_request_parts(request: Any) -> Parts:
@@ -108,6 +108,10 @@ def _from_pairs(cls: Any, pairs: list[list[Any]], _: None) -> Any:
     return cls([tuple(pair) for pair in pairs])
 
 
+def _aiohttp_headers(cls: Any, pairs: list[list[Any]], _: None) -> Any:
+    return cls(_from_pairs(_library(cls).CIMultiDict, pairs, None))
+
+
 _URL = Form(lambda url: (str(url), None), lambda cls, text, _: cls(text))
 _HEADERS = Form(lambda headers: (_pairs(headers.items()), None), _from_pairs)
 
@@ -116,6 +120,9 @@ FORMS = {
     "requests.Response": Form(_requests_response_parts, _requests_response),
     "requests.CaseInsensitiveDict": _HEADERS,
     "urllib3.HTTPHeaderDict": _HEADERS,
+    "yarl.URL": _URL,
+    "multidict.CIMultiDict": _HEADERS,
+    "multidict.CIMultiDictProxy": Form(_HEADERS.take_apart, _aiohttp_headers),
 }
 for _package in ("httpx", "httpx2"):
     FORMS |= {
