@@ -74,7 +74,7 @@ class ScriptedModel:
             "usage": {"input_tokens": _tokens(request), "output_tokens": _tokens(content)},
         }
         if "thread" in request:
-            kept = {key: request[key] for key in ("system", "tools") if key in request}
+            kept: Request = {key: request[key] for key in ("system", "tools") if key in request}
             messages = [*request["messages"], {"role": "assistant", "content": content}]
             self._threads[message["id"]] = {**kept, "messages": messages}
         if not request.get("stream"):

@@ -102,6 +102,8 @@ class RequestLog:
         self.status = status
         self.ended = False
         self.last_heard = clock.now()
+        self.is_waiting = not status
+        """Whether the next step is the provider's, and not the agent's."""
         self.failure: str | None = None
         """The class of the exception with which the connection failed, or ABANDONED."""
         self.is_incomplete = False
@@ -119,7 +121,7 @@ class RequestLog:
     @harmless
     def feed(self, chunk: bytes) -> None:
         """Take in the body's next chunk."""
-        self.last_heard = clock.now()
+        self.last_heard, self.is_waiting = clock.now(), False
         if not self.keeper.keeps(chunk):
             return
         if self._parser:
@@ -145,6 +147,7 @@ class RequestLog:
         self.end()
 
     def end(self) -> None:
+        self.is_waiting = False
         if not self.ended:
             self.ended = True
             self._seconds = clock.now() - self._started
@@ -189,8 +192,7 @@ class RequestLog:
     def _read_rest(self) -> None:
         if self._parser:
             self._read_events(self._parser.finish())
-            says_done = any(event.get("text") == "[DONE]" for event in self._response[-1:])
-            is_whole = says_done or self.reading.stop_reason is not None
+            is_whole = self.reading.has_ended or self.reading.stop_reason is not None
         else:
             content, self._chunks = b"".join(self._chunks), []
             is_whole = self._read_whole(content)
@@ -201,6 +203,7 @@ class RequestLog:
             for data in tables([event.get("json")]):
                 self._read_event(data)
                 self._texts.take(self.request.api.pieces(data))
+            self.reading.has_ended |= event.get("text") == "[DONE]"
             self._response.append(event)
 
     def _read_event(self, data: Json) -> None:

@@ -67,6 +67,30 @@ def test_a_tool_that_is_not_wrapped_does_not_execute(name, stream):
     assert len(sent) == 1
 
 
+@pytest.mark.parametrize("name", ["converse", "ollama"])
+def test_a_tool_is_seen_in_a_stream_that_a_proxy_has_mislabelled(name):
+    ask, answer = CLIENTS[name]
+    with provider(lambda body: Response(answer(body, True).body)) as server:
+        with pytest.warns(replaykit.ReplaykitWarning, match="send_mail"):
+            record(mailer(ask, server, True, {"send_mail": lambda to: f"sent to {to}"}))
+        expect("error", "send_mail, which is not wrapped")
+
+
+def test_a_secret_in_bedrocks_frames_is_not_stored():
+    key = "sk-ant-A1b2C3d4E5f6G7h8I9j0"
+    chunks = [("chunk", {"generation": piece}) for piece in (key[:9], key[9:])]
+
+    @replaykit.agent
+    def agent(text: str) -> int:
+        return len(list(invoke(server, "meta.llama3-70b-instruct-v1:0", {"prompt": text}, True)))
+
+    with provider(lambda body: frames(*chunks)) as server:
+        [exchange] = record(agent).exchanges
+    assert exchange.texts == ("<secret:1>",)
+    assert key[9:] not in repr(exchange)
+    assert expect("pass", mode="offline").run.output == 2
+
+
 def test_bedrocks_throttling_is_waited_out(stream, project):
     (project / "pyproject.toml").write_text("[tool.replaykit]\nthrottle_budget = 0.1")
     busy = {"type": "throttlingException", "message": "Too many requests."}

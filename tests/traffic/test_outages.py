@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import contextmanager, suppress
+from socket import socket
 
 import anthropic
 import pytest
@@ -156,6 +157,23 @@ def test_a_trial_that_times_out_on_a_silent_provider_is_an_error():
         expect("error", "waited for its provider", timeout=1)
 
 
+def test_a_trial_that_hangs_with_a_stream_open_has_failed():
+    proceed = threading.Event()
+
+    @replaykit.agent
+    def agent(text: str) -> str:
+        with claude(server).messages.stream(**request(text)) as stream:
+            proceed.wait()
+            return stream.get_final_text()
+
+    with troubled(streamed(HI)) as server:
+        proceed.set()
+        record(agent)
+        proceed.clear()
+        expect("fail", "timed out", timeout=1)
+        proceed.set()
+
+
 def impatient(server, apology):
     @replaykit.agent
     async def agent(text: str) -> str:
@@ -206,7 +224,7 @@ def through_aiohttp(server):
 
 
 @pytest.mark.parametrize("send", [through_httpx, through_boto3, through_aiohttp])
-@pytest.mark.parametrize("trouble", [None, DROPPED_STREAM], ids=["timeout", "dropped"])
+@pytest.mark.parametrize("trouble", ["timeout", "dropped", "refused"])
 def test_a_connection_fails_offline_as_it_did_when_it_was_recorded(send, trouble):
     @replaykit.agent
     def agent(text: str) -> str:
@@ -214,7 +232,10 @@ def test_a_connection_fails_offline_as_it_did_when_it_was_recorded(send, trouble
             send(server)
         return raised.typename
 
-    with troubled(trouble) as server:
+    with troubled(DROPPED_STREAM if trouble == "dropped" else None) as server, socket() as closed:
+        if trouble == "refused":
+            closed.bind(("127.0.0.1", 0))
+            server.url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         untouched = agent("Go")
         golden = record(agent)
     assert golden.output == untouched == expect("pass", mode="offline").run.output

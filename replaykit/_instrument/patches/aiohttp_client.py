@@ -96,12 +96,13 @@ class _Aiohttp(Client):
         import aiohttp
 
         why = "as in the recording"
-        if name.startswith("ClientConnector"):
+        kind: Any = getattr(aiohttp, name, None)
+        if not (isinstance(kind, type) and issubclass(kind, self.failures)):
+            return TimeoutError(why)
+        if issubclass(kind, aiohttp.ClientConnectorError):
             key: Any = SimpleNamespace(host="the provider", port=None, ssl=True)
-            return aiohttp.ClientConnectorError(key, OSError(0, why))
-        kind = getattr(aiohttp, name, TimeoutError)
-        error: Exception = kind(why) if issubclass(kind, self.failures) else TimeoutError(why)
-        return error
+            return kind(key, OSError(0, why))
+        return kind(why)
 
 
 @functools.cache

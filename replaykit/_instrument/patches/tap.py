@@ -60,6 +60,7 @@ class Tap:
         return Served.refusal(why) if why else None
 
     def pull(self) -> None:
+        self._log.is_waiting = True
         try:
             chunk = next(self._arrival.chunks, None)
         except BaseException as error:
@@ -68,6 +69,7 @@ class Tap:
             self._hear(chunk)
 
     async def pull_async(self) -> None:
+        self._log.is_waiting = True
         try:
             chunk = await anext(self._arrival.chunks, None)
         except BaseException as error:

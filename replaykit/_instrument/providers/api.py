@@ -68,6 +68,8 @@ class Reading:
     error: Any = None
     has_begun: bool = False
     """Whether a stream has gone beyond announcing itself."""
+    has_ended: bool = False
+    """Whether a stream has sent what comes last, although it may not have said why it stopped."""
 
     def call(self, requested_model: str | None) -> ModelCall:
         """What has been read, as a run keeps it."""

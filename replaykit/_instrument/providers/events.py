@@ -11,6 +11,7 @@ takes the pieces out of the events and joins them, and `written` cuts them up ag
 import json
 import re
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
@@ -44,6 +45,9 @@ def parser_for(content_type: str) -> Parser | None:
 
 def in_unknown_framing(content: bytes) -> list[Json]:
     """The events of a whole stream whose content type does not say that it is one."""
+    with suppress(ValueError):
+        if frames := list(aws_events.Parser().feed(content)):
+            return frames
     content += b"\n"
     return [*_ServerSentEvents().feed(content), *_JsonLines().feed(content)]
 

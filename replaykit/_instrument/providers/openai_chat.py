@@ -64,6 +64,7 @@ class ChatCompletions(Api):
 
     def read_event(self, event: Json, reading: Reading) -> None:
         reading.has_begun |= bool(event.get("choices")) and not event.get("error")
+        reading.has_ended |= bool(event.get("usage")) and not event.get("choices")
         self.read(event, reading)
 
     def pieces(self, event: Json) -> Iterator[Piece]:

@@ -51,7 +51,7 @@ def outage(
 
 def longest_silence(requests: Requests) -> float:
     """The seconds for which a request that is under way has heard nothing from its provider."""
-    waiting = [log for logs in requests for log in logs if not log.ended and not log.served]
+    waiting = [log for logs in requests for log in logs if log.is_waiting and not log.served]
     return max((clock.now() - log.last_heard for log in waiting), default=0.0)
 
 
