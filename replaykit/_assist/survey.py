@@ -9,7 +9,7 @@ from attrs import frozen
 from replaykit._assist.worker import call_fresh, import_deadline, is_only_here
 from replaykit._instrument import registry
 from replaykit._replay.driving.importing import guarded_imports
-from replaykit._replay.driving.targets import find_target
+from replaykit._replay.driving.targets import Target, find_target
 from replaykit._replay.serving.policy import Policy
 from replaykit._reports.scenario import Scenario
 from replaykit._store.project import Project
@@ -36,12 +36,17 @@ def survey(agent: str, project: Project) -> Survey:
     return job() if is_only_here(agent) else call_fresh(job, project)
 
 
-def _survey(agent: str, root: Path) -> Survey:
+def import_agent(agent: str, root: Path) -> Target:
+    """In this process. No tool that writes can execute meanwhile."""
     project = Project.find(root)
     policy = Policy(mode="live", effects=project.settings.effects, is_rehearsal=True)
     guard = policy.guard(Scenario(name=agent, path=root))
     with import_deadline(project.settings.timeout), guarded_imports(guard):
-        target = find_target(agent, project)
+        return find_target(agent, project)
+
+
+def _survey(agent: str, root: Path) -> Survey:
+    target = import_agent(agent, root)
     spec, signature = target.spec, target.spec.signature
     paths = filter(None, [spec.message_path, spec.history, spec.thread])
     filled = {*target.fixtures, *(path.partition(".")[0] for path in paths)}

@@ -87,6 +87,11 @@ def _checkup(scenario: Scenario, project: Project) -> Checkup:
         options = Options.checked({"root": project.root, "mode": "dry"})
         Plan.make(evolve(scenario, golden=scenario.basis), options)
     require_known_tools(scenario)
+    return examine(scenario)
+
+
+def examine(scenario: Scenario) -> Checkup:
+    """The part of a checkup that needs only the scenario's files, and imports nothing."""
     if scenario.golden is None:
         return Checkup(scenario.name, "pass")
     criteria = scenario.pure_criteria

@@ -12,7 +12,7 @@ from replaykit._production.threads import read_thread
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
 from replaykit._runs.model import Run
 from replaykit._store.criteria_edits import with_added
-from replaykit._store.files import write_files
+from replaykit._store.editing import replace_text
 from replaykit._store.project import Project
 from replaykit._store.scenarios import ScenarioFile, read_scenario
 from replaykit.criteria import Rubric
@@ -66,8 +66,8 @@ def promote_run(
     scenario = draft.save(run)
     if judged is None:
         return scenario
-    file = with_added(ScenarioFile.read(scenario.path), judged)
-    write_files({file.path: file.text.encode()})
+    file = ScenarioFile.read(scenario.path)
+    replace_text(file.path, file.text, with_added(file, judged).text)
     return read_scenario(file.path.parent)
 
 

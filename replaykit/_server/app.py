@@ -20,6 +20,7 @@ from replaykit._server.guard import Guard
 from replaykit._server.processes.chats import Chats
 from replaykit._server.processes.jobs import Jobs
 from replaykit._server.rendering import error_response
+from replaykit._server.saving import Misspelt
 from replaykit._store.project import Project
 
 _HOST = "127.0.0.1"
@@ -68,7 +69,8 @@ def _listen(port: int) -> socket.socket:
 def _application(project: Project) -> FastAPI:
     async def explain(request: Request, error: Exception) -> Response:
         status, text = cause_of(error)
-        return error_response(request, status, Redactor(project.settings.redact).redact(text))
+        text = Redactor(project.settings.redact).redact(text)
+        return error_response(request, status, text, can_force=isinstance(error, Misspelt))
 
     app = FastAPI(
         title="replaykit",

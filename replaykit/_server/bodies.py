@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from replaykit._assist.improve import MOST_ROUNDS
 from replaykit._reports.scenario import Set
+from replaykit._store.project import Reads
 from replaykit.criteria._evaluate import Mode
 
 
@@ -35,6 +36,7 @@ def _base64(text: str) -> str:
 _Text = Annotated[str, AfterValidator(_not_blank)]
 _Word = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_not_blank)]
 _Version = Annotated[str, Field(description="The `version` that the scenario had when loaded.")]
+_Anyway = Annotated[bool, Field(description="Save it even if a name in it seems misspelt.")]
 _Names = Annotated[list[str], Field(description="Scenarios. By default, all that are enabled.")]
 
 
@@ -60,11 +62,26 @@ class NewCase(_Body):
     expected_tools: list[_Word] = []
     set: Set = "happy"
     tags: list[_Word] = []
+    mode: Mode | None = None
 
 
 class CaseText(_Body):
     text: str = Field(description="All of its scenario.toml.")
     version: _Version
+    force: _Anyway = False
+
+
+class Switch(_Body):
+    enabled: bool
+
+
+class CriterionValues(_Body):
+    values: dict[str, str] = Field({}, description="Texts by pointer. A blank one is removed.")
+    force: _Anyway = False
+
+
+class NewCriterion(CriterionValues):
+    kind: _Word
 
 
 class CaseSettings(_Body):
@@ -79,6 +96,9 @@ class CaseSettings(_Body):
 class NewRun(_Body):
     names: _Names = []
     mode: Mode | None = None
+    reads: Reads | None = Field(None, description="In safe mode, `recorded` executes no read.")
+    learn: bool = Field(False, description="Run in safe mode, and store what real reads answer.")
+    guard_writes: bool | None = Field(None, description="Withhold live writes that are ruled out.")
     models: list[_Word] = Field([], max_length=20)
     trials: int | None = Field(None, ge=1, le=1000)
     confirmed: bool = Field(False, description="Do not wait, even if writing tools will execute.")

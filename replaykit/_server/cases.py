@@ -22,7 +22,6 @@ from replaykit._store.files import read_bytes, read_text
 from replaykit._store.project import Project
 from replaykit._store.scenarios import (
     GOLDEN_FILE,
-    SAMPLE_FILE,
     SCENARIO_FILE,
     ScenarioFile,
     accepted_files,
@@ -117,7 +116,7 @@ def _stamp(folder: Path) -> tuple[object, ...]:
     stamp: list[object] = []
     with suppress(ReplaykitError):
         stamp.append(read_bytes(folder / SCENARIO_FILE))
-    for path in (folder / GOLDEN_FILE, folder / SAMPLE_FILE, *accepted_files(folder)):
+    for path in (*sorted(folder.glob("*.msgpack")), *accepted_files(folder)):
         with suppress(OSError):
             status = path.stat()
             stamp.append((path.name, status.st_mtime_ns, status.st_ctime_ns, status.st_size))

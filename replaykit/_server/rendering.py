@@ -50,12 +50,17 @@ def render_page(template: str, request: Request, evals: Evals, **values: Any) ->
 
 
 def error_response(
-    request: Request, status: int, text: str, headers: Mapping[str, str] | None = None
+    request: Request,
+    status: int,
+    text: str,
+    headers: Mapping[str, str] | None = None,
+    can_force: bool = False,
 ) -> Response:
     if "text/html" in request.headers.get("accept", ""):
         response = render("message.html", status, title=HTTPStatus(status).phrase, text=text)
     else:
-        response = Response(json_text({"detail": text}), status, media_type="application/json")
+        data = {"detail": text, "can_force": True} if can_force else {"detail": text}
+        response = Response(json_text(data), status, media_type="application/json")
     response.headers.update(headers or {})
     return response
 

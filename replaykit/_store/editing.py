@@ -17,7 +17,7 @@ from replaykit._errors import ScenarioError
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.paths import leaves
-from replaykit._store.files import changing, why_not, write_files
+from replaykit._store.files import changing, read_text, why_not, write_files
 from replaykit._store.history import note_removal
 from replaykit._store.project import Project
 from replaykit._store.readable import recording_files
@@ -70,6 +70,14 @@ def set_enabled(project: Project, name: str, enabled: bool) -> None:
             document = tomlkit.parse(file.text)
             document["enabled"] = enabled
             write_files({file.path: document.as_string().encode()})
+
+
+def replace_text(path: Path, old: str, new: str) -> None:
+    """Save an edit of a scenario's file, unless someone else has saved one since it was read."""
+    with changing(path.parent):
+        if path.exists() and read_text(path) != old:
+            raise ScenarioError(f"{path} has just been changed by someone else. Try again.")
+        write_files({path: new.encode()})
 
 
 def edited(file: ScenarioFile, keys: Mapping[str, Any]) -> ScenarioFile:

@@ -2,7 +2,9 @@ import os
 import shutil
 
 import pytest
-from server.served_shop import open_shop, serving
+from server.served_shop import EVALS, name_other_agent, open_shop, serving
+
+PATIENCE = int(os.environ.get("PG_PATIENCE", 90_000))
 
 
 @pytest.fixture(scope="session")
@@ -28,5 +30,37 @@ def served(first_day, shared_server, monkeypatch):
     monkeypatch.chdir(folder)
     served.http.cookies.clear()
     yield served
-    for run in served.call("GET /runs")[:1]:
-        served.call(f"POST /runs/{run['id']}/stop")
+    (folder / "pyproject.toml").write_text((first_day / "pyproject.toml").read_text())
+    for address in (EVALS, name_other_agent()):
+        for run in served.call(f"GET {address}/runs")[:1]:
+            served.call(f"POST {address}/runs/{run['id']}/stop")
+        for chat in served.call(f"GET {address}/chats"):
+            if chat["state"] not in ("ended", "failed"):
+                served.call(f"DELETE {address}/chats/{chat['id']}")
+
+
+# Not for the session: while Playwright is open, no other test could start an event loop.
+@pytest.fixture(scope="module")
+def browser():
+    from server.browsing import expect, playwright
+
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE)
+    flags = ["--disable-quic", "--disable-background-networking"]
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def page(browser, served):
+    """It fails the test if the script raises, or if the page's policy has to block anything."""
+    with browser.new_context() as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(PATIENCE)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
+        page.goto(served.link, wait_until="commit")
+        page.wait_for_url(served.page)
+        yield page
+    assert faults == []

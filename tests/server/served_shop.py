@@ -1,6 +1,8 @@
 """A small project, and a real `replaykit serve` on it."""
 
+import base64
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -8,8 +10,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+from suites.screening import endpoint
 
-AGENT = "till:refunds"
+AGENT, OTHER_AGENT = "till:refunds", "till:desk"
 EVALS = f"/api/agents/{AGENT}/evals"
 MARKUP = '</textarea><script>window.hit=1</script><img src=x onerror="window.hit=1">\x1b[31m\u202e'
 SOURCE = '''\
@@ -52,6 +55,10 @@ def refunds(message: str) -> str:
         hold = f"import socket; socket.create_connection(('127.0.0.1', {rest})).recv(1)"
         subprocess.Popen([sys.executable, "-S", "-c", hold])
         line.recv(1)
+    if verb == "Wait":  # As for a model's answer, between two refunds.
+        refund("before", 1)
+        socket.create_connection(("127.0.0.1", int(rest))).recv(1)
+        refund("after", 2)
     if verb == "Hang":
         threading.Event().wait()
     if verb == "Raise":
@@ -61,6 +68,20 @@ def refunds(message: str) -> str:
         refund(rest, amount)
         return "That is refunded."
     return f"{RULES} {rest}"
+
+
+@replaykit.tool(effect="write")
+def close_account(customer: str) -> str:
+    return "closed"
+
+
+@replaykit.agent(history="history", thread="ticket")
+def desk(message: str, history: list, ticket: str, note: Path | None = None, tone: str = "plain"):
+    if message == "Read":
+        return f"{note.name} says {note.read_text()}, in a {tone} tone."
+    if message == "Count":
+        return f"We have had {len(history)} messages."
+    return refunds.__wrapped__(message)
 '''
 _FIRST_DAY = """\
 import contextlib, os, replaykit, till
@@ -80,8 +101,37 @@ def open_shop(folder):
         f'[tool.replaykit]\nagent = "{AGENT}"\nconcurrency = 1\n'
     )
     (folder / "till.py").write_text(SOURCE)
-    program = _FIRST_DAY.format(markup=MARKUP)
+    run_program(_FIRST_DAY.format(markup=MARKUP), folder)
+
+
+def run_program(program, folder=None):
     subprocess.run([sys.executable, "-c", program], cwd=folder, check=True, capture_output=True)
+
+
+def copy_scenario(name, *copies):
+    for copy in copies:
+        shutil.copytree(Path("recordings", name), Path("recordings", copy))
+
+
+def name_other_agent():
+    """Gives the start of its routes."""
+    with Path("pyproject.toml").open("a") as file:
+        print(f'[tool.replaykit.agents."{OTHER_AGENT}"]', file=file)
+    return f"/api/agents/{OTHER_AGENT}/evals"
+
+
+def upload(name, content):
+    return {"name": name, "content": base64.b64encode(content).decode()}
+
+
+@contextmanager
+def scripted_model(answer, settings=""):
+    message = {"role": "assistant", "content": json.dumps(answer)}
+    body = {"choices": [{"message": message, "finish_reason": "stop"}]}
+    with endpoint((200, body)) as (url, _), Path("pyproject.toml").open("a") as file:
+        judge = f'provider = "openai", model = "m", base_url = "{url}", api_key_env = "SERVED_KEY"'
+        print(f"judge = {{{judge}}}\n{settings}", file=file, flush=True)
+        yield
 
 
 def change(path, old, new):
@@ -114,9 +164,14 @@ class Served:
     def add(self, name, message):
         return self.call("POST /cases", {"name": name, "message": message})
 
+    def html(self, path=""):
+        return self.request("GET", self.page + path).text
+
     def events(self, run, after=0):
+        """Those of a run, or of the chat at that address."""
+        address = run if isinstance(run, str) else f"{EVALS}/runs/{run['id']}"
         headers = {"Authorization": f"Bearer {self.token}", "Last-Event-ID": str(after)}
-        with self.http.stream("GET", f"{EVALS}/runs/{run['id']}/events", headers=headers) as stream:
+        with self.http.stream("GET", f"{address}/events", headers=headers) as stream:
             for line in stream.iter_lines():
                 key, _, value = line.partition(": ")
                 if key == "event":

@@ -1,42 +1,10 @@
 import re
-import shutil
 from pathlib import Path
 
-import pytest
+from server.browsing import expect, press
 from server.served_shop import MARKUP, change
 
 import replaykit
-
-playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-expect = playwright.expect
-PATIENCE = 90_000
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=PATIENCE)
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=["--disable-quic"])
-
-
-@pytest.fixture
-def page(browser, served):
-    """It fails the test if the script raises, or if the page's policy has to block anything."""
-    with browser.new_context() as context:
-        page, faults = context.new_page(), []
-        page.set_default_timeout(PATIENCE)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
-        page.goto(served.link, wait_until="commit")
-        page.wait_for_url(served.page)
-        yield page
-    assert faults == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):

@@ -1,25 +1,12 @@
-import json
 import shutil
 import socket
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from cli.shell import run_json
-from server.served_shop import change, serving
-from suites.screening import endpoint
+from server.served_shop import change, scripted_model, serving
 
 import replaykit
-
-
-@contextmanager
-def scripted_model(answer, settings=""):
-    message = {"role": "assistant", "content": json.dumps(answer)}
-    body = {"choices": [{"message": message, "finish_reason": "stop"}]}
-    with endpoint((200, body)) as (url, _), Path("pyproject.toml").open("a") as file:
-        judge = f'provider = "openai", model = "m", base_url = "{url}", api_key_env = "SERVED_KEY"'
-        print(f"judge = {{{judge}}}\n{settings}", file=file, flush=True)
-        yield
 
 
 def test_a_live_run_names_its_writing_tools_and_waits_before_executing_them(served):

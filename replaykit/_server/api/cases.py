@@ -6,7 +6,6 @@ from pathlib import Path
 from fastapi import Response
 
 from replaykit._authoring.cautions import cautions
-from replaykit._authoring.exchange import named_checks, require_named_checks
 from replaykit._authoring.promote import input_cautions
 from replaykit._authoring.writing import add_scenario
 from replaykit._reports.scenario import Scenario
@@ -14,10 +13,10 @@ from replaykit._server import bodies
 from replaykit._server.api.common import answer, new_router
 from replaykit._server.cases import Case
 from replaykit._server.evals import CurrentEvals, Evals
+from replaykit._server.saving import save_file
 from replaykit._server.workspace import editing
-from replaykit._store.editing import edited, remove_scenario
-from replaykit._store.files import write_files
-from replaykit._store.scenarios import SCENARIO_FILE, ScenarioFile, scenario_in
+from replaykit._store.editing import edited, remove_scenario, replace_text
+from replaykit._store.scenarios import SCENARIO_FILE, ScenarioFile
 
 router = new_router("cases")
 
@@ -50,13 +49,7 @@ def edit_case(evals: CurrentEvals, case_id: str, body: bodies.CaseText) -> Respo
         case.require_version(body.version)
         case.require_no_secret()
         file = ScenarioFile.parse(body.text, Path(SCENARIO_FILE))
-        # The new text can name only the code that the project names already.
-        require_named_checks(file, named_checks(evals.project))
-        if file.keys.agent is not None:
-            evals.workspace.require_agent(file.keys.agent)
-        scenario_in(case.folder, file)
-        write_files({case.folder / SCENARIO_FILE: file.text.encode()})
-    return case_answer(evals.workspace.read_case(case.name, case.folder))  # Perhaps another's now.
+        return case_answer(save_file(evals, case, file, body.force))
 
 
 @router.patch("/cases/{case_id}")
@@ -67,7 +60,7 @@ def switch_case(evals: CurrentEvals, case_id: str, body: bodies.CaseSettings) ->
         given = body.model_dump(exclude_none=True)
         changed = {key: value for key, value in given.items() if value != getattr(file.keys, key)}
         if changed:
-            write_files({file.path: edited(file, changed).text.encode()})
+            replace_text(file.path, file.text, edited(file, changed).text)
     return case_answer(evals.case(case_id))
 
 

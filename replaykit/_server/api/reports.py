@@ -1,14 +1,19 @@
-"""Reports and their trials, and accepting a trial as correct."""
+"""Reports and their trials: reading, comparing, and accepting what failed as correct."""
 
 from fastapi import Response
 
 from replaykit._authoring.accept import Loosening
+from replaykit._authoring.review import apply_acceptance
+from replaykit._reports.comparison import Comparison
 from replaykit._server import bodies
 from replaykit._server.api.common import answer, new_router
 from replaykit._server.evals import CurrentEvals
+from replaykit._server.reviewing import failures_of, proposal_for
 from replaykit._server.workspace import editing
 from replaykit._store.history import report_of_trial
 from replaykit._views import data as views
+
+_LOOSENS_WRITES = "This loosens what the agent may write. To go ahead, send force and version."
 
 router = new_router("reports")
 
@@ -34,10 +39,44 @@ def accept_trial(evals: CurrentEvals, trial_id: int, body: bodies.Acceptance) ->
         case = evals.case(trial.scenario)
         # A trial brings the results of its Python checks along, so this imports nothing.
         loosening = Loosening.plan(evals.project, case.name, trial)
-        changes = {key: list(map(str, getattr(loosening, key))) for key in ("removed", "added")}
+        changes = _changes(loosening)
         if loosening.touches_writes and not (body.force and body.version):
-            detail = "This loosens what the agent may write. To go ahead, send force and version."
-            return answer({"detail": detail, "version": case.version, **changes}, 409)
+            return answer({"detail": _LOOSENS_WRITES, "version": case.version, **changes}, 409)
         case.require_version(body.version or case.version)
         loosening.apply()
     return answer({"name": case.name, **changes})
+
+
+@router.get("/compare")
+def compare_reports(evals: CurrentEvals, before: int, after: int) -> Response:
+    """Which scenarios broke or healed between two reports, and whether that is noise."""
+    old, new = evals.report(before), evals.report(after)
+    return answer(views.comparison_data(old, new, Comparison.of(old, new)))
+
+
+@router.get("/review")
+def list_causes(evals: CurrentEvals) -> Response:
+    """The failures of each scenario's last run that are still open, grouped by cause."""
+    return answer(views.groups_data(failures_of(evals), evals.project))
+
+
+@router.post("/review/{cause}/accept")
+def accept_cause(evals: CurrentEvals, cause: str, body: bodies.Acceptance) -> Response:
+    """Accept a group's trials. If that loosens a write, the answer is 409, as for one trial."""
+    with editing:
+        proposal = proposal_for(evals, cause)
+        changes = {name: _changes(each) for name, each in proposal.plan.accepted.items()}
+        asked = {"version": proposal.version, "changes": changes}
+        if proposal.touches_writes and not (body.force and body.version):
+            return answer({"detail": _LOOSENS_WRITES, **asked}, 409)
+        if body.version not in (None, proposal.version):
+            detail = "The changes are no longer those that you saw, so nothing was accepted."
+            return answer({"detail": detail, **asked}, 409)
+        done = apply_acceptance(proposal.plan, body.force)
+    notes = [f"{name} was not accepted: {why}" for name, why in done.refused.items()]
+    accepted = list(done.accepted)
+    return answer({"accepted": accepted, "refused": done.refused, "notes": notes, **asked})
+
+
+def _changes(loosening: Loosening) -> views.Data:
+    return {"removed": list(map(str, loosening.removed)), "added": list(map(str, loosening.added))}

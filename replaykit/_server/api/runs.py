@@ -1,7 +1,7 @@
 """Starting, following and stopping runs, and taking back the fixes that they applied."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, cast
 
 from attrs import asdict
 from fastapi import Depends, Response
@@ -9,7 +9,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from replaykit._assist.edits import list_fixes, undo_fix
 from replaykit._errors import UsageError
-from replaykit._replay.options import Options
+from replaykit._replay.options import Options, ReplayOptions
 from replaykit._server import bodies
 from replaykit._server.api.common import LastEventId, answer, events_of, new_router
 from replaykit._server.evals import CurrentEvals, Evals
@@ -36,14 +36,15 @@ def list_runs(evals: CurrentEvals) -> Response:
 @router.post("/runs", status_code=202)
 def start_run(evals: CurrentEvals, body: bodies.NewRun) -> Response:
     """Replay scenarios. With notices, such as of writing tools, it waits to be confirmed."""
-    Options.checked({"root": evals.project.root, "mode": body.mode, "models": body.models})
+    options = body.model_dump(exclude={"names", "confirmed", "suggest"})
+    Options.checked(cast(ReplayOptions, {"root": evals.project.root, **options}))
     cases = evals.cases()
     if not cases and body.suggest and body.mode in ("dry", "offline"):
         raise UsageError(f"There are no scenarios, and suggested ones cannot run {body.mode}.")
     names = evals.names(body.names) or [case.name for case in cases if case.enabled]
     if not names and (cases or not body.suggest):
         raise UsageError(f"There is nothing to run: {evals.agent} has no enabled scenario.")
-    return _start(evals, "replay", {**body.model_dump(exclude={"suggest"}), "names": names})
+    return _start(evals, "replay", {**options, "names": names, "confirmed": body.confirmed})
 
 
 @router.post("/suggest", status_code=202)

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from replaykit._server.pages import conversations, reports, scenarios, welcome
+from replaykit._server.pages import conversations, reports, review, scenarios, welcome
 
 router = APIRouter(include_in_schema=False)
 # The scenarios come last, because the overview's address is the start of every other's.
-for _part in (welcome, reports, conversations, scenarios):
+for _part in (welcome, reports, review, conversations, scenarios):
     router.include_router(_part.router)

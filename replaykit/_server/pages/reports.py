@@ -13,6 +13,7 @@ from replaykit._reports.trial import Trial
 from replaykit._server.evals import CurrentEvals, Evals
 from replaykit._server.pages.paging import EVALS, PageNumber, Paging
 from replaykit._server.rendering import render_page, worst_first
+from replaykit._server.reviewing import failures_of
 from replaykit._store.history import report_of_trial
 
 router = APIRouter(prefix=EVALS)
@@ -47,6 +48,7 @@ def report_page(
         evals,
         report=report,
         models=report.by(lambda trial: trial.requested_model),
+        open_trials={trial.id for trial in failures_of(evals).trials} if report.groups else set(),
         rows=rows,
         paging=Paging(len(rows), page),
         view=view,

@@ -5,10 +5,13 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 
 from replaykit._assist.edits import list_fixes
+from replaykit._assist.spelling import recorded_vocabulary
+from replaykit._authoring.criterion_form import blank_forms
 from replaykit._server.cases import Case
 from replaykit._server.evals import CurrentEvals, Evals, Window
 from replaykit._server.pages.paging import EVALS, PageNumber, Paging
 from replaykit._server.rendering import render_page
+from replaykit._server.tuning import Tuning
 from replaykit._store.history import Result, last_results
 
 _TREND = 20
@@ -21,8 +24,18 @@ router = APIRouter(prefix=EVALS)
 @router.get("/cases/{case_id}")
 def case_page(request: Request, evals: CurrentEvals, case_id: str) -> Response:
     case = evals.case(case_id)
-    results = evals.last_results().get(case.name)
-    return render_page("case.html", request, evals, case=case, results=results)
+    scenario = None if case.has_secret else case.scenario
+    return render_page(
+        "case.html",
+        request,
+        evals,
+        case=case,
+        scenario=scenario,
+        results=evals.last_results().get(case.name),
+        tuning=scenario and Tuning.of(case),
+        vocabulary=scenario and recorded_vocabulary(scenario),
+        blank_forms=blank_forms(),
+    )
 
 
 @router.get("")

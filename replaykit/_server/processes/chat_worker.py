@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from replaykit._authoring.arguments import Upload, file_parameters, other_parameters
 from replaykit._authoring.chat import AgentRaised, Chat
 from replaykit._authoring.draft import DraftScope
@@ -46,7 +48,8 @@ class _Worker:
         self._tell_run("closed", draft)
 
     def _tell_call(self, call: ToolCall) -> None:
-        self._tell("call", packed=_as_text(Run((Turn(tool_calls=(call,)),))))
+        alone = Run((Turn(tool_calls=(evolve(call, turn=1, batch=1),)),))
+        self._tell("call", packed=_as_text(alone))
 
     def _tell_run(self, event: str, draft: DraftScope) -> None:
         self._tell(event, packed=_as_text(draft.run()), spoilt=draft.spoilt)

@@ -17,6 +17,7 @@ from typing import IO, Generic, TypeVar, cast
 
 from starlette.exceptions import HTTPException
 
+from replaykit._errors import ReplaykitError
 from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.project import Project
 from replaykit._views.data import Data
@@ -106,10 +107,17 @@ class Child(ABC):
                 except (ValueError, TypeError):  # Empty, or cut short by a crash.
                     continue
                 with self._lock:
-                    if event == "done":
-                        self._outcome = data
-                    elif not self.ended.is_set():
-                        self._hear(event, data)
+                    self._take(event, data)
+
+    def _take(self, event: str, data: Data) -> None:
+        try:
+            if event == "done":
+                self._outcome = self._outcome or data
+            elif not self.ended.is_set():
+                self._hear(event, data)
+        except ReplaykitError as error:  # What we cannot follow must not go on unseen.
+            self._outcome = {"state": "failed", "error": str(error)}
+            self.stop()
 
     def _silent_outcome(self, status: int) -> Data:
         """For a process that did not say how it ended."""

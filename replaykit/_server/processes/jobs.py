@@ -25,7 +25,7 @@ Kind = Literal["replay", "suggest", "improve"]
 class Job(Child):
     def __init__(self, project: Project, agent: str, kind: Kind, options: Data) -> None:
         super().__init__(project, agent)
-        self.kind = kind
+        self.kind, self.options = kind, options
         self.state = "running"
         """Or `waiting` or `stopping`, and in the end `finished`, `stopped` or `failed`."""
         self.total: int | None = None
@@ -62,6 +62,7 @@ class Job(Child):
             "error": self.error,
             "notices": [each["text"] for each in self.told("notice")],
             "total": self.total,
+            "writes_for_real": any(each["writes_for_real"] for each in self.told("planned")),
             "counts": Report(tuple(self.trials)).counts,
             "report": self.report.id,
             "suggested": [name for each in self.told("suggested") for name in each["names"]],

@@ -38,7 +38,9 @@ class _Worker:
         notices = list(replay.notices())
         for text in notices:
             self._tell("notice", text=text)
-        self._tell("planned", total=replay.total)
+        self._tell(
+            "planned", total=replay.total, writes_for_real=any("--mode safe" in n for n in notices)
+        )
         if notices and not confirmed:
             self._wait()
         report = replay.run(self._tell_trial, keep=False)

@@ -1,6 +1,7 @@
 // Sends a form or a button to a route. Its data attributes say how:
 //
 //   data-call    the method and the address
+//   data-first   a call to make before that one
 //   data-body    JSON to send beside the form's fields
 //   data-says    what to say once it has worked; {name} stands for that field of the answer
 //   data-then    where to go next, likewise. Without it, the page is redrawn.
@@ -20,7 +21,7 @@ export async function request(method, address, body = null) {
     throw new Error("The server is not answering. Start it again, and open the link that it prints.");
   });
   const answer = await response.json().catch(() => ({ detail: response.statusText }));
-  if (!response.ok) throw Object.assign(new Error(answer.detail), { status: response.status });
+  if (!response.ok) throw Object.assign(new Error(answer.detail), { status: response.status, answer });
   return answer;
 }
 
@@ -28,11 +29,13 @@ export async function act(source, submitter) {
   if (source.ariaBusy) return;
   source.ariaBusy = "true";
   try {
+    if (source.dataset.first) await request(...source.dataset.first.split(" "));
     const [method, address] = source.dataset.call.split(" ");
     const body = method === "DELETE" ? null : await bodyOf(source, submitter);
     await succeed(source, await request(method, address, body));
   } catch (error) {
     complain(source, error.message);
+    if (error.answer?.can_force) source.querySelector("[data-anyway]")?.removeAttribute("hidden");
     if (error.status === CONFLICT) redraw();
   } finally {
     source.ariaBusy = null;

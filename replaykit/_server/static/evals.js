@@ -16,8 +16,8 @@ document.addEventListener("submit", (event) => {
 document.addEventListener("click", (event) => {
   const { target } = event;
   if (target.matches("button[data-call]")) act(target);
+  if (target.matches("[data-close], [data-open]")) target.closest("dialog")?.close();
   if (target.matches("[data-open]")) document.getElementById(target.dataset.open).showModal();
-  if (target.matches("[data-close]")) target.closest("dialog").close();
   if (target.matches("#toast")) say("");
   if (target.matches("[data-export]")) {
     event.preventDefault();

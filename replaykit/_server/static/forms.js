@@ -3,6 +3,7 @@
 //   words  a list, split at commas and spaces     json   any JSON value
 //   list   a list, split at commas                files  a list of { name, content, parameter }
 //   file   adds name and content to the body      value  goes into the body's "values" by its name
+//   flag   true if it is ticked, and else left out
 //
 // A blank field is left out, unless it has data-send-blank.
 
@@ -15,6 +16,8 @@ export async function bodyOf(source, submitter) {
     } else if (type === "value") {
       body.values ??= {};
       if (field.value !== startingValue(field)) body.values[field.name] = field.value;
+    } else if (type === "flag") {
+      if (field.checked) body[field.name] = true;
     } else if (field.value.trim() || "sendBlank" in field.dataset) {
       body[field.name] = await valueOf(field);
     }
@@ -29,6 +32,7 @@ export async function bodyOf(source, submitter) {
 export function clear(form) {
   const kept = [...form.querySelectorAll("[data-keep]")].map((field) => [field, field.value]);
   form.reset();
+  form.querySelector("[data-anyway]")?.setAttribute("hidden", "");
   for (const [field, value] of kept) field.value = value;
 }
 
