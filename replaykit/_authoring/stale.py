@@ -37,8 +37,12 @@ def stale_calls(project: Project, scenario: Scenario) -> list[str]:
         is_comparable = not call.error and call.delivery != "transcript"
         if is_comparable and UNBOUND not in call.arguments and name in registry.TOOLS:
             known = set(_call_misfits(call, offered.get(call.name, {})))
-            misfits = _call_misfits(call, registry.TOOLS[name].schema)
-            found += [f"{name} {each}" for each in misfits if each not in known]
+            # We cannot tell which of two namesakes is this agent's, so the better fit counts.
+            misfits = [
+                [each for each in _call_misfits(call, schema) if each not in known]
+                for schema in registry.TOOLS[name].schemas.values()
+            ]
+            found += [f"{name} {each}" for each in min(misfits, key=len, default=[])]
     try:
         trial = last_trial(project, scenario.name)
     except ScenarioError:  # A damaged history is no fault of the scenario's.

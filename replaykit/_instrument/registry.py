@@ -13,6 +13,8 @@ from replaykit._instrument.specs import ToolSpec
 from replaykit._runs.model import ToolInfo
 from replaykit._runs.values.paths import MISSING, lookup
 
+_MOST_NAMESAKES = 8
+
 
 @frozen
 class KnownTool:
@@ -21,8 +23,9 @@ class KnownTool:
     info: ToolInfo
     live: bool
     parameters: frozenset[str]
-    schema: Mapping[str, Any] = field(factory=dict)
-    """What it accepts, as JSON Schema. It is empty where that is not known."""
+    schemas: Mapping[tuple[str, str], Mapping[str, Any]] = field(factory=dict)
+    """What it accepts, as JSON Schema. Two agents may each have a tool of this name, so there is
+    one for each module and description."""
 
 
 AGENTS: dict[str, Callable[..., Any]] = {}
@@ -44,11 +47,18 @@ def register_tool(tool: ToolSpec) -> None:
         ToolInfo(tool.effect, tool.description),
         tool.live,
         frozenset(() if tool.unpack else tool.signature.named),
-        schema_of(tool),
+        _with_schema_of(tool),
     )
     SPECS[tool.name] = tool
     if strand := ACTIVE.get():
         strand.scope.offer(tool.name)
+
+
+def _with_schema_of(tool: ToolSpec) -> dict[tuple[str, str], Mapping[str, Any]]:
+    known = TOOLS.get(tool.name)
+    latest = dict(list(known.schemas.items())[-_MOST_NAMESAKES:]) if known else {}
+    latest[getattr(tool.signature.fn, "__module__", ""), tool.description] = schema_of(tool)
+    return latest
 
 
 def register_dispatcher(path: str, prefix: str) -> None:

@@ -54,6 +54,19 @@ def test_a_recorded_call_is_held_to_todays_signature(today, findings):
     assert stale(code=int(bool(findings))) == [f"find_parcel {each}" for each in findings]
 
 
+def test_another_agents_tool_of_the_same_name_makes_nothing_stale():
+    @replaykit.tool
+    def find_crate(order: str):
+        """Ours."""
+
+    def theirs(barcode: int):
+        """Another team's."""
+
+    record_with(find_crate, "A-1")
+    replaykit.tool(theirs, name="find_crate")
+    assert stale(code=0) == []
+
+
 def test_it_is_held_to_the_schema_of_the_last_replay():
     with open_desk(refunds=0, questions=1) as desk:
         desk.schemas["get_order"]["properties"]["order_id"]["enum"] = ["B-1"]
