@@ -1,5 +1,12 @@
-"""The pytest plugin. Every pytest run loads it, so the rest of replaykit is imported on use."""
+"""The pytest plugin. Every pytest run loads it, so the rest of replaykit is imported on use.
 
+For the same reason it must load in any release of pytest. It works from 7.0, and in older ones
+it does nothing.
+"""
+
+from __future__ import annotations
+
+import glob
 import os
 import re
 import time
@@ -17,8 +24,8 @@ if TYPE_CHECKING:
 _SCENARIO, _GOLDEN = "scenario.toml", "golden.msgpack"
 _NAMES_AN_AGENT = re.compile(r"""^agent *= *["'][\w./]+:[\w.<>]+["']""", re.MULTILINE)
 _MODES = ("live", "safe", "dry", "offline")
-_UNSENT = pytest.StashKey[list[dict[str, Any]]]()
-"""A test's replays, until its next report carries them to the process that keeps the history."""
+_UNSENT = "replaykit_unsent"
+"""The attribute with a test's replays, until its next report carries them to the main process."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -45,19 +52,22 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return None
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
-    report = yield
-    if unsent := item.stash.get(_UNSENT, None):
-        report.replaykit, item.stash[_UNSENT] = unsent, []
-    return report
+if int(pytest.__version__.partition(".")[0]) < 7:
+    del pytest_collect_file  # It would refuse a hook with these parameters, and stop every run.
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    outcome = yield
+    if unsent := vars(item).pop(_UNSENT, None):
+        outcome.get_result().replaykit = unsent
 
 
 @pytest.fixture
-def replay(request: pytest.FixtureRequest) -> "Callable[..., Report]":
+def replay(request: pytest.FixtureRequest) -> Callable[..., Report]:
     """`replaykit.replay` with the --replaykit flags. Unless `check=False`, it must pass."""
 
-    def run(*names: str, check: bool = True, **options: Any) -> "Report":
+    def run(*names: str, check: bool = True, **options: Any) -> Report:
         __tracebackhide__ = True
         report, failure = _replay(request.node, names, options)
         if check and failure:
@@ -115,7 +125,7 @@ class ScenarioTest(pytest.Item):
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
-    def _replay(self) -> "tuple[Report, str]":
+    def _replay(self) -> tuple[Report, str]:
         from replaykit._store.project import Project
         from replaykit._store.scenarios import scenario_folders
 
@@ -203,9 +213,7 @@ class _Totals:
             return f"{summary} This run is not in the history. {error}"
 
 
-def _replay(
-    item: pytest.Item, names: Sequence[str], options: dict[str, Any]
-) -> "tuple[Report, str]":
+def _replay(item: pytest.Item, names: Sequence[str], options: dict[str, Any]) -> tuple[Report, str]:
     """The report and, unless it passed, the text that explains it."""
     from replaykit._replay.runner import Replay
     from replaykit._store.packed_trials import trials_to_text
@@ -215,7 +223,7 @@ def _replay(
     notices, project = list(planned.notices()), planned.options.project
     report = planned.run(keep=False)
     sent = {"trials": trials_to_text(report.trials), "stopped": report.stopped, "notices": notices}
-    item.stash.setdefault(_UNSENT, []).append(sent | _place(project, item.config))
+    vars(item).setdefault(_UNSENT, []).append(sent | _place(project, item.config))
     return report, "" if report.passed else failure_text(project, report)
 
 
@@ -236,23 +244,29 @@ def _with_flags(options: dict[str, Any], config: pytest.Config) -> dict[str, Any
     return merged
 
 
-def _place(project: "Project", config: pytest.Config) -> dict[str, str]:
+def _place(project: Project, config: pytest.Config) -> dict[str, str]:
     """Relative where it can be, because a worker may be on another machine."""
     base, paths = config.rootpath, {"folder": project.folder, "root": project.root}
     return {k: str(p.relative_to(base) if p.is_relative_to(base) else p) for k, p in paths.items()}
 
 
-def _in_order(trials: "list[Trial]") -> "tuple[Trial, ...]":
+def _in_order(trials: list[Trial]) -> tuple[Trial, ...]:
     return tuple(sorted(trials, key=lambda t: (t.scenario, t.requested_model or "", t.number)))
 
 
 def _is_asked_for(file: Path, config: pytest.Config) -> bool:
     """Scenarios can execute real tools, so walking past them is not enough."""
-    if config.args_source == pytest.Config.ArgsSource.INVOCATION_DIR:
-        return False
+    is_typed = bool(config.getoption("file_or_dir"))
+    if not is_typed and not set(config.args) <= _test_paths(config):
+        return False  # With nothing named, pytest takes the current folder for its argument.
     base = config.invocation_params.dir
     named = {Path(os.path.abspath(base / each.partition("::")[0])) for each in config.args}
     return not named.isdisjoint([file, *file.parents[:2]])
+
+
+def _test_paths(config: pytest.Config) -> set[str]:
+    patterns = config.getini("testpaths")
+    return {path for pattern in patterns for path in glob.glob(pattern, recursive=True)}
 
 
 def _is_ours(root: Path) -> bool:

@@ -3,38 +3,55 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from replaykit._authoring.cautions import cautions
+from replaykit._authoring.chat import Chat
 from replaykit._authoring.draft import DraftScope
-from replaykit._errors import ReplaykitWarning
+from replaykit._errors import ReplaykitWarning, UsageError
+from replaykit._replay.driving.targets import Agent, find_target
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._store.project import Project, Root
 
 
 class Recording:
-    def __init__(self, draft: DraftScope) -> None:
+    """A conversation that is being recorded."""
+
+    def __init__(self, draft: DraftScope, chat: Chat | None) -> None:
         self.scenario: Scenario | None = None
         """The scenario, once it has been saved."""
         self._draft = draft
+        self._chat = chat
 
     @property
     def run(self) -> Run:
         """What has been recorded so far."""
         return self._draft.run()
 
+    def say(self, message: str) -> Any:
+        """Take a turn with the agent that `record` was given, and return its reply."""
+        if self._chat is None:
+            raise UsageError("To say something, name the agent: replaykit.record(name, agent=...).")
+        return self._chat.say(message).output
+
 
 @contextmanager
-def record(name: str, *, root: Root = None, force: bool = False) -> Iterator[Recording]:
+def record(
+    name: str, *, root: Root = None, force: bool = False, agent: Agent | None = None
+) -> Iterator[Recording]:
     """Record each call to an agent inside the block as a turn, and save them as a scenario.
 
     Args:
         root: The folder of scenarios. By default, `recordings` in the project.
         force: Replace the golden of an existing scenario. The user's own criteria stay.
+        agent: A framework's agent, a function or an import path, to talk to with `say`.
     """
-    draft = DraftScope(name, Project.find(root), force)
-    recording = Recording(draft)
-    with draft.listening():
+    project = Project.find(root)
+    draft = DraftScope(name, project, force)
+    chat = None if agent is None else Chat(draft, find_target(agent, project))
+    recording = Recording(draft, chat)
+    with chat.opened() if chat else draft.listening():
         yield recording
     recording.scenario = draft.save_recorded()
     for caution in cautions(recording.scenario):

@@ -11,9 +11,9 @@ from typing import Any, TypedDict
 
 from replaykit._errors import UsageError, suggestion
 from replaykit._instrument.active import ACTIVE, Scope, Strand, Watch, current_strand
-from replaykit._instrument.intercept import intercept
 from replaykit._instrument.patches.threads import follow_threads
 from replaykit._instrument.registry import AGENTS
+from replaykit._instrument.responses import intercept_turns
 from replaykit._instrument.specs import AgentSpec, Args, Factory, Kwargs, Signature
 from replaykit._instrument.tools import function_name, names, require_parameters
 
@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
 
 def as_agent(fn: Callable[..., Any], options: Options) -> Callable[..., Any]:
     spec = make_spec(fn, options)
-    wrapper = intercept(fn, functools.partial(_begin_turn, spec))
+    wrapper = intercept_turns(fn, functools.partial(_begin_turn, spec))
     setattr(wrapper, MARK, spec)
     AGENTS[spec.path()] = wrapper
     return wrapper

@@ -9,6 +9,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from replaykit._instrument.frameworks import READING, is_context, supplied_parameters
 from replaykit._runs.model import Effect
 from replaykit._runs.values.classes import name_of
 from replaykit._runs.values.encode import encode
@@ -20,8 +21,6 @@ Factory = Callable[[], Any]
 UNBOUND = "*args"
 """Where the arguments are recorded if they do not fit the tool's signature."""
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-# What agent frameworks pass to a tool beside the model's arguments.
-_CONTEXTS = frozenset({"RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"})
 
 
 @frozen(eq=False)
@@ -147,7 +146,9 @@ class ToolSpec:
             named = {UNBOUND: list(args), **kwargs}
         for name in self.ignore:
             named.pop(name, None)
-        trees = {name: encode(value) for name, value in named.items() if not _is_context(value)}
+        trees = {
+            name: encode(value) for name, value in named.items() if not is_context(type(value))
+        }
         if not self.defaults:
             return trees, ()
         return trees, tuple(
@@ -177,10 +178,6 @@ def declared_effect(
     return in_code
 
 
-def _is_context(value: Any) -> bool:
-    return type(value).__name__.partition("[")[0] in _CONTEXTS
-
-
 @frozen(eq=False, kw_only=True)
 class AgentSpec:
     signature: Signature
@@ -193,9 +190,14 @@ class AgentSpec:
     provide: Mapping[str, Factory] = field(factory=dict)
     factory: Factory | None = None
     ignore: tuple[str, ...] = ()
+    object_path: str | None = None
+    """The import path of a framework's object, for which the function only takes the turns."""
+    reading: int = READING
 
     def path(self, receiver: Any = None) -> str:
         """Its import path. A method is named by the class that it was called on."""
+        if self.object_path:
+            return self.object_path
         fn = self.signature.fn
         receiver = getattr(fn, "__self__", receiver)
         if receiver is None:
@@ -205,11 +207,16 @@ class AgentSpec:
         )
 
     @cached_property
+    def supplied(self) -> set[str]:
+        """The parameters that a web framework fills, such as the request."""
+        return supplied_parameters(self.signature.fn)
+
+    @cached_property
     def message_path(self) -> str | None:
         """Where the user's text goes: as declared, or else the one required text parameter."""
         if self.message is not None:
             return self.message if isinstance(self.message, str) else None
-        taken = {*self.provide, *self.ignore, self.thread}
+        taken = {*self.provide, *self.ignore, *self.supplied, self.thread}
         free = {n: p for n, p in self.signature.named.items() if n not in taken}
         required = [n for n, p in free.items() if p.default is p.empty]
         for names in (required, [] if required else list(free)):

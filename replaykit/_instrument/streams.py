@@ -123,6 +123,11 @@ def events_in(chunks: list[Any]) -> list[Event] | None:
         return _server_sent(whole) or _json_lines(whole)
     if any(map(_is_unsent_event, chunks)):
         return [_unsent_event(chunk) for chunk in chunks]
+    if all(isinstance(chunk, Mapping) for chunk in chunks):
+        events = [Event(None, chunk) for chunk in chunks]
+        # Chunks of which none is named may be records, and then they are the reply themselves.
+        if any(event.words() for event in events) and any(event.text() for event in events):
+            return events
     return None
 
 

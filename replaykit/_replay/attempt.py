@@ -33,6 +33,7 @@ from replaykit._replay.serving.outages import longest_silence, outage
 from replaykit._replay.serving.scope import TrialScope
 from replaykit._replay.serving.stopping import TrialOver
 from replaykit._replay.serving.throttle import Pace
+from replaykit._replay.unread import unread_notes
 from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
 from replaykit._runs.values.decode import Unrestorable
@@ -138,7 +139,8 @@ class Attempt:
             checks = (Check("Is answered by its model.", (fault,)), *checks)
         gaps = self._gaps()
         verdict = Verdict(gaps.excuse(checks))
-        verdict = evolve(verdict, notes=(*gaps.notes(verdict), *self._learn(gaps)))
+        unread = unread_notes(self.plan.scenario.basis, self._scope.took_an_agent_whole)
+        verdict = evolve(verdict, notes=(*gaps.notes(verdict), *self._learn(gaps), *unread))
         trial = self.plan.trial(
             number=self.number,
             requested_model=self.model,

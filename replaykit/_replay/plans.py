@@ -9,10 +9,12 @@ from attrs import evolve, frozen
 
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._instrument import registry
+from replaykit._instrument.frameworks import READING
 from replaykit._instrument.guard import Guard
 from replaykit._instrument.naming import is_name_for
 from replaykit._instrument.patches.keys import stand_in_keys
 from replaykit._instrument.specs import declared_effect
+from replaykit._instrument.unguarded import why_unguarded
 from replaykit._replay.driving.importing import guarded_imports, import_function
 from replaykit._replay.driving.targets import Target, find_target
 from replaykit._replay.options import Options
@@ -65,11 +67,14 @@ class Plan:
         project, guard = options.project, policy.guard(scenario)
         functions = {}
         with guarded_imports(guard, policy.mode == "offline"):
-            target = find_target(options.agent or scenario.agent or project.settings.agent, project)
+            agent = options.agent or scenario.agent or project.settings.agent
+            target = find_target(agent, project, _reading_of(scenario))
             for criterion in scenario.criteria:
                 for part in innermost(criterion):
                     if isinstance(part, Python):
                         functions[part.function] = import_function(part.function, project)
+        if why := why_unguarded(policy.may_withhold(guard)):
+            raise UsageError(f"{scenario.name} was not run, as its tools could execute: {why}")
         return cls(scenario, policy, target, functions, guard)
 
     @property
@@ -115,6 +120,12 @@ class Plan:
         offered = self.scenario.basis.offered if self.mode in ("safe", "dry") else ()
         hosted = {tool.name for tool in offered if tool.hosted}
         return {name for name in hosted if self.scenario.override(name).use != "excluded"}
+
+
+def _reading_of(scenario: Scenario) -> int:
+    """Only a golden that we recorded ourselves had its results read."""
+    is_recorded = any(turn.arguments is not None for turn in scenario.basis.turns)
+    return scenario.basis.reading if is_recorded else READING
 
 
 def _with_guessed_results(scenario: Scenario) -> Scenario:

@@ -23,6 +23,7 @@ from replaykit._replay.gating import (
     why_no_baseline,
 )
 from replaykit._replay.judging import find_judge
+from replaykit._replay.leaks import leak_warnings
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
 from replaykit._replay.selection import pick
@@ -135,6 +136,8 @@ class Replay:
                 f"The event loop that all async trials share was blocked for {block:.1f} s. "
                 "Look for a sync call in async code."
             )
+        for warning in leak_warnings(self.report.trials):
+            _warn(warning)
         return self.report
 
     def cancel(self) -> None:

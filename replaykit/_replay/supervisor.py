@@ -59,6 +59,8 @@ class Supervisor:
         try:
             while (to_start or self._running) and not self._must_stop():
                 while to_start and len(self._running) < self._throttle.limit and not self.stopped:
+                    if self._must_wait(to_start[0][0]):
+                        break
                     plan, model, number = to_start.popleft()
                     pace = Pace(self._throttle)
                     self._start(Attempt(plan, model, number, options, self._judge, pace, loop))
@@ -76,6 +78,12 @@ class Supervisor:
             self._budget.charge(trial)
             self._ended.popleft()  # Only now, so that Ctrl-C does not lose it.
             yield trial
+
+    def _must_wait(self, plan: Plan) -> bool:
+        """Some frameworks' agents hold their own conversation, and so only one at a time."""
+        return plan.target.one_at_a_time and any(
+            attempt.plan.target.one_at_a_time for attempt in self._running
+        )
 
     def _must_stop(self) -> bool:
         if not self.stopped:

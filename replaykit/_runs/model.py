@@ -141,6 +141,8 @@ class Run(Drawn):
     request_parts: tuple[Json, ...] = field(default=(), repr=False)
     """Each message and setting that was sent to a model, once."""
     request_links: tuple[Link, ...] = field(default=(), repr=False)
+    reading: int = field(default=1, repr=False, eq=False)
+    """The version of the rules by which the agent's results were read for their replies."""
 
     @classmethod
     def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":

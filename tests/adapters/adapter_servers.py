@@ -47,6 +47,8 @@ class Model:
         self.requests = []
         self._ids = itertools.count(1)
         self._exits = exits
+        self.translate = lambda step, request: step
+        """Gives a step as one stack's model would say it."""
         self.say()
         self.anthropic_url = exits.enter_context(ScriptedModel(self._next)).url
         self.url = exits.enter_context(serve(self._respond))
@@ -60,14 +62,16 @@ class Model:
 
     def offered(self):
         tools = [tool for request in self.requests for tool in request.get("tools", ())]
-        return {tool.get("function", tool)["name"] for tool in tools}
+        tools = [each for tool in tools for each in tool.get("functionDeclarations", [tool])]
+        names = {tool.get("function", tool)["name"] for tool in tools}
+        return {name.removeprefix("mcp__shop__") for name in names}
 
     def heard(self):
         return json.dumps(self.requests)
 
     def _next(self, request):
         self.requests.append(request)
-        return next(self._steps)
+        return self.translate(next(self._steps), request)
 
     def _respond(self, method, path, body):
         request = json.loads(body)

@@ -4,6 +4,7 @@ import functools
 import json
 import sys
 
+import pytest
 from adapters import adapter_shop
 from adapters.adapter_servers import as_json, serve
 
@@ -92,9 +93,8 @@ def anthropic_async_runner(model, shop, exits):
 
 
 async def _over_mcp(model, session, message):
-    from anthropic.lib.tools.mcp import async_mcp_tool
-
-    tools = [async_mcp_tool(tool, session) for tool in (await session.list_tools()).tools]
+    helpers = pytest.importorskip("anthropic.lib.tools.mcp")
+    tools = [helpers.async_mcp_tool(tool, session) for tool in (await session.list_tools()).tools]
     runner = claude(model, "AsyncAnthropic").beta.messages.tool_runner(
         model=MODEL, max_tokens=99, tools=tools, messages=asking(message)
     )
@@ -117,10 +117,8 @@ def mcp_stdio(model, shop, exits):
 
 
 def mcp_client(model, shop, exits):
-    from mcp import Client
-
     async def support(message: str):
-        async with replaykit.wrap(Client(adapter_shop.mcp_server(shop))) as client:
+        async with adapter_shop.mcp_client(shop) as client:
             return await _over_mcp(model, client, message)
 
     return support
@@ -196,7 +194,7 @@ def http_client(library, model, shop, exits):
     from anthropic import beta_tool
 
     client, url = claude(model), exits.enter_context(shop_api(shop))
-    api = replaykit.wrap(exits.enter_context(__import__(library).Client(base_url=url)))
+    api = replaykit.wrap(exits.enter_context(pytest.importorskip(library).Client(base_url=url)))
 
     @beta_tool
     def get_order(order_id: str) -> str:

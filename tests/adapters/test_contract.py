@@ -4,15 +4,18 @@ import subprocess
 import sys
 
 import pytest
+from adapters.adapter_objects import IN_A_FUNCTION
 from adapters.adapter_stacks import ANSWER, FRAMEWORKS, HTTP, QUESTION, steps
 from replay.trial_helpers import edit, expect, names, record
 
 import replaykit
 
+STACKS = FRAMEWORKS | HTTP | IN_A_FUNCTION
 
-@pytest.mark.parametrize("stack", [*FRAMEWORKS, *HTTP])
+
+@pytest.mark.parametrize("stack", STACKS)
 def test_an_agent_records_and_replays_in_every_mode(stack, model, shop, exits):
-    support = replaykit.agent((FRAMEWORKS | HTTP)[stack](model, shop, exits))
+    support = replaykit.agent(STACKS[stack](model, shop, exits))
     read, write = (
         ("GET /orders/{id}", "POST /refunds") if stack in HTTP else ("get_order", "refund")
     )
@@ -22,34 +25,38 @@ def test_an_agent_records_and_replays_in_every_mode(stack, model, shop, exits):
     assert names(golden) == [read, write]
     assert golden.tool_calls[1].args == {"order_id": "A-1", "amount": 49.9}
     assert golden.output == ANSWER
-    assert len(golden.model_calls) == 3
+    is_seen = stack != "claude_agent_sdk"  # That one talks to its model from a child process.
+    assert len(golden.model_calls) == (3 if is_seen else 0)
     assert shop.executed() == ["get_order", "refund"]
 
     expect("pass", mode="live")
     assert shop.executed() == ["get_order", "refund"]
 
-    model.say(*steps())
-    expect("pass", mode="dry")
-    assert "R-7731" in model.heard()
-    assert shop.executed() == []
+    for mode in ("safe", "dry"):
+        model.say(*steps())
+        expect("pass", mode=mode)
+        assert "R-7731" in model.heard()
+        model.say(*steps(amount=499.0))
+        expect("fail", write, "amount", "499", mode=mode)
+        assert shop.executed() == []
 
-    model.say(*steps(amount=499.0))
-    expect("fail", write, "amount", "499", mode="dry")
-    assert shop.executed() == []
-
-    assert stack in HTTP or "delete_account" in model.offered()
+    is_listed = stack != "crewai" or model.offered()  # Older ones describe tools in the prompt.
+    assert stack in HTTP or not is_listed or "delete_account" in model.offered()
     excluded = {} if stack in HTTP else {"delete_account": {"use": "excluded"}}
     edit(tools={read: {"returns": {"order_id": "A-1", "note": "made up"}}, **excluded})
     model.say(*steps())
     expect("pass", mode="live")
     assert "made up" in model.heard()
-    assert "refund" in model.offered()
+    assert not is_listed or "refund" in model.offered()
     assert "delete_account" not in model.offered()
     assert shop.executed() == ["refund"]
 
     edit(tools={})
     model.stop()
-    assert expect("pass", mode="offline").run.output == ANSWER
+    if is_seen:
+        assert expect("pass", mode="offline").run.output == ANSWER
+    else:
+        expect("error", "no recorded model calls", mode="offline")
     assert shop.executed() == []
 
 

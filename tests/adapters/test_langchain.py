@@ -1,11 +1,13 @@
 from typing import Annotated
 
 import pytest
-from adapters.adapter_stacks import ANSWER, QUESTION, asking, langchain_model, steps
+from adapters.adapter_stacks import ANSWER, QUESTION, asking, langchain_model, made_async, steps
 from langchain.agents import AgentState, create_agent
+from langchain.agents.middleware import wrap_model_call, wrap_tool_call
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import BaseTool, InjectedToolCallId, ToolException, ToolRuntime, tool
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableBranch, RunnableLambda, RunnablePassthrough
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
@@ -170,3 +172,87 @@ def test_a_tool_that_waits_for_approval_is_interrupted_and_resumed_in_a_dry_run(
     record(lambda message: support(message, "chat-1"), QUESTION)
     expect("pass")
     assert shop.executed() == ["refund"]
+
+
+COMPOSED = {
+    "with_retry": lambda graph: graph.with_retry(),
+    "with_fallbacks": lambda graph: graph.with_fallbacks([RunnableLambda(dict)]),
+    "pipe": lambda graph: RunnablePassthrough() | graph | (lambda state: state),
+    "branch": lambda graph: RunnableBranch((bool, graph), RunnablePassthrough()),
+    "lambda": lambda graph: RunnableLambda(lambda state: graph.invoke(state)),
+}
+
+
+@pytest.mark.parametrize("compose", COMPOSED)
+def test_a_composed_agent_is_not_taken_for_one_tool(model, shop, compose):
+    graph = create_agent(langchain_model(model), shop.functions())
+    model.say(*steps())
+    golden = record(invoking(replaykit.wrap(COMPOSED[compose](graph))), QUESTION)
+    assert names(golden) == shop.executed() == ["get_order", "refund"]
+    model.say(*steps(amount=499.0))
+    expect("fail", "refund", "499")
+    assert shop.executed() == []
+
+
+def test_a_chain_without_tools_is_a_client():
+    search = replaykit.wrap(RunnableLambda(str.upper) | str.strip, name="search")
+    assert names(record(replaykit.agent(lambda message: search.invoke(message)))) == [
+        "search.invoke"
+    ]
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [{"readOnlyHint": False}, {"mcp": {"tool": {"annotations": {"destructive_hint": True}}}}],
+)
+def test_the_hints_of_an_mcp_tool_give_its_effect(shop, metadata):
+    get_order = tool(shop.functions()[0])
+    get_order.metadata = metadata
+    replaykit.wrap(get_order)
+    golden = record(replaykit.agent(lambda message: get_order.invoke("A-1")))
+    assert golden.tools["get_order"].effect == "write"
+
+
+@wrap_model_call
+def sync_only(request, handler):
+    return handler(request)
+
+
+@wrap_model_call
+async def async_only(request, handler):
+    return await handler(request)
+
+
+@wrap_tool_call
+async def async_around_tools(request, handler):
+    return await handler(request)
+
+
+@pytest.mark.parametrize(
+    "middleware",
+    [[sync_only], [async_only], [async_around_tools], [async_only, async_around_tools], []],
+    ids=["sync", "async", "async around tools", "both", "async tools"],
+)
+def test_a_graph_is_driven_in_the_one_way_that_it_can_be(model, shop, middleware):
+    tools = shop.functions() if middleware else map(made_async, shop.functions())
+    graph = create_agent(langchain_model(model), list(tools), middleware=middleware)
+    model.say(*steps())
+    with replaykit.record("story", agent=graph) as recording:
+        assert recording.say(QUESTION) == ANSWER
+
+
+def test_a_driven_graph_asks_its_question_and_leaves_its_own_checkpointer_alone(model, shop):
+    @tool
+    def refund(order_id: str) -> str:
+        """Refund an order."""
+        return shop.functions()[1](order_id, interrupt("How much?"))
+
+    saver = InMemorySaver()
+    graph = create_agent(langchain_model(model), [refund], checkpointer=saver)
+    model.say(ToolUse("refund", {"order_id": "A-1"}), ANSWER)
+    with replaykit.record("story", agent=graph) as recording:
+        assert recording.say(QUESTION) == "How much?"
+        assert recording.say("49.9") == ANSWER
+    expect("pass")
+    assert shop.executed() == ["refund"]
+    assert list(saver.list(None)) == []

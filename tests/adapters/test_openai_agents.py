@@ -165,3 +165,13 @@ def test_an_agent_that_is_a_tool_is_one_call(model, shop):
     shop.executed()
     expect("pass", mode="offline")
     assert shop.executed() == []
+
+
+def test_a_driven_conversation_goes_on_with_the_agent_that_was_handed_to(model, shop):
+    llm = openai_model(model)
+    billing = Agent("billing", model=llm, tools=[function_tool(f) for f in shop.functions()])
+    model.say(ToolUse("transfer_to_billing"), "Which order?", *steps())
+    with replaykit.record("story", agent=Agent("triage", model=llm, handoffs=[billing])) as chat:
+        chat.say("I want my money back.")
+        assert chat.say("It is A-1.") == ANSWER
+    assert names(expect("pass").run) == ["transfer_to_billing", "get_order", "refund"]

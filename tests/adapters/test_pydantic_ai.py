@@ -91,3 +91,36 @@ def test_a_stream_gives_the_reply(model, shop, kind):
 def test_a_tool_without_its_agent_is_refused(shop):
     with pytest.raises(replaykit.UsageError, match="Wrap the pydantic-ai Agent"):
         replaykit.wrap([Tool(shop.functions()[0])])
+
+
+def test_a_driven_agent_gets_its_deps_from_the_settings(model, project):
+    (project / "pyproject.toml").write_text('[tool.replaykit]\nprovide.deps = "os:getcwd"')
+    agent = Agent(pydantic_model(model), deps_type=str)
+
+    @agent.instructions
+    def where(ctx: RunContext[str]) -> str:
+        return f"You work in {ctx.deps}."
+
+    model.say(ANSWER)
+    with replaykit.record("story", agent=agent) as recording:
+        recording.say(QUESTION)
+    assert f"You work in {project}." in model.heard()
+    assert recording.run.turns[0].input == {"message": QUESTION}
+
+
+def test_an_agent_that_keeps_its_history_in_a_module_is_warned_of(model, shop):
+    agent = replaykit.wrap(Agent(pydantic_model(model), tools=shop.functions()))
+    history = []
+
+    @replaykit.agent
+    async def support(message: str):
+        result = await agent.run(message, message_history=history)
+        history[:] = result.all_messages()
+        return result
+
+    model.say(*steps())
+    record(support, QUESTION)
+    history.clear()
+    expect("pass")
+    with pytest.warns(replaykit.ReplaykitWarning, match="support carries state from one trial"):
+        expect("pass")

@@ -22,6 +22,7 @@ from replaykit._instrument.adapters.hooks import (
     as_text,
     first_time,
     is_decorated,
+    is_withheld,
     read_only_in,
 )
 from replaykit._instrument.adapters.mcp import ServerCall, hook_for
@@ -173,40 +174,67 @@ class _ChildTools:
 
 def _wrap_server(server: Any, options: Options) -> None:
     """A server has a handler for each kind of request. mcp 1 and 2 differ in how."""
-    from mcp import types
-
     if not first_time(server):
         return
     options.announce_dispatcher("claude")
-
-    async def call_tool(params: Any, listing: Any, execute: Callable[[], Awaitable[Any]]) -> Any:
-        listed = next((tool for tool in listing.tools if tool.name == params.name), None)
-        hook = hook_for(params.name, listed, options)
-        with _in_a_turn():
-            return await hook.acall(ServerCall(params.arguments or {}, None), execute)
-
     if hasattr(server, "get_request_handler"):
-        calling = server.get_request_handler("tools/call")
-        listing = server.get_request_handler("tools/list")
+        _wrap_handlers(server, options)
+    else:
+        _wrap_handlers_of_mcp_1(server.request_handlers, options)
 
-        async def handle(context: Any, params: Any) -> Any:
-            tools = await listing.handler(context, None)
-            return await call_tool(params, tools, lambda: calling.handler(context, params))
 
-        if calling and listing:
-            server.add_request_handler("tools/call", calling.params_type, handle)
-    elif types.CallToolRequest in (handlers := server.request_handlers):
-        call, list_tools = handlers[types.CallToolRequest], handlers[types.ListToolsRequest]
+def _wrap_handlers(server: Any, options: Options) -> None:
+    calling = server.get_request_handler("tools/call")
+    listing = server.get_request_handler("tools/list")
+    if calling is None or listing is None:
+        return
 
-        async def handle_in_mcp_1(request: Any) -> Any:
-            async def execute() -> Any:
-                return (await call(request)).root
+    async def list_tools(context: Any, params: Any) -> Any:
+        return _offered(await listing.handler(context, params), options)
 
-            tools = (await list_tools(None)).root
-            result = await call_tool(request.params, tools, execute)
-            return types.ServerResult(result)  # type: ignore[operator]
+    async def call_tool(context: Any, params: Any) -> Any:
+        tools = await listing.handler(context, None)
+        return await _call(params, tools, options, lambda: calling.handler(context, params))
 
-        handlers[types.CallToolRequest] = handle_in_mcp_1
+    server.add_request_handler("tools/list", listing.params_type, list_tools)
+    server.add_request_handler("tools/call", calling.params_type, call_tool)
+
+
+def _wrap_handlers_of_mcp_1(handlers: dict[Any, Any], options: Options) -> None:
+    types: Any = importlib.import_module("mcp.types")
+    calling = handlers.get(types.CallToolRequest)
+    listing = handlers.get(types.ListToolsRequest)
+    if calling is None or listing is None:
+        return
+
+    async def list_tools(request: Any) -> Any:
+        return types.ServerResult(_offered((await listing(request)).root, options))
+
+    async def call_tool(request: Any) -> Any:
+        async def execute() -> Any:
+            return (await calling(request)).root
+
+        tools = (await listing(None)).root
+        return types.ServerResult(await _call(request.params, tools, options, execute))
+
+    handlers[types.ListToolsRequest] = list_tools
+    handlers[types.CallToolRequest] = call_tool
+
+
+def _offered(listing: Any, options: Options) -> Any:
+    for tool in listing.tools:
+        hook_for(tool.name, tool, options)
+    shown = [tool for tool in listing.tools if not is_withheld(tool.name)]
+    return listing.model_copy(update={"tools": shown})
+
+
+async def _call(
+    params: Any, listing: Any, options: Options, execute: Callable[[], Awaitable[Any]]
+) -> Any:
+    listed = next((tool for tool in listing.tools if tool.name == params.name), None)
+    hook = hook_for(params.name, listed, options)
+    with _in_a_turn():
+        return await hook.acall(ServerCall(params.arguments or {}, None), execute)
 
 
 def _wrap_tool(tool: Any, options: Options) -> None:

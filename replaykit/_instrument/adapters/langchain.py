@@ -39,7 +39,7 @@ _GRAPHS = ("langgraph.Pregel", "langgraph.StateGraph", "langgraph.ToolNode")
 _PARTS = (
     *("bound", "runnable", "nodes", "subgraphs", "tools_by_name", "tools"),
     *("steps", "steps__", "mapper", "fallbacks", "branches", "default", "alternatives"),
-    *("runnables", "deps"),
+    "runnables",
 )
 """The attributes in which graphs and composed runnables hold others."""
 _ANSWER_KEYS = (
@@ -120,11 +120,22 @@ def _members(part: Any) -> list[Any]:
         return list(part)
     if is_a(part, _TOOL, "langchain_core.BaseLanguageModel"):
         return []
+    if is_a(part, "langchain_core.RunnableLambda"):
+        return [*part.deps, *_runnables_named_in(getattr(part, "func", None) or part.afunc)]
     if is_a(part, _RUNNABLE) or type(part).__module__.startswith("langgraph."):
         # Not getattr: a runnable that wraps another passes unknown names on to it.
         names = [name for name in _PARTS if inspect.getattr_static(part, name, None) is not None]
         return [getattr(part, name) for name in names]
     return []
+
+
+def _runnables_named_in(function: Any) -> list[Any]:
+    """LangChain finds these in a function's source, which a lambda or a notebook may not have."""
+    if not inspect.isfunction(function):
+        return []
+    named = inspect.getclosurevars(function)
+    values = [*named.nonlocals.values(), *named.globals.values()]
+    return [value for value in values if is_a(value, _RUNNABLE)]
 
 
 def _offers_tools(part: Any) -> bool:

@@ -32,12 +32,11 @@ class LlamaIndex(Adapter):
     def driver(self, thing: Any) -> Driver | None:
         if not is_a(thing, *_AGENTS):
             return None
-        from llama_index.core.workflow import Context
 
-        async def turn(message: str, conversation: Any) -> Any:
-            return await thing.run(user_msg=message, ctx=conversation)
+        async def turn(message: str, conversation: dict[str, Any]) -> Any:
+            return await thing.run(user_msg=message, **conversation)
 
-        conversation = functools.partial(Context, thing)
+        conversation = functools.partial(_new_conversation, thing)
         return Driver(turn=turn, options={"provide": {"conversation": conversation}})
 
     def reply(self, result: Any) -> Any:
@@ -48,6 +47,15 @@ class LlamaIndex(Adapter):
     def reply_in_stream(self, chunks: list[Any]) -> Any:
         outputs = [chunk for chunk in chunks if is_a(chunk, _OUTPUT)]
         return self.reply(outputs[-1]) if outputs else MISSING
+
+
+def _new_conversation(agent: Any) -> dict[str, Any]:
+    """The memory is the one that a run makes by default, which its context does not keep."""
+    from llama_index.core.memory import ChatMemoryBuffer
+    from llama_index.core.workflow import Context
+
+    first = agent.agents[agent.root_agent] if is_a(agent, "llama_index.AgentWorkflow") else agent
+    return {"ctx": Context(agent), "memory": ChatMemoryBuffer.from_defaults(llm=first.llm)}
 
 
 def _wrap_agent(agent: Any, options: Options) -> None:

@@ -26,7 +26,7 @@ from replaykit._runs.replies import content_text, is_transcript
 from replaykit._runs.secrets.redact import Redactor
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.paths import lookup
-from replaykit._runs.values.tree import Tree, Typed, nodes
+from replaykit._runs.values.tree import Tree, Typed, nodes, unstorable
 from replaykit._store.project import Settings
 
 T = TypeVar("T")
@@ -115,6 +115,7 @@ class RecordingScope(Scope):
             history=self._agent.history,
             refreshed=refreshed,
             started=self._started,
+            reading=self._agent.reading,
         )
         with self._lock:
             return self.traffic.completed(run)
@@ -171,6 +172,9 @@ class RecordingScope(Scope):
         left_out = {*agent.provide, *agent.ignore, *self.provided}
         inputs = {name: value for name, value in given.items() if name not in left_out}
         trees = {name: self.encode_input(value) for name, value in inputs.items()}
+        for name in agent.supplied.intersection(trees):
+            if unstorable(trees[name], name):  # The framework makes it again for a trial.
+                del trees[name], inputs[name]
         with self._lock:
             if self._agent_path not in (None, path):
                 self.spoil(f"it has turns from two agents, {self._agent_path} and {path}")

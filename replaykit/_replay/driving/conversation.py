@@ -12,9 +12,10 @@ from contextlib import AbstractAsyncContextManager, ExitStack
 from typing import Any, Self
 
 from replaykit._errors import UsageError
-from replaykit._instrument.intercept import intercept
+from replaykit._instrument.frameworks import adapters
 from replaykit._instrument.proxy import Proxy
 from replaykit._instrument.recording.scope import RecordingScope
+from replaykit._instrument.responses import intercept_turns
 from replaykit._replay.driving.targets import Target
 from replaykit._replay.driving.task import AgentTask
 
@@ -59,13 +60,17 @@ class Conversation:
                 f"{self._spec.path()} cannot be called with {', '.join(inputs) or 'no inputs'}: "
                 f"{error}. Anything that is not an input must come from provide=."
             ) from None
-        agent = intercept(signature.fn, functools.partial(self._scope.open_turn, self._spec))
+        open_turn = functools.partial(self._scope.open_turn, self._spec)
+        agent = intercept_turns(signature.fn, open_turn, self._spec.reading)
         try:
             result = self.call(lambda: agent(*args, **kwargs))
             if inspect.isasyncgen(result):
                 return self._task.run(lambda: _drain(result))
             if inspect.isgenerator(result):
                 return list(result)
+            for adapter in adapters(self._spec.reading):
+                if send := adapter.sender(result):
+                    return self._task.run(send)
             return result
         finally:
             self._scope.work.settle()

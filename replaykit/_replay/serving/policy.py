@@ -45,6 +45,10 @@ class Policy:
         """Whether a declared read executes even if its answer is recorded."""
         return self.is_rehearsal or self.reads == "fresh"
 
+    def may_withhold(self, guard: Guard) -> bool:
+        """Whether a trial under that guard counts on some tool not executing."""
+        return self.withholds_writes or self.guard_writes or bool(guard.withheld)
+
     def guard(self, scenario: Scenario) -> Guard:
         """A new one, for one trial or one import."""
         withheld, permitted = [], []

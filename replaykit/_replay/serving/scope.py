@@ -37,6 +37,8 @@ class TrialScope(StoppableScope):
         super().__init__(settings, policy.guard(scenario))
         self.is_offline = policy.mode == "offline"
         self._scenario = scenario
+        self._policy = policy
+        self.took_an_agent_whole = False
         self.tools = ToolServer(self, scenario, policy, fresh)
         self.models = Models(self, scenario, policy, fresh, pace, model)
         self._late_requests = 0
@@ -59,6 +61,17 @@ class TrialScope(StoppableScope):
 
     def hides(self, name: str) -> bool:
         return self._scenario.override(name).use == "excluded"
+
+    def meet_unguarded(self, why: str, live: bool) -> None:
+        if self._policy.may_withhold(self.guard) or not live:
+            self.stop(why, "error")
+            raise TrialOver(why)
+
+    def expects_whole(self, name: str) -> bool:
+        golden = self._scenario.basis
+        is_whole = golden.reading == 1 and self._scenario.recorded_name(name) in golden.tools
+        self.took_an_agent_whole |= is_whole
+        return is_whole
 
     def begin_turn(self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs) -> None:
         """The trial opens its own turns."""

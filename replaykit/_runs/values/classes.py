@@ -17,7 +17,7 @@ _MOVED = {"replaykit._runs.encode:UploadName": "replaykit._runs.values.encode:Up
 
 def name_of(thing: Any) -> str:
     """`module:qualname`, with a script named as it would be imported."""
-    return f"{_importable(thing.__module__)}:{thing.__qualname__}"
+    return f"{importable(thing.__module__)}:{thing.__qualname__}"
 
 
 def find_class(name: str) -> type | None:
@@ -69,7 +69,7 @@ def _script_name(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def _importable(module: str) -> str:
+def importable(module: str) -> str:
     if module not in ("__main__", "__mp_main__"):
         return module
     main = sys.modules[module]

@@ -1,0 +1,25 @@
+"""Say what an old golden keeps its trials from seeing.
+
+A trial reads its agent's results as the golden's were read, or a right run would fail the golden's
+criteria. The first release read less than we do now, and a pass must not hide that.
+"""
+
+from replaykit._instrument.streams import events_in
+from replaykit._runs.model import Run
+from replaykit._runs.values.tree import Typed
+
+
+def unread_notes(golden: Run, took_an_agent_whole: bool) -> list[str]:
+    if golden.reading > 1 or not golden.turns or golden.turns[0].arguments is None:
+        return []
+    unread = []
+    if took_an_agent_whole:
+        unread.append("a whole agent is one tool, whose own calls were not checked")
+    reply = golden.turns[0].reply
+    if isinstance(reply, Typed) and reply.class_name.endswith(
+        ("StreamingResponse", "SourceResponse")
+    ):
+        unread.append("the body of the streamed response was not run")
+    elif isinstance(reply, str) and events_in([reply]):
+        unread.append("what a tool's event says counts as the reply")
+    return [f"As in this old golden, {each}. Record it again, with --force." for each in unread]
