@@ -52,7 +52,7 @@ def require_key(model: str) -> None:
     advice = "Set ANTHROPIC_API_KEY, or leave out --model to use the scripted one."
     try:
         with anthropic.Anthropic() as client:
-            if client.api_key or client.auth_token or client.credentials:
+            if client.api_key or client.auth_token or getattr(client, "credentials", None):
                 return
     except anthropic.AnthropicError as error:
         advice = f"{error} {advice}"

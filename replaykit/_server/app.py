@@ -21,10 +21,10 @@ from replaykit._server.processes.chats import Chats
 from replaykit._server.processes.jobs import Jobs
 from replaykit._server.rendering import error_response
 from replaykit._server.saving import Misspelt
+from replaykit._server.sizes import SizeLimit
 from replaykit._store.project import Project
 
 _HOST = "127.0.0.1"
-_MOST_BYTES = 2**20
 _STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
@@ -78,10 +78,10 @@ def _application(project: Project) -> FastAPI:
         # These two pages would load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
-        max_body_size=_MOST_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys(EXPECTED, explain),
     )
+    app.add_middleware(SizeLimit)
     app.include_router(api.router)
     app.include_router(pages.router)
     # Windows's registry often has another type for these, with which a browser refuses the file.

@@ -70,7 +70,7 @@ def chatter():
 
 @pytest.mark.parametrize("budget", [{"max_tokens": 2500}, {"max_cost": 0.008}])
 def test_a_budget_stops_the_replay_and_keeps_the_finished_trials(chatter, budget):
-    agent = chatter("claude-sonnet-4-6", times=1)
+    agent = chatter("claude-sonnet-4-5", times=1)
     report = replaykit.replay(agent=agent, trials=10, concurrency=1, **budget)
     assert report.counts in [{"pass": n, "fail": 0, "error": 0} for n in (2, 3)]
     assert "over the budget" in report.stopped

@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 
 from attrs import evolve, frozen
 
+from replaykit._instrument.frameworks import is_user_agent
 from replaykit._instrument.providers.anthropic import InvokeMessages, Messages
 from replaykit._instrument.providers.api import Api
 from replaykit._instrument.providers.bedrock import Converse, Invoke, InvokeConverse
@@ -46,9 +47,7 @@ _SUPPORTING_AT_AWS = re.compile(r"/(?:model/.+/(count-tokens)|guardrail/.+/versi
 _NOT_GENERATING = re.compile(r"/models/count-tokens:|/model/[^/]*(embed|rerank)[^/]*/invoke$")
 _COUNTING = re.compile(r"count[_-]tokens|countTokens|responses/input_tokens")
 _DEPLOYMENT = re.compile(r"/deployments/(?P<model>[^/]+)/")
-_SDK = re.compile(
-    r"(Async)?(Azure)?(OpenAI|Anthropic\w*)/|Agents/|pydantic-ai/|ollama-python/|.*google-genai-sdk"
-)
+_SDK = re.compile(r"(Async)?(Azure)?(OpenAI|Anthropic\w*)/|ollama-python/|.*google-genai-sdk")
 
 
 @frozen
@@ -117,7 +116,8 @@ def recognise(
 
 def is_from_sdk(headers: Mapping[str, str]) -> bool:
     """Whether a model provider's client sends a request, to whichever endpoint."""
-    return "anthropic-version" in headers or bool(_SDK.match(headers.get("user-agent", "")))
+    sender = headers.get("user-agent", "")
+    return "anthropic-version" in headers or bool(_SDK.match(sender)) or is_user_agent(sender)
 
 
 def api_of(endpoint: str) -> Api:

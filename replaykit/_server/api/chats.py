@@ -1,18 +1,17 @@
 """Chatting with the agent, and making a scenario of the chat. Its tools really execute."""
 
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import Depends, Response
-from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from replaykit._authoring.promote import promote_run
 from replaykit._errors import RecordingError, UsageError
 from replaykit._server import bodies
 from replaykit._server.api.cases import promotion_answer
-from replaykit._server.api.common import MOST_WITH_FILES, LastEventId, answer, events_of, new_router
+from replaykit._server.api.common import EventStream, LastEventId, answer, events_of, new_router
 from replaykit._server.evals import CurrentEvals
 from replaykit._server.processes.chats import ChatProcess
+from replaykit._server.sizes import takes_files
 from replaykit._server.workspace import editing
 
 router = new_router("chats")
@@ -50,7 +49,8 @@ def end_chat(evals: CurrentEvals, chat: _CurrentChat) -> Response:
     return answer(chat.data())
 
 
-@router.post("/chats/{chat_id}/messages", status_code=202, max_body_size=MOST_WITH_FILES)
+@router.post("/chats/{chat_id}/messages", status_code=202)
+@takes_files
 def send_message(chat: _CurrentChat, body: bodies.Message) -> Response:
     """Start a turn. A `turn` event ends it, or `refused` if the agent cannot take these inputs."""
     if body.message is None and body.payload is None and not body.files:
@@ -59,13 +59,10 @@ def send_message(chat: _CurrentChat, body: bodies.Message) -> Response:
     return answer(chat.data(), 202)
 
 
-@router.get("/chats/{chat_id}/events", response_class=EventSourceResponse)
-async def follow_chat(
-    chat: _CurrentChat, last_event_id: LastEventId = 0
-) -> AsyncIterator[ServerSentEvent]:
+@router.get("/chats/{chat_id}/events", response_class=EventStream)
+def follow_chat(chat: _CurrentChat, last_event_id: LastEventId = 0) -> Response:
     """Its events from the first, or after `Last-Event-ID`. The last is `end`."""
-    async for event in events_of(chat, last_event_id):
-        yield event
+    return EventStream(events_of(chat, last_event_id))
 
 
 @router.post("/chats/{chat_id}/promote", status_code=201)

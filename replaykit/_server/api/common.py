@@ -6,14 +6,13 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Response
+from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
-from fastapi.sse import ServerSentEvent
 
 from replaykit._server.processes.child import Child
 from replaykit._views.data import json_text
 
 EVALS = "/{agent_id:path}/evals"
-MOST_WITH_FILES = 64 * 2**20
 Limit = Annotated[int, Query(ge=1, le=1000)]
 LastEventId = Annotated[int, Header(ge=0)]
 _POLL_SECONDS = 0.05
@@ -34,11 +33,15 @@ def answer(data: Any, status: int = 200) -> Response:
     return Response(json_text(data), status, media_type="application/json")
 
 
-async def events_of(child: Child, sent: int) -> AsyncIterator[ServerSentEvent]:
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+async def events_of(child: Child, sent: int) -> AsyncIterator[str]:
     """Those after the first *sent*, as they come, until the process has ended."""
     while not child.ended.is_set() or sent < len(child.events):
         for event, data in child.events[sent:]:
             sent += 1
             text = json.dumps(data, default=str)
-            yield ServerSentEvent(event=event, raw_data=text, id=str(sent))
+            yield f"event: {event}\ndata: {text}\nid: {sent}\n\n"
         await asyncio.sleep(_POLL_SECONDS)

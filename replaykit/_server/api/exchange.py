@@ -10,8 +10,9 @@ from replaykit._authoring.exchange import export_scenarios, import_scenarios
 from replaykit._authoring.importing.files import import_bytes
 from replaykit._errors import UsageError
 from replaykit._server import bodies
-from replaykit._server.api.common import MOST_WITH_FILES, answer, new_router
+from replaykit._server.api.common import answer, new_router
 from replaykit._server.evals import CurrentEvals
+from replaykit._server.sizes import takes_files
 from replaykit._server.workspace import editing
 
 router = new_router("import and export")
@@ -29,14 +30,16 @@ def export_cases(evals: CurrentEvals) -> Response:
     return answer({**document, "left_out": left_out} if left_out else document)
 
 
-@router.post("/import", max_body_size=MOST_WITH_FILES)
+@router.post("/import")
+@takes_files
 def import_cases(evals: CurrentEvals, body: Annotated[dict[str, Any], Body()]) -> Response:
     """Add an export's scenarios as this agent's, except those whose names are taken."""
     with editing:
         return answer(asdict(import_scenarios(evals.project, body, "The import", evals.agent)))
 
 
-@router.post("/import/file", max_body_size=MOST_WITH_FILES)
+@router.post("/import/file")
+@takes_files
 def import_file(evals: CurrentEvals, body: bodies.File) -> Response:
     """Make scenarios of a log, a trace, a CSV of cases or an export. Nothing is executed."""
     content = base64.b64decode(body.content)

@@ -1,17 +1,15 @@
 """Starting, following and stopping runs, and taking back the fixes that they applied."""
 
-from collections.abc import AsyncIterator
 from typing import Annotated, cast
 
 from attrs import asdict
 from fastapi import Depends, Response
-from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from replaykit._assist.edits import list_fixes, undo_fix
 from replaykit._errors import UsageError
 from replaykit._replay.options import Options, ReplayOptions
 from replaykit._server import bodies
-from replaykit._server.api.common import LastEventId, answer, events_of, new_router
+from replaykit._server.api.common import EventStream, LastEventId, answer, events_of, new_router
 from replaykit._server.evals import CurrentEvals, Evals
 from replaykit._server.processes.jobs import Job, Kind
 from replaykit._server.workspace import editing
@@ -77,13 +75,10 @@ def get_run(job: _CurrentJob) -> Response:
     return answer(job.data())
 
 
-@router.get("/runs/{run_id}/events", response_class=EventSourceResponse)
-async def follow_run(
-    job: _CurrentJob, last_event_id: LastEventId = 0
-) -> AsyncIterator[ServerSentEvent]:
+@router.get("/runs/{run_id}/events", response_class=EventStream)
+def follow_run(job: _CurrentJob, last_event_id: LastEventId = 0) -> Response:
     """Its events from the first, or after `Last-Event-ID`. The last is `end`."""
-    async for event in events_of(job, last_event_id):
-        yield event
+    return EventStream(events_of(job, last_event_id))
 
 
 @router.post("/runs/{run_id}/confirm")
