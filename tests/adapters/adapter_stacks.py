@@ -4,7 +4,6 @@ import functools
 import json
 import sys
 
-import pytest
 from adapters import adapter_shop
 from adapters.adapter_servers import as_json, serve
 
@@ -93,8 +92,16 @@ def anthropic_async_runner(model, shop, exits):
 
 
 async def _over_mcp(model, session, message):
-    helpers = pytest.importorskip("anthropic.lib.tools.mcp")
-    tools = [helpers.async_mcp_tool(tool, session) for tool in (await session.list_tools()).tools]
+    from anthropic import beta_async_tool
+
+    def for_the_runner(tool):
+        async def call(**arguments):
+            return (await session.call_tool(tool.name, arguments)).content[0].text
+
+        schema = tool.model_dump(by_alias=True)["inputSchema"]
+        return beta_async_tool(call, name=tool.name, input_schema=schema)
+
+    tools = [for_the_runner(tool) for tool in (await session.list_tools()).tools]
     runner = claude(model, "AsyncAnthropic").beta.messages.tool_runner(
         model=MODEL, max_tokens=99, tools=tools, messages=asking(message)
     )
@@ -194,7 +201,7 @@ def http_client(library, model, shop, exits):
     from anthropic import beta_tool
 
     client, url = claude(model), exits.enter_context(shop_api(shop))
-    api = replaykit.wrap(exits.enter_context(pytest.importorskip(library).Client(base_url=url)))
+    api = replaykit.wrap(exits.enter_context(__import__(library).Client(base_url=url)))
 
     @beta_tool
     def get_order(order_id: str) -> str:

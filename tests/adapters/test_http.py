@@ -7,6 +7,7 @@ import pytest
 from adapters.adapter_servers import as_json, serve
 from adapters.adapter_stacks import MODEL, asking, claude
 from replay.trial_helpers import edit, expect, names, record
+from traffic.providers import SDK_HTTPX
 
 import replaykit
 
@@ -150,7 +151,7 @@ def test_a_request_to_a_path_that_models_also_use_is_a_call(api, hits):
 
 
 def test_a_model_that_shares_the_client_is_not_a_tool(model, url, exits):
-    shared = exits.enter_context(replaykit.wrap(httpx2.Client()))
+    shared = exits.enter_context(replaykit.wrap(SDK_HTTPX.Client()))
     client = claude(model, http_client=shared)
 
     @replaykit.agent

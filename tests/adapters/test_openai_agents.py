@@ -1,3 +1,4 @@
+import importlib.metadata
 import sys
 
 import pytest
@@ -19,6 +20,8 @@ from replay.trial_helpers import edit, expect, names, record
 
 import replaykit
 from replaykit.testing import ToolUse
+
+IS_OLDEST = importlib.metadata.version("openai-agents").startswith("0.6.")
 
 
 class Outcome(BaseModel):
@@ -81,6 +84,7 @@ def test_tools_and_hand_offs_added_after_wrap_are_covered(model, shop):
     assert shop.executed() == []
 
 
+@pytest.mark.skipif(IS_OLDEST, reason="it shows us only the text that it makes of an exception")
 def test_a_failure_is_recorded_as_one_and_handled_by_the_sdk_again(model):
     @function_tool(failure_error_function=lambda context, error: f"Sorry: {error}")
     def cancel(context: RunContextWrapper, order_id: str) -> str:
@@ -107,7 +111,8 @@ def test_the_tools_of_an_mcp_server_are_covered(model, shop):
             return await Runner.run(replaykit.wrap(agent), message)
 
     model.say(ToolUse("reconcile", {"month": 3}), *steps())
-    assert record(support, QUESTION).tools["reconcile"].effect == "read"
+    effect = record(support, QUESTION).tools["reconcile"].effect
+    assert effect == (None if IS_OLDEST else "read")  # That one drops the server's hints.
     assert shop.executed() == ["get_order", "refund"]
     expect("pass")
     assert shop.executed() == []

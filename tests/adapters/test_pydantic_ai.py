@@ -1,3 +1,5 @@
+from contextlib import aclosing
+
 import pytest
 from adapters.adapter_stacks import ANSWER, QUESTION, pydantic_model, steps
 from pydantic import BaseModel
@@ -80,7 +82,9 @@ def test_a_stream_gives_the_reply(model, shop, kind):
     @replaykit.agent
     async def support(message: str):
         start = agent.run_stream if kind == "text" else agent.run_stream_events
-        async with start(message) as run:
+        run = start(message)
+        # In pydantic-ai 1, the events are a plain generator.
+        async with run if hasattr(run, "__aenter__") else aclosing(run) as run:
             async for chunk in run.stream_text(debounce_by=None) if kind == "text" else run:
                 yield chunk
 

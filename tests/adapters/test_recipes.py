@@ -32,6 +32,7 @@ def given(recipe, model, shop, exits):
 
             names["client"] = Client(api_key="unused", http_options={"base_url": model.url})
         case "MCP":
+            pytest.importorskip("anthropic.lib.tools.mcp", reason="the recipe is for newer SDKs")
             names |= {"client": stacks.claude(model, "AsyncAnthropic"), "server": mcp_server(shop)}
         case "pydantic-ai":
             names["model"] = stacks.pydantic_model(model)

@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anthropic
+import httpx
 import httpx2
 
 import replaykit
 from replaykit.testing import ToolUse
 
+SDK_HTTPX = httpx2 if issubclass(anthropic.DefaultHttpxClient, httpx2.Client) else httpx
+"""The library that the installed SDKs are built on."""
 # Making a client loads the certificates, which takes longer than most of these tests.
-HTTP = httpx2.Client(trust_env=False)
+HTTP = SDK_HTTPX.Client(trust_env=False)
 
 
 @dataclass

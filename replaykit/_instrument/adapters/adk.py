@@ -16,13 +16,13 @@ from typing import Any
 from replaykit._instrument.adapters.hooks import (
     Call,
     Options,
+    executes_nothing,
     first_time,
     is_decorated,
     is_withheld,
     read_only_in,
 )
 from replaykit._instrument.frameworks import Adapter, Driver, Unguardable, is_a
-from replaykit._instrument.registry import PSEUDO_TOOLS
 from replaykit._runs.values.paths import MISSING, lookup
 
 _AGENTS = (
@@ -142,7 +142,7 @@ def _wrap_tool(tool: Any, options: Options) -> None:
         return
     run = tool.run_async
     if tool.name in _EXECUTE_NOTHING:
-        PSEUDO_TOOLS.add(tool.name)
+        executes_nothing(tool.name)
     elif tool.name == "transfer_to_agent":
         route = options.hook(tool.name, "Hand over to another agent.", read_only=False)
 

@@ -7,9 +7,14 @@ hooked in place, at what its author wrote: the function of a `@tool`, or a subcl
 import functools
 from typing import Any
 
-from replaykit._instrument.adapters.hooks import Options, first_time, is_decorated, named_call
+from replaykit._instrument.adapters.hooks import (
+    Options,
+    executes_nothing,
+    first_time,
+    is_decorated,
+    named_call,
+)
 from replaykit._instrument.frameworks import Adapter, is_a
-from replaykit._instrument.registry import PSEUDO_TOOLS
 from replaykit._runs.values.paths import MISSING
 
 _TOOLS = ("crewai.BaseTool", "crewai.CrewStructuredTool")
@@ -29,7 +34,7 @@ class CrewAi(Adapter):
             _wrap_tool(thing, options)
             return thing
         if is_a(thing, "crewai.Crew"):
-            PSEUDO_TOOLS.update(_DELEGATION)
+            executes_nothing(*_DELEGATION)
             parts = [*thing.agents, *thing.tasks, thing.manager_agent]
         elif is_a(thing, "crewai.Task"):
             parts = [thing.agent, *(thing.tools or ())]

@@ -15,9 +15,9 @@ from typing import Any
 
 from attrs import field, frozen
 
+from replaykit._instrument import registry
 from replaykit._instrument.active import Activation, StandIn, Watch, current_strand
 from replaykit._instrument.intercept import intercept
-from replaykit._instrument.registry import TOOLS, WIRE_NAMES, register_dispatcher, register_tool
 from replaykit._instrument.specs import Args, Kwargs, Signature, ToolSpec
 from replaykit._instrument.tools import MARK, as_tool, begin_call, is_hidden
 from replaykit._runs.model import Effect
@@ -198,9 +198,9 @@ class Options:
 
     def announce_dispatcher(self, path: str) -> None:
         """Its tools are known beforehand only where `effect` names them."""
-        register_dispatcher(path, self.prefix)
+        registry.register_dispatcher(path, self.prefix)
         for name in self.effect if isinstance(self.effect, Mapping) else ():
-            register_tool(self.spec(name.removeprefix(self.prefix), None))
+            registry.register_tool(self.spec(name.removeprefix(self.prefix), None))
 
     def spec(
         self, name: str, description: str | None, schema: Any = None, read_only: bool | None = None
@@ -288,17 +288,22 @@ def is_decorated(name: str, fn: Any) -> bool:
 
 
 def _announce(name: str, spec: ToolSpec) -> None:
-    register_tool(spec)
+    registry.register_tool(spec)
     if spec.name == name:
-        WIRE_NAMES.pop(name, None)
+        registry.WIRE_NAMES.pop(name, None)
     else:
-        WIRE_NAMES[name] = spec.name
+        registry.WIRE_NAMES[name] = spec.name
+
+
+def executes_nothing(*names: str) -> None:
+    """Note what a framework offers the model as tools for its own ends, such as its output."""
+    registry.PSEUDO_TOOLS.update(names)
 
 
 def is_withheld(name: str) -> bool:
     """Whether the active trial excludes the tool that the model knows as *name*."""
-    ours = WIRE_NAMES.get(name, name)
-    return ours in TOOLS and is_hidden(ours)
+    ours = registry.WIRE_NAMES.get(name, name)
+    return ours in registry.TOOLS and is_hidden(ours)
 
 
 def is_recording() -> bool:

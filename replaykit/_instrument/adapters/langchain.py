@@ -16,6 +16,7 @@ from replaykit._errors import UsageError
 from replaykit._instrument.adapters.hooks import (
     Call,
     Options,
+    executes_nothing,
     first_time,
     is_decorated,
     is_withheld,
@@ -24,7 +25,6 @@ from replaykit._instrument.adapters.hooks import (
 )
 from replaykit._instrument.frameworks import Adapter, Driver, Unguardable, is_a
 from replaykit._instrument.patches import replace_once
-from replaykit._instrument.registry import PSEUDO_TOOLS
 from replaykit._instrument.replies import reply_in
 from replaykit._instrument.streams import joined_text
 from replaykit._runs.replies import last_assistant_text
@@ -67,7 +67,7 @@ class LangChain(Adapter):
         for part in parts:
             if is_a(part, _TOOL):
                 _wrap_tool(part, options)
-            PSEUDO_TOOLS.update(_output_tools(part))
+            executes_nothing(*_output_tools(part))
         if not is_a(thing, _TOOL, *_GRAPHS):
             options.keep_as_recorded(thing, ("invoke", "ainvoke", "stream", "astream"))
         return thing
@@ -146,9 +146,10 @@ def _offers_tools(part: Any) -> bool:
 
 
 def _closed_over(part: Any) -> Iterator[tuple[str, Any]]:
-    """What the functions behind one of `create_agent`'s nodes refer to, by name."""
+    """What one of `create_agent`'s nodes and the functions behind it refer to, by name."""
     if not is_a(part, "langgraph.RunnableCallable"):
         return
+    yield from vars(part).items()
     functions = list(vars(part).values())
     seen = set()
     for function in functions:
@@ -251,7 +252,7 @@ def _offer(generate: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(tools, list) or not tools:
         return generate(*args, **kwargs)
     if kwargs.get("ls_structured_output_format") and len(tools) == 1:
-        PSEUDO_TOOLS.add(_name(tools[0]))
+        executes_nothing(_name(tools[0]))
     shown = [tool for tool in tools if not is_withheld(_name(tool))]
     if not shown:
         for option in ("tools", "tool_choice", "parallel_tool_calls"):

@@ -14,13 +14,13 @@ from replaykit._instrument.adapters.hooks import (
     Call,
     Hook,
     Options,
+    executes_nothing,
     first_time,
     is_decorated,
     is_withheld,
     read_only_in,
 )
 from replaykit._instrument.frameworks import Adapter, Driver, is_a
-from replaykit._instrument.registry import PSEUDO_TOOLS
 from replaykit._instrument.replies import reply_in
 from replaykit._runs.values.paths import MISSING, lookup
 
@@ -108,7 +108,7 @@ def _toolset_class() -> Any:
 def _hook(definition: Any, function: Any, options: Options) -> Hook | None:
     purpose = getattr(definition, "tool_kind", None)
     if definition.kind == "output" or purpose in ("tool-search", "capability-load"):
-        PSEUDO_TOOLS.add(definition.name)
+        executes_nothing(definition.name)
         return None
     # An external tool is executed by the caller, and is safe only if it is wrapped there.
     if definition.kind == "external" or is_decorated(definition.name, function):

@@ -10,9 +10,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replaykit._instrument.adapters.hooks import Options, first_time, is_decorated, named_call
+from replaykit._instrument.adapters.hooks import (
+    Options,
+    executes_nothing,
+    first_time,
+    is_decorated,
+    named_call,
+)
 from replaykit._instrument.frameworks import Adapter, Driver, Unguardable, is_a
-from replaykit._instrument.registry import PSEUDO_TOOLS
 from replaykit._runs.values.paths import MISSING
 
 _AGENT = "smolagents.MultiStepAgent"
@@ -59,13 +64,13 @@ def _wrap_agent(agent: Any, options: Options) -> None:
     for tool in agent.tools.values():
         _wrap_tool(tool, options)
     for name, managed in agent.managed_agents.items():
-        PSEUDO_TOOLS.add(name)  # It runs in every mode, and its own tools are wrapped.
+        executes_nothing(name)  # It runs in every mode, and its own tools are wrapped.
         _wrap_agent(managed, options)
 
 
 def _wrap_tool(tool: Any, options: Options) -> None:
     if type(tool).__module__.startswith("smolagents.") and is_a(tool, "smolagents.FinalAnswerTool"):
-        PSEUDO_TOOLS.add(tool.name)
+        executes_nothing(tool.name)
     elif first_time(tool) and not is_decorated(tool.name, tool.forward):
         hook = options.hook(tool.name, tool.description)
         tool.forward = hook.around(tool.forward, named_call(tool.inputs))

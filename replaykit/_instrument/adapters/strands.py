@@ -22,12 +22,12 @@ from replaykit._instrument.adapters.hooks import (
     Hook,
     Options,
     as_text,
+    executes_nothing,
     first_time,
     is_decorated,
     read_only_in,
 )
 from replaykit._instrument.frameworks import Adapter, Driver, is_a
-from replaykit._instrument.registry import PSEUDO_TOOLS
 from replaykit._runs.values.paths import MISSING, lookup
 
 _AGENT = "strands.Agent"
@@ -106,7 +106,7 @@ def _wrap_tool(tool: Any, options: Options) -> None:
     if schema is MISSING:
         schema = tool.tool_spec["inputSchema"]
     if tool.tool_type == "structured_output" or _is_swarms_own(tool):
-        PSEUDO_TOOLS.add(name)
+        executes_nothing(name)
     elif not is_a(tool, "strands.DecoratedFunctionTool"):
         hints = lookup(tool, "mcp_tool.annotations")
         _hook_stream(tool, options.hook(name, description, schema, read_only_in(hints)))
