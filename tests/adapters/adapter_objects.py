@@ -4,7 +4,9 @@ A builder skips its test where the framework is not installed. `.ci/run` install
 """
 
 import functools
+import importlib
 import json
+import os
 
 import pytest
 from adapters import adapter_stacks as stacks
@@ -14,6 +16,8 @@ from replaykit.testing import ToolUse
 
 
 def need(module):
+    if set(module.split(".")) & set(os.environ.get("REQUIRED_FRAMEWORKS", "").split(" or ")):
+        return importlib.import_module(module)
     return pytest.importorskip(module, reason=f"{module} is tested in an environment of its own")
 
 

@@ -1,14 +1,15 @@
 import json
 
+import anthropic.lib.tools
 import pytest
 from adapters.adapter_stacks import ANSWER, MODEL, QUESTION, asking, claude, steps
 from anthropic import beta_tool
-from anthropic.lib.tools import ToolError
-from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
 from replay.trial_helpers import edit, expect, names, record
 
 import replaykit
 from replaykit.testing import ToolUse
+
+memory_tools = pytest.importorskip("anthropic.tools.memory", reason="these are for newer SDKs")
 
 
 def runner(model, tools, message, **options):
@@ -24,7 +25,7 @@ def agent_with(model, tools):
 def test_a_tool_error_reaches_the_model_again_in_a_dry_run(model):
     @beta_tool
     def cancel(order_id: str) -> str:
-        raise ToolError("It has shipped.")
+        raise anthropic.lib.tools.ToolError("It has shipped.")
 
     model.say(ToolUse("cancel", {"order_id": "A-1"}), "Too late.")
     record(agent_with(model, replaykit.wrap([cancel])))
@@ -80,7 +81,7 @@ def test_a_streamed_reply_is_said_once(model, shop, whole):
 
 
 def test_the_memory_tool_writes_nothing_in_a_dry_run(model, project):
-    memory = BetaLocalFilesystemMemoryTool(base_path=str(project / "memory"))
+    memory = memory_tools.BetaLocalFilesystemMemoryTool(base_path=str(project / "memory"))
     note = {"command": "create", "path": "/memories/ada.txt", "file_text": "Likes tea."}
     model.say(ToolUse("memory", note), "Noted.")
     assert record(agent_with(model, replaykit.wrap([memory]))).tool_calls[0].args == note

@@ -1,10 +1,9 @@
 import pytest
 from adapters.adapter_objects import crew, need
-from adapters.adapter_stacks import ANSWER, QUESTION
+from adapters.adapter_stacks import ANSWER, QUESTION, steps
 from replay.trial_helpers import expect, names, record
 
 import replaykit
-from replaykit.testing import ToolUse
 
 tools = need("crewai.tools")
 
@@ -44,7 +43,7 @@ def test_a_crew_that_is_made_for_each_turn_takes_wrapped_tools(model, shop):
     def support(message: str):
         return crew(model, wrapped).kickoff({"message": message})
 
-    model.say(ToolUse("refund", {"order_id": "A-1"}), ANSWER)
+    model.say(*steps()[1:])
     golden = record(support, QUESTION)
     assert (names(golden), golden.output) == (["refund"], ANSWER)
     expect("pass")

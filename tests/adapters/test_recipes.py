@@ -1,11 +1,15 @@
 """Run each recipe of docs/integrations.md as it is written."""
 
 import re
+import sys
+import types
 from pathlib import Path
 
 import pytest
+from adapters import adapter_objects as objects
 from adapters import adapter_stacks as stacks
 from adapters.adapter_shop import mcp_server
+from cli.shell import run
 from replay.trial_helpers import finish
 
 import replaykit
@@ -34,7 +38,20 @@ def given(recipe, model, shop, exits):
         case "MCP":
             pytest.importorskip("anthropic.lib.tools.mcp", reason="the recipe is for newer SDKs")
             names |= {"client": stacks.claude(model, "AsyncAnthropic"), "server": mcp_server(shop)}
-        case "pydantic-ai":
+        case "ADK":
+            names["model"] = objects.adk_model(model)
+        case "Strands":
+            names["model"] = objects.strands_model(model)
+        case "LlamaIndex":
+            names["model"] = objects.llama_model(model)
+        case "smolagents":
+            names["model"] = objects.smolagents(model, shop).model
+        case "CrewAI":
+            names["model"] = objects.crew(model, []).agents[0].llm
+        case "claude-agent-sdk":
+            names["options"] = objects.claude_agent_sdk(model, shop)
+            names["tools"] = objects.claude_tools(shop)
+        case "pydantic-ai" | "FastAPI":
             names["model"] = stacks.pydantic_model(model)
         case "openai-agents":
             names["model"] = stacks.openai_model(model)
@@ -47,19 +64,33 @@ def given(recipe, model, shop, exits):
     return names
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_a_recipe_records_and_replays(recipe, model, shop, exits):
+def as_a_module(recipe):
+    """So that one word selects all of a framework's tests."""
+    return recipe.replace("LlamaIndex", "llama_index").replace("-", "_")
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=as_a_module)
+def test_a_recipe_records_and_replays(recipe, model, shop, exits, monkeypatch):
     code = RECIPES[recipe]
     assert sum("replaykit" in line for line in code.splitlines()) <= 5
-    namespace = given(recipe, model, shop, exits) | {"__name__": "recipe"}
+    app = types.ModuleType("app")
+    monkeypatch.setitem(sys.modules, "app", app)
+    namespace = vars(app)
+    namespace |= given(recipe, model, shop, exits)
     exec(code, namespace)
-    support, thread = namespace["support"], ["chat-1"] * (recipe == "LangGraph")
-    namespace["support"] = lambda message: finish(support(message, *thread))
 
     model.say(*stacks.steps())
-    exec(CODE.search(INTRODUCTION)[1], namespace)
-    model.stop()
-    replaykit.replay("refund", mode="offline").assert_passed()
+    if "support" in namespace:
+        support, thread = namespace["support"], ["chat-1"] * (recipe == "LangGraph")
+        namespace["support"] = lambda message: finish(support(message, *thread))
+        exec(CODE.search(INTRODUCTION)[1], namespace)
+    else:
+        app.agent = namespace.get("agent") or namespace["chat"]
+        for command in re.findall(r"^replaykit (.*)", INTRODUCTION.split("```")[1], re.M):
+            run(command)
+    if recipe != "claude-agent-sdk":
+        model.stop()
+        replaykit.replay("refund", mode="offline").assert_passed()
 
     golden = replaykit.load("refund").golden
     assert (len(golden.tool_calls), golden.output) == (2, stacks.ANSWER)

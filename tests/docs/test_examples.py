@@ -33,13 +33,14 @@ def test_recording(shop):
 
 
 def test_agents(shop):
-    [python] = blocks("docs/agents.md", "python")
+    python, talking = blocks("docs/agents.md", "python")
     support = execute(python)["support"]
     with replaykit.record("late") as recording:
         assert support("Where is A-1?") == "Your order is late."
     golden = recording.scenario.golden
     assert [call.name for call in golden.tool_calls] == ["lookup_order", "add_note"]
     assert golden.version == "runbook-7"
+    assert execute(talking, replaykit=replaykit, support=support)["reply"] == golden.output
 
 
 def test_modes(recorded):

@@ -51,6 +51,7 @@ def find_target(agent: Agent | None, project: Project, reading: int = READING) -
             "No agent is named. Pass one, as in --agent shop.support:support, "
             "or set agent in [tool.replaykit]."
         )
+    fn: Any
     fn, owner = _resolve(agent, project) if isinstance(agent, str) else (agent, None)
     if not inspect.isfunction(fn) and (driver := _driver_for(fn, READING)):
         path = agent if isinstance(agent, str) else _path_of(fn)
