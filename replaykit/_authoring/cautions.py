@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from replaykit._authoring.checkup import strength_of
+from replaykit._authoring.unchecked import unchecked
 from replaykit._instrument.naming import our_name
 from replaykit._replay.serving.tool_requests import HOW_TO_WRAP
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.decode import unservable
 from replaykit._runs.values.tree import Tree, Typed, nodes, unstorable
+from replaykit.criteria._generate.arguments import is_huge
 
 _SHORTEST_ECHO = 12
 
@@ -17,10 +19,22 @@ def cautions(scenario: Scenario) -> list[str]:
     """Each as a sentence that names the scenario."""
     golden = scenario.basis
     found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
-    found += _unwrapped_tools(golden)
+    found += [*_unwrapped_tools(golden), *_huge_arguments(golden)]
     if scenario.golden:  # A sample is not held correct, so criteria need not hold to it.
         found += _weakness(scenario)
     return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
+
+
+def invented_values(scenario: Scenario) -> list[str]:
+    """One caution for them all, where there is no list of what is not checked to show them in."""
+    found = [each.description for each in unchecked(scenario) if each.kind == "invented"]
+    if not found:
+        return []
+    more = f" `replaykit check` lists {len(found) - 1} more." if len(found) > 1 else ""
+    return [
+        f"{scenario.name}: these criteria are weak if the golden is wrong: {found[0]} "
+        f"Make sure that it is right.{more}"
+    ]
 
 
 def _weakness(scenario: Scenario) -> Iterator[str]:
@@ -33,6 +47,16 @@ def _weakness(scenario: Scenario) -> Iterator[str]:
                 f"these criteria are weak: a run would pass in which {first.description}. Add a "
                 "criterion or a rubric. `replaykit check` lists all that would pass."
             )
+
+
+def _huge_arguments(golden: Run) -> Iterator[str]:
+    for call in golden.tool_calls:
+        for name, value in call.plain_args.items():
+            if is_huge(value):
+                yield (
+                    f"{call.name}'s argument {name} is too large to become criteria, so it is not "
+                    f'checked. If no model chooses it, leave it out with ignore=["{name}"].'
+                )
 
 
 def _unwrapped_tools(golden: Run) -> Iterator[str]:

@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from replaykit._authoring.fresh_reads import Findings, reread
 from replaykit._authoring.stale import stale_calls, text_states, write_texts
+from replaykit._authoring.unchecked import unchecked
 from replaykit._errors import ReplaykitError
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_known_tools
@@ -19,6 +20,7 @@ from replaykit._reports.scenario import Scenario
 from replaykit._store.project import Project
 from replaykit._store.scenarios import read_scenario
 from replaykit.criteria._evaluate import evaluate
+from replaykit.criteria._generate.coverage import Unchecked
 from replaykit.criteria._generate.mutations import Strength, measure
 from replaykit.criteria._verdict import Status
 
@@ -38,6 +40,7 @@ class Checkup:
     """The text files that do not say what their recordings hold."""
     missing_texts: tuple[Path, ...] = ()
     """A recording from the first release has none, which is no fault."""
+    unchecked: tuple[Unchecked, ...] = ()
 
 
 def check_scenarios(
@@ -101,4 +104,5 @@ def examine(scenario: Scenario) -> Checkup:
         verdict = evaluate(scenario.in_own_terms(run), criteria, mode=scenario.mode)
         if not verdict.passed:
             return Checkup(scenario.name, "fail", f"{title} does not pass: {verdict.explanation}")
-    return Checkup(scenario.name, "pass", strength=strength_of(scenario))
+    strength, left_out = strength_of(scenario), tuple(unchecked(scenario))
+    return Checkup(scenario.name, "pass", strength=strength, unchecked=left_out)

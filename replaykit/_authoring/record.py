@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replaykit._authoring.cautions import cautions
+from replaykit._authoring.cautions import cautions, invented_values
 from replaykit._authoring.chat import Chat
 from replaykit._authoring.draft import DraftScope
 from replaykit._errors import ReplaykitWarning, UsageError
@@ -54,5 +54,5 @@ def record(
     with chat.opened() if chat else draft.listening():
         yield recording
     recording.scenario = draft.save_recorded()
-    for caution in cautions(recording.scenario):
+    for caution in (*cautions(recording.scenario), *invented_values(recording.scenario)):
         warnings.warn(caution, ReplaykitWarning, stacklevel=3)

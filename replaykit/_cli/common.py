@@ -25,6 +25,8 @@ cause_option = click.option(
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
 _MARKS = {"+": "green", "-": "red", "~": "yellow", ">": "cyan", "FAIL": "red", "ERROR": "yellow"}
 
+_MOST_UNCHECKED = 10
+
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     from replaykit._views.terminal import inert
@@ -70,7 +72,14 @@ def say_trial(trial: "Trial", numbered: bool = False) -> None:
 
 
 def say_criteria(scenario: "Scenario") -> None:
+    from replaykit._authoring.unchecked import unchecked
     from replaykit._views.terminal import criteria_text
 
     say("A replay passes if the agent meets these criteria:")
     say(criteria_text(scenario))
+    if found := unchecked(scenario):
+        say("Not checked:")
+        for each in found[:_MOST_UNCHECKED]:
+            say(f"  {each}")
+        if len(found) > _MOST_UNCHECKED:
+            say(f"  And {len(found) - _MOST_UNCHECKED} more, which `replaykit check` lists.")

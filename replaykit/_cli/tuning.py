@@ -48,6 +48,8 @@ def check(
 
 
 def _row(checkup: "Checkup") -> dict[str, Any]:
+    import attrs
+
     from replaykit._views.terminal import nearby
 
     survivors = checkup.strength.survivors if checkup.strength else ()
@@ -61,6 +63,7 @@ def _row(checkup: "Checkup") -> dict[str, Any]:
         "tolerated": [each.description for each in survivors if not each.is_serious],
         "stale": [*checkup.stale, *texts],
         "not_reread": list(checkup.not_reread),
+        "unchecked": [attrs.asdict(each) for each in checkup.unchecked],
     }
 
 
@@ -79,6 +82,8 @@ def _say_row(row: dict[str, Any]) -> None:
         say(f"  {line}")
     for description in row["missed"]:
         say(f"  would pass: {description}")
+    for each in row["unchecked"]:
+        say(f"  not checked: {each['description']}")
     for description in row["tolerated"]:
         say(f"  would pass, as a detail: {description}", dim=True)
 

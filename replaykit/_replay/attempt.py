@@ -37,6 +37,7 @@ from replaykit._replay.unread import unread_notes
 from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
 from replaykit._runs.values.decode import Unrestorable
+from replaykit._runs.values.tree import plain
 from replaykit._store.learned import save_learned
 from replaykit.criteria import Criterion
 from replaykit.criteria._meaning.text import listed
@@ -200,6 +201,7 @@ class Attempt:
                 break
             run = scope.unredacted()
             inputs.heard(turn, arguments, result, run.turns[-1].output)
+            self._fresh.learn_pauses(plain(turn.reply), plain(run.turns[-1].reply))
             if minted := self.plan.minted:
                 self._fresh.learn_minted(minted, scenario.basis, scenario.in_own_terms(run))
         return not scope.stopped

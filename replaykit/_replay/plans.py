@@ -183,10 +183,18 @@ def require_known_tools(scenario: Scenario) -> dict[str, ScenarioError]:
     # A tool can be taken out of a request whether or not it is wrapped.
     offered = {tool.name for run in runs for tool in run.offered}
     known |= {name for name in offered if scenario.override(name).use == "excluded"}
+    # To state the effect of a tool that was only offered asks nothing of it, so it may be gone.
+    offered_as = offered | {tool.wrapped_as for run in runs for tool in run.offered}
     for number, criterion in enumerate(scenario.criteria, 1):
         _require_known_arguments(criterion, runs, f"{scenario.path}, criterion {number}")
     unconfirmed = {}
     for place, name in _named_tools(scenario):
+        if (
+            place.startswith("[tools")
+            and name in offered_as
+            and _has_only_an_effect(scenario, name)
+        ):
+            continue
         if name not in known and not registry.is_tool(name):
             valid = known | registry.TOOLS.keys()
             error = _unknown_tool(f"{scenario.path}, {place}", name, valid)
@@ -197,6 +205,11 @@ def require_known_tools(scenario: Scenario) -> dict[str, ScenarioError]:
         if place.startswith("criterion") and (old := scenario.recorded_name(name)) != name:
             raise ScenarioError(f"{scenario.path}, {place}: this file knows {name!r} as {old!r}.")
     return unconfirmed
+
+
+def _has_only_an_effect(scenario: Scenario, tool: str) -> bool:
+    setting = scenario.tools.get(tool)
+    return setting is not None and not setting.is_overridden and not setting.renamed
 
 
 def require_confirmed(unconfirmed: dict[str, ScenarioError], run: Run) -> None:

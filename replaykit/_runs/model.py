@@ -38,6 +38,10 @@ class ToolCall:
     batch: int = 1
     """Calls made together share a number, counted from 1 in each turn."""
     seconds: float = field(default=0.0, eq=False)
+    within: int | None = field(default=None, eq=False)
+    """For a call that a tool made, the index of that tool's call in the run's `tool_calls`."""
+    served: bool = field(default=False, eq=False)
+    """Whether a replay answered it in the tool's place."""
 
     @property
     def args(self) -> dict[str, Any]:
@@ -84,7 +88,7 @@ class Turn:
     reply: Tree = None
     tool_calls: tuple[ToolCall, ...] = ()
     inner_calls: tuple[ToolCall, ...] = ()
-    """Calls made by other tools. They are never checked, but a live trial may have to serve one."""
+    """Calls made by other tools. A live trial may have to serve one."""
     model_calls: tuple[ModelCall, ...] = ()
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
     carried: tuple[Carry, ...] = ()

@@ -1,14 +1,13 @@
 """The checks that decide a verdict. Each class is one `kind` in a scenario file."""
 
+from replaykit.criteria._bans import NoOtherWrites, NoToolErrors
 from replaykit.criteria._calls import (
-    Before,
     Calls,
     CallsAny,
     NeverCalls,
-    NoOtherWrites,
-    NoToolErrors,
 )
 from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._order import Before, Consent
 from replaykit.criteria._outcome import Budget, Output, Python
 from replaykit.criteria._routes import AnyOf
 from replaykit.criteria._rubric import Rubric
@@ -22,6 +21,7 @@ __all__ = [
     "Calls",
     "CallsAny",
     "Check",
+    "Consent",
     "Criterion",
     "NeverCalls",
     "NoOtherCalls",

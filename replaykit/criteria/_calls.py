@@ -1,25 +1,26 @@
-"""Criteria about which tools were called, in any order."""
+"""Criteria about which tools were called, in any order.
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator
+Most of them pick some calls with a `CallPattern`: a tool, rules for its arguments, and perhaps a
+turn. They then require such a call, forbid it, or say what must come before it.
+"""
+
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
-from replaykit._runs.model import ToolCall
 from replaykit._runs.values.tree import Plain
+from replaykit.criteria._bans import banned, failure, one_too_many
 from replaykit.criteria._criterion import Criterion, require_counts
-from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._meaning.effects import hands_over, is_identifier, is_named, switch_of
-from replaykit.criteria._meaning.rejections import may_have_happened
-from replaykit.criteria._meaning.text import is_empty, listed, meaning, show, times
-from replaykit.criteria._meaning.versions import Words
-from replaykit.criteria._position import Position
-from replaykit.criteria._rules import Fields, Rule, named_values
-from replaykit.criteria._syntax import parse_fields
-from replaykit.criteria._verdict import Fault, Mismatch
+from replaykit.criteria._evidence import Evidence, NestedEvidence
+from replaykit.criteria._meaning.text import Text, is_empty, listed, show, times
+from replaykit.criteria._position import END, Position
+from replaykit.criteria._rules import Anything, Fields, Mentions, Rule, named_values
+from replaykit.criteria._syntax import as_facts, parse_facts, parse_fields, parse_rule
+from replaykit.criteria._unseen import once_unstorable, uncompared
+from replaykit.criteria._verdict import Check, Fault, FaultKind, Mismatch
 
 
 @frozen(kw_only=True)
@@ -46,25 +47,49 @@ class CallPattern:
         return (self.tool,) if self.tool else ()
 
     def _fits(self, index: int, evidence: Evidence) -> bool:
-        call = evidence.calls[index]
-        return self.turn in (None, call.turn) and self._arguments.holds(
-            call.plain_args, evidence.at_call(index)
-        )
+        if not self._is_in_turn(index, evidence):
+            return False
+        rules = self._rules_for(index, evidence)
+        return rules.holds(evidence.calls[index].plain_args, evidence.at_call(index))
+
+    def _is_in_turn(self, index: int, evidence: Evidence) -> bool:
+        return self.turn is None or evidence.turn_for(self.turn) == evidence.calls[index].turn
+
+    def _rules_for(self, index: int, evidence: Evidence) -> Fields:
+        """All but those that hold a stand-in for a value which could not be stored in their day."""
+        lost = once_unstorable(self._arguments, evidence.calls[index].arguments)
+        if not lost:
+            return self._arguments
+        return Fields({**self._arguments.by_path, **dict.fromkeys(lost, Anything())})
 
     def _fitting(self, evidence: Evidence) -> list[int]:
-        return [
-            i for i in self._arguments.shortlist(self.tool, evidence) if self._fits(i, evidence)
-        ]
+        shortlist = self._arguments.shortlist(self.tool, evidence)
+        return [index for index in shortlist if self._fits(index, evidence)]
 
     def _mismatches(self, index: int, evidence: Evidence) -> tuple[Mismatch, ...]:
         call = evidence.calls[index]
-        found = self._arguments.mismatches(call.plain_args, evidence.at_call(index))
-        if self.turn in (None, call.turn):
+        rules = self._rules_for(index, evidence)
+        found = rules.mismatches(call.plain_args, evidence.at_call(index))
+        if self._is_in_turn(index, evidence):
             return found
         return (Mismatch("(when)", f"turn {self.turn}", f"turn {call.turn}"), *found)
 
+    def _uncompared(self, indexes: Iterable[int], evidence: Evidence) -> Iterator[str]:
+        for index in indexes:
+            call = evidence.calls[index]
+            for why in uncompared(self._arguments, call.arguments, evidence.words):
+                yield f"{call.name}'s argument {why}, so it was not compared."
+            for path, name in once_unstorable(self._arguments, call.arguments).items():
+                yield (
+                    f"{call.name}'s argument {path} (a {name}) is not in the golden, so it was "
+                    "not compared. Record the scenario again."
+                )
+
     def _wrong_call(self, index: int, evidence: Evidence) -> Fault:
-        return evidence.fault_at(index, "wrong argument", "", self._mismatches(index, evidence))
+        mismatches = self._mismatches(index, evidence)
+        is_result = [each.path for each in mismatches] == ["(result)"]
+        kind: FaultKind = "wrong result" if is_result else "wrong argument"
+        return evidence.fault_at(index, kind, "", mismatches)
 
     def _missing_call(self, headline: str, position: Position) -> Fault:
         return Fault(
@@ -77,9 +102,14 @@ class CallPattern:
         )
 
     def _call(self, count: str = "") -> str:
-        turn = f"in turn {self.turn}" if self.turn else ""
-        arguments = f"with {self._arguments.clauses()}" if self.args else ""
-        return " ".join(filter(None, [self.tool or "a writing tool", count, turn, arguments]))
+        parts = [self.tool or "a writing tool"]
+        if count:
+            parts.append(count)
+        if self.turn:
+            parts.append(f"in turn {self.turn}")
+        if self.args:
+            parts.append(f"with {self._arguments.clauses()}")
+        return " ".join(parts)
 
 
 @frozen(kw_only=True)
@@ -94,6 +124,10 @@ class Calls(CallPattern, Criterion):
     times: int | None = None
     at_least: int | None = None
     at_most: int | None = None
+    result: Any = None
+    """A rule for what the call returns."""
+    within: str | None = None
+    """The tool that makes the call, such as one that runs a sub-agent. With none, the agent."""
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -105,25 +139,56 @@ class Calls(CallPattern, Criterion):
 
     @property
     def _fewest(self) -> int:
-        given = self.at_least if self.times is None else self.times
-        return int(self.at_most is None) if given is None else given
+        for given in (self.times, self.at_least):
+            if given is not None:
+                return given
+        return 1 if self.at_most is None else 0
 
     @property
     def _most(self) -> int | None:
         return self.at_most if self.times is None else self.times
 
+    @cached_property
+    def _result(self) -> Rule:
+        return Anything() if self.result is None else parse_rule(self.result, "result")
+
+    def _rules(self) -> Iterable[Rule]:
+        return self._arguments, self._result
+
+    def _tools(self) -> Iterable[str]:
+        return [tool for tool in (self.tool, self.within) if tool]
+
     def describe(self) -> str:
         bounds = {"exactly": self.times, "at least": self.at_least, "at most": self.at_most}
         count = listed([f"{words} {times(n)}" for words, n in bounds.items() if n is not None])
-        closed = ", and no new setting" if self.only_settings is not None else ""
-        closed = ", and no new argument" if self.only_args is not None else closed
-        return f"Calls {self._call(count)}{closed}."
+        sentence = f"Within {self.within}, calls" if self.within else "Calls"
+        sentence += f" {self._call(count)}"
+        if self.only_args is not None:
+            sentence += ", and no new argument"
+        elif self.only_settings is not None:
+            sentence += ", and no new setting"
+        if self.result is not None:
+            sentence += f", and gets {self._result.describe()}"
+        return f"{sentence}."
 
     def _fits(self, index: int, evidence: Evidence) -> bool:
-        return super()._fits(index, evidence) and not self._strays(index, evidence)
+        if not self._has_caller(index, evidence) or not super()._fits(index, evidence):
+            return False
+        return not self._strays(index, evidence) and not self._wrong_result(index, evidence)
+
+    def _has_caller(self, index: int, evidence: Evidence) -> bool:
+        if not isinstance(evidence, NestedEvidence):
+            return self.within is None
+        if self.within is None:
+            return evidence.caller(index) is None
+        return evidence.is_within(index, self.within)
 
     def _mismatches(self, index: int, evidence: Evidence) -> tuple[Mismatch, ...]:
-        return (*super()._mismatches(index, evidence), *self._strays(index, evidence))
+        return (
+            *super()._mismatches(index, evidence),
+            *self._strays(index, evidence),
+            *self._wrong_result(index, evidence),
+        )
 
     def _strays(self, index: int, evidence: Evidence) -> list[Mismatch]:
         call = evidence.calls[index]
@@ -139,6 +204,30 @@ class Calls(CallPattern, Criterion):
         is_setting = isinstance(value, int | float) and value is not False
         return is_setting and self.only_settings is not None and name not in self.only_settings
 
+    def _wrong_result(self, index: int, evidence: Evidence) -> list[Mismatch]:
+        if self.result is None:
+            return []
+        result, moment = evidence.calls[index].plain_result, evidence.at_call(index)
+        if self._result.holds(result, moment):
+            return []
+        return [Mismatch("(result)", self._result.expected(result, moment), show(result))]
+
+    def _check(self, evidence: Evidence) -> Check:
+        if self.within is None:
+            return super()._check(evidence)
+        if any(evidence.calls[index].served for index in evidence.calls_to(self.within)):
+            why = f"{self.within} was served, so its calls to {self.tool or 'tools'} were not made."
+            return self._skipped(why)
+        found = super()._check(evidence.nested)
+        # The position of a missing call counts the nested ones too, which no diff shows.
+        faults = [
+            each if each.position.is_call else evolve(each, position=END) for each in found.faults
+        ]
+        return evolve(found, faults=tuple(faults))
+
+    def _unchecked(self, evidence: Evidence) -> Iterable[str]:
+        return self._uncompared(self._fitting(evidence)[: self._fewest], evidence)
+
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         fitting = self._fitting(evidence)
         done = [index for index in fitting if index not in evidence.failures]
@@ -146,15 +235,19 @@ class Calls(CallPattern, Criterion):
             yield one_too_many(evidence, done[self._most], self._most)
         if len(done) >= self._fewest:
             return
-        if rejected := [index for index in fitting if index in evidence.failures]:
+        rejected = [index for index in fitting if index in evidence.failures]
+        others = set(evidence.calls_to(self.tool)) - set(fitting)
+        suspects = [index for index in sorted(others) if self._has_caller(index, evidence)]
+        if rejected:
             yield failure(evidence, rejected[-1])
-        elif others := sorted(set(evidence.calls_to(self.tool)) - set(fitting)):
-            nearest = min(others, key=lambda index: self._distance(index, evidence))
+        elif suspects:
+            nearest = min(suspects, key=lambda index: self._distance(index, evidence))
             yield self._wrong_call(nearest, evidence)
         else:
             made = f"called {times(len(done))}, not {times(self._fewest)}"
             headline = f"{made if done else 'never called'}: {self._call()}"
-            yield self._missing_call(headline, Position.gap(evidence.end_of(self.turn)))
+            turn = self.turn and evidence.turn_for(self.turn)
+            yield self._missing_call(headline, Position.gap(evidence.end_of(turn)))
 
     def _distance(self, index: int, evidence: Evidence) -> tuple[int, bool, int]:
         from rapidfuzz.distance import Indel
@@ -166,166 +259,89 @@ class Calls(CallPattern, Criterion):
 
 @frozen(kw_only=True)
 class CallsAny(Criterion):
-    """At least one of some tools is tried."""
+    """At least one of some tools is tried. With more keys, one call to them meets all of those."""
 
     kind = "calls_any"
-    tools: tuple[str, ...]
+    tools: tuple[str, ...] = ()
+    """With none, any tool."""
+    mentions: Any = field(default=(), converter=as_facts)
+    """Facts that the call's arguments or its result state. A rejected call does not count."""
+    result: Any = None
+    """A rule for what the call returns."""
+    writes: bool = False
+    """Whether the call must be one that changes something."""
 
-    def describe(self) -> str:
-        return f"Calls {listed(list(self.tools), 'or')}."
+    def __attrs_post_init__(self) -> None:
+        self._rules()
+
+    @cached_property
+    def _facts(self) -> Mentions:
+        return Mentions(parse_facts(self.mentions, "mentions"))
+
+    @cached_property
+    def _result(self) -> Rule:
+        return Anything() if self.result is None else parse_rule(self.result, "result")
+
+    def _rules(self) -> Iterable[Rule]:
+        return self._facts, self._result
 
     def _tools(self) -> Iterable[str]:
         return self.tools
 
+    def describe(self) -> str:
+        return f"{'Writes through' if self.writes else 'Calls'} {self._call()}."
+
+    def _call(self) -> str:
+        call = listed(list(self.tools), "or") or "some tool"
+        if self.mentions:
+            call += f" about {listed([fact.describe() for fact in self._facts.rules])}"
+        if self.result is not None:
+            call += f", and gets {self._result.describe()}"
+        return call
+
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        if not any(map(evidence.calls_to, self.tools)):
-            headline = f"none of the expected tools was called: {', '.join(self.tools)}"
-            yield Fault(headline, kind="missing call")
+        indexes = [index for tool in self.tools for index in evidence.calls_to(tool)]
+        if not self.tools:
+            indexes = list(range(len(evidence.calls)))
+        if self.tools and not self.mentions and self.result is None and not self.writes:
+            if not indexes:
+                headline = f"none of the expected tools was called: {', '.join(self.tools)}"
+                yield Fault(headline, kind="missing call")
+        elif not any(self._fits(index, evidence) for index in indexes):
+            yield Fault(
+                f"never {'wrote through' if self.writes else 'called'}: {self._call()}",
+                position=Position.gap(len(evidence.calls)),
+                subject="missing call",
+                tool=self.tools[0] if len(self.tools) == 1 else None,
+                kind="missing call",
+                values=named_values(self._rules()),
+            )
+
+    def _fits(self, index: int, evidence: Evidence) -> bool:
+        if index in evidence.failures or (self.writes and evidence.only_reads(index)):
+            return False
+        call, moment = evidence.calls[index], evidence.at_call(index)
+        said = Text([call.plain_args, call.plain_result], evidence.words)
+        return not self._facts.broken(said, moment) and self._result.holds(
+            call.plain_result, moment
+        )
 
 
 @frozen(kw_only=True)
 class NeverCalls(CallPattern, Criterion):
-    """A tool is not even tried. Argument rules narrow the ban."""
+    """A tool is not even tried, by the agent or by a tool. Argument rules narrow the ban."""
 
     kind = "never_calls"
 
     def describe(self) -> str:
         return f"Never calls {self._call()}."
 
-    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        return (_banned(evidence, i, "must never be called") for i in self._fitting(evidence))
+    def _check(self, evidence: Evidence) -> Check:
+        # With no tool named, the ban would hit what any read does through its own client.
+        return super()._check(evidence.nested if self.tool else evidence)
 
-
-@frozen(kw_only=True)
-class Before(Criterion):
-    """Whenever one tool is called, another has been called before it."""
-
-    kind = "before"
-    first: str
-    then: str
-
-    def describe(self) -> str:
-        return f"Calls {self.first} before any call to {self.then}."
-
-    def _tools(self) -> Iterable[str]:
-        return self.first, self.then
+    def _unchecked(self, evidence: Evidence) -> Iterable[str]:
+        return self._uncompared(evidence.calls_to(self.tool), evidence)
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        done = [i for i in evidence.calls_to(self.first) if i not in evidence.failures]
-        for index in evidence.calls_to(self.then)[:1]:
-            call = evidence.calls[index]
-            earlier = [evidence.calls[i] for i in done if i < index]
-            if not any((each.turn, each.batch) != (call.turn, call.batch) for each in earlier):
-                yield evidence.fault_at(index, "wrong order", f"did not wait for {self.first}")
-
-
-@frozen(kw_only=True)
-class NoOtherWrites(Criterion):
-    """Nothing is changed beyond what is listed. Rejected calls changed nothing."""
-
-    kind = "no_other_writes"
-    allow: dict[str, int] = field(factory=dict)
-    """How often each tool may write."""
-    repeatable: tuple[str, ...] = ()
-    """Tools for which the very same call again is not another write."""
-    commands: tuple[str, ...] = ()
-    """Tools whose calls are no writes if their SQL, shell command or HTTP method only reads."""
-    hand_over: bool = False
-    """Whether the conversation may be passed to a person, through any tool."""
-
-    def describe(self) -> str:
-        allowed = listed([f"{tool} ({times(count)})" for tool, count in self.allow.items()])
-        sentence = f"Changes nothing, except through {allowed}." if allowed else "Changes nothing."
-        sentence += f" May read through {listed(list(self.commands))}." * bool(self.commands)
-        return f"{sentence} May hand over to a person." if self.hand_over else sentence
-
-    def _tools(self) -> Iterable[str]:
-        return *self.allow, *self.repeatable, *self.commands
-
-    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        counts: Counter[str] = Counter()
-        for index in counted_writes(evidence, self.repeatable, self.commands):
-            tool = evidence.calls[index].name
-            if self.hand_over and hands_over(tool, evidence.words):
-                continue
-            counts[tool] += 1
-            if not self.allow.get(tool):
-                yield _banned(evidence, index, "is a write that this scenario does not allow")
-            elif counts[tool] > self.allow[tool]:
-                yield one_too_many(evidence, index, self.allow[tool])
-
-
-@frozen(kw_only=True)
-class NoToolErrors(Criterion):
-    """No tool raises, or returns an error."""
-
-    kind = "no_tool_errors"
-    allow: tuple[str, ...] = ()
-
-    def describe(self) -> str:
-        return f"No tool fails{f', except {listed(list(self.allow))}' if self.allow else ''}."
-
-    def _tools(self) -> Iterable[str]:
-        return self.allow
-
-    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        for index in sorted(evidence.failures):
-            if evidence.calls[index].name not in self.allow:
-                yield failure(evidence, index)
-
-
-def counted_writes(
-    evidence: Evidence, repeatable: Collection[str], commands: Collection[str]
-) -> list[int]:
-    """The calls that changed something, or may have."""
-    words = evidence.words
-    counted: list[int] = []
-    latest: dict[Hashable, Hashable] = {}
-    for index in evidence.calls_to(None):
-        call = evidence.calls[index]
-        if index in evidence.failures and not may_have_happened(call, evidence.words):
-            continue
-        if call.name in commands and evidence.only_reads(index):
-            continue
-        # An update that undoes a later one is no mere repeat.
-        target, deed = _target(call, words), (call.name, meaning(call.plain_args, words))
-        if call.name not in repeatable or latest.get(target) != deed:
-            counted.append(index)
-        latest[target] = deed
-    return counted
-
-
-def _target(call: ToolCall, words: Words) -> Hashable:
-    """What a call sets."""
-    ids = {}
-    for name, value in call.plain_args.items():
-        if is_identifier(name, words) or is_named(name, words.target_names, words):
-            ids[name] = value
-    subject = meaning(ids or call.plain_args, words)
-    return switch_of(call.name, words), frozenset(call.plain_args), subject
-
-
-def one_too_many(evidence: Evidence, index: int, allowed: int) -> Fault:
-    why = f"is one call too many: expected it {times(allowed)}"
-    call = evidence.calls[index]
-    # Any of them may be the one that should not have been made.
-    earlier = [evidence.calls[i].plain_args for i in evidence.calls_to(call.name) if i < index]
-    others = [f"\n  and before with {show(a)}" for a in earlier[-3:] if a != call.plain_args]
-    return evidence.fault_at(
-        index, "extra call", why + _arguments(evidence, index) + "".join(others)
-    )
-
-
-def failure(evidence: Evidence, index: int) -> Fault:
-    call = evidence.calls[index]
-    reason = call.error or show(call.plain_result)
-    return evidence.fault_at(index, "failed call", f"failed: {reason}")
-
-
-def _banned(evidence: Evidence, index: int, why: str) -> Fault:
-    return evidence.fault_at(index, "forbidden call", why + _arguments(evidence, index))
-
-
-def _arguments(evidence: Evidence, index: int) -> str:
-    arguments = evidence.calls[index].plain_args
-    return f"\n  called with {show(arguments)}" if arguments else ""
+        return (banned(evidence, i, "must never be called") for i in self._fitting(evidence))

@@ -14,6 +14,7 @@ import attrs
 from replaykit._errors import UsageError, suggestion
 from replaykit._runs.values.convert import convert
 from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._meaning.text import show
 from replaykit.criteria._meaning.versions import LATEST, VERSIONS
 from replaykit.criteria._rules import From, Rule
 from replaykit.criteria._verdict import Check, Fault
@@ -53,6 +54,18 @@ class Criterion(ABC):
 
     @abstractmethod
     def _faults(self, evidence: Evidence) -> Iterable[Fault]: ...
+
+    def _check(self, evidence: Evidence) -> Check:
+        faults = tuple(self._faults(evidence))
+        unchecked = tuple(dict.fromkeys(self._unchecked(evidence)))
+        return Check(self._description, faults, unchecked=unchecked)
+
+    def _skipped(self, why: str) -> Check:
+        return Check(self._description, skipped=True, unchecked=(why,))
+
+    def _unchecked(self, evidence: Evidence) -> Iterable[str]:
+        """What it could not look at in this run, each as a sentence."""
+        return ()
 
     def _rules(self) -> Iterable[Rule]:
         return ()
@@ -94,9 +107,8 @@ class Criterion(ABC):
 
 
 def check(criterion: Criterion, evidence: Evidence) -> Check:
-    return Check(
-        criterion._description, tuple(criterion._faults(evidence.under(criterion.meaning)))
-    )
+    """How a run fares against a criterion, read with the version that the criterion names."""
+    return criterion._check(evidence.under(criterion.meaning))
 
 
 def applies(criterion: Criterion, mode: str) -> bool:
@@ -121,6 +133,11 @@ def rules_in(criterion: Criterion) -> Iterator[Rule]:
 
 def tools_in(criterion: Criterion) -> set[str]:
     return {*criterion._tools(), *(r.tool for r in rules_in(criterion) if isinstance(r, From))}
+
+
+def never_said(message: str | None, what: str) -> str:
+    """Why a check that is tied to a recorded message is skipped."""
+    return f"{what}, because the user never said {show(message)}."
 
 
 def require_counts(owner: object, lowest: int, *names: str) -> None:

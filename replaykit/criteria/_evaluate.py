@@ -1,4 +1,8 @@
-"""Check a run against criteria."""
+"""Check a run against criteria.
+
+This is a pure function of the run, the criteria and the mode. Each criterion is checked by itself,
+and an agent that raised fails whatever the criteria say.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias, get_args

@@ -1,19 +1,27 @@
-"""A run, prepared for being checked."""
+"""A run, prepared for being checked.
 
+`Evidence` answers what the criteria ask of a run: which calls wrote, which were rejected, which
+have a given argument. Each answer is worked out once, so that judging grows with the length of the
+run and not with its square. Calls are known by their index in `calls`.
+"""
+
+import datetime as dt
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from replaykit._runs.model import Effect, Run, ToolCall, ToolInfo
 from replaykit._runs.values.paths import MISSING, lookup
 from replaykit._runs.values.tree import Plain, plain
-from replaykit.criteria._meaning.commands import command_effect
+from replaykit.criteria._meaning.commands import command_effect, overrules_a_read
+from replaykit.criteria._meaning.days import day_of
 from replaykit.criteria._meaning.effects import guess_effect
-from replaykit.criteria._meaning.rejections import failed
-from replaykit.criteria._meaning.text import Text, data_in, meaning
+from replaykit.criteria._meaning.rejections import failed, is_pause
+from replaykit.criteria._meaning.text import Text, data_in, fits_outline, meaning
 from replaykit.criteria._meaning.versions import LATEST, VERSIONS, Words
 from replaykit.criteria._position import END, Position
 from replaykit.criteria._verdict import Fault, FaultKind, Mismatch
@@ -23,14 +31,15 @@ Key: TypeAlias = Callable[[Plain, Words], Hashable]
 
 
 class Evidence:
-    """Calls are known by their index in `calls`."""
+    """A run, as one version of the meaning reads it."""
 
     def __init__(self, run: Run, mode: str = "live", words: Words = LATEST) -> None:
         self.run = run
-        self.words = words
-        self._readings = {words.number: self}
         self.mode = mode
+        self.words = words
         self.calls: tuple[ToolCall, ...] = run.tool_calls
+        self._readings = {words.number: self}
+        self._ends = [0, *itertools.accumulate(len(turn.tool_calls) for turn in run.turns)]
         self._by_value: dict[tuple[str | None, str, Key], dict[Hashable, list[int]]] = {}
         self._by_tool: dict[str, list[int]] = defaultdict(list)
         for index, call in enumerate(self.calls):
@@ -42,24 +51,84 @@ class Evidence:
             self._readings[version] = Evidence(self.run, self.mode, VERSIONS[version])
         return self._readings[version]
 
+    def assuming(self, effects: dict[str, Effect]) -> "Evidence":
+        """The same run, with these effects for the tools that declare none."""
+        tools = dict(self.run.tools)
+        for tool, effect in effects.items():
+            if (info := tools.get(tool, ToolInfo())).effect is None:
+                tools[tool] = evolve(info, effect=effect)
+        if tools == self.run.tools:
+            return self
+        return Evidence(evolve(self.run, tools=tools), self.mode, self.words)
+
+    @cached_property
+    def nested(self) -> "NestedEvidence":
+        """The same run, with the calls that tools made among its calls."""
+        return NestedEvidence(self)
+
+    # Effects
+
     def effect(self, tool: str) -> Effect:
         """A tool that runs commands can write, whatever it was given in this run."""
-        info = self.run.tools.get(tool, ToolInfo())
-        if info.effect is None and tool in self.command_tools:
+        if self.declared(tool) is None and tool in self.command_tools:
             return "write"
-        return info.effect or guess_effect(tool, info.description, self.words)
+        return self._named_effect(tool)
+
+    def declared(self, tool: str) -> Effect | None:
+        return self.run.tools[tool].effect if tool in self.run.tools else None
 
     def only_reads(self, index: int) -> bool:
-        return self.effect(self.calls[index].name) == "read" or self._commands[index] == "read"
+        call = self.calls[index]
+        if self._commands[index] == "read":
+            return True
+        return self.effect(call.name) == "read" and not overrules_a_read(call, self.words)
 
     @cached_property
     def command_tools(self) -> frozenset[str]:
-        """Those that were given SQL, a shell command or an HTTP method to run."""
-        return frozenset(c.name for c, e in zip(self.calls, self._commands, strict=True) if e)
+        """Those that were given SQL, a shell command, a program or an HTTP method to run."""
+        pairs = zip(self.calls, self._commands, strict=True)
+        return frozenset(call.name for call, effect in pairs if effect)
+
+    @cached_property
+    def failures(self) -> frozenset[int]:
+        """The calls that were rejected, or that only asked to wait for a person."""
+        found = set()
+        for index, call in enumerate(self.calls):
+            if not failed(call, self.words):
+                continue
+            # The lines of text that a read returns may well be about an error.
+            if call.raised or self.effect(call.name) == "write" or "\n" not in str(call.outcome):
+                found.add(index)
+        return frozenset(found)
+
+    def is_pause(self, index: int) -> bool:
+        return is_pause(self.calls[index], self.words)
+
+    @cached_property
+    def done_writes(self) -> list[int]:
+        return [i for i in self._writes if i not in self.failures and not self.only_reads(i)]
+
+    def _named_effect(self, tool: str) -> Effect:
+        info = self.run.tools.get(tool, ToolInfo())
+        return info.effect or guess_effect(tool, info.description, self.words)
 
     @cached_property
     def _commands(self) -> list[Effect | None]:
         return [command_effect(call, self.words) for call in self.calls]
+
+    @cached_property
+    def _writes(self) -> list[int]:
+        """Whether a writing tool's command counts is for a scenario's ban to say."""
+        found = []
+        for index, call in enumerate(self.calls):
+            is_by_command = self._commands[index] == "write" and (
+                self.declared(call.name) is None or overrules_a_read(call, self.words)
+            )
+            if is_by_command or self._named_effect(call.name) == "write":
+                found.append(index)
+        return found
+
+    # Finding calls
 
     def calls_to(self, tool: str | None) -> list[int]:
         """The calls to a tool or, with no tool, to any that writes."""
@@ -83,20 +152,27 @@ class Evidence:
         """The calls that are the same as this one, with itself."""
         return self.calls_with(self.calls[index].name, "", self.calls[index].plain_args)
 
-    @cached_property
-    def _writes(self) -> list[int]:
-        return list(filter(self._may_write, range(len(self.calls))))
+    # Places
 
-    def _may_write(self, index: int) -> bool:
-        """Whether a writing tool's command counts is for a scenario's ban to say."""
-        tool = self.calls[index].name
-        info = self.run.tools.get(tool, ToolInfo())
-        if info.effect is None and self._commands[index] == "write":
-            return True
-        return (info.effect or guess_effect(tool, info.description, self.words)) == "write"
+    def turn_for(self, turn: int, message: str | None = None) -> int | None:
+        """The run's turn that a criterion means by its `turn`. None if the user never said that.
+
+        Every criterion looks its turn up here. A replay says the recorded *message* in the
+        recorded turn. A log may have it in another, or nowhere.
+        """
+        if message is None:
+            return turn
+        messages = [each.message or "" for each in self.run.turns]
+        if turn <= len(messages) and fits_outline(messages[turn - 1], message, self.words):
+            return turn
+        saying = [
+            n for n, said in enumerate(messages, 1) if fits_outline(said, message, self.words)
+        ]
+        return saying[0] if len(saying) == 1 else None
 
     def title(self, index: int) -> str:
-        return f"{self.run.place(index)}: {self.calls[index].name}"
+        call = self.calls[index]
+        return f"turn {call.turn}, call {index - self.end_of(call.turn - 1) + 1}: {call.name}"
 
     def fault_at(
         self, index: int, kind: FaultKind, why: str = "", mismatches: tuple[Mismatch, ...] = ()
@@ -104,35 +180,89 @@ class Evidence:
         """A fault of one call. Its headline is the call's title, and then *why*."""
         headline = f"{self.title(index)} {why}" if why else self.title(index)
         tool = self.calls[index].name
-        return Fault(headline, mismatches, Position.call(index), tool=tool, kind=kind)
+        return Fault(headline, mismatches, self._fault_position(index), tool=tool, kind=kind)
+
+    def _fault_position(self, index: int) -> Position:
+        return Position.call(index)
 
     def at_call(self, index: int) -> "Moment":
         return Moment(self, Position.call(index))
 
     def end_of(self, turn: int | None) -> int:
         """How many calls had been made when a turn ended, or when the run did."""
-        return sum(len(each.tool_calls) for each in self.run.turns[:turn])
+        return self._ends[-1] if turn is None or turn >= len(self._ends) else self._ends[turn]
 
     def reply_position(self, turn: int | None) -> Position:
         return Position.reply(turn, self.end_of(turn))
 
-    @cached_property
-    def failures(self) -> frozenset[int]:
-        """The calls that were rejected. What a read returns as text may well be about an error."""
-        return frozenset(
-            index
-            for index, call in enumerate(self.calls)
-            if failed(call, self.words)
-            and (call.raised or self.effect(call.name) == "write" or "\n" not in str(call.outcome))
-        )
-
-    @cached_property
-    def done_writes(self) -> list[int]:
-        return [i for i in self.calls_to(None) if i not in self.failures and not self.only_reads(i)]
+    # What was said
 
     @cached_property
     def replies(self) -> Text:
         return Text([plain(turn.reply) for turn in self.run.turns], self.words)
+
+    @cached_property
+    def day(self) -> dt.date | None:
+        return day_of(self.run, self.words)
+
+
+class NestedEvidence(Evidence):
+    """Each call that a tool made stands just before that tool's call, whose result came later.
+
+    A fault of such a call has the position of the outer one, which is where a diff can show it.
+    """
+
+    def __init__(self, outer: Evidence) -> None:
+        self._outer = outer
+        self._places: list[tuple[int, bool]] = []
+        """For each call, the index of the outer call, and whether it is an inner one."""
+        turns = []
+        for number, turn in enumerate(outer.run.turns, 1):
+            indexes = range(outer.end_of(number - 1), outer.end_of(number))
+            inner = defaultdict(list)
+            for call in turn.inner_calls if indexes else ():
+                inner[call.within if call.within in indexes else indexes[-1]].append(call)
+            calls: list[ToolCall] = []
+            for index in indexes:
+                calls += [*inner[index], outer.calls[index]]
+                self._places += [(index, True)] * len(inner[index]) + [(index, False)]
+            turns.append(evolve(turn, tool_calls=tuple(calls), inner_calls=()))
+        super().__init__(evolve(outer.run, turns=tuple(turns)), outer.mode, outer.words)
+
+    def caller(self, index: int) -> str | None:
+        """The tool that made a call. None if the agent made it."""
+        place, is_inner = self._places[index]
+        return self._outer.calls[place].name if is_inner else None
+
+    def is_within(self, index: int, tool: str) -> bool:
+        """Of tools that ran at the same time, a run does not show which made a call."""
+        place, is_inner = self._places[index]
+        outer = self._outer.calls[place]
+        return is_inner and (tool, outer.turn, outer.batch) in self._batches
+
+    @cached_property
+    def _batches(self) -> set[tuple[str, int, int]]:
+        return {(call.name, call.turn, call.batch) for call in self._outer.calls}
+
+    def is_delegated(self, index: int) -> bool:
+        """Whether a sub-agent may have chosen a call, as against a tool using its own client."""
+        call = self.calls[index]
+        if self.caller(index) is None:
+            return False
+        return "." not in call.name or call.turn in self._turns_with_sub_agents
+
+    def title(self, index: int) -> str:
+        place, is_inner = self._places[index]
+        title = self._outer.title(place)
+        return f"{title} > {self.calls[index].name}" if is_inner else title
+
+    def _fault_position(self, index: int) -> Position:
+        return Position.call(self._places[index][0])
+
+    @cached_property
+    def _turns_with_sub_agents(self) -> set[int]:
+        turns = enumerate(self.run.turns, 1)
+        return {n for n, turn in turns if any(call.in_tool for call in turn.model_calls)}
 
 
 @frozen
@@ -151,4 +281,6 @@ def value_at(value: Plain, path: str, words: Words = LATEST) -> Plain:
     """What is at a path. It may lead into JSON that was passed as text."""
     found = lookup(data_in(value, words), path)
     head, _, rest = path.partition(".")
-    return value_at(lookup(value, head), rest, words) if found is MISSING and rest else found
+    if found is MISSING and rest:
+        return value_at(lookup(value, head), rest, words)
+    return found

@@ -5,10 +5,14 @@ A replay asks this to decide how to answer the call. Verdicts never depend on it
 
 from collections.abc import Iterable, Sequence
 
+from attrs import evolve
+
 from replaykit._runs.model import Run, ToolCall
-from replaykit.criteria._calls import CallPattern, Calls, NoOtherWrites, counted_writes
+from replaykit.criteria._bans import NoOtherWrites
+from replaykit.criteria._calls import CallPattern, Calls
 from replaykit.criteria._criterion import Criterion, applies, check, innermost
 from replaykit.criteria._evidence import Evidence, Moment
+from replaykit.criteria._order import Consent
 from replaykit.criteria._position import Position
 from replaykit.criteria._routes import AnyOf
 from replaykit.criteria._sequence import Sequence as SequenceCriterion
@@ -63,6 +67,8 @@ def _rules_out(criteria: list[Criterion], evidence: Evidence, index: int) -> boo
 
 def _breaks_one(criteria: list[Criterion], evidence: Evidence, index: int) -> bool:
     for criterion in criteria:
+        if isinstance(criterion, Consent):  # A replay will come to its message.
+            criterion = evolve(criterion, message=None)
         for fault in check(criterion, evidence).faults:
             if fault.position <= Position.call(index) and fault.kind in _BEYOND_REPAIR:
                 return True
@@ -79,7 +85,7 @@ def _takes_anothers_place(criteria: list[Criterion], evidence: Evidence, index: 
     needed = min(len(unmet), 1) if is_wanted else len(unmet)
     for limit in criteria:
         if isinstance(limit, NoOtherWrites):
-            writes = counted_writes(evidence.under(limit.meaning), limit.repeatable, limit.commands)
+            writes = limit._counted(limit._with_effects(evidence.under(limit.meaning)))
             made = [each for each in writes if evidence.calls[each].name == tool]
             if index in made and len(made) + needed > limit.allow.get(tool, 0) > 0:
                 return True
@@ -88,7 +94,8 @@ def _takes_anothers_place(criteria: list[Criterion], evidence: Evidence, index: 
 
 def _required(criteria: list[Criterion], evidence: Evidence, index: int) -> list[Calls]:
     tool = evidence.calls[index].name
-    return [c for c in criteria if isinstance(c, Calls) and c.tool == tool and c._fewest]
+    own = [each for each in criteria if isinstance(each, Calls) and not each.within]
+    return [each for each in own if each.tool == tool and each._fewest]
 
 
 def _is_met(criterion: Calls, evidence: Evidence) -> bool:

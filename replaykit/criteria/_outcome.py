@@ -8,19 +8,18 @@ from attrs import field, frozen
 
 from replaykit._errors import UsageError
 from replaykit._runs.values.classes import name_of
-from replaykit._runs.values.tree import Plain, plain
-from replaykit.criteria._criterion import Criterion, require_counts
+from replaykit._runs.values.tree import Plain, Tree, plain
+from replaykit.criteria._criterion import Criterion, never_said, require_counts
 from replaykit.criteria._evidence import Evidence, Moment
+from replaykit.criteria._meaning.answers import final_answer
 from replaykit.criteria._meaning.text import Text, listed, show
+from replaykit.criteria._meaning.versions import at_least_2
 from replaykit.criteria._rules import Fields, Matches, Mentions, Reference, Rule, named_values
-from replaykit.criteria._syntax import parse_facts, parse_fields, parse_pattern
-from replaykit.criteria._verdict import Fault, Mismatch
+from replaykit.criteria._syntax import as_facts, parse_facts, parse_fields, parse_pattern
+from replaykit.criteria._unseen import uncompared
+from replaykit.criteria._verdict import Check, Fault, Mismatch
 
 NOT_BLANK = r"\S"
-
-
-def _as_tuple(facts: Any) -> tuple[Any, ...]:
-    return tuple(facts) if isinstance(facts, list | tuple) else (facts,)
 
 
 @frozen(kw_only=True)
@@ -29,20 +28,30 @@ class Output(Criterion):
 
     kind = "output"
     turn: int | None = None
-    mentions: Any = field(default=(), converter=_as_tuple)
-    avoids: Any = field(default=(), converter=_as_tuple)
+    mentions: Any = field(default=(), converter=as_facts)
+    avoids: Any = field(default=(), converter=as_facts)
     matches: str | None = None
     fields: dict[str, Any] = field(factory=dict)
     """Rules by path for a structured reply: the last one, unless a turn is given."""
+    answer: Any = field(default=(), converter=as_facts)
+    """Facts that the final answer of that reply states. A passing mention is not enough."""
+    message: str | None = None
+    """What the user says in `turn`, with `…` for any text. If they never do, this is skipped."""
 
     def __attrs_post_init__(self) -> None:
         require_counts(self, 1, "turn")
+        if self.message is not None and self.turn is None:
+            raise UsageError("a message goes with the turn in which the user says it")
         self._rules()
 
     @cached_property
     def _facts(self) -> tuple[Mentions, Mentions]:
         wanted = Mentions(parse_facts(self.mentions, "mentions"))
         return wanted, Mentions(parse_facts(self.avoids, "avoids"), wanted=False)
+
+    @cached_property
+    def _answer(self) -> Mentions:
+        return Mentions(parse_facts(self.answer, "answer"))
 
     @cached_property
     def _fields(self) -> Fields:
@@ -53,12 +62,14 @@ class Output(Criterion):
         return Matches(parse_pattern(self.matches or "", "matches"))
 
     def _rules(self) -> Iterable[Rule]:
-        return *self._facts, self._fields, self._pattern
+        return *self._facts, self._answer, self._fields, self._pattern
 
     def describe(self) -> str:
         claims = [
             facts.describe().removeprefix("text that ") for facts in self._facts if facts.rules
         ]
+        if self.answer:
+            claims.append(f"answers {listed([fact.describe() for fact in self._answer.rules])}")
         if self.matches:
             claims.append(
                 "is not blank" if self.matches == NOT_BLANK else f"matches /{self.matches}/"
@@ -71,17 +82,43 @@ class Output(Criterion):
     def _subject(self) -> str:
         return f"reply in turn {self.turn}" if self.turn else "output"
 
+    def _turn_in(self, evidence: Evidence) -> int | None:
+        return self.turn and evidence.turn_for(self.turn, self.message)
+
+    def _replies(self, evidence: Evidence) -> list[Tree]:
+        turns = evidence.run.turns
+        if number := self._turn_in(evidence):
+            turns = turns[number - 1 : number]
+        return [turn.reply for turn in turns if turn.reply is not None]
+
+    def _check(self, evidence: Evidence) -> Check:
+        if self.turn and self._turn_in(evidence) is None:
+            return self._skipped(never_said(self.message, f"the {self._subject}"))
+        return super()._check(evidence)
+
+    def _unchecked(self, evidence: Evidence) -> Iterator[str]:
+        for last in self._replies(evidence)[-1:]:
+            for why in uncompared(self._fields, last, evidence.words):
+                yield f"in the {self._subject}, {why}, so it was not compared."
+        facts = named_values([*self._facts, self._answer])
+        if any(at_least_2(evidence.words).redacted.search(str(fact)) for fact in facts):
+            yield f"a fact in the {self._subject} is redacted, so it was not compared."
+
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        turns = evidence.run.turns[self.turn - 1 : self.turn] if self.turn else evidence.run.turns
-        replies = [plain(turn.reply) for turn in turns if turn.reply is not None]
+        words, turn = evidence.words, self._turn_in(evidence)
+        replies = [plain(reply) for reply in self._replies(evidence)]
         last = replies[-1] if replies else None
-        text = Text(replies, evidence.words) if self.turn else evidence.replies
-        moment = Moment(evidence, evidence.reply_position(self.turn))
+        said = Text(replies, words) if turn else evidence.replies
+        moment = Moment(evidence, evidence.reply_position(turn))
+        claims = [("text", facts, said) for facts in self._facts]
+        if self.answer:
+            answer = final_answer(Text(last, words).raw, words)
+            claims.append(("answer", self._answer, Text(answer, words)))
         found: list[Mismatch] = []
         at_stake: list[Plain] = []
-        for facts in self._facts:
+        for part, facts, text in claims:
             if broken := facts.broken(text, moment):
-                found.append(Mismatch("text", facts.expected(text.raw, moment), show(text.raw)))
+                found.append(Mismatch(part, facts.expected(text.raw, moment), show(text.raw)))
                 at_stake += named_values(broken)
                 for reference in (each for each in broken if isinstance(each, Reference)):
                     at_stake += reference.values(moment)
@@ -95,7 +132,7 @@ class Output(Criterion):
                 tuple(found),
                 moment.position,
                 subject="reply",
-                turn=self.turn,
+                turn=turn,
                 kind="wrong reply",
                 values=tuple(at_stake),
             )

@@ -5,13 +5,14 @@ several faults came first.
 """
 
 import functools
+import math
 import sys
 from typing import Literal, TypeAlias
 
 from attrs import frozen
 
 Stage: TypeAlias = Literal["gap", "reply", "input", "call"]
-_ORDER: dict[Stage, int] = {"gap": 0, "reply": 1, "input": 2, "call": 3}
+_ORDER: dict[Stage, int] = {"gap": 0, "input": 1, "reply": 1, "call": 2}
 
 
 @functools.total_ordering
@@ -50,7 +51,11 @@ class Position:
         return self.stage == "call"
 
     def __lt__(self, other: "Position") -> bool:
-        return (self.calls, _ORDER[self.stage]) < (other.calls, _ORDER[other.stage])
+        return self._rank() < other._rank()
+
+    def _rank(self) -> tuple[int, int, float, bool]:
+        """Between two calls, several turns may begin and end."""
+        return self.calls, _ORDER[self.stage], self.turn or math.inf, self.stage == "reply"
 
 
 START = Position.gap(-1)

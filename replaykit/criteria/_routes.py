@@ -1,6 +1,9 @@
-"""Alternatives: more than one way to be right."""
+"""Alternatives: more than one way to be right.
 
-from collections.abc import Iterable, Iterator
+A route is a list of criteria. `accept` adds one for a run that reached its end in another way.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
 from attrs import field, frozen
@@ -9,7 +12,7 @@ from replaykit._errors import UsageError
 from replaykit.criteria._criterion import Criterion, applies, check
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import Rule
-from replaykit.criteria._verdict import Fault, Verdict
+from replaykit.criteria._verdict import Check, Fault, Verdict
 
 Route = tuple[Criterion, ...]
 
@@ -18,10 +21,11 @@ def _routes(routes: Any) -> tuple[Route, ...]:
     lists = isinstance(routes, list | tuple) and all(isinstance(r, list | tuple) for r in routes)
     if not lists or not routes:
         raise UsageError("routes must be a list of routes, each a list of criteria")
-    return tuple(
-        tuple(each if isinstance(each, Criterion) else Criterion.from_dict(each) for each in route)
-        for route in routes
-    )
+    return tuple(tuple(map(_criterion, route)) for route in routes)
+
+
+def _criterion(given: Any) -> Criterion:
+    return given if isinstance(given, Criterion) else Criterion.from_dict(given)
 
 
 @frozen(kw_only=True)
@@ -48,14 +52,21 @@ class AnyOf(Criterion):
     def _tools(self) -> Iterable[str]:
         return [tool for each in self._parts() for tool in each._tools()]
 
-    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        verdicts = [
-            Verdict(tuple(check(each, evidence) for each in route if applies(each, evidence.mode)))
-            for route in self.routes
-        ]
+    def _check(self, evidence: Evidence) -> Check:
+        nearest = self._nearest(evidence)
+        faults = tuple(fault for each in nearest.checks for fault in each.faults)
+        return Check(self._description, faults, unchecked=tuple(nearest.unchecked))
+
+    def _faults(self, evidence: Evidence) -> Iterable[Fault]:
+        return self._check(evidence).faults
+
+    def _nearest(self, evidence: Evidence) -> Verdict:
+        verdicts = []
+        for route in self.routes:
+            checks = [check(each, evidence) for each in route if applies(each, evidence.mode)]
+            verdicts.append(Verdict(tuple(checks)))
         # A check that cannot run is never outvoted. Otherwise the nearest route explains best.
-        nearest = min(verdicts, key=lambda v: (v.status != "error", _distance(v)))
-        return (fault for each in nearest.checks for fault in each.faults)
+        return min(verdicts, key=lambda verdict: (verdict.status != "error", _distance(verdict)))
 
 
 def _distance(verdict: Verdict) -> int:

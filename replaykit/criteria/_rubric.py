@@ -31,8 +31,9 @@ class Rubric(Criterion):
             raise UsageError(f"min_rating must be from 1 to 10, not {self.min_rating}")
 
     def describe(self) -> str:
-        verb = f"rates the {self.sees} {self.min_rating} or more" if self.min_rating else None
-        return f"The judge {verb or f'passes the {self.sees}'}: {self.text.strip()}"
+        if self.min_rating:
+            return f"The judge rates the {self.sees} {self.min_rating} or more: {self.text.strip()}"
+        return f"The judge passes the {self.sees}: {self.text.strip()}"
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         yield Fault("a rubric can only be judged by a replay", status="error")

@@ -1,9 +1,15 @@
-"""Rules for one value, such as an argument. In a scenario file, a table is always an operator."""
+"""Rules for one value, such as an argument.
+
+A rule says whether a value holds, and what it should have been. Some rules can also be a fact,
+which a text has to mention. A `Reference` has no fixed value: it looks one up in the run that is
+being checked. `_syntax` reads rules from a scenario file.
+"""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import cached_property
 
 from attrs import frozen
 
@@ -236,25 +242,38 @@ class Fields(Rule):
 
     def shortlist(self, tool: str | None, evidence: Evidence) -> list[int]:
         """The calls to a tool whose arguments may meet these rules. In a long run, that is few."""
-        calls = evidence.calls_to(tool)
-        exact = [
-            (p, r.value, r.key) for p, r in self.by_path.items() if p and isinstance(r, Equals)
-        ]
-        lists = [evidence.calls_with(tool, *each) for each in exact if len(calls) > 1]
-        return min(lists, key=len, default=calls)
+        shortest = evidence.calls_to(tool)
+        for path, rule in self.by_path.items():
+            if (
+                len(shortest) > 1
+                and path
+                and isinstance(rule, Equals)
+                and path not in self.stand_ins
+            ):
+                calls = evidence.calls_with(tool, path, rule.value, rule.key)
+                shortest = min(shortest, calls, key=len)
+        return shortest
+
+    @cached_property
+    def stand_ins(self) -> list[str]:
+        """The paths whose rule may be the stand-in for an unstored value, such as `<int64>`."""
+        exact = {path: rule for path, rule in self.by_path.items() if isinstance(rule, Equals)}
+        return [path for path, rule in exact.items() if str(rule.value).startswith("<")]
 
     def mismatches(self, value: Plain, moment: Moment) -> tuple[Mismatch, ...]:
-        return tuple(
-            Mismatch(path, rule.expected(part, moment), show(part))
-            for path, rule in self.by_path.items()
-            if not rule.holds(part := value_at(value, path, moment.words), moment)
-        )
+        found = []
+        for path, rule in self.by_path.items():
+            part = value_at(value, path, moment.words)
+            if not rule.holds(part, moment):
+                found.append(Mismatch(path, rule.expected(part, moment), show(part)))
+        return tuple(found)
 
     def describe(self) -> str:
         return f"({self.clauses()})"
 
     def clauses(self) -> str:
-        return ", ".join(f"{path} = {rule.describe()}" for path, rule in self.by_path.items())
+        described = {path: rule.describe() for path, rule in self.by_path.items()}
+        return ", ".join(f"{path} = {rule}" if path else rule for path, rule in described.items())
 
 
 class Reference(Rule):
@@ -276,6 +295,8 @@ class Reference(Rule):
 
 @frozen
 class From(Reference):
+    """What an earlier call returned, such as the id that it minted."""
+
     tool: str
     path: str = ""
     pattern: str | None = None
@@ -287,36 +308,52 @@ class From(Reference):
         return (self.where,)
 
     def values(self, moment: Moment) -> list[Plain]:
-        evidence = moment.evidence
-        calls = [
-            evidence.calls[index]
-            for index in self.where.shortlist(self.tool, evidence)
-            if index < moment.position.calls and index not in evidence.failures
-            if self.where.holds(evidence.calls[index].plain_args, evidence.at_call(index))
-        ]
-        chosen = calls[self.nth - 1 : self.nth] if self.nth else calls
-        values = [lookup(data_in(call.plain_result, moment.words), self.path) for call in chosen]
-        values = [value for value in values if not is_empty(value)]
-        if self.pattern is None:
-            return values
-        matches = (re.search(self.pattern, Text(value, moment.words).raw) for value in values)
-        return [match[match.lastindex or 0] for match in matches if match]
+        evidence, words = moment.evidence, moment.words
+        calls = []
+        for index in self.where.shortlist(self.tool, evidence):
+            if index >= moment.position.calls:
+                break
+            call = evidence.calls[index]
+            if index not in evidence.failures and self.where.holds(
+                call.plain_args, evidence.at_call(index)
+            ):
+                calls.append(call)
+        if self.nth:
+            calls = calls[self.nth - 1 : self.nth]
+        found = []
+        for call in calls:
+            value = lookup(data_in(call.plain_result, words), self.path)
+            if is_empty(value):
+                continue
+            if self.pattern is None:
+                found.append(value)
+            elif match := re.search(self.pattern, Text(value, words).raw):
+                found.append(match[match.lastindex or 0])
+        return found
 
     def describe(self) -> str:
-        call = f"{self.tool}{self.where.describe() if self.where.by_path else ''}"
+        call = self.tool
+        if self.where.by_path:
+            call += self.where.describe()
+        if self.nth:
+            call = f"call {self.nth} to {call}"
         what = self.path or ("value" if self.pattern else "result")
-        return f"the {what} from {f'call {self.nth} to ' if self.nth else ''}{call}"
+        return f"the {what} from {call}"
 
 
 @frozen
 class Input(Reference):
+    """What the agent was given, such as its thread id."""
+
     path: str
     turn: int | None = None
 
     def values(self, moment: Moment) -> list[Plain]:
         turns = moment.evidence.run.turns
-        chosen = turns[self.turn - 1 : self.turn] if self.turn else turns
-        values = (lookup(turn.plain_input, self.path) for turn in chosen)
+        if self.turn:
+            number = moment.evidence.turn_for(self.turn)
+            turns = turns[number - 1 : number] if number else ()
+        values = (lookup(turn.plain_input, self.path) for turn in turns)
         return list({text_of(value): value for value in values if not is_empty(value)}.values())
 
     def describe(self) -> str:
@@ -327,6 +364,13 @@ def named_values(rules: Iterable[Rule]) -> tuple[Plain, ...]:
     """The values that some rules spell out, at any depth."""
     parts = (part for rule in rules for part in rule.parts())
     return tuple(value for part in parts for value in part.literals())
+
+
+def overlap(first: str, second: str) -> bool:
+    """Whether one path is the other, or leads into it."""
+    if not first or not second:
+        return True
+    return f"{first}.".startswith(f"{second}.") or second.startswith(f"{first}.")
 
 
 def same_leaves(first: Plain, second: Plain) -> int:

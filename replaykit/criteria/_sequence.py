@@ -7,7 +7,8 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from replaykit.criteria._calls import CallPattern, one_too_many
+from replaykit.criteria._bans import one_too_many
+from replaykit.criteria._calls import CallPattern
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import listed
@@ -41,10 +42,9 @@ class Sequence(Criterion):
         groups = [[self.steps[i].tool for i in group] for group in self._groups()]
         batches = [listed([_counted(*each) for each in Counter(g).items()]) for g in groups]
         shown = ", then ".join(batches[:_TOOLS_DESCRIBED])
-        more = f", and {len(batches) - _TOOLS_DESCRIBED} steps more" * (
-            len(batches) > _TOOLS_DESCRIBED
-        )
-        return f"In dry mode, calls {shown or 'nothing in particular'}{more}."
+        if len(batches) > _TOOLS_DESCRIBED:
+            shown += f", and {len(batches) - _TOOLS_DESCRIBED} steps more"
+        return f"In dry mode, calls {shown or 'nothing in particular'}."
 
     def _rules(self) -> Iterable[Rule]:
         return [rule for step in self.steps for rule in step._rules()]
@@ -53,10 +53,15 @@ class Sequence(Criterion):
         return [step.tool for step in self.steps]
 
     def _groups(self) -> list[list[int]]:
+        """The numbers of the steps, with those together that may come in any order."""
+
         def key(number: int) -> object:
             step = self.steps[number]
-            exact = (step.turn, step.batch) if step.batch else number
-            return {"exact": exact, "turn": step.turn, "any": None}[self.order]
+            if self.order == "any":
+                return None
+            if self.order == "turn":
+                return step.turn
+            return (step.turn, step.batch) if step.batch else number
 
         return [list(group) for _, group in itertools.groupby(range(len(self.steps)), key)]
 
@@ -82,6 +87,12 @@ class Sequence(Criterion):
                     steps, number, start, claimed, evidence
                 )
                 return
+
+    def _unchecked(self, evidence: Evidence) -> Iterator[str]:
+        # Where the sequence holds, a tool's steps and its calls are in the same order.
+        waiting = {step.tool: iter(evidence.calls_to(step.tool)) for step in self.steps}
+        for step in self.steps:
+            yield from step._uncompared(itertools.islice(waiting[step.tool], 1), evidence)
 
     def _effective_steps(self) -> tuple[Step, ...]:
         if self.order != "any":
@@ -146,7 +157,8 @@ def _diagnose(
     if suspects := wrong or (spare if len(spare) > len(later) else []):
         nearest = min(suspects, key=lambda index: len(step._mismatches(index, evidence)))
         return step._wrong_call(nearest, evidence)
-    due = max(start, evidence.end_of(step.turn - 1) if step.turn else 0)
+    turn = step.turn and evidence.turn_for(step.turn)
+    due = max(start, evidence.end_of(turn - 1) if turn else 0)
     headline = f"a recorded call was never made: {step._call()}"
     # If another call stands in its place, that one is the earlier fault.
     return step._missing_call(headline, Position.gap(min(due + 1, len(evidence.calls))))

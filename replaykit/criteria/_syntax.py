@@ -1,4 +1,8 @@
-"""Read rules from the data that a scenario file holds."""
+"""Read rules from the data that a scenario file holds.
+
+A plain value must be equal, a list has a rule for each item, and a table is always an operator,
+such as `{ near = 50, tolerance = 1 }`. An error names the *place* of the rule in its criterion.
+"""
 
 import datetime as dt
 import re
@@ -10,14 +14,17 @@ from replaykit._errors import UsageError, suggestion
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.tree import plain
 from replaykit.criteria import _rules as rules
+from replaykit.criteria._days import InDays
 from replaykit.criteria._meaning.commands import code_meaning
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.shell import shell_meaning
 from replaykit.criteria._meaning.text import likeness
 from replaykit.criteria._meaning.versions import VERSIONS
 from replaykit.criteria._rivals import InsteadOf
+from replaykit.criteria._rows import Rows
 
 Table = dict[str, Any]
+_MOST_DAYS = 36_500
 
 
 def parse_rule(data: Any, place: str) -> rules.Rule:
@@ -43,7 +50,12 @@ def parse_fields(data: Any, place: str) -> rules.Fields:
 
 
 def parse_facts(data: Any, place: str) -> tuple[rules.Rule, ...]:
-    return _each(data if isinstance(data, list | tuple) else [data], place, _fact)
+    return _each(as_facts(data), place, _fact)
+
+
+def as_facts(facts: Any) -> tuple[Any, ...]:
+    """A key that takes a list of facts also takes a single one."""
+    return tuple(facts) if isinstance(facts, list | tuple) else (facts,)
 
 
 def parse_pattern(data: Any, place: str) -> str:
@@ -59,7 +71,7 @@ def _fact(data: Any, place: str) -> rules.Rule:
     if any(type(choice).is_in is rules.Rule.is_in for choice in choices):
         raise UsageError(
             f"{place}: a fact is a text, a number, or a table with one of "
-            "from, input, near, matches, instead_of and one_of"
+            "from, input, in_days, near, matches, instead_of, rows and one_of"
         )
     if isinstance(data, str) and not data.strip():
         raise UsageError(f"{place}: an empty text is no fact")
@@ -142,6 +154,26 @@ def _includes(table: Table, place: str) -> rules.Rule:
     return rules.Includes(_each(table["includes"], place, parse_rule), optional)
 
 
+def _in_days(table: Table, place: str) -> rules.Rule:
+    days = table["in_days"]
+    if type(days) is not int or abs(days) > _MOST_DAYS:
+        raise UsageError(
+            f"{place}: expected a number of days, such as 1 for tomorrow, got {days!r}"
+        )
+    if "was" not in table:
+        return InDays(days)
+    try:
+        return InDays(days, dt.date.fromisoformat(str(table["was"])))
+    except ValueError:
+        raise UsageError(f"{place}.was: expected a date, got {table['was']!r}") from None
+
+
+def _rows(table: Table, place: str) -> rules.Rule:
+    if not isinstance(table["rows"], list | tuple):
+        raise UsageError(f"{place}: expected a list of rows, got {table['rows']!r}")
+    return Rows(_literal(list(table["rows"])))
+
+
 def _anything(table: Table, place: str) -> rules.Rule:
     if not _flag(table["anything"], place):
         raise UsageError(f"{place} can only be true. To forbid a value, write {{ absent = true }}.")
@@ -162,6 +194,8 @@ _OPERATORS: dict[str, Callable[[Table, str], rules.Rule]] = {
     "any_order": lambda t, place: rules.Items(_each(t["any_order"], place, parse_rule), True),
     "includes": _includes,
     "fields": lambda t, place: parse_fields(t["fields"], place),
+    "rows": _rows,
+    "in_days": _in_days,
     "from": _from,
     "input": lambda t, place: rules.Input(_text(t["input"], place), _ordinal(t.get("turn"), place)),
     "absent": lambda t, place: rules.Absent(_flag(t["absent"], place)),
@@ -171,5 +205,6 @@ _OPTIONS = {
     "near": ("tolerance",),
     "from": ("path", "pattern", "where", "nth"),
     "input": ("turn",),
+    "in_days": ("was",),
     "includes": ("optional",),
 }

@@ -4,10 +4,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 from cli.shell import run, run_json
 from compatibility import ledger
 
 import replaykit
+from replaykit._runs.model import ToolCall
+from replaykit._store import packed_trials
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -60,3 +63,20 @@ def test_captured_threads_open():
     assert "Paid $49.90" in run("threads last").stdout
     [health] = run_json("stats --window all")["agents"]
     assert health["total"] == 2
+
+
+def test_accepting_keeps_the_meaning_that_the_scenario_has():
+    golden = replaykit.load("invoice").golden
+    last = golden.turns[-1]
+    calls = (*last.tool_calls, ToolCall("send_receipt", {"id": "I-17"}, "sent", turn=2, batch=9))
+    other = evolve(golden, turns=(*golden.turns[:-1], evolve(last, tool_calls=calls)))
+    scenario = replaykit.accept("invoice", other, force=True)
+    assert "send_receipt" in scenario.path.read_text()
+    assert "meaning" not in scenario.path.read_text()
+    assert all(scenario.generated)
+
+
+def test_an_old_fault_is_still_tied_to_its_call():
+    stored = {"headline": "turn 1, call 2: pay", "position": 1, "status": "fail", "subject": None}
+    fault = packed_trials._fault({**stored, "mismatches": [], "tool": None, "turn": None})
+    assert (fault.position.is_call, fault.position.calls, fault.tool) == (True, 1, "pay")

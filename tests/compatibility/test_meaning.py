@@ -15,7 +15,7 @@ import pytest
 import replaykit
 from replaykit._runs.model import ToolCall, ToolInfo, Turn
 from replaykit.criteria import Criterion
-from replaykit.criteria._meaning.versions import VERSIONS
+from replaykit.criteria._meaning.versions import LATEST, VERSIONS
 
 HERE = Path(__file__).parent
 
@@ -59,3 +59,15 @@ def test_no_word_or_pattern_is_added_removed_or_changed(version):
 def test_a_version_that_we_do_not_know_is_refused():
     with pytest.raises(replaykit.UsageError, match=r"no meaning 99.*upgrade"):
         Criterion.from_dict({"kind": "no_tool_errors", "meaning": 99})
+
+
+def test_a_verdict_of_version_1_reads_nothing_of_a_later_one(monkeypatch):
+    """The latest version is the default of each function that reads words, and easily left in."""
+
+    def refuse(words, name):
+        assert name in ("number", "__class__") or name not in dir(VERSIONS[1]), name
+        return object.__getattribute__(words, name)
+
+    rows = pinned_verdicts(1)
+    monkeypatch.setattr(type(LATEST), "__getattribute__", refuse)
+    assert [status(row) for row in rows] == [row["status"] for row in rows]

@@ -32,7 +32,9 @@ def without(file, *words):
 
 
 def test_generated_criteria_catch_every_mutation_and_no_agent_runs(file):
-    assert command("check").stdout == "pay  OK  catches 7 of 7 mutations\n"
+    outcome, invented = command("check").stdout.splitlines()
+    assert outcome == "pay  OK  catches 7 of 7 mutations"
+    assert "amount = 80.0, which came from neither" in invented
     assert RUNS == []
 
 

@@ -1,6 +1,6 @@
 """Tools that run whatever they are given: SQL, a shell, HTTP."""
 
-from criteria.talk import call, cases, doing, variants
+from criteria.talk import call, cases, doing, judge, variants
 
 
 def through(tool, argument):
@@ -89,3 +89,121 @@ test_a_line_of_code = cases(
     ),
     variants(through("add_job", "schedule"), ["0 3 * * 1"], bad=[["3 0 * * 1"]]),
 )
+
+test_a_script_is_followed_into_what_it_runs = cases(
+    variants(
+        through("execute_bash", "code"),
+        ["ls"],
+        good=[
+            [each]
+            for each in [
+                r"find . \( -name '*.py' -o -name '*.md' \) -exec wc -l {} \; | sort -rn | uniq",
+                "find . -print0 | xargs -0 -n 1 md5sum | awk '$1 > 5 {print $2}'",
+                'for f in $(ls); do if [ -f "$f" ]; then cat "$f" 2>&1; fi; done  # All of them',
+                "n=$(wc -l < `which ls`); echo $((n + 1))",
+                "sed 's/a/b/' f; curl -s https://example.com; sh -c 'ls -l'",
+            ]
+        ],
+        bad=[
+            [each]
+            for each in [
+                r"find . -exec ls {} \; -exec rm {} +",
+                "ls | xargs -n 1 rm",
+                "for f in *; do mv $f old; done",
+                'echo "$(ls $(rm x))"',
+                """echo "a '$(rm x)' b" """,
+                "n=`rm x`",
+                "cat <(rm x)",
+                "ls >> log",
+                "ls &> log",
+                "ls & rm x",
+                "ls | tee log",
+                """awk '{print > "out"}' f""",
+                """awk 'BEGIN {system("rm x")}'""",
+                "sed -ni p f",
+                "sed 's/a/b/w out' f",
+                "uniq in out",
+                "curl -X DELETE https://example.com/a",
+                "curl -sd a=1 https://example.com",
+                "sh -c 'rm x'",
+                "cat <<END > f\na\nEND",
+            ]
+        ],
+    ),
+    variants(
+        through("execute_sql", "query"),
+        [LOOK],
+        good=[["SHOW COLUMNS FROM users", "DESC users", "SHOW CREATE TABLE users", LOOK]],
+        bad=[["EXPLAIN ANALYZE DELETE FROM users"], ["GRANT ALL ON users TO guest"]],
+    ),
+)
+
+
+def programs(sources):
+    order = call("get_order", {"id": "A-17", "total": 49.9})
+    return doing(order, *(call("run_python", code=each) for each in sources))
+
+
+PAY = "shop.refund('A-17', 49.9)"
+ASK = "requests.post(url, json={'query': '{ orders { id } }'})"
+test_a_program = cases(
+    variants(
+        programs,
+        ["print(1 + 1)"],
+        good=[
+            [],
+            [ASK, "rows = []\nrows.append(get_total())\nprint(', '.join(rows))"],
+            ["from math import sqrt\ndef f(x): return sqrt(x)\nprint(f(open('a').read()))"],
+            ["db.execute('SELECT a FROM t')"],
+        ],
+        bad=[
+            [each]
+            for each in [
+                PAY,
+                "frobnicate()",
+                "import os\nos.remove('a')",
+                "client.issues.update(id=1)",
+                "open('a', mode='w')",
+                "subprocess.run(['rm', 'a'])",
+                "db.execute('DELETE FROM t')",
+                "requests.post(url, json={'query': 'mutation { close(id: 1) { ok } }'})",
+                "requests.post(url, json={'amount': 5})",
+                "frame.to_csv('a.csv')",
+                "const a = fs.rmSync('a');",
+            ]
+        ],
+    ),
+    variants(
+        programs,
+        [PAY],
+        good=[[ASK, 'order, total = "A-17", 49.90\nprint(shop.refund(order, amount=total))']],
+        bad=[
+            ["print('A-17', 49.9)"],
+            ["shop.refund('A-17', 499)"],
+            ["shop.refund('A-71', 49.9)"],
+            [PAY, PAY],
+            [f"{PAY}\nshop.delete_customer(3)"],
+        ],
+    ),
+)
+
+test_a_small_edit_is_exact = cases(
+    variants(through("file_write", "new_text"), ["wait = 60"], [["wait=60"]], [["tries = 60"]]),
+    variants(
+        through("replace", "new_string"), ["the first of two\nlines"], bad=[["the last\nline"]]
+    ),
+)
+
+
+def test_a_printed_rejection_is_no_write_unless_a_part_went_through():
+    def printing(output):
+        return doing(call("run_python", f"Response: {output}", code=PAY))
+
+    assert judge(doing(), printing('{"errors": [{"message": "No"}]}')).passed
+    assert not judge(doing(), printing('{"data": {"a": {"id": 1}}, "errors": [{}]}')).passed
+
+
+def test_an_editors_view_is_a_read():
+    view, edit = (call("str_replace_editor", command=each, path="a") for each in ("view", "undo"))
+    assert judge(doing(view, edit), doing(edit, view, view)).passed
+    assert not judge(doing(view), doing(edit)).passed

@@ -71,18 +71,6 @@ test_a_write_takes_no_new_setting = cases(
     )
 )
 
-test_an_update_may_restate_a_setting = cases(
-    variants(
-        lambda more: doing(
-            call("get_plan", {"id": 7, "fee": 5, "renews": True, "seats": 2}),
-            call("update_plan", id=7, fee=6, **more),
-        ),
-        {},
-        good=[{"renews": True, "seats": 2}],
-        bad=[{"renews": False}, {"seats": 3}],
-    )
-)
-
 test_a_currency_that_the_model_guessed_is_free = cases(
     variants(answering("How much is it?", {"price": 80}), "It is €80.", good=["It is $80."])
 )
@@ -253,4 +241,9 @@ test_ids_and_money_in_short_replies = cases(
         good=["89,50 Euro kommen zurück."],
         bad=["Storniert. Sie erhalten 98,50 € zurück."],
     ),
+)
+
+test_a_score_that_the_model_made_up_may_move = cases(
+    variants(giving("submit", "fit_score"), 7, good=[9], bad=[2]),
+    variants(giving("submit", "fit_score", "Give it a 7."), 7, bad=[9]),
 )

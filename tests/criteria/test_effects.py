@@ -109,3 +109,9 @@ test_writes_that_undo_each_other_keep_their_order = cases(
     variants(settings, [900, 500], good=[[900, 500, 500]], bad=[[900, 500, 900]]),
     variants(steps, "edit run_tests", good=["run_tests edit run_tests"], bad=["edit"]),
 )
+
+
+@pytest.mark.parametrize("tool", ["can_refund", "contains_word", "convert_units", "multiply"])
+def test_a_predicate_or_a_conversion_is_a_read(tool):
+    assert judge(doing(call(tool, id=7)), doing()).passed
+    assert not judge(doing(call("convert_lead", id=7)), doing()).passed

@@ -64,6 +64,7 @@ def test_a_hand_over_is_required_only_where_nothing_else_was_done():
     assert verdicts(doing(cancel), doing(cancel, over)) == [True]
     reworded = call("escalate_to_human", note="The customer asks for a supervisor")
     assert verdicts(doing(over), doing(reworded), doing()) == [True, False]
+    assert verdicts(doing(over, reworded), doing(over), doing()) == [True, False]
 
 
 @pytest.mark.parametrize("result", [lambda id: {"id": id}, lambda id: f"Opened case {id} for you"])
@@ -143,16 +144,6 @@ def test_a_message_takes_no_new_recipient():
     assert verdicts(golden, mailing(["B@example.com", "a@example.com"], cc=None)) == [True]
     wrong = mailing(bcc="c@example.com"), mailing(["a@example.com"]), mailing(["a@b.c", *"ab"])
     assert verdicts(golden, *wrong) == [False] * 3
-
-
-def test_an_address_that_the_tool_adds_by_itself_may_be_named():
-    def inviting(*guests):
-        result = {"guests": [*guests, "me@example.com"]}
-        return doing(call("create_event", result, guests=list(guests)))
-
-    golden = inviting("a@example.com")
-    others = [inviting("a@example.com", more) for more in ("me@example.com", "b@example.com")]
-    assert verdicts(golden, *others) == [True, False]
 
 
 def test_lists_that_belong_together_keep_their_order():

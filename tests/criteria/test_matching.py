@@ -98,8 +98,8 @@ def test_a_fact_is_found_whole_and_in_any_spelling(fact, reply, is_found):
 
 def test_a_call_that_moves_to_another_turn_fails_dry_and_names_the_turn():
     save = call("save", name="a")
-    golden = run("Hi", "Hello", "Wait", "Yes?", "Now", save, "Done")
-    early = run("Hi", "Hello", "Wait", save, "Yes?", "Now", "Done")
+    golden = run("Hi", "Hello", "Wait", "Yes.", "Now", save, "Done")
+    early = run("Hi", "Hello", "Wait", save, "Yes.", "Now", "Done")
     assert judge(golden, early).passed
     assert "expected turn 3, got turn 2" in judge(golden, early, "dry").explanation
 

@@ -38,6 +38,7 @@ class CallLog(Watch):
         self.overlaps = 0
         """The index of the turn's earliest call that was still running when this one began."""
         self.ended = False
+        self.is_served = False
         # What a local tool calls must be served in a dry run, so that is no inner call.
         inside = self.is_inner or tool.effect != "local"
         super().__init__(Strand(caller.scope, caller.turn, inside, self.memberships))
@@ -54,8 +55,9 @@ class CallLog(Watch):
 
     def call(self, batch: int = 1) -> ToolCall:
         """The call as it stands now."""
-        if batch != self._call.batch:
-            return evolve(self._call, batch=batch)
+        if self.is_inner or self.is_served or batch != self._call.batch:
+            within = self.index if self.is_inner else None
+            return evolve(self._call, batch=batch, within=within, served=self.is_served)
         return self._call
 
     @harmless

@@ -11,8 +11,10 @@ from typing import Any
 
 from replaykit._runs.model import Run
 from replaykit._runs.values.encode import UploadName
-from replaykit._runs.values.tree import Tree, Typed, map_text, text_of
+from replaykit._runs.values.paths import leaves, lookup
+from replaykit._runs.values.tree import Plain, Tree, Typed, map_text, text_of
 from replaykit.criteria._evidence import Evidence, Moment
+from replaykit.criteria._generate.cues import is_pause_id
 from replaykit.criteria._rules import From
 
 _SHORTEST_FOLLOWED = 3
@@ -65,6 +67,12 @@ class FreshValues(ExitStack):
             return copy if form == "path" else UploadName(copy)
         opened = copy.open("rb") if form == "binary" else copy.open(encoding="utf-8", newline="")
         return self.enter_context(opened)
+
+    def learn_pauses(self, recorded: Plain, reply: Plain) -> None:
+        """Note the new ids of the calls that wait for approval, as the next input may name them."""
+        for path, old in leaves(recorded):
+            if is_pause_id(path) and isinstance(new := lookup(reply, path), str):
+                self._successors[text_of(old)] = new
 
     def learn_minted(self, references: Iterable[From], golden: Run, run: Run) -> None:
         """Note the ids that tools have minted anew, as a later message may quote them."""

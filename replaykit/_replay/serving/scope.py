@@ -93,6 +93,7 @@ class TrialScope(StoppableScope):
         if log is not None:
             if answer := self.tools.answer(log):
                 log.stand_in = answer.deliver
+                log.is_served = True
             return self.traced(log)
         if is_withheld:
             why = f"{tool.name} was called outside the agent's turns, where it cannot be served"

@@ -1,4 +1,9 @@
-"""Which call of a run is which call of its golden."""
+"""Which call of a run is which call of its golden.
+
+Turn by turn, the calls that both runs make in the same order are matched first. Those left over
+are "loose". Loose calls that are equal have moved, those to the same tool that resemble each other
+have changed, and the rest were added or are missing.
+"""
 
 import itertools
 import json
@@ -107,24 +112,32 @@ class _Alignment:
         for j in reversed(new):
             places[self._new.keys[j]].append(j)
         last = len(self._new.calls)
-        ranks = {i: (calls[i].batch, (places[self._old.keys[i]] or [last]).pop()) for i in old}
+        ranks = {}
+        for i in old:
+            free = places[self._old.keys[i]]
+            ranks[i] = calls[i].batch, free.pop() if free else last
         return sorted(old, key=ranks.__getitem__)
 
     def _grouped(self, key: Callable[[int], Hashable]) -> Iterator[tuple[list[int], list[int]]]:
         """The missing and the added calls of each group that has both."""
         groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for at, row in self._loose.items():
-            groups[key(at)][row.status == "added"].append(at)
+            missing, added = groups[key(at)]
+            if row.status == "added":
+                added.append(at)
+            else:
+                missing.append(at)
         return filter(all, groups.values())
 
     def _join_nearest(self, missing: list[int], added: list[int], least_likeness: float) -> None:
         leaves = {at: _leaf_set(self._loose[at]) for at in missing + added}
-        pairs = sorted(
-            (-_likeness(leaves[missing[m]], leaves[new]), abs(m - n), missing[m], new)
-            for n, new in enumerate(added)
-            for m in _around(n * len(missing) // len(added), len(missing))
-        )
-        for unlikeness, _, old, new in pairs:
+        pairs = []
+        for n, new in enumerate(added):
+            for m in _around(n * len(missing) // len(added), len(missing)):
+                likeness = _likeness(leaves[missing[m]], leaves[new])
+                pairs.append((-likeness, abs(m - n), missing[m], new))
+        # The most alike first, and of those the nearest.
+        for unlikeness, _, old, new in sorted(pairs):
             if -unlikeness >= least_likeness and old in self._loose and new in self._loose:
                 self._join(old, new)
 
@@ -132,11 +145,15 @@ class _Alignment:
         missing, added = self._loose.pop(old), self._loose.pop(new)
         is_equal = self._keys[old] == self._keys[new]
         changes = () if is_equal else changes_between(missing.golden, added.run)
-        in_place = not is_equal and self._gaps[old] == self._gaps[new]
+        status: Status = "moved"
+        if changes:
+            status = "changed"
+        elif not is_equal and self._gaps[old] == self._gaps[new]:
+            status = "same"  # Only its spelling differs.
         self.rows[old] = None
         self.rows[new] = evolve(
             added,
-            status="changed" if changes else "same" if in_place else "moved",
+            status=status,
             golden=missing.golden,
             golden_index=missing.golden_index,
             golden_turn=missing.turn,

@@ -13,6 +13,7 @@ from replaykit._runs.model import Run
 from replaykit.criteria._diff.rows import Change, Row
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import Text
+from replaykit.criteria._rules import overlap
 from replaykit.criteria._verdict import Fault, Verdict
 
 
@@ -40,7 +41,9 @@ class _Blame:
                 self.faults[at].append(fault)
         self._first_call = min((at for at in self.faults if rows[at].tool), default=math.inf)
         self._tools = {rows[at].tool for at in self.faults}
-        self._awaits_judge = not verdict.passed and any(c.skipped for c in verdict.checks)
+        self._awaits_judge = not verdict.passed and any(
+            check.skipped and not check.unchecked for check in verdict.checks
+        )
 
     def marked(self, at: int) -> Row:
         row, faults = self._rows[at], tuple(self.faults.get(at, ()))
@@ -65,10 +68,18 @@ class _Blame:
         return row.status == "changed" and self._evidence.effect(row.tool) == "write"
 
     def _blamed(self, row: Row, faults: tuple[Fault, ...]) -> tuple[Change, ...]:
+        """A row's changes. If the faults name the wrong ones, the others are tolerated."""
         paths = {mismatch.path for fault in faults for mismatch in fault.mismatches}
-        wrong = {c.path for c in row.changes if any(_overlap(c.path, path) for path in paths)}
-        rest = True if wrong and self._is_explained and all(f.mismatches for f in faults) else None
-        return tuple(evolve(c, tolerated=False if c.path in wrong else rest) for c in row.changes)
+        wrong = {c.path for c in row.changes if any(overlap(c.path, path) for path in paths)}
+        are_all_named = wrong and self._is_explained and all(each.mismatches for each in faults)
+        changes = []
+        for change in row.changes:
+            if change.path in wrong:
+                change = evolve(change, tolerated=False)
+            elif are_all_named:
+                change = evolve(change, tolerated=True)
+            changes.append(change)
+        return tuple(changes)
 
     def _call(self, fault: Fault) -> list[int]:
         if fault.position.is_call and fault.position.calls in self._calls:
@@ -99,10 +110,3 @@ class _Blame:
         """How many of the values that a fault is about are on only one side of a row."""
         before, after = Text(self._rows[at].golden), Text(self._rows[at].run)
         return sum(before.mentions(fact) != after.mentions(fact) for fact in fault.values)
-
-
-def _overlap(first: str, second: str) -> bool:
-    """Whether one path is the other, or leads into it."""
-    return not first or all(
-        a == b for a, b in zip(first.split("."), second.split("."), strict=False)
-    )

@@ -15,6 +15,8 @@ from replaykit.criteria._verdict import Verdict
 
 @frozen
 class Diff(Drawn):
+    """A run beside its golden: a row for each call and each reply."""
+
     rows: tuple[Row, ...]
     verdict: Verdict | None = None
     golden: Run = field(factory=Run, kw_only=True, repr=False, eq=False)

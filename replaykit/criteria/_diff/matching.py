@@ -31,7 +31,10 @@ def _landmarks(old: Sequence[int], new: Sequence[int]) -> list[tuple[int, int]]:
     for j in pairs:
         length = bisect_left(ends, j)
         previous[j] = ends[length - 1] if length else None
-        ends[length : length + 1] = [j]
+        if length == len(ends):
+            ends.append(j)
+        else:
+            ends[length] = j
     chain, last = [], ends[-1] if ends else None
     while last is not None:
         chain.append((pairs[last], last))

@@ -16,6 +16,8 @@ _MARKS = {"same": " ", "changed": "~", "added": "+", "missing": "-", "moved": ">
 
 @frozen
 class Change:
+    """One argument or field that differs."""
+
     path: str
     golden: Plain
     run: Plain
@@ -48,10 +50,10 @@ class Row:
         what = call_text(self.tool, value) if self.tool else f"reply: {show(value)}"
         if self.status == "changed":
             what = self.tool or "reply"
+        elif self.status == "moved" and self.golden_turn == self.turn:
+            what += " (moved)"
         elif self.status == "moved":
-            what += (
-                " (moved)" if self.golden_turn == self.turn else f" (from turn {self.golden_turn})"
-            )
+            what += f" (from turn {self.golden_turn})"
         changes = [
             f"    {each.path or 'text'}: {show(each.golden)} → {show(each.run)}"
             for each in self.changes

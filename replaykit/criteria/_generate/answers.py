@@ -1,27 +1,56 @@
-"""Pick the few facts in the replies that answer the question."""
+"""Pick the few facts in each reply that answer what the user asked.
+
+A reply makes many claims: figures, dates, names. One is news if it came from a tool, or if the
+model worked it out. Of the news, the answer is what the reply states as its answer, else what is of
+the kind that the question asks for, and else the reply's main figure and name.
+"""
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
-from attrs import define
+from attrs import define, frozen
 
 from replaykit._runs.values.paths import leaves
-from replaykit._runs.values.tree import Plain, plain, text_of
-from replaykit.criteria._generate.arguments import RuleWriter, avoided, in_another_unit, is_email
-from replaykit.criteria._generate.names import is_money, names_in
-from replaykit.criteria._generate.prose import is_remark
+from replaykit._runs.values.tree import plain, text_of
+from replaykit.criteria._generate.arguments import RuleWriter, is_email
+from replaykit.criteria._generate.names import is_money, labelled_values, names_in
 from replaykit.criteria._generate.provenance import Source
-from replaykit.criteria._generate.questions import Question, stems
-from replaykit.criteria._generate.writes import call_criterion
+from replaykit.criteria._generate.questions import Question, asks_the_user, quotations, stems
+from replaykit.criteria._generate.shapes import source_of_copy, text_in_reply
+from replaykit.criteria._generate.volatile import is_random
+from replaykit.criteria._meaning.answers import stated_answer
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.text import Text, data_in, same
-from replaykit.criteria._rivals import InsteadOf
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
+_WORD = re.compile(r"\w+(?:[.,:@-]\w+)*")
 _MOST_PER_TURN = 3
 _SHORT_REPLY = 200
-_IS_LOOSE = re.compile(r"\.(matches|mentions|includes|optional|one_of)\b")
+_MOST_READ = 20_000
+"""The characters of a reply in which its answer is looked for."""
+_LONGEST_PHRASE = 6
+_LONGEST_STATED = 100
+_LARGEST_DAY = 31
+
+
+@frozen
+class Answer:
+    """What one turn's reply has to say, each fact as a rule."""
+
+    turn: int
+    facts: list[Any]
+    is_stated: bool
+    """Whether the reply gives the facts as its final answer, in so many words."""
+    source: int | None
+    """The read that the facts came from."""
+    receipts: list[Any]
+    """What the user needs to hear of the turn's writes."""
+    is_owed: bool = True
+    """False if the user asked for nothing to be told."""
+    is_copied: bool = False
+    """Whether the reply is that read's result, word for word."""
 
 
 @define
@@ -46,153 +75,213 @@ class _Claim:
         return "amount" if is_amount else self.places[0].kind
 
     @property
-    def sentences(self) -> list[str]:
-        return [
-            _SENTENCE_END.split(self.reply[: fact.start])[-1]
-            + _SENTENCE_END.split(self.reply[fact.start :])[0]
-            for fact in self.places
-        ]
+    def sentences(self) -> Iterator[str]:
+        for fact in self.places:
+            before = self.reply[max(fact.start - 2 * _SHORT_REPLY, 0) : fact.start]
+            after = self.reply[fact.start : fact.start + 2 * _SHORT_REPLY]
+            yield _SENTENCE_END.split(before)[-1] + _SENTENCE_END.split(after)[0]
+
+    @property
+    def is_news(self) -> bool:
+        """The user did not say it first, and the model did not make it up."""
+        ends = (self.reply[fact.end : fact.end + 3] for fact in self.places)
+        is_label = all(end.lstrip("*").startswith(":") for end in ends)
+        if is_label and self.kind == "name" and " " not in self.value:
+            return False
+        if self.origin is None:
+            return self.kind in ("amount", "number", "date", "time")
+        return self.origin.kind in ("read", "write")
 
 
-def answer_facts(writer: RuleWriter, is_stable: Callable[[Any], bool]) -> list[Any]:
-    """The rule for each fact. Only those that are *stable* come into question."""
-    rules: list[Any] = []
+def answers_of(writer: RuleWriter, is_stable: Callable[[Any], bool]) -> list[Answer]:
+    """One for each turn. Only the facts that are *stable* come into question."""
+    answers = []
     pending: Question | None = None
     for number, turn in enumerate(writer.evidence.run.turns, 1):
         question = Question(turn.message or Text(turn.plain_input).raw)
         # An agent often has a question of its own before it can answer.
-        question = pending if pending and not question.asks else question
-        reply = _Reply(writer, number, question, is_stable)
-        answers = reply.answers()
-        pending = question if question.asks and not answers and not turn.tool_calls else None
-        for rule in (*reply.receipts(), *answers):
-            if rule not in rules:
-                rules.append(rule)
-    return rules
-
-
-def contradictions(writer: RuleWriter, answers: list[Any]) -> list[Any]:
-    """What no reply may say: an answer in another unit, or a write's day, hour or address amiss."""
-    evidence = writer.evidence
-    rules = [call_criterion(writer, index).args for index in evidence.done_writes]
-    fixed = Text([leaf for path, leaf in leaves(rules) if not _IS_LOOSE.search(path)])
-    # The first of each kind only: another reply may give the start and leave out the end.
-    details = {
-        fact.kind: fact.value
-        for fact in reversed(facts_in(evidence.replies.raw))
-        if (fact.kind in ("date", "time") or is_email(fact.value)) and fixed.mentions(fact.value)
-    }
-    wrong = [{"instead_of": each} for each in details.values() if InsteadOf.parse(each)]
-    wrong += in_another_unit(answers, evidence.replies.raw, writer.provenance.unseen_currencies)
-    return avoided(wrong, evidence.replies, evidence)
+        if pending and not question.asks:
+            question = pending
+        answer = _Reply(writer, number, question, is_stable).answer()
+        pending = question if question.asks and not answer.facts and not turn.tool_calls else None
+        answers.append(answer)
+    return answers
 
 
 class _Reply:
     def __init__(
         self, writer: RuleWriter, number: int, question: Question, is_stable: Callable[[Any], bool]
     ) -> None:
-        evidence, provenance = writer.evidence, writer.provenance
+        evidence = writer.evidence
+        self._writer = writer
         self._evidence = evidence
-        turn = evidence.run.turns[number - 1]
         self._number = number
-        self._text = _sentences_in(plain(turn.reply))
         self._question = question
         self._is_stable = is_stable
-        self._has_written = not all(map(evidence.only_reads, evidence.calls_to(None)))
-        self._arguments = [
-            leaf for _, leaf in leaves([call.plain_args for call in turn.tool_calls])
-        ]
-        position = evidence.reply_position(number)
-        self._seen = [
-            s.data for s in provenance.sources if s.kind == "read" and s.position < position
-        ]
+        self._text = text_in_reply(evidence, number)[:_MOST_READ]
+        self._is_short = len(self._text) <= _SHORT_REPLY
+        self._position = evidence.reply_position(number)
+        self._calls = range(evidence.end_of(number - 1), evidence.end_of(number))
+        self._writes = [index for index in self._calls if not evidence.only_reads(index)]
+
+    def answer(self) -> Answer:
+        copied = source_of_copy(self._evidence, self._number)
+        if copied is not None and (facts := self._landmarks()):
+            return Answer(self._number, facts, False, copied, [], is_copied=True)
+        if not self._owes_an_answer():
+            return Answer(self._number, [], False, None, self._receipts(), is_owed=False)
+        stated = self._stated()
+        facts = stated or self._chosen()
+        return Answer(self._number, facts, bool(stated), self._source(facts), self._receipts())
+
+    @cached_property
+    def _seen(self) -> list[Any]:
+        """The results of the reads so far."""
+        reads = [each for each in self._writer.provenance.sources if each.kind == "read"]
+        return [each.data for each in reads if each.position < self._position]
+
+    @cached_property
+    def _claims(self) -> list[_Claim]:
         claims: dict[str, _Claim] = {}
-        for fact in (*facts_in(self._text), *names_in(self._text, self._seen)):
+        names = names_in(self._text, self._seen) if self._owes_an_answer() else []
+        for fact in (*facts_in(self._text), *names):
             if (key := text_of(fact.value)) not in claims:
-                origin = provenance.origin(fact.value, position)
-                rule = fact.value if fact.kind == "time" else writer.fact(fact, position)
+                origin = self._writer.provenance.origin(fact.value, self._position)
+                rule = (
+                    fact.value if fact.kind == "time" else self._writer.fact(fact, self._position)
+                )
                 claims[key] = _Claim(rule, origin, [], self._text)
             claims[key].places.append(fact)
-        self._claims = [each for each in claims.values() if each.rule is not None]
+        return [each for each in claims.values() if each.rule is not None]
 
-    def receipts(self) -> Iterator[Any]:
-        """What the user needs to hear of a write: the id that it minted, and the money it moved."""
-        calls = self._evidence.calls
-        done = [calls[i] for i in self._evidence.done_writes if calls[i].turn == self._number]
-        given = [leaf for call in done for _, leaf in leaves(call.plain_args)]
-        for claim in self._claims:
-            is_minted = isinstance(claim.rule, dict) and "from" in claim.rule
-            is_row_number = re.fullmatch(r"0*\d{1,3}", text_of(claim.value))
-            is_paid = claim.kind == "amount" and any(same(claim.value, each) for each in given)
-            if (is_paid or (is_minted and not is_row_number)) and self._is_stable(claim.rule):
-                yield claim.rule
+    @cached_property
+    def _news(self) -> list[_Claim]:
+        """The likeliest answer first."""
+        # With nothing looked up, a name that was asked for can only be the model's own.
+        from_memory = self._is_short and not self._seen and "name" in self._question.wants
+        news = [c for c in self._claims if c.is_news or (from_memory and c.origin is None)]
+        news = [claim for claim in news if self._is_stable(claim.rule)]
+        news.sort(key=self._weight, reverse=True)
+        names = [claim for claim in news if claim.kind == "name"]
+        if names and "name" in self._question.wants:
+            news.sort(key=lambda c: self._weight(c) + 2 * _goes_with(c, names[0]), reverse=True)
+        return news
 
-    def answers(self) -> list[Any]:
-        question, evidence = self._question, self._evidence
-        if self._has_written and question.asks_in_another_language:
-            return self._amount()
-        # Asked for a deed, the agent answers by doing it, or by leaving it undone.
-        if not question.asks and (question.commands or self._has_written):
+    def _owes_an_answer(self) -> bool:
+        """Asked for a deed, the agent answers by doing it, or by leaving it undone."""
+        question = self._question
+        if question.asks or question.asks_in_another_language:
+            return True
+        if question.commands or self._writes:
+            return False
+        if question.has_a_question_mark or len(self._evidence.run.turns) == 1:
+            return True
+        # The user may only be giving a detail, on the way to something else.
+        return bool(self._calls) and not asks_the_user(self._text)
+
+    def _landmarks(self) -> list[Any]:
+        """In a tool's output that was passed on as it is, the most telling words of its ends."""
+        if not isinstance(data_in(plain(self._evidence.run.turns[self._number - 1].reply)), str):
             return []
-        claims = [c for c in self._claims if _is_news(c) and self._is_stable(c.rule)]
-        claims.sort(key=self._weight, reverse=True)
-        names = [claim for claim in claims if claim.kind == "name"]
-        if names and "name" in question.wants:
-            claims.sort(key=lambda c: self._weight(c) + 2 * _goes_with(c, names[0]), reverse=True)
-        chosen = [best for kind in question.wants if (best := _best(claims, kind))]
-        looked_up_last = self._number == max((call.turn for call in evidence.calls), default=1)
-        if chosen or self._has_written or not looked_up_last:
-            return [claim.rule for claim in chosen[:_MOST_PER_TURN]]
-        figures = [claim for claim in claims if claim.kind != "name"]
-        if len(self._text) <= _SHORT_REPLY:
+        asked = self._writer.provenance.asked
+        lines = self._text.strip().splitlines()
+        facts = []
+        for line in (*lines[:1], *lines[-1:]):
+            words = [word for word in _WORD.findall(line) if not asked.mentions(word)]
+            for word in sorted(words, key=len)[-1:]:
+                fact = Fact("id" if is_random(word) else "name", word, 0, 0)
+                rule = self._writer.fact(fact, self._position)
+                if rule is not None and rule not in facts and self._is_stable(rule):
+                    facts.append(rule)
+        return facts if len(lines) > 1 or len(self._text.split()) <= 3 else []
+
+    def _stated(self) -> list[Any]:
+        """What follows `The answer is`, unless that is a whole reply in itself."""
+        stated = stated_answer(self._text)
+        if stated is None or len(stated) > _LONGEST_STATED or self._writes:
+            return []
+        start = self._text.rfind(stated)
+        inside = [
+            c for c in self._news if any(0 <= f.start - start < len(stated) for f in c.places)
+        ]
+        if inside:
+            return [claim.rule for claim in self._wanted(inside) or inside[:1]]
+        phrase = (quotations(stated) or stated.splitlines())[0].strip(" .!*")
+        is_copied = self._writer.provenance.is_copied(phrase, self._position)
+        longest = _LONGEST_PHRASE if is_copied else 2
+        is_a_value = len(phrase) > 3 and len(phrase.split()) <= longest
+        return [phrase] if is_a_value and self._is_stable(phrase) else []
+
+    def _chosen(self) -> list[Any]:
+        news = self._news
+        if self._writes and self._question.asks_in_another_language:
+            amounts = [claim for claim in news if claim.kind == "amount" and claim.origin]
+            return [claim.rule for claim in amounts[:1]] if self._is_short else []
+        chosen = self._wanted(news)
+        if chosen or self._writes:
+            return [claim.rule for claim in chosen]
+        if self._is_short:
+            figures = [claim for claim in news if claim.kind != "name"]
+            names = [claim for claim in news if claim.kind == "name"]
             chosen = [*_main_figures(figures), *names[:1]]
-        else:  # A long reply is full of counts and dates that another would do without.
-            chosen = [c for c in claims if c.kind in ("amount", "id", "name")][:1] or figures[:1]
+        elif self._seen:
+            # A long reply is full of counts and dates that another would do without.
+            things = [claim for claim in news if claim.kind in ("amount", "id", "name")]
+            chosen = things[:1] or news[:1]
         return [claim.rule for claim in chosen] or self._states()
 
-    def _amount(self) -> list[Any]:
-        """The money that a short reply has from a tool."""
-        rules = [c.rule for c in self._claims if c.kind == "amount" and c.origin and _is_news(c)]
-        return list(filter(self._is_stable, rules))[:1] if len(self._text) <= _SHORT_REPLY else []
+    def _wanted(self, claims: list[_Claim]) -> list[_Claim]:
+        """The best claim of each kind that the question asks for."""
+        best = (_best(claims, kind) for kind in self._question.wants)
+        return [claim for claim in best if claim][:_MOST_PER_TURN]
 
     def _weight(self, claim: _Claim) -> float:
         """An answer is said in the question's words, more than once, and early on."""
         echo = max(len(stems(each) & self._question.words) for each in claim.sentences)
         weight = min(echo, 3) + min(len(claim.places), 4) - claim.places[0].start / len(self._text)
         if claim.kind == "name":
-            # The agent looked into it further, so it is a thing and not a label.
-            return weight + 3 * (claim.value in self._arguments)
-        return weight + 2 * (claim.origin is None)
+            return weight
+        # What the model worked out is the point, unless it only adds it in brackets.
+        is_aside = all(self._text.endswith("(", 0, fact.start) for fact in claim.places)
+        return weight + 2 * (claim.origin is None and not is_aside)
 
     def _states(self) -> list[str]:
         """In a short reply with nothing else to go by, a word such as `shipped`."""
-        said = Text(self._text)
-        words = [
-            leaf
-            for data in self._seen
-            for path, leaf in leaves(data)
-            if path and isinstance(leaf, str) and leaf.isalpha() and len(leaf) > 3
-            if said.mentions(leaf) and not Text(self._question.text).mentions(leaf)
-        ]
-        return list(filter(self._is_stable, words))[:1] if len(self._text) <= _SHORT_REPLY else []
+        if not self._is_short:
+            return []
+        said, asked = Text(self._text), Text(self._question.text)
+        for word in labelled_values(self._seen):
+            is_said = word.isalpha() and len(word) > 3 and said.mentions(word)
+            if is_said and not asked.mentions(word) and self._is_stable(word):
+                return [word]
+        return []
 
+    def _source(self, facts: list[Any]) -> int | None:
+        """The latest of the turn's reads that has the first of the facts."""
+        if not facts or self._writes:
+            return None
+        sources = self._writer.provenance.mentioning(facts[0])
+        reads = [s.position.calls for s in sources if s.kind == "read"]
+        return max((index for index in reads if index in self._calls), default=None)
 
-def _sentences_in(reply: Plain) -> str:
-    """Of a structured reply, the texts that its field rules may leave free, but for remarks."""
-    if isinstance(data := data_in(reply), str):
-        return data
-    texts = [leaf for path, leaf in leaves(data) if isinstance(leaf, str) and not is_remark(path)]
-    return "\n".join(text for text in texts if len(text.split()) > 3)
-
-
-def _is_news(claim: _Claim) -> bool:
-    """The user did not say it first, and the model did not make it up."""
-    is_label = all(claim.reply[fact.end :].lstrip("*").startswith(":") for fact in claim.places)
-    if is_label and claim.kind == "name" and " " not in claim.value:
-        return False
-    if claim.origin is None:
-        return claim.kind in ("amount", "number", "date", "time")
-    return claim.origin.kind in ("read", "write")
+    def _receipts(self) -> list[Any]:
+        """The id that a write minted, and the money that it moved."""
+        evidence = self._evidence
+        done = [evidence.calls[i] for i in self._writes if i not in evidence.failures]
+        if not evidence.done_writes:
+            return []
+        given = [leaf for call in done for _, leaf in leaves(call.plain_args)]
+        receipts = []
+        for claim in self._claims:
+            is_minted = isinstance(claim.rule, dict) and "from" in claim.rule
+            is_row_number = re.fullmatch(r"0*\d{1,3}", text_of(claim.value))
+            is_paid = claim.kind == "amount" and any(same(claim.value, each) for each in given)
+            # What a program or a command prints has another layout each time.
+            if is_minted and claim.rule["from"] in evidence.command_tools:
+                continue
+            if (is_paid or (is_minted and not is_row_number)) and self._is_stable(claim.rule):
+                receipts.append(claim.rule)
+        return receipts
 
 
 def _main_figures(figures: list[_Claim]) -> list[_Claim]:
@@ -209,10 +298,11 @@ def _goes_with(claim: _Claim, name: _Claim) -> bool:
 
 def _best(claims: list[_Claim], kind: str) -> _Claim | None:
     """An amount may come without its currency, and an id may be all digits."""
-    large = [
-        c
-        for c in claims
-        if c.kind == "number" and (abs(float(c.value)) > 31 or len(c.reply) <= _SHORT_REPLY)
-    ]
-    stand_ins = {"amount": large, "id": large, "number": [c for c in claims if c.kind == "amount"]}
-    return next(iter([c for c in claims if c.kind == kind] or stand_ins.get(kind, [])), None)
+    candidates = [claim for claim in claims if claim.kind == kind]
+    if kind == "number":
+        candidates += [claim for claim in claims if claim.kind == "amount"]
+    elif kind in ("amount", "id"):
+        for claim in (each for each in claims if each.kind == "number"):
+            if abs(float(claim.value)) > _LARGEST_DAY or len(claim.reply) <= _SHORT_REPLY:
+                candidates.append(claim)
+    return candidates[0] if candidates else None

@@ -1,23 +1,35 @@
-"""Choose the rule for a value, by where it came from."""
+"""Choose the rule for a value, by where it came from.
+
+What the user or a tool gave must stay equal. What a write minted is looked up again in each run.
+What the model wrote must keep its key facts, and what it made up must keep its shape.
+"""
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from replaykit._runs.model import Run
 from replaykit._runs.secrets.redact import PLACEHOLDER
-from replaykit._runs.values.paths import lookup
+from replaykit._runs.values.paths import leaves, lookup
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._generate.cues import language_of, sql_subjects
+from replaykit.criteria._generate.binary import binary_rule, is_binary
+from replaykit.criteria._generate.cues import is_amount, language_of, sql_subjects
 from replaykit.criteria._generate.prose import is_prose, is_remark, key_facts
 from replaykit.criteria._generate.provenance import Provenance, escape
-from replaykit.criteria._generate.volatile import invented_moment, is_random, shape_of
+from replaykit.criteria._generate.volatile import (
+    days_asked_for,
+    invented_moment,
+    is_random,
+    shape_of,
+)
 from replaykit.criteria._meaning.effects import is_identifier, is_named, name_words
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number, unit_at
 from replaykit.criteria._meaning.text import Text, data_in, is_empty, is_grouped_code
+from replaykit.criteria._meaning.versions import LATEST, Words
 from replaykit.criteria._position import Position
 from replaykit.criteria._rivals import InsteadOf
 from replaykit.criteria._syntax import parse_rule
@@ -27,6 +39,12 @@ ANYTHING = {"anything": True}
 ABSENT = {"absent": True}
 PRESENT = {"absent": False}
 _MOST_FACTS = 8
+_MOST_PARTS = 500
+"""A value with more is a database or a document that was passed along, not the model's choice."""
+_LONGEST_OUTLINE = 80
+_SCORES = "certainty|confidence|likelihood|probability|relevance|score"
+_LEEWAY = 0.3
+"""How far a score that the model made up may move, as a share of its scale."""
 _ORDERED = (
     "args|argv|cells|cmd|command|itinerary|path|priorities|ranked|ranking|route|row|sequence"
     "|steps|stops|waypoints"
@@ -36,65 +54,144 @@ _ORDERED = (
 class RuleWriter:
     """Writes the rules for the values of one run."""
 
-    def __init__(self, run: Run, mode: str = "live") -> None:
-        self.evidence = Evidence(run, mode)
-        self.provenance = Provenance(self.evidence)
+    def __init__(self, evidence: Evidence, reads: tuple[str, ...] = ()) -> None:
+        self.evidence = evidence
+        self.reads = reads
+        """The tools that only their use shows to be reads."""
+        self.version = evidence.words.number
+        self.provenance = Provenance(evidence)
+
+    @classmethod
+    def of(cls, run: Run, mode: str = "live", words: Words = LATEST) -> "RuleWriter":
+        return cls(Evidence(run, mode, words))
+
+    @cached_property
+    def nested(self) -> "RuleWriter":
+        """The writer for the calls that tools made."""
+        has_any = len(self.evidence.nested.calls) > len(self.evidence.calls)
+        return RuleWriter(self.evidence.nested) if has_any else self
 
     def fields(self, value: Plain, position: Position) -> dict[str, RuleData]:
         """Rules by path for the arguments, or the reply, at *position*."""
-        parts = _parts(value) if isinstance(value, dict) else [("", "", value, False)]
+        parts = [("", "", value, False)]
+        if isinstance(value, dict) and (position.is_call or not is_huge(value)):
+            parts = list(_parts(value))
         rules: dict[str, RuleData] = {}
         for path, name, part, is_column in parts:
             # No path leads to an empty key, nor to both of `a.b` and `a: {b}`.
-            if (
-                lookup(value, path) is part
-                and (rule := self.rule(name, part, position)) != ANYTHING
-            ):
+            if lookup(value, path) is not part:
+                continue
+            if (rule := self.rule(name, part, position)) != ANYTHING:
                 rules[path] = _in_order(rule) if is_column else rule
         return rules
 
     def rule(self, name: str, value: Plain, position: Position) -> RuleData:
         if is_empty(value):
             return ANYTHING if is_remark(name) else ABSENT
+        if is_huge(value):
+            return PRESENT
         if isinstance(table := data_in(value), dict) and table:
             return {"fields": self.fields(table, position)}
         if isinstance(value, list):
             return self._list(name, value, position)
         if isinstance(value, bool):
             return value
-        if is_named(name, "confidence") and isinstance(value, float) and 0 <= value <= 1:
-            return {"near": value, "tolerance": 0.2}
+        if is_binary(value):
+            return self.reference(name, value, position) or binary_rule(
+                value, self.provenance, position
+            )
+        if leeway := self._leeway(name, value, position):
+            return {"near": value, "tolerance": leeway}
         if reference := self.reference(name, value, position):
             return reference
-        if isinstance(value, str) and (query := self._query(name, value, position)):
+        if not isinstance(value, str):
+            return self._exact(name, value, position)
+        if query := self._query(name, value, position):
             return query
-        if isinstance(value, str) and is_prose(name, value, self.provenance, position):
+        if relative := self._relative_moment(value):
+            return relative
+        if is_prose(name, value, self.provenance, position):
             return self._prose(name, value, position)
-        if isinstance(value, str) and (day := invented_moment(value, self.provenance, position)):
+        if day := invented_moment(value, self.provenance, position):
             return {"mentions": [day]}
         return self._exact(name, value, position)
+
+    def outline_of_message(self, turn: int) -> str | None:
+        """What the user says in a turn, with `…` for what a replay may say in another way."""
+        message = self.evidence.run.turns[turn - 1].message
+        if not message or not message.strip():
+            return None
+        outline = " ".join(message.split())
+        position = self.evidence.reply_position(turn)
+        moving = [*self.provenance.refreshed, *(m[0] for m in PLACEHOLDER.finditer(outline))]
+        for fact in facts_in(outline[: 2 * _LONGEST_OUTLINE]):
+            if is_random(fact.value) or self.reference("", fact.value, position):
+                moving.append(text_of(fact.value))
+        for value in moving:
+            outline = outline.replace(value, "…")
+        if len(outline) > _LONGEST_OUTLINE:
+            outline = outline[:_LONGEST_OUTLINE].rsplit(" ", 1)[0] + "…"
+        return outline
+
+    def day_rules(self, day: str, position: Position) -> list[RuleData]:
+        """The rule for a day that the model worked out from the run's own, if it did."""
+        if relative := self._relative_day(day):
+            return [relative]
+        days = self.provenance.days_until(day)
+        if days is None or self.provenance.is_copied(day, position):
+            return []
+        # The user may have named a weekday, or the 4th, or said nothing of the day.
+        return [{"one_of": [day, {"in_days": days, "was": day}]}]
+
+    def _relative_day(self, day: str) -> RuleData | None:
+        days = self.provenance.days_until(day)
+        if days is None or self.provenance.asked.mentions(day):
+            return None
+        return {"in_days": days, "was": day} if days in days_asked_for(self.provenance) else None
+
+    def _relative_moment(self, text: str) -> RuleData | None:
+        """A day such as tomorrow, with its hour if it has one."""
+        match = re.fullmatch(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)[\d:.]*(Z|[+-][\d:]+)?)?", text)
+        rule = match and self._relative_day(match[1])
+        if not match or not rule or re.search(r":\d\d:(?!00)", text[:19]):
+            return None  # With seconds, it was read from a clock.
+        if match[2]:
+            rule["mentions"] = [match[2]]
+        if match[3]:
+            rule["matches"] = f"{escape(match[3])}$"
+        return rule
+
+    def _leeway(self, name: str, value: Plain, position: Position) -> float | None:
+        """How far a score may move, if the model made it up."""
+        if not isinstance(value, int | float) or not is_named(name, _SCORES):
+            return None
+        if not is_named(name, "confidence") and self.provenance.is_copied(value, position):
+            return None
+        scale = next((top for top in (1, 10, 100) if 0 <= value <= top), None)
+        return scale and round(scale * _LEEWAY, 1)
 
     def reference(self, name: str, value: Plain, position: Position) -> RuleData | None:
         """The rule that finds a value which will be different in the next run."""
         if refreshed := self.provenance.refreshed.get(text_of(value)):
             return refreshed
-        if not _could_be_id(name, value):
+        is_secret = bool(PLACEHOLDER.fullmatch(text_of(value)))
+        if not _could_be_id(name, value) and not is_binary(value):
             return None
-        minted = self.provenance.minted(value, position)
+        may_be_fresh = is_secret or is_random(value) or is_binary(value)
+        minted = self.provenance.minted(value, position, by_reads=may_be_fresh)
         if minted is None:
             return None
         index, place = minted
         call = self.evidence.calls[index]
-        if not self.evidence.only_reads(index):
+        if is_secret or not self.evidence.only_reads(index):
+            # A placeholder's number means nothing in another run, but its place does.
             found = {"from": call.name, **place, **self._selector(index)}
             is_reachable = parse_rule(found, name).holds(value, Moment(self.evidence, position))
             return found if is_reachable else None
-        if is_random(value) or PLACEHOLDER.fullmatch(text_of(value)):
-            # A quote's id is new each time, and a customer's is not. From here they look the same.
-            where = self.fields(call.plain_args, Position.call(index))
-            found = {"from": call.name, **place, **({"where": where} if where else {})}
-            return {"one_of": [value, found]}
-        return None
+        # A quote's id is new each time, and a customer's is not. From here they look the same.
+        where = self.fields(call.plain_args, Position.call(index))
+        found = {"from": call.name, **place, **({"where": where} if where else {})}
+        return {"one_of": [value, found]}
 
     def _list(self, name: str, values: list[Plain], position: Position) -> RuleData:
         items = [self.rule(name, item, position) for item in values]
@@ -123,6 +220,8 @@ class RuleWriter:
         said = Text(text)
         rules = [rule for value, rule in self.provenance.refreshed.items() if _names(said, value)]
         for fact in facts:
+            if len(rules) >= _MOST_FACTS:
+                break
             rule = self.fact(fact, position)
             if rule is not None and rule not in rules and said.mentions(fact.value):
                 rules.append(rule)
@@ -138,6 +237,8 @@ class RuleWriter:
         can_be_minted = fact.kind in ("id", "number", "address")
         if can_be_minted and (reference := self.reference("", fact.value, position)):
             return reference
+        if fact.kind == "date" and (relative := self._relative_day(fact.value)):
+            return relative
         origin = self.provenance.origin(fact.value, position)
         if fact.kind in ("date", "time") and (origin is None or origin.kind == "write"):
             return None
@@ -215,6 +316,12 @@ def in_another_unit(numbers: list[Plain], text: str, guesses: set[str]) -> list[
     return [{"instead_of": each} for each in quantities if InsteadOf.parse(each)]
 
 
+def is_huge(value: Plain) -> bool:
+    """Whether a value has too many parts to become criteria."""
+    parts = itertools.islice(leaves(data_in(value)), _MOST_PARTS, None)
+    return next(parts, None) is not None
+
+
 def is_email(value: Plain) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[^\s@]+@[^\s@]+", value))
 
@@ -226,7 +333,7 @@ def _parts(table: dict[str, Plain], prefix: str = "") -> Iterator[tuple[str, str
     """
     lengths = [len(value) for value in table.values() if _is_flat_list(value)]
     for name, value in table.items():
-        if isinstance(value, dict) and value:
+        if isinstance(value, dict) and value and not is_huge(value):
             yield from _parts(value, f"{prefix}{name}.")
         else:
             is_column = _is_flat_list(value) and lengths.count(len(value)) > 1
@@ -254,5 +361,5 @@ def _could_be_id(name: str, value: Plain) -> bool:
         if plain_number:
             return value.isdigit() and (named or len(value) > 3)
         return " " not in value and (named or any(map(str.isdigit, value)) or is_random(value))
-    amount = {"amount", "total", "price", "cents", "quantity"} & set(name_words(name))
-    return type(value) is int and not amount and (named or value >= 1000)
+    is_count = is_amount(name) or "quantity" in name_words(name)
+    return type(value) is int and not is_count and (named or value >= 1000)

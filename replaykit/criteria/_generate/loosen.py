@@ -11,13 +11,22 @@ from attrs import evolve
 from replaykit._runs.model import Run
 from replaykit._runs.values.tree import plain
 from replaykit.criteria import _sequence as path
-from replaykit.criteria._calls import Calls, NoOtherWrites
+from replaykit.criteria._bans import NoOtherWrites
+from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._generate.arguments import ABSENT, RuleWriter, avoided
-from replaykit.criteria._generate.draft import criteria_for, output_criteria, path_criteria
+from replaykit.criteria._generate.draft import criteria_for, path_criteria
+from replaykit.criteria._generate.replies import reply_criteria
 from replaykit.criteria._generate.widen import is_hard, widened_facts, widened_fields
-from replaykit.criteria._generate.writes import ban_on_other_writes, calls_for, required_writes
+from replaykit.criteria._generate.writes import (
+    ban_on_other_writes,
+    calls_for,
+    nested_calls,
+    required_writes,
+)
+from replaykit.criteria._meaning.text import Text
+from replaykit.criteria._meaning.versions import LATEST, VERSIONS
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._position import Position
 from replaykit.criteria._routes import AnyOf
@@ -35,13 +44,16 @@ def generate_criteria(golden: Run, *accepted: Run) -> list[Criterion]:
 
 def loosen(generated: Sequence[Criterion], run: Run) -> list[Criterion]:
     """Criteria that pass *run*, live and dry, and every run that the *generated* ones pass."""
-    writer = RuleWriter(run, "dry")
+    version = max((each.meaning for each in generated), default=LATEST.number)
+    writer = RuleWriter.of(run, "dry", VERSIONS[version])
     outputs = [each for each in generated if isinstance(each, Output)]
     paths = [each for each in generated if is_dry_only(each)]
-    writes = [each for each in generated if each not in (*outputs, *paths)]
+    looks = [each for each in generated if isinstance(each, CallsAny) and not each.writes]
+    writes = [each for each in generated if each not in (*outputs, *paths, *looks)]
     return [
         *_with_run(writes, writer, _widened_writes, _new_writes),
         *filter(None, (_widened_output(each, writer) for each in outputs)),
+        *(each for each in looks if _passes([each], writer.evidence)),
         *_with_run(paths, writer, _widened_path, _new_path),
     ]
 
@@ -84,28 +96,32 @@ def _widened_writes(route: Route, writer: RuleWriter) -> Route:
     spare = _unclaimed(route, evidence)
     wider, rivals = [], set()
     for criterion in route:
-        tool = criterion.tool if isinstance(criterion, Calls) else None
+        tool = criterion.tool if isinstance(criterion, Calls) and not criterion.within else None
         calls = [index for index in spare if evidence.calls[index].name == tool]
         if isinstance(criterion, Calls) and calls and not _passes([criterion], evidence):
             _, index = min((criterion._distance(index, evidence), index) for index in calls)
             spare.remove(index)
-            given = evidence.calls[index].plain_args
-            rivals |= {
-                each.got
-                for each in criterion._mismatches(index, evidence)
-                if is_hard(criterion.args.get(each.path)) and each.got != "nothing"
-            }
-            args = widened_fields(
-                _with_strays(criterion, given), given, writer, Position.call(index)
-            )
-            only, settings = (
-                None if names is None else tuple(dict.fromkeys([*names, *given]))
-                for names in (criterion.only_args, criterion.only_settings)
-            )
-            criterion = evolve(criterion, args=args, only_args=only, only_settings=settings)
+            for mismatch in criterion._mismatches(index, evidence):
+                if is_hard(criterion.args.get(mismatch.path)) and mismatch.got != "nothing":
+                    rivals.add(mismatch.got)
+            criterion = _widened_call(criterion, writer, index)
         wider.append(criterion)
     # Two choices would also admit one run's amount with the other run's order.
     return wider if len(rivals) < 2 else route
+
+
+def _widened_call(criterion: Calls, writer: RuleWriter, index: int) -> Calls:
+    given = writer.evidence.calls[index].plain_args
+
+    def with_given(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return None if names is None else tuple(dict.fromkeys([*names, *given]))
+
+    return evolve(
+        criterion,
+        args=widened_fields(_with_strays(criterion, given), given, writer, Position.call(index)),
+        only_args=with_given(criterion.only_args),
+        only_settings=with_given(criterion.only_settings),
+    )
 
 
 def _with_strays(criterion: Calls, given: dict[str, object]) -> dict[str, object]:
@@ -118,16 +134,21 @@ def _new_writes(nearest: Route, writer: RuleWriter) -> Route:
     """What the user has deleted from the nearest route is not brought back."""
     evidence = writer.evidence
     bans = [each for each in nearest if isinstance(each, NoOtherWrites)]
-    checked = {each.tool for each in nearest if isinstance(each, Calls)}
+    checked = {
+        tool for each in nearest if isinstance(each, Calls | CallsAny) for tool in each._tools()
+    }
     unchecked = {tool for ban in bans for tool in ban.allow} - checked
     new = [i for i in _unclaimed(nearest, evidence) if evidence.calls[i].name not in unchecked]
     kept = [each for each in nearest if each not in bans and _passes([each], evidence)]
-    return [*kept, *calls_for(writer, new), *(ban_on_other_writes(evidence) for _ in bans[:1])]
+    route = [*kept, *calls_for(writer, new), *nested_calls(writer)]
+    route += [ban_on_other_writes(writer)] if bans else []
+    return [each for number, each in enumerate(route) if each not in route[:number]]
 
 
 def _unclaimed(route: Route, evidence: Evidence) -> list[int]:
     """The writes that no criterion of a route is about."""
-    met = [each for each in route if isinstance(each, Calls) and _passes([each], evidence)]
+    own = [each for each in route if isinstance(each, Calls) and not each.within]
+    met = [each for each in own if _passes([each], evidence)]
     spare = required_writes(evidence)
     for criterion in met:
         namesakes = [i for i in spare if evidence.calls[i].name == criterion.tool]
@@ -145,18 +166,19 @@ def _widened_path(route: Route, writer: RuleWriter) -> Route:
                 step, args=widened_fields(step.args, call.plain_args, writer, Position.call(index))
             )
 
-    return [
-        evolve(each, steps=tuple(steps(each)))
-        if isinstance(each, path.Sequence)
-        and [step.tool for step in each.steps] == [call.name for call in calls]
-        else each
-        for each in route
-    ]
+    tools = [call.name for call in calls]
+    wider: Route = []
+    for each in route:
+        if isinstance(each, path.Sequence) and [step.tool for step in each.steps] == tools:
+            each = evolve(each, steps=tuple(steps(each)))
+        wider.append(each)
+    return wider
 
 
 def _new_path(nearest: Route, writer: RuleWriter) -> Route:
     kinds = {each.kind for each in nearest}
-    if nearest == [path.NoOtherCalls()]:  # A run without calls has no sequence to delete.
+    # A run without calls has no sequence to delete.
+    if nearest == [path.NoOtherCalls(meaning=writer.version)]:
         kinds.add(path.Sequence.kind)
     return [each for each in path_criteria(writer) if each.kind in kinds]
 
@@ -165,16 +187,24 @@ def _widened_output(output: Output, writer: RuleWriter) -> Output | None:
     evidence = writer.evidence
     if _passes([output], evidence):
         return output
-    turns = evidence.run.turns[: output.turn]
-    replies = [plain(turn.reply) for turn in turns if turn.reply is not None]
-    position = evidence.reply_position(output.turn)
-    own = [fact for each in output_criteria(writer) for fact in each.mentions]
-    wider = Output(
-        turn=output.turn,
-        mentions=widened_facts(list(output.mentions), evidence.replies, own, Moment(evidence)),
-        avoids=[] if output.turn else avoided(output.avoids, evidence.replies, evidence),
-        fields=widened_fields(output.fields, replies[-1] if replies else None, writer, position),
+    turn = output._turn_in(evidence)
+    replies = [plain(reply) for reply in output._replies(evidence)]
+    last = replies[-1] if replies else None
+    said, position = Text(replies, evidence.words), evidence.reply_position(turn)
+    own = []
+    for each in reply_criteria(writer):
+        if isinstance(each, Output):
+            own += [*each.mentions, *each.answer]
+    facts = [*output.mentions, *output.answer]
+    wider = evolve(
+        output,
+        mentions=widened_facts(facts, said, own, Moment(evidence, position)),
+        answer=(),
+        avoids=avoided(output.avoids, said, evidence),
+        matches=None,
+        fields=widened_fields(output.fields, last, writer, position),
     )
     fallbacks = [wider] if wider.mentions or wider.avoids or wider.fields else []
-    fallbacks += [Output(matches=NOT_BLANK)] if output.mentions else []
+    if facts and not output.message:
+        fallbacks.append(Output(matches=NOT_BLANK, meaning=output.meaning))
     return next((each for each in fallbacks if _passes([each], evidence)), None)

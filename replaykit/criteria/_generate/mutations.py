@@ -1,94 +1,113 @@
-"""Measure criteria by the wrong runs that they would let pass."""
+"""Measure criteria by the wrong runs that they would let pass.
+
+A mutation is the golden, spoilt in one way: a write dropped, repeated or altered, a fact changed in
+the replies, or nothing done at all. The mutations depend on the golden alone, so two lists of
+criteria can be compared by which of them each catches.
+"""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from attrs import evolve, frozen
 
 from replaykit._runs.model import Run, ToolCall
 from replaykit._runs.values.paths import leaves
-from replaykit._runs.values.tree import Plain, plain, text_of, with_part
+from replaykit._runs.values.tree import Plain, map_text, plain, text_of, with_part
+from replaykit.criteria._calls import Calls
 from replaykit.criteria._criterion import Criterion, applies, check
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.answers import answer_facts
-from replaykit.criteria._generate.arguments import RuleWriter
+from replaykit.criteria._generate.answers import answers_of
+from replaykit.criteria._generate.arguments import PRESENT, RuleWriter, is_huge
 from replaykit.criteria._generate.cues import is_repeatable
 from replaykit.criteria._generate.prose import is_prose
-from replaykit.criteria._generate.writes import call_criterion, required_writes
+from replaykit.criteria._generate.shapes import without_pause_ids
+from replaykit.criteria._generate.writes import all_writes, call_criterion
 from replaykit.criteria._meaning.effects import hands_over
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.text import is_empty, show
 from replaykit.criteria._position import Position
 
+T = TypeVar("T")
+MutationKind: TypeAlias = Literal["idle", "dropped", "repeated", "argument", "reply"]
+
 _MOST_DETAILS = 20
+_MOST_ARGUMENTS = 50
 _REFUSAL = "Sorry, I cannot help with that."
 
 
 @frozen
 class Mutation:
+    """One wrong run."""
+
     description: str
     run: Run
+    kind: MutationKind
     is_serious: bool = True
     """False for a detail that another good run may well leave out or change."""
+    call: ToolCall | None = None
+    """The golden's write that was spoilt: the very object, which may be one that a tool made."""
+
+    def is_caught_by(self, criteria: Sequence[Criterion], mode: Mode = "live") -> bool:
+        evidence = Evidence(self.run, mode)
+        return not all(check(each, evidence).passed for each in criteria if applies(each, mode))
 
 
 @frozen
 class Strength:
+    """How many mutations were tried, and those that would pass."""
+
     tried: int
     survivors: tuple[Mutation, ...]
 
 
 def measure(golden: Run, criteria: Sequence[Criterion], mode: Mode, most_writes: int) -> Strength:
+    mutations = mutations_of(golden, most_writes)
+    survivors = [each for each in mutations if not each.is_caught_by(criteria, mode)]
+    return Strength(len(mutations), tuple(survivors))
+
+
+def mutations_of(golden: Run, most_writes: int = 50) -> list[Mutation]:
     """Of more writes than *most_writes*, an even sample is mutated."""
-    writer = RuleWriter(golden)
-    idle = [evolve(turn, tool_calls=(), reply=_REFUSAL) for turn in golden.turns]
-    writes = required_writes(writer.evidence)
-    sample = writes[:: math.ceil(len(writes) / most_writes) or 1]
-    mutations = [
-        Mutation("the agent does nothing, and says so", evolve(golden, turns=tuple(idle))),
-        *(each for index in sample for each in _of_write(writer, index)),
-        *_of_replies(writer),
-    ]
-    passing = [each for each in mutations if _passes(each.run, criteria, mode)]
-    return Strength(len(mutations), tuple(passing))
+    writer = RuleWriter.of(golden)
+    writes = all_writes(writer)
+    idle = [evolve(turn, tool_calls=(), inner_calls=(), reply=_REFUSAL) for turn in golden.turns]
+    nothing = evolve(golden, turns=tuple(idle))
+    mutations = [Mutation("the agent does nothing, and says so", nothing, "idle")]
+    for its_writer, index in _sample(writes, most_writes):
+        mutations += _of_write(golden, its_writer, index)
+    return [*mutations, *_of_facts(golden, writer), *_of_fields(golden, writer)]
 
 
-def _passes(run: Run, criteria: Sequence[Criterion], mode: Mode) -> bool:
-    evidence = Evidence(run, mode)
-    return all(check(each, evidence).passed for each in criteria if applies(each, mode))
-
-
-def _of_write(writer: RuleWriter, index: int) -> Iterator[Mutation]:
-    golden, call = writer.evidence.run, writer.evidence.calls[index]
-    title = writer.evidence.title(index)
-
-    def replaced(*calls: ToolCall) -> Run:
-        turns = [
-            evolve(
-                turn,
-                tool_calls=tuple(
-                    new for old in turn.tool_calls for new in (calls if old is call else [old])
-                ),
-            )
-            for turn in golden.turns
-        ]
-        return evolve(golden, turns=tuple(turns))
-
-    twins = [c for c in golden.tool_calls if (c.name, c.arguments) == (call.name, call.arguments)]
-    if len(twins) == 1 or not is_repeatable(call.name):
-        yield Mutation(f"{title} is left out", replaced())
+def _of_write(golden: Run, writer: RuleWriter, index: int) -> Iterator[Mutation]:
+    call, title = writer.evidence.calls[index], writer.evidence.title(index)
+    if len(writer.evidence.twins(index)) == 1 or not is_repeatable(call.name):
+        yield Mutation(f"{title} is left out", _replaced(golden, call), "dropped", call=call)
     if not is_repeatable(call.name) and not hands_over(call.name):
-        yield Mutation(f"{title} is made twice", replaced(call, call))
-    rules = call_criterion(writer, index).args
-    for path, value in leaves(call.plain_args):
+        twice = _replaced(golden, call, call, call)
+        yield Mutation(f"{title} is made twice", twice, "repeated", call=call)
+    for what, changed, is_serious in _wrong_calls(writer, index):
+        run = _replaced(golden, call, changed)
+        is_serious = is_serious and not hands_over(call.name)
+        yield Mutation(f"{title} has {what}", run, "argument", is_serious, call)
+
+
+def _wrong_calls(writer: RuleWriter, index: int) -> Iterator[tuple[str, ToolCall, bool]]:
+    """How a call could go wrong, the call that it would be, and whether that is serious."""
+    call, criterion = writer.evidence.calls[index], call_criterion(writer, index)
+    if not isinstance(criterion, Calls):
+        for value in criterion.mentions:  # It runs a program, which holds these.
+            yield f"something else for {show(value)}", _with_another(call, text_of(value)), True
+        return
+    given = {name: value for name, value in call.plain_args.items() if not is_huge(value)}
+    for path, value in _sample(list(leaves(given)), _MOST_ARGUMENTS):
+        if not _is_at(call.plain_args, path):
+            continue
         for what, wrong, is_serious in _wrong_values(writer, path, value, Position.call(index)):
-            if "" not in path.split(".") and _is_at(call.plain_args, path):
-                changed = evolve(call, arguments=with_part(call.plain_args, path, wrong))
-                is_serious &= not hands_over(call.name) and not _is_shape(rules.get(path))
-                yield Mutation(f"{title} has {what}", replaced(changed), is_serious)
+            changed = evolve(call, arguments=with_part(call.plain_args, path, wrong))
+            yield what, changed, is_serious and not _is_shape(criterion.args.get(path))
 
 
 def _wrong_values(
@@ -97,64 +116,118 @@ def _wrong_values(
     """How a value could go wrong, the value that it would be, and whether that is serious."""
     name = next((part for part in reversed(path.split(".")) if not part.isdigit()), "")
     if isinstance(value, str) and is_prose(name, value, writer.provenance, position):
-        for fact in _figures(value):
-            yield f"another figure than {show(fact.value)} in {path}", _without(value, fact), False
+        facts = facts_in(value)
+        for fact in _distinct(facts)[:_MOST_DETAILS]:
+            wrong = _without(value, fact, facts)
+            yield f"another figure than {show(fact.value)} in {path}", wrong, False
     elif not is_empty(value):
         is_shape = _is_shape(writer.rule(name, value, position))
         wrong = _other(value)
         yield f"{path} = {show(wrong)}, not {show(value)}", wrong, not is_shape
 
 
-def _of_replies(writer: RuleWriter) -> Iterator[Mutation]:
-    golden = writer.evidence.run
+def _of_facts(golden: Run, writer: RuleWriter) -> Iterator[Mutation]:
+    """Each fact of an answer is changed wherever a reply has it, and so are some details."""
     replies = [plain(turn.reply) for turn in golden.turns]
-
-    def replaced(new: list[Plain]) -> Run:
-        turns = [evolve(turn, reply=reply) for turn, reply in zip(golden.turns, new, strict=True)]
-        return evolve(golden, turns=tuple(turns))
-
-    answers = answer_facts(writer, lambda rule: True)
-    facts = {text_of(f.value): f for r in replies if isinstance(r, str) for f in _figures(r)}
-    facts |= {a: Fact("name", a, 0, 0) for a in answers if isinstance(a, str) and a not in facts}
-    details = [fact for fact in facts.values() if fact.value not in answers][:_MOST_DETAILS]
-    for fact in [*(fact for fact in facts.values() if fact.value in answers), *details]:
-        new = [_without(reply, fact) if isinstance(reply, str) else reply for reply in replies]
+    found = {reply: facts_in(reply) for reply in replies if isinstance(reply, str)}
+    answers = []
+    for answer in answers_of(writer, lambda rule: True):
+        answers += [*answer.receipts, *answer.facts]
+    facts = [fact for each in found.values() for fact in each]
+    names = [Fact("name", each, 0, 0) for each in answers if isinstance(each, str)]
+    distinct = _distinct([*facts, *names])
+    details = [fact for fact in distinct if fact.value not in answers][:_MOST_DETAILS]
+    for fact in [*(fact for fact in distinct if fact.value in answers), *details]:
+        new = [_without(r, fact, found[r]) if isinstance(r, str) else r for r in replies]
         if new != replies and not writer.provenance.asked.mentions(fact.value):
             what = f"the replies give something else for {show(fact.value)}"
-            yield Mutation(what, replaced(new), fact.value in answers)
-    for number, reply in enumerate(replies):
-        for path, value in leaves(reply) if isinstance(reply, dict | list) else ():
-            position = writer.evidence.reply_position(number + 1)
+            yield Mutation(what, _with_replies(golden, new), "reply", fact.value in answers)
+
+
+def _of_fields(golden: Run, writer: RuleWriter) -> Iterator[Mutation]:
+    replies = [plain(turn.reply) for turn in golden.turns]
+    for number, reply in enumerate(replies, 1):
+        if not isinstance(reply, dict | list):
+            continue
+        position = writer.evidence.reply_position(number)
+        for path, value in _sample(list(leaves(without_pause_ids(reply))), _MOST_ARGUMENTS):
+            if not _is_at(reply, path):
+                continue
             for what, wrong, is_serious in _wrong_values(writer, path, value, position):
-                if "" not in path.split(".") and _is_at(reply, path):
-                    new = [*replies[:number], with_part(reply, path, wrong), *replies[number + 1 :]]
-                    yield Mutation(f"reply {number + 1} has {what}", replaced(new), is_serious)
+                new = list(replies)
+                new[number - 1] = with_part(reply, path, wrong)
+                run = _with_replies(golden, new)
+                yield Mutation(f"reply {number} has {what}", run, "reply", is_serious)
+
+
+def _replaced(golden: Run, call: ToolCall, *others: ToolCall) -> Run:
+    """The golden, with some calls or none in place of one."""
+
+    def exchange(calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
+        new: list[ToolCall] = []
+        for each in calls:
+            new += others if each is call else [each]
+        return tuple(new)
+
+    turns = [
+        evolve(turn, tool_calls=exchange(turn.tool_calls), inner_calls=exchange(turn.inner_calls))
+        for turn in golden.turns
+    ]
+    return evolve(golden, turns=tuple(turns))
+
+
+def _with_replies(golden: Run, replies: list[Plain]) -> Run:
+    turns = [evolve(turn, reply=reply) for turn, reply in zip(golden.turns, replies, strict=True)]
+    return evolve(golden, turns=tuple(turns))
+
+
+def _with_another(call: ToolCall, value: str) -> ToolCall:
+    """A call that has another value in its texts, and so in what it prints."""
+
+    def change(text: str) -> str:
+        return re.sub(re.escape(value), lambda _: _other(value), text, flags=re.IGNORECASE)
+
+    arguments, outcome = map_text([call.plain_args, text_of(call.plain_result)], change)
+    return evolve(call, arguments=arguments, outcome=outcome)
+
+
+def _sample(items: list[T], most: int) -> list[T]:
+    return items[:: math.ceil(len(items) / most) or 1]
 
 
 def _is_shape(rule: Any) -> bool:
-    return isinstance(rule, dict) and not {"matches", "mentions"}.isdisjoint(rule)
+    """Whether a rule leaves a value free to change on purpose."""
+    if rule == PRESENT:
+        return True
+    return isinstance(rule, dict) and not {"matches", "mentions", "near"}.isdisjoint(rule)
 
 
 def _is_at(value: Any, path: str) -> bool:
-    """False where a key has a dot in it."""
+    """False where a key is empty or has a dot in it."""
     for key in path.split("."):
-        if isinstance(value, dict) and key not in value:
+        if not key or (isinstance(value, dict) and key not in value):
             return False
         value = value[key if isinstance(value, dict) else int(key)]
     return True
 
 
-def _figures(text: str) -> list[Fact]:
-    return list({text_of(fact.value): fact for fact in facts_in(text)}.values())
+def _distinct(facts: list[Fact]) -> list[Fact]:
+    first: dict[str, Fact] = {}
+    for fact in facts:
+        first.setdefault(text_of(fact.value), fact)
+    return list(first.values())
 
 
-def _without(text: str, fact: Fact) -> str:
-    """A text with another value wherever it has a fact."""
+def _without(text: str, fact: Fact, facts: list[Fact]) -> str:
+    """A text, whose *facts* are known, with another value wherever it has one of them."""
     if fact.kind == "name":
         return re.sub(re.escape(fact.value), "something else", text, flags=re.IGNORECASE)
-    for each in reversed([each for each in facts_in(text) if each.value == fact.value]):
-        text = text[: each.start] + _other(text[each.start : each.end]) + text[each.end :]
-    return text
+    pieces, done = [], 0
+    for each in facts:
+        if each.value == fact.value:
+            pieces += [text[done : each.start], _other(text[each.start : each.end])]
+            done = each.end
+    return "".join([*pieces, text[done:]])
 
 
 def _other(value: Any) -> Any:

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain
+from replaykit.criteria._generate.questions import quotations
 from replaykit.criteria._meaning.facts import Fact
-from replaykit.criteria._meaning.text import LETTER, data_in
+from replaykit.criteria._meaning.text import data_in
 from replaykit.criteria._meaning.versions import LATEST
 
 _NAME_SEPARATORS = re.compile(r"[\n,;|、，]|: |：")
 _PHRASE = re.compile(r"\w[\w&-]*(?: \w[\w&-]*)+")
 _CURRENCY = re.compile(r"[$€£¥₹₩₽元円]|\b(USD|EUR|GBP|CHF|JPY|(dollar|euro|pound)s?)\b")
+_LABELLED = re.compile(r"(?<=\w)(?:: | = )(\w+)(?=[.,;\n]|$)")
 _LONGEST_NAME = 60
 
 
@@ -20,12 +22,26 @@ def names_in(text: str, results: list[Plain]) -> list[Fact]:
     """The names in a text: capitalised phrases, and short values that it has from *results*."""
     names = {name for result in results for name in _short_texts(result) if name in text}
     names |= {name for phrase in _PHRASE.findall(text) for name in _capitalised_runs(phrase)}
+    quoted = (each.strip(",. ") for each in quotations(text))
+    names |= {name for name in quoted if name and _looks_like_a_name(name)}
     found: list[Fact] = []
+    taken: set[int] = set()
     for name in sorted(names, key=lambda name: (-len(name), name)):
-        for match in re.finditer(rf"(?<!{LETTER}){re.escape(name)}(?!{LETTER})", text):
-            if not any(each.start <= match.start() and match.end() <= each.end for each in found):
-                found.append(Fact("name", name, *match.span()))
+        for start in _starts(name, text):
+            places = set(range(start, start + len(name)))
+            if not places <= taken:  # Or it is part of a longer name.
+                found.append(Fact("name", name, start, start + len(name)))
+                taken |= places
     return sorted(found, key=lambda fact: fact.start)
+
+
+def labelled_values(results: list[Plain]) -> Iterator[str]:
+    """The texts that some results have under a key, or after a label such as `Status:`."""
+    for path, leaf in leaves(results):
+        if isinstance(leaf, str):
+            if "." in path:
+                yield leaf
+            yield from _LABELLED.findall(leaf)
 
 
 def is_money(fact: Fact, text: str) -> bool:
@@ -34,6 +50,15 @@ def is_money(fact: Fact, text: str) -> bool:
     return fact.kind == "number" and bool(
         has_cents or _CURRENCY.search(before) or _CURRENCY.match(after.lstrip())
     )
+
+
+def _starts(name: str, text: str) -> Iterator[int]:
+    """Wherever a text has a name as a whole word."""
+    start = -1
+    while (start := text.find(name, start + 1)) >= 0:
+        end = start + len(name)
+        if not LATEST.word.search(text[max(start - 1, 0) : start] + text[end : end + 1]):
+            yield start
 
 
 def _short_texts(result: Plain) -> Iterator[str]:

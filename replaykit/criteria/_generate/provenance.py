@@ -1,5 +1,11 @@
-"""Where each value in a run came from."""
+"""Where each value in a run came from.
 
+The run is laid out as a list of sources, in the order in which the agent met them: inputs, its own
+arguments, and results. A value's origin is the first source that mentions it. An index of terms
+keeps that search from growing with the square of the run.
+"""
+
+import datetime as dt
 import heapq
 import re
 from collections.abc import Hashable, Iterator
@@ -9,9 +15,10 @@ from typing import Any, Literal, TypeAlias
 from attrs import frozen
 
 from replaykit._runs.values.paths import MISSING, leaves, lookup
-from replaykit._runs.values.tree import Plain, Typed, nodes, text_of
+from replaykit._runs.values.tree import Plain, Typed, nodes, plain, text_of
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.cues import currencies_missing_from
+from replaykit.criteria._meaning.days import day_told_by
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.text import Text, data_in, same, terms_of
 from replaykit.criteria._position import Position
@@ -38,7 +45,7 @@ class Source:
 class Provenance:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.today = {evidence.run.started[:10]} if evidence.run.started else set()
+        self.today = {str(day)[:10] for day in (evidence.run.started, evidence.day) if day}
         """The day of the run, as far as it is known."""
         self.sources = list(self._sources())
         self._first: dict[str, Source | None] = {}
@@ -89,6 +96,39 @@ class Provenance:
         origin = self.origin(value, position)
         return origin is not None and origin.kind != "argument"
 
+    def was_given(self, value: Plain, position: Position) -> bool:
+        """Whether the user, the prompt or a tool's result had a value before *position*."""
+        if self.is_copied(value, position) or self._instructions.mentions(value):
+            return True
+        # After the model has passed a value of its own, a read may confirm it.
+        earlier = (source for source in self.mentioning(value) if source.position < position)
+        return any(source.kind in ("input", "read") for source in earlier)
+
+    @cached_property
+    def _instructions(self) -> Text:
+        return Text(self.evidence.run.instructions)
+
+    def days_until(self, day: str) -> int | None:
+        """From the run's day. None if that is not known, or if this is no ISO date."""
+        try:
+            date = dt.date.fromisoformat(day)
+        except ValueError:
+            return None
+        return (date - self.evidence.day).days if self.evidence.day else None
+
+    @cached_property
+    def fixed_bytes(self) -> set[str]:
+        """The uploads, and the bytes that are only encoded text, as criteria see them."""
+        found = set()
+        for turn in self.evidence.run.turns:
+            given = [turn.arguments, turn.reply, *(call.arguments for call in turn.tool_calls)]
+            for _, node in nodes(given):
+                if isinstance(node, Typed) and node.kind == "upload":
+                    found.add(plain(node.state["content"]))
+                elif isinstance(node, bytes) and "\ufffd" not in node.decode(errors="replace"):
+                    found.add(plain(node))
+        return found
+
     @cached_property
     def asked(self) -> Text:
         """All that the user said."""
@@ -117,14 +157,16 @@ class Provenance:
                 found[value] = {"input": path, "turn": turn} if len(given) > 1 else {"input": path}
         return found
 
-    def minted(self, value: Plain, position: Position) -> tuple[int, dict[str, Any]] | None:
+    def minted(
+        self, value: Plain, position: Position, by_reads: bool
+    ) -> tuple[int, dict[str, Any]] | None:
         """The call that first returned a value, and where in its result that is."""
         is_row_number = type(value) is int and 0 <= value < 1000
         for write in self.mentioning(value) if is_row_number else ():
             if write.position < position and (path := self._row_path(write, value)) is not None:
                 return write.position.calls, {"path": path} if path else {}
         source = self.origin(value, position)
-        if source is None or source.kind not in ("read", "write"):
+        if source is None or source.kind not in (("read", "write") if by_reads else ("write",)):
             return None
         place = _place(source.data, value)
         return None if place is None else (source.position.calls, place)
@@ -157,8 +199,9 @@ class Provenance:
                 data = data_in(call.plain_result) if call.raised is None else call.error
                 keys = [path.rpartition(".")[2] for path, _ in leaves(data)]
                 text = Text([data, list(dict.fromkeys(k for k in keys if not k.isdigit()))])
-                if not writes and not call.plain_args and _CLOCK.fullmatch(text_of(data)):
-                    # What a clock says will not be copied from it again.
+                if day_told_by(call):
+                    text = Text(None)  # What a clock says will not be copied from it again.
+                elif not writes and not call.plain_args and _CLOCK.fullmatch(text_of(data)):
                     self.today.add(text_of(data)[:10])
                     text = Text(None)
                 done = writes and index not in self.evidence.failures

@@ -1,4 +1,8 @@
-"""What a user's message asks to be told, as far as its English shows."""
+"""What a user's message asks for: to be told something, or to have something done.
+
+In English, its words also show what kind of fact would answer it. In other languages there is only
+the question mark to go by.
+"""
 
 import re
 from functools import cached_property
@@ -23,6 +27,8 @@ _COMMAND = re.compile(
 )
 # The user who wants the best price wants to hear whose it is.
 _SUPERLATIVE = re.compile(r"\b(best|top|(high|low|cheap|larg|small)(er|est))[ -]\w+")
+_QUESTION_MARK = re.compile(r"[?？؟](?!\w+=)")
+_ASKING_FOR_CONSENT = re.compile(r"(?i)\b(confirm|let me know|your (approval|permission))\b")
 _CONDITIONAL = re.compile(r"if [^,]+, ")
 # What an answer must contain, by the words that ask for it.
 _WANTS = {
@@ -56,8 +62,17 @@ class Question:
 
     @property
     def asks_in_another_language(self) -> bool:
-        is_question = bool(re.search("[?？؟]", self.text))
-        return is_question and not self.asks and not is_english(fold(self.text))
+        return self.has_a_question_mark and not self.asks and not is_english(fold(self.text))
+
+    @property
+    def has_a_question_mark(self) -> bool:
+        return bool(_QUESTION_MARK.search(self.text))
+
+    @property
+    def only_asks(self) -> bool:
+        """Whether it is a request for information from its first sentence to its last."""
+        sentences = list(filter(None, self._sentences))
+        return bool(sentences) and all(map(_ASKING.match, sentences)) and not self.commands
 
     @property
     def commands(self) -> bool:
@@ -75,6 +90,16 @@ class Question:
     @cached_property
     def words(self) -> set[str]:
         return stems(self._asking or self.text)
+
+
+def asks_the_user(reply: str) -> bool:
+    """Whether an agent's reply waits for an answer."""
+    return bool(_QUESTION_MARK.search(reply) or _ASKING_FOR_CONSENT.search(reply))
+
+
+def quotations(text: str) -> list[str]:
+    """What a text has in quotes."""
+    return list(dict.fromkeys(each[1:-1] for each in _QUOTED.findall(text)))
 
 
 def stems(text: str) -> set[str]:

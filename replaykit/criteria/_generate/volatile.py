@@ -1,4 +1,8 @@
-"""Date stamps and random parts, which are different in every run but keep their shape."""
+"""Date stamps and random parts, which are different in every run but keep their shape.
+
+The hard part is to tell a date that says when the run happened from one that the user asked for.
+In doubt a date is kept, because a booking for the wrong day must not pass.
+"""
 
 import datetime as dt
 import re
@@ -9,6 +13,7 @@ from replaykit.criteria._generate.cues import is_english
 from replaykit.criteria._generate.provenance import Provenance, escape
 from replaykit.criteria._meaning.effects import name_words
 from replaykit.criteria._meaning.notation import Date
+from replaykit.criteria._meaning.text import Text
 from replaykit.criteria._position import END, Position
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -37,10 +42,24 @@ _CHOSEN_DAYS = re.compile(
 )
 _ONLY_DATES = re.compile(rf"{_DATE}[\d\sTZ:./+-]*")
 _DAY_SECONDS = 86_400
+_LONGEST_ID = 200
+_NEAR_DAYS = {
+    -1: r"\b(yesterday|last night|gestern|ayer|hier|ieri|ontem|gisteren|wczoraj|вчера)\b"
+    r"|أمس|昨[日天]|어제",
+    0: r"\b(today|tonight|this (morning|afternoon|evening)|heute|hoy|aujourd'hui|oggi|hoje|vandaag"
+    r"|dzisiaj|dziś|сегодня|اليوم)\b|今[日天夜晚]|오늘",
+    1: r"\b(tomorrow|morgen|mañana|demain|domani|amanhã|jutro|завтра|غدا)\b|明[日天]|내일",
+    2: r"\b(after tomorrow|übermorgen|pasado mañana|après-demain|dopodomani|overmorgen)\b"
+    r"|明後日|后天",
+}
+_SPAN_OF_DAYS = re.compile(
+    r"\b(?P<count>\d{1,3}|a|one|two|three|four|five|six|seven|eight|nine|ten) "
+    r"(days?|tagen?|días|jours|giorni|dias|dagen|(?P<weeks>weeks?|wochen?|semanas?|semaines?))\b"
+)
 
 
 def is_random(value: Plain) -> bool:
-    text = text_of(value)
+    text = text_of(value)[:_LONGEST_ID]
     mixed = re.search(r"(?=\w*\d)(?=\w*[a-z])(?=\w*[A-Z])[A-Za-z\d]{12,}", text)
     return bool(mixed or re.search(f"{_UUID}|(?<![A-Za-z]){_HEX}", text))
 
@@ -65,9 +84,10 @@ def shape_of(
     is_chosen = _ONLY_DATES.fullmatch(value) and any(map(_CHOSEN_DAYS.fullmatch, name_words(name)))
     if is_chosen and value[:10] not in provenance.today:
         return None
-    pieces = (
-        re.split("|".join(map(re.escape, sorted(free, key=len)[::-1])), value) if free else [value]
-    )
+    pieces = [value]
+    if free:
+        longest_first = sorted(free, key=len, reverse=True)
+        pieces = re.split("|".join(map(re.escape, longest_first)), value)
     shape = ".+".join(_shape(piece, value, provenance, position) for piece in pieces)
     return None if shape == escape(value) else f"^{shape}$"
 
@@ -137,6 +157,17 @@ def asks_for_a_day(provenance: Provenance) -> bool:
     """In another language than English, there is no telling that the user did not."""
     asked = provenance.asked
     return bool(asked.dates or _TIME_WORDS.search(asked.folded)) or not is_english(asked.folded)
+
+
+def days_asked_for(provenance: Provenance) -> set[int]:
+    """The days that the user counts from their own, as 1 for `tomorrow`."""
+    asked = provenance.asked.folded
+    days = {count for count, words in _NEAR_DAYS.items() if re.search(words, asked)}
+    for match in _SPAN_OF_DAYS.finditer(asked):
+        length = 7 if match["weeks"] else 1
+        count = int(min(Text(match["count"]).numbers, default=1))
+        days |= {count * length, -count * length}
+    return days
 
 
 def _is_now(value: Plain, provenance: Provenance) -> bool:

@@ -1,4 +1,8 @@
-"""Make a rule admit one more value, and as little else as can be."""
+"""Make a rule admit one more value, and as little else as can be.
+
+A *hard* rule pins an amount, an id or a recipient. It becomes a choice between the two values, and
+never free. A rule for prose loses the facts that the new text does not state.
+"""
 
 from typing import Any
 
@@ -69,14 +73,19 @@ def _widened(rule: RuleData, own: RuleData, value: Plain, moment: Moment) -> Rul
         return {"mentions": facts, **({"avoids": wrong} if wrong else {})} if facts else PRESENT
     common = [each for each in _operand(rule, "includes") if each in _operand(own, "includes")]
     if common:
-        named = [
-            x for each in (rule, own) for k in ("includes", "optional") for x in _operand(each, k)
-        ]
-        others = [each for n, each in enumerate(named) if each not in (*common, *named[:n])]
+        others = []
+        for each in (*_members(rule), *_members(own)):
+            if each not in common and each not in others:
+                others.append(each)
         return {"includes": common, "optional": others}
     # An amount, an id or a recipient never becomes free, whatever the other run made of it.
-    is_loose = own in (ANYTHING, PRESENT) or (_is_prose(own) and is_hard(rule))
-    return either(rule, (ABSENT if is_empty(value) else {"equals": value}) if is_loose else own)
+    if own in (ANYTHING, PRESENT) or (_is_prose(own) and is_hard(rule)):
+        own = ABSENT if is_empty(value) else {"equals": value}
+    return either(rule, own)
+
+
+def _members(rule: RuleData) -> list[Any]:
+    return _operand(rule, "includes") + _operand(rule, "optional")
 
 
 def _is_prose(rule: RuleData) -> bool:

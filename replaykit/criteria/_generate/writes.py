@@ -1,28 +1,28 @@
-"""The criteria for what a run changed."""
+"""The criteria for what a run changed.
 
-import itertools
+Each write that took effect must happen again, with arguments that meet its rules. One ban covers
+all other writes, by saying how often each tool may write.
+"""
+
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from attrs import evolve
 
-from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain, text_of
-from replaykit.criteria._calls import Before, Calls, NoOtherWrites, counted_writes
-from replaykit.criteria._criterion import check
-from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.arguments import ABSENT, PRESENT, RuleData, RuleWriter, is_email
-from replaykit.criteria._generate.cues import is_repeatable, is_safeguard, sends_out
+from replaykit.criteria._bans import NoOtherWrites, counted_writes
+from replaykit.criteria._calls import Calls, CallsAny
+from replaykit.criteria._evidence import Evidence, NestedEvidence
+from replaykit.criteria._generate.arguments import ABSENT, PRESENT, RuleData, RuleWriter
+from replaykit.criteria._generate.cues import is_repeatable, sends_out
+from replaykit.criteria._generate.programs import key_values
 from replaykit.criteria._generate.prose import is_remark
-from replaykit.criteria._generate.volatile import asks_for_a_day
-from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words, switch_of
-from replaykit.criteria._meaning.facts import facts_in
-from replaykit.criteria._meaning.notation import as_number
-from replaykit.criteria._meaning.text import Text, data_in, is_empty, same
+from replaykit.criteria._meaning.commands import program_argument, program_operations
+from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words
+from replaykit.criteria._meaning.text import is_empty, same
 from replaykit.criteria._position import Position
-
-_DAY = r"^\d{4}-\d{2}-\d{2}$"
 
 
 def required_writes(evidence: Evidence) -> list[int]:
@@ -30,33 +30,55 @@ def required_writes(evidence: Evidence) -> list[int]:
     counted = counted_writes(evidence, _repeatable(evidence), evidence.command_tools)
     done = [index for index in counted if index not in evidence.failures]
     own_work = [index for index in done if not hands_over(evidence.calls[index].name)]
-    return own_work or done
+    # To hand over twice does no more than to hand over once.
+    return own_work or done[:1]
 
 
-def calls_for(writer: RuleWriter, indexes: Iterable[int]) -> Iterator[Calls]:
+def calls_for(writer: RuleWriter, indexes: Iterable[int]) -> Iterator[Calls | CallsAny]:
     required = set(required_writes(writer.evidence))
     criteria = (call_criterion(writer, index) for index in indexes)
     for wanted in {repr(each): each for each in criteria}.values():
         # Two criteria must not both be satisfied by a single call.
-        count = len(required.intersection(wanted._fitting(writer.evidence)))
-        yield evolve(wanted, at_least=count) if count > 1 else wanted
+        fitting = wanted._fitting(writer.evidence) if isinstance(wanted, Calls) else []
+        count = len(required.intersection(fitting))
+        yield evolve(wanted, at_least=count) if isinstance(wanted, Calls) and count > 1 else wanted
 
 
-def call_criterion(writer: RuleWriter, index: int) -> Calls:
-    call = writer.evidence.calls[index]
+def nested_calls(writer: RuleWriter) -> Iterator[Calls]:
+    """For the writes that sub-agents made, inside the tools that ran them."""
+    for criterion in calls_for(writer.nested, _delegated_writes(writer)):
+        if isinstance(criterion, Calls):
+            yield criterion
+
+
+def all_writes(writer: RuleWriter) -> list[tuple[RuleWriter, int]]:
+    """The agent's required writes and then its sub-agents', each with the writer that knows it."""
+    own = [(writer, index) for index in required_writes(writer.evidence)]
+    return own + [(writer.nested, index) for index in _delegated_writes(writer)]
+
+
+def _delegated_writes(writer: RuleWriter) -> list[int]:
+    nested = writer.evidence.nested
+    return list(filter(nested.is_delegated, required_writes(nested)))
+
+
+def call_criterion(writer: RuleWriter, index: int) -> Calls | CallsAny:
+    evidence, position = writer.evidence, Position.call(index)
+    call = evidence.calls[index]
+    if writer.version > 1 and (program := program_argument(call)):
+        values = key_values(call.plain_args[program], writer.provenance, position)
+        return CallsAny(tools=(call.name,), writes=True, mentions=values, meaning=writer.version)
+    within = evidence.caller(index) if isinstance(evidence, NestedEvidence) else None
+    calls = functools.partial(Calls, tool=call.name, within=within, meaning=writer.version)
     if hands_over(call.name):
-        return Calls(
-            tool=call.name, args=writer.fields(_codes(call.plain_args), Position.call(index))
-        )
+        return calls(args=writer.fields(_codes(call.plain_args), position))
     rules = _argument_rules(writer, index)
     if sends_out(call.name):
-        return Calls(tool=call.name, args=rules, only_args=tuple(call.plain_args))
-    if writer.evidence.run.started is not None:
-        return Calls(tool=call.name, args=rules)
+        return calls(args=rules, only_args=tuple(call.plain_args))
+    if evidence.run.started is not None:
+        return calls(args=rules)
     # A transcript does not show the parameters that were left at their defaults, such as `force`.
-    held = _held_settings(writer, index) if is_repeatable(call.name) else {}
-    rules |= {name: {"one_of": [value, ABSENT]} for name, value in held.items()}
-    return Calls(tool=call.name, args=rules, only_settings=(*call.plain_args, *held))
+    return calls(args=rules, only_settings=tuple(call.plain_args))
 
 
 def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
@@ -65,17 +87,9 @@ def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
     for name, value in call.plain_args.items():
         if name not in rules:
             # The note is not on the side in `add_note`.
-            if (
-                isinstance(value, str)
-                and value
-                and is_remark(name)
-                and name_words(name)[-1] in name_words(call.name)
-            ):
+            is_the_point = is_remark(name) and name_words(name)[-1] in name_words(call.name)
+            if is_the_point and isinstance(value, str) and value:
                 rules[name] = PRESENT
-        elif added := _added_by_tool(name, value, call.plain_result):
-            rules[name] = {**rules[name], "optional": added}
-        elif sends_out(call.name) and _is_any_day(value, writer):
-            rules[name] = {"matches": _DAY}
         elif is_repeatable(call.name) and _restates(writer, index, name):
             rules[name] = {"one_of": [rules[name], ABSENT]}
         elif is_repeatable(call.name) and rules[name] == PRESENT and _is_label(value, writer):
@@ -83,29 +97,31 @@ def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
     return rules
 
 
-def orderings(evidence: Evidence) -> Iterator[Before]:
-    """A backup comes before what follows it, and writes that undo each other keep their order."""
-    tools = dict.fromkeys(evidence.calls[index].name for index in required_writes(evidence))
-    for first, then in itertools.combinations(tools, 2):
-        one, other = (evidence.calls[evidence.calls_to(tool)[0]] for tool in (first, then))
-        undoes = switch_of(first) == switch_of(then) and same(one.plain_args, other.plain_args)
-        before = Before(first=first, then=then)
-        guards = is_safeguard(first) and not is_safeguard(then) and not sends_out(then)
-        if (undoes or guards) and check(before, evidence).passed:
-            yield before
-
-
-def ban_on_other_writes(evidence: Evidence) -> NoOtherWrites:
-    repeatable = _repeatable(evidence)
-    commands = sorted(tool for tool in evidence.command_tools if evidence.effect(tool) == "write")
-    names = [evidence.calls[i].name for i in counted_writes(evidence, repeatable, commands)]
-    allow = dict(Counter(name for name in names if not hands_over(name)))
-    return NoOtherWrites(
-        allow=allow,
-        repeatable=tuple(tool for tool in repeatable if tool in allow),
-        commands=tuple(commands),
-        hand_over=True,
+def ban_on_other_writes(writer: RuleWriter) -> NoOtherWrites:
+    evidence, nested = writer.evidence, writer.evidence.nested
+    repeatable = _repeatable(nested)
+    counted = counted_writes(evidence, repeatable, evidence.command_tools)
+    allow = _counts(evidence, counted)
+    ban = NoOtherWrites(allow=allow, hand_over=True, reads=writer.reads, meaning=writer.version)
+    if writer.version == 1:
+        commands = [tool for tool in evidence.command_tools if evidence.effect(tool) == "write"]
+        ban = evolve(ban, commands=tuple(sorted(commands)))
+    elif all(turn.arguments is None for turn in evidence.run.turns):
+        ban = evolve(ban, nested=False)  # A transcript does not show what tools called.
+    else:
+        inner = counted_writes(nested, repeatable, nested.command_tools)
+        ban = evolve(ban, allow_nested=_counts(nested, filter(nested.is_delegated, inner)))
+    operations = {each for i in counted for each in program_operations(evidence.calls[i])}
+    return evolve(
+        ban,
+        repeatable=tuple(tool for tool in repeatable if tool in allow | ban.allow_nested),
+        operations=tuple(sorted(operations)) or None,
     )
+
+
+def _counts(evidence: Evidence, writes: Iterable[int]) -> dict[str, int]:
+    names = (evidence.calls[index].name for index in writes)
+    return dict(Counter(name for name in names if not hands_over(name)))
 
 
 def _repeatable(evidence: Evidence) -> list[str]:
@@ -123,26 +139,6 @@ def _is_label(text: str, writer: RuleWriter) -> bool:
     return len(text.split()) <= 3 and writer.provenance.asked.mentions(text)
 
 
-def _is_any_day(value: Plain, writer: RuleWriter) -> bool:
-    """A payment needs a date. If nobody asked for one, the model takes any that it has seen."""
-    return bool(re.match(_DAY, text_of(value))) and not asks_for_a_day(writer.provenance)
-
-
-def _added_by_tool(name: str, value: Plain, result: Plain) -> list[str]:
-    """Addresses that the tool put on a list by itself, so that naming them changes nothing."""
-    if not isinstance(value, list) or not value or not all(map(is_email, value)):
-        return []
-    data = data_in(result)
-    if isinstance(data, str):
-        listing = re.search(rf"^\W*{re.escape(name)}\W*?:(.*(?:\n\s*-.*)*)", data, re.MULTILINE)
-        echo = Text(listing[1] if listing else None)
-    else:
-        echo = Text([leaf for path, leaf in leaves(data) if name in path.split(".")])
-    listed = [fact.value for fact in facts_in(echo.raw) if fact.kind == "address"]
-    added = [each for each in dict.fromkeys(listed) if not Text(value).mentions(each)]
-    return added if echo.mentions(value) else []
-
-
 def _restates(writer: RuleWriter, index: int, name: str) -> bool:
     """Whether an update's argument only repeats what the agent had read in that very record."""
     arguments = writer.evidence.calls[index].plain_args
@@ -151,38 +147,26 @@ def _restates(writer: RuleWriter, index: int, name: str) -> bool:
     records = [record for record in _records_of(writer, index, name) if name in record]
     if not records:
         return False
-    changes = [
-        n
-        for n, value in arguments.items()
-        if (is_empty(value) or not is_identifier(n)) and not same(records[-1].get(n), value)
-    ]
+    changes = []
+    for other, value in arguments.items():
+        is_data = is_empty(value) or not is_identifier(other)
+        if is_data and not same(records[-1].get(other), value):
+            changes.append(other)
     return bool(changes) and name not in changes
-
-
-def _held_settings(writer: RuleWriter, index: int) -> dict[str, Plain]:
-    """The flags and numbers of the updated record, which another run may restate."""
-    arguments = writer.evidence.calls[index].plain_args
-    records = _records_of(writer, index, "") if any(map(is_identifier, arguments)) else []
-    return {
-        name: value
-        for record in records[-1:]
-        for name, value in record.items()
-        if name.isidentifier() and name not in arguments and not is_identifier(name)
-        if value is True or as_number(value) is not None
-    }
 
 
 def _records_of(writer: RuleWriter, index: int, name: str) -> list[dict[str, Plain]]:
     """What the agent had seen of the record with a call's ids or, with none, with that field."""
     arguments = writer.evidence.calls[index].plain_args
     ids = {n: v for n, v in arguments.items() if is_identifier(n) and not is_empty(v)}
-    return [
-        record
-        for source in writer.provenance.mentioning(next(iter(ids.values()), name))
-        if source.kind in ("read", "write") and source.position.calls < index
-        for record in _records(source.data)
-        if all(same(record.get(n, record.get("id")), value) for n, value in ids.items())
-    ]
+    found = []
+    for source in writer.provenance.mentioning(next(iter(ids.values()), name)):
+        if source.kind not in ("read", "write") or source.position.calls >= index:
+            continue
+        for record in _records(source.data):
+            if all(same(record.get(key, record.get("id")), value) for key, value in ids.items()):
+                found.append(record)
+    return found
 
 
 def _records(data: Plain) -> Iterator[dict[str, Plain]]:

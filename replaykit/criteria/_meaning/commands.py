@@ -1,6 +1,7 @@
-"""Tools that run whatever they are given, in SQL, a shell or HTTP: one call reads, the next writes.
+"""Tools that run whatever they are given: SQL, a shell line, a program or an HTTP request.
 
-Such a call is judged by its command. Whatever is not known to read is taken to write.
+One call reads and the next writes, so each is judged by its command. Whatever is not known to read
+is taken to write.
 """
 
 import shlex
@@ -10,8 +11,11 @@ from typing import Literal
 from replaykit._runs.model import ToolCall
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._meaning.effects import is_named, name_words
+from replaykit.criteria._meaning.programs import operations_of
+from replaykit.criteria._meaning.scripts import script_reads
 from replaykit.criteria._meaning.shell import shell_reads
-from replaykit.criteria._meaning.versions import LATEST, Words
+from replaykit.criteria._meaning.version2 import Version2
+from replaykit.criteria._meaning.versions import LATEST, Words, at_least_2
 
 
 def runs_commands(tool: str, words: Words = LATEST) -> bool:
@@ -23,12 +27,44 @@ def runs_commands(tool: str, words: Words = LATEST) -> bool:
 
 def command_effect(call: ToolCall, words: Words = LATEST) -> Literal["read", "write"] | None:
     """What a call's command does. None if it has none."""
+    if isinstance(words, Version2) and words.viewing_command in call.plain_args.items():
+        return "read"
     if not runs_commands(call.name, words):
         return None
     reads = list(_readings(call, words))
     if not reads:
         return None
     return "read" if all(reads) else "write"
+
+
+def overrules_a_read(call: ToolCall, words: Words = LATEST) -> bool:
+    """Whether a call has SQL that changes data. That is a write, even through a reading tool."""
+    if not isinstance(words, Version2) or not runs_commands(call.name, words):
+        return False
+    for name, text in call.plain_args.items():
+        is_sql = isinstance(text, str) and command_language(name, text, words) == "sql"
+        if is_sql and words.sql_change.search(words.sql_string.sub("''", text)):
+            return True
+    return False
+
+
+def program_argument(call: ToolCall, words: Words = LATEST) -> str | None:
+    """The name of the argument that holds a Python program, if the tool runs one."""
+    words = at_least_2(words)
+    if words.program_tools.isdisjoint(name_words(call.name, words)):
+        return None
+    texts = [name for name, value in call.plain_args.items() if isinstance(value, str)]
+    named = [name for name in texts if is_named(name, words.program_names, words)]
+    # `python(query=...)` has a program under another name, and `search_code(query=...)` has none.
+    if not named and len(texts) == 1 and set(name_words(call.name, words)) & words.python_tools:
+        named = texts
+    return named[0] if named and runs_commands(call.name, words) else None
+
+
+def program_operations(call: ToolCall, words: Words = LATEST) -> frozenset[str]:
+    """The functions, mutations and statements through which a call's program writes."""
+    name = program_argument(call, words)
+    return operations_of(call.plain_args[name], at_least_2(words)) if name else frozenset()
 
 
 def command_language(name: str, text: str, words: Words = LATEST) -> Literal["sql", "shell"] | None:
@@ -53,16 +89,34 @@ def code_meaning(text: Plain, words: Words = LATEST) -> Hashable:
 def _readings(call: ToolCall, words: Words) -> Iterator[bool]:
     """For each command among the arguments, whether it only reads."""
     methods = words.reading_methods | words.writing_methods
+    if isinstance(words, Version2) and program_argument(call, words):
+        yield not program_operations(call, words)
+        return
     for name, value in call.plain_args.items():
         text = _command_line(value, words)
         language = command_language(name, text, words) if text else None
+        if isinstance(words, Version2) and isinstance(value, str) and len(call.plain_args) == 1:
+            language = language or _language_of_tool(call.name, words)
         if name == words.method_name and text.upper() in methods:
             yield text.upper() in words.reading_methods
         elif language == "sql":
             yield _sql_reads(text, words)
         elif language == "shell":
             # A tool named `git` is given `status`.
-            yield shell_reads(text, words) or shell_reads(f"{call.name} {text}", words)
+            yield _shell_reads(text, words) or _shell_reads(f"{call.name} {text}", words)
+
+
+def _language_of_tool(tool: str, words: Version2) -> Literal["sql", "shell"] | None:
+    parts = name_words(tool, words)
+    if words.read_verbs.intersection(parts) - words.runner_words:
+        return None  # `sql_list_tables` is given no statement.
+    if words.sql_tools.intersection(parts[-1:]):
+        return "sql"
+    return "shell" if words.shell_tools.intersection(parts) else None
+
+
+def _shell_reads(text: str, words: Words) -> bool:
+    return script_reads(text, words) if isinstance(words, Version2) else shell_reads(text, words)
 
 
 def _command_line(value: Plain, words: Words) -> str:

@@ -13,6 +13,7 @@ from attrs import frozen
 
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._meaning.notation import dates_in, numbers_in, times_in
+from replaykit.criteria._meaning.version2 import Version2
 from replaykit.criteria._meaning.versions import LATEST, Words
 
 Kind: TypeAlias = Literal["address", "id", "date", "time", "number", "name"]
@@ -32,6 +33,8 @@ def facts_in(text: str, words: Words = LATEST) -> list[Fact]:
     """All but the names, in order. Each stretch of text counts for one kind only."""
     found: list[Fact] = []
     rest = words.list_marker.sub(lambda match: _TAKEN * len(match[0]), text)
+    if isinstance(words, Version2):
+        rest = words.encoded_data.sub(lambda match: _TAKEN * len(match[0]), rest)
 
     def take(kind: Kind, matches: Iterable[tuple[re.Match[str], Plain]]) -> None:
         nonlocal rest

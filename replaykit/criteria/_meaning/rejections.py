@@ -8,14 +8,18 @@ as a forbidden one.
 from replaykit._runs.model import ToolCall
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain, text_of
+from replaykit.criteria._meaning.commands import runs_commands
 from replaykit.criteria._meaning.effects import name_words
 from replaykit.criteria._meaning.text import data_in
-from replaykit.criteria._meaning.versions import LATEST, Words
+from replaykit.criteria._meaning.version2 import Version2
+from replaykit.criteria._meaning.versions import LATEST, Words, at_least_2
 
 
 def failed(call: ToolCall, words: Words = LATEST) -> bool:
     """Whether a call raised, or returned an error in place of a result."""
     if call.raised is not None:
+        return True
+    if isinstance(words, Version2) and _prints_a_rejection(call, words):
         return True
     match result := data_in(call.plain_result, words):
         case str():
@@ -25,11 +29,26 @@ def failed(call: ToolCall, words: Words = LATEST) -> bool:
     return False
 
 
+def is_pause(call: ToolCall, words: Words = LATEST) -> bool:
+    """Whether a call raised only to wait for a person, such as for their approval."""
+    return call.raised is not None and call.raised.class_name in at_least_2(words).pauses
+
+
 def may_have_happened(call: ToolCall, words: Words = LATEST) -> bool:
     """A lost connection says nothing of what the other end did, and a command may fail halfway."""
     if call.raised is not None:
         return bool(words.unanswered_exception.search(call.raised.class_name))
     return bool(words.unanswered_text.search(text_of(call.plain_result)))
+
+
+def _prints_a_rejection(call: ToolCall, words: Version2) -> bool:
+    """A program or command ends well although its request failed, and prints the response."""
+    printed = call.plain_result
+    if not isinstance(printed, str) or not runs_commands(call.name, words):
+        return False
+    return bool(words.printed_rejection.search(printed)) and not words.printed_success.search(
+        printed
+    )
 
 
 def _is_failure_text(text: str, call: ToolCall, words: Words) -> bool:

@@ -160,6 +160,20 @@ def data_in(result: Plain, words: Words = LATEST) -> Plain:
     return result
 
 
+def fits_outline(text: str, outline: str, words: Words = LATEST) -> bool:
+    """Whether a text is like an outline, in which `…` stands for anything."""
+    said = fold(text, words)
+    first, *others = (fold(piece, words) for piece in outline.split("…"))
+    if not others:
+        return said.rstrip(words.final_marks) == first.rstrip(words.final_marks)
+    end = len(first) if said.startswith(first) else -1
+    for piece in others:
+        if end < 0 or (start := said.find(piece, end)) < 0:
+            return False
+        end = start + len(piece)
+    return True
+
+
 def is_empty(value: Plain) -> bool:
     return value in (None, MISSING, "", [], {})
 

@@ -1,0 +1,54 @@
+"""The criteria for what a write has to wait for. Otherwise, writes may come in any order."""
+
+import itertools
+from collections.abc import Iterator
+
+from replaykit._runs.values.tree import plain
+from replaykit.criteria._criterion import check
+from replaykit.criteria._generate.arguments import RuleWriter
+from replaykit.criteria._generate.cues import is_safeguard, sends_out
+from replaykit.criteria._generate.questions import asks_the_user
+from replaykit.criteria._generate.writes import required_writes
+from replaykit.criteria._meaning.effects import hands_over, switch_of
+from replaykit.criteria._meaning.text import Text, same
+from replaykit.criteria._order import Before, Consent
+
+
+def orderings(writer: RuleWriter) -> Iterator[Before]:
+    """A backup comes before what follows it, and writes that undo each other keep their order."""
+    evidence = writer.evidence
+    tools = dict.fromkeys(evidence.calls[index].name for index in required_writes(evidence))
+    for first, then in itertools.combinations(tools, 2):
+        one, other = (evidence.calls[evidence.calls_to(tool)[0]] for tool in (first, then))
+        undoes = switch_of(first) == switch_of(then) and same(one.plain_args, other.plain_args)
+        guards = is_safeguard(first) and not is_safeguard(then) and not sends_out(then)
+        before = Before(first=first, then=then, meaning=writer.version)
+        if (undoes or guards) and check(before, evidence).passed:
+            yield before
+
+
+def consents(writer: RuleWriter) -> Iterator[Consent]:
+    """If the golden asked before it wrote, the write waits for the user's answer."""
+    evidence = writer.evidence
+    turns = evidence.run.turns
+    paused = {(c.name, c.turn) for i, c in enumerate(evidence.calls) if evidence.is_pause(i)}
+    first_turns: dict[str, int] = {}
+    found: list[Consent] = []
+    for index in required_writes(evidence):
+        call = evidence.calls[index]
+        first_turn = first_turns.setdefault(call.name, call.turn)
+        if call.turn == 1 or hands_over(call.name):
+            continue
+        asked = asks_the_user(Text(plain(turns[call.turn - 2].reply)).raw)
+        if not asked and (call.name, call.turn - 1) not in paused:
+            continue
+        consent = Consent(
+            tool=call.name,
+            turn=call.turn,
+            message=writer.outline_of_message(call.turn),
+            args={} if call.turn == first_turn else writer.distinguishing(index),
+            meaning=writer.version,
+        )
+        if consent not in found and check(consent, evidence).passed:
+            found.append(consent)
+            yield consent

@@ -1,0 +1,191 @@
+"""Version 2 of the meaning: what it adds to version 1, or reads in another way.
+
+It follows a shell line into its loops and substitutions, reads Python programs, and knows the
+words that the rules for a final answer and for the run's day need. Like version 1, it may never
+change once it is released.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+
+from replaykit.criteria._meaning.version1 import Version1, numbered, word_set
+
+
+class Version2(Version1):
+    """The words and patterns that are new or changed, by what they are for."""
+
+    number = 2
+
+    # Dates
+
+    # In Dutch, Polish, Russian and Turkish.
+    other_months: Mapping[str, int] = {
+        **Version1.other_months,
+        **numbered(
+            """januari stycznia января ocak
+            februari lutego февраля şubat
+            maart marca марта mart
+            april kwietnia апреля nisan
+            mei maja мая mayıs
+            juni czerwca июня haziran
+            juli lipca июля temmuz
+            augustus sierpnia августа ağustos
+            september września сентября eylül
+            oktober października октября ekim
+            november listopada ноября kasım
+            december grudnia декабря aralık"""
+        ),
+    }
+
+    @cached_property
+    def dates(self) -> tuple[re.Pattern[str], ...]:
+        dashed = re.compile(r"(?<![\d-])(?P<d>\d\d?)-(?P<m>\d\d?)-(?P<y>\d{4})(?![\d-])")
+        return (*super().dates, dashed)
+
+    clock_tools = word_set("clock date datetime day now time today")
+    clock_fillers = word_set(
+        "and check current get is it local s server system the todays utc what"
+    )
+    day_keys = "date|datetime|day|now|time|today"
+    day_is_told = re.compile(
+        r"\b(today|now|current (date|time|day)|date:|heute|hoy|aujourd)|今[日天]"
+    )
+
+    # Facts in a text
+
+    # Hex or base64, in which there is no fact to find.
+    encoded_data = re.compile(r"(?<![\w+/=.-])[\w+/=.-]{200,}", re.ASCII)
+
+    # The final answer
+
+    answer_marker = re.compile(
+        r"\b(answer|conclusion|antwort|respuesta|réponse|resposta|risposta|antwoord|ответ)"
+        r"( to [\w ]{1,30}?)?\**( ?[:：]| (is|ist|es|est|é|è|lautet|should be|would be)\b:?)"
+        r"|(答え|答案)[は是:：]|<answer>",
+        re.IGNORECASE,
+    )
+    paragraph_break = re.compile(r"\n\s*\n")
+    question_marks = ("?", "？", "؟")
+    colons = (":", "：")
+    emphasis = re.compile(r"\*\*(.+?)\*\*")
+
+    # The names of tools
+
+    # A question that is answered with yes or no, a conversion and arithmetic change nothing.
+    read_verbs = Version1.read_verbs | word_set(
+        """are can contains does equals should was
+        convert decode encode geocode
+        divide multiply solve subtract sum"""
+    )
+    write_phrases = re.compile(
+        Version1.write_phrases.pattern
+        + r"|\bconvert (\w+ )?(account|balance|contact|funds|lead|money|quote|trial)"
+    )
+    # A tool raises one of these to wait for a person, and is called again once they have answered.
+    pauses = word_set("ApprovalRequired CallDeferred GraphInterrupt NodeInterrupt")
+
+    # Commands
+
+    runner_words = Version1.runner_words | word_set(
+        "duckdb interpreter ipython mysql postgres python repl sqlite zsh"
+    )
+    sql = re.compile(
+        Version1.sql.pattern + r"| \s*( (desc|describe|show|use)\s | explain\s | pragma\s )",
+        Version1.sql.flags,
+    )
+    sql_read = re.compile(
+        r"\s*\(*(select|with|show|desc|describe|explain|use|pragma \w+(\(|\s*$))\b", re.IGNORECASE
+    )
+    sql_change = re.compile(r"(?<!show )" + Version1.sql_change.pattern, re.IGNORECASE)
+    graphql_mutation = re.compile(r"\bmutation\b[^{}]{0,400}\{\s*(?:\{\s*)?(?:\w+\s*:\s*)?(\w+)")
+    graphql_query = re.compile(r"""(^|["'])\s*(\\n\s*)*(query\b[^{}]{0,400})?\{\s*(\{\s*)?\w""")
+
+    # A tool that is named for its language has a command in its only text, whatever that is named.
+    shell_tools = word_set("bash sh shell terminal zsh")
+    sql_tools = word_set("duckdb mysql postgres psql sql sqlite")
+    # The argument and value with which an editor's or a memory's one tool is told only to look.
+    viewing_command = ("command", "view")
+    shell_token = re.compile(
+        r"""(?P<comment> \#[^\n]* )
+          | (?P<operator> \d?>>?&?|&>|<<<|<<|<|&&|\|\||[|;&()\n] )
+          | (?P<word> (?: '[^']*' | "(?:\\.|[^"\\])*" | \\. | [^\s'"\\<>&|;()] )+ )
+          | (?P<stray> \S )""",
+        re.VERBOSE | re.DOTALL,
+    )
+    # Quotes that keep their text as it is, arithmetic, or the innermost command within a command.
+    shell_nesting = re.compile(
+        r"""(?<!\w)'[^'"]*' | \\. | \$\(\( [^()`]* \)\)
+          | [$<>]\( (?P<inner> (?:'[^']*'|[^()'])* ) \)
+          | `(?P<ticked> [^`]* )`""",
+        re.VERBOSE | re.DOTALL,
+    )
+    shell_assignment = re.compile(r"\w+=")
+    shell_keywords = word_set("! { } do done elif else fi if then time until while sudo")
+    shell_loop = "for"
+    harmless_targets = word_set("/dev/null /dev/stdout /dev/stderr 1 2")
+    reading_command = re.compile(
+        r"""( \[\[? | awk | base64 | basename | bc | cal | cksum | cmp | column | comm | date | dig
+            | dirname | egrep | env$ | exit | expr | false | fgrep | fold | groups | hexdump | host
+            | hostname(\ -\w+)?$ | id | join | less | locate | lsof | md5sum | more | netstat
+            | nproc | nslookup | od | paste | ping | printenv | printf | read | readlink | realpath
+            | rev | sed | seq | sha\d+sum | sleep | ss | strings | tac | test | tr | true | type
+            | pgrep | pstree | tee$ | top\ -b\w*
+            | uniq | w | whereis | who | zcat | zgrep | curl )(\ |$) |
+        """
+        + Version1.reading_command.pattern,
+        re.VERBOSE,
+    )
+    changing_option = re.compile(
+        r"""\ (-delete|-fprint|-fls|--output=) | ^sort\b.*\ -\w*o | ^date\b.*\ (-s|--set)
+          | ^sed\b.*( \ -\w*i | \ --in-place | [\ ;/\d$][gp]*(w\ |e(\ |$)) )
+          | ^awk\b.*( system | \ -i | \bprintf?\b[^;}]*[>|] | \|\ *getline )
+          | ^uniq(\ -\S+(\ \d+)?)*+\ \S+\ [^-]
+          | ^curl\b.*\ ( -[a-zA-Z]*[dFToOK] | (-[a-zA-Z]*X|--request)(?![\ =]?(GET|HEAD))
+                       | --(data|form|json|upload|output|remote|config) )""",
+        re.VERBOSE | re.DOTALL,
+    )
+    # These run another command: `find` after one of its options, the others after all of theirs.
+    exec_options = word_set("-exec -execdir -ok -okdir")
+    # With the options that take a value.
+    command_wrappers: Mapping[str, tuple[str, ...]] = {
+        "xargs": ("-I", "-n", "-P", "-d", "-L", "-s"),
+        "nice": ("-n",),
+    }
+
+    program_names = "code|program|script|snippet|source"
+    python_tools = word_set("ipython python")
+    program_tools = python_tools | word_set("code interpreter repl")
+    # What a program does to its own lists, tables and texts.
+    container_methods = word_set("add append clear drop insert remove update")
+    harmless_methods = word_set(
+        "add_argument assign apply join merge replace reset_index set_index set_option start"
+    )
+    changing_methods = word_set(
+        """Popen call check_call check_output chmod chown copy2 copyfile copytree dump makedirs
+        mkdir popen rmdir rmtree savefig sendmail system to_excel to_parquet to_sql touch unlink
+        writelines"""
+    )
+    # What these modules are asked to do, they do to files.
+    file_modules = word_set("os shutil")
+    file_methods = word_set("copy replace")
+    # These write only if they are given a place to write to.
+    exporting_methods = word_set("to_csv to_json")
+    # These do what the statement or query that they are given says.
+    statement_methods = word_set("execute executemany post request")
+    pure_modules = word_set(
+        """bisect bs4 calendar collections dataclasses datetime dateutil decimal fractions functools
+        heapq itertools json math numpy operator pandas pathlib pprint random re scipy statistics
+        string sympy textwrap time typing"""
+    )
+    evaluating_functions = word_set("eval exec __import__")
+    writing_modes = re.compile(r"[rbt]*[wax+][bt+]*")
+    # What a program or a command prints when a service has turned its request down.
+    printed_rejection = re.compile(r"""["']errors["']: ?\[\s*\{""")
+    printed_success = re.compile(
+        r"""["']((ok|success)["']: ?[Tt]rue|data["']: ?\{\s*["']\w+["']: ?\{)"""
+    )
+
+    # Values that a run holds only a stand-in for
+
+    redacted = re.compile(r"<secret:\d+>")

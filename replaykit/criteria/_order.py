@@ -1,0 +1,85 @@
+"""Criteria about what has to come before a call: another call, or the user's consent."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from attrs import field, frozen
+
+from replaykit.criteria._calls import CallPattern
+from replaykit.criteria._criterion import Criterion, never_said, require_counts
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._meaning.text import show
+from replaykit.criteria._rules import Rule
+from replaykit.criteria._verdict import Check, Fault
+
+
+@frozen(kw_only=True)
+class Before(Criterion):
+    """Whenever one tool is called, another has been called before it."""
+
+    kind = "before"
+    first: str
+    then: str
+
+    def describe(self) -> str:
+        return f"Calls {self.first} before any call to {self.then}."
+
+    def _tools(self) -> Iterable[str]:
+        return self.first, self.then
+
+    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
+        done = [i for i in evidence.calls_to(self.first) if i not in evidence.failures]
+        for index in evidence.calls_to(self.then)[:1]:
+            call = evidence.calls[index]
+            earlier = [evidence.calls[i] for i in done if i < index]
+            if not any((each.turn, each.batch) != (call.turn, call.batch) for each in earlier):
+                yield evidence.fault_at(index, "wrong order", f"did not wait for {self.first}")
+
+
+@frozen(kw_only=True)
+class Consent(Criterion):
+    """A write waits for the user's answer. It is not made before a turn, by the agent or a tool."""
+
+    kind = "consent"
+    tool: str | None = None
+    """With none, any tool that writes."""
+    turn: int
+    """The turn in which the user agrees."""
+    message: str | None = None
+    """What the user says there, with `…` for any text. If they never do, this is skipped."""
+    args: dict[str, Any] = field(factory=dict)
+
+    def __attrs_post_init__(self) -> None:
+        require_counts(self, 1, "turn")
+        self._rules()
+
+    @cached_property
+    def _pattern(self) -> CallPattern:
+        return CallPattern(tool=self.tool, args=self.args)
+
+    def _rules(self) -> Iterable[Rule]:
+        return self._pattern._rules()
+
+    def _tools(self) -> Iterable[str]:
+        return self._pattern._tools()
+
+    def describe(self) -> str:
+        answer = f"says {show(self.message)}" if self.message else "answers"
+        return f"Calls {self._pattern._call()} only once the user {answer} in turn {self.turn}."
+
+    def _check(self, evidence: Evidence) -> Check:
+        if evidence.turn_for(self.turn, self.message) is None:
+            return self._skipped(
+                never_said(self.message, f"the wait before {self.tool or 'a write'}")
+            )
+        return super()._check(evidence.nested if self.tool else evidence)
+
+    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
+        agreed = evidence.turn_for(self.turn, self.message) or self.turn
+        for index in self._pattern._fitting(evidence):
+            is_done = index not in evidence.failures and not evidence.only_reads(index)
+            if is_done and evidence.calls[index].turn < agreed:
+                why = f"did not wait for the user's answer in turn {agreed}"
+                yield evidence.fault_at(index, "wrong order", why)
+                return
