@@ -55,7 +55,8 @@ class DraftScope(RecordingScope):
     def turn_ended(self) -> None:
         if (run := _whole_turns(self.run())).turns and not self.closed and not self.spoilt:
             with suppress(ScenarioError):  # The disk may have room again when it matters.
-                write_files({self._project.make_state(self._file_name): pack_run(run)})
+                packed = pack_run(run, is_draft=True)
+                write_files({self._project.make_state(self._file_name): packed})
 
     @property
     def rescue(self) -> str:

@@ -55,11 +55,13 @@ _BARE = frozenset({type(None), bool, float})
 _AS_THEY_ARE = _BARE | {str, int}
 
 
-def pack_run(run: Run) -> bytes:
+def pack_run(run: Run, *, is_draft: bool = False) -> bytes:
+    """A draft is written again after each turn, so it is packed quickly rather than tightly."""
+    compress = functools.partial(zlib.compress, level=1) if is_draft else _compressed
     flattener = _Flattener(sets_aside=True)
-    envelope = {"format": FORMAT, "run": _packed(run, flattener)}
+    envelope = {"format": FORMAT, "run": compress(_packed(run, flattener))}
     if flattener.later:
-        envelope["later"] = _packed(flattener.later, _Flattener(sets_aside=False))
+        envelope["later"] = compress(_packed(flattener.later, _Flattener(sets_aside=False)))
     return bytes(msgpack.packb(envelope))
 
 
@@ -114,7 +116,7 @@ def _packed(value: Any, flattener: "_Flattener") -> bytes:
     packed = pack(list(flattener.texts)) + pack(body)
     if len(packed) > _MOST_VALUES:  # What is saved must open again.
         _parsed(packed, "The run")
-    return _compressed(packed)
+    return bytes(packed)
 
 
 def _unpacked(data: bytes, later: dict[int, dict[str, Any]], source: object) -> Any:
