@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from replaykit._authoring.again import record_again
     from replaykit._authoring.importing.files import import_file
     from replaykit._authoring.record import record
+    from replaykit._authoring.refining.refine import refine_criteria
     from replaykit._authoring.review import accept_all
     from replaykit._errors import (
         CallRefused,
@@ -66,6 +67,7 @@ __all__ = [
     "load",
     "record",
     "record_again",
+    "refine_criteria",
     "register_type",
     "replay",
     "suggest",
@@ -83,6 +85,7 @@ _HOMES = {
     "_authoring.review": "accept_all",
     "_authoring.again": "record_again",
     "_authoring.record": "record",
+    "_authoring.refining.refine": "refine_criteria",
     "_assist.suggest": "suggest",
     "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "
     "ToolError UsageError",

@@ -8,6 +8,7 @@ from typing import Any
 from replaykit._authoring.cautions import cautions, invented_values
 from replaykit._authoring.chat import Chat
 from replaykit._authoring.draft import DraftScope
+from replaykit._authoring.refining.scenarios import refine_recorded
 from replaykit._errors import ReplaykitWarning, UsageError
 from replaykit._replay.driving.targets import Agent, find_target
 from replaykit._reports.scenario import Scenario
@@ -38,7 +39,12 @@ class Recording:
 
 @contextmanager
 def record(
-    name: str, *, root: Root = None, force: bool = False, agent: Agent | None = None
+    name: str,
+    *,
+    root: Root = None,
+    force: bool = False,
+    agent: Agent | None = None,
+    refine: bool | None = None,
 ) -> Iterator[Recording]:
     """Record each call to an agent inside the block as a turn, and save them as a scenario.
 
@@ -46,6 +52,7 @@ def record(
         root: The folder of scenarios. By default, `recordings` in the project.
         force: Replace the golden of an existing scenario. The user's own criteria stay.
         agent: A framework's agent, a function or an import path, to talk to with `say`.
+        refine: Have the judge's model refine the criteria. By default, the `refine` setting.
     """
     project = Project.find(root)
     draft = DraftScope(name, project, force)
@@ -54,5 +61,11 @@ def record(
     with chat.opened() if chat else draft.listening():
         yield recording
     recording.scenario = draft.save_recorded()
+    if project.settings.refine if refine is None else refine:
+        refined = refine_recorded(project, recording.scenario)
+        recording.scenario = refined.scenario
+        if refined.remarks:
+            text = "\n  ".join([f"On refining {name}:", *refined.remarks])
+            warnings.warn(text, ReplaykitWarning, stacklevel=3)
     for caution in (*cautions(recording.scenario), *invented_values(recording.scenario)):
         warnings.warn(caution, ReplaykitWarning, stacklevel=3)

@@ -34,6 +34,11 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     "--rubric-text", metavar="TEXT", help="A rubric for a bad thread: what should happen."
 )
 @click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
+@click.option(
+    "--refine/--no-refine",
+    default=None,
+    help="Have the judge's model refine the criteria. [default: the refine setting]",
+)
 @click.option("--again", is_flag=True, help="Renew goldens, by name or glob, from their inputs.")
 @cause_option
 @click.option("--fresh-reads", is_flag=True, help="With --again, execute the declared reads.")
@@ -54,6 +59,7 @@ def record(
     bad: bool,
     rubric_text: str | None,
     rubric: bool,
+    refine: bool | None,
     again: bool,
     cause: str | None,
     fresh_reads: bool,
@@ -68,16 +74,22 @@ def record(
 
     With --again, replay the stored inputs in safe mode, and keep each run that passes.
     """
+    from attrs import evolve
+
+    from replaykit._assist.effects import tools_called_in
     from replaykit._authoring.cautions import cautions
     from replaykit._authoring.draft import DraftScope
     from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.importing.goldens import only_golden
     from replaykit._authoring.promote import input_cautions, promote_thread
+    from replaykit._authoring.refining.scenarios import WHAT_IT_ADDS, refine_recorded
     from replaykit._authoring.writing import add_rubric
     from replaykit._cli.chat import hold_chat
+    from replaykit._cli.tools import confirm_guesses, is_interactive
     from replaykit._judge.models import open_model
     from replaykit._store.files import read_bytes
     from replaykit._store.project import Project
+    from replaykit._views.causes import command
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import nearby
 
@@ -86,6 +98,8 @@ def record(
 
         if any([messages, files, payload, from_messages, from_draft, from_thread, bad, rubric]):
             raise click.UsageError("--again uses the stored inputs, and takes no others.")
+        if refine:
+            raise click.UsageError("--again keeps the criteria. Use `replaykit refine` afterwards.")
         project = Project.find(root)
         names = chosen_names(project, [name, *more] if name else [], cause)
         raise SystemExit(run_again(project, names, force, live, fresh_reads, as_json, agent=agent))
@@ -121,7 +135,15 @@ def record(
                     note(f"Warning: {name}: {text}")
             else:
                 hold_chat(draft, agent, project, messages, files, payload)
+                if is_interactive() and not as_json:
+                    called = tools_called_in(draft.run(), project)
+                    effects = project.settings.effects | confirm_guesses(project, called)
+                    draft.settings = evolve(draft.settings, effects=effects)
                 scenario = draft.save_recorded()
+    wants_refining = project.settings.refine if refine is None else refine
+    refined = refine_recorded(project, scenario) if wants_refining and scenario.golden else None
+    if refined:
+        scenario = refined.scenario
     if judge and scenario.golden:
         scenario = add_rubric(scenario, judge)
     elif judge:
@@ -131,6 +153,10 @@ def record(
     else:
         say(f"\nSaved {name}.", bold=True)
         say_criteria(scenario)
+        if scenario.golden and refine is None and not wants_refining:
+            say(f"{WHAT_IT_ADDS}: {command(project, 'refine', name)}")
         say(f"To change them, edit {nearby(scenario.path)}")
+    for remark in refined.remarks if refined else ():
+        note(remark)
     for caution in cautions(scenario) if scenario.golden else input_cautions(scenario):
         note(f"Warning: {caution}")

@@ -63,6 +63,8 @@ class Settings:
     reads: Reads = "real"
     """Whether safe mode executes a declared read that is not recorded."""
     guard_writes: bool = False
+    refine: bool = False
+    """Whether `record` has the judge's model refine the criteria."""
     setup: str | None = None
     factory: str | None = None
     provide: dict[str, str] = field(factory=dict)

@@ -15,6 +15,7 @@ import tomlkit
 from replaykit._errors import ScenarioError
 from replaykit._runs.model import Effect, Run
 from replaykit._store import toml_text
+from replaykit._store.editing import replace_text
 from replaykit._store.files import changing, write_files
 from replaykit._store.readable import recording_files, remove_recording
 from replaykit._store.recordings import FORMAT, pack_run
@@ -96,6 +97,41 @@ def save_renewed(
             fresh = [criterion for criterion in added if fingerprint(criterion) not in edited]
             files[file.path] = _checked(file, _rewritten(file, _numbers_of(removed, file), fresh))
         write_files(files)
+
+
+def save_refined(
+    file: ScenarioFile,
+    removed: Sequence[Criterion],
+    added: Sequence[Criterion],
+    reasons: Sequence[tuple[Criterion, str]],
+    effects: Mapping[str, Effect | None],
+) -> None:
+    """Exchange generated criteria for a model's, unless the file has changed since it was read.
+
+    The *effects* replace those that the file states. With None, it no longer states one.
+    """
+    edited = {entry.mark for entry in file.entries if not entry.is_generated}
+    fresh = [criterion for criterion in added if fingerprint(criterion) not in edited]
+    by_mark = {fingerprint(criterion): reason for criterion, reason in reasons}
+    sections = []
+    for section in _rewritten(file, _numbers_of(removed, file), fresh):
+        if toml_text.is_criterion(section):
+            mark = tomllib.loads(section)["criteria"][0].get(toml_text.MARK)
+            if mark in by_mark and mark not in edited:
+                section = toml_text.with_reason(section, by_mark[mark])
+        sections.append(section)
+    document = tomlkit.parse(toml_text.joined(sections))
+    stated = document.get("tools", {})
+    for tool, effect in effects.items():
+        if tool not in stated or "effect" not in stated[tool]:
+            continue
+        if effect:
+            stated[tool]["effect"] = effect
+        elif len(stated[tool]) > 1:
+            del stated[tool]["effect"]
+        else:
+            del stated[tool]
+    replace_text(file.path, file.text, _checked(file, [document.as_string()]).decode())
 
 
 def save_rubric(folder: Path, rubric: Criterion) -> None:

@@ -12,6 +12,7 @@ import tomlkit
 from replaykit.criteria._criterion import Criterion
 
 MARK = "generated"
+_REASON = "# The model's reason: "
 _CRITERION_HEADER = re.compile(r"""^\s*\[\[\s*["']?criteria["']?\s*\]\]""", re.MULTILINE)
 _SUBTABLE_HEADER = re.compile(r"\s*\[+\s*criteria\s*\.")
 # In a line of TOML: a string, or else a comment.
@@ -89,7 +90,18 @@ def is_criterion(section: str) -> bool:
 
 
 def comments(section: str) -> Iterator[str]:
-    return (f"{match[1]}\n" for match in _STRING_OR_COMMENT.finditer(section) if match[1])
+    """The user's. A model's reason is about one criterion, and does not outlive it."""
+    for match in _STRING_OR_COMMENT.finditer(section):
+        if match[1] and not match[1].startswith(_REASON):
+            yield f"{match[1]}\n"
+
+
+def with_reason(section: str, reason: str) -> str:
+    """A criterion's section with a model's reason, which is one line, in place of any earlier."""
+    lines = [line for line in section.split("\n") if not line.startswith(_REASON)]
+    header = next(number for number, line in enumerate(lines) if _CRITERION_HEADER.match(line))
+    lines.insert(header + 1, _REASON + reason)
+    return "\n".join(lines)
 
 
 def joined(parts: list[str]) -> str:

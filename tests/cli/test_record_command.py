@@ -60,7 +60,7 @@ def read_until(terminal, wanted):
 
 @posix
 @pytest.mark.parametrize("ending", [b"\n", b"\x04"], ids=["empty line", "ctrl-d"])
-def test_a_chat_at_a_terminal_shows_calls_and_saves_at_its_end(ending):
+def test_a_chat_at_a_terminal_shows_calls_and_saves_at_its_end(ending, project):
     terminal, side = os.openpty()
     command = [*COMMAND, "record", "pay", *CLERK.split()]
     with subprocess.Popen(
@@ -71,6 +71,10 @@ def test_a_chat_at_a_terminal_shows_calls_and_saves_at_its_end(ending):
             os.write(terminal, b"Pay I-1\n")
             assert b"pay_invoice(" in read_until(terminal, b"you> ")
             os.write(terminal, ending)
+            assert b"really execute in safe mode" in read_until(terminal, b"[y/w/N] ")
+            os.write(terminal, b"w\n")
+            assert b"pay_invoice" in read_until(terminal, b"[y/w/N] ")
+            os.write(terminal, ending)
             read_until(terminal, b"scenario.toml")
             assert chat.wait(60) == 0
         finally:
@@ -78,6 +82,8 @@ def test_a_chat_at_a_terminal_shows_calls_and_saves_at_its_end(ending):
             os.close(terminal)
             os.close(side)
     assert messages() == ["Pay I-1"]
+    assert (project / "pyproject.toml").read_text().endswith('effects]\nget_invoice = "write"\n')
+    assert replaykit.load("pay").tools["get_invoice"].effect == "write"
 
 
 @posix
