@@ -44,10 +44,10 @@ def _content(body: Any) -> bytes | str:
 
 class _Botocore(Client):
     def __init__(self, send: Function, session: Any, request: Any) -> None:
-        from botocore.exceptions import ConnectionError, HTTPClientError
+        from botocore import exceptions  # type: ignore[import-untyped]
         from urllib3.exceptions import HTTPError
 
-        self.failures = (ConnectionError, HTTPClientError, HTTPError)
+        self.failures = (exceptions.ConnectionError, exceptions.HTTPClientError, HTTPError)
         self._send = send
         self._session = session
         self._request = request
@@ -66,7 +66,7 @@ class _Botocore(Client):
         return Arrival(response, status, headers, iter([response.content]), is_whole=True)
 
     def blank_response(self, served: Served) -> Any:
-        from botocore.awsrequest import AWSResponse
+        from botocore.awsrequest import AWSResponse  # type: ignore[import-untyped]
 
         return AWSResponse(self._request.url, served.status, served.headers, io.BytesIO())
 

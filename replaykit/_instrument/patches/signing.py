@@ -28,7 +28,7 @@ def signed_again(method: str, url: str, headers: dict[str, str], content: bytes)
     signer = signers.get(_credential(headers.get("authorization", "")))
     if signer is None:
         return headers
-    from botocore.awsrequest import AWSRequest
+    from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
 
     stale = ("authorization", "x-amz-date", "x-amz-content-sha256", "connection")
     kept = {name: value for name, value in headers.items() if name not in stale}
