@@ -18,6 +18,7 @@ from replaykit._instrument.active import Activation, Strand
 from replaykit._instrument.specs import ToolSpec
 from replaykit._judge.grader import Judge
 from replaykit._production.traces import trial_spans
+from replaykit._replay.cut_off import CutOff, writes_among
 from replaykit._replay.driving.conversation import Conversation, InputsDoNotFit
 from replaykit._replay.driving.inputs import Inputs
 from replaykit._replay.driving.loop import SharedLoop
@@ -112,6 +113,17 @@ class Attempt:
     def so_far(self) -> Trial:
         """For counting what it has spent."""
         return self.plan.trial(run=self._scope.unredacted(), verdict=Verdict(self._rubric_checks))
+
+    def as_cut_off(self) -> CutOff:
+        """For one that has been given up."""
+        calls = [self._scope.redact(call) for call in self._scope.executed_calls]
+        scenario = self.plan.scenario
+        return CutOff(
+            scenario=scenario.name,
+            number=self.number,
+            requested_model=self.model,
+            writes=writes_among(calls, self._close(), scenario),
+        )
 
     def time_out(self) -> None:
         late = f"timed out after {self._timeout:g} s"

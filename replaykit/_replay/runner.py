@@ -14,6 +14,7 @@ from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError
 from replaykit._instrument import clock
 from replaykit._instrument.active import Activation
 from replaykit._instrument.patches.keys import stand_in_keys
+from replaykit._replay.cut_off import CutOff
 from replaykit._replay.driving.loop import BLOCKING_SECONDS, SharedLoop
 from replaykit._replay.gating import (
     FEWEST_TRIALS,
@@ -74,6 +75,11 @@ class Replay:
     def total(self) -> int:
         """How many trials there are to report."""
         return len(self._scenarios) * len(self._models) * self.options.trials + self._further
+
+    @property
+    def writes_for_real(self) -> bool:
+        """Whether a writing tool may really execute."""
+        return any(any(plan.real_writes()) for plan in self._plans.values())
 
     def notices(self) -> Iterator[str]:
         """What the user should know before anything runs."""
@@ -141,7 +147,12 @@ class Replay:
         return self.report
 
     def cancel(self) -> None:
+        """From any thread. Once this returns, no trial starts, and none starts another tool."""
         self._supervisor.cancel()
+
+    def cut_off(self) -> list[CutOff]:
+        """The trials that were still running when it stopped. The report has none of them."""
+        return [attempt.as_cut_off() for attempt in self._supervisor.cut_off]
 
     def _plan(self, name: str, scenario: Scenario | ScenarioError) -> None:
         options = self.options

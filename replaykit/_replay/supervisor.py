@@ -6,6 +6,7 @@ threads of their own, and only tell it that they have ended.
 """
 
 import queue
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -46,10 +47,17 @@ class Supervisor:
         self._ended: deque[Attempt] = deque()
         """Those whose trials have not been handed on yet."""
         self._given_up: list[Attempt] = []
+        self.cut_off: list[Attempt] = []
+        """Those that were still running when it stopped. They give no trial."""
         self._wake_up: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._lock = threading.RLock()
+        """For starting and giving up attempts, which `cancel` does from another thread."""
 
     def cancel(self) -> None:
-        self.stopped = self.stopped or "interrupted"
+        """From any thread. Once this returns, no trial starts, and none starts another tool."""
+        with self._lock:
+            self.stopped = self.stopped or "interrupted"
+            self._cut_off_running()
         self._wake_up.put(None)
 
     def trials(self, jobs: Sequence[Job], loop: SharedLoop) -> Iterator[Trial]:
@@ -65,7 +73,8 @@ class Supervisor:
                     pace = Pace(self._throttle)
                     self._start(Attempt(plan, model, number, options, self._judge, pace, loop))
                 self._wait()
-                self._collect()
+                with self._lock:
+                    self._collect()
                 yield from self.backlog()
         finally:
             self._clean_up()
@@ -91,9 +100,11 @@ class Supervisor:
         return self.stopped is not None
 
     def _start(self, attempt: Attempt) -> None:
-        self._running.append(attempt)
-        self._throttle.join(attempt.pace)
-        attempt.start(on_end=lambda: self._wake_up.put(None))
+        with self._lock:
+            if not self.stopped:
+                self._running.append(attempt)
+                self._throttle.join(attempt.pace)
+                attempt.start(on_end=lambda: self._wake_up.put(None))
 
     def _wait(self) -> None:
         """Until an attempt ends, or the earliest deadline among the running trials."""
@@ -114,14 +125,19 @@ class Supervisor:
             self._ended.append(attempt)
             self._running.remove(attempt)
 
-    def _clean_up(self) -> None:
+    def _cut_off_running(self) -> None:
         running, self._running = self._running, []
         for attempt in running:
             if not attempt.has_ended:
+                self.cut_off.append(attempt)
                 self._given_up.append(attempt)
                 attempt.give_up("interrupted", "error")
             elif attempt not in self._ended:
                 self._ended.append(attempt)
+
+    def _clean_up(self) -> None:
+        with self._lock:
+            self._cut_off_running()
         # An async agent can be cancelled, and its fixtures deserve the time to close.
         patience = clock.now() + _CLEANUP_SECONDS
         for attempt in self._given_up:

@@ -4,6 +4,7 @@ from attrs import frozen
 
 from replaykit._authoring.checkup import examine
 from replaykit._authoring.criterion_form import Form
+from replaykit._authoring.unchecked import unchecked
 from replaykit._server.cases import Case
 from replaykit._store.scenarios import Entry, scenario_in
 from replaykit._store.toml_text import fingerprint
@@ -46,7 +47,10 @@ class Tuning:
             sentences=list(map(Sentence, file.entries)),
             golden_passes=checkup.status == "pass" if scenario.golden else None,
             problem=checkup.problem,
-            unchecked=[f"A run would pass in which {each.description}." for each in survivors],
+            unchecked=[
+                *map(str, unchecked(scenario)),
+                *(f"A run would pass in which {each.description}." for each in survivors),
+            ],
         )
 
 

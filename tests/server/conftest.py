@@ -4,7 +4,7 @@ import shutil
 import pytest
 from server.served_shop import EVALS, name_other_agent, open_shop, serving
 
-PATIENCE = int(os.environ.get("PG_PATIENCE", 90_000))
+PATIENCE = 90_000
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +30,8 @@ def served(first_day, shared_server, monkeypatch):
     monkeypatch.chdir(folder)
     served.http.cookies.clear()
     yield served
-    (folder / "pyproject.toml").write_text((first_day / "pyproject.toml").read_text())
+    os.chdir(folder)
+    shutil.copy(first_day / "pyproject.toml", folder)
     for address in (EVALS, name_other_agent()):
         for run in served.call(f"GET {address}/runs")[:1]:
             served.call(f"POST {address}/runs/{run['id']}/stop")

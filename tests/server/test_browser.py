@@ -1,10 +1,13 @@
 import re
+import socket
 from pathlib import Path
 
-from server.browsing import expect, press
-from server.served_shop import MARKUP, change
+from server.browsing import expect, follow, press, said
+from server.served_shop import AGENT, MARKUP, OTHER_AGENT, change, name_other_agent
 
 import replaykit
+from replaykit._assist.edits import apply_changes
+from replaykit._store.project import Project
 
 
 def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):
@@ -13,6 +16,7 @@ def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):
     page.locator("#add").get_by_label("Name").fill("never-ends")
     page.locator("#add").get_by_label("Message").fill("Hang")
     press(page, "Add scenario")
+    said(page).to_have_text("Added never-ends.")
     expect(page.locator("#cases")).to_contain_text("never-ends")
 
     activity = page.locator("#activity")
@@ -26,6 +30,7 @@ def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):
     press(page, "Stop")
     expect(activity.get_by_role("heading")).to_have_text("Run stopped")
     expect(page.locator("#reports")).to_contain_text("Report 1")
+    expect(page.locator("#accuracy")).to_contain_text("No run has covered all of the scenarios")
 
     activity.get_by_role("link", name="late-refund").click()
     expect(page.locator("del")).to_have_text("49.9")
@@ -36,6 +41,18 @@ def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):
     press(page, "Accept trial")
     expect(page.locator("#actions")).to_contain_text("accepted")
     assert replaykit.load("late-refund").accepted[0].tool_calls[1].args["amount"] == 47.4
+
+
+def test_stop_lists_what_the_trials_that_it_cut_off_had_written(served, page):
+    with socket.create_server(("127.0.0.1", 0)) as model:
+        model.settimeout(90)
+        served.add("waits", f"Wait {model.getsockname()[1]}")
+        served.call("POST /runs", {"names": ["waits"], "confirmed": True})
+        with model.accept()[0]:
+            page.reload()
+            press(page, "Stop")
+            expect(page.locator("#cut-off")).to_contain_text('refund {"order": "before"')
+    assert Path("refunds.log").read_text() == "1\n"
 
 
 def test_a_case_is_switched_off_and_a_stale_edit_is_refused_with_the_text_kept(served, page):
@@ -49,6 +66,57 @@ def test_a_case_is_switched_off_and_a_stale_edit_is_refused_with_the_text_kept(s
     expect(page.get_by_role("alert")).to_contain_text("changed on disk")
     expect(editor).to_have_value(mine)
 
+    follow(page, "Reports")
+    page.goto(f"{served.page}/cases/late-refund")
+    expect(editor).to_have_value(mine)
+    expect(page.locator("#conflict")).to_contain_text("enabled = true")
+    press(page, "Replace it with mine")
+    said(page).to_have_text("Saved late-refund.")
+    assert Path("recordings/late-refund/scenario.toml").read_text() == mine
+
+
+def test_the_picker_agrees_with_the_page_after_back_and_the_mode_outlives_a_reload(served, page):
+    name_other_agent()
+    page.get_by_label("Mode").first.select_option("dry")
+    page.reload()
+    expect(page.get_by_label("Mode").first).to_have_value("dry")
+    page.get_by_label("Agent", exact=True).select_option(label=OTHER_AGENT)
+    expect(page.locator("#cases")).to_contain_text("No scenarios yet")
+    page.go_back()
+    expect(page.locator("#cases")).to_contain_text("late-refund")
+    expect(page.get_by_label("Agent", exact=True)).to_have_value(re.compile(AGENT))
+
+
+def test_a_fix_is_undone_by_its_own_button(served, page):
+    for name in ("first.txt", "second.txt"):
+        Path(name).write_bytes(b"new")
+        apply_changes(Project.find(), {name: (b"new", b"newer")})
+    page.reload()
+    press(page, "Undo fix 2")
+    said(page).to_have_text("Undone. Restored second.txt.")
+    expect(page.locator("#fixes .row")).to_contain_text(["Undone", "Undo"])
+    assert Path("first.txt").read_text() == "newer"
+
+
+def test_bad_input_and_an_unreadable_scenario_are_explained(served, page):
+    served.add("sound", "Say hi")
+    change("recordings/late-refund/scenario.toml", "mode =", "mdoe =")
+    with page.expect_download() as download:
+        follow(page, "Export")
+    assert '"sound"' in Path(download.value.path()).read_text()
+    said(page).to_contain_text(re.compile("Exported 1 scenario.*Left out late-refund.*mdoe", re.S))
+
+    press(page, "Import")
+    broken = {"name": "old.json", "mimeType": "application/json", "buffer": b'{"format": '}
+    page.get_by_label("File").set_input_files(broken)
+    press(page, "Import file")
+    expect(page.get_by_role("alert")).to_contain_text("old.json")
+    press(page, "Cancel")
+    press(page, "Add")
+    page.locator("#add").get_by_label("Name").fill(" ")
+    press(page, "Add scenario")
+    expect(page.get_by_role("alert")).to_have_text("The field 'name' is missing. Fill it in.")
+
 
 def test_a_case_is_exported_deleted_imported_and_run_by_itself(served, page, tmp_path):
     with page.expect_download() as download:
@@ -58,6 +126,7 @@ def test_a_case_is_exported_deleted_imported_and_run_by_itself(served, page, tmp
     press(page, "Delete")
     press(page, "Delete scenario")
     page.wait_for_url(served.page)
+    said(page).to_have_text("Deleted late-refund.")
     expect(page.locator("#cases")).to_contain_text("No scenarios yet")
     press(page, "Import")
     page.get_by_label("File").set_input_files(file)
@@ -81,6 +150,7 @@ def test_markup_and_escape_codes_stay_text_on_every_page(served, page):
     change("till.py", "FEE = 0", "FEE = 2.5")
     served.run(name, "written")
     pages = ["", "/threads", f"/threads/{failed}", "/reports/1", "/reports/1?view=grid"]
+    pages += ["/review", *(f"/review/{cause['id']}" for cause in served.call("GET /review"))]
     for path in [*pages, "/trials/1", "/trials/2", f"/cases/{recorded['id']}", "/cases/written"]:
         page.goto(served.page + path)
         text = page.locator("main").text_content()

@@ -18,6 +18,7 @@ from replaykit._replay.serving.stopping import StoppableScope, TrialOver
 from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.serving.tools import ToolServer
 from replaykit._reports.scenario import Scenario
+from replaykit._runs.model import ToolCall
 from replaykit._store.project import Settings
 
 MOST_CALLS = 20_000
@@ -56,6 +57,12 @@ class TrialScope(StoppableScope):
         """Each turn's requests to models."""
         return [list(turn.requests) for turn in self._turns]
 
+    @property
+    def executed_calls(self) -> list[ToolCall]:
+        """Those that were not served, as they stand now."""
+        logs = [log for turn in self._turns for log in (*turn.calls, *turn.inner_calls)]
+        return [log.call() for log in logs if log.stand_in is None]
+
     def claims(self, strand: Strand) -> bool:
         return True
 
@@ -82,13 +89,16 @@ class TrialScope(StoppableScope):
         is_withheld = self.guard.blocks(tool)
         if self.call_count >= MOST_CALLS:
             self.stop(f"stopped after {MOST_CALLS} tool calls", "fail")
+        # Read first: a trial that is given up is stopped and then closed, and a call that came
+        # between the two looks would otherwise execute with no log.
+        is_closed = self.closed
         # A real tool that is under way may finish: half of its work could be worse than all.
         if self.stopped and (is_withheld or not strand.inside_tool):
             raise TrialOver(f"{tool.name} was not executed: its trial is over")
-        if self.closed:
+        if is_closed:
             refuse_if_stray(tool)
         log = None
-        if strand.turn is not None and not self.closed:
+        if strand.turn is not None and not is_closed:
             log = self.log_call(strand, tool, args, kwargs)
         if log is not None:
             if answer := self.tools.answer(log):

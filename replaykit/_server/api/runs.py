@@ -90,7 +90,11 @@ def confirm_run(job: _CurrentJob) -> Response:
 
 @router.post("/runs/{run_id}/stop")
 def stop_run(job: _CurrentJob) -> Response:
-    """End it, and keep the trials that have finished."""
+    """End it, and keep the trials that have finished.
+
+    The answer comes once the worker has stopped its trials and gone. Its `cut_off` has the trials
+    that were running, each with the writes that it had executed.
+    """
     job.stop()
     job.ended.wait()
     return answer(job.data())

@@ -48,7 +48,7 @@ class Channel:
         threading.Thread(target=self._listen, daemon=True).start()
         try:
             work(**task)
-            self.tell("done", state="finished")
+            self.tell("done", state="stopped" if self._is_stopped else "finished")
         except ReplaykitError as error:
             self.tell("done", state="failed", error=str(error))
         except KeyboardInterrupt:
@@ -61,7 +61,7 @@ class Channel:
 
     def tell(self, event: str, **data: Any) -> None:
         with suppress(OSError):  # The server has gone, as the listener is about to find.
-            self._output.write(f"\n{json.dumps([event, data])}\n".encode())
+            self._output.write(f"\n{json.dumps([event, data], default=str)}\n".encode())
             self._output.flush()
 
     def next_command(self) -> Any:

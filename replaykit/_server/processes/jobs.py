@@ -65,6 +65,7 @@ class Job(Child):
             "writes_for_real": any(each["writes_for_real"] for each in self.told("planned")),
             "counts": Report(tuple(self.trials)).counts,
             "report": self.report.id,
+            "cut_off": next(reversed(self.told("cut_off")), {"trials": []})["trials"],
             "suggested": [name for each in self.told("suggested") for name in each["names"]],
             "improvement": next(reversed(self.told("improvement")), None),
         }

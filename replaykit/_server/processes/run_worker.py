@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from attrs import asdict
+
 from replaykit._assist.improve import CAUTION, Improvement, Round, auto_improve, improve
 from replaykit._assist.suggest import suggest
+from replaykit._replay.cut_off import CutOff
 from replaykit._replay.runner import Replay
 from replaykit._reports.trial import Trial
 from replaykit._server.processes.channel import Channel, import_limit
@@ -38,12 +41,16 @@ class _Worker:
         notices = list(replay.notices())
         for text in notices:
             self._tell("notice", text=text)
-        self._tell(
-            "planned", total=replay.total, writes_for_real=any("--mode safe" in n for n in notices)
-        )
+        self._tell("planned", total=replay.total, writes_for_real=replay.writes_for_real)
         if notices and not confirmed:
             self._wait()
-        report = replay.run(self._tell_trial, keep=False)
+        self._channel.on_stop = lambda: self._cut_off(replay)
+        try:
+            report = replay.run(self._tell_trial, keep=False)
+        finally:
+            # Again, as a write that was under way may have ended. Or a budget has stopped it.
+            if replay.cut_off():
+                self._cut_off(replay)
         self._tell("report", stopped=report.stopped)
         auto_improve(
             report,
@@ -66,6 +73,11 @@ class _Worker:
             self._wait()
             self._tell_improvement(result.apply())
 
+    def _cut_off(self, replay: Replay) -> None:
+        """Stop the trials, and only then acknowledge that, with what they had written."""
+        replay.cancel()
+        self._tell("cut_off", trials=list(map(_cut_off_data, replay.cut_off())))
+
     def _tell_trial(self, trial: Trial) -> None:
         self._tell("trial", packed=trials_to_text([trial]))
 
@@ -78,6 +90,14 @@ class _Worker:
     def _wait(self) -> None:
         self._tell("waiting")
         self._channel.next_command()
+
+
+def _cut_off_data(trial: CutOff) -> dict[str, Any]:
+    writes = [
+        {"name": call.name, "args": call.plain_args, "finished": call.finished, "error": call.error}
+        for call in trial.writes
+    ]
+    return {**asdict(trial, recurse=False), "writes": writes}
 
 
 if __name__ == "__main__":

@@ -52,7 +52,10 @@ async function succeed(source, answer) {
   complain(source, "");
   say(news);
   source.closest("dialog")?.close();
-  if (source.matches("dialog form, [data-resets]")) clear(source);
+  if (source.matches("dialog form, [data-resets]")) {
+    clear(source);
+    source.ariaBusy = null; // What is typed into it from now on is new, and must not be dropped.
+  }
   await redraw();
   if (answer.kind) document.getElementById("activity")?.scrollIntoView({ block: "nearest" });
 }

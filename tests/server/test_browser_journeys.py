@@ -1,0 +1,149 @@
+"""What someone with no terminal does, from an empty project to a reviewed run."""
+
+import re
+import shutil
+import socket
+from pathlib import Path
+
+from server.browsing import expect, follow, press, said
+from server.served_shop import change, copy_scenario, name_other_agent, run_program
+
+import replaykit
+
+PHONE = {"width": 375, "height": 700}
+LONG_NAME = "refund-for-a-parcel-that-arrived-late-and-damaged"
+TICKETS = """
+import replaykit, till
+with replaykit.capture(sample=1):
+    till.desk("Say one", [], "T-1")
+    till.desk("Say two", [], "T-2")
+"""
+
+
+def test_the_welcome_leads_to_an_agent_a_chat_and_a_scenario(served, page):
+    for folder in ("recordings", ".replaykit"):
+        shutil.rmtree(folder)
+    Path("pyproject.toml").write_text("")
+    page.goto(served.origin)
+    page.get_by_label("import path").fill("till:refund")
+    press(page, "Continue")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean 'till:refunds'?")
+    press(page, "Use till:desk")
+    follow(page, "Chat with the agent")
+    expect(page.locator("main")).to_contain_text("The tools are real.")
+    press(page, "Start a chat")
+
+    message, conversation = page.get_by_label("Message", exact=True), page.locator("#conversation")
+    page.get_by_text("Files and payload").click()
+    page.get_by_label("Files").set_input_files(
+        {"name": "note.txt", "mimeType": "text/plain", "buffer": b"hello"}
+    )
+    page.get_by_label("Payload").fill("{tone: warm}")
+    message.fill("Read")
+    message.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("'payload' is not valid JSON")
+    page.get_by_label("Payload").fill('{"tone": "warm"}')
+    message.press("Enter")
+    expect(conversation).to_contain_text("note.txt says hello, in a warm tone.")
+
+    with socket.create_server(("127.0.0.1", 0)) as model:
+        model.settimeout(90)
+        message.fill(f"Wait {model.getsockname()[1]}")
+        press(page, "Send")
+        with model.accept()[0]:
+            expect(conversation).to_contain_text('refund(order="before"')
+            expect(page.get_by_role("button", name="Make a scenario")).to_be_disabled()
+    expect(conversation).to_contain_text('refund(order="after"')
+
+    press(page, "Make a scenario")
+    page.get_by_label("Name", exact=True).fill("first")
+    page.get_by_label("Rubric").fill("Is warm.")
+    press(page, "Save scenario")
+    said(page).to_contain_text("Saved first.")
+    expect(page.locator("#criteria")).to_contain_text("Is warm.")
+    assert len(replaykit.load("first").golden.turns) == 2
+
+
+def test_checks_are_tuned_as_sentences(served, page):
+    page.goto(f"{served.page}/cases/late-refund")
+    sentence, dialog = page.locator(".sentence").first, page.get_by_role("dialog")
+    expect(sentence).to_contain_text("Calls refund")
+    sentence.get_by_role("switch").click()
+    expect(page.locator("#unchecked")).to_contain_text("refund")
+    sentence.get_by_role("switch").click()
+    expect(sentence.get_by_role("switch")).to_be_checked()
+
+    press(page, "Change check 1")
+    dialog.get_by_label("args amount").fill("50")
+    press(dialog, "Save check")
+    expect(page.locator("#golden")).to_contain_text("Even a correct run would now fail")
+    expect(page.get_by_label("scenario.toml")).to_have_value(re.compile("amount = 50"))
+    press(page, "Change check 1")
+    press(dialog, "Remove this check")
+    expect(page.locator("#golden")).to_contain_text("The golden passes")
+
+    press(page, "Add a check")
+    dialog.get_by_role("button", name="Never calls").click()
+    dialog.get_by_label("tool", exact=True).fill("close_acount")
+    press(dialog, "Add check")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean 'close_account'?")
+    dialog.get_by_label("Save it anyway").check()
+    press(dialog, "Add check")
+    expect(page.locator("#criteria")).to_contain_text("close_acount")
+
+    press(page, "Use safe mode")
+    said(page).to_have_text("late-refund now runs in safe mode.")
+    expect(page.get_by_role("button", name="Run, safe")).to_be_visible()
+
+
+def test_a_live_run_is_made_safe_then_compared_and_its_cause_accepted(served, page):
+    copy_scenario("late-refund", "second")
+    served.run(mode="dry")
+    change("till.py", "FEE = 0", "FEE = 2.5")
+    press(page, "Run all")
+    press(page, "Run in safe mode instead")
+    follow(page, "Open report 2")
+    assert not Path("refunds.log").exists()
+
+    follow(page, "Compare")
+    expect(page.locator("#broke tbody tr")).to_contain_text(["late-refund", "second"])
+    page.get_by_label("Before").select_option("2")
+    page.get_by_label("After").select_option("1")
+    follow(page.locator("#healed"), "second")
+    follow(page, "Report 2")
+
+    page.get_by_role("link", name="Review: refund: wrong amount").click()
+    press(page, "Accept for 2 scenarios")
+    page.get_by_label("This loosens what the agent may write").check()
+    press(page, "Accept all")
+    said(page).to_have_text("Accepted late-refund, second.")
+    expect(page.locator("#causes")).to_contain_text("Nothing to review")
+
+
+def test_one_of_150_scenarios_is_found_and_can_be_run_on_a_phone(served, page):
+    copy_scenario("late-refund", LONG_NAME, *(f"order-{number:03}" for number in range(148)))
+    served.call(f"PATCH /cases/{LONG_NAME}", {"tags": ["damage", "europe", "returns", "vip"]})
+    page.set_viewport_size(PHONE)
+    page.reload()
+    rows = page.locator("#cases tbody tr")
+    expect(page.locator("#cases")).to_contain_text("1–50 of 150 scenarios")
+    page.get_by_role("searchbox").fill("ORDER-14")
+    expect(rows).to_have_count(8)
+    expect(page.get_by_role("button", name="Run these 8")).to_be_visible()
+
+    page.get_by_role("searchbox").fill("")
+    page.get_by_label("Tag", exact=True).select_option("vip")
+    page.reload()
+    expect(rows).to_have_count(1)
+    rows.scroll_into_view_if_needed()
+    for part in (rows.get_by_text(LONG_NAME), rows.get_by_text("vip"), rows.get_by_text("Run")):
+        expect(part).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_a_thread_is_found_by_its_conversations_id(served, page):
+    run_program(TICKETS)
+    page.goto(f"{served.origin}{name_other_agent().removeprefix('/api')}/threads")
+    expect(page.locator("#threads")).to_contain_text("2 threads")
+    page.get_by_role("searchbox").fill("T-2")
+    expect(page.locator("#threads tbody th")).to_have_text(["Say two"])
