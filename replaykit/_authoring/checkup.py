@@ -17,6 +17,7 @@ from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_known_tools
 from replaykit._replay.selection import select
 from replaykit._reports.scenario import Scenario
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.project import Project
 from replaykit._store.scenarios import read_scenario
 from replaykit.criteria._evaluate import evaluate
@@ -41,6 +42,8 @@ class Checkup:
     missing_texts: tuple[Path, ...] = ()
     """A recording from the first release has none, which is no fault."""
     unchecked: tuple[Unchecked, ...] = ()
+    secrets: tuple[str, ...] = ()
+    """Where its recordings hold a secret. This never quotes one."""
 
 
 def check_scenarios(
@@ -49,14 +52,17 @@ def check_scenarios(
     """With *fresh_reads*, the declared reads execute. With *write_text*, text files are renewed."""
     checkups = []
     for name, folder in select(project, names).items():
+        secrets: tuple[str, ...] = ()
         try:
             scenario = read_scenario(folder)
+            secrets = _secrets_in(scenario, project)
             if write_text:
                 write_texts(project, scenario)
             checkup = _checkup(scenario, project)
-            checkups.append(_with_staleness(checkup, scenario, project, fresh_reads))
+            checkup = _with_staleness(checkup, scenario, project, fresh_reads)
         except ReplaykitError as error:
-            checkups.append(Checkup(name, "error", str(error)))
+            checkup = Checkup(name, "error", str(error))
+        checkups.append(evolve(checkup, secrets=secrets))
     return checkups
 
 
@@ -82,6 +88,13 @@ def _with_staleness(
         stale_texts=stale_texts,
         missing_texts=tuple(path for path, state in texts.items() if state == "missing"),
     )
+
+
+def _secrets_in(scenario: Scenario, project: Project) -> tuple[str, ...]:
+    """A recording may be older than the rule, or the setting, that would have hidden them."""
+    recordings = [scenario.golden, scenario.sample, *scenario.accepted]
+    exposed = Redactor(project.settings.redact).exposed_in(recordings)
+    return tuple(dict.fromkeys(place or "a text" for place in exposed.secrets.values()))
 
 
 def _checkup(scenario: Scenario, project: Project) -> Checkup:

@@ -61,6 +61,7 @@ def _row(checkup: "Checkup") -> dict[str, Any]:
         "mutations": checkup.strength.tried if checkup.strength else 0,
         "missed": [each.description for each in survivors if each.is_serious],
         "tolerated": [each.description for each in survivors if not each.is_serious],
+        "secrets_in": list(checkup.secrets),
         "stale": [*checkup.stale, *texts],
         "not_reread": list(checkup.not_reread),
         "unchecked": [attrs.asdict(each) for each in checkup.unchecked],
@@ -78,6 +79,9 @@ def _say_row(row: dict[str, Any]) -> None:
         say(f"  catches {caught} of {row['mutations']} mutations")
     else:
         say("  no golden to mutate")
+    if row["secrets_in"]:
+        say(f"  its recording holds a secret, in {' and in '.join(row['secrets_in'])}.", fg="red")
+        say("  Record it again, and replace the secret if the recording has been shared.")
     for line in (*row["stale"], *row["not_reread"]):
         say(f"  {line}")
     for description in row["missed"]:

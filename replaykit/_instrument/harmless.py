@@ -10,6 +10,8 @@ import logging
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
+from replaykit._runs.values.encode import Budget
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -17,12 +19,14 @@ class Keeper(Protocol):
     """What the log of a turn, a call or a request needs of the run that keeps it."""
 
     spoilt: str | None
+    budget: Budget | None
+    """What all of its values may take together, if there is a limit to that."""
 
     def spoil(self, reason: str) -> None:
         """Note why the recording cannot be trusted."""
 
     def keeps(self, value: Any) -> bool:
-        """Take account of one more value, and say whether there is room for it."""
+        """Take account of a chunk that is held as it is, and say whether there is room for it."""
 
 
 def harmless(method: F) -> F:

@@ -1,5 +1,11 @@
-"""An object that passes for another, and lets its attributes be exchanged on the way out."""
+"""An object that passes for another, and lets its attributes be exchanged on the way out.
 
+Python looks for operators and protocols on an object's class, never through `__getattr__`, and
+libraries test for them there: what has `__await__` is awaited. So each class of target gets a
+subclass of `Proxy` with just the protocols that it has itself.
+"""
+
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -7,99 +13,136 @@ from typing import Any
 
 Exchange = Callable[[str, Any], Any]
 
+_BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
+_OTHERS = (
+    "await aiter anext next reversed delitem lt le gt ge neg pos abs invert round divmod "
+    "int float complex index bytes format fspath"
+)
+_OPERATORS = [f"__{side}{name}__" for name in _BINARY.split() for side in ("", "r", "i")]
+_OPERATORS += [f"__{name}__" for name in _OTHERS.split()]
+_HEAP_TYPE = 1 << 9
+
 
 class Proxy:
-    __slots__ = ("__exchange", "__exchanged", "__target", "__weakref__")
+    __slots__ = ("__weakref__", "_replaykit_exchange", "_replaykit_known", "_replaykit_target")
+
+    def __new__(cls, target: Any, exchange: Exchange) -> "Proxy":
+        return object.__new__(_class_for(type(target)))
 
     def __init__(self, target: Any, exchange: Exchange) -> None:
-        object.__setattr__(self, "_Proxy__target", target)
-        object.__setattr__(self, "_Proxy__exchange", exchange)
-        object.__setattr__(self, "_Proxy__exchanged", {})
+        object.__setattr__(self, "_replaykit_target", target)
+        object.__setattr__(self, "_replaykit_exchange", exchange)
+        object.__setattr__(self, "_replaykit_known", {})
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """For `isinstance`, by which frameworks recognise their tools."""
-        return self.__target.__class__
+        return self._replaykit_target.__class__
 
     def __getattr__(self, name: str) -> Any:
-        value = getattr(self.__target, name)
-        known, exchanged = self.__exchanged.get(name, (self, None))
+        value = getattr(self._replaykit_target, name)
+        known, exchanged = self._replaykit_known.get(name, (self, None))
         # A bound method is a new object each time, but an equal one.
         if known is not value and not (inspect.ismethod(value) and known == value):
-            exchanged = self.__exchange(name, value)
-            self.__exchanged[name] = value, exchanged
+            exchanged = self._replaykit_exchange(name, value)
+            self._replaykit_known[name] = value, exchanged
         return exchanged
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self.__target, name, value)
+        setattr(self._replaykit_target, name, value)
 
     def __delattr__(self, name: str) -> None:
-        delattr(self.__target, name)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.__exchange(str(key), self.__target[key])
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        target = self.__target
-        call = functools.partial(target) if isinstance(target, type) else target.__call__
-        return self.__exchange("__call__", call)(*args, **kwargs)
-
-    def __enter__(self) -> Any:
-        return self.__entered("__enter__", self.__target.__enter__())
-
-    async def __aenter__(self) -> Any:
-        return self.__entered("__aenter__", await self.__target.__aenter__())
-
-    def __entered(self, name: str, value: Any) -> Any:
-        return self if value is self.__target else self.__exchange(name, value)
-
-    def __exit__(self, *exc_info: Any) -> Any:
-        return self.__target.__exit__(*exc_info)
-
-    async def __aexit__(self, *exc_info: Any) -> Any:
-        return await self.__target.__aexit__(*exc_info)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self.__target[key] = value
-
-    def __contains__(self, item: Any) -> bool:
-        return item in self.__target
-
-    def __iter__(self) -> Any:
-        return iter(self.__target)
-
-    def __len__(self) -> int:
-        return len(self.__target)
+        delattr(self._replaykit_target, name)
 
     def __bool__(self) -> bool:
-        return bool(self.__target)
+        return bool(self._replaykit_target)
 
     def __eq__(self, other: Any) -> Any:
-        return self.__target == (other.__target if type(other) is Proxy else other)
+        if isinstance(other, Proxy):
+            other = other._replaykit_target
+        return self._replaykit_target == other
 
     def __hash__(self) -> int:
-        return hash(self.__target)
+        return hash(self._replaykit_target)
 
     def __dir__(self) -> list[str]:
-        return dir(self.__target)
+        return dir(self._replaykit_target)
 
     def __repr__(self) -> str:
-        return repr(self.__target)
+        return repr(self._replaykit_target)
 
     def __str__(self) -> str:
-        return str(self.__target)
+        return str(self._replaykit_target)
 
     # Left to the target, a copy would come out unwrapped, and execute in a dry run.
 
     def __copy__(self) -> "Proxy":
-        import copy
-
-        return Proxy(copy.copy(self.__target), self.__exchange)
+        return Proxy(copy.copy(self._replaykit_target), self._replaykit_exchange)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Proxy":
-        import copy
-
-        return Proxy(copy.deepcopy(self.__target, memo), self.__exchange)
+        return Proxy(copy.deepcopy(self._replaykit_target, memo), self._replaykit_exchange)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         raise TypeError("A wrapped client cannot be pickled. Wrap it where it is to be used.")
+
+
+def _call(proxy: Proxy, /, *args: Any, **kwargs: Any) -> Any:
+    target = proxy._replaykit_target
+    call = functools.partial(target) if isinstance(target, type) else target.__call__
+    return proxy._replaykit_exchange("__call__", call)(*args, **kwargs)
+
+
+def _get_item(proxy: Proxy, key: Any) -> Any:
+    return proxy._replaykit_exchange(str(key), proxy._replaykit_target[key])
+
+
+def _enter(proxy: Proxy) -> Any:
+    return _entered(proxy, "__enter__", proxy._replaykit_target.__enter__())
+
+
+async def _enter_async(proxy: Proxy) -> Any:
+    return _entered(proxy, "__aenter__", await proxy._replaykit_target.__aenter__())
+
+
+def _entered(proxy: Proxy, name: str, value: Any) -> Any:
+    if value is proxy._replaykit_target:
+        return proxy
+    return proxy._replaykit_exchange(name, value)
+
+
+def _passed_on(name: str) -> Callable[..., Any]:
+    def method(proxy: Proxy, /, *args: Any) -> Any:
+        target = proxy._replaykit_target
+        result = getattr(target, name)(*args)
+        return proxy if result is target and name in _OPERATORS else result
+
+    return method
+
+
+_PROTOCOLS: dict[str, Callable[..., Any]] = {
+    "__call__": _call,
+    "__getitem__": _get_item,
+    "__enter__": _enter,
+    "__aenter__": _enter_async,
+}
+for _name in ("__exit__", "__aexit__", "__setitem__", "__contains__", "__iter__", "__len__"):
+    _PROTOCOLS[_name] = _passed_on(_name)
+
+
+@functools.lru_cache(maxsize=1024)
+def _class_for(cls: type) -> type[Proxy]:
+    own: dict[str, Any] = {}
+    for base in reversed(cls.__mro__[:-1]):
+        own |= vars(base)
+    methods = {name: method for name, method in _PROTOCOLS.items() if own.get(name)}
+    if issubclass(cls, type):
+        methods["__getitem__"] = _get_item  # A generic class, which has `__class_getitem__`.
+
+    # An operator may keep its operand, as `tool | parser` does, or call its methods. So where it
+    # is plain Python it is given the proxy as `self`, and nothing unwrapped comes of it.
+    is_plain_python = all(base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1])
+    for name in filter(own.get, _OPERATORS):
+        takes_proxy = is_plain_python and inspect.isfunction(own[name])
+        methods[name] = own[name] if takes_proxy else _passed_on(name)
+    methods.setdefault("__format__", _passed_on("__format__"))
+    return type("Proxy", (Proxy,), {"__slots__": (), "__module__": __name__, **methods})

@@ -12,7 +12,7 @@ from attrs import field, frozen
 from replaykit._instrument.frameworks import READING, is_context, supplied_parameters
 from replaykit._runs.model import Effect
 from replaykit._runs.values.classes import name_of
-from replaykit._runs.values.encode import encode
+from replaykit._runs.values.encode import Budget, encode
 from replaykit._runs.values.tree import Tree
 
 Args = tuple[Any, ...]
@@ -54,6 +54,10 @@ class Signature:
             for name, parameter in self.parameters.items()
             if parameter.kind not in _VARIADIC and name != self.receiver
         }
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {name: p.default for name, p in self.named.items() if p.default is not p.empty}
 
     @cached_property
     def _fitting(self) -> dict[tuple[Any, ...], dict[str, Any]]:
@@ -135,10 +139,11 @@ class ToolSpec:
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        parameters = {} if self.unpack else self.signature.named
-        return {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+        return {} if self.unpack else self.signature.defaults
 
-    def arguments(self, args: Args, kwargs: Kwargs) -> tuple[dict[str, Tree], tuple[str, ...]]:
+    def arguments(
+        self, args: Args, kwargs: Kwargs, budget: Budget | None = None
+    ) -> tuple[dict[str, Tree], tuple[str, ...]]:
         """A call's arguments as they are recorded, and the names of those at their default."""
         try:
             named = self._named(args, kwargs)
@@ -146,9 +151,10 @@ class ToolSpec:
             named = {UNBOUND: list(args), **kwargs}
         for name in self.ignore:
             named.pop(name, None)
-        trees = {
-            name: encode(value) for name, value in named.items() if not is_context(type(value))
-        }
+        trees = {}
+        for name, value in named.items():
+            if not is_context(type(value)):
+                trees[name] = encode(value, budget=budget)
         if not self.defaults:
             return trees, ()
         return trees, tuple(

@@ -81,7 +81,7 @@ def wrap(
 @frozen
 class _Wrapping(Options):
     def anything(self, client: Any) -> Any:
-        if type(client) is Proxy or _is_tool(client):
+        if isinstance(client, Proxy) or _is_tool(client):
             return client
         if (wrapped := self._by_adapter(client)) is not None:
             return wrapped
@@ -173,7 +173,7 @@ class _Wrapping(Options):
         )
 
     def _member(self, name: str, member: Any) -> Any:
-        if type(member) is Proxy or _is_tool(member):
+        if isinstance(member, Proxy) or _is_tool(member):
             return member
         if (wrapped := self._by_adapter(member)) is not None:
             return wrapped
@@ -202,7 +202,12 @@ class _Wrapping(Options):
                 if isinstance(client, type):
                     return value
                 return self._method(client, path or type(client).__name__, value)
-            if name.startswith("_") or _is_value(value) or _is_tool(value) or type(value) is Proxy:
+            if (
+                name.startswith("_")
+                or _is_value(value)
+                or _is_tool(value)
+                or isinstance(value, Proxy)
+            ):
                 return value
             inner = f"{path}.{name}" if path else name
             if inspect.isroutine(value) or isinstance(value, functools.partial):

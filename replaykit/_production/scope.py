@@ -14,20 +14,23 @@ from replaykit._instrument.active import Scope, Strand, Watch
 from replaykit._instrument.agents import BeginTurn
 from replaykit._instrument.harmless import harmless, logged
 from replaykit._instrument.providers.request import ModelRequest
-from replaykit._instrument.recording.calls import CallLog, outcome_of
+from replaykit._instrument.recording.calls import outcome_of
 from replaykit._instrument.recording.scope import RecordingScope
 from replaykit._instrument.recording.turns import TurnLog
 from replaykit._instrument.request_log import RequestLog
 from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
 from replaykit._production.database import ID_BYTES, Begun, Outcome, thread_digest
 from replaykit._production.traces import production_spans
-from replaykit._runs.values.encode import encode
+from replaykit._runs.values.encode import Budget, encode
 from replaykit._runs.values.paths import MISSING, lookup
-from replaykit._runs.values.tree import Tree, Typed, plain, text_of
+from replaykit._runs.values.tree import Tree, plain, text_of
 from replaykit._store.project import Settings
 
 MOST_BYTES = 16 * 2**20
 """Roughly what one run may hold in memory. The rest of it goes unrecorded."""
+_FILES_IN_MEMORY = (io.BytesIO, io.StringIO)
+_ENTRY_BYTES = 256
+_ITEM_BYTES = 48
 _OBJECT_BYTES = 1024
 
 
@@ -52,7 +55,8 @@ class ProductionScope(RecordingScope):
         self, writer: RunWriter, settings: Settings, sample: float, begin_another: BeginTurn
     ) -> None:
         super().__init__(settings)
-        self.size = 0
+        self.budget: Budget = Budget(MOST_BYTES)
+        self._budgets = [self.budget]
         self.is_threaded = False
         self.is_sampled = False
         self.log: TurnLog | None = None
@@ -73,8 +77,11 @@ class ProductionScope(RecordingScope):
         self.is_sampled = int.from_bytes(thread) < self._sample * 256**ID_BYTES
         self.begun = Begun(path, thread.hex(), time.time())
         self._writer.begin(self)
-        watch, self.spans = _Watch(self), production_spans(self.begun.thread)
-        return (self.spans and self.spans.turn(watch, agent)) or watch
+        watch = _Watch(self)
+        self.spans = production_spans(self.begun.thread)
+        if self.spans:
+            return self.spans.turn(watch, agent) or watch
+        return watch
 
     @logged
     def end(self, outcome: Outcome, result: Any = None, error: BaseException | None = None) -> None:
@@ -84,6 +91,9 @@ class ProductionScope(RecordingScope):
         seconds = time.perf_counter() - self._clock
         is_kept = self.is_sampled or outcome in ("failed", "died")
         if self.log and is_kept:
+            # The reply has room of its own, however much the tools have taken.
+            self.budget = Budget(MOST_BYTES)
+            self._budgets.append(self.budget)
             if error is None or outcome == "ok":
                 self.log.returned(result)
             else:
@@ -93,14 +103,21 @@ class ProductionScope(RecordingScope):
         self._writer.end(self, outcome, seconds, is_kept)
 
     @property
+    def size(self) -> int:
+        """Roughly what it holds in memory, in bytes."""
+        return sum(MOST_BYTES - max(budget.left, 0) for budget in self._budgets)
+
+    @property
     def is_whole(self) -> bool:
-        is_intact = self.size <= MOST_BYTES and not self.spoilt
-        return is_intact and (self.is_sampled or not self.is_threaded)
+        """Whether nothing of it is missing, and the other turns of its thread are kept too."""
+        if self.spoilt or any(budget.is_spent for budget in self._budgets):
+            return False
+        return self.is_sampled or not self.is_threaded
 
     def keeps(self, value: Any) -> bool:
-        if self.size <= MOST_BYTES:
+        if not self.budget.is_spent:
             self._weigh(value)
-        return self.size <= MOST_BYTES
+        return not self.budget.is_spent
 
     def claims(self, strand: Strand) -> bool:
         """As for a run that is not captured, so that no dry trial takes its calls."""
@@ -121,7 +138,6 @@ class ProductionScope(RecordingScope):
     ) -> Watch | None:
         if not self._is_listening() or not (log := self.log_call(strand, tool, args, kwargs)):
             return None
-        self._weigh(log.arguments)
         return self.traced(log)
 
     def begin_request(self, strand: Strand, request: ModelRequest) -> RequestLog | None:
@@ -130,35 +146,32 @@ class ProductionScope(RecordingScope):
         # Each request repeats the conversation so far, which is held only once.
         growth = max(_size(request.body) - self._longest_request, 0)
         self._longest_request += growth
-        self.size += growth
+        self.budget.left -= growth
         return super().begin_request(strand, request)
-
-    def call_ended(self, log: CallLog, outcome: Tree) -> None:
-        self.keeps(outcome)
 
     def encode_input(self, value: Any) -> Tree:
         """Files on disk are left for the writer to read."""
-        tree = encode(value, uploads=isinstance(value, io.BytesIO | io.StringIO))
-        self._weigh(tree)
-        return tree
+        is_in_memory = isinstance(value, _FILES_IN_MEMORY)
+        return encode(value, uploads=is_in_memory, budget=self.budget)
 
     def _is_over(self) -> bool:
         return self.closed or self._writer.is_inherited
 
     def _is_listening(self) -> bool:
-        return self.log is not None and not self._is_over() and self.keeps(None)
+        """Whether there is room for one more call or request, which is charged for here."""
+        self.budget.left -= _ENTRY_BYTES
+        return self.log is not None and not self._is_over() and not self.budget.is_spent
 
     @harmless
     def _weigh(self, value: Any) -> None:
-        self.size += 256 + _size(value)
+        self.budget.left -= _ENTRY_BYTES + _size(value)
 
     @harmless
     def _thread_digest(
         self, path: str, agent: AgentSpec, args: Args, kwargs: Kwargs
     ) -> bytes | None:
-        named = agent.signature.named.items()
-        defaults = {name: p.default for name, p in named if p.default is not p.empty}
-        value = lookup(defaults | agent.signature.given(args, kwargs), agent.thread or "")
+        given = agent.signature.defaults | agent.signature.given(args, kwargs)
+        value = lookup(given, agent.thread or "")
         if value is None or value is MISSING or value == "":
             return None
         return thread_digest(path, text_of(plain(encode(value))))
@@ -191,16 +204,18 @@ class _Watch(Watch):
         self._run.end(outcome_of(error), result, error)
 
 
-def _size(value: Any, depth: int = 0) -> int:
-    """Roughly, in bytes. A stream's chunk is a live value, which may even contain itself."""
-    cls = type(value)
-    if cls is str or cls is bytes:
-        return 48 + len(value)
-    if value is None or cls in (int, float, bool):
-        return 32
-    if depth < 8 and (cls is list or cls is dict):
-        items = value.values() if cls is dict else value
-        return 64 + sum([_size(item, depth + 1) for item in items])
-    if cls is Typed:
-        return _size(value.data, depth) + _size(value.state, depth)
-    return _OBJECT_BYTES
+def _size(value: Any) -> int:
+    """Roughly, in bytes. A live value may contain itself, so the count stops at the limit."""
+    size, waiting = 0, [value]
+    while waiting and size <= MOST_BYTES:
+        part = waiting.pop()
+        cls = type(part)
+        if cls is str or cls is bytes:
+            size += len(part)
+        elif cls is list or cls is dict:
+            size += _ITEM_BYTES * len(part)
+            if size <= MOST_BYTES:
+                waiting += part.values() if cls is dict else part
+        elif part is not None and cls not in (int, float, bool):
+            size += _OBJECT_BYTES
+    return size

@@ -62,9 +62,8 @@ class CallLog(Watch):
 
     @harmless
     def yielded(self, chunk: Any) -> None:
-        tree = encode(chunk)
-        if self.keeper.keeps(tree):
-            self._chunks.append(tree)
+        if self.keeper.keeps(None):
+            self._chunks.append(encode(chunk, budget=self.keeper.budget))
 
     def returned(self, value: Any) -> Any:
         subclient = self.tool.subclient(value) if self.tool.subclient else None
@@ -82,8 +81,12 @@ class CallLog(Watch):
     @harmless
     def _end(self, value: Any, error: BaseException | None, is_client: bool) -> None:
         self.ended = True
-        outcome = Typed("client", name_of(type(value)), None) if is_client else encode(value)
-        raised = encode(error) if isinstance(error, Exception) else None
+        budget = self.keeper.budget
+        if is_client:
+            outcome = Typed("client", name_of(type(value)), None)
+        else:
+            outcome = encode(value, budget=budget)
+        raised = encode(error, budget=budget) if isinstance(error, Exception) else None
         opening = self._call
         self._call = ToolCall(
             opening.name,

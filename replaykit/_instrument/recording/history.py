@@ -7,7 +7,7 @@ from attrs import frozen
 
 from replaykit._runs.model import Carry
 from replaykit._runs.replies import members
-from replaykit._runs.values.encode import encode
+from replaykit._runs.values.encode import Budget, encode
 from replaykit._runs.values.kinds import kind_of
 from replaykit._runs.values.paths import MISSING, lookup
 from replaykit._runs.values.tree import Tree, with_part
@@ -22,11 +22,15 @@ class Leftover:
     tree: Tree
 
 
-def leftovers(inputs: dict[str, Any], result: Any, history: str | None) -> list[Leftover]:
+def leftovers(
+    inputs: dict[str, Any], result: Any, history: str | None, budget: Budget | None
+) -> list[Leftover]:
     held = {f"inputs.{path}": lookup(inputs, path) for path in _paths(inputs, history)}
     held |= {"result": result} | {f"result.{key}": part for key, part in members(result).items()}
     return [
-        Leftover(source, value, encode(value)) for source, value in held.items() if _can_grow(value)
+        Leftover(source, value, encode(value, budget=budget))
+        for source, value in held.items()
+        if _can_grow(value)
     ]
 
 

@@ -21,10 +21,10 @@ from replaykit._instrument.recording.turns import TurnLog
 from replaykit._instrument.recording.work import StartedWork
 from replaykit._instrument.request_log import RequestLog
 from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec, declared_effect
-from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
+from replaykit._runs.model import Carry, Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.replies import content_text, is_transcript
 from replaykit._runs.secrets.redact import Redactor
-from replaykit._runs.values.encode import encode
+from replaykit._runs.values.encode import Budget, encode
 from replaykit._runs.values.paths import lookup
 from replaykit._runs.values.tree import Tree, Typed, nodes, unstorable
 from replaykit._store.project import Settings
@@ -46,6 +46,7 @@ class RecordingScope(Scope):
     follows_tasks = True
     may_intrude = True
     spans: Tracer | None = None
+    budget: Budget | None = None
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -71,7 +72,7 @@ class RecordingScope(Scope):
         self._offered: set[str] = set()
         self._agent: AgentSpec | None = None
         self._agent_path: str | None = None
-        self._started: str | None = None
+        self._started: dt.datetime
 
     def run(self) -> Run:
         """All that has happened so far, without its secrets."""
@@ -89,8 +90,11 @@ class RecordingScope(Scope):
 
     def redact(self, value: T) -> T:
         with self._lock:
-            self._redactor = self._redactor or Redactor(self.settings.redact)
+            self._redactor = self._redactor or self._new_redactor()
             return self._redactor.redact(value)
+
+    def _new_redactor(self) -> Redactor:
+        return Redactor(self.settings.redact)
 
     def unredacted(self) -> Run:
         with self._lock:
@@ -114,7 +118,7 @@ class RecordingScope(Scope):
             version=self._agent.version,
             history=self._agent.history,
             refreshed=refreshed,
-            started=self._started,
+            started=self._started.astimezone().isoformat(timespec="seconds"),
             reading=self._agent.reading,
         )
         with self._lock:
@@ -158,7 +162,7 @@ class RecordingScope(Scope):
         return encode(value, uploads=True)
 
     def keeps(self, value: Any) -> bool:
-        """Take account of one more value, and say whether there is room for it."""
+        """Take account of a chunk that is held as it is, and say whether there is room for it."""
         return True
 
     @harmless
@@ -179,11 +183,12 @@ class RecordingScope(Scope):
             if self._agent_path not in (None, path):
                 self.spoil(f"it has turns from two agents, {self._agent_path} and {path}")
             if not self._turns:
-                self._started = dt.datetime.now().astimezone().isoformat(timespec="seconds")
+                self._started = dt.datetime.now()
             self._agent, self._agent_path = agent, path
-            before = self._turns[-1].leftovers if self._turns else []
-            trees, carried = continued(inputs, trees, before, agent.history)
-            turn = Turn(_message(agent, inputs), trees, carried=carried)
+            carried: tuple[Carry, ...] = ()
+            if self._turns:
+                trees, carried = continued(inputs, trees, self._turns[-1].leftovers, agent.history)
+            turn = Turn(_message(agent, inputs), trees, carried=carried, partial=True)
             strand = Strand(self, turn=len(self._turns) + 1)
             log = TurnLog(self, strand, agent, inputs, turn, self.turn_ended)
             self._turns.append(log)
@@ -203,7 +208,7 @@ class RecordingScope(Scope):
     def log_call(
         self, strand: Strand, tool: ToolSpec, args: Args, kwargs: Kwargs
     ) -> CallLog | None:
-        arguments, defaults = tool.arguments(args, kwargs)
+        arguments, defaults = tool.arguments(args, kwargs, self.budget)
         with self._lock:
             known = self._tools.setdefault(tool.name, tool)
             if known is not tool and known.origin != tool.origin:

@@ -44,7 +44,7 @@ class TurnLog(Watch):
         self.requests: list[RequestLog] = []
         self._agent = agent
         self._inputs = inputs
-        self._turn = evolve(opening, partial=True)
+        self._turn = opening
         """Without its calls. It is replaced whole, because another thread may be reading it."""
         self._on_end = on_end
         self._earliest_running = 0
@@ -110,12 +110,12 @@ class TurnLog(Watch):
             partial=error is not None and not crashed,
             seconds=clock.now() - self._started,
         )
-        self.leftovers = leftovers(self._inputs, result, self._agent.history)
+        self.leftovers = leftovers(self._inputs, result, self._agent.history, self.keeper.budget)
         self._on_end()
 
     def _encoded_reply(self, result: Any) -> Tree:
         """If the result says nothing, the model's last words are the reply."""
-        reply = encode(self._reply(result))
+        reply = encode(self._reply(result), budget=self.keeper.budget)
         is_mute = reply is None or (unstorable(reply, "") and not isinstance(reply, dict))
         # An agent that should return text, and does not, is broken.
         if not is_mute or self._agent.reply or self._agent.signature.hint("return") is str:

@@ -85,7 +85,7 @@ class Conversation:
         return result
 
     def _entered(self, made: Any, exits: ExitStack) -> Any:
-        cls = made.__class__ if type(made) is Proxy else type(made)
+        cls = made.__class__ if isinstance(made, Proxy) else type(made)
         if issubclass(cls, AbstractAsyncContextManager):
             value = self._task.run(made.__aenter__)
             exits.callback(self._task.run, lambda: made.__aexit__(None, None, None))
