@@ -141,9 +141,12 @@ def record(
                     draft.settings = evolve(draft.settings, effects=effects)
                 scenario = draft.save_recorded()
     wants_refining = project.settings.refine if refine is None else refine
-    refined = refine_recorded(project, scenario) if wants_refining and scenario.golden else None
-    if refined:
-        scenario = refined.scenario
+    remarks: list[str] = []
+    if wants_refining and scenario.golden:
+        if is_interactive():
+            note("Refining the criteria. This can take a minute.")
+        refined = refine_recorded(project, scenario)
+        scenario, remarks = refined.scenario, refined.remarks
     if judge and scenario.golden:
         scenario = add_rubric(scenario, judge)
     elif judge:
@@ -156,7 +159,7 @@ def record(
         if scenario.golden and refine is None and not wants_refining:
             say(f"{WHAT_IT_ADDS}: {command(project, 'refine', name)}")
         say(f"To change them, edit {nearby(scenario.path)}")
-    for remark in refined.remarks if refined else ():
+    for remark in remarks:
         note(remark)
     for caution in cautions(scenario) if scenario.golden else input_cautions(scenario):
         note(f"Warning: {caution}")

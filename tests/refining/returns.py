@@ -10,6 +10,10 @@ executed = []
 
 
 def transcript(message, *calls, reply="Done."):
+    return replaykit.Run.from_messages(log(message, *calls, reply=reply))
+
+
+def log(message, *calls, reply):
     """Each call is a tool, its arguments and its result."""
     messages = [{"role": "user", "content": message}]
     for number, (name, arguments, result) in enumerate(calls):
@@ -20,7 +24,7 @@ def transcript(message, *calls, reply="Done."):
         ]
     messages.append({"role": "assistant", "content": reply})
     tools = [{"type": "function", "function": {"name": name}} for name in OFFERED]
-    return replaykit.Run.from_messages({"messages": messages, "tools": tools})
+    return {"messages": messages, "tools": tools}
 
 
 LOOK = ("get_order", {"order_id": "A-1042"}, {"total": 49.9})

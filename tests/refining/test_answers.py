@@ -86,6 +86,7 @@ ABSENT = [
     {"criteria": [None, 3, [], {}, {"criterion": None}]},
     answer(),
     answer("D99", "{", "[" * 5000, '"calls"'),
+    '{"criteria": [' + "[" * 700 + "]" * 700 + "]}",
     TimeoutError("too slow"),
     KeyError(),
 ]

@@ -4,6 +4,7 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
+import attrs
 import pytest
 from cli.shell import run, run_json
 from refining import returns
@@ -11,6 +12,7 @@ from refining.returns import Asked, answer, calls
 
 import replaykit
 from replaykit._authoring.refining.scenarios import refine_scenario
+from replaykit._runs.model import ToolInfo
 from replaykit._store.project import Project
 from replaykit.testing import ScriptedModel
 
@@ -73,6 +75,22 @@ def test_the_models_view_of_an_effect_lets_nothing_execute():
     replaykit.replay(mode="safe", agent=returns.other_desk)
     assert returns.executed == []
     assert Path("pyproject.toml").read_text() == ""
+
+
+def test_the_view_of_a_tool_that_was_only_offered_yields_to_a_declaration():
+    refund, eta = returns.refund(), ("parcel_eta", {"id": 7}, "soon")
+    Path("log.json").write_text(json.dumps(returns.log(returns.REQUEST, refund, reply="Done.")))
+    run("record back --from-messages log.json")
+    if "parcel_eta" not in replaykit.load("back").tools:
+        file().write_text(file().read_text() + '\n[tools.parcel_eta]\neffect = "write"\n')
+    scenario = refine(answer(returns.REFUND, reads=["parcel_eta"])).scenario
+
+    def passes(trial):
+        return replaykit.evaluate(scenario.in_own_terms(trial), scenario.criteria).passed
+
+    trial = returns.transcript(returns.REQUEST, eta, refund)
+    assert passes(trial)
+    assert not passes(attrs.evolve(trial, tools={"parcel_eta": ToolInfo("write")}))
 
 
 def test_an_effect_that_the_user_corrected_in_the_file_stays():

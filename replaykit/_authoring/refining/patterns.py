@@ -58,9 +58,19 @@ def _is_fenced(pieces: list[re.Match[str]], place: int) -> bool:
     r"""Whether a repeat stands between letters that it cannot take, as the first in `\d+\.\d+`."""
     neighbours = [*pieces[max(place - 1, 0) : place], *pieces[place + 1 : place + 2]]
     for piece in neighbours:
+        if _is_an_end(piece):
+            continue
         if piece["repeat"] or not _LITERAL.fullmatch(piece["atom"]):
             return False
         for flags in (re.NOFLAG, re.IGNORECASE | re.DOTALL):
             if re.fullmatch(pieces[place]["atom"], piece["atom"][-1], flags):
                 return False
     return True
+
+
+def _is_an_end(piece: re.Match[str]) -> bool:
+    """Whether it is the `^` that opens the pattern, or the `$` that closes it."""
+    before, after = piece.string[: piece.start()], piece.string[piece.end() :]
+    if piece[0] == "^":
+        return bool(re.fullmatch(r"(\(\?[ims]+\))?", before))
+    return piece[0] == "$" and not after
