@@ -81,6 +81,18 @@ def known_tools(project: Project, agents: Iterable[str] | None = None) -> list[T
     return [sightings.effect_of(name, project) for name in names]
 
 
+def effects_in_code(agent: str | None, project: Project) -> dict[str, Effect | None]:
+    """What an agent's code declares today. It warns, and gives none, if that cannot be imported."""
+    if agent is None:
+        return {}
+    try:
+        tools = survey(agent, project).tools
+    except ReplaykitError as error:
+        _warn(f"the tools of {agent} are known only from recordings: {error}")
+        return {}
+    return {name: tool.info.effect for name, tool in tools.items()}
+
+
 def tools_called_in(run: Run, project: Project) -> list[ToolEffect]:
     """For a run that this process has just recorded."""
     sightings = _Sightings()

@@ -1,5 +1,6 @@
 """`replaykit refine`."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,24 +21,28 @@ if TYPE_CHECKING:
 def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: bool) -> None:
     """Have the judge's model refine the generated criteria, by name or glob.
 
-    It is asked once or twice for each scenario. Your own criteria stay, and no agent runs.
+    It is asked once or twice for each scenario. Your own criteria stay, and the agent is
+    imported but not run.
     """
+    from replaykit._assist.effects import effects_in_code
     from replaykit._authoring.refining.scenarios import refine_scenario
     from replaykit._authoring.writing import add_rubric
     from replaykit._judge.models import open_model
     from replaykit._replay.selection import select
     from replaykit._store.project import Project
-    from replaykit._store.scenarios import GOLDEN_FILE
+    from replaykit._store.scenarios import GOLDEN_FILE, read_scenario
 
     project = Project.find(root)
     folders = select(project, names)
     # A glob passes over the written scenarios.
     recorded = [n for n, folder in folders.items() if n in names or (folder / GOLDEN_FILE).exists()]
     model = open_model(project.settings)
+    in_code_of = functools.cache(lambda agent: effects_in_code(agent, project))
     rows = []
     for name in recorded or folders:
         try:
-            refined = refine_scenario(project, name, model.ask)
+            agent = read_scenario(folders[name]).agent or project.settings.agent
+            refined = refine_scenario(project, name, model.ask, in_code_of(agent))
             if rubric:
                 add_rubric(refined.scenario, model)
         except ReplaykitError as error:

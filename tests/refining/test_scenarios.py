@@ -198,6 +198,20 @@ def test_again_keeps_refined_criteria_and_force_starts_from_a_draft():
     run(f"replay {OTHER}")
 
 
+def test_a_guess_is_still_a_guess_after_recording_again(judge):
+    judge(GOOD)
+    run(RECORD)
+    run("record --again back --live")
+    assert "post_slot for a read" in run(f"{RECORD} --force --refine").stderr
+
+
+def test_a_write_that_the_code_has_declared_since_is_not_reclassified():
+    run(RECORD)
+    refined = refine_scenario(Project.find(), "back", Asked(GOOD), {"post_slot": "write"})
+    assert "post_slot is declared to write" in refined.notes[0]
+    assert refined.scenario.tools["post_slot"].effect == "write"
+
+
 def test_a_written_scenario_is_not_refined():
     run("add back --agent refining.returns:returns_desk -m Hello")
     with pytest.raises(replaykit.UsageError, match="no golden"):

@@ -11,8 +11,10 @@ from attrs import evolve, frozen
 
 from replaykit._authoring.accept import generated_criteria
 from replaykit._authoring.refining.case import Case
-from replaykit._authoring.refining.refine import Ask, declared_in, dropped, refine
+from replaykit._authoring.refining.refine import Ask, dropped, refine
 from replaykit._errors import UsageError
+from replaykit._instrument import registry
+from replaykit._instrument.specs import declared_effect
 from replaykit._judge.models import open_model
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
 from replaykit._runs.model import Effect, Run
@@ -26,8 +28,10 @@ from replaykit._store.scenarios import (
     scenario_in,
 )
 from replaykit.criteria import Criterion
-from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.effects import effects_of
+
+InCode = Mapping[str, Effect | None]
+"""By tool, what the agent's code declares today."""
 
 WHAT_IT_ADDS = "A model can refine them, to check what was asked for and pass other correct runs"
 
@@ -51,14 +55,19 @@ class Refined:
         return [*self.notes, *dropped(self.removed)]
 
 
-def refine_scenario(project: Project, name: str, ask: Ask | None = None) -> Refined:
-    """Refine and save. Raises UsageError if it has no golden, or the judge has no key."""
+def refine_scenario(
+    project: Project, name: str, ask: Ask | None = None, in_code: InCode | None = None
+) -> Refined:
+    """Refine and save. Raises UsageError if it has no golden, or the judge has no key.
+
+    For a tool that is not *in_code*, the effect that its golden has counts as declared.
+    """
     folder = find_folder(project, name)
     file = ScenarioFile.read(folder / SCENARIO_FILE)
     scenario = scenario_in(folder, file)
     if scenario.golden is None:
         raise UsageError(f"{name} has no golden, so its criteria are yours. Edit {scenario.path}")
-    case = _case(scenario, project)
+    case = _case(scenario, project, in_code or {})
     refinement = refine(case, ask or open_model(project.settings).ask, project.settings)
     removed = tuple(each for each in case.generated if each not in refinement.criteria)
     staying = [*case.generated, *case.own]
@@ -66,7 +75,7 @@ def refine_scenario(project: Project, name: str, ask: Ask | None = None) -> Refi
     if refinement.is_answered:
         # A golden does not show how a tool that it never called is declared. So the file says
         # nothing of such a tool, and the ban has the model's view, which a declaration beats.
-        called = {call.name for call in case.golden.tool_calls}
+        called = {call.name for run in (case.golden, *case.accepted) for call in run.tool_calls}
         effects = {t: effect if t in called else None for t, effect in refinement.effects.items()}
         save_refined(file, removed, added, refinement.reasons, effects)
     return Refined(
@@ -85,24 +94,12 @@ def refine_recorded(project: Project, scenario: Scenario) -> Refined:
     except UsageError as error:
         note = f"The criteria are a draft. {WHAT_IT_ADDS}. {error}"
         return Refined(scenario=scenario, is_answered=False, removed=(), added=(), notes=(note,))
-    return refine_scenario(project, scenario.name, ask)
+    in_code = {name: tool.info.effect for name, tool in registry.TOOLS.items()}
+    return refine_scenario(project, scenario.name, ask, in_code)
 
 
-def _case(scenario: Scenario, project: Project) -> Case:
-    """An effect in the file that is not what we would guess is the user's word."""
-    declared = {}
-    for name, effect in declared_in(scenario.basis, project.settings).items():
-        declared[scenario.recorded_name(name)] = effect
-    guesses = effects_of(_with_only(declared, scenario.in_own_terms(scenario.basis)))
-    for name, setting in scenario.tools.items():
-        is_stated = name in declared or setting.effect != guesses.get(name)
-        if setting.effect and name != EVERY_TOOL and is_stated:
-            declared[name] = setting.effect
-    called = {call.name for call in scenario.basis.tool_calls}
-    for run in map(scenario.in_own_terms, scenario.accepted):
-        # An accepted run is stored with the file's effects, and may be hiding a declaration.
-        for name in {call.name for call in run.tool_calls} - called:
-            declared.setdefault(name, Evidence(run).effect(name))
+def _case(scenario: Scenario, project: Project, in_code: InCode) -> Case:
+    declared = _declared(scenario, project, in_code)
     golden, *accepted = (
         _with_only(declared, scenario.in_own_terms(run))
         for run in (scenario.basis, *scenario.accepted)
@@ -115,6 +112,32 @@ def _case(scenario: Scenario, project: Project) -> Case:
         own=[criterion for criterion, is_generated in pairs if not is_generated],
         declared=declared,
     )
+
+
+def _declared(scenario: Scenario, project: Project, in_code: InCode) -> dict[str, Effect]:
+    """By the names that the scenario has for its tools."""
+    # A run that a replay made is stored with the file's effects, guesses and all. So a recording
+    # is believed only where the code is not known, and a transcript, which has none, never.
+    stated: dict[str, Effect | None] = {}
+    for run in (*scenario.accepted, scenario.basis):
+        if run.started is not None:
+            stated.update({name: info.effect for name, info in run.tools.items()})
+    stated.update({scenario.recorded_name(name): effect for name, effect in in_code.items()})
+    in_settings = {scenario.recorded_name(n): e for n, e in project.settings.effects.items()}
+    declared = {}
+    for name in (*stated, *in_settings):
+        if effect := declared_effect(name, stated.get(name), in_settings):
+            declared[name] = effect
+
+    # An effect in the file that is not what we would guess is the user's word.
+    guesses: dict[str, Effect] = {}
+    for run in (*scenario.accepted, scenario.basis):
+        guesses |= effects_of(_with_only({}, scenario.in_own_terms(run)))
+    for name, setting in scenario.tools.items():
+        is_stated = name in declared or setting.effect != guesses.get(name)
+        if setting.effect and name != EVERY_TOOL and is_stated:
+            declared[name] = setting.effect
+    return declared
 
 
 def _with_only(effects: Mapping[str, Effect], run: Run) -> Run:
