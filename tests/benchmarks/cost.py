@@ -97,7 +97,7 @@ def large():
     ]
     for kind, result in results.items():
         data = (result if isinstance(result, str) else json.dumps(result)).encode()
-        ours, theirs = best(cpu(record, result), cpu(zlib.compress, data), rounds=2)
+        ours, theirs = best(cpu(record, result), cpu(zlib.compress, data), rounds=1)
         row(f"Recording a 5 MB result: {kind}", ours, "zlib", theirs, 15)
 
 
