@@ -16,7 +16,7 @@ Exchange = Callable[[str, Any], Any]
 _BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
 _OTHERS = (
     "await aiter anext next reversed delitem lt le gt ge neg pos abs invert round divmod "
-    "int float complex index bytes format fspath"
+    "int float complex index bytes fspath"
 )
 _OPERATORS = [f"__{side}{name}__" for name in _BINARY.split() for side in ("", "r", "i")]
 _OPERATORS += [f"__{name}__" for name in _OTHERS.split()]
@@ -27,7 +27,8 @@ class Proxy:
     __slots__ = ("__weakref__", "_replaykit_exchange", "_replaykit_known", "_replaykit_target")
 
     def __new__(cls, target: Any, exchange: Exchange) -> "Proxy":
-        return object.__new__(_class_for(type(target)))
+        target_class: type = type(target)
+        return object.__new__(_class_for(target_class))
 
     def __init__(self, target: Any, exchange: Exchange) -> None:
         object.__setattr__(self, "_replaykit_target", target)
@@ -73,6 +74,9 @@ class Proxy:
 
     def __str__(self) -> str:
         return str(self._replaykit_target)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._replaykit_target, spec)
 
     # Left to the target, a copy would come out unwrapped, and execute in a dry run.
 
@@ -144,5 +148,4 @@ def _class_for(cls: type) -> type[Proxy]:
     for name in filter(own.get, _OPERATORS):
         takes_proxy = is_plain_python and inspect.isfunction(own[name])
         methods[name] = own[name] if takes_proxy else _passed_on(name)
-    methods.setdefault("__format__", _passed_on("__format__"))
     return type("Proxy", (Proxy,), {"__slots__": (), "__module__": __name__, **methods})

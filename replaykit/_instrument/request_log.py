@@ -18,6 +18,7 @@ from replaykit._instrument.providers.api import Reading, tables
 from replaykit._instrument.providers.request import ModelRequest
 from replaykit._runs.prices import Prices
 from replaykit._runs.traffic import ABANDONED, Exchange, Json, ModelCall, priced
+from replaykit._runs.values.encode import Budget
 from replaykit._runs.values.tree import text_of
 
 Failures = tuple[type[Exception], ...]
@@ -235,6 +236,7 @@ class _Unkept:
     """The keeper of a request that is no part of any run."""
 
     spoilt: str | None = None
+    budget: Budget | None = None
 
     def spoil(self, reason: str) -> None:
         pass

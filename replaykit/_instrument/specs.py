@@ -153,7 +153,8 @@ class ToolSpec:
             named.pop(name, None)
         trees = {}
         for name, value in named.items():
-            if not is_context(type(value)):
+            cls: type = type(value)
+            if not is_context(cls):
                 trees[name] = encode(value, budget=budget)
         if not self.defaults:
             return trees, ()
