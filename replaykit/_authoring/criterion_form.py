@@ -118,7 +118,7 @@ class Form:
 def blank_forms() -> list[Form]:
     """One for each kind that needs only texts and numbers. Those about the path taken come last."""
     forms = []
-    for kind, cls in sorted(Criterion._kinds.items(), key=lambda item: item[1].dry_only):
+    for kind, cls in sorted(Criterion._kinds.items(), key=lambda item: (item[1].dry_only, item[0])):
         required = [each for each in _own_fields(cls) if each.default is attrs.NOTHING]
         if all({str, int, float, bool} & set(_parts(each.type)) for each in required):
             forms.append(Form(cls, {"kind": kind, "meaning": LATEST.number}))
@@ -126,7 +126,7 @@ def blank_forms() -> list[Form]:
 
 
 def _own_fields(cls: type[Criterion]) -> "list[attrs.Attribute[Any]]":
-    return [each for each in attrs.fields(cls) if each.name not in attrs.fields_dict(Criterion)]
+    return [each for each in attrs.fields(cls) if each.name != "meaning"]
 
 
 def _field_slots(field: "attrs.Attribute[Any]", value: Any) -> Iterator[Slot]:
@@ -180,11 +180,13 @@ def _fill_field(
         if slot.is_new_entry:
             continue
         *steps, last = slot.path
-        holder = functools.reduce(lambda inner, step: inner[step], steps, typing.cast(Any, table))
+        holder: Any = table
+        for step in steps:
+            holder = holder[step]
         if last == _NEW and isinstance(holder, list):
             holder += _items(text, [], only_texts)
             continue
-        old = holder[last] if isinstance(holder, list) else holder.get(last)
+        old = holder[int(last)] if isinstance(holder, list) else holder.get(last)
         if not text.strip():
             holder[last] = _BLANK
         elif slot.widget == "lines":

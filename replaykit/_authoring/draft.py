@@ -32,7 +32,7 @@ class DraftScope(RecordingScope):
         self.on_call: Callable[[ToolCall], None] | None = None
         self._project = project
         self._folder = folder_for(project, name)
-        self._file_name = f"drafts/{self._folder.name}.msgpack"
+        self._file_name = _draft_file(project, name)
         self._file = project.state(self._file_name)
         self._force = force
         self._require_free()
@@ -116,6 +116,14 @@ class DraftScope(RecordingScope):
             raise RecordingError(
                 f"{self.name} was not saved: turn {whole + 1} {why}. {self.rescue}".strip()
             )
+
+
+def discard_draft(project: Project, name: str) -> None:
+    project.state(_draft_file(project, name)).unlink(missing_ok=True)
+
+
+def _draft_file(project: Project, name: str) -> str:
+    return f"drafts/{folder_for(project, name).name}.msgpack"
 
 
 def _whole_turns(run: Run) -> Run:

@@ -1,7 +1,7 @@
 """What a request may say. No field takes a file's path, or an import path that is not checked."""
 
 import base64
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -103,6 +103,10 @@ class NewRun(_Body):
     trials: int | None = Field(None, ge=1, le=1000)
     confirmed: bool = Field(False, description="Do not wait, even if writing tools will execute.")
     suggest: bool = Field(False, description="With no scenarios, have a model draft some first.")
+
+
+class Effects(_Body):
+    effects: dict[str, Literal["read", "write"]] = Field(description="By tool.", min_length=1)
 
 
 class Suggestion(_Body):

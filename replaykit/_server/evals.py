@@ -1,5 +1,6 @@
 """What a request can reach: the scenarios, reports, threads, runs and chats of one agent."""
 
+import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal
@@ -8,6 +9,7 @@ from attrs import evolve, frozen
 from fastapi import Depends, Path, Request
 from starlette.exceptions import HTTPException
 
+from replaykit._assist.effects import ToolEffect, known_tools
 from replaykit._errors import UsageError, suggestion
 from replaykit._production.threads import Health, Thread, health, read_thread
 from replaykit._reports.report import Report
@@ -15,6 +17,7 @@ from replaykit._reports.summary import Summary
 from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
 from replaykit._server.cases import Case
+from replaykit._server.notes import noted_warnings
 from replaykit._server.processes.chats import ChatProcess, Chats
 from replaykit._server.processes.jobs import Job, Jobs
 from replaykit._server.workspace import CurrentWorkspace, Workspace
@@ -47,7 +50,9 @@ class Evals:
                 if self._owns(case := self.workspace.read_case(name, folder)):
                     return case
                 raise HTTPException(404, f"{name} is a scenario of another agent.")
-        raise HTTPException(404, f"There is no scenario {wanted!r}. {suggestion(wanted, folders)}")
+        nearest = difflib.get_close_matches(wanted, folders, n=1)  # There may be too many to list.
+        hint = f" {suggestion(wanted, nearest)}" if nearest else ""
+        raise HTTPException(404, f"There is no scenario {wanted!r}.{hint}")
 
     def names(self, wanted: list[str]) -> list[str]:
         """The names of the scenarios with these ids or names."""
@@ -85,6 +90,12 @@ class Evals:
         if trial.run.agent != self.agent:
             raise HTTPException(404, f"Trial {trial_id} is not a trial of {self.agent}.")
         return trial
+
+    def tools(self) -> tuple[list[ToolEffect], list[str]]:
+        """With what could not be looked at. This imports the agent, in a fresh process."""
+        with noted_warnings() as notes:
+            tools = known_tools(self.project, [self.agent])
+        return tools, self.workspace.redactor.redact(notes)
 
     def health(self, window: Window) -> Health | None:
         return next((h for h in health(self.project, window) if h.agent == self.agent), None)

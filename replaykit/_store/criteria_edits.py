@@ -28,7 +28,7 @@ def with_replaced(file: ScenarioFile, number: int, criterion: Criterion) -> Scen
 def with_switched(file: ScenarioFile, number: int, enabled: bool) -> ScenarioFile:
     sections, place = _find(file, number)
     document = tomlkit.parse(f"{sections[place].rstrip()}\n")
-    [table] = document["criteria"]  # type: ignore[misc]
+    [table] = document["criteria"]
     if enabled:
         table.pop("enabled", None)
     else:

@@ -5,8 +5,9 @@ import shutil
 import socket
 from pathlib import Path
 
+from refining.returns import answer, calls
 from server.browsing import expect, follow, press, said
-from server.served_shop import change, copy_scenario, name_other_agent, run_program
+from server.served_shop import change, copy_scenario, name_other_agent, run_program, scripted_model
 
 import replaykit
 
@@ -94,6 +95,29 @@ def test_checks_are_tuned_as_sentences(served, page):
     press(page, "Use safe mode")
     said(page).to_have_text("late-refund now runs in safe mode.")
     expect(page.get_by_role("button", name="Run, safe")).to_be_visible()
+
+
+def test_a_model_refines_the_checks(served, page):
+    page.goto(f"{served.page}/cases/late-refund")
+    mention = {"kind": "output", "mentions": ["refunded"]}
+    with scripted_model(answer(calls("refund", order="A-1", amount=49.9), mention)):
+        press(page, "Refine")
+        press(page, "Ask the model")
+        said(page).to_contain_text("Refined late-refund")
+    expect(page.locator("#criteria")).to_contain_text('mentions "refunded"')
+
+
+def test_a_guessed_effect_is_confirmed_after_a_warning(served, page):
+    change("till.py", '@replaykit.tool(effect="read")', "@replaykit.tool")
+    follow(page, "Tools")
+    row = page.get_by_role("row", name="look_up")
+    expect(row.locator(".tag")).to_have_text("guessed")
+    press(page, "look_up only reads")
+    expect(page.get_by_role("dialog")).to_contain_text("will really execute in safe mode")
+    press(page, "Yes, let it execute")
+    expect(row.locator(".tag")).to_have_text("confirmed")
+    assert 'look_up = "read"' in Path("pyproject.toml").read_text()
+    assert "its code" in served.call("PATCH /tools", {"effects": {"refund": "read"}}, 400)["detail"]
 
 
 def test_a_live_run_is_made_safe_then_compared_and_its_cause_accepted(served, page):

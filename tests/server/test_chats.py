@@ -48,6 +48,7 @@ def test_a_chat_with_history_a_file_and_a_payload_becomes_a_scenario_that_replay
     assert chat.save("from-chat")["source"] == "recorded"
     assert served.call(f"GET {chat.address}")["state"] == "ended"
     served.call(f"POST {chat.address}/messages", {"message": "More"}, 409)
+    assert not list(Path(".replaykit").glob("drafts/*"))
     run = served.call(f"POST {evals}/runs", {"mode": "dry", "confirmed": True})
     assert served.until("end", f"{evals}/runs/{run['id']}")["counts"]["pass"] == 1
 

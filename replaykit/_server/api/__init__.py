@@ -2,8 +2,18 @@
 
 from fastapi import APIRouter
 
-from replaykit._server.api import agents, cases, chats, criteria, exchange, reports, runs, threads
+from replaykit._server.api import (
+    agents,
+    cases,
+    chats,
+    criteria,
+    exchange,
+    reports,
+    runs,
+    threads,
+    tools,
+)
 
-_PARTS = agents, cases, criteria, exchange, runs, reports, threads, chats
+_PARTS = agents, cases, criteria, tools, exchange, runs, reports, threads, chats
 
 router = APIRouter(routes=[route for part in _PARTS for route in part.router.routes])

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Response
 
+from replaykit._authoring.draft import discard_draft
 from replaykit._authoring.promote import promote_run
 from replaykit._errors import RecordingError, UsageError
 from replaykit._server import bodies
@@ -46,6 +47,7 @@ def end_chat(evals: CurrentEvals, chat: _CurrentChat) -> Response:
     """End it now, even in the middle of a turn."""
     chat.stop()
     chat.ended.wait()
+    discard_draft(evals.project, chat.draft_name)
     return answer(chat.data())
 
 
@@ -78,4 +80,5 @@ def make_case_of_chat(evals: CurrentEvals, chat: _CurrentChat, body: bodies.Prom
     with editing:
         made = promote_run(evals.project, body.name, chat.run, bad=is_bad, rubric=body.rubric)
     chat.saved_as = made.name
+    discard_draft(evals.project, chat.draft_name)
     return promotion_answer(evals, made)

@@ -7,11 +7,15 @@ wherever that has moved in the file, and is refused if someone else has changed 
 from fastapi import Response
 from starlette.exceptions import HTTPException
 
+from replaykit._assist.effects import effects_in_code
 from replaykit._authoring.criterion_form import Form, blank_forms
+from replaykit._authoring.refining.scenarios import refine_scenario
+from replaykit._judge.models import open_model
 from replaykit._server import bodies
 from replaykit._server.api.common import answer, new_router
 from replaykit._server.cases import Case
 from replaykit._server.evals import CurrentEvals
+from replaykit._server.notes import noted_warnings
 from replaykit._server.saving import save_file
 from replaykit._server.tuning import Tuning, criterion_id_of
 from replaykit._server.workspace import editing
@@ -77,6 +81,29 @@ def remove_criterion(evals: CurrentEvals, case_id: str, criterion_id: str) -> Re
         case = _tunable(evals.case(case_id))
         file = case.file()
         return _tuning_answer(save_file(evals, case, without(file, _number_of(criterion_id, file))))
+
+
+@router.post("/cases/{case_id}/refine")
+def refine_case(evals: CurrentEvals, case_id: str) -> Response:
+    """Have the judge's model refine the generated criteria. Your own stay."""
+    case = _tunable(evals.case(case_id))
+    ask = open_model(evals.project.settings).ask
+    with noted_warnings() as notes:
+        in_code = effects_in_code(evals.agent, evals.project)
+    refined = refine_scenario(evals.project, case.name, ask, in_code)
+    facts = {
+        "name": case.name,
+        "refined": refined.is_answered,
+        "removed": list(map(str, refined.removed)),
+        "added": list(map(str, refined.added)),
+    }
+    if not refined.is_answered:
+        outcome = f"{case.name} was not refined."
+    else:
+        outcome = (
+            f"Refined {case.name}: {len(refined.added)} added, {len(refined.removed)} removed."
+        )
+    return answer(case.redactor.redact({**facts, "notes": [outcome, *notes, *refined.remarks]}))
 
 
 def _tunable(case: Case) -> Case:

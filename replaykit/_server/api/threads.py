@@ -1,18 +1,17 @@
 """The threads that production has captured, and making scenarios of them."""
 
-import warnings
 from typing import Annotated
 
 from attrs import asdict
 from fastapi import Query, Response
 
 from replaykit._authoring.promote import promote_thread
-from replaykit._errors import ReplaykitWarning
 from replaykit._production.threads import list_threads
 from replaykit._server import bodies
 from replaykit._server.api.cases import promotion_answer
 from replaykit._server.api.common import Limit, answer, new_router
 from replaykit._server.evals import CurrentEvals
+from replaykit._server.notes import noted_warnings
 from replaykit._server.workspace import editing
 from replaykit._views.data import run_data
 
@@ -43,11 +42,9 @@ def get_thread(evals: CurrentEvals, thread_id: str) -> Response:
 def make_case_of_thread(evals: CurrentEvals, thread_id: str, body: bodies.Promotion) -> Response:
     """Make a scenario of a captured thread."""
     thread, _ = evals.thread(thread_id)
-    with editing, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ReplaykitWarning)
+    with editing, noted_warnings() as notes:
         evals.require_free(body.name)
         made = promote_thread(
             evals.project, body.name, thread.id, bad=body.is_bad, rubric=body.rubric
         )
-    notes = [str(each.message) for each in caught if each.category is ReplaykitWarning]
     return promotion_answer(evals, made, notes)

@@ -1,10 +1,12 @@
-"""An agent's overview with its scenarios, and one scenario."""
+"""An agent's overview with its scenarios, one scenario, and its tools."""
 
 from typing import Literal
 
+from attrs import evolve
 from fastapi import APIRouter, Request, Response
 
 from replaykit._assist.edits import list_fixes
+from replaykit._assist.effects import CONSEQUENCE
 from replaykit._assist.spelling import recorded_vocabulary
 from replaykit._authoring.criterion_form import blank_forms
 from replaykit._server.cases import Case
@@ -35,6 +37,15 @@ def case_page(request: Request, evals: CurrentEvals, case_id: str) -> Response:
         tuning=scenario and Tuning.of(case),
         vocabulary=scenario and recorded_vocabulary(scenario),
         blank_forms=blank_forms(),
+    )
+
+
+@router.get("/tools")
+def tools_page(request: Request, evals: CurrentEvals) -> Response:
+    tools, notes = evals.tools()
+    shown = [evolve(t, description=evals.workspace.redactor.redact(t.description)) for t in tools]
+    return render_page(
+        "tools.html", request, evals, tools=shown, notes=notes, consequence=CONSEQUENCE
     )
 
 

@@ -3,6 +3,7 @@
 // Only what has changed is replaced, so that a button stays put under the pointer. A region whose
 // data-live has a value keeps its frame for as long as that value stays the same, and so does one
 // with an open dialog. While an element has data-events, each event there causes a redraw.
+// A region that grows can name, in data-then-show, an element to keep in view.
 
 import { say } from "./toast.js";
 
@@ -50,7 +51,9 @@ async function draw() {
   const focused = document.activeElement.id;
   for (const region of document.querySelectorAll("[data-live]")) {
     const twin = fresh.getElementById(region.id);
-    if (twin && region.isConnected && isOutdated(region, twin)) region.replaceWith(twin);
+    if (!twin || !region.isConnected || !isOutdated(region, twin)) continue;
+    region.replaceWith(twin);
+    document.getElementById(twin.dataset.thenShow)?.scrollIntoView({ block: "nearest" });
   }
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   document.dispatchEvent(new Event("redrawn"));
