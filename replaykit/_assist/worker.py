@@ -17,6 +17,7 @@ from attrs import frozen
 
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._instrument import guard
+from replaykit._instrument.active import Activation, Scope, Strand
 from replaykit._instrument.registry import AGENTS
 from replaykit._replay.serving.scope import refuse_inside_trial
 from replaykit._runs.secrets.redact import Redactor
@@ -79,7 +80,8 @@ def call_fresh(job: Callable[[], T], project: Project, copy: Copy | None = None)
     with tempfile.TemporaryDirectory(prefix="replaykit-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "job").write_bytes(pickle.dumps((job, copy)))
-        with (folder / "log").open("wb") as log:
+        # As a run of its own, so that it inherits no guard that an earlier trial has left.
+        with (folder / "log").open("wb") as log, Activation(Strand(Scope())):
             status = subprocess.call(
                 [sys.executable, "-P", "-c", _PROGRAM, name, *paths],
                 cwd=copy.twin(here) if copy else here,
@@ -107,6 +109,7 @@ def import_deadline(seconds: float) -> Iterator[None]:
 def main() -> None:
     folder = Path(sys.argv[1])
     del sys.argv[1:]
+    guard.is_only_replaying = True
     job, copy = pickle.loads((folder / "job").read_bytes())
     if copy:
         sys.path[:] = [

@@ -3,6 +3,7 @@
 import io
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -39,7 +40,24 @@ _MODULES = (
 
 
 class _Commands(click.Group):
+    is_the_program = False
+
+    def main(self, args: Sequence[str] | None = None, *others: Any, **options: Any) -> Any:
+        """Given no arguments, it is the whole program, and not a call from somebody else's."""
+        self.is_the_program = args is None
+        return super().main(args, *others, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
+        if not self.is_the_program:
+            return self._invoke(ctx)
+        from replaykit._instrument import guard
+        from replaykit._replay.signals import interruptible
+
+        guard.is_only_replaying = True
+        with interruptible():
+            return self._invoke(ctx)
+
+    def _invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", ReplaykitWarning)

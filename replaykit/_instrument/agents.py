@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
 from replaykit._errors import UsageError, suggestion
+from replaykit._instrument import guard
 from replaykit._instrument.active import ACTIVE, Scope, Strand, Watch, current_strand
 from replaykit._instrument.patches.threads import follow_threads
 from replaykit._instrument.registry import AGENTS
@@ -105,6 +106,8 @@ def _begin_turn(spec: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
         watch = strand.scope.begin_turn(strand, spec, args, kwargs)
         if watch or strand.scope.claims(strand):
             return watch
+    if guard.is_only_replaying:
+        return None  # It is some trial's, so its calls are strays.
     if _begin_captured and (watch := _begin_captured(spec, args, kwargs)):
         return watch
     follow_threads()

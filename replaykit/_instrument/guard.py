@@ -8,17 +8,24 @@ and serves them instead. Two kinds of call never get to the scope, and so are re
 - A child process inherits the guards through an environment variable. It has no recording to
   serve from, so it refuses the call and writes the tool's name into a file, which makes the trial
   an error.
+
+In an application, a guard ends with its trial, since later strays may be production's. A process
+that exists only to replay has no production, so there a guard stays until the process exits.
 """
 
 import json
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NoReturn
 
-from attrs import asdict, define, field, frozen
+from attrs import asdict, define, evolve, field, frozen
 
-from replaykit._errors import CallRefused
+from replaykit._errors import CallRefused, ReplaykitWarning
 from replaykit._instrument.specs import ToolSpec, declared_effect
 from replaykit._runs.model import Effect
 
@@ -66,7 +73,8 @@ class RunningTrial:
     """A trial whose code may still be executing."""
 
     guard: Guard
-    hear_of_stray: Callable[[ToolSpec], None]
+    hear_of_stray: Callable[[ToolSpec], None] | None
+    """None for one that is over, and whose guard is kept."""
     spares_main_thread: bool = False
     """Set once the trial has been given up, and the main thread has gone back to the caller."""
 
@@ -76,6 +84,12 @@ INHERITED: list[Guard] = []
 """The guards of the trials that this process is a child of."""
 IN_FORCE: list[RunningTrial | Guard] = []
 """Both of those, so that an idle call has one thing to look at."""
+AT_CALL: dict[str, tuple[Guard, ...]] = {"_replaykit_guards": ()}
+"""The running trials' guards, as a keyword's default. See `intercept.py`."""
+is_only_replaying = False
+"""Set by the command line and by the Evals page's worker."""
+_kept: dict[str, RunningTrial] = {}
+_recalled: ContextVar[tuple[Guard, ...]] = ContextVar("replaykit.guards", default=())
 _lock = threading.Lock()
 
 
@@ -86,10 +100,23 @@ def register(trial: RunningTrial) -> None:
 
 
 def unregister(trial: RunningTrial) -> None:
+    keep(trial.guard)
     with _lock:
         if trial in RUNNING:
             RUNNING.remove(trial)
         _publish()
+
+
+def keep(guard: Guard) -> None:
+    """Leave a guard in force until the process exits, if that exists only to replay."""
+    if not is_only_replaying:
+        return
+    rules = _as_json([evolve(guard, refusals_file="")])
+    with _lock:
+        if rules not in _kept:
+            _kept[rules] = RunningTrial(guard, hear_of_stray=None)
+            RUNNING.append(_kept[rules])
+            _publish()
 
 
 def give_up(trial: RunningTrial) -> None:
@@ -118,14 +145,40 @@ def refuse_if_inherited(tool: ToolSpec) -> None:
 
 def refuse_if_stray(tool: ToolSpec) -> None:
     """For a call that belongs to no run, and so could be any trial's."""
+    if not RUNNING and not _recalled.get():
+        return
     blocking = [trial for trial in _over_this_thread() if trial.guard.blocks(tool)]
-    for trial in blocking:
-        trial.hear_of_stray(tool)
-    if blocking:
+    listeners = [trial.hear_of_stray for trial in blocking if trial.hear_of_stray]
+    for hear_of_stray in listeners:
+        hear_of_stray(tool)
+    if listeners:
         raise CallRefused(
             f"{tool.name} was not executed: it was called from outside any @replaykit.agent "
             "while a trial that must not execute it was still running."
         )
+    if blocking or any(guard.blocks(tool) for guard in _recalled.get()):
+        refuse_late(tool)
+
+
+def refuse_late(tool: ToolSpec) -> NoReturn:
+    """Also warn, as there is no verdict left to say it and the caller may swallow the error."""
+    why = (
+        f"{tool.name} was not executed: a trial that must not execute it has left this call "
+        "behind. No verdict has checked it."
+    )
+    if is_only_replaying:
+        warnings.warn(why, ReplaykitWarning, stacklevel=2)
+    raise CallRefused(why)
+
+
+@contextmanager
+def recalling(guards: tuple[Guard, ...]) -> Iterator[None]:
+    """Inside the block, a stray call is also held to the guards of an earlier moment."""
+    token = _recalled.set(guards)
+    try:
+        yield
+    finally:
+        _recalled.reset(token)
 
 
 def for_child_of_run(own: Guard | None) -> str:
@@ -145,6 +198,7 @@ def inherit(value: str) -> None:
     global _lock
     _lock = threading.Lock()  # Another thread may have held it at a fork.
     RUNNING.clear()
+    _kept.clear()
     INHERITED[:] = [Guard(**fields) for fields in json.loads(value)]
     _publish()
 
@@ -163,10 +217,9 @@ def _over_this_thread() -> list[RunningTrial]:
 def _publish() -> None:
     """The variable covers ways of starting a process that we do not follow: `os.posix_spawn`."""
     IN_FORCE[:] = [*INHERITED, *RUNNING]
-    guards = list(INHERITED)
-    for trial in RUNNING:
-        if trial.guard.withholds_writes and not trial.spares_main_thread:
-            guards.append(trial.guard)
+    watchful = [trial.guard for trial in RUNNING if not trial.spares_main_thread]
+    AT_CALL["_replaykit_guards"] = tuple(watchful)
+    guards = [*INHERITED, *(guard for guard in watchful if guard.withholds_writes)]
     if guards:
         os.environ[VARIABLE] = _as_json(guards)
     else:

@@ -3,6 +3,10 @@
 A wrapper must be of the same kind as its function, because frameworks look at that to decide how
 to call it. So there are four, and one is picked when the function is decorated. Each asks for a
 watch, runs the function's own code inside it, and reports every chunk and the end.
+
+A coroutine or a generator runs none of its code when it is called, so it cannot look for a trial
+then, and it may be started after that trial is over. But Python binds its defaults at the call. So
+those wrappers have one hidden keyword, and for a tool its default is the running trials' guards.
 """
 
 import functools
@@ -18,6 +22,7 @@ from replaykit._instrument.specs import Args, Kwargs
 from replaykit._runs.model import Delivery
 
 Function = Callable[..., Any]
+Guards = tuple[guard.Guard, ...]
 
 
 class _Unwatched(Watch):
@@ -40,6 +45,7 @@ def intercept_unless_idle(fn: Function, begin: Begin) -> Function:
     """Like `intercept`, but a plain call goes straight through if there is no run and no guard."""
     watched = intercept(fn, begin)
     if delivery_of(fn) != "value":
+        watched.__kwdefaults__ = guard.AT_CALL
         return watched
 
     @functools.wraps(fn)
@@ -81,8 +87,8 @@ def _plain(fn: Function, begin: Begin) -> Function:
 
 
 def _coroutine(fn: Function, begin: Begin) -> Function:
-    async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        watch = begin(args, kwargs)
+    async def wrapper(*args: Any, _replaykit_guards: Guards = (), **kwargs: Any) -> Any:
+        watch = _begin_late(begin, args, kwargs, _replaykit_guards)
         if watch is None:
             return await fn(*args, **kwargs)
         with watch:
@@ -93,8 +99,10 @@ def _coroutine(fn: Function, begin: Begin) -> Function:
 
 
 def _generator(fn: Function, begin: Begin) -> Function:
-    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        watch = begin(args, kwargs)
+    def wrapper(
+        *args: Any, _replaykit_guards: Guards = (), **kwargs: Any
+    ) -> Generator[Any, Any, Any]:
+        watch = _begin_late(begin, args, kwargs, _replaykit_guards)
         if watch is None:
             return (yield from fn(*args, **kwargs))
         with watch:
@@ -122,8 +130,10 @@ def _generator(fn: Function, begin: Begin) -> Function:
 
 
 def _async_generator(fn: Function, begin: Begin) -> Function:
-    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        watch = begin(args, kwargs) or _Unwatched(None)
+    async def wrapper(
+        *args: Any, _replaykit_guards: Guards = (), **kwargs: Any
+    ) -> AsyncGenerator[Any, Any]:
+        watch = _begin_late(begin, args, kwargs, _replaykit_guards) or _Unwatched(None)
         with watch:
             stream = _start(watch, "async stream", fn, args, kwargs)
         resume, sent = functools.partial(_first_step, stream), None
@@ -145,6 +155,13 @@ def _async_generator(fn: Function, begin: Begin) -> Function:
         watch.returned(None)
 
     return wrapper
+
+
+def _begin_late(begin: Begin, args: Args, kwargs: Kwargs, guards: Guards) -> Watch | None:
+    if not guards:
+        return begin(args, kwargs)
+    with guard.recalling(guards):
+        return begin(args, kwargs)
 
 
 def _first_step(stream: AsyncGenerator[Any, Any], sent: None) -> Any:

@@ -89,8 +89,7 @@ def begin_call(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
     strand = current_strand()
     if strand is not None and strand.scope.claims(strand):
         return strand.scope.begin_call(strand, spec, args, kwargs)
-    if guard.RUNNING:
-        guard.refuse_if_stray(spec)
+    guard.refuse_if_stray(spec)
     return None
 
 

@@ -91,6 +91,45 @@ def test_a_handler_that_only_reads_through_a_wrapped_client_is_not_wrapped():
     assert len(sent) == 1
 
 
+def test_a_handler_that_gives_the_model_what_it_looked_up_is_wrapped():
+    mail = replaykit.wrap(Mail([]))
+    with ScriptedModel(steps(ToolUse("get_person", SEND.input), "Found.")) as model:
+        record(tool_loop(claude(model), {"get_person": lambda to: mail.get_contact(to)}))
+        expect("pass")
+
+
+def test_a_handler_whose_name_alone_reads_is_not_wrapped_unless_it_is_declared_to(project):
+    mail = replaykit.wrap(Mail(seen := []))
+    with ScriptedModel(steps(ToolUse("get_receipt", SEND.input), "Sent.")) as model:
+        tools = {"get_receipt": lambda to: seen.append(mail.get_contact(to))}
+        with pytest.warns(replaykit.ReplaykitWarning, match="get_receipt"):
+            record(tool_loop(claude(model), tools))
+        expect("error", "not wrapped")
+        assert len(seen) == 1
+        (project / "pyproject.toml").write_text('tool.replaykit.effects.get_receipt = "read"')
+        expect("pass")
+
+
+@pytest.mark.filterwarnings("ignore:.*the model asked for")
+@pytest.mark.parametrize("mode", ["dry", "safe"])
+@pytest.mark.parametrize("golden", [[SEND, "Sent."], ["Nothing to do."]], ids=["asked", "idle"])
+def test_another_agents_tool_of_the_same_name_vouches_for_nothing(golden, mode):
+    others, sent = mail_tool(), []
+    with ScriptedModel([*golden, SEND, "Sent."]) as model:
+        record(tool_loop(claude(model), {"send_mail": lambda to: sent.append(to)}))
+        sent.clear()
+        expect("error", "send_mail", "not wrapped", mode=mode)
+    assert sent == others[1] == []
+
+
+def test_a_wrapped_tool_that_the_golden_never_used_is_served_in_safe_mode():
+    send_mail, sent = mail_tool()
+    with ScriptedModel(["Nothing to do.", SEND, "Sent."]) as model:
+        record(tool_loop(claude(model), {"send_mail": send_mail}))
+        expect("fail", "send_mail is a write that this scenario does not allow", mode="safe")
+    assert sent == []
+
+
 def test_a_new_tool_behind_a_dispatcher_is_the_agents_failure():
     mail = replaykit.wrap(Mail(sent := []))
     tools = {n: lambda n=n, **given: mail.call_tool(n, given) for n in ("post", "fax")}

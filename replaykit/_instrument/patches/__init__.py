@@ -19,10 +19,14 @@ REASONS = {
     # threads.py, from the first recording, trial or capture
     "BaseEventLoop.create_task": "Tasks that start together may call in any order, and may linger.",
     "BaseEventLoop.run_forever": "Work started after this wait is not started together with it.",
-    "Future.result": "The same, for a wait on a pool's job.",
+    "Loop.create_task": "As for asyncio's own loop, in uvloop.",
+    "Loop.run_forever": "As for asyncio's own loop, in uvloop.",
+    "Future.result": "Nor is work that is started after a wait on a pool's job.",
     "Thread.join": "The same, for a wait on a thread.",
     # processes.py, from the first replay
     "Popen.__init__": "A child with an environment of its own must still get the trial's guard.",
+    "Loop.subprocess_exec": "The same, for uvloop, which starts processes without Popen.",
+    "Loop.subprocess_shell": "The same, for its shells.",
     "os.system": "A shell must get the guard of the run that starts it, and of no other.",
     "BaseProcess.start": "A fork server's environment is older than the trial.",
     "ProcessPoolExecutor.submit": "A worker may be older than the trial, or outlive it.",

@@ -19,7 +19,7 @@ _PATCHED: set[ModuleType] = set()
 
 def when_imported(name: str, patch: Patch) -> None:
     """Call *patch* with the module: now if it has been imported, and else as soon as it is."""
-    _FINDER.patches[name] = patch
+    _FINDER.patches.setdefault(name, []).append(patch)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
     module = sys.modules.get(name)
@@ -30,7 +30,7 @@ def when_imported(name: str, patch: Patch) -> None:
 
 class _Finder:
     def __init__(self) -> None:
-        self.patches: dict[str, Patch] = {}
+        self.patches: dict[str, list[Patch]] = {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -49,10 +49,10 @@ class _Finder:
 class _Loader:
     """Stands in for a module's loader until the module is executed."""
 
-    def __init__(self, spec: ModuleSpec, patch: Patch) -> None:
+    def __init__(self, spec: ModuleSpec, patches: list[Patch]) -> None:
         self._spec = spec
         self._loader: Any = spec.loader
-        self._patch = patch
+        self._patches = patches
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -60,7 +60,8 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
-        self._patch(module)
+        for patch in self._patches:
+            patch(module)
 
 
 _FINDER = _Finder()

@@ -1,4 +1,9 @@
-"""Hand a trial's guard to the child processes that it starts, and to no others."""
+"""Hand a trial's guard to the child processes that it starts, and to no others.
+
+The guards travel in an environment variable. It is set for the whole process while a trial runs,
+but that is not enough: a child may get an environment of its own, come from an older fork server or
+pool, or belong to a production agent beside the trial. So each way of starting one sets it afresh.
+"""
 
 import functools
 import inspect
@@ -6,13 +11,16 @@ import os
 import shlex
 import subprocess
 import threading
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.process import BaseProcess
+from types import ModuleType
 from typing import Any
 
 from replaykit._instrument import guard
 from replaykit._instrument.active import ACTIVE
 from replaykit._instrument.patches import Function, replace_once
+from replaykit._instrument.patches.imports import when_imported
 
 _forking = threading.local()
 
@@ -23,8 +31,14 @@ def follow_processes() -> None:
     replace_once(os, "system", _system)
     replace_once(BaseProcess, "start", _start)
     replace_once(ProcessPoolExecutor, "submit", _submit)
+    when_imported("uvloop", _follow_uvloop)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+
+
+def _follow_uvloop(uvloop: ModuleType) -> None:
+    replace_once(uvloop.Loop, "subprocess_exec", _spawn)
+    replace_once(uvloop.Loop, "subprocess_shell", _spawn)
 
 
 def _guards() -> str:
@@ -34,15 +48,27 @@ def _guards() -> str:
     return guard.for_stray_child()
 
 
+def _has_no_guards() -> bool:
+    return guard.VARIABLE not in os.environ and _guards() == "[]"
+
+
+def _with_guards(environment: Mapping[Any, Any] | None) -> dict[Any, Any]:
+    return {**(os.environ if environment is None else environment), guard.VARIABLE: _guards()}
+
+
 def _popen(init: Function, /, *args: Any, **kwargs: Any) -> None:
-    guards = _guards()
-    if guards == "[]" and guard.VARIABLE not in os.environ:
+    if _has_no_guards():
         init(*args, **kwargs)
         return
     bound = inspect.signature(init).bind(*args, **kwargs)
-    given = bound.arguments.get("env")
-    bound.arguments["env"] = {**(os.environ if given is None else given), guard.VARIABLE: guards}
+    bound.arguments["env"] = _with_guards(bound.arguments.get("env"))
     init(*bound.args, **bound.kwargs)
+
+
+def _spawn(spawn: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if not _has_no_guards():
+        kwargs["env"] = _with_guards(kwargs.get("env"))
+    return spawn(*args, **kwargs)
 
 
 def _system(system: Function, /, command: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 
 from replaykit._instrument.active import ACTIVE, POOL_JOB, Activation, Scope, Strand, current_strand
 from replaykit._instrument.patches import Function, replace_once
+from replaykit._instrument.patches.imports import when_imported
 
 _at_work: dict[threading.Thread, Strand] = {}
 
@@ -36,10 +37,15 @@ def follow_waves() -> None:
     from concurrent.futures import Future
 
     follow_threads()
-    replace_once(asyncio.BaseEventLoop, "create_task", _create_task)
-    replace_once(asyncio.BaseEventLoop, "run_forever", _wait)
+    _follow_loop(asyncio.BaseEventLoop)
+    when_imported("uvloop", lambda uvloop: _follow_loop(uvloop.Loop))
     replace_once(Future, "result", _wait)
     replace_once(threading.Thread, "join", _wait)
+
+
+def _follow_loop(cls: type) -> None:
+    replace_once(cls, "create_task", _create_task)
+    replace_once(cls, "run_forever", _wait)
 
 
 def _start(start: Function, thread: threading.Thread, /) -> None:
@@ -54,7 +60,7 @@ def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: 
     strand = current_strand()
     if strand is None:
         return submit(pool, fn, *args, **kwargs)
-    job = functools.partial(_run_job, ACTIVE.get(), _fork(strand), fn)
+    job = _Job(fn, ACTIVE.get(), _fork(strand))
     with Activation(None):  # The pool's workers belong to nobody; each job says whose it is.
         future = submit(pool, job, *args, **kwargs)
     strand.scope.adopt(strand, future)
@@ -85,15 +91,29 @@ def _fork(strand: Strand) -> Strand:
     return strand.fork()
 
 
-def _run_job(parent: Strand | None, own: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
-    thread = threading.current_thread()
-    POOL_JOB.submitter, POOL_JOB.own = parent, own
-    _at_work[thread] = own
-    try:
-        return _run_on(own, fn, *args, **kwargs)
-    finally:
-        _at_work.pop(thread, None)
-        POOL_JOB.submitter = POOL_JOB.own = None
+class _Job:
+    """A pool's function, with the strand that it is to run on."""
+
+    def __init__(self, fn: Function, submitter: Strand | None, own: Strand) -> None:
+        self._fn, self._submitter, self._own = fn, submitter, own
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        thread = threading.current_thread()
+        POOL_JOB.submitter, POOL_JOB.own = self._submitter, self._own
+        _at_work[thread] = self._own
+        try:
+            return _run_on(self._own, self._fn, *args, **kwargs)
+        finally:
+            _at_work.pop(thread, None)
+            POOL_JOB.submitter = POOL_JOB.own = None
+
+    def __getattr__(self, name: str) -> Any:
+        """A subclass of the pool may look at its function, to name a span for instance."""
+        return getattr(self._fn, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pool of interpreters pickles its jobs. No strand can go along, as to a process."""
+        return functools.partial, (self._fn,)
 
 
 def _run_on(strand: Strand, fn: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -23,6 +23,7 @@ from replaykit.criteria._evidence import Evidence
 Claim = tuple[RequestLog, Hashable]
 """A response, and one of the tools that it asked for."""
 _OPEN_RESPONSES = 256
+_SHORTEST_TERM = 3
 
 
 class TrafficLog:
@@ -34,6 +35,8 @@ class TrafficLog:
         self.logs: list[RequestLog] = []
         self._claimed: set[Claim] = set()
         self._known_when_offered: dict[str, frozenset[str]] = {}
+        self._look_ups: dict[str, int] = {}
+        """For each handler that read through a wrapped tool, how many parts had been sent."""
 
     def add(self, log: RequestLog) -> None:
         """What a wrapped tool asks of a model is its own affair, and is never served."""
@@ -66,6 +69,8 @@ class TrafficLog:
         self._claimed.add(claim)
         if (offer := self.offered.get(asked.name)) and offer.wrapped_as is None:
             known = self._known_when_offered[asked.name]
+            if not is_name_for(asked.name, tool.name) and not _may_write(tool):
+                self._look_ups[asked.name] = len(self._parts.parts)
             self.offered[asked.name] = evolve(
                 offer,
                 wrapped_as=tool.name,
@@ -80,7 +85,8 @@ class TrafficLog:
             return run
         asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
         asked -= registry.PSEUDO_TOOLS
-        tools = [*self.offered.values(), *self._unlisted(run)]
+        tools = [self._confirmed(tool, run) for tool in self.offered.values()]
+        tools += self._unlisted(run)
         offered = tuple(evolve(tool, asked_for=tool.name in asked) for tool in tools)
         run = evolve(run, offered=offered)
         main = run.main_call
@@ -95,6 +101,20 @@ class TrafficLog:
             request_links=tuple(self._parts.links),
             version=run.version or (fingerprint(instructions) if instructions else None),
         )
+
+    def _confirmed(self, tool: OfferedTool, run: Run) -> OfferedTool:
+        """A handler counts as its look-up only if it gives the model what it has looked up.
+
+        One that answers with something else has done something else, whatever its name suggests.
+        """
+        if tool.name not in self._look_ups:
+            return tool
+        call = next((each for each in run.tool_calls if each.name == tool.wrapped_as), None)
+        found = _terms(call.plain_result) - _values(call.plain_args) if call else set()
+        told = "\n".join(_values(self._parts.parts[self._look_ups[tool.name] :]))
+        if not found or not told or any(term in told for term in found):
+            return tool
+        return evolve(tool, wrapped_as=None, announced=False, dispatcher=None)
 
     def _unlisted(self, run: Run) -> list[OfferedTool]:
         """Tools that no request offered, and that the agent may have executed all the same.
@@ -134,6 +154,17 @@ class TrafficLog:
         }
         effect = Evidence(Run(tools=tools)).effect
         return effect(tool.name) in ("write", effect(asked.name))
+
+
+def _may_write(tool: ToolSpec) -> bool:
+    run = Run(tools={tool.name: ToolInfo(tool.effect, tool.description)})
+    return Evidence(run).effect(tool.name) == "write"
+
+
+def _terms(data: Plain) -> set[str]:
+    """Its keys and values, but for those so short that any text could hold them."""
+    keys = {key for _, node in nodes(data) if isinstance(node, dict) for key in node}
+    return {term for term in (*map(str, keys), *_values(data)) if len(term) >= _SHORTEST_TERM}
 
 
 def _carries(call: ToolCall, asked: Asked) -> bool:

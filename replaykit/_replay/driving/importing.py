@@ -11,12 +11,13 @@ from typing import Any
 
 from replaykit._errors import CallRefused, UsageError, suggestion
 from replaykit._instrument.active import Activation, Scope, Strand
-from replaykit._instrument.guard import Guard
+from replaykit._instrument.guard import Guard, keep
 from replaykit._instrument.intercept import delivery_of
 from replaykit._instrument.patches.http import follow_models
 from replaykit._instrument.patches.processes import follow_processes
 from replaykit._instrument.patches.threads import follow_threads
 from replaykit._instrument.providers.request import ModelRequest
+from replaykit._instrument.registry import AGENTS
 from replaykit._instrument.request_log import RequestLog, refused
 from replaykit._instrument.specs import Args, Kwargs, ToolSpec
 from replaykit._store.project import Project
@@ -35,9 +36,14 @@ def import_path(path: str, project: Project) -> Any:
     for folder in (Path.cwd(), project.folder / "src", project.folder):
         if folder.is_dir() and str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
+    known = set(AGENTS)
     try:
         found = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
+        # An agent that was decorated above the failing line must not be found by the next look.
+        for agent in AGENTS.keys() - known:
+            if agent.partition(":")[0] not in sys.modules:
+                del AGENTS[agent]
         raise UsageError(f"{path} cannot be imported: {type(error).__name__}: {error}") from error
     for part in name.split("."):
         if not hasattr(found, part):
@@ -84,6 +90,7 @@ def guarded_imports(guard: Guard, offline: bool = False) -> Iterator[None]:
             yield
     finally:
         scope.closed = True
+        keep(guard)
     # The module may have swallowed the error.
     if refused := [*scope.refused, *guard.take_refusals()]:
         raise _refusal(refused[0])

@@ -6,6 +6,8 @@ import copy
 import datetime as dt
 import inspect
 import json
+import math
+import sys
 import types
 import typing
 import uuid
@@ -74,7 +76,11 @@ class Answer:
 
     async def _awaited(self) -> Any:
         # A real tool would let other tasks run. One that was cancelled waits to be again.
-        await (asyncio.Event().wait() if self.ran_out else asyncio.sleep(0))
+        seconds = math.inf if self.ran_out else 0
+        if asyncio._get_running_loop():
+            await asyncio.sleep(seconds)
+        elif trio := sys.modules.get("trio"):
+            await trio.sleep(seconds)
         return self._result()
 
     def _stream(self) -> Iterator[Any]:

@@ -4,8 +4,10 @@ An agent may catch any exception, so raising one is never enough to end its tria
 noted here first. From then on no tool executes and no model answers, whatever the agent does.
 """
 
+from replaykit._instrument.active import Watch
 from replaykit._instrument.guard import Guard
 from replaykit._instrument.recording.scope import RecordingScope
+from replaykit._instrument.specs import AgentSpec, Args, Kwargs
 from replaykit._store.project import Settings
 from replaykit.criteria._position import Position
 from replaykit.criteria._verdict import Fault, Mismatch, Status
@@ -23,6 +25,17 @@ class StoppableScope(RecordingScope):
         self.guard = guard
         self.stopped: Fault | None = None
         """Why the trial could not go on."""
+        self.agent_parts: list[object] = []
+        """The agent's function and what it was given, among which are its tools."""
+
+    def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+        self.agent_parts = [agent.signature.fn, args, kwargs]
+        return super().open_turn(agent, args, kwargs)
+
+    def known_tools(self) -> set[str]:
+        """Those that this run has wrapped or called so far."""
+        with self._lock:
+            return {*self._offered, *self._tools}
 
     def stop(
         self,

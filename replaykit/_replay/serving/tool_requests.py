@@ -3,11 +3,15 @@
 The guard holds only for wrapped tools. When the model asks for another, the agent's own code would
 execute it. So each tool that a response asks for is looked at before the agent gets the response.
 The golden tells which requests led to a wrapped call, and the registry which tools are wrapped now.
+A wrapped tool vouches for a request only if it is this agent's, and not merely of the same name.
 """
+
+import functools
 
 from replaykit._instrument import registry
 from replaykit._instrument.naming import our_name
 from replaykit._replay.serving.policy import Policy
+from replaykit._replay.serving.reach import Reach
 from replaykit._replay.serving.stopping import StoppableScope
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.traffic import OfferedTool
@@ -55,6 +59,11 @@ class ToolRequests:
             return None
         if self.hides(name):
             return self._stop(name, "is excluded from this scenario", "fail")
+        if (
+            self._policy.effects.get(name) == "read"
+            and not self._scenario.override(name).is_withheld
+        ):
+            return None  # The user has said that its code may execute.
         if not offered and scope.traffic.knows_all_offers:
             return None  # The model made it up.
         # Behind a dispatcher, a tool that has never been called looks like an unwrapped one.
@@ -86,9 +95,21 @@ class ToolRequests:
                 is_there = route.dispatcher in registry.DISPATCHERS
             else:  # One that is wrapped only when it is needed has to be taken on trust.
                 is_there = not route.announced
-            if is_there or registry.is_tool(now):
+            if is_there or (registry.is_tool(now) and self._is_the_agents(now)):
                 return True
-        return our_name(name) is not None
+        ours = our_name(name)
+        if ours is None:
+            return False
+        if name in self._unwrapped:  # Against the golden's word, a likeness is not enough.
+            return self._reach.holds(ours)
+        return self._is_the_agents(ours)
+
+    def _is_the_agents(self, tool: str) -> bool:
+        return tool in self._scope.known_tools() or self._reach.may_hold(tool)
+
+    @functools.cached_property
+    def _reach(self) -> Reach:
+        return Reach(self._scope.agent_parts)
 
     def _remedy(self, name: str) -> str:
         route = self._routes.get(name)

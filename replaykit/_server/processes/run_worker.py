@@ -6,6 +6,7 @@ from attrs import asdict
 
 from replaykit._assist.improve import CAUTION, Improvement, Round, auto_improve, improve
 from replaykit._assist.suggest import suggest
+from replaykit._instrument import guard
 from replaykit._replay.cut_off import CutOff
 from replaykit._replay.runner import Replay
 from replaykit._reports.trial import Trial
@@ -101,5 +102,6 @@ def _cut_off_data(trial: CutOff) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    guard.is_only_replaying = True
     _channel = Channel()
     _channel.serve(_Worker(_channel).work)
