@@ -7,9 +7,11 @@ from contextlib import contextmanager, suppress
 from attrs import evolve
 
 from replaykit._errors import RecordingError, ScenarioError
-from replaykit._instrument.active import Activation, Strand
+from replaykit._instrument.active import Activation, Strand, Watch
 from replaykit._instrument.recording.calls import CallLog
 from replaykit._instrument.recording.scope import RecordingScope
+from replaykit._instrument.specs import AgentSpec, Args, Kwargs
+from replaykit._instrument.unguarded import why_unguarded
 from replaykit._replay.serving.scope import refuse_inside_trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run, ToolCall
@@ -47,6 +49,16 @@ class DraftScope(RecordingScope):
             self.work.settle()
         finally:
             self.closed = True
+
+    def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+        if why := why_unguarded():
+            self.meet_unguarded(why, live=True)
+        return super().open_turn(agent, args, kwargs)
+
+    def meet_unguarded(self, why: str, live: bool) -> None:
+        if not self.closed:
+            self.spoil(why.removesuffix("."))  # First, because the agent may swallow the error.
+            raise RecordingError(f"{self.name} was not recorded: {why}")
 
     def call_ended(self, log: CallLog, outcome: Tree) -> None:
         if self.on_call and not log.is_inner:

@@ -24,7 +24,10 @@ def intercept_turns(fn: Function, begin: Begin, reading: int = READING) -> Funct
 
 
 class _UntilSent(Watch):
+    """Passes all on to a turn's watch, but offers the result to the adapters first."""
+
     def __init__(self, turn: Watch, arguments: list[Any], reading: int) -> None:
+        super().__init__(turn.strand)
         self._turn = turn
         self._arguments = arguments
         self._reading = reading
@@ -39,6 +42,9 @@ class _UntilSent(Watch):
 
     def yielded(self, chunk: Any) -> None:
         self._turn.yielded(chunk)
+
+    def raised(self, error: BaseException) -> None:
+        self._turn.raised(error)
 
     def returned(self, value: Any) -> Any:
         try:

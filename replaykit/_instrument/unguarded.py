@@ -7,6 +7,7 @@ no replay that withholds writes goes ahead in this process.
 
 import gc
 import re
+import sys
 import warnings
 import weakref
 from collections.abc import Callable
@@ -29,8 +30,9 @@ _FRAMEWORKS = {
 }
 _RUNS_TOOLS = re.compile(
     r".*(Agent|Tool|Toolset|Toolkit|ToolSpec|Team|Crew|Swarm|Flow|Workflow|Graph|Runner|Kernel"
-    r"|Pipeline|ReAct|Function)"
+    r"|ReAct|Function|ToolProvider|ToolCollection)"
 )
+_DISPATCHER = re.compile(r"a?(call|dispatch|execute|invoke|run|use)_(tool|function)(_async)?")
 
 
 @frozen
@@ -53,7 +55,21 @@ def runs_tools(thing: Any) -> bool:
         package, _, cls = name.rpartition(".")
         if package in _FRAMEWORKS and _RUNS_TOOLS.fullmatch(cls):
             return True
-    return False
+    return _is_installed(thing.__class__) and _holds_tools(thing)
+
+
+def _is_installed(cls: type) -> bool:
+    """Whether it is a library's class. The user knows what their own classes do."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
+    return "site-packages" in file or "dist-packages" in file
+
+
+def _holds_tools(thing: Any) -> bool:
+    """How an agent of any framework looks. A client that lists its tools has a dispatcher."""
+    tools = getattr(thing, "__dict__", {}).get("tools")
+    if not isinstance(tools, list | tuple | dict) or not tools:
+        return False
+    return not any(_DISPATCHER.fullmatch(name) for name in dir(type(thing)))
 
 
 def leave_unguarded(thing: Any, why: str, live: bool) -> None:

@@ -136,6 +136,7 @@ def claude_options(model, home, **options):
         "ANTHROPIC_API_KEY": "unused",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CONFIG_DIR": str(home / "claude"),
+        "CLAUDE_CODE_MAX_RETRIES": "0",
         "DISABLE_TELEMETRY": "1",
         "HOME": str(home),
     }

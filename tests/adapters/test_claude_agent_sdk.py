@@ -1,5 +1,7 @@
 """The SDK's own child process runs here, against a scripted model."""
 
+import asyncio
+
 import pytest
 from adapters import adapter_objects
 from adapters.adapter_objects import claude_options, claude_tools, need
@@ -78,3 +80,12 @@ def test_tools_can_be_wrapped_before_their_server_is_made(model, shop):
     assert names(said(support, QUESTION)) == shop.executed() == ["get_order", "refund"]
     expect("pass")
     assert shop.executed() == []
+
+
+def test_a_client_that_has_connected_is_too_late_to_wrap(model, project):
+    async def connect_and_wrap():
+        async with sdk.ClaudeSDKClient(claude_options(model, project)) as client:
+            with pytest.raises(replaykit.ReplaykitWarning, match="connected without our hooks"):
+                replaykit.wrap(client)
+
+    asyncio.run(connect_and_wrap())

@@ -35,3 +35,7 @@ def test_strands(model, shop, project):
     manager = need("strands.session").FileSessionManager("one", str(project))
     agent = library.Agent(adapter_objects.strands_model(model), session_manager=manager)
     assert agent._session_manager is manager
+
+
+def test_claude_agent_sdk():
+    assert need("claude_agent_sdk").ClaudeSDKClient()._query is None

@@ -23,6 +23,7 @@ from replaykit._instrument.adapters.hooks import (
     first_time,
     is_decorated,
     is_withheld,
+    is_wrapped,
     read_only_in,
 )
 from replaykit._instrument.adapters.mcp import ServerCall, hook_for
@@ -46,6 +47,11 @@ class ClaudeAgentSdk(Adapter):
         if is_a(thing, _OPTIONS):
             _wrap_options(thing, options)
         elif is_a(thing, "claude_agent_sdk.ClaudeSDKClient"):
+            if thing._query is not None and not is_wrapped(thing.options):
+                raise Unguardable(
+                    "It has connected without our hooks. Write `replaykit.wrap(options)` before "
+                    "the client is made."
+                )
             _wrap_options(thing.options, options)
         elif is_a(thing, "claude_agent_sdk.SdkMcpTool"):
             _wrap_tool(thing, options)

@@ -311,9 +311,14 @@ def is_recording() -> bool:
     return (strand := current_strand()) is not None and strand.scope.may_intrude
 
 
+def is_wrapped(thing: Any) -> bool:
+    """Whether an object has been wrapped in place."""
+    return bool(vars(thing).get(_WRAPPED))
+
+
 def first_time(thing: Any) -> bool:
     """Mark an object as wrapped in place, and say whether that is news."""
-    if vars(thing).get(_WRAPPED):
+    if is_wrapped(thing):
         return False
     vars(thing)[_WRAPPED] = True
     return True

@@ -134,7 +134,8 @@ def _path_of(thing: Any) -> str:
         for name, value in list(getattr(module, "__dict__", {}).items()):
             if value is thing and not name.startswith("_"):
                 path = f"{importable(module_name)}:{name}"
-                AGENTS[path] = thing  # A notebook cannot be imported.
+                if module_name == "__main__":  # A script or a notebook is not to be imported.
+                    AGENTS[path] = thing
                 return path
     path = f"__main__:<locals>.{type(thing).__name__}"
     AGENTS[path] = thing
