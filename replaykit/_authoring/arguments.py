@@ -55,7 +55,7 @@ def file_arguments(uploads: Sequence[Upload], target: Target, exits: ExitStack) 
         if name not in signature.named:
             hint = suggestion(name, file_parameters(target))
             raise UsageError(f"{target.spec.name} has no parameter {name!r}. {hint}")
-        hints = _parts(signature.hint(name))
+        hints = hint_parts(signature.hint(name))
         if {list, Sequence} & set(hints):
             arguments.setdefault(name, []).append(_as_hinted(path, hints, exits))
         elif name in arguments:
@@ -70,7 +70,7 @@ def file_parameters(target: Target) -> list[str]:
     signature = target.spec.signature
     free = other_parameters(target)
     file_types = {Path, bytes, *_BINARY, *_TEXT}
-    return [name for name in free if file_types & set(_parts(signature.hint(name)))] or free
+    return [name for name in free if file_types & set(hint_parts(signature.hint(name)))] or free
 
 
 def other_parameters(target: Target) -> list[str]:
@@ -106,9 +106,9 @@ def _as_hinted(path: Path, hints: list[Any], exits: ExitStack) -> Any:
     return UploadName(path) if str in hints else path
 
 
-def _parts(hint: Any) -> list[Any]:
+def hint_parts(hint: Any) -> list[Any]:
     """`list[Path] | None` is made of list, Path and None."""
-    inner = [part for each in typing.get_args(hint) for part in _parts(each)]
+    inner = [part for each in typing.get_args(hint) for part in hint_parts(each)]
     return [typing.get_origin(hint) or hint, *inner]
 
 

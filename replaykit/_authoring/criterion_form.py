@@ -21,6 +21,7 @@ from typing import Any, Literal
 
 import attrs
 
+from replaykit._authoring.arguments import hint_parts
 from replaykit._errors import UsageError, suggestion
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._meaning.versions import LATEST
@@ -120,7 +121,7 @@ def blank_forms() -> list[Form]:
     forms = []
     for kind, cls in sorted(Criterion._kinds.items(), key=lambda item: (item[1].dry_only, item[0])):
         required = [each for each in _own_fields(cls) if each.default is attrs.NOTHING]
-        if all({str, int, float, bool} & set(_parts(each.type)) for each in required):
+        if all({str, int, float, bool} & set(hint_parts(each.type)) for each in required):
             forms.append(Form(cls, {"kind": kind, "meaning": LATEST.number}))
     return forms
 
@@ -130,7 +131,7 @@ def _own_fields(cls: type[Criterion]) -> "list[attrs.Attribute[Any]]":
 
 
 def _field_slots(field: "attrs.Attribute[Any]", value: Any) -> Iterator[Slot]:
-    path, parts = (field.name,), _parts(field.type)
+    path, parts = (field.name,), hint_parts(field.type)
     if dict in parts:
         for key, item in (value or {}).items():
             yield from _slots((*path, key), item)
@@ -173,7 +174,7 @@ def _fits_on_lines(value: Any) -> bool:
 def _fill_field(
     table: dict[str, Any], field: "attrs.Attribute[Any]", texts: dict[Slot, str]
 ) -> None:
-    parts = _parts(field.type)
+    parts = hint_parts(field.type)
     only_texts = str in parts and dict not in parts
     entry = {slot.path[-1]: text.strip() for slot, text in texts.items() if slot.is_new_entry}
     for slot, text in texts.items():
@@ -223,12 +224,6 @@ def _without_blanks(value: Any) -> Any:
 
 def _as_text(value: Any) -> str:
     return json.dumps(value) if isinstance(value, bool) else str(value)
-
-
-def _parts(hint: Any) -> list[Any]:
-    """`tuple[str, ...] | None` is made of tuple, str and None, among others."""
-    inner = [part for each in typing.get_args(hint) for part in _parts(each)]
-    return [typing.get_origin(hint) or hint, *inner]
 
 
 @functools.cache

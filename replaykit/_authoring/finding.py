@@ -11,11 +11,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import tomlkit
-
 from replaykit._authoring.exchange import named_agents
 from replaykit._errors import UsageError, suggestion
-from replaykit._store.files import read_text, write_files
+from replaykit._store.declarations import save_agent
 from replaykit._store.project import Project
 
 _NOT_SOURCE = {"build", "dist", "node_modules", "site-packages", "tests"}
@@ -48,17 +46,8 @@ def name_agent(project: Project, given: str) -> str:
             f"The project's files define no agent {given!r}. An agent is a function with "
             f"@replaykit.agent on it, and its path looks like shop.support:support.{hint}"
         )
-    if agent in (named := named_agents(project)):
-        return agent
-    file = project.folder / "pyproject.toml"
-    document = tomlkit.parse(read_text(file) if file.exists() else "")
-    tools = document.setdefault("tool", tomlkit.table(is_super_table=True))
-    ours = tools.setdefault("replaykit", tomlkit.table())
-    if not named:
-        ours["agent"] = agent
-    else:
-        ours.setdefault("agents", tomlkit.table(is_super_table=True))[agent] = tomlkit.table()
-    write_files({file: document.as_string().encode()})
+    if agent not in (named := named_agents(project)):
+        save_agent(project, agent, is_default=not named)
     return agent
 
 

@@ -7,6 +7,7 @@ the scenario has changed. What lists need is also in columns, so that a list unp
 import datetime as dt
 import hashlib
 import itertools
+import json
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
@@ -196,7 +197,8 @@ def last_results(project: Project, agent: str) -> dict[str, list[Result]]:
     """Each scenario's trials in the last report that has any, unless it was removed since."""
     rows = select(
         project,
-        "SELECT scenario, status, id, json_extract(fields, '$.message')"
+        # With two paths it gives JSON, in which even half a character is safe to fetch.
+        "SELECT scenario, status, id, json_extract(fields, '$.message', '$.number')"
         " FROM trials LEFT JOIN removals USING (scenario)"
         " WHERE agent = :agent AND report > coalesce(after_report, 0) AND (scenario, report) IN"
         " (SELECT scenario, max(report) FROM trials WHERE agent = :agent GROUP BY scenario)"
@@ -204,8 +206,9 @@ def last_results(project: Project, agent: str) -> dict[str, list[Result]]:
         agent=agent,
     )
     results: dict[str, list[Result]] = {}
-    for scenario, *facts in rows:
-        results.setdefault(scenario, []).append(Result(*facts))
+    for scenario, status, trial_id, fields in rows:
+        message, _ = json.loads(fields)
+        results.setdefault(scenario, []).append(Result(status, trial_id, message))
     return results
 
 

@@ -113,4 +113,6 @@ def test_improve_shows_its_patch_and_applies_it_only_when_confirmed(served):
     assert "Be kind." in Path("till.py").read_text()
     assert served.call("GET /summary")["reports"][0]["auto_fixed"]
     assert served.call("POST /improve/undo") == {"restored": ["till.py"]}
-    assert "<b>Undone.</b>" in served.html()
+    page = served.html()
+    assert "<b>Undone.</b>" in page
+    assert "a fix that has since been undone" in page
