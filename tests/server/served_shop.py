@@ -70,11 +70,6 @@ def refunds(message: str) -> str:
     return f"{RULES} {rest}"
 
 
-@replaykit.tool(effect="write")
-def close_account(customer: str) -> str:
-    return "closed"
-
-
 @replaykit.agent(history="history", thread="ticket")
 def desk(message: str, history: list, ticket: str, note: Path | None = None, tone: str = "plain"):
     if message == "Read":
@@ -118,6 +113,11 @@ def name_other_agent():
     with Path("pyproject.toml").open("a") as file:
         print(f'[tool.replaykit.agents."{OTHER_AGENT}"]', file=file)
     return f"/api/agents/{OTHER_AGENT}/evals"
+
+
+def add_unused_tool():
+    with Path("till.py").open("a") as file:
+        print("@replaykit.tool\ndef close_account(customer: str): ...", file=file)
 
 
 def upload(name, content):

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from refining.returns import answer, calls
 from server.browsing import expect, follow, press, said
-from server.served_shop import change, copy_scenario, name_other_agent, run_program, scripted_model
+from server.served_shop import (
+    add_unused_tool,
+    change,
+    copy_scenario,
+    name_other_agent,
+    run_program,
+    scripted_model,
+)
 
 import replaykit
 
@@ -66,6 +73,7 @@ def test_the_welcome_leads_to_an_agent_a_chat_and_a_scenario(served, page):
 
 
 def test_checks_are_tuned_as_sentences(served, page):
+    add_unused_tool()
     page.goto(f"{served.page}/cases/late-refund")
     sentence, dialog = page.locator(".sentence").first, page.get_by_role("dialog")
     expect(sentence).to_contain_text("Calls refund")

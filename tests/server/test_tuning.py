@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from server.served_shop import change
+from server.served_shop import add_unused_tool, change
 
 import replaykit
 from replaykit._authoring.criterion_form import Form, blank_forms
@@ -44,6 +44,7 @@ def test_a_misspelt_tool_or_argument_is_refused_by_either_editor_unless_forced(s
         body = {"kind": "never_calls", "values": values, **options}
         return served.call(f"POST {CRITERIA}", body, status)
 
+    add_unused_tool()
     case = served.call("GET /cases/late-refund")
     assert "Did you mean 'close_account'?" in add(400, {"/tool": "close_acount"})["detail"]
     text = case["text"].replace("args.amount", "args.amuont")
