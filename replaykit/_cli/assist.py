@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from replaykit._cli.common import agent_option, json_option, note, root_option, say, say_json
-from replaykit._cli.refine import refine as refine
-from replaykit._cli.tools import tools as tools
 
 if TYPE_CHECKING:
     from collections.abc import Callable
