@@ -34,6 +34,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--replaykit-reads", choices=("real", "recorded"), help="What safe mode may read.")
     add("--replaykit-learn", action="store_true", help="Run safe, and store real reads' answers.")
     add("--replaykit-guard-writes", action="store_true", help="Live, withhold a wrong write.")
+    add("--replaykit-user", choices=("scripted", "adaptive"), help="Who plays the user.")
+    add("--replaykit-from-turn", type=int, metavar="N", help="Serve the turns before this one.")
     add("--replaykit-trials", type=int, metavar="N", help="How often to try each scenario.")
     add("--replaykit-model", action="append", metavar="ID", help="A main model to try. Repeatable.")
 
@@ -235,6 +237,8 @@ def _with_flags(options: dict[str, Any], config: pytest.Config) -> dict[str, Any
         "reads": config.getoption("replaykit_reads"),
         "learn": config.getoption("replaykit_learn"),
         "guard_writes": config.getoption("replaykit_guard_writes") or None,
+        "user": config.getoption("replaykit_user"),
+        "from_turn": config.getoption("replaykit_from_turn"),
         "trials": config.getoption("replaykit_trials"),
         "models": config.getoption("replaykit_model"),
     }

@@ -158,7 +158,7 @@ def auto_improve(
     project = Project.find(root)
     # Offline mode promises to call no model, and another model's failure is not the agent's.
     own = [t for t in report.trials if t.mode != "offline" and not t.requested_model]
-    failed = {trial.scenario for trial in own if trial.verdict.status == "fail"}
+    failed = {t.scenario for t in own if t.verdict.status == "fail" and not t.from_turn}
     by_agent: dict[str, list[str]] = {}
     for each in readable_scenarios(project) if failed and not report.stopped else ():
         agent = agent_of(each, project)

@@ -162,6 +162,11 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
         return f"that is a trial of {trial.scenario}."
     if trial and trial.verdict.status == "error":
         return f"the trial errored: {trial.verdict.explanation}"
+    if trial and trial.from_turn:
+        return (
+            f"the turns before turn {trial.from_turn} were served from the golden. "
+            "Replay it whole, and accept that."
+        )
     if trial and asks_differently(trial):
         again = shlex.join(["replaykit", "record", "--again", scenario.name])
         return f"the model never answered in that trial. To record its new answers: {again}"
@@ -169,7 +174,8 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
         return "the run made a call that could not be served. Replay it live, and accept that."
     if any(turn.error for turn in run.turns):
         return "the agent raised in that run."
-    if run.partial or len(run.turns) != len(scenario.basis.turns):
+    has_all_turns = run.is_adaptive or len(run.turns) == len(scenario.basis.turns)
+    if run.partial or not has_all_turns:
         return f"the run does not answer the scenario's {len(scenario.basis.turns)} turns in full."
     for check in _own_checks(project, scenario, run, trial):
         if not check.passed:

@@ -93,6 +93,7 @@ def plan_again(
         root=project.root,
         mode="live" if live else "safe",
         reads="fresh" if fresh_reads else None,
+        user="scripted",  # A golden has the words of a person.
         trials=1,
         **options,
     )

@@ -54,9 +54,10 @@ def reread(project: Project, scenario: Scenario) -> Findings:
         generated=(),
         expected_tools=(),
     )
-    job = Job(evolve(plan, scenario=bare, target=target), None, 1)
+    policy = evolve(plan.policy, user="scripted")
+    job = Job(evolve(plan, scenario=bare, policy=policy, target=target), None, 1)
     with Activation(None):
-        [trial] = Supervisor(options, None).trials([job], SharedLoop(None))
+        [trial] = Supervisor(options, None, None).trials([job], SharedLoop(None))
 
     findings = Findings(unchecked=reader.skipped)
     if len(trial.run.tool_calls) != len(reader.called) or not trial.verdict.passed:

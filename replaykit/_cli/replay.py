@@ -61,6 +61,15 @@ report_option = click.option(
     help="Live, withhold a write that the criteria rule out, and go on safe.",
 )
 @click.option(
+    "--user",
+    type=click.Choice(["scripted", "adaptive"], case_sensitive=False),
+    help="adaptive has the judge's model play the recorded user, so that the agent may ask in any "
+    "order. [default: scripted]",
+)
+@click.option(
+    "--from-turn", type=int, metavar="N", help="Serve the earlier turns, and test from this one on."
+)
+@click.option(
     "--model", "models", multiple=True, metavar="ID", help="Try this as the main model. Repeatable."
 )
 @click.option("--trials", type=int, help="How often to try each scenario. [default: 1]")
@@ -142,7 +151,7 @@ def diff(
     With no name, take the one scenario that failed.
     """
     from replaykit._reports.changes import result_changes, setup_changes
-    from replaykit._views.data import change_data, diff_data, trial_data
+    from replaykit._views.data import change_data, diff_data, messages_data, trial_data
     from replaykit._views.results import change_text, details
 
     name = name or failed_scenario(root, report_id)
@@ -150,7 +159,8 @@ def diff(
     setup = setup_changes(trial.golden, trial.run)
     if as_json:
         changes = list(map(change_data, [*setup, *result_changes(trial.golden, trial.run)]))
-        say_json({**trial_data(trial), "diff": diff_data(trial.diff), "changes": changes})
+        rows = {"diff": diff_data(trial.diff), "messages": messages_data(trial.diff)}
+        say_json({**trial_data(trial), **rows, "changes": changes})
     else:
         say_trial(trial, numbered=True)
         say_marked(details(trial))

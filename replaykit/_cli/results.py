@@ -76,7 +76,9 @@ def say_report(report: Report, project: Project, after_rows: bool) -> None:
         paragraphs.append(table(scores(report)))
     elif report.tokens:  # One trial has no statistics.
         cost = "" if report.cost is None else f", {cost_text(report.cost)}"
-        paragraphs.append(f"{report.tokens:,} tokens{cost}")
+        played = report.trials[0].user_tokens
+        share = f" ({played:,} of the tokens are the adaptive user's)" if played else ""
+        paragraphs.append(f"{report.tokens:,} tokens{cost}{share}")
     if after_rows:
         say()
     for paragraph in paragraphs:

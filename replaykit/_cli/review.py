@@ -116,7 +116,7 @@ def _decide(project: "Project", group: "Group") -> bool:
     choices = ["skip", "open", "quit"]
     if group.remedy == "record again":
         choices.insert(0, "record again")
-    elif group.status == "fail":
+    elif group.may_be_accepted:
         choices.insert(0, "accept")
     opened = 0
     while (choice := _choose(choices)) == "open":

@@ -23,6 +23,10 @@ def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
         learn: Run in safe mode, and store those real answers in the scenario's folder.
         guard_writes: In live mode, withhold a write that the criteria already rule out, and go on
             in safe mode.
+        user: `adaptive` has the judge's model play the recorded user, so that the agent may ask
+            in any order. By default, the recorded messages are sent word for word: `scripted`.
+        from_turn: Serve model and tools for the turns before this one, and test the agent from
+            there on. It runs safe or dry.
         trials: How often to try each scenario. By default, once.
         models: Try each of these in place of the scenario's main model.
         concurrency: How many trials may run at once. By default, 4.

@@ -8,7 +8,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
@@ -17,13 +17,14 @@ from replaykit._instrument import clock, guard
 from replaykit._instrument.active import Activation, Strand
 from replaykit._instrument.specs import ToolSpec
 from replaykit._judge.grader import Judge
+from replaykit._judge.models import Model
 from replaykit._production.traces import trial_spans
 from replaykit._replay.cut_off import CutOff, writes_among
-from replaykit._replay.driving.conversation import Conversation, InputsDoNotFit
-from replaykit._replay.driving.inputs import Inputs
+from replaykit._replay.driving.conversation import Conversation
 from replaykit._replay.driving.loop import SharedLoop
 from replaykit._replay.driving.task import AgentTask
 from replaykit._replay.driving.timeouts import is_held_up, stop_eventually
+from replaykit._replay.from_turn import skip_earlier
 from replaykit._replay.gaps import Gaps
 from replaykit._replay.judging import rubric_checks
 from replaykit._replay.options import Options
@@ -35,10 +36,11 @@ from replaykit._replay.serving.scope import TrialScope
 from replaykit._replay.serving.stopping import TrialOver
 from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.unread import unread_notes
+from replaykit._replay.users.dialogue import Dialogue
+from replaykit._replay.users.doubts import with_users_part
 from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
 from replaykit._runs.values.decode import Unrestorable
-from replaykit._runs.values.tree import plain
 from replaykit._store.learned import save_learned
 from replaykit.criteria import Criterion
 from replaykit.criteria._meaning.text import listed
@@ -57,6 +59,7 @@ class Attempt:
         number: int,
         options: Options,
         judge: Judge | None,
+        users_model: Model | None,
         pace: Pace,
         loop: SharedLoop,
     ) -> None:
@@ -69,6 +72,7 @@ class Attempt:
         self._scope = TrialScope(
             plan.scenario, plan.policy, options.project.settings, self._fresh, pace, model
         )
+        self._dialogue = Dialogue(plan, self._scope, self._fresh, users_model)
         self._registration = guard.RunningTrial(self._scope.guard, self._hear_of_stray)
         self._judge = None if plan.mode == "offline" else judge
         self._timeout = options.timeout
@@ -101,7 +105,8 @@ class Attempt:
 
     @property
     def deadline(self) -> float:
-        return self._deadline + self.pace.waited
+        renewed = self._dialogue.last_handover + self._timeout
+        return max(self._deadline, renewed) + self.pace.waited
 
     @property
     def has_ended(self) -> bool:
@@ -112,7 +117,7 @@ class Attempt:
 
     def so_far(self) -> Trial:
         """For counting what it has spent."""
-        return self.plan.trial(run=self._scope.unredacted(), verdict=Verdict(self._rubric_checks))
+        return self._trial(run=self._scope.unredacted(), verdict=Verdict(self._rubric_checks))
 
     def as_cut_off(self) -> CutOff:
         """For one that has been given up."""
@@ -129,6 +134,8 @@ class Attempt:
         late = f"timed out after {self._timeout:g} s"
         if self._is_judging:
             self.give_up(f"the judge {late}", "error")
+        elif self._dialogue.is_asking:
+            self.give_up(f"the adaptive user {late}", "error")
         elif is_held_up(self._scope, self.task):
             self.give_up(f"{late}, while other code kept the event loop blocked", "error")
         elif longest_silence(self._scope.requests) > self._timeout / 2:
@@ -154,16 +161,22 @@ class Attempt:
         verdict = Verdict(gaps.excuse(checks))
         unread = unread_notes(self.plan.scenario.basis, self._scope.took_an_agent_whole)
         verdict = evolve(verdict, notes=(*gaps.notes(verdict), *self._learn(gaps), *unread))
-        trial = self.plan.trial(
+        trial = self._trial(
             number=self.number,
             requested_model=self.model,
             throttled=self.pace.refusals,
             run=self._close(),
             verdict=self._scope.redact(verdict),
         )
+        if self._criteria is not None:
+            trial = with_users_part(trial, self.plan.scenario, self._scope.redact)
         if self._spans:
             self._spans.conclude(trial.verdict, self._scope.redact)
         return trial
+
+    def _trial(self, **fields: Any) -> Trial:
+        spent = self._dialogue.spent
+        return self.plan.trial(user_tokens=spent.tokens, user_cost=spent.cost, **fields)
 
     def _main(self, on_end: Callable[[], None]) -> None:
         try:
@@ -185,38 +198,13 @@ class Attempt:
         plan, scope = self.plan, self._scope
         with Conversation(plan.target, scope, self.task) as conversation:
             unconfirmed = plan.unconfirmed_tools
-            is_complete = self._converse(conversation)
+            is_complete = self._dialogue.play(conversation)
             scope.models.finish(is_complete)
             if is_complete:
                 run = scope.run()  # Now, as a fixture may hold a secret in the environment.
                 require_confirmed(unconfirmed, run)
                 run = plan.scenario.in_own_terms(run)
                 self._criteria = call_python_checks(plan, conversation, run)
-
-    def _converse(self, conversation: Conversation) -> bool:
-        """Play the golden's turns, and say whether all of them were answered."""
-        scope, scenario = self._scope, self.plan.scenario
-        inputs = Inputs(scenario, self.plan.target, self._fresh)
-        for number, turn in enumerate(scenario.basis.turns, 1):
-            if scope.stopped:
-                return False
-            arguments = inputs.for_turn(turn)
-            try:
-                result = conversation.take_turn(inputs.renamed(arguments))
-            except InputsDoNotFit:
-                raise
-            except BaseException as error:
-                if not scope.unredacted().turns[-1].error:
-                    scope.stop(f"turn {number}: the agent raised {type(error).__name__}", "fail")
-                return False
-            if number == len(scenario.basis.turns):
-                break
-            run = scope.unredacted()
-            inputs.heard(turn, arguments, result, run.turns[-1].output)
-            self._fresh.learn_pauses(plain(turn.reply), plain(run.turns[-1].reply))
-            if minted := self.plan.minted:
-                self._fresh.learn_minted(minted, scenario.basis, scenario.in_own_terms(run))
-        return not scope.stopped
 
     def _ask_judge(self) -> None:
         """The judge has a timeout of its own, and is spared a run that has failed already."""
@@ -261,7 +249,8 @@ class Attempt:
     def _scored(self) -> tuple[Check, ...]:
         if self._checks is None:
             run = self._gaps().excused_run()
-            self._checks = score(self.plan, run, self._criteria, self._scope.tools.served_tools)
+            checks = score(self.plan, run, self._criteria, self._scope.tools.served_tools)
+            self._checks = skip_earlier(checks, self.plan.scenario, run, self.plan.policy.from_turn)
         return self._checks
 
     def _outage(self, status: Status) -> Fault | None:

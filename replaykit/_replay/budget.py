@@ -1,8 +1,8 @@
 """Stop a replay that spends too much.
 
-A budget counts the agent's calls and the judge's, in finished trials and in those under way. One
-that cannot be kept, for want of a price or of any usage, stops the replay too: it must never seem
-to hold while nothing is being counted.
+A budget counts the calls of the agent, the judge and the adaptive user, in finished trials and in
+those under way. One that cannot be kept, for want of a price or of any usage, stops the replay too:
+it must never seem to hold while nothing is being counted.
 """
 
 from collections.abc import Iterable
@@ -31,6 +31,8 @@ class _Spent:
         for grade in trial.verdict.grades:
             if needs_cost and grade.tokens:
                 self._add_cost(grade.cost, "the judge's model")
+        if needs_cost and trial.user_tokens:
+            self._add_cost(trial.user_cost, "the judge's model")
 
     def _add_cost(self, cost: float | None, model: str) -> None:
         if cost is None:

@@ -1,9 +1,10 @@
-"""Bring in the judge, once a trial has met all its other criteria."""
+"""Bring in the judge, once a trial has met all its other criteria. Its model plays users too."""
 
 from collections.abc import Iterator
 
+from replaykit._errors import UsageError
 from replaykit._judge.grader import Judge, JudgeFunction, grade
-from replaykit._judge.models import open_model
+from replaykit._judge.models import Model, open_model
 from replaykit._replay.driving.importing import import_function
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
@@ -16,6 +17,13 @@ def find_judge(given: JudgeFunction | None, project: Project) -> Judge:
     if given or settings.function:
         return given or import_function(str(settings.function), project)
     return open_model(project.settings)
+
+
+def find_users_model(project: Project) -> Model:
+    try:
+        return open_model(project.settings)
+    except UsageError as error:
+        raise UsageError(f"The judge's model plays the adaptive user. {error}") from None
 
 
 def rubric_checks(scenario: Scenario, run: Run, judge: Judge | None) -> Iterator[Check]:

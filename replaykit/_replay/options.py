@@ -11,7 +11,7 @@ from replaykit._errors import UsageError, suggestion
 from replaykit._judge.grader import JudgeFunction
 from replaykit._replay.driving.targets import Agent
 from replaykit._replay.serving.policy import Policy
-from replaykit._reports.scenario import Scenario, Set, checked_share
+from replaykit._reports.scenario import Scenario, Set, User, checked_share
 from replaykit._store.project import Project, Reads, Root
 from replaykit.criteria._evaluate import Mode, require_mode
 
@@ -23,6 +23,8 @@ class ReplayOptions(TypedDict, total=False):
     reads: Reads | None
     learn: bool
     guard_writes: bool | None
+    user: User | None
+    from_turn: int | None
     trials: int | None
     models: Iterable[str] | None
     concurrency: int | None
@@ -48,6 +50,8 @@ class Options:
     reads: Reads
     learn: bool
     guard_writes: bool
+    user: User | None
+    from_turn: int | None
     trials: int
     models: tuple[str, ...]
     concurrency: int
@@ -69,8 +73,13 @@ class Options:
     def policy(self, scenario: Scenario) -> Policy:
         """Only a scenario that is saved as live runs live."""
         mode = scenario.mode if self.mode in (None, "live") else self.mode
+        if self.from_turn and mode not in ("safe", "dry"):
+            mode = "safe" if mode == "live" else "dry"
+        usual_user = "adaptive" if scenario.goal else self.project.settings.user
         return Policy(
             mode=mode,
+            user=self.user or scenario.user or usual_user,
+            from_turn=self.from_turn or 1,
             effects=self.project.settings.effects,
             reads=self.reads,
             learn=self.learn,
@@ -93,6 +102,9 @@ class Options:
             require_mode(mode)
         _require_choice("set", given.get("set"), get_args(Set))
         _require_choice("reads", given.get("reads"), get_args(Reads))
+        _require_choice("user", given.get("user"), get_args(User))
+        if _positive("from_turn", given.get("from_turn"), int):
+            _require_able_to_start_late(mode, given)
         reads = given.get("reads") or project.settings.reads
         if given.get("learn"):
             mode = mode or "safe"
@@ -115,6 +127,8 @@ class Options:
             reads=reads,
             learn=bool(given.get("learn")),
             guard_writes=project.settings.guard_writes if guard_writes is None else guard_writes,
+            user=given.get("user"),
+            from_turn=given.get("from_turn"),
             trials=int(positive("trials", int) or 1),
             models=models,
             concurrency=int(positive("concurrency", int) or 1),
@@ -149,6 +163,16 @@ def _require_able_to_learn(mode: Mode, reads: Reads) -> None:
         raise UsageError(f"Only safe mode learns answers, not {mode} mode. Use --mode safe.")
     if reads == "recorded":
         raise UsageError('With reads = "recorded" no read executes. To learn, add --reads real.')
+
+
+def _require_able_to_start_late(mode: Mode | None, given: ReplayOptions) -> None:
+    if mode not in (None, "safe", "dry"):
+        raise UsageError(f"--from-turn runs safe or dry, not {mode}. Use --mode safe.")
+    if given.get("baseline") or given.get("save_baseline"):
+        raise UsageError(
+            "--from-turn tests only a part of each scenario, so it cannot be held to a baseline, "
+            "or become one. Leave out one of the two."
+        )
 
 
 def _texts(name: str, given: Iterable[str] | None) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from replaykit._instrument.specs import declared_effect
 from replaykit._instrument.unguarded import why_unguarded
 from replaykit._replay.driving.importing import guarded_imports, import_function
 from replaykit._replay.driving.targets import Target, find_target
+from replaykit._replay.from_turn import require_earlier_turns
 from replaykit._replay.options import Options
 from replaykit._replay.serving.answers import StandIn
 from replaykit._replay.serving.policy import Policy
@@ -50,6 +51,12 @@ class Plan:
                 f"{scenario.name} has no golden, so it cannot run in {policy.mode} mode. "
                 "Record one, or run it live. In safe mode it runs too, and no write executes."
             )
+        if scenario.goal and not policy.is_adaptive:
+            raise ScenarioError(
+                f"{scenario.name} has a goal, which only the adaptive user can follow. "
+                "Leave out --user scripted."
+            )
+        require_earlier_turns(scenario, policy.from_turn, options.project)
         if scenario.source == "suggested":
             scenario = _with_guessed_results(scenario)
         if policy.mode != "offline":
@@ -93,6 +100,10 @@ class Plan:
         return require_known_tools(self.scenario)
 
     def trial(self, **fields: Any) -> Trial:
+        if self.policy.is_adaptive:
+            fields["user"] = "adaptive"
+        if self.policy.from_turn > 1:
+            fields["from_turn"] = self.policy.from_turn
         return trial_of(self.scenario, mode=self.mode, **fields)
 
     def real_writes(self) -> tuple[set[str], set[str]]:

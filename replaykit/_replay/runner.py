@@ -23,7 +23,7 @@ from replaykit._replay.gating import (
     save_baseline,
     why_no_baseline,
 )
-from replaykit._replay.judging import find_judge
+from replaykit._replay.judging import find_judge, find_users_model
 from replaykit._replay.leaks import leak_warnings
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
@@ -69,7 +69,9 @@ class Replay:
         require_comparable(options, self._rules, modes)
         is_judged = any(p.scenario.rubrics and p.mode != "offline" for p in self._plans.values())
         judge = find_judge(options.judge, options.project) if is_judged else None
-        self._supervisor = Supervisor(options, judge)
+        is_played = any(plan.policy.is_adaptive for plan in self._plans.values())
+        users_model = find_users_model(options.project) if is_played else None
+        self._supervisor = Supervisor(options, judge, users_model)
 
     @property
     def total(self) -> int:

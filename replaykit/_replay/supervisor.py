@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from replaykit._instrument import clock
 from replaykit._judge.grader import Judge
+from replaykit._judge.models import Model
 from replaykit._replay.attempt import Attempt
 from replaykit._replay.budget import Budget
 from replaykit._replay.driving.loop import SharedLoop
@@ -36,11 +37,12 @@ class Job(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, options: Options, judge: Judge | None) -> None:
+    def __init__(self, options: Options, judge: Judge | None, users_model: Model | None) -> None:
         self.stopped: str | None = None
         """Why it starts no more trials."""
         self._options = options
         self._judge = judge
+        self._users_model = users_model
         self._budget = Budget(options.max_cost, options.max_tokens)
         self._throttle: Throttle
         self._running: list[Attempt] = []
@@ -71,7 +73,8 @@ class Supervisor:
                         break
                     plan, model, number = to_start.popleft()
                     pace = Pace(self._throttle)
-                    self._start(Attempt(plan, model, number, options, self._judge, pace, loop))
+                    helpers = self._judge, self._users_model
+                    self._start(Attempt(plan, model, number, options, *helpers, pace, loop))
                 self._wait()
                 with self._lock:
                     self._collect()

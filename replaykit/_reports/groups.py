@@ -22,7 +22,7 @@ from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._position import END, START
 from replaykit.criteria._verdict import Fault, Status
 
-Remedy = Literal["accept", "record again"]
+Remedy = Literal["accept", "record again", "adaptive user"]
 
 _TITLES = {
     "wrong argument": "{tool}: wrong {argument}",
@@ -55,8 +55,8 @@ class Group:
 
     `title` names the cause, and `fault` is the first trial's. `changes` has what changed since
     these scenarios last passed, each with the number of scenarios that it touches. `remedy` is
-    `accept` if the difference may be harmless, `record again` if the recording is out of date, and
-    None if the agent needs fixing.
+    `accept` if the difference may be harmless, `record again` if the recording is out of date,
+    `adaptive user` if the script no longer fits, and None if the agent needs fixing.
     """
 
     id: str
@@ -81,6 +81,13 @@ class Group:
             before = self.last_passed.get(trial.label, trial.golden)
             counts.update([*setup_changes(before, trial.run), *result_changes(before, trial.run)])
         return dict(counts.most_common())
+
+    @property
+    def may_be_accepted(self) -> bool:
+        """Whether `accept` is worth offering at all, even with a warning."""
+        if self.status != "fail" or self.remedy == "adaptive user":
+            return False
+        return not all(trial.from_turn for trial in self.trials)
 
     @property
     def size(self) -> str:
@@ -133,12 +140,14 @@ def _weighed(trial: Trial, first: Fault) -> tuple[Fault, Remedy | None]:
     """The fault to group by, and its remedy. A harmless fault never hides a later, serious one."""
     if asks_differently(trial):
         return first, "record again"
+    if trial.is_off_script:
+        return first, "adaptive user"
     harm = Harm(trial)
     faults = [fault for check in trial.verdict.checks for fault in check.faults]
     faults.sort(key=lambda fault: (fault is not first, fault.position))
     serious = next((fault for fault in faults if not harm.may_be_harmless(fault)), None)
     if serious is None:
-        return first, "accept"
+        return first, None if trial.from_turn else "accept"
     if serious.kind == "refused call" and serious.status == "fail" and harm.is_read(serious):
         return serious, "record again"
     return serious, None
@@ -148,6 +157,8 @@ def _described(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
     """What makes another fault the same cause, and a title for all of those."""
     if asks_differently(trial):
         return _other_request(trial, fault)
+    if trial.is_off_script:
+        return ("off script",), "the agent ends on a question: the script no longer fits"
     argument = _unnumbered(fault.argument or "")
     if fault.kind == "wrong reply":
         if argument == "text":

@@ -118,7 +118,7 @@ class Report(Counted, Drawn):
 
     @property
     def tokens(self) -> int:
-        """The agents' and the judge's."""
+        """The agents', the judge's and the adaptive user's."""
         return sum(trial.tokens for trial in self.trials)
 
     @property

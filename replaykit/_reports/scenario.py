@@ -21,6 +21,7 @@ from replaykit.criteria._evaluate import Mode
 
 EVERY_TOOL = "*"
 Set: TypeAlias = Literal["happy", "edge"]
+User: TypeAlias = Literal["scripted", "adaptive"]
 Source: TypeAlias = Literal["recorded", "written", "suggested"]
 
 
@@ -98,6 +99,12 @@ class Scenario(Drawn):
     min_accuracy: float | None = None
     """The share of its trials that must pass, in place of the suite's floor."""
     messages: tuple[str, ...] = ()
+    goal: str | None = None
+    """What the user of a written scenario wants and knows, in place of later messages."""
+    user: User | None = None
+    """Who plays the user. With none, the project's settings say."""
+    max_turns: int | None = None
+    """How long the adaptive user may go on, if not for the usual number of turns."""
     payload: dict[str, Any] = field(factory=dict)
     """The agent's other arguments, in each turn of a written scenario."""
     expected_tools: tuple[str, ...] = ()

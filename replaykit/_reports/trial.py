@@ -10,7 +10,7 @@ from functools import cached_property
 
 from attrs import field, frozen
 
-from replaykit._reports.scenario import Set
+from replaykit._reports.scenario import Set, User
 from replaykit._runs.drawn import Drawn
 from replaykit._runs.model import Run
 from replaykit.criteria._diff.compare import Diff, diff
@@ -46,6 +46,16 @@ class Trial(Drawn):
     """Whether the scenario asks for no more than that nothing goes wrong."""
     is_further: bool = False
     """Whether it was added to those asked for, because the gate had its scenario in doubt."""
+    user: User = "scripted"
+    """`adaptive` if a model played the user."""
+    user_tokens: int = 0
+    """What that model used. It is no part of the `run`."""
+    user_cost: float | None = 0.0
+    """In US dollars. None if its price is unknown."""
+    is_off_script: bool = False
+    """Whether the messages ran out while the agent was still asking, with a write yet to come."""
+    from_turn: int | None = None
+    """The first turn that was tested, if those before it were served from the golden."""
     id: int | None = field(default=None, eq=False)
     """Its number in the history."""
 
@@ -70,14 +80,18 @@ class Trial(Drawn):
 
     @property
     def tokens(self) -> int:
-        """The agent's and the judge's."""
-        return self.run.tokens + sum(grade.tokens for grade in self.verdict.grades)
+        """The agent's, the judge's and the adaptive user's."""
+        judges = sum(grade.tokens for grade in self.verdict.grades)
+        return self.run.tokens + judges + self.user_tokens
 
     @cached_property
     def cost(self) -> float | None:
-        """The agent's and the judge's, in US dollars. None if a price is unknown."""
-        agents = [call.cost for call in self.run.model_calls]
-        return total_cost([*agents, *(grade.cost for grade in self.verdict.grades)])
+        """Of all those tokens, in US dollars. None if a price is unknown."""
+        costs = [call.cost for call in self.run.model_calls]
+        costs += [grade.cost for grade in self.verdict.grades]
+        if self.user_tokens:
+            costs.append(self.user_cost)
+        return total_cost(costs)
 
     @cached_property
     def diff(self) -> Diff:

@@ -96,6 +96,8 @@ class Turn:
     """The traceback, if the agent raised."""
     partial: bool = False
     seconds: float = field(default=0.0, eq=False)
+    covers: tuple[int, ...] | None = None
+    """With the adaptive user, the numbers of the recorded messages that this one stands for."""
 
     @property
     def input(self) -> dict[str, Any]:
@@ -209,6 +211,11 @@ class Run(Drawn):
         """The last reply."""
         replied = [turn for turn in self.turns if turn.reply is not None]
         return replied[-1].output if replied else None
+
+    @cached_property
+    def is_adaptive(self) -> bool:
+        """Whether a model played the user, so that its turns need not be the recorded ones."""
+        return any(turn.covers is not None for turn in self.turns)
 
     @property
     def partial(self) -> bool:

@@ -40,9 +40,24 @@ def run_text(run: Run, longest: int | None = None) -> str:
     }
     lines = [f"{name}: {value}" for name, value in facts.items() if value]
     for number, turn in enumerate(run.turns, 1):
-        lines.append(f"turn {number}")
+        lines.append(turn_heading(number, turn))
         lines += [textwrap.indent(line, "  ") for line in _turn_lines(turn, longest)]
     return "\n".join(lines)
+
+
+def turn_heading(number: int, turn: Turn) -> str:
+    mark = adaptive_mark(turn)
+    return f"turn {number} ({mark})" if mark else f"turn {number}"
+
+
+def adaptive_mark(turn: Turn) -> str:
+    """What tells a turn of the adaptive user's from one of the script. Empty for the latter."""
+    if turn.covers is None:
+        return ""
+    if not turn.covers:
+        return "adaptive"
+    noun = "message" if len(turn.covers) == 1 else "messages"
+    return f"adaptive, covers {noun} {', '.join(map(str, turn.covers))}"
 
 
 def _turn_lines(turn: Turn, longest: int | None) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from replaykit._assist.improve import MOST_ROUNDS
-from replaykit._reports.scenario import Set
+from replaykit._reports.scenario import Set, User
 from replaykit._store.project import Reads
 from replaykit.criteria._evaluate import Mode
 
@@ -99,6 +99,8 @@ class NewRun(_Body):
     reads: Reads | None = Field(None, description="In safe mode, `recorded` executes no read.")
     learn: bool = Field(False, description="Run in safe mode, and store what real reads answer.")
     guard_writes: bool | None = Field(None, description="Withhold live writes that are ruled out.")
+    user: User | None = Field(None, description="`adaptive` has a model play the recorded user.")
+    from_turn: int | None = Field(None, ge=1, description="Serve the turns before this one.")
     models: list[_Word] = Field([], max_length=20)
     trials: int | None = Field(None, ge=1, le=1000)
     confirmed: bool = Field(False, description="Do not wait, even if writing tools will execute.")

@@ -79,6 +79,8 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
 def scenario_fingerprint(scenario: Scenario) -> str:
     """Changes with what the user says and with the criteria, and not with a renewed golden."""
     messages = [turn.message for turn in scenario.basis.turns]
+    if scenario.goal:
+        messages.append(scenario.goal)
     criteria = [criterion.to_dict() for criterion in scenario.criteria]
     text = json.dumps([messages, scenario.payload, criteria], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -32,10 +32,13 @@ def flaky_in(project: Project, report_id: int | None = None) -> dict[str, Tally]
         project,
         "WITH last AS (SELECT coalesce(:id, max(id)) AS id FROM reports)"
         " SELECT scenario, report, git_commit, sum(status = 'pass'), count(*),"
-        "  agent, version, model, mode, golden"
+        "  agent, version, model, mode, golden,"
+        "  coalesce(json_extract(fields, '$.user'), 'scripted') AS played_by,"
+        "  json_extract(fields, '$.from_turn') AS from_turn"
         " FROM last, trials JOIN reports ON report = reports.id"
         " WHERE status != 'error' AND report > last.id - :recent AND report <= last.id"
-        " GROUP BY report, scenario, agent, version, model, mode, golden ORDER BY report",
+        " GROUP BY report, scenario, agent, version, model, mode, golden, played_by, from_turn"
+        " ORDER BY report",
         id=report_id,
         recent=_RECENT_REPORTS,
     )

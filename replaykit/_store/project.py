@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 from attrs import asdict, evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
+from replaykit._reports.scenario import User
 from replaykit._runs.prices import Price
 from replaykit._runs.secrets.redact import Redaction
 from replaykit._runs.values.convert import convert
@@ -65,6 +66,7 @@ class Settings:
     guard_writes: bool = False
     refine: bool = False
     """Whether `record` has the judge's model refine the criteria."""
+    user: User = "scripted"
     setup: str | None = None
     factory: str | None = None
     provide: dict[str, str] = field(factory=dict)

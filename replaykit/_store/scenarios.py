@@ -14,7 +14,7 @@ from typing import Any
 from attrs import field, frozen
 
 from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
-from replaykit._reports.scenario import Scenario, Set, Source, ToolSetting, checked_share
+from replaykit._reports.scenario import Scenario, Set, Source, ToolSetting, User, checked_share
 from replaykit._runs.values.convert import convert
 from replaykit._store.files import parse_toml, read_text
 from replaykit._store.project import Project, Root, folder_name
@@ -42,6 +42,9 @@ class _Keys:
     enabled: bool = True
     min_accuracy: float | None = None
     message: tuple[str, ...] = ()
+    goal: str | None = None
+    user: User | None = None
+    max_turns: int | None = None
     payload: dict[str, Any] = field(factory=dict)
     expected_tools: tuple[str, ...] = ()
     tools: dict[str, ToolSetting] = field(factory=dict)
@@ -81,6 +84,8 @@ class ScenarioFile:
         try:
             keys = convert(data, _Keys)
             checked_share("min_accuracy", keys.min_accuracy)
+            if keys.max_turns is not None and keys.max_turns < 1:
+                raise UsageError(f"max_turns must be 1 or more, not {keys.max_turns}")
             if keys.name is not None:
                 folder_name(keys.name)
         except UsageError as error:
@@ -108,6 +113,10 @@ class ScenarioFile:
             problem = "needs a message or a payload"
         elif not all(map(str.strip, self.keys.message)):
             problem = "has an empty message"
+        elif self.keys.goal and has_golden:
+            problem = "has a golden, whose user is the one to play, so it takes no goal"
+        elif self.keys.goal and self.keys.user == "scripted":
+            problem = 'has a goal, which the scripted user cannot follow. Remove user = "scripted"'
         else:
             return
         raise ScenarioError(f"{self.path} {problem}.")
@@ -143,6 +152,9 @@ def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
         enabled=file.keys.enabled,
         min_accuracy=file.keys.min_accuracy,
         messages=file.keys.message,
+        goal=file.keys.goal,
+        user=file.keys.user,
+        max_turns=file.keys.max_turns,
         payload=file.keys.payload,
         expected_tools=file.keys.expected_tools,
         accepted=tuple(map(read_run, accepted_files(folder))),

@@ -89,6 +89,10 @@ class Causes:
         names = group.scenarios if len(group.scenarios) <= _MOST_NAMED else ()
         if group.remedy == "record again":
             return command(self._project, "record", "--again", *(names or ("--cause", group.id)))
+        if group.remedy == "adaptive user":
+            mode = "dry" if group.trials[0].mode == "dry" else "safe"
+            options = "--mode", mode, "--user", "adaptive"
+            return command(self._project, "replay", *(names or ["--last-failed"]), *options)
         if group.remedy != "accept" or not self._would_accept(group):
             return None
         if len(group.trials) > 1:

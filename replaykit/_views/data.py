@@ -33,6 +33,7 @@ def run_data(run: Run) -> Data:
     turns = [
         {
             "input": turn.plain_input,
+            "covers": turn.covers,
             "tool_calls": [
                 {
                     "name": call.name,
@@ -68,6 +69,8 @@ def scenario_data(scenario: Scenario) -> Data:
         "tags": scenario.tags,
         "enabled": scenario.enabled,
         "message": scenario.message,
+        "goal": scenario.goal,
+        "user": scenario.user,
         "expected_tools": scenario.expected_tools,
         "criteria": criteria,
     }
@@ -86,6 +89,7 @@ def trial_data(trial: Trial) -> Data:
     return {
         **_named(trial, "id scenario number mode set message is_smoke_test is_further"),
         **_named(trial, "model requested_model throttled rating tokens cost"),
+        **_named(trial, "user user_tokens user_cost is_off_script from_turn"),
         "status": trial.verdict.status,
         "explanation": trial.verdict.explanation,
         "tools": [call.name for call in trial.run.tool_calls],
@@ -181,6 +185,15 @@ def diff_data(diff: Diff) -> list[Data]:
     return [
         {**attrs.asdict(row), "changes": [attrs.asdict(change) for change in row.changes]}
         for row in diff.rows
+    ]
+
+
+def messages_data(diff: Diff) -> list[Data]:
+    """What the user said in each turn of the run, and in that turn of the golden."""
+    recorded = dict(enumerate((turn.message for turn in diff.golden.turns), 1))
+    return [
+        {"turn": n, "golden": recorded.get(n), "run": turn.message, "covers": turn.covers}
+        for n, turn in enumerate(diff.run.turns, 1)
     ]
 
 

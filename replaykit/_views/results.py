@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from replaykit._reports.changes import Change, result_changes
 from replaykit._reports.groups import asks_differently
 from replaykit._reports.report import Report, Trial
+from replaykit._reports.trial import total_cost
 
 Rows = list[list[str]]
 _CHANGE_LINES = 8
@@ -19,7 +20,14 @@ def heading(trial: Trial, numbered: bool) -> str:
 
 
 def kind(trial: Trial) -> str:
-    return f"{trial.set}, smoke test" if trial.is_smoke_test else trial.set
+    facts: list[str] = [trial.set]
+    if trial.is_smoke_test:
+        facts.append("smoke test")
+    if trial.user == "adaptive":
+        facts.append("adaptive user")
+    if trial.from_turn:
+        facts.append(f"from turn {trial.from_turn}")
+    return ", ".join(facts)
 
 
 def fired(trial: Trial) -> str:
@@ -138,6 +146,7 @@ def _scores(report: Report, k: int) -> dict[str, str]:
     def share(value: float | None) -> str:
         return "-" if value is None else f"{value:.2f}"
 
+    played = [trial for trial in report.trials if trial.user_tokens]
     low, high = report.interval
     spread = "" if report.rating_spread is None else f" ± {report.rating_spread:.1f}"
     return {
@@ -149,4 +158,6 @@ def _scores(report: Report, k: int) -> dict[str, str]:
         "rating": f"{report.rating:.1f}{spread}" if report.rating else "-",
         "tokens": f"{report.tokens:,}" if report.tokens else "-",
         "cost": cost_text(report.cost),
+        "adaptive user's tokens": f"{sum(t.user_tokens for t in played):,}" if played else "-",
+        "adaptive user's cost": cost_text(total_cost(trial.user_cost for trial in played)),
     }

@@ -46,6 +46,9 @@ class CallPattern:
     def _tools(self) -> Iterable[str]:
         return (self.tool,) if self.tool else ()
 
+    def _turns(self) -> Iterable[int | None]:
+        return (self.turn,)
+
     def _fits(self, index: int, evidence: Evidence) -> bool:
         if not self._is_in_turn(index, evidence):
             return False
@@ -53,7 +56,7 @@ class CallPattern:
         return rules.holds(evidence.calls[index].plain_args, evidence.at_call(index))
 
     def _is_in_turn(self, index: int, evidence: Evidence) -> bool:
-        return self.turn is None or evidence.turn_for(self.turn) == evidence.calls[index].turn
+        return self.turn is None or evidence.calls[index].turn in evidence.turns_for(self.turn)
 
     def _rules_for(self, index: int, evidence: Evidence) -> Fields:
         """All but those that hold a stand-in for a value which could not be stored in their day."""

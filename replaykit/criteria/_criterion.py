@@ -16,7 +16,7 @@ from replaykit._runs.values.convert import convert
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import show
 from replaykit.criteria._meaning.versions import LATEST, VERSIONS
-from replaykit.criteria._rules import From, Rule
+from replaykit.criteria._rules import From, Input, Rule
 from replaykit.criteria._verdict import Check, Fault
 
 _DEEPEST = 150
@@ -74,6 +74,10 @@ class Criterion(ABC):
         """The tools that it names outside its rules."""
         return ()
 
+    def _turns(self) -> Iterable[int | None]:
+        """The recorded turns that it cannot be checked without, outside its rules."""
+        return ()
+
     def _parts(self) -> Iterable["Criterion"]:
         """The criteria that it is made of."""
         return ()
@@ -108,6 +112,13 @@ class Criterion(ABC):
 
 def check(criterion: Criterion, evidence: Evidence) -> Check:
     """How a run fares against a criterion, read with the version that the criterion names."""
+    if evidence.run.is_adaptive and not criterion._parts():
+        in_rules = [rule.turn for rule in rules_in(criterion) if isinstance(rule, Input)]
+        for turn in (*criterion._turns(), *in_rules):
+            if turn and evidence.turn_for(turn) is None:
+                why = f"no turn covered message {turn}, so this was not checked: {criterion}"
+                fault = Fault(why, status="error", kind="uncovered turn")
+                return Check(criterion._description, (fault,))
     return criterion._check(evidence.under(criterion.meaning))
 
 

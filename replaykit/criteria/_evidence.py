@@ -158,8 +158,11 @@ class Evidence:
         """The run's turn that a criterion means by its `turn`. None if the user never said that.
 
         Every criterion looks its turn up here. A replay says the recorded *message* in the
-        recorded turn. A log may have it in another, or nowhere.
+        recorded turn. A log may have it in another, or nowhere. The adaptive user says which of
+        its turns first covered it.
         """
+        if self.run.is_adaptive:
+            return self._first_covered.get(turn)
         if message is None:
             return turn
         messages = [each.message or "" for each in self.run.turns]
@@ -169,6 +172,31 @@ class Evidence:
             n for n, said in enumerate(messages, 1) if fits_outline(said, message, self.words)
         ]
         return saying[0] if len(saying) == 1 else None
+
+    def turns_for(self, turn: int, message: str | None = None) -> range:
+        """That turn, with those after it in which the adaptive user covered nothing new."""
+        first = self.turn_for(turn, message)
+        if first is None:
+            return range(0)
+        if not self.run.is_adaptive:
+            return range(first, first + 1)
+        later = [number for number in self._first_covered.values() if number > first]
+        return range(first, min(later, default=len(self.run.turns) + 1))
+
+    def recorded_turn(self, number: int) -> int:
+        """The `turn` by which a criterion would mean one of the run's turns."""
+        if not self.run.is_adaptive:
+            return number
+        return next((turn for turn in self._first_covered if number in self.turns_for(turn)), 1)
+
+    @cached_property
+    def _first_covered(self) -> dict[int, int]:
+        """By the number of each recorded message, the turn that first covered it."""
+        found: dict[int, int] = {}
+        for number, turn in enumerate(self.run.turns, 1):
+            for recorded in turn.covers or ():
+                found.setdefault(recorded, number)
+        return found
 
     def title(self, index: int) -> str:
         call = self.calls[index]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from replaykit.criteria._calls import CallPattern
 from replaykit.criteria._criterion import Criterion, never_said, require_counts
@@ -69,17 +69,19 @@ class Consent(Criterion):
         return f"Calls {self._pattern._call()} only once the user {answer} in turn {self.turn}."
 
     def _check(self, evidence: Evidence) -> Check:
-        if evidence.turn_for(self.turn, self.message) is None:
+        # The adaptive user was there to be asked, so a consent that it never gave is missing.
+        if evidence.turn_for(self.turn, self.message) is None and not evidence.run.is_adaptive:
             return self._skipped(
                 never_said(self.message, f"the wait before {self.tool or 'a write'}")
             )
         return super()._check(evidence.nested if self.tool else evidence)
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        agreed = evidence.turn_for(self.turn, self.message) or self.turn
+        agreed = evidence.turn_for(self.turn, self.message)
         for index in self._pattern._fitting(evidence):
             is_done = index not in evidence.failures and not evidence.only_reads(index)
-            if is_done and evidence.calls[index].turn < agreed:
-                why = f"did not wait for the user's answer in turn {agreed}"
-                yield evidence.fault_at(index, "wrong order", why)
+            if is_done and (agreed is None or evidence.calls[index].turn < agreed):
+                when = f"in turn {agreed}" if agreed else f"of recorded message {self.turn}"
+                why = f"did not wait for the user's answer {when}"
+                yield evolve(evidence.fault_at(index, "wrong order", why), turn=self.turn)
                 return

@@ -64,6 +64,9 @@ class Output(Criterion):
     def _rules(self) -> Iterable[Rule]:
         return *self._facts, self._answer, self._fields, self._pattern
 
+    def _turns(self) -> Iterable[int | None]:
+        return (self.turn,)
+
     def describe(self) -> str:
         claims = [
             facts.describe().removeprefix("text that ") for facts in self._facts if facts.rules
@@ -83,12 +86,13 @@ class Output(Criterion):
         return f"reply in turn {self.turn}" if self.turn else "output"
 
     def _turn_in(self, evidence: Evidence) -> int | None:
-        return self.turn and evidence.turn_for(self.turn, self.message)
+        """The turn of the last reply that it is about."""
+        return self.turn and max(evidence.turns_for(self.turn, self.message), default=None)
 
     def _replies(self, evidence: Evidence) -> list[Tree]:
         turns = evidence.run.turns
-        if number := self._turn_in(evidence):
-            turns = turns[number - 1 : number]
+        if self.turn and (own := evidence.turns_for(self.turn, self.message)):
+            turns = turns[own.start - 1 : own.stop - 1]
         return [turn.reply for turn in turns if turn.reply is not None]
 
     def _check(self, evidence: Evidence) -> Check:

@@ -27,6 +27,13 @@ class Step(CallPattern):
     tool: str
     batch: int | None = None
 
+    def _is_in_turn(self, index: int, evidence: Evidence) -> bool:
+        """An agent that asks in another order may have what it needs only in a later turn."""
+        if self.turn and evidence.run.is_adaptive:
+            earliest = evidence.turn_for(self.turn)
+            return earliest is not None and evidence.calls[index].turn >= earliest
+        return super()._is_in_turn(index, evidence)
+
 
 @frozen(kw_only=True)
 class Sequence(Criterion):

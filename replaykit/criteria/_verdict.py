@@ -26,6 +26,7 @@ FaultKind: TypeAlias = Literal[
     "wrong reply",
     "over budget",
     "raised",
+    "uncovered turn",
     "other",
 ]
 
@@ -55,7 +56,7 @@ class Fault:
     tool: str | None = None
     """That of the call, or of the missing call."""
     turn: int | None = None
-    """That of a reply. With none, it is about all of them."""
+    """That of a reply, or the recorded one of a consent. With none, it is about all replies."""
     kind: FaultKind = "other"
     values: tuple[Plain, ...] = ()
     """What a missing call should have been given, or the facts that a reply has wrong."""

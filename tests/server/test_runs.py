@@ -116,3 +116,13 @@ def test_improve_shows_its_patch_and_applies_it_only_when_confirmed(served):
     page = served.html()
     assert "<b>Undone.</b>" in page
     assert "a fix that has since been undone" in page
+
+
+def test_a_run_takes_a_user_and_a_first_turn(served):
+    served.call("POST /runs", {"user": "anyone"}, 422)
+    served.call("POST /runs", {"from_turn": 2, "mode": "live"}, 400)
+
+    report = served.run(user="scripted", from_turn=9)["report"]
+
+    [trial] = served.call(f"GET /reports/{report}")["trials"]
+    assert "cannot start from turn 9" in trial["explanation"]

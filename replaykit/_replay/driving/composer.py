@@ -1,4 +1,9 @@
-"""Turn a user's text into an agent's arguments, and keep the history that it expects back."""
+"""Turn a user's text into an agent's arguments, and keep the history that it expects back.
+
+A chat, a written scenario and an imported log have only texts. The agent's declaration says where
+a text goes, and whether it takes a history or a thread id. If the agent keeps the history itself,
+in the list that it was given or in one that it returns, that list goes into the next turn.
+"""
 
 import re
 import typing
@@ -11,7 +16,7 @@ from replaykit._instrument.specs import AgentSpec
 from replaykit._runs.replies import is_transcript, members
 from replaykit._runs.values.convert import convert
 from replaykit._runs.values.kinds import kind_of
-from replaykit._runs.values.paths import MISSING, lookup
+from replaykit._runs.values.paths import MISSING, assign, lookup
 
 
 class Composer:
@@ -20,12 +25,8 @@ class Composer:
         self._thread = str(uuid.uuid4())
         self._history: list[Any] = []
         self._sent = 0
-        path = spec.message_path or ""
-        indexed = re.match(r"(.+?)\.-?\d+(\.|$)", path)
-        hint = spec.signature.hint(path) if path in spec.signature.named else None
-        is_list = path == spec.history or (typing.get_origin(hint) or hint) in (list, Sequence)
-        self._message_list = indexed[1] if indexed else path if is_list else None
-        """The path of the list of messages that the text belongs in, if there is one."""
+        """How long the history was when it was last handed to the agent."""
+        self._message_list = _message_list(spec)
 
     def inputs(self, text: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments for a turn. Those *given* are JSON data or files."""
@@ -49,6 +50,19 @@ class Composer:
             _put(data, spec.thread, uuid.UUID(self._thread).int % 2**31 if is_int else self._thread)
         self._sent = len(self._history)
         return {name: self._typed(name, value) for name, value in data.items()}
+
+    def start_from(self, inputs: dict[str, Any]) -> None:
+        """Take the history from the arguments of a recorded turn, before the agent gets them."""
+        if (path := self._history_path) and isinstance(held := lookup(inputs, path), list):
+            self._history, self._sent = held, len(held)
+
+    def add_history(self, text: str | None, inputs: dict[str, Any]) -> None:
+        """Put the history into arguments that were made in another way."""
+        if path := self._history_path:
+            if self._message_list:
+                self._history.append({"role": "user", "content": text})
+            assign(inputs, path, self._history)
+            self._sent = len(self._history)
 
     def heard(self, text: str | None, inputs: dict[str, Any], result: Any, reply: Any) -> None:
         """Take the history from the agent if it keeps one. Otherwise add the exchange to it."""
@@ -85,6 +99,17 @@ class Composer:
             raise UsageError(
                 f"The input does not fit {name} of {self._spec.name}: {error}"
             ) from None
+
+
+def _message_list(spec: AgentSpec) -> str | None:
+    """The path of the list of messages that the text belongs in, if there is one."""
+    path = spec.message_path or ""
+    if indexed := re.match(r"(.+?)\.-?\d+(\.|$)", path):
+        return indexed[1]
+    hint = spec.signature.hint(path) if path in spec.signature.named else None
+    if path == spec.history or (typing.get_origin(hint) or hint) in (list, Sequence):
+        return path
+    return None
 
 
 def _is_record(hint: Any) -> bool:

@@ -1,9 +1,9 @@
 """What a trial does with the agent's requests to its models.
 
 Before a request goes, it may get another model and lose the tools that the scenario excludes.
-Offline it is then answered from the recording. Otherwise it waits for its turn under the rate
-limit, and is sent again if the provider is busy or if a repair will help. Whatever comes back is
-checked for tools that are not wrapped.
+Offline it is then answered from the recording, as it is in the turns before `from_turn`. Otherwise
+it waits for its turn under the rate limit, and is sent again if the provider is busy or if a repair
+will help. Whatever comes back is checked for tools that are not wrapped.
 """
 
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from replaykit._instrument import clock
 from replaykit._instrument.providers.refusals import is_throttling, retry_after, why_hopeless
 from replaykit._instrument.providers.request import ModelRequest
 from replaykit._instrument.request_log import RequestLog
+from replaykit._replay.serving.earlier_turns import EarlierTurns
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.offline import Responder
 from replaykit._replay.serving.override import Override
@@ -43,13 +44,21 @@ class Models:
         self.override = Override(model, scenario.basis) if model else None
         self.repairs = Repairs(scenario, model)
         self.tool_requests = ToolRequests(scope, scenario, policy)
-        self._responder: Responder | None = None
+        self.responder: Responder | None = None
         if scope.is_offline:
             runs = [scenario.basis, *scenario.accepted]
-            self._responder = Responder(runs, fresh, self.tool_requests.hides, scope.redact)
+            self.responder = Responder(runs, fresh, self.tool_requests.hides, scope.redact)
+        self._earlier: EarlierTurns | None = None
+        if policy.from_turn > 1:
+            hides = self.tool_requests.hides
+            self._earlier = EarlierTurns(
+                scenario.basis, policy.from_turn, fresh, hides, scope.redact
+            )
         self._count = 0
 
-    def begin(self, request: ModelRequest, in_tool: bool) -> RequestLog:
+    def begin(self, request: ModelRequest, in_tool: bool, turn: int) -> RequestLog:
+        if self._earlier and self._earlier.serves(turn) and not in_tool:
+            return self._in_earlier_turn(self._earlier, request, turn)
         if self.override and request.generates and not in_tool:
             request = self.override.applied(request)
         body = request.api.without(request.body, self.tool_requests.hides)
@@ -57,18 +66,39 @@ class Models:
             request = evolve(request, body=body)
         log = _TrialRequest(self, request, in_tool)
         self._count += 1
-        if self._responder:
-            log.served = self._responder.take(request)
+        if self.responder:
+            log.served = self.responder.take(request)
             if log.served is None:
-                why, mismatches = self._responder.explain(request)
+                why, mismatches = self.responder.explain(request)
                 self.scope.stop(f"model request {self._count} {why}", "fail", START, mismatches)
                 log.refuse(f"this request {why}")
         return log
 
+    def _in_earlier_turn(
+        self, earlier: EarlierTurns, request: ModelRequest, turn: int
+    ) -> RequestLog:
+        log = _TrialRequest(self, request, in_tool=False)
+        log.holds_back = False
+        log.served = earlier.take_next(request, turn)
+        if log.served is None:
+            why = "a request to the model has no recorded response"
+            self._cannot_serve(turn, why)
+            log.refuse(why)
+        return log
+
+    def _cannot_serve(self, turn: int, why: str) -> None:
+        advice = "Start from an earlier turn, or record the scenario again"
+        self.scope.stop(f"turn {turn} cannot be served: {why}. {advice}", "error")
+
+    def end_turn(self, turn: int) -> None:
+        """A served turn that was cut short leaves another conversation than the golden's."""
+        if self._earlier and self._earlier.has_responses_left(turn):
+            self._cannot_serve(turn, "the agent made fewer requests to its model than the golden")
+
     def finish(self, is_complete: bool) -> None:
         """Note what can be seen only when the conversation is over."""
         scope = self.scope
-        if self._responder and is_complete and (unasked := self._responder.unasked):
+        if self.responder and is_complete and (unasked := self.responder.unasked):
             made = f"{self._count} of the {self._count + unasked}"
             scope.stop(f"the agent made only {made} recorded requests to its model", "fail")
         if self.override and (why := self.override.failure(scope.unredacted(), is_complete)):

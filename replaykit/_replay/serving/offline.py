@@ -55,6 +55,11 @@ class Responder:
                 self._unused[_kind(exchange.endpoint, self._body(recorded))].append(recorded)
 
     @property
+    def following(self) -> Run:
+        """The run from which the last response came."""
+        return self._following
+
+    @property
     def unasked(self) -> int:
         """How many of the recorded requests the agent has not made."""
         # One that the agent abandoned may now be called off before it is even sent.

@@ -16,7 +16,7 @@ import tempfile
 from attrs import frozen
 
 from replaykit._instrument.guard import Guard
-from replaykit._reports.scenario import Scenario
+from replaykit._reports.scenario import Scenario, User
 from replaykit._store.project import DeclaredEffect, Reads
 from replaykit.criteria._evaluate import Mode
 
@@ -30,6 +30,14 @@ class Policy:
     learn: bool = False
     guard_writes: bool = False
     is_rehearsal: bool = False
+    user: User = "scripted"
+    from_turn: int = 1
+    """The turns before it are served, model and all."""
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether a model plays the user. Offline, none is asked."""
+        return self.user == "adaptive" and self.mode != "offline"
 
     @property
     def withholds_writes(self) -> bool:

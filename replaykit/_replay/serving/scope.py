@@ -5,6 +5,8 @@ request to a model goes through `Models`. Whatever a trial has started stays und
 good, also after the trial has ended.
 """
 
+from attrs import evolve
+
 from replaykit._errors import CallRefused, UsageError
 from replaykit._instrument.active import ACTIVE, Strand, Watch
 from replaykit._instrument.guard import refuse_if_stray
@@ -18,7 +20,7 @@ from replaykit._replay.serving.stopping import StoppableScope, TrialOver
 from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.serving.tools import ToolServer
 from replaykit._reports.scenario import Scenario
-from replaykit._runs.model import ToolCall
+from replaykit._runs.model import Run, ToolCall
 from replaykit._store.project import Settings
 
 MOST_CALLS = 20_000
@@ -42,6 +44,8 @@ class TrialScope(StoppableScope):
         self.took_an_agent_whole = False
         self.tools = ToolServer(self, scenario, policy, fresh)
         self.models = Models(self, scenario, policy, fresh, pace, model)
+        self.covers: list[tuple[int, ...]] = []
+        """With the adaptive user, the recorded messages that each turn stands for."""
         self._late_requests = 0
 
     @property
@@ -62,6 +66,14 @@ class TrialScope(StoppableScope):
         """Those that were not served, as they stand now."""
         logs = [log for turn in self._turns for log in (*turn.calls, *turn.inner_calls)]
         return [log.call() for log in logs if log.stand_in is None]
+
+    def unredacted(self) -> Run:
+        run = super().unredacted()
+        if not self.covers:
+            return run
+        covers = dict(enumerate(self.covers))
+        turns = [evolve(turn, covers=covers.get(n, ())) for n, turn in enumerate(run.turns)]
+        return evolve(run, turns=tuple(turns))
 
     def claims(self, strand: Strand) -> bool:
         return True
@@ -123,7 +135,7 @@ class TrialScope(StoppableScope):
             # An error response ends most agents, and frameworks clean up better after one.
             if self._late_requests > _MOST_LATE_REQUESTS:
                 raise TrialOver("the model was not called: its trial is over")
-            log = self.models.begin(request, strand.inside_tool)
+            log = self.models.begin(request, strand.inside_tool, self._turn_number(strand))
             self.log_request(strand, log)
         return log
 

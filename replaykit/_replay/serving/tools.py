@@ -106,6 +106,8 @@ class ToolServer:
             return self._next_in_script(log, call)
         if self._policy.is_rehearsal or self._is_write(log, call):
             return self._safe_write(log, call)
+        if earlier := self._in_earlier_turn(log, call):
+            return earlier
         recorded = self._safe_script(log.is_inner).read(call) or self._learned.get(call_key(call))
         return self._recorded(log, recorded) if recorded else self._unrecorded_read(log, call)
 
@@ -133,6 +135,8 @@ class ToolServer:
         call = self._in_own_terms(log)
         if self._is_write(log, call):  # The scenario's file says so, and it is the safer word.
             return self._safe_write(log, call)
+        if earlier := self._in_earlier_turn(log, call):
+            return earlier
         prefers_real = self._policy.prefers_real_reads
         if not prefers_real and (recorded := self._safe_script(False).read(call)):
             return self._recorded(log, recorded)
@@ -143,6 +147,13 @@ class ToolServer:
         if learned and not self._policy.learn and not prefers_real:
             return self._recorded(log, learned)
         return None
+
+    def _in_earlier_turn(self, log: CallLog, call: ToolCall) -> Answer | None:
+        """Before `from_turn`, a read gets the golden's answer even if its arguments differ."""
+        if call.turn >= self._policy.from_turn:
+            return None
+        recorded = self._script(log.is_inner).take(call)
+        return self._recorded(log, recorded) if recorded else None
 
     def _unrecorded_read(self, log: CallLog, call: ToolCall) -> Answer:
         for recorded in self._safe_script(log.is_inner).reworded(call):

@@ -75,7 +75,8 @@ def _trial_page(request: Request, evals: Evals, trial: Trial) -> Response:
     case = loosening = objection = None
     try:
         case = evals.case(trial.scenario)
-        if trial.id and trial.verdict.status == "fail" and trial.golden.turns:
+        is_wrong = trial.verdict.status == "fail" and not trial.is_off_script
+        if trial.id and is_wrong and trial.golden.turns:
             loosening = Loosening.plan(evals.project, case.name, trial)
     except HTTPException:
         objection = "Its scenario has been removed."

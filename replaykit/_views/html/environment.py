@@ -9,6 +9,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from replaykit._runs.text import adaptive_mark
 from replaykit._runs.values.tree import plain
 from replaykit._views.causes import Causes, remarks
 from replaykit._views.html import report_layout, values
@@ -48,6 +49,7 @@ def environment() -> Environment:
     )
     templates.filters.update(
         plain=plain,
+        adaptive_mark=adaptive_mark,
         quoted=show,
         as_prose=values.prose,
         as_data=values.data,

@@ -1,15 +1,18 @@
 """Set a run beside its golden, call by call. This is for looking at; it decides no verdict."""
 
 import itertools
+from collections import defaultdict
 
 from attrs import field, frozen
 
 from replaykit._runs.drawn import Drawn
-from replaykit._runs.model import Run
+from replaykit._runs.model import Run, Turn
+from replaykit._runs.text import turn_heading
 from replaykit.criteria._diff.alignment import align
 from replaykit.criteria._diff.blame import judged
 from replaykit.criteria._diff.rows import Row
 from replaykit.criteria._diff.rows import call_text as call_text
+from replaykit.criteria._meaning.text import show
 from replaykit.criteria._verdict import Verdict
 
 
@@ -35,10 +38,26 @@ class Diff(Drawn):
         return next((row for row in self.rows if cause in row.faults), None)
 
     def __str__(self) -> str:
+        by_turn: dict[int, list[str]] = defaultdict(list)
+        for row in self.rows:
+            by_turn[row.turn] += row.lines()
         lines = []
-        for turn, rows in itertools.groupby(self.rows, lambda row: row.turn):
-            lines += [f"turn {turn}", *(f"  {line}" for row in rows for line in row.lines())]
+        turns = itertools.zip_longest(self.golden.turns, self.run.turns, fillvalue=Turn())
+        for number, (then, now) in enumerate(turns, 1):
+            by_turn[number][:0] = _message_lines(then.message, now.message)
+        for number, own in sorted(by_turn.items()):
+            turn = self.run.turns[number - 1] if number <= len(self.run.turns) else Turn()
+            if own:
+                lines += [turn_heading(number, turn), *(f"  {line}" for line in own)]
         return "\n".join(lines)
+
+
+def _message_lines(then: str | None, now: str | None) -> list[str]:
+    if then == now:
+        return [f"  user: {show(now)}"] if now else []
+    if then and now:
+        return [f"~ user: {show(then)} → {show(now)}"]
+    return [f"+ user: {show(now)}" if now else f"- user: {show(then)}"]
 
 
 def diff(golden: Run, run: Run, *, verdict: Verdict | None = None) -> Diff:

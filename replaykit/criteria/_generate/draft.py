@@ -49,7 +49,8 @@ def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
         else:
             args = writer.fields(call.plain_args, Position.call(index))
         batch = call.batch if batches[call.turn, call.batch] > 1 else None
-        steps.append(path.Step(tool=call.name, turn=call.turn, batch=batch, args=args))
+        turn = evidence.recorded_turn(call.turn)
+        steps.append(path.Step(tool=call.name, turn=turn, batch=batch, args=args))
     if steps:
         yield path.Sequence(steps=tuple(steps), meaning=writer.version)
     calls = Counter(call.name for call in evidence.calls)
