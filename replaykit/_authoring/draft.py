@@ -22,7 +22,7 @@ from replaykit._store.recordings import pack_run, read_run
 from replaykit._store.saving import existing_file, save_golden
 from replaykit._store.scenarios import folder_for, is_scenario, read_scenario
 from replaykit.criteria._evaluate import Mode
-from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._generate.effects import effects_of
 from replaykit.criteria._generate.loosen import generate_criteria
 
 
@@ -100,9 +100,7 @@ class DraftScope(RecordingScope):
         golden = Scenario(name=self.name, path=self._folder, tools=tools, golden=run).in_own_terms(
             run
         )
-        evidence = Evidence(golden)
-        effects = {call.name: evidence.effect(call.name) for call in golden.tool_calls}
-        effects = {tool: effect for tool, effect in effects.items() if effect != "local"}
+        effects = effects_of(golden)
         try:
             save_golden(self._folder, self.name, golden, generate_criteria(golden), effects, mode)
         except ScenarioError as error:

@@ -1,7 +1,15 @@
 """Which calls changed something."""
 
+import json
+from pathlib import Path
+
 import pytest
+from attrs import evolve
+from cli.shell import run as command
 from criteria.talk import call, cases, doing, judge, variants
+
+import replaykit
+from replaykit._runs.model import ToolInfo
 
 
 @pytest.mark.parametrize(
@@ -115,3 +123,24 @@ test_writes_that_undo_each_other_keep_their_order = cases(
 def test_a_predicate_or_a_conversion_is_a_read(tool):
     assert judge(doing(call(tool, id=7)), doing()).passed
     assert not judge(doing(call("convert_lead", id=7)), doing()).passed
+
+
+def test_a_tool_without_a_verb_reads_if_it_only_served_to_answer():
+    def looking(ask, count):
+        looks = [call("flight_board", {"delay": 35}, flight="SK1")] * count
+        return doing(*looks, ask=ask, reply="It is 35 minutes late.")
+
+    golden = looking("How late is SK1?", 1)
+    assert judge(golden, looking("How late is SK1?", 2)).passed
+    assert not judge(looking("Do it for SK1.", 1), looking("Do it for SK1.", 2)).passed
+    declared = evolve(looking("How late is SK1?", 2), tools={"flight_board": ToolInfo("write")})
+    assert not judge(golden, declared).passed
+
+
+def test_a_scenario_states_the_effect_of_each_tool_that_was_offered():
+    tools = [{"type": "function", "function": {"name": name}} for name in ("get_bill", "pay")]
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
+    Path("log.json").write_text(json.dumps({"messages": messages, "tools": tools}))
+    command("record hello --from-messages log.json")
+    effects = {name: each.effect for name, each in replaykit.load("hello").tools.items()}
+    assert effects == {"get_bill": "read", "pay": "write"}

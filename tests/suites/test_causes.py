@@ -174,8 +174,11 @@ def test_accept_takes_names_globs_and_all(desk):
 def test_a_group_is_accepted_in_python(desk):
     desk.prompt = TWO_CAUSES
     report = replaykit.replay(mode="dry", trials=2)
-    with pytest.warns(replaykit.ReplaykitWarning, match="status-01 and status-02 by doing nothing"):
-        done = replaykit.accept_all(report.groups[1])
+    done = replaykit.accept_all(report.groups[1])
+    accepted = replaykit.load("status-01").criteria
+    assert not replaykit.evaluate(
+        replaykit.Run(), [c for c in accepted if c.kind == "calls_any"]
+    ).passed
     assert (list(done.accepted), done.refused) == (["status-01", "status-02"], {})
     assert len(replaykit.load("status-01").accepted) == 1
     assert len(replaykit.accept_all(report.groups[0]).refused) == 3

@@ -17,6 +17,7 @@ from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._generate.binary import binary_rule, is_binary
 from replaykit.criteria._generate.cues import is_amount, language_of, sql_subjects
+from replaykit.criteria._generate.effects import reads_by_use
 from replaykit.criteria._generate.prose import is_prose, is_remark, key_facts
 from replaykit.criteria._generate.provenance import Provenance, escape
 from replaykit.criteria._generate.volatile import (
@@ -63,7 +64,9 @@ class RuleWriter:
 
     @classmethod
     def of(cls, run: Run, mode: str = "live", words: Words = LATEST) -> "RuleWriter":
-        return cls(Evidence(run, mode, words))
+        evidence = Evidence(run, mode, words)
+        reads = tuple(reads_by_use(evidence))
+        return cls(evidence.assuming(dict.fromkeys(reads, "read")), reads)
 
     @cached_property
     def nested(self) -> "RuleWriter":

@@ -22,7 +22,7 @@ def final_answer(reply: str, words: Words = LATEST) -> str:
     last = len(paragraphs) - 1
     if last and paragraphs[last].endswith(words.question_marks):
         last -= 1  # It only offers more help.
-    kept = []
+    kept: list[str] = []
     is_led_to = True
     for number, paragraph in enumerate(paragraphs):
         is_kept = is_led_to or number >= last
