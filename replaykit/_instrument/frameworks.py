@@ -114,17 +114,19 @@ class Adapter:
         return None
 
 
-def adapters(reading: int = READING) -> list[Adapter]:
+def adapters(reading: int = READING) -> tuple[Adapter, ...]:
     """Those of the libraries that this process has imported."""
-    files = dict.fromkeys(file for package, file in _ADAPTERS.items() if package in sys.modules)
-    loaded = [_load(file) for file in files]
-    return [adapter for adapter in loaded if adapter.since <= reading]
+    return _load(tuple(filter(sys.modules.__contains__, _ADAPTERS)), reading)
 
 
 @functools.cache
-def _load(file: str) -> Adapter:
-    adapter: Adapter = importlib.import_module(f"replaykit._instrument.adapters.{file}").ADAPTER
-    return adapter
+def _load(packages: tuple[str, ...], reading: int) -> tuple[Adapter, ...]:
+    loaded = []
+    for file in dict.fromkeys(_ADAPTERS[package] for package in packages):
+        adapter = importlib.import_module(f"replaykit._instrument.adapters.{file}").ADAPTER
+        if adapter.since <= reading:
+            loaded.append(adapter)
+    return tuple(loaded)
 
 
 def is_a(thing: Any, *names: str) -> bool:

@@ -33,14 +33,14 @@ from replaykit._runs.values.paths import MISSING
 
 _OPTIONS = "claude_agent_sdk.ClaudeAgentOptions"
 _RESULT = "claude_agent_sdk.ResultMessage"
-_HOOKS_ALWAYS_RUN = (0, 1, 30)
-"""Before this release, a prompt that was plain text ran without its hooks."""
+_HOOKS_ALWAYS_RUN = (0, 1, 48)
+"""In earlier releases, `query` may close its pipe to the child before a hook is asked."""
 _EXECUTE_NOTHING = ("Agent", "Task", "StructuredOutput", "TodoWrite", "ToolSearch")
 """The first two run a sub-agent, whose own tools come through the hook."""
 
 
 class ClaudeAgentSdk(Adapter):
-    needs = "claude-agent-sdk 0.1.30"
+    needs = "claude-agent-sdk 0.1.48"
     since = 2
 
     def wrap(self, thing: Any, options: Options) -> Any:
@@ -103,7 +103,9 @@ def _wrap_options(given: Any, options: Options) -> None:
 
     installed = importlib.metadata.version("claude-agent-sdk")
     if tuple(map(int, re.findall(r"\d+", installed)[:3])) < _HOOKS_ALWAYS_RUN:
-        raise Unguardable(f"Release {installed} may skip hooks. Install {ADAPTER.needs} or later.")
+        raise Unguardable(
+            f"Release {installed} may not run hooks. Install {ADAPTER.needs} or later."
+        )
     if not first_time(given):
         return
     options.announce_dispatcher("claude")
