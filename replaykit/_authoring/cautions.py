@@ -1,16 +1,18 @@
 """What a user should hear about a scenario while the recording is fresh in their mind."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from replaykit._authoring.checkup import strength_of
 from replaykit._authoring.unchecked import unchecked
 from replaykit._instrument.naming import our_name
+from replaykit._replay.blind_spots import NO_MODEL_CALL, blind_spots
 from replaykit._replay.serving.tool_requests import HOW_TO_WRAP
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.decode import unservable
 from replaykit._runs.values.tree import Tree, Typed, nodes, unstorable
 from replaykit.criteria._generate.arguments import is_huge
+from replaykit.criteria._meaning.text import listed
 
 _SHORTEST_ECHO = 12
 
@@ -20,9 +22,30 @@ def cautions(scenario: Scenario) -> list[str]:
     golden = scenario.basis
     found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
     found += [*_unwrapped_tools(golden), *_huge_arguments(golden)]
+    found += blind_spots(golden)
     if scenario.golden:  # A sample is not held correct, so criteria need not hold to it.
         found += _weakness(scenario)
     return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
+
+
+def missing_model(scenario: Scenario) -> list[str]:
+    """For the command line. In Python, an agent with no model is more often a test's own.
+
+    If there is a sign of one that we could not see, `cautions` says so in either place.
+    """
+    golden = scenario.basis
+    if golden.model_calls or golden.unwrapped:
+        return []
+    return [f"{scenario.name}: {NO_MODEL_CALL}"]
+
+
+def missed_calls(name: str, tools: Collection[str]) -> list[str]:
+    if not tools:
+        return []
+    return [
+        f"{name}: {listed(sorted(tools))} ran outside the recording, perhaps on a worker thread "
+        "that is older than it. The golden lacks that, and a safe or dry replay will refuse it."
+    ]
 
 
 def invented_values(scenario: Scenario) -> list[str]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from attrs import evolve
 
 from replaykit._errors import RecordingError, ScenarioError
+from replaykit._instrument import guard
 from replaykit._instrument.active import Activation, Strand, Watch
 from replaykit._instrument.recording.calls import CallLog
 from replaykit._instrument.recording.scope import RecordingScope
@@ -30,7 +31,10 @@ class DraftScope(RecordingScope):
     def __init__(self, name: str, project: Project, force: bool) -> None:
         refuse_inside_trial("record")
         super().__init__(project.settings)
+        self.cast_net()
         self.name = name
+        self.missed: set[str] = set()
+        """The wrapped tools that ran meanwhile on a thread that is no part of the recording."""
         self.on_call: Callable[[ToolCall], None] | None = None
         self._project = project
         self._folder = folder_for(project, name)
@@ -44,9 +48,10 @@ class DraftScope(RecordingScope):
     @contextmanager
     def listening(self) -> Iterator[None]:
         try:
-            with Activation(Strand(self)):
-                yield
-            self.work.settle()
+            with guard.listening(lambda tool: self.missed.add(tool.name)):
+                with Activation(Strand(self)):
+                    yield
+                self.finish_work()
         finally:
             self.closed = True
 

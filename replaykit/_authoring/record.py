@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replaykit._authoring.cautions import cautions, invented_values
+from replaykit._authoring.cautions import cautions, invented_values, missed_calls
 from replaykit._authoring.chat import Chat
 from replaykit._authoring.draft import DraftScope
 from replaykit._authoring.refining.scenarios import refine_recorded
@@ -67,5 +67,6 @@ def record(
         if refined.remarks:
             text = "\n  ".join([f"On refining {name}:", *refined.remarks])
             warnings.warn(text, ReplaykitWarning, stacklevel=3)
-    for caution in (*cautions(recording.scenario), *invented_values(recording.scenario)):
+    found = [*cautions(recording.scenario), *invented_values(recording.scenario)]
+    for caution in (*found, *missed_calls(name, draft.missed)):
         warnings.warn(caution, ReplaykitWarning, stacklevel=3)

@@ -77,7 +77,7 @@ def record(
     from attrs import evolve
 
     from replaykit._assist.effects import tools_called_in
-    from replaykit._authoring.cautions import cautions
+    from replaykit._authoring.cautions import cautions, missed_calls, missing_model
     from replaykit._authoring.draft import DraftScope
     from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.importing.goldens import only_golden
@@ -91,7 +91,7 @@ def record(
     from replaykit._store.project import Project
     from replaykit._views.causes import command
     from replaykit._views.data import scenario_data
-    from replaykit._views.terminal import nearby
+    from replaykit._views.terminal import nearby, seen_text
 
     if again:
         from replaykit._cli.again import chosen_names, run_again
@@ -115,6 +115,7 @@ def record(
         raise click.UsageError("Name a captured thread, as in --from-thread last.")
     project = Project.find(root)
     judge = open_model(project.settings) if rubric else None
+    unseen: list[str] = []
     if from_thread:
         bad = bad or bool(rubric_text)
         scenario = promote_thread(
@@ -140,6 +141,7 @@ def record(
                     effects = project.settings.effects | confirm_guesses(project, called)
                     draft.settings = evolve(draft.settings, effects=effects)
                 scenario = draft.save_recorded()
+                unseen = missed_calls(name, draft.missed) + missing_model(scenario)
     wants_refining = project.settings.refine if refine is None else refine
     remarks: list[str] = []
     if wants_refining and scenario.golden:
@@ -155,11 +157,13 @@ def record(
         say_json(scenario_data(scenario))
     else:
         say(f"\nSaved {name}.", bold=True)
+        say(seen_text(scenario.basis))
         say_criteria(scenario)
         if scenario.golden and refine is None and not wants_refining:
             say(f"{WHAT_IT_ADDS}: {command(project, 'refine', name)}")
         say(f"To change them, edit {nearby(scenario.path)}")
     for remark in remarks:
         note(remark)
-    for caution in cautions(scenario) if scenario.golden else input_cautions(scenario):
+    found = cautions(scenario) if scenario.golden else input_cautions(scenario)
+    for caution in (*found, *unseen):
         note(f"Warning: {caution}")

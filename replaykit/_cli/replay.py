@@ -43,7 +43,7 @@ report_option = click.option(
 @click.argument("names", nargs=-1)
 @click.option(
     "--mode",
-    type=click.Choice(["live", "safe", "dry", "offline"], case_sensitive=False),
+    type=click.Choice(["live", "dry", "offline", "safe"], case_sensitive=False),
     help="live executes tools. safe executes no write, and is the one to start with. dry serves "
     "every tool and checks the path too. offline also serves the model. [default: each "
     "scenario's own]",

@@ -17,6 +17,7 @@ from replaykit._instrument.specs import AgentSpec, Args, Kwargs, ToolSpec
 from replaykit._runs.model import Delivery
 
 if TYPE_CHECKING:  # Production needs these only if it captures.
+    from replaykit._instrument.net import Net
     from replaykit._instrument.providers.request import ModelRequest
     from replaykit._instrument.request_log import RequestLog
 
@@ -30,6 +31,8 @@ class Scope:
 
     guard: Guard | None = None
     """What must not execute, here or in the child processes that the run starts."""
+    net: "Net | None" = None
+    """Hears of the connections and child processes that no wrapped tool accounts for."""
     follows_tasks = False
     sees_models = False
     is_offline = False

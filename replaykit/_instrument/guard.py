@@ -82,8 +82,10 @@ class RunningTrial:
 RUNNING: list[RunningTrial] = []
 INHERITED: list[Guard] = []
 """The guards of the trials that this process is a child of."""
-IN_FORCE: list[RunningTrial | Guard] = []
-"""Both of those, so that an idle call has one thing to look at."""
+RECORDINGS: list[Callable[[ToolSpec], None]] = []
+"""Each recording that is under way hears of stray calls, which it is missing."""
+IN_FORCE: list[object] = []
+"""All of those, so that an idle call has one thing to look at."""
 AT_CALL: dict[str, tuple[Guard, ...]] = {"_replaykit_guards": ()}
 """The running trials' guards, as a keyword's default. See `intercept.py`."""
 is_only_replaying = False
@@ -119,6 +121,19 @@ def keep(guard: Guard) -> None:
             _publish()
 
 
+@contextmanager
+def listening(hear_of_stray: Callable[[ToolSpec], None]) -> Iterator[None]:
+    with _lock:
+        RECORDINGS.append(hear_of_stray)
+        _publish()
+    try:
+        yield
+    finally:
+        with _lock:
+            RECORDINGS.remove(hear_of_stray)
+            _publish()
+
+
 def give_up(trial: RunningTrial) -> None:
     with _lock:
         trial.spares_main_thread = True
@@ -145,8 +160,10 @@ def refuse_if_inherited(tool: ToolSpec) -> None:
 
 def refuse_if_stray(tool: ToolSpec) -> None:
     """For a call that belongs to no run, and so could be any trial's."""
-    if not RUNNING and not _recalled.get():
+    if not IN_FORCE and not _recalled.get():
         return
+    for hear_of_stray in list(RECORDINGS):
+        hear_of_stray(tool)
     blocking = [trial for trial in _over_this_thread() if trial.guard.blocks(tool)]
     listeners = [trial.hear_of_stray for trial in blocking if trial.hear_of_stray]
     for hear_of_stray in listeners:
@@ -216,7 +233,7 @@ def _over_this_thread() -> list[RunningTrial]:
 
 def _publish() -> None:
     """The variable covers ways of starting a process that we do not follow: `os.posix_spawn`."""
-    IN_FORCE[:] = [*INHERITED, *RUNNING]
+    IN_FORCE[:] = [*INHERITED, *RUNNING, *RECORDINGS]
     watchful = [trial.guard for trial in RUNNING if not trial.spares_main_thread]
     AT_CALL["_replaykit_guards"] = tuple(watchful)
     guards = [*INHERITED, *(guard for guard in watchful if guard.withholds_writes)]

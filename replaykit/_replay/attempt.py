@@ -36,6 +36,7 @@ from replaykit._replay.serving.scope import TrialScope
 from replaykit._replay.serving.stopping import TrialOver
 from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.unread import unread_notes
+from replaykit._replay.unseen import unfinished_work, unseen_notes, waits_for_work
 from replaykit._replay.users.dialogue import Dialogue
 from replaykit._replay.users.doubts import with_users_part
 from replaykit._reports.trial import Trial
@@ -88,6 +89,7 @@ class Attempt:
         """Set once it is closed."""
         self._faults: list[Fault] = []
         """Why it did not run to its end."""
+        self._unseen: list[str] = []
         self._checks: tuple[Check, ...] | None = None
         self._rubric_checks: tuple[Check, ...] = ()
         self._is_judging = False
@@ -160,7 +162,9 @@ class Attempt:
         gaps = self._gaps()
         verdict = Verdict(gaps.excuse(checks))
         unread = unread_notes(self.plan.scenario.basis, self._scope.took_an_agent_whole)
-        verdict = evolve(verdict, notes=(*gaps.notes(verdict), *self._learn(gaps), *unread))
+        verdict = evolve(
+            verdict, notes=(*gaps.notes(verdict), *self._learn(gaps), *unread, *self._unseen)
+        )
         trial = self._trial(
             number=self.number,
             requested_model=self.model,
@@ -199,6 +203,10 @@ class Attempt:
         with Conversation(plan.target, scope, self.task) as conversation:
             unconfirmed = plan.unconfirmed_tools
             is_complete = self._dialogue.play(conversation)
+            if is_complete and waits_for_work(plan.scenario):
+                self._deadline = self.deadline + scope.settings.settle
+                scope.finish_work()
+                is_complete = not scope.stopped
             scope.models.finish(is_complete)
             if is_complete:
                 run = scope.run()  # Now, as a fixture may hold a secret in the environment.
@@ -228,6 +236,7 @@ class Attempt:
             if self._run is None:
                 scope.closed = True
                 self._faults = list(self._faults_in_running())
+                self._unseen = list(unseen_notes(self.plan, scope))
                 if self._spans:
                     self._spans.close()
                 self._run = self.plan.scenario.in_own_terms(scope.run())
@@ -267,6 +276,8 @@ class Attempt:
             yield Fault(f"{name} {why}", position=START, status="error")
         if scope.stopped:
             yield scope.stopped
+        elif self._criteria is not None:
+            yield from unfinished_work(self.plan.scenario, scope)
 
     def _hear_of_stray(self, tool: ToolSpec) -> None:
         self._stop(

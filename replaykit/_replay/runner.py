@@ -14,6 +14,7 @@ from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError
 from replaykit._instrument import clock
 from replaykit._instrument.active import Activation
 from replaykit._instrument.patches.keys import stand_in_keys
+from replaykit._replay.blind_spots import blind_spots
 from replaykit._replay.cut_off import CutOff
 from replaykit._replay.driving.loop import BLOCKING_SECONDS, SharedLoop
 from replaykit._replay.gating import (
@@ -29,6 +30,7 @@ from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
 from replaykit._replay.selection import pick
 from replaykit._replay.serving.scope import refuse_inside_trial
+from replaykit._replay.signals import interruptible
 from replaykit._replay.supervisor import Job, Supervisor
 from replaykit._reports.gate_rules import scores_of
 from replaykit._reports.report import Report, Trial
@@ -95,6 +97,7 @@ class Replay:
             yield "So small a baseline cannot show that one scenario got worse. Use --trials 10."
         if hosted := sorted({name for p in self._plans.values() for name in p.hosted_tools()}):
             yield f"The provider runs {listed(hosted)}, which will still execute."
+        yield from self._blind_spots()
         writes = [plan.real_writes() for plan in self._plans.values()]
         used = sorted({name for names, _ in writes for name in names})
         others = sorted({name for _, names in writes for name in names}.difference(used))
@@ -113,7 +116,7 @@ class Replay:
         loop: asyncio.AbstractEventLoop | None = None,
         keep: bool = True,
     ) -> Report:
-        """With *keep*, the report goes into the history, even if Ctrl-C cuts it short."""
+        """With *keep*, the report goes into the history, even after Ctrl-C or SIGTERM."""
         finished: list[Trial] = []
         started, shared = clock.now(), SharedLoop(loop)
 
@@ -124,7 +127,8 @@ class Replay:
                 if filing:
                     filing.prepare(trial)
 
-        with Activation(None), Filing(self.options.project) if keep else nullcontext() as filing:
+        history = Filing(self.options.project) if keep else nullcontext()
+        with interruptible(), Activation(None), history as filing:
             try:
                 with closing(self._all_trials(shared, finished)) as trials:
                     take(trials)
@@ -155,6 +159,17 @@ class Replay:
     def cut_off(self) -> list[CutOff]:
         """The trials that were still running when it stopped. The report has none of them."""
         return [attempt.as_cut_off() for attempt in self._supervisor.cut_off]
+
+    def _blind_spots(self) -> Iterator[str]:
+        """What weakens the guard, once for all the scenarios that share it."""
+        names_by_spot: dict[str, list[str]] = {}
+        for name, plan in self._plans.items():
+            if plan.policy.withholds_writes:
+                for spot in blind_spots(plan.scenario.basis):
+                    names_by_spot.setdefault(spot, []).append(name)
+        for spot, (name, *others) in names_by_spot.items():
+            more = f" and {len(others)} more" if others else ""
+            yield f"In the golden of {name}{more}, {spot}"
 
     def _plan(self, name: str, scenario: Scenario | ScenarioError) -> None:
         options = self.options

@@ -147,6 +147,10 @@ class Run(Drawn):
     request_parts: tuple[Json, ...] = field(default=(), repr=False)
     """Each message and setting that was sent to a model, once."""
     request_links: tuple[Link, ...] = field(default=(), repr=False)
+    unwrapped: tuple[str, ...] = field(default=(), repr=False)
+    """The connections and child processes that came from neither a tool nor a model call."""
+    left_running: int | None = field(default=None, repr=False)
+    """How many of the agent's threads and tasks outlasted our wait. None if we did not wait."""
     reading: int = field(default=1, repr=False, eq=False)
     """The version of the rules by which the agent's results were read for their replies."""
 

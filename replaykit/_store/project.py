@@ -64,6 +64,10 @@ class Settings:
     reads: Reads = "real"
     """Whether safe mode executes a declared read that is not recorded."""
     guard_writes: bool = False
+    allow_unwrapped: tuple[str, ...] | None = None
+    """If it is set, a trial that withholds writes refuses every other connection and program."""
+    settle: float = 5
+    """The seconds to wait, after the last turn, for work that the agent has left running."""
     refine: bool = False
     """Whether `record` has the judge's model refine the criteria."""
     user: User = "scripted"
@@ -92,8 +96,9 @@ class Settings:
         for agent in self.agents:
             if ":" not in agent:
                 raise UsageError(f'agents.{agent}: use its import path, as in agents."shop:help"')
-        if not self.throttle_budget >= 0:
-            raise UsageError("throttle_budget must be a number of seconds from 0 up")
+        for name in ("throttle_budget", "settle"):
+            if not getattr(self, name) >= 0:
+                raise UsageError(f"{name} must be a number of seconds from 0 up")
         for pattern in self.redact.patterns:
             try:
                 re.compile(pattern)

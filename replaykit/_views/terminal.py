@@ -1,14 +1,16 @@
 """Calls, criteria and tables as text for a terminal."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from replaykit._reports.scenario import Scenario
-from replaykit._runs.model import ToolCall
+from replaykit._runs.model import Run, ToolCall
 from replaykit._runs.text import hanging
 from replaykit._runs.text import inert as inert
 from replaykit._runs.text import run_text as run_text
+from replaykit._runs.values.tree import plain
 from replaykit.criteria._diff.compare import call_text
 from replaykit.criteria._meaning.text import show
 
@@ -23,6 +25,21 @@ def call_line(call: ToolCall) -> str:
     given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
     outcome = f"raised {call.error}" if call.error else f"→ {show(call.plain_result)}"
     return f"{call_text(call.name, given)} {outcome}"
+
+
+def seen_text(run: Run) -> str:
+    """What a recording holds, so that its user can tell if something is missing."""
+    tools = Counter(call.name for call in run.tool_calls)
+    models = Counter(call.model or "a model" for call in run.model_calls)
+    rows = [
+        ("turns", str(len(run.turns))),
+        ("tools", ", ".join(f"{name} ×{count}" for name, count in tools.items()) or "none"),
+        ("model calls", ", ".join(f"{name} ×{count}" for name, count in models.items()) or "none"),
+        ("last reply", show(plain(run.turns[-1].reply))),
+    ]
+    if run.unwrapped:
+        rows.append(("unwrapped", ", ".join(run.unwrapped)))
+    return table([("", *row) for row in rows])
 
 
 def criteria_text(scenario: Scenario) -> str:

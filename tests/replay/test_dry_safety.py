@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from replay import trial_helpers
+from replay.store import settings
 from replay.trial_helpers import edit, expect, mail_tool, names, record
 
 import replaykit
@@ -161,6 +162,7 @@ def test_work_left_in_the_background_is_served(kind):
 
 
 def test_a_thread_that_outlives_its_trial_is_still_refused():
+    settings("settle = 0.01")
     send_mail, sent = mail_tool()
     go, refused, threads = threading.Event(), [], []
 

@@ -23,7 +23,7 @@ REASONS = {
     "Loop.run_forever": "As for asyncio's own loop, in uvloop.",
     "Future.result": "Nor is work that is started after a wait on a pool's job.",
     "Thread.join": "The same, for a wait on a thread.",
-    # processes.py, from the first replay
+    # processes.py, from the first recording or replay
     "Popen.__init__": "A child with an environment of its own must still get the trial's guard.",
     "Loop.subprocess_exec": "The same, for uvloop, which starts processes without Popen.",
     "Loop.subprocess_shell": "The same, for its shells.",
@@ -38,6 +38,8 @@ REASONS = {
     "URLLib3Session.send": "The same, for boto3.",
     "SigV4Auth.add_auth": "A request to AWS that a trial has changed must be signed again.",
     "CrtSigV4Auth.add_auth": "The same, where awscrt is installed.",
+    # audit.py, from the first recording or trial
+    "sys.addaudithook": "Connections and child processes outside wrapped tools must be noticed.",
     # keys.py, from the first offline replay
     "Anthropic._validate_headers": "A client that was made with no key must work offline.",
     "AsyncAnthropic._validate_headers": "The same, for the async client.",

@@ -10,6 +10,7 @@ import inspect
 import os
 import shlex
 import subprocess
+import sys
 import threading
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
@@ -20,6 +21,7 @@ from typing import Any
 from replaykit._instrument import guard
 from replaykit._instrument.active import ACTIVE
 from replaykit._instrument.patches import Function, replace_once
+from replaykit._instrument.patches.audit import PROCESS_EVENT
 from replaykit._instrument.patches.imports import when_imported
 
 _forking = threading.local()
@@ -66,6 +68,7 @@ def _popen(init: Function, /, *args: Any, **kwargs: Any) -> None:
 
 
 def _spawn(spawn: Function, /, *args: Any, **kwargs: Any) -> Any:
+    sys.audit(PROCESS_EVENT, args[2] if spawn.__name__ == "subprocess_exec" else "sh")
     if not _has_no_guards():
         kwargs["env"] = _with_guards(kwargs.get("env"))
     return spawn(*args, **kwargs)
@@ -91,6 +94,7 @@ class _Inheritance:
 
 
 def _start(start: Function, process: Any, /) -> None:
+    sys.audit(PROCESS_EVENT, "python")
     process._replaykit = _Inheritance()
     start(process)
 

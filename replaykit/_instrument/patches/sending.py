@@ -64,6 +64,11 @@ class Client(ABC):
         """The library's exception of that class, or the nearest that it has."""
 
 
+def is_sending() -> bool:
+    """Whether this thread or task is in the middle of a request to a model."""
+    return _SENDING.get()
+
+
 def watching_strand() -> Strand | None:
     """The active strand, if its run wants to hear of the request that is about to be sent."""
     strand = current_strand()

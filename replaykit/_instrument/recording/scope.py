@@ -7,11 +7,15 @@ subclasses: they differ in what they let execute and in what they keep.
 
 import datetime as dt
 import threading
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from replaykit._instrument.active import Scope, Strand, Watch
 from replaykit._instrument.harmless import harmless
+from replaykit._instrument.net import Net
+from replaykit._instrument.patches.audit import follow_the_world
 from replaykit._instrument.patches.http import follow_models
+from replaykit._instrument.patches.processes import follow_processes
 from replaykit._instrument.patches.threads import follow_waves
 from replaykit._instrument.providers.request import ModelRequest
 from replaykit._instrument.recording.calls import CallLog
@@ -58,6 +62,7 @@ class RecordingScope(Scope):
         self.keeper = self
         self.traffic = TrafficLog()
         self.work = StartedWork()
+        self.left_running: int | None = None
         self._redactor: Redactor | None = None
         self._latest: tuple[Run, Run] | None = None
         """The run when it was last asked for, with and without its secrets."""
@@ -120,9 +125,22 @@ class RecordingScope(Scope):
             refreshed=refreshed,
             started=self._started.astimezone().isoformat(timespec="seconds"),
             reading=self._agent.reading,
+            unwrapped=tuple(self.net.caught) if self.net else (),
+            left_running=self.left_running,
         )
         with self._lock:
             return self.traffic.completed(run)
+
+    def cast_net(self, on_refusal: Callable[[str], None] | None = None) -> None:
+        """Notice unwrapped connections and processes. Given *on_refusal*, refuse them if so set."""
+        follow_processes()
+        follow_the_world()
+        self.net = Net(self.settings.allow_unwrapped, on_refusal)
+
+    def finish_work(self) -> None:
+        """After the last turn, wait for what the agent has left running."""
+        self.work.finish(self.settings.settle)
+        self.left_running = len(self.work.unfinished())
 
     def tool_info(self, tool: ToolSpec) -> ToolInfo:
         effect = declared_effect(tool.name, tool.effect, self.settings.effects)
@@ -140,7 +158,7 @@ class RecordingScope(Scope):
 
     def adopt(self, strand: Strand, work: Any) -> None:
         if not self.closed:
-            self.work.add(work)
+            self.work.add(work, is_the_agents=strand.turn is not None and not strand.inside_tool)
 
     def begin_turn(
         self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs

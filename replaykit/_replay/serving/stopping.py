@@ -27,6 +27,10 @@ class StoppableScope(RecordingScope):
         """Why the trial could not go on."""
         self.agent_parts: list[object] = []
         """The agent's function and what it was given, among which are its tools."""
+        if guard.withholds_writes:
+            self.cast_net(on_refusal=lambda why: self.stop(why, "error"))
+        else:
+            self.cast_net()  # For the golden that a live trial may become.
 
     def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
         self.agent_parts = [agent.signature.fn, args, kwargs]

@@ -1,0 +1,43 @@
+"""Say what a trial did, or may yet do, where its criteria cannot see it.
+
+That is a connection or a process outside any wrapped tool, and work that is still running when the
+trial ends. A thread or pool job that should have ended is an error, since its next call could be
+the wrong refund. One that may be meant to run for ever is said beside the verdict.
+"""
+
+from collections.abc import Iterator
+
+from replaykit._instrument.recording.scope import RecordingScope
+from replaykit._replay.plans import Plan
+from replaykit._reports.scenario import Scenario
+from replaykit.criteria._meaning.text import listed
+from replaykit.criteria._verdict import Fault
+
+
+def waits_for_work(scenario: Scenario) -> bool:
+    """A golden that was not waited for lacks its own late calls, so a trial's cannot be judged."""
+    return scenario.golden is None or scenario.golden.left_running is not None
+
+
+def unfinished_work(scenario: Scenario, scope: RecordingScope) -> Iterator[Fault]:
+    if not waits_for_work(scenario) or scenario.basis.left_running:
+        return
+    for work in scope.work.unfinished():
+        if work.must_end:
+            yield Fault(
+                f"{work} was still running {scope.settings.settle:g} s after the last turn, so "
+                "not all of its calls could be checked. To wait longer, set settle",
+                status="error",
+            )
+            return
+
+
+def unseen_notes(plan: Plan, scope: RecordingScope) -> Iterator[str]:
+    if scope.guard and scope.guard.withholds_writes and scope.net and scope.net.caught:
+        yield (
+            f"The agent really made {listed(list(scope.net.caught))}, outside any wrapped tool or "
+            "model call. To refuse that, set allow_unwrapped."
+        )
+    if not any(unfinished_work(plan.scenario, scope)):
+        for work in scope.work.unfinished()[:1]:
+            yield f"The trial ended before {work}. Its later calls are not checked."
