@@ -8,7 +8,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import evolve
 
@@ -51,6 +51,8 @@ from replaykit.criteria._verdict import Check, Fault, Status, Verdict
 if TYPE_CHECKING:
     from replaykit._production.spans import TrialSpans
 
+T = TypeVar("T")
+
 
 class Attempt:
     def __init__(
@@ -71,7 +73,13 @@ class Attempt:
         self.task = AgentTask(loop)
         self._fresh = FreshValues()
         self._scope = TrialScope(
-            plan.scenario, plan.policy, options.project.settings, self._fresh, pace, model
+            plan.scenario,
+            plan.policy,
+            options.project.settings,
+            self._fresh,
+            pace,
+            model,
+            plan.terms,
         )
         self._dialogue = Dialogue(plan, self._scope, self._fresh, users_model)
         self._registration = guard.RunningTrial(self._scope.guard, self._hear_of_stray)
@@ -123,7 +131,7 @@ class Attempt:
 
     def as_cut_off(self) -> CutOff:
         """For one that has been given up."""
-        calls = [self._scope.redact(call) for call in self._scope.executed_calls]
+        calls = [self._shown(call) for call in self._scope.executed_calls]
         scenario = self.plan.scenario
         return CutOff(
             scenario=scenario.name,
@@ -169,18 +177,21 @@ class Attempt:
             number=self.number,
             requested_model=self.model,
             throttled=self.pace.refusals,
-            run=self._close(),
-            verdict=self._scope.redact(verdict),
+            run=self._scope.conceal(self._close()),
+            verdict=self._shown(verdict),
         )
         if self._criteria is not None:
-            trial = with_users_part(trial, self.plan.scenario, self._scope.redact)
+            trial = with_users_part(trial, self.plan.scenario, self._shown)
         if self._spans:
-            self._spans.conclude(trial.verdict, self._scope.redact)
+            self._spans.conclude(trial.verdict, self._shown)
         return trial
 
     def _trial(self, **fields: Any) -> Trial:
         spent = self._dialogue.spent
         return self.plan.trial(user_tokens=spent.tokens, user_cost=spent.cost, **fields)
+
+    def _shown(self, value: T) -> T:
+        return self._scope.conceal(self._scope.redact(value))
 
     def _main(self, on_end: Callable[[], None]) -> None:
         try:
@@ -220,7 +231,8 @@ class Attempt:
         self._is_judging = True
         self._deadline = clock.now() + self._timeout
         judge = self._judge if is_worth_it else None
-        self._rubric_checks = tuple(rubric_checks(self.plan.scenario, self._close(), judge))
+        run = self._scope.conceal(self._close())
+        self._rubric_checks = tuple(rubric_checks(self.plan.scenario, run, judge))
 
     def _stop(self, headline: str, status: Status) -> None:
         with self._lock:
@@ -247,7 +259,7 @@ class Attempt:
         if self.plan.policy.learn and (calls := gaps.learned()):
             tools = listed(sorted({call.name for call in calls}))
             try:
-                save_learned(self.plan.scenario.path.parent, calls)
+                save_learned(self.plan.scenario.path.parent, self._scope.conceal(calls))
                 yield f"The real answers of {tools} are now stored with the scenario."
             except ScenarioError as error:
                 yield f"The real answers of {tools} were not stored. {error}"

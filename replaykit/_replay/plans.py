@@ -21,6 +21,7 @@ from replaykit._replay.from_turn import require_earlier_turns
 from replaykit._replay.options import Options
 from replaykit._replay.serving.answers import StandIn
 from replaykit._replay.serving.policy import Policy
+from replaykit._replay.serving.terms import GoldenTerms
 from replaykit._replay.serving.tool_requests import how_to_name
 from replaykit._reports.report import Trial
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
@@ -42,6 +43,7 @@ class Plan:
     """The Python checks, by import path."""
     import_guard: Guard
     """It stays with the processes that were started on import, such as a module's pool."""
+    terms: GoldenTerms
 
     @classmethod
     def make(cls, scenario: Scenario, options: Options) -> "Plan":
@@ -82,7 +84,8 @@ class Plan:
                         functions[part.function] = import_function(part.function, project)
         if why := why_unguarded(policy.may_withhold(guard)):
             raise UsageError(f"{scenario.name} was not run, as its tools could execute: {why}")
-        return cls(scenario, policy, target, functions, guard)
+        terms = GoldenTerms.of(scenario, project.settings.redact)
+        return cls(scenario, policy, target, functions, guard, terms)
 
     @property
     def mode(self) -> Mode:

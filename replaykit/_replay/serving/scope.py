@@ -5,6 +5,8 @@ request to a model goes through `Models`. Whatever a trial has started stays und
 good, also after the trial has ended.
 """
 
+from typing import TypeVar
+
 from attrs import evolve
 
 from replaykit._errors import CallRefused, UsageError
@@ -17,11 +19,15 @@ from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.models import Models
 from replaykit._replay.serving.policy import Policy
 from replaykit._replay.serving.stopping import StoppableScope, TrialOver
+from replaykit._replay.serving.terms import GoldenTerms
 from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.serving.tools import ToolServer
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run, ToolCall
+from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.project import Settings
+
+T = TypeVar("T")
 
 MOST_CALLS = 20_000
 _MOST_LATE_REQUESTS = 20
@@ -36,12 +42,15 @@ class TrialScope(StoppableScope):
         fresh: FreshValues,
         pace: Pace,
         model: str | None,
+        terms: GoldenTerms,
     ) -> None:
         super().__init__(settings, policy.guard(scenario))
         self.is_offline = policy.mode == "offline"
         self._scenario = scenario
         self._policy = policy
         self.took_an_agent_whole = False
+        self._terms = terms
+        self._concealer: Redactor | None = None
         self.tools = ToolServer(self, scenario, policy, fresh)
         self.models = Models(self, scenario, policy, fresh, pace, model)
         self.covers: list[tuple[int, ...]] = []
@@ -144,6 +153,23 @@ class TrialScope(StoppableScope):
             why = f"{endpoint} cannot be served offline. It was not sent"
             self.stop(why, "error")
             raise TrialOver(why)
+
+    def redact(self, value: T) -> T:
+        """In the golden's terms, for comparing. What is to leave the trial needs `conceal` too."""
+        return self._terms.without_unread(super().redact(value))
+
+    def conceal(self, value: T) -> T:
+        """Hide the secrets that `redact` left in because the golden holds them."""
+        if not self._terms.exposed.secrets:
+            return value
+        with self._lock:
+            if self._concealer is None:
+                self._concealer = Redactor(self.settings.redact)
+                self._concealer.hide_too(self._terms.exposed.secrets)
+            return self._concealer.redact(value)
+
+    def _new_redactor(self) -> Redactor:
+        return Redactor(self.settings.redact, self._terms.exposed)
 
     def model(self) -> str | None:
         if (override := self.models.override) is None:

@@ -105,8 +105,9 @@ class Dialogue:
     def ask(self, question: dict[str, Any]) -> Answer:
         if self._model is None or self._scope.stopped:
             raise UserFailed("was not asked")
-        self._scope.run()  # So that a secret is known wherever a tool was given it.
-        shown = self._scope.redact(question)
+        # So that a secret is known wherever a tool was given it.
+        self._scope.conceal(self._scope.run())
+        shown = self._scope.conceal(self._scope.redact(question))
         prompt = json.dumps(shown, ensure_ascii=False, indent=1)
         self.is_asking, self.last_handover = True, clock.now()
         try:
