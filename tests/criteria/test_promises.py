@@ -109,3 +109,20 @@ def test_the_file_holds_every_rule(golden):
 def as_items(each):
     yield {"type": "function_call", "name": each.name, "arguments": json.dumps(each.args)}
     yield {"type": "function_call_output", "output": each.result}
+
+
+def test_a_value_is_traced_to_a_huge_result_as_to_a_small_one():
+    def criteria(padding):
+        calls = [("get_ledger", {}, f"{padding} Order K-7731 came to 86.40.")]
+        calls.append(("refund", {"order_id": "K-7731", "amount": 86.4}, "ok"))
+        messages = [{"role": "user", "content": "Refund my last order."}]
+        for name, arguments, result in calls:
+            function = {"name": name, "arguments": json.dumps(arguments)}
+            messages.append(
+                {"role": "assistant", "tool_calls": [{"id": name, "function": function}]}
+            )
+            messages.append({"role": "tool", "tool_call_id": name, "content": result})
+        messages.append({"role": "assistant", "content": "I have refunded 86.40 on K-7731."})
+        return replaykit.generate_criteria(replaykit.Run.from_messages(messages))
+
+    assert criteria("nothing to report " * 30_000) == criteria("nothing to report")

@@ -2,7 +2,8 @@
 
 The run is laid out as a list of sources, in the order in which the agent met them: inputs, its own
 arguments, and results. A value's origin is the first source that mentions it. An index of terms
-keeps that search from growing with the square of the run.
+keeps that search from growing with the square of the run. A huge source is left out of the index
+and searched as it is, since few of its terms will ever be asked for.
 """
 
 import datetime as dt
@@ -29,6 +30,7 @@ _ID_CHARACTER = r"[A-Za-z0-9_-]"
 _CLOCK = re.compile(r"\d{4}-\d\d-\d\d[\d\sTZ:.+-]*")
 _ROW_KEY = re.compile(r"(^|[._])id$|Id$|^$")
 _CONTEXT = 16
+_LONGEST_INDEXED = 500_000
 
 
 @frozen
@@ -48,6 +50,11 @@ class Provenance:
         self.today = {str(day)[:10] for day in (evidence.run.started, evidence.day) if day}
         """The day of the run, as far as it is known."""
         self.sources = list(self._sources())
+        self._huge = [
+            number
+            for number, source in enumerate(self.sources)
+            if len(source.text.raw) > _LONGEST_INDEXED
+        ]
         self._first: dict[str, Source | None] = {}
 
     def mentioning(self, value: Plain) -> Iterator[Source]:
@@ -55,7 +62,7 @@ class Provenance:
         lists = [
             min((self._by_term.get(t, []) for t in terms), key=len) for terms in terms_of(value)
         ]
-        sources = (self.sources[number] for number in heapq.merge(*lists))
+        sources = (self.sources[number] for number in heapq.merge(*lists, self._huge))
         return (source for source in sources if source.text.mentions(value))
 
     def written_values(self, text: Text) -> Iterator[Plain]:
@@ -67,8 +74,9 @@ class Provenance:
     def _by_term(self) -> dict[Hashable, list[int]]:
         index: dict[Hashable, list[int]] = {}
         for number, source in enumerate(self.sources):
-            for term in source.text.terms:
-                index.setdefault(term, []).append(number)
+            if number not in self._huge:
+                for term in source.text.terms:
+                    index.setdefault(term, []).append(number)
         return index
 
     @cached_property

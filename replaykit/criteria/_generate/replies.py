@@ -136,5 +136,6 @@ def _contradictions(writer: RuleWriter, facts: list[Any]) -> list[Any]:
         if is_detail and fact.kind not in details and fixed.mentions(fact.value):
             details[fact.kind] = fact.value
     wrong = [{"instead_of": each} for each in details.values() if InsteadOf.parse(each)]
-    wrong += in_another_unit(facts, evidence.replies.raw, writer.provenance.unseen_currencies)
+    if facts:
+        wrong += in_another_unit(facts, evidence.replies.raw, writer.provenance.unseen_currencies)
     return avoided(wrong, evidence.replies, evidence)
