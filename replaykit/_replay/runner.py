@@ -188,6 +188,8 @@ class Replay:
                 else Trial(scenario=name, verdict=verdict)
             )
             mode = options.mode or "live"
+            if options.from_turn and options.from_turn > 1:
+                trial = evolve(trial, from_turn=options.from_turn)
             for model, number in itertools.product(self._models, range(1, options.trials + 1)):
                 self._broken.append(evolve(trial, mode=mode, requested_model=model, number=number))
 

@@ -89,6 +89,7 @@ class CaseSettings(_Body):
 
     enabled: bool | None = None
     mode: Mode | None = None
+    user: User | None = None
     set: Set | None = None
     tags: list[_Word] | None = None
 

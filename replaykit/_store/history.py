@@ -63,7 +63,7 @@ class Filing(ExitStack):
         rows = list(map(self._row, report.trials))
         goldens = [(digest, golden) for golden, digest in self._digests.items()]
         commit = report.commit or self._commit()
-        ran = {trial.scenario for trial in report.trials}
+        ran = {trial.scenario for trial in report.trials if not trial.from_turn}
         partial = agents_left_out(self._project, ran, report.agents)
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
         with transaction(self._project, "IMMEDIATE") as db:

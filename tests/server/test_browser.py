@@ -134,7 +134,7 @@ def test_a_case_is_exported_deleted_imported_and_run_by_itself(served, page, tmp
     expect(page.get_by_role("status")).to_have_text("Imported late-refund.")
 
     served.add("other", "Say hi")
-    page.locator("#run select").select_option("dry")
+    page.locator("#run [name=mode]").select_option("dry")
     page.locator("#run").get_by_label("Trials").fill("2")
     press(page, "Run late-refund")
     expect(page.locator("#reports")).to_contain_text("2 pass")

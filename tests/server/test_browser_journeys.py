@@ -103,6 +103,10 @@ def test_checks_are_tuned_as_sentences(served, page):
     press(page, "Use safe mode")
     said(page).to_have_text("late-refund now runs in safe mode.")
     expect(page.get_by_role("button", name="Run, safe")).to_be_visible()
+    page.get_by_label("User").select_option("adaptive")
+    press(page, "Save settings")
+    said(page).to_have_text("Saved the settings.")
+    assert replaykit.load("late-refund").user == "adaptive"
 
 
 def test_a_model_refines_the_checks(served, page):

@@ -32,7 +32,7 @@ def test_the_headline_is_of_the_last_run_that_left_no_scenario_out(served):
     served.run("late-refund")
     assert served.call("GET /summary")["accuracy"] is None
     served.run()
-    served.run("late-refund")
+    served.run(from_turn=2)
     served.add("newer", "Say hi")
 
     summary = served.call("GET /summary")
