@@ -14,10 +14,12 @@ __all__ = ["ScriptedModel", "ToolUse"]
 
 @frozen
 class ToolUse:
-    """The model asks for a tool."""
+    """A reply in a script, in which the model asks for a tool: `ToolUse("lookup", {"id": 7})`."""
 
     name: str
+    """The tool's name."""
     input: dict[str, Any] = field(factory=dict)
+    """Its arguments."""
 
 
 Reply: TypeAlias = str | ToolUse | list[str | ToolUse] | list[ToolUse]
@@ -46,6 +48,7 @@ class ScriptedModel:
 
     @property
     def url(self) -> str:
+        """The SDK's `base_url`. It is known once the `with` block has begun."""
         return f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self) -> Self:

@@ -41,6 +41,8 @@ def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = Fals
     It warns if an agent could then pass by doing nothing.
 
     Args:
+        name: The scenario's name.
+        run: The trial that was right after all, or its run.
         root: The folder of scenarios. By default, `recordings` in the project.
         force: Go ahead even if that loosens what the agent may write.
     """

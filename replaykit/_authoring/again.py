@@ -70,6 +70,7 @@ def record_again(
     `trial`, `is_renewed`, and otherwise the `refusal`.
 
     Args:
+        names: The scenarios.
         root: The folder of scenarios. By default, `recordings` in the project.
         agent: The function, or its import path. By default, the one that each scenario names.
         live: Execute every tool, writes included. By default it runs in safe mode.

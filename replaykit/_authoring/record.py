@@ -48,7 +48,11 @@ def record(
 ) -> Iterator[Recording]:
     """Record each call to an agent inside the block as a turn, and save them as a scenario.
 
+    The tools really execute. The scenario is saved if the block ends without an exception, and is
+    then the `scenario` of the object that `with` gives.
+
     Args:
+        name: What to call the scenario.
         root: The folder of scenarios. By default, `recordings` in the project.
         force: Replace the golden of an existing scenario. The user's own criteria stay.
         agent: A framework's agent, a function or an import path, to talk to with `say`.

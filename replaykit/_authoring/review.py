@@ -45,6 +45,7 @@ def accept_all(
     `refused`, both by scenario. It warns where an agent could then pass by doing nothing.
 
     Args:
+        trials: The report, the group or the list. Trials that passed are left out.
         root: The folder of scenarios. By default, `recordings` in the project.
         force: Go ahead even where that loosens what the agent may write.
     """

@@ -44,12 +44,13 @@ def tool(
     ignore: Iterable[str] = (),
     live: bool = True,
 ) -> Any:
-    """Make a function a tool: recorded in a golden, and served from it in a dry run.
+    """Make a function a tool: recorded in a golden, and served from it in a replay.
 
     Args:
         name: What scenarios call it. By default, the function's name.
         effect: `read`, `write`, or `local` if it touches nothing but the agent's own memory, and
-            so may execute in every mode. By default, guessed from its name and docstring.
+            so may execute in every mode. A declared `read` may execute in safe mode. By default,
+            it is guessed from the name and docstring, and executes only in live mode.
         ignore: Arguments to keep out of the recording, such as a connection.
         live: False to serve it from the recording in live trials too.
     """

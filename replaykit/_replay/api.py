@@ -12,14 +12,18 @@ from replaykit._reports.report import Report
 def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
     """Run scenarios, by name or glob, against the agent as it is now. With no names, run them all.
 
+    It returns a `Report`, and does not raise if a trial fails. In a test, write
+    `replay(mode="safe").assert_passed()`.
+
     Args:
+        names: The scenarios.
         root: The folder of scenarios. By default, `recordings` in the project.
         agent: The function, or its import path. By default, the one that each scenario names.
         mode: `live` executes tools. `safe` executes no write, and checks the same outcome. `dry`
             serves every tool and checks the path too, and `offline` serves the model as well. By
             default, each scenario's own. Only one saved as `live` runs live.
         reads: With `recorded`, safe mode executes no read either. By default, `real`: one that is
-            declared to read executes if its answer is not recorded.
+            declared to read executes if its answer is not recorded. With `fresh`, it always does.
         learn: Run in safe mode, and store those real answers in the scenario's folder.
         guard_writes: In live mode, withhold a write that the criteria already rule out, and go on
             in safe mode.

@@ -33,7 +33,9 @@ class Report(Counted, Drawn):
     """
 
     trials: tuple[Trial, ...]
+    """Each attempt at each scenario, with each model."""
     seconds: float = field(default=0.0, kw_only=True)
+    """How long the replay took, by the clock."""
     stopped: str | None = field(default=None, kw_only=True)
     """Why some trials were not run: an interruption, or a budget."""
     auto_fixed: bool = field(default=False, kw_only=True)
@@ -58,7 +60,7 @@ class Report(Counted, Drawn):
 
     @property
     def agents(self) -> tuple[str, ...]:
-        """Their import paths."""
+        """The import paths of the agents that ran."""
         return _distinct(trial.run.agent for trial in self.trials)
 
     @property
@@ -68,7 +70,7 @@ class Report(Counted, Drawn):
 
     @property
     def models(self) -> tuple[str, ...]:
-        """Those that were tried, or else those that answered."""
+        """The models that were tried, or else those that answered."""
         return _distinct(trial.requested_model or trial.model for trial in self.trials)
 
     @property
@@ -108,7 +110,7 @@ class Report(Counted, Drawn):
 
     @property
     def rating(self) -> float | None:
-        """The mean over the trials that were rated."""
+        """The mean of the judge's ratings, from 1 to 10. None if no trial was rated."""
         return statistics.fmean(self._ratings) if self._ratings else None
 
     @property
@@ -118,7 +120,7 @@ class Report(Counted, Drawn):
 
     @property
     def tokens(self) -> int:
-        """The agents', the judge's and the adaptive user's."""
+        """The tokens that the agents, the judge and the adaptive user used."""
         return sum(trial.tokens for trial in self.trials)
 
     @property

@@ -82,23 +82,35 @@ class Scenario(Drawn):
     """
 
     name: str
+    """What commands and `replaykit.replay` call it."""
     path: Path
     """Its `scenario.toml`."""
     agent: str | None = None
+    """The agent's import path. With none, the project's settings say."""
     mode: Mode = "live"
+    """The mode that it runs in if a replay names none. Only `live` lets it run live."""
     tools: dict[str, ToolSetting] = field(factory=dict)
+    """Its `[tools.NAME]` tables, by name: effects, fakes and other overrides."""
     criteria: tuple[Criterion, ...] = ()
+    """What a trial must meet, in the order of the file."""
     generated: tuple[bool, ...] = ()
     """For each criterion, whether it is still as we wrote it. The others are the user's."""
     golden: Run | None = None
+    """The recorded run. None if the scenario was written."""
     accepted: tuple[Run, ...] = ()
+    """Further runs that are right, which `accept` has added."""
     source: Source = "recorded"
+    """Where it came from: `recorded`, `written`, or `suggested` by a model."""
     set: Set = "happy"
+    """`happy`, or `edge` for a case that need not call its `expected_tools`."""
     tags: tuple[str, ...] = ()
+    """Words to select it by."""
     enabled: bool = True
+    """False keeps it out of every replay."""
     min_accuracy: float | None = None
     """The share of its trials that must pass, in place of the suite's floor."""
     messages: tuple[str, ...] = ()
+    """What the user of a written scenario says, one turn each."""
     goal: str | None = None
     """What the user of a written scenario wants and knows, in place of later messages."""
     user: User | None = None
@@ -108,6 +120,7 @@ class Scenario(Drawn):
     payload: dict[str, Any] = field(factory=dict)
     """The agent's other arguments, in each turn of a written scenario."""
     expected_tools: tuple[str, ...] = ()
+    """The tools of which a happy scenario must call at least one."""
     sample: Run | None = None
     """A run that lends a written scenario its inputs and tool results, and is not held correct."""
     learned: Run | None = None

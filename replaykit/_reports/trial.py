@@ -31,15 +31,19 @@ class Trial(Drawn):
     number: int = 1
     """Counted from 1 for each scenario and model."""
     mode: Mode = "live"
+    """The mode that it ran in: `safe`, `live`, `dry` or `offline`."""
     run: Run = field(factory=Run, repr=False)
+    """What the agent did."""
     golden: Run = field(factory=Run, repr=False)
-    """Empty if the scenario was written."""
+    """The golden as it was when the trial ran. Empty if the scenario was written."""
     verdict: Verdict
+    """Whether the run was right, and why."""
     requested_model: str | None = None
-    """The override that it ran with."""
+    """The model that it was to try, from `models=`. None if the agent kept its own."""
     throttled: int = 0
     """How many of its requests the provider turned away for rate or overload."""
     set: Set = "happy"
+    """The scenario's set: `happy` or `edge`."""
     message: str = ""
     """How the scenario opens."""
     is_smoke_test: bool = False
@@ -49,9 +53,9 @@ class Trial(Drawn):
     user: User = "scripted"
     """`adaptive` if a model played the user."""
     user_tokens: int = 0
-    """What that model used. It is no part of the `run`."""
+    """The tokens that the adaptive user used. They are no part of the `run`."""
     user_cost: float | None = 0.0
-    """In US dollars. None if its price is unknown."""
+    """What those cost, in US dollars. None if the price is unknown."""
     is_off_script: bool = False
     """Whether the messages ran out while the agent was still asking, with a write yet to come."""
     from_turn: int | None = None
@@ -74,19 +78,19 @@ class Trial(Drawn):
 
     @property
     def rating(self) -> float | None:
-        """The judge's, from 1 to 10. With several rated rubrics, their mean."""
+        """The judge's rating, from 1 to 10. With several rated rubrics, their mean."""
         ratings = [grade.rating for grade in self.verdict.grades if grade.rating]
         return statistics.fmean(ratings) if ratings else None
 
     @property
     def tokens(self) -> int:
-        """The agent's, the judge's and the adaptive user's."""
+        """The tokens that the agent, the judge and the adaptive user used."""
         judges = sum(grade.tokens for grade in self.verdict.grades)
         return self.run.tokens + judges + self.user_tokens
 
     @cached_property
     def cost(self) -> float | None:
-        """Of all those tokens, in US dollars. None if a price is unknown."""
+        """What its tokens cost, in US dollars. None if a price is unknown."""
         costs = [call.cost for call in self.run.model_calls]
         costs += [grade.cost for grade in self.verdict.grades]
         if self.user_tokens:

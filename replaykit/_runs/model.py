@@ -23,7 +23,10 @@ NOT_LOGGED = Typed("opaque", "builtins:object", None, "the log does not hold it"
 
 @frozen
 class ToolCall:
+    """One call of a wrapped tool: its `name` and `args`, and its `result` or `error`."""
+
     name: str
+    """The tool's name."""
     arguments: dict[str, Tree]
     """By parameter name, with defaults filled in."""
     outcome: Tree = None
@@ -35,6 +38,7 @@ class ToolCall:
     finished: bool = True
     """False if the caller stopped waiting for it, or closed its stream early."""
     turn: int = 1
+    """The turn in which it was made, counted from 1."""
     batch: int = 1
     """Calls made together share a number, counted from 1 in each turn."""
     seconds: float = field(default=0.0, eq=False)
@@ -81,15 +85,19 @@ class Carry:
 
 @frozen
 class Turn:
+    """One call of the agent: its `input`, the calls that it made, and its `output`."""
+
     message: str | None = None
     """What the user said, if the inputs include a text."""
     arguments: dict[str, Tree] | None = None
     """The agent's arguments. A transcript has only the message."""
     reply: Tree = None
     tool_calls: tuple[ToolCall, ...] = ()
+    """The calls that the agent made, in order."""
     inner_calls: tuple[ToolCall, ...] = ()
     """Calls made by other tools. A live trial may have to serve one."""
     model_calls: tuple[ModelCall, ...] = ()
+    """Its requests to models, in order."""
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
     carried: tuple[Carry, ...] = ()
     error: str | None = None
@@ -127,14 +135,20 @@ class ToolInfo:
 
 @frozen
 class Run(Drawn):
-    """What an agent did on one thread."""
+    """What an agent did in one conversation: a golden, or what happened in a trial.
+
+    It is a list of `turns`, each with its input, its calls and its reply. `Run.from_messages` reads
+    one from a log. In a notebook it draws itself.
+    """
 
     turns: tuple[Turn, ...] = ()
+    """One for each call of the agent."""
     tools: dict[str, ToolInfo] = field(factory=dict)
     agent: str | None = None
     """The agent's import path."""
     agent_name: str | None = None
     version: str | None = None
+    """The version that the agent declared, or else a fingerprint of its instructions."""
     history: str | None = None
     """The path of the input that the agent declared to be its history."""
     refreshed: tuple[str, ...] = ()
@@ -144,6 +158,7 @@ class Run(Drawn):
     instructions: str = ""
     """The system prompt that the main model was first given."""
     offered: tuple[OfferedTool, ...] = ()
+    """The `name`, `description` and `schema` of each tool that a model was offered."""
     request_parts: tuple[Json, ...] = field(default=(), repr=False)
     """Each message and setting that was sent to a model, once."""
     request_links: tuple[Link, ...] = field(default=(), repr=False)
@@ -171,10 +186,12 @@ class Run(Drawn):
 
     @cached_property
     def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls of all turns, in order. Those that a tool made itself are left out."""
         return tuple(call for turn in self.turns for call in turn.tool_calls)
 
     @property
     def model_calls(self) -> tuple[ModelCall, ...]:
+        """The requests to models in all turns, in order."""
         return tuple(call for turn in self.turns for call in turn.model_calls)
 
     @property
@@ -202,6 +219,7 @@ class Run(Drawn):
 
     @property
     def tokens(self) -> int:
+        """The input and output tokens of all its model calls."""
         return sum(call.input_tokens + call.output_tokens for call in self.model_calls)
 
     @property
@@ -228,6 +246,7 @@ class Run(Drawn):
 
     @property
     def seconds(self) -> float:
+        """How long its turns took together."""
         return sum(turn.seconds for turn in self.turns)
 
     def place(self, index: int) -> str:

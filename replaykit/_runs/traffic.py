@@ -59,18 +59,25 @@ class ModelCall:
     output_tokens: int = 0
     """With those of reasoning."""
     cache_read_tokens: int = 0
+    """The part of `input_tokens` that was read from a cache."""
     cache_write_tokens: int = 0
+    """The part of `input_tokens` that was written to a cache."""
     requested_model: str | None = None
+    """The model that the request named."""
     stop_reason: str | None = None
     """In the provider's own words. None if the response was cut short."""
     text: str = ""
+    """What the model said."""
     tool_requests: tuple[ToolRequest, ...] = ()
+    """The `name` and `args` of each tool that it asked for."""
     error: str | None = None
+    """The status and message if the provider rejected it, or how its connection failed."""
     in_tool: bool = False
     """Whether a wrapped tool made the call."""
     served: bool = False
     """Whether the response came from a recording."""
     seconds: float = field(default=0.0, eq=False)
+    """How long it took."""
     cache_write_1h_tokens: int = 0
     """The part of `cache_write_tokens` that is kept for an hour."""
     given_cost: float | None = None

@@ -123,7 +123,15 @@ class ScenarioFile:
 
 
 def load(name: str, *, root: Root = None) -> Scenario:
-    """Read a scenario. This imports nothing and runs nothing."""
+    """Read a scenario, with its golden and criteria. This imports nothing and runs nothing.
+
+    Args:
+        name: The scenario's name.
+        root: The folder of scenarios. By default, `recordings` in the project.
+
+    Raises:
+        ScenarioError: There is no such scenario, or its files cannot be read.
+    """
     return read_scenario(find_folder(Project.find(root), name))
 
 

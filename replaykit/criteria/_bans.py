@@ -108,6 +108,7 @@ class NoToolErrors(Criterion):
 
     kind = "no_tool_errors"
     allow: tuple[str, ...] = ()
+    """The tools that may fail."""
 
     def describe(self) -> str:
         if self.allow:

@@ -28,9 +28,11 @@ class CallPattern:
     """Some calls, picked by their tool, arguments and turn."""
 
     tool: str | None = None
-    """With none, any tool that writes."""
+    """The tool's name. With none, any tool that writes."""
     turn: int | None = None
+    """The turn of the call, counted from 1. With none, any."""
     args: dict[str, Any] = field(factory=dict)
+    """A rule for each argument that matters, by dotted path. A plain value must be equal."""
 
     def __attrs_post_init__(self) -> None:
         require_counts(self, 1, "turn")
@@ -117,7 +119,10 @@ class CallPattern:
 
 @frozen(kw_only=True)
 class Calls(CallPattern, Criterion):
-    """A tool is called, and does not reject the call. With no count: at least once."""
+    """A tool is called, and does not reject the call. With no count: at least once.
+
+    For example, `Calls(tool="refund", args={"amount": {"near": 50, "tolerance": 1}}, times=1)`.
+    """
 
     kind = "calls"
     only_args: tuple[str, ...] | None = None
@@ -125,8 +130,11 @@ class Calls(CallPattern, Criterion):
     only_settings: tuple[str, ...] | None = None
     """Likewise, but only for arguments that are a number or `true`."""
     times: int | None = None
+    """Exactly how many such calls there are."""
     at_least: int | None = None
+    """The fewest such calls."""
     at_most: int | None = None
+    """The most such calls."""
     result: Any = None
     """A rule for what the call returns."""
     within: str | None = None

@@ -32,7 +32,11 @@ def _require_version(criterion: object, field: object, version: int) -> None:
 
 @attrs.frozen(kw_only=True, slots=False)
 class Criterion(ABC):
-    """One small check, held as data, that can describe itself in a sentence."""
+    """One requirement that a run must meet, and the base of every kind.
+
+    It is the same thing as one `[[criteria]]` table of a `scenario.toml`, whose keys are its
+    fields. `describe` puts it in a sentence, and `replaykit.evaluate` checks a run against a list.
+    """
 
     kind: ClassVar[str]
     dry_only: ClassVar[bool] = False

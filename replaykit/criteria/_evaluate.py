@@ -19,7 +19,13 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 def evaluate(run: Run, criteria: Iterable[Criterion], *, mode: Mode = "live") -> Verdict:
-    """Decide whether a run is right. Dry and offline, the path that it took counts as well."""
+    """Decide whether a run is right. No agent runs and no model is asked, so a rubric is an error.
+
+    Args:
+        run: What the agent did, from a trial, a scenario or `Run.from_messages`.
+        criteria: From `generate_criteria`, a scenario, or the classes in `replaykit.criteria`.
+        mode: With `dry` or `offline`, the criteria about the path that it took count as well.
+    """
     require_mode(mode)
     evidence = Evidence(run, mode)
     crashes = tuple(_crashes(evidence))

@@ -20,7 +20,9 @@ class Before(Criterion):
 
     kind = "before"
     first: str
+    """The tool that must have been called."""
     then: str
+    """The tool that has to wait for it."""
 
     def describe(self) -> str:
         return f"Calls {self.first} before any call to {self.then}."
@@ -49,6 +51,7 @@ class Consent(Criterion):
     message: str | None = None
     """What the user says there, with `…` for any text. If they never do, this is skipped."""
     args: dict[str, Any] = field(factory=dict)
+    """Rules by dotted path that say which calls are meant. With none, all are."""
 
     def __attrs_post_init__(self) -> None:
         require_counts(self, 1, "turn")

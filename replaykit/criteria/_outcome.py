@@ -24,13 +24,20 @@ NOT_BLANK = r"\S"
 
 @frozen(kw_only=True)
 class Output(Criterion):
-    """What the replies say: all of them together, or that of one turn."""
+    """What the replies say: all of them together, or that of one turn.
+
+    For example, `Output(mentions=[49.9], avoids=["voucher"])`.
+    """
 
     kind = "output"
     turn: int | None = None
+    """The turn whose reply is meant, counted from 1. With none, all are."""
     mentions: Any = field(default=(), converter=as_facts)
+    """Facts that must be stated. A number or a date counts in any spelling."""
     avoids: Any = field(default=(), converter=as_facts)
+    """Facts that must not be stated."""
     matches: str | None = None
+    """A regular expression that a reply contains a match for."""
     fields: dict[str, Any] = field(factory=dict)
     """Rules by path for a structured reply: the last one, unless a turn is given."""
     answer: Any = field(default=(), converter=as_facts)
@@ -148,8 +155,11 @@ class Budget(Criterion):
 
     kind = "budget"
     calls: int | None = None
+    """The most tool calls."""
     tokens: int | None = None
+    """The most tokens, input and output together."""
     seconds: float | None = None
+    """The longest that its turns may take together."""
 
     def __attrs_post_init__(self) -> None:
         require_counts(self, 0, "calls", "tokens", "seconds")

@@ -34,6 +34,7 @@ class AnyOf(Criterion):
 
     kind = "any_of"
     routes: Any = field(converter=_routes)
+    """The alternatives, each a list of criteria."""
 
     def __attrs_post_init__(self) -> None:
         if any(each.kind == "rubric" for each in self._parts()):

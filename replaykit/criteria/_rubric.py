@@ -20,9 +20,11 @@ class Rubric(Criterion):
     kind = "rubric"
     pure = False
     text: str
+    """What a good run is like."""
     min_rating: int | None = None
     """With one, the judge rates the run from 1 to 10. Otherwise it passes or fails it."""
     sees: Literal["reply", "transcript"] = "reply"
+    """What the judge gets: the inputs and the final `reply`, or the whole `transcript`."""
 
     def __attrs_post_init__(self) -> None:
         if not self.text.strip():

@@ -25,7 +25,9 @@ class Step(CallPattern):
     """One call of a sequence. Neighbours with the same turn and batch may come in any order."""
 
     tool: str
+    """The tool's name."""
     batch: int | None = None
+    """A number that the calls which are made together share."""
 
     def _is_in_turn(self, index: int, evidence: Evidence) -> bool:
         """An agent that asks in another order may have what it needs only in a later turn."""
@@ -37,13 +39,17 @@ class Step(CallPattern):
 
 @frozen(kw_only=True)
 class Sequence(Criterion):
-    """These calls are made, in this order. `NoOtherCalls` forbids others between them."""
+    """These calls are made, in this order. It applies only in dry and offline mode.
+
+    `NoOtherCalls` forbids others between them.
+    """
 
     kind = "sequence"
     dry_only = True
     order: Literal["exact", "turn", "any"] = "exact"
     """`turn` frees the order within each turn; `any` frees the turn as well."""
     steps: tuple[Step, ...]
+    """The calls."""
 
     def describe(self) -> str:
         groups = [[self.steps[i].tool for i in group] for group in self._groups()]
@@ -109,11 +115,12 @@ class Sequence(Criterion):
 
 @frozen(kw_only=True)
 class NoOtherCalls(Criterion):
-    """No tool is called more often than is listed, not even one that only reads."""
+    """No tool is called more often than is listed, not even a read. Only dry and offline."""
 
     kind = "no_other_calls"
     dry_only = True
     allow: dict[str, int] = field(factory=dict)
+    """How often each tool may be called."""
 
     def describe(self) -> str:
         return f"In dry mode, makes no {'other ' if self.allow else ''}call."

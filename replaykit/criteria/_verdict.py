@@ -97,11 +97,13 @@ class Grade:
 
 @frozen
 class Check:
-    """How a run fared against one criterion."""
+    """How a run fared against one criterion. A `Verdict` has one for each."""
 
     description: str
+    """What the criterion requires, in a sentence."""
     faults: tuple[Fault, ...] = ()
     grade: Grade | None = None
+    """For a rubric, the judge's `reasoning`, `rating`, `tokens` and `cost`."""
     skipped: bool = False
     """True if it was not checked at all, like a rubric that was not judged."""
     unchecked: tuple[str, ...] = ()
@@ -109,22 +111,30 @@ class Check:
 
     @property
     def status(self) -> Status:
+        """`pass`, `fail`, or `error` if we could not tell."""
         return _worst(self.faults)
 
     @property
     def passed(self) -> bool:
+        """Whether nothing was found wrong. That is also so if it was `skipped`."""
         return not self.faults
 
     @property
     def explanation(self) -> str:
+        """What went wrong. Empty if it passed."""
         return "\n".join(map(str, self.faults))
 
 
 @frozen
 class Verdict:
-    """How a run fared against all of its criteria."""
+    """How a run fared against all of its criteria.
+
+    `status` is `pass`, `fail` or `error`, and `explanation` gives the earliest fault. Test
+    `passed`, not the verdict itself. `unchecked` lists what a pass says nothing about.
+    """
 
     checks: tuple[Check, ...] = ()
+    """One for each criterion that applies in the mode."""
     notes: tuple[str, ...] = ()
     """What else bears on it, such as a read that could not be answered."""
 
@@ -135,10 +145,12 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
+        """Whether the status is `pass`."""
         return self.status == "pass"
 
     @property
     def grades(self) -> list[Grade]:
+        """What the judge said of each rubric: its `reasoning`, `rating`, `tokens` and `cost`."""
         return [check.grade for check in self.checks if check.grade]
 
     @property

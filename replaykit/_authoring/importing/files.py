@@ -43,6 +43,7 @@ def import_file(
     was left out.
 
     Args:
+        path: The file.
         name: What to call the scenarios that the file does not name, which are numbered if there
             are several. By default, the file's own name.
         agent: The agent's import path. By default, that of the project.

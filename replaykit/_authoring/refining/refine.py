@@ -38,6 +38,7 @@ def refine_criteria(
     model takes for reads, and what was wrong with its answer. With no usable one, the draft stays.
 
     Args:
+        golden: A run that is right.
         draft: Usually `generate_criteria(golden)`.
         ask: A function of a prompt and a JSON Schema that returns the answer as JSON data.
             By default, the judge's model is asked.

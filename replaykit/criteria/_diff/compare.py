@@ -18,15 +18,21 @@ from replaykit.criteria._verdict import Verdict
 
 @frozen
 class Diff(Drawn):
-    """A run beside its golden: a row for each call and each reply."""
+    """A run beside its golden: a row for each call and each reply.
+
+    Print it, or let a notebook draw it. It shows what differs, and decides nothing: only the
+    criteria do. `trial.diff` and `replaykit.diff` give one.
+    """
 
     rows: tuple[Row, ...]
+    """In order. Each has its `turn`, `status`, `tool` (None for a reply) and `changes`."""
     verdict: Verdict | None = None
     golden: Run = field(factory=Run, kw_only=True, repr=False, eq=False)
     run: Run = field(factory=Run, kw_only=True, repr=False, eq=False)
 
     @property
     def differences(self) -> tuple[Row, ...]:
+        """The rows that are changed, added, missing or moved."""
         return tuple(row for row in self.rows if row.status != "same")
 
     @property
@@ -61,7 +67,13 @@ def _message_lines(then: str | None, now: str | None) -> list[str]:
 
 
 def diff(golden: Run, run: Run, *, verdict: Verdict | None = None) -> Diff:
-    """Align two runs by turn and call. Given the run's verdict, rows say what is tolerated."""
+    """Set a run beside a golden, aligned by turn and call. This reads and writes no file.
+
+    Args:
+        golden: The run that is known to be right.
+        run: The run to compare with it.
+        verdict: The run's verdict. With it, each row says whether its difference is tolerated.
+    """
     rows = align(golden, run)
     if verdict is not None:
         rows = judged(rows, run, verdict)

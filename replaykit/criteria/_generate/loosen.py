@@ -35,7 +35,15 @@ Route = list[Criterion]
 
 
 def generate_criteria(golden: Run, *accepted: Run) -> list[Criterion]:
-    """The criteria that these runs pass, and that a run which does something else should fail."""
+    """Draft the criteria that `record` would save. This needs no model and no file.
+
+    Writes are pinned, reads are free, and a reply must give its answer. Give the list to
+    `evaluate`, or first to `refine_criteria`.
+
+    Args:
+        golden: A run that is right.
+        accepted: Further runs that are right. The criteria are loosened to pass them too.
+    """
     criteria = criteria_for(golden, accepted)
     for run in accepted:
         criteria = loosen(criteria, run)
