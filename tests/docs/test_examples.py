@@ -44,10 +44,12 @@ def test_agents(shop):
 
 
 def test_modes(recorded):
-    [command], [python] = (blocks("docs/modes.md", kind) for kind in ("sh", "python"))
+    command, learning = blocks("docs/modes.md", "sh")
+    [python] = blocks("docs/modes.md", "python")
     here(command)
     execute(python, replaykit=replaykit)
     assert [each["counts"]["pass"] for each in run_json("history")] == [5, 5]
+    assert all("1 passed, 0 failed" in printed for printed in here(learning))
 
 
 def test_criteria(recorded):

@@ -1,0 +1,91 @@
+"""Follow the tutorial as it is written, with a script in the model's place."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from cli.shell import run
+from docs.manual import blocks, here, session, shell
+
+from replaykit._instrument import registry
+from replaykit.testing import ScriptedModel, ToolUse
+
+PAGE = "docs/tutorial.md"
+REFINED = {
+    "criteria": [
+        {"reason": "The order is refunded in full.", "criterion": "D1"},
+        {"reason": "The customer is told the amount.", "criterion": "D2"},
+        {
+            "reason": "Only a look-up shows that the order is late.",
+            "criterion": json.dumps({"kind": "before", "first": "get_order", "then": "refund"}),
+        },
+    ]
+}
+
+
+def answer(request):
+    if "tools" not in request:
+        return json.dumps(REFINED)
+    amount = 39.9 if "fee" in request["system"] else 49.9
+    reply = f"Sorry that your kettle is late. I have refunded ${amount:.2f}."
+    if "Never state an amount" in request["system"]:
+        reply = "I have refunded your order in full."
+    steps = [
+        ToolUse("get_order", {"order_id": "A-1001"}),
+        ToolUse("refund", {"order_id": "A-1001", "amount": amount}),
+        reply,
+    ]
+    return steps[len(request["messages"]) // 2]
+
+
+@pytest.fixture
+def model(project, monkeypatch):
+    (project / "pyproject.toml").unlink()
+    with ScriptedModel(answer) as scripted:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", scripted.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key-for-loopback")
+        yield scripted
+    sys.modules.pop("shop", None)
+    registry.AGENTS.pop("shop:support", None)
+
+
+def as_pattern(shown):
+    """Each line must be there, but for the time that it took. `...` stands for any lines."""
+    pattern = ""
+    for line in shown.splitlines():
+        exact = re.sub(r"\d\\\.\d\\ s\b", r"[\\d.]+ s", re.escape(line))
+        pattern += r"(?:.*\n)*?" if line == "..." else f"{exact}\n"
+    return pattern
+
+
+def printed_by(command, shown):
+    if not command.startswith("replaykit "):
+        return shell(command)
+    typed = "a\n" if command == "replaykit review" else ""
+    code = 1 if "1 failed" in shown else 0
+    return run(command.removeprefix("replaykit "), input=typed, code=code).stdout
+
+
+def test_the_tutorial_prints_what_it_shows_and_pays_once(model):
+    [agent], [criterion], [job] = (blocks(PAGE, kind) for kind in ("python", "toml", "yaml"))
+    Path("shop.py").write_text(agent)
+    assert agent.count("replaykit") == 4
+
+    for block in blocks(PAGE, "console"):
+        for command, shown in session(block):
+            printed = printed_by(command, shown)
+            assert re.fullmatch(as_pattern(shown), printed), f"{command} printed:\n{printed}"
+    saved = Path("recordings/late-refund/scenario.toml").read_text()
+    assert set(criterion.splitlines()) <= set(saved.splitlines())
+
+    offline, gate = re.findall(r"- run: (.*)", job)
+    asked = len(model.requests)
+    here(offline)
+    assert len(model.requests) == asked
+    assert "The gate holds." in here(gate)[0]
+
+    Path("prompt.md").write_text("Keep a fee.")
+    here(f"{offline}\n{gate}", code=1)
+    assert Path("payments.log").read_text() == "A-1001 49.9\n"
