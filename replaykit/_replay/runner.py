@@ -85,8 +85,8 @@ class Replay:
         """Whether a writing tool may really execute."""
         return any(any(plan.real_writes()) for plan in self._plans.values())
 
-    def notices(self) -> Iterator[str]:
-        """What the user should know before anything runs."""
+    def notices(self, names_flags: bool = True) -> Iterator[str]:
+        """What the user should know before anything runs. The page has buttons for flags."""
         for name in self._named_disabled:
             yield f"{name} is disabled, and will not run. See `replaykit enable`."
         for name, plan in self._plans.items():
@@ -107,7 +107,7 @@ class Replay:
             rest = len(others) - _OTHER_TOOLS_NAMED
             named = listed(others[:_OTHER_TOOLS_NAMED] + [f"{rest} more"] * (rest > 0))
             yield f"Live run: if the agent calls them, {named} will execute{' too' * bool(used)}."
-        if used or others:
+        if (used or others) and names_flags:
             yield "To check the same outcome with no real write, use safe mode: --mode safe."
 
     def run(

@@ -39,8 +39,7 @@ class _Worker:
             )
         with import_limit(Project.find(root)):
             replay = Replay(names, **options)
-        # In place of the advice about that flag, the page has a button.
-        notices = [text for text in replay.notices() if not text.endswith("--mode safe.")]
+        notices = list(replay.notices(names_flags=False))
         for text in notices:
             self._tell("notice", text=text)
         self._tell("planned", total=replay.total, writes_for_real=replay.writes_for_real)
