@@ -24,26 +24,29 @@ from replaykit._cli import (
     written,
 )
 from replaykit._cli.common import note
+from replaykit._cli.help import SectionedGroup
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 
-_MODULES = (
-    assist,
-    demo,
-    history,
-    production,
-    record,
-    refine,
-    replay,
-    review,
-    scenarios,
-    serve,
-    tools,
-    tuning,
-    written,
-)
+_SECTIONS = {
+    "Start here": [demo.demo, record.record, replay.replay],
+    "When a replay fails": [replay.diff, review.review, review.accept, assist.improve],
+    "Make the verdicts sharper": [tools.tools, refine.refine, tuning.check],
+    "Get more scenarios": [written.add, written.import_, assist.suggest],
+    "Manage scenarios": [
+        scenarios.list_,
+        scenarios.show,
+        written.disable,
+        written.enable,
+        written.remove,
+        written.export,
+    ],
+    "Look back": [history.history, history.compare],
+    "Watch production": [production.threads, production.stats],
+    "Work from a browser or an assistant": [serve.serve, assist.mcp],
+}
 
 
-class _Commands(click.Group):
+class _Commands(SectionedGroup):
     is_the_program = False
 
     def main(self, args: Sequence[str] | None = None, *others: Any, **options: Any) -> Any:
@@ -95,19 +98,20 @@ def _redacted(text: str) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[
-        each
-        for module in _MODULES
-        for each in vars(module).values()
-        if isinstance(each, click.Command)
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    sections=_SECTIONS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit codes: 0 passed, 1 a trial failed, 2 could not evaluate, 130 interrupted.",
 )
 @click.version_option(package_name="agent-replaykit")
 def main() -> None:
     """Record a good conversation with your AI agent, and replay it as a test.
 
-    Exit codes: 0 passed, 1 a trial failed, 2 could not evaluate, 130 interrupted.
+    \b
+      replaykit record late-refund --agent shop:support
+      replaykit replay --mode safe
+
+    A scenario is one test. It holds the recorded run, which is its golden, and the criteria that
+    were derived from that. Each run of it in a replay is a trial.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

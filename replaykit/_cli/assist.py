@@ -47,7 +47,10 @@ def suggest(as_json: bool, **options: Any) -> None:
 @root_option
 @json_option
 def improve(names: tuple[str, ...], undo: bool, as_json: bool, **options: Any) -> None:
-    """Have a model fix failing scenarios. This executes code that the model wrote."""
+    """Have a model change the agent until failing scenarios pass.
+
+    This executes code that the model wrote. Your files change only with --apply.
+    """
     from replaykit._assist.improve import CAUTION, improve, undo_improvement
 
     if undo and (names or options["apply"]):
@@ -72,7 +75,10 @@ def improve(names: tuple[str, ...], undo: bool, as_json: bool, **options: Any) -
 @agent_option
 @root_option
 def mcp(**options: Any) -> None:
-    """Serve tools to find, create, edit and run scenarios, over MCP's stdio transport."""
+    """Let an assistant find, write and run scenarios, over MCP.
+
+    The transport is stdio.
+    """
     from replaykit._assist.eval_tools import eval_tools
     from replaykit._assist.mcp_server import serve
 

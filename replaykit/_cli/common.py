@@ -17,9 +17,11 @@ root_option = click.option(
     help="The folder of scenarios. [default: recordings]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-agent_option = click.option("--agent", metavar="MODULE:NAME", help="The agent's import path.")
+agent_option = click.option(
+    "--agent", metavar="MODULE:NAME", help="The agent's import path, such as shop:support."
+)
 cause_option = click.option(
-    "--cause", metavar="ID", help="The failures with this cause, as `replay` names it."
+    "--cause", metavar="ID", help="Take the failures with this cause, as `replay` names it."
 )
 
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Replace scenarios of the same names in --root.")
 @json_option
 def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> None:
-    """Record and replay a small support agent. It needs no key and no network."""
+    """See a small agent recorded and replayed, with no key or network."""
     from replaykit._demo.agent import require_key
     from replaykit._views.data import report_data
 

@@ -22,7 +22,7 @@ def history(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """List recent reports or, given a number, print that report again."""
+    """List the reports of recent replays, or print one by its number."""
     from replaykit._store.history import recent_reports
     from replaykit._store.project import Project
     from replaykit._views.data import summary_data
@@ -47,7 +47,10 @@ def history(
 @root_option
 @json_option
 def compare(before: int, after: int, root: Path | None, as_json: bool) -> None:
-    """Say which scenarios broke or healed between two reports, and whether that is noise."""
+    """Say which scenarios broke or healed between two reports.
+
+    It also says whether that could be noise. `replaykit history` lists the reports' numbers.
+    """
     from replaykit._reports.comparison import Comparison
     from replaykit._store.history import read_report
     from replaykit._store.project import Project

@@ -30,7 +30,7 @@ def threads(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """List the threads that production has captured, or show one."""
+    """List the conversations that were captured, or show one."""
     import attrs
 
     from replaykit._production.threads import list_threads
@@ -53,11 +53,17 @@ def threads(
 
 
 @click.command()
-@click.option("--window", type=click.Choice(["24h", "7d", "all"]), default="24h", show_default=True)
+@click.option(
+    "--window",
+    type=click.Choice(["24h", "7d", "all"]),
+    default="24h",
+    show_default=True,
+    help="How far to look back.",
+)
 @root_option
 @json_option
 def stats(window: str, root: Path | None, as_json: bool) -> None:
-    """Show each agent's health in production, beside its latest eval accuracy."""
+    """Show each agent's health, beside its accuracy in replays."""
     import attrs
 
     from replaykit._production.threads import health

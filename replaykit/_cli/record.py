@@ -15,35 +15,55 @@ from replaykit._cli.common import (
     say_criteria,
     say_json,
 )
+from replaykit._cli.help import SectionedCommand
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-@click.command()
-@click.argument("name", required=False)
-@click.argument("more", metavar="[NAMES]...", nargs=-1)
+@click.command(
+    cls=SectionedCommand,
+    headings={
+        "--agent": "The conversation",
+        "--from-messages": "Or take it from elsewhere, and execute nothing",
+        "--refine": "The criteria",
+        "--again": "Recording again",
+        "--force": "Other options",
+    },
+)
+@click.argument("name", metavar="NAME", required=False)
+@click.argument("more", metavar="[MORE]...", nargs=-1)
 @agent_option
-@click.option("-m", "--message", "messages", multiple=True, metavar="TEXT", help="One turn's text.")
+@click.option(
+    "-m",
+    "--message",
+    "messages",
+    multiple=True,
+    metavar="TEXT",
+    help="What the user says. Repeat it for each turn.",
+)
 @click.option("--file", "files", multiple=True, metavar="[PARAM=]PATH", help="A file to upload.")
 @click.option("--payload", metavar="JSON", help="The agent's other arguments, or @FILE for them.")
 @click.option("--from-messages", type=_EXISTING_FILE, help="A log or trace of one conversation.")
-@click.option("--from-draft", is_flag=True, help="Save what is left of an interrupted recording.")
+@click.option("--from-draft", is_flag=True, help="What is left of an interrupted recording.")
 @click.option("--from-thread", metavar="ID|last", help="A thread that production has captured.")
-@click.option("--bad", is_flag=True, help="The thread went wrong: keep its inputs, not its ways.")
-@click.option(
-    "--rubric-text", metavar="TEXT", help="A rubric for a bad thread: what should happen."
-)
-@click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
+@click.option("--bad", is_flag=True, help="The thread went wrong, so it is no golden.")
+@click.option("--rubric-text", metavar="TEXT", help="What should have happened in a bad thread.")
 @click.option(
     "--refine/--no-refine",
     default=None,
-    help="Have the judge's model refine the criteria. [default: the refine setting]",
+    help="Have a model refine them, as `replaykit refine` does. [default: the refine setting]",
 )
-@click.option("--again", is_flag=True, help="Renew goldens, by name or glob, from their inputs.")
+@click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
+@click.option(
+    "--again",
+    is_flag=True,
+    help="Replay the named scenarios or globs in safe mode, and make each run that passes the "
+    "new golden.",
+)
 @cause_option
-@click.option("--fresh-reads", is_flag=True, help="With --again, execute the declared reads.")
-@click.option("--live", is_flag=True, help="With --again, execute writes too.")
-@click.option("--force", is_flag=True, help="Replace the golden. Your own criteria stay.")
+@click.option("--fresh-reads", is_flag=True, help="Execute the declared reads.")
+@click.option("--live", is_flag=True, help="Execute every tool, writes included.")
+@click.option("--force", is_flag=True, help="Replace an existing golden. Your own criteria stay.")
 @root_option
 @json_option
 def record(
@@ -68,11 +88,10 @@ def record(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """Record a conversation as a scenario. Its tools really execute.
+    """Record a good conversation as a scenario.
 
-    With no -m or --payload, chat with the agent, and end with an empty line.
-
-    With --again, replay the stored inputs in safe mode, and keep each run that passes.
+    The agent's tools really execute. With no -m or --payload, chat with the agent, and end with
+    an empty line.
     """
     from attrs import evolve
 

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 @root_option
 @json_option
 def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: bool) -> None:
-    """Have the judge's model refine the generated criteria, by name or glob.
+    """Have a model fit the generated criteria to the task.
 
-    It is asked once or twice for each scenario. Your own criteria stay, and the agent is
-    imported but not run.
+    Name scenarios or globs. The model is the judge's, from [tool.replaykit.judge], and is asked
+    once or twice for each. Your own criteria stay, and the agent is imported but not run.
     """
     from replaykit._assist.effects import effects_in_code
     from replaykit._authoring.refining.scenarios import refine_scenario

@@ -16,6 +16,7 @@ from replaykit._cli.common import (
     say_marked,
     say_trial,
 )
+from replaykit._cli.help import SectionedCommand
 from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
@@ -39,14 +40,22 @@ report_option = click.option(
 )
 
 
-@click.command()
+@click.command(
+    cls=SectionedCommand,
+    headings={
+        "--mode": "What executes",
+        "--set": "Which scenarios",
+        "--agent": "How to run them",
+        "--min-accuracy": "When to exit with 0, if not every trial passes",
+        "--verbose": "Output",
+        "--root": "Other options",
+    },
+)
 @click.argument("names", nargs=-1)
 @click.option(
     "--mode",
-    type=click.Choice(["live", "dry", "offline", "safe"], case_sensitive=False),
-    help="live executes tools. safe executes no write, and is the one to start with. dry serves "
-    "every tool and checks the path too. offline also serves the model. [default: each "
-    "scenario's own]",
+    type=click.Choice(["safe", "live", "dry", "offline"], case_sensitive=False),
+    help="See above. [default: each scenario's own, which is live for a new recording]",
 )
 @click.option(
     "--reads",
@@ -54,11 +63,19 @@ report_option = click.option(
     help="In safe mode, a declared read executes if it is not recorded (real), never (recorded) "
     "or always (fresh). [default: real]",
 )
-@click.option("--learn", is_flag=True, help="Run safe, and store the answers of real reads.")
+@click.option("--learn", is_flag=True, help="Run in safe mode, and store what real reads answer.")
 @click.option(
     "--guard-writes/--no-guard-writes",
     default=None,
-    help="Live, withhold a write that the criteria rule out, and go on safe.",
+    help="In live mode, withhold a write that the criteria rule out, and go on in safe mode.",
+)
+@click.option("--set", type=click.Choice(["happy", "edge"], False), help="Only this set.")
+@click.option("--tag", "tags", multiple=True, help="Only those with this tag. Repeatable.")
+@click.option("--last-failed", is_flag=True, help="Only those that did not pass when last run.")
+@click.option("--suggest", is_flag=True, help="If there are none, have a model draft some first.")
+@agent_option
+@click.option(
+    "--model", "models", multiple=True, metavar="ID", help="Try this as the main model. Repeatable."
 )
 @click.option(
     "--user",
@@ -67,38 +84,51 @@ report_option = click.option(
     "order. [default: scripted]",
 )
 @click.option(
-    "--from-turn", type=int, metavar="N", help="Serve the earlier turns, and test from this one on."
+    "--from-turn", type=int, metavar="N", help="Take earlier turns as recorded, and test from here."
 )
 @click.option(
-    "--model", "models", multiple=True, metavar="ID", help="Try this as the main model. Repeatable."
+    "--trials", type=int, metavar="N", help="How often to try each scenario. [default: 1]"
 )
-@click.option("--trials", type=int, help="How often to try each scenario. [default: 1]")
-@click.option("--concurrency", type=int, help="How many trials at once. [default: 4]")
-@click.option("--timeout", type=float, help="Seconds for one trial. [default: 300]")
-@click.option("--set", type=click.Choice(["happy", "edge"], False), help="Only this set.")
-@click.option("--tag", "tags", multiple=True, help="Only those with this tag. Repeatable.")
-@click.option("--last-failed", is_flag=True, help="Only those that did not pass when last run.")
+@click.option("--concurrency", type=int, metavar="N", help="How many trials at once. [default: 4]")
+@click.option("--timeout", type=float, metavar="SECONDS", help="For one trial. [default: 300]")
 @click.option("--max-cost", type=float, metavar="USD", help="Stop once more has been spent.")
-@click.option("--max-tokens", type=int, help="Stop once more have been used.")
-@click.option("--min-accuracy", type=float, help="Exit 0 if this share of trials passes, 0 to 1.")
+@click.option("--max-tokens", type=int, metavar="N", help="Stop once more have been used.")
 @click.option(
-    "--min-scenario-accuracy", type=float, help="Exit 0 if this share of each scenario's passes."
+    "--min-accuracy", type=float, metavar="0..1", help="If this share of all trials passes."
 )
-@click.option("--baseline", type=_FILE, help="Exit 0 unless it is worse than this, beyond noise.")
-@click.option("--save-baseline", type=_FILE, help="Write how often each scenario passed.")
-@click.option("--max-trials", type=int, help="For a scenario that is in doubt. [default: 20]")
+@click.option(
+    "--min-scenario-accuracy",
+    type=float,
+    metavar="0..1",
+    help="If this share of each scenario's trials passes.",
+)
+@click.option("--baseline", type=_FILE, help="If the replay is no worse than this, but for noise.")
+@click.option("--save-baseline", type=_FILE, help="Write a baseline: how often each one passed.")
+@click.option(
+    "--max-trials",
+    type=int,
+    metavar="N",
+    help="The most trials for a scenario that looks worse than its baseline. [default: 20]",
+)
 @click.option("-v", "--verbose", is_flag=True, help="A row for each trial, however many there are.")
-@click.option("--suggest", is_flag=True, help="With no scenarios, have a model draft some first.")
 @click.option("--junit", type=_FILE, help="Write JUnit XML.")
 @click.option("--markdown", type=_FILE, help="Write a Markdown summary.")
 @click.option("--html", type=_FILE, help="Write a page with every trial.")
-@agent_option
-@root_option
 @json_option
+@root_option
 def replay(
     names: tuple[str, ...], suggest: bool, verbose: bool, as_json: bool, **options: Any
 ) -> None:
-    """Run scenarios, by name or glob, against the agent as it is now. With no names, run all."""
+    """Test the agent as it is now against the scenarios.
+
+    Name scenarios or globs. With no name, run all. Start with --mode safe:
+
+    \b
+      safe     No wrapped write executes. The outcome is checked.
+      live     Every tool executes. The outcome is checked.
+      dry      No wrapped tool executes. The path is checked too.
+      offline  As dry, with the model's recorded answers. It needs no key.
+    """
     from replaykit._cli.results import FORMATS, MOST_ROWS, clear_files, say_report, write_report
     from replaykit._replay.runner import Replay
     from replaykit._store.project import Project
@@ -134,7 +164,7 @@ def replay(
 @click.command()
 @click.argument("name", required=False)
 @trial_option
-@click.option("--model", metavar="ID", help="Choose among the trials with this override.")
+@click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
 @report_option
 @root_option
 @json_option
@@ -146,7 +176,7 @@ def diff(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """Set a trial of the last replay beside the golden that it ran against.
+    """Show how a trial of the last replay differs from its golden.
 
     With no name, take the one scenario that failed.
     """

@@ -35,7 +35,7 @@ _DIFFS_SHOWN = 3
 
 @click.command()
 @click.argument("name", metavar="[NAMES]...", nargs=-1)
-@click.option("--all", "is_all", is_flag=True, help="Every failure of the last replays.")
+@click.option("--all", "is_all", is_flag=True, help="Take every failure of the last replays.")
 @cause_option
 @trial_option
 @click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
@@ -52,7 +52,7 @@ def accept(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """Take failed trials as correct too, and loosen the criteria just enough.
+    """Take failed trials as correct, and loosen the criteria to fit.
 
     Name scenarios or globs. With no name, take the one scenario that failed.
     """
@@ -84,7 +84,10 @@ def accept(
 @root_option
 @json_option
 def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
-    """Step through the failures of the last replays by cause, to accept, skip or open each."""
+    """Step through the failures by cause, to accept or skip each.
+
+    It takes the last replay of each scenario, or of those that you name.
+    """
     from replaykit._authoring.review import open_failures
     from replaykit._store.project import Project
     from replaykit._views.causes import Causes

@@ -72,12 +72,15 @@ def _cell(value: object) -> str:
 @click.command()
 @click.argument("name", metavar="NAME_OR_FILE")
 @click.option("--trial", "number", type=click.IntRange(min=1), help="Show this trial of it.")
-@click.option("--model", metavar="ID", help="Show a trial with this override.")
+@click.option("--model", metavar="ID", help="Show a trial with this model.")
 @report_option
 @root_option
 @json_option
 def show(name: str, root: Path | None, as_json: bool, **which: Any) -> None:
-    """Print a scenario's golden and criteria, a trial of it, or one .msgpack recording."""
+    """Print a scenario's golden and criteria, or one of its trials.
+
+    Given a .msgpack file, print the run that it holds.
+    """
     if any(which.values()):
         _show_trial(past_trial(root, name, **which), as_json)
     else:

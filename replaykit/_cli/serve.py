@@ -19,7 +19,7 @@ from replaykit._errors import UsageError
 )
 @root_option
 def serve(port: int, root: Path | None) -> None:
-    """Serve the Evals page and its routes, to this machine only."""
+    """Serve the Evals page, to this machine only."""
     if not all(map(importlib.util.find_spec, ["fastapi", "uvicorn"])):
         raise UsageError(
             "serve needs the web extra. In a checkout of replaykit, run: pip install '.[web]'"

@@ -56,7 +56,11 @@ def tools(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """List the tools with their effects, and declare those in pyproject.toml."""
+    """List the agent's tools, and declare which of them only read.
+
+    Until it is declared, a tool's effect is guessed from its name, and it never executes in safe
+    mode. Declarations are written to pyproject.toml.
+    """
     import attrs
 
     from replaykit._assist.effects import CONSEQUENCE, declare_effects, known_tools

@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 def check(
     names: tuple[str, ...], fresh_reads: bool, write_text: bool, root: Path | None, as_json: bool
 ) -> None:
-    """Validate scenarios, find stale ones, and list the mistakes that they would miss.
+    """Find stale scenarios, and the mistakes that criteria would miss.
 
-    No agent runs.
+    It validates each scenario, makes mistakes in a copy of its golden (mutations), and lists those
+    that would pass. No agent runs.
     """
     from replaykit._authoring.checkup import check_scenarios
     from replaykit._runs.secrets.redact import Redactor

@@ -20,13 +20,32 @@ names_argument = click.argument("names", nargs=-1, required=True)
 
 @click.command()
 @click.argument("name")
-@click.option("-m", "--message", "messages", multiple=True, metavar="TEXT", help="One turn's text.")
+@click.option(
+    "-m",
+    "--message",
+    "messages",
+    multiple=True,
+    metavar="TEXT",
+    help="What the user says. Repeat it for each turn.",
+)
 @click.option("--payload", metavar="JSON", help="The agent's other arguments by name, or @FILE.")
 @click.option("--rubric", metavar="TEXT", help="What a good reply is like, for the judge.")
 @click.option("--min-rating", type=click.IntRange(1, 10), help="Have the judge rate it, out of 10.")
-@click.option("--expect-tool", "expected", multiple=True, metavar="TOOL", help="An expected tool.")
-@click.option("--set", "set_", type=click.Choice(["happy", "edge"], False), default="happy")
-@click.option("--tag", "tags", multiple=True, help="A tag to select it by.")
+@click.option(
+    "--expect-tool",
+    "expected",
+    multiple=True,
+    metavar="TOOL",
+    help="A happy case must call one of these.",
+)
+@click.option(
+    "--set",
+    "set_",
+    type=click.Choice(["happy", "edge"], False),
+    default="happy",
+    help="A usual case or an edge case. [default: happy]",
+)
+@click.option("--tag", "tags", multiple=True, help="A tag to select it by. Repeatable.")
 @agent_option
 @root_option
 @json_option
@@ -109,10 +128,15 @@ def remove(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("names", nargs=-1)
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="A file.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file instead.",
+)
 @root_option
 def export(names: tuple[str, ...], output: Path | None, root: Path | None) -> None:
-    """Print scenarios as JSON, goldens included. With no names, all of them."""
+    """Print scenarios as JSON, goldens included. With no names, print all."""
     from replaykit._authoring.exchange import export_scenarios
     from replaykit._store.files import write_files
     from replaykit._store.project import Project
