@@ -19,7 +19,7 @@ from replaykit.criteria._generate.answers import answers_of
 from replaykit.criteria._generate.arguments import PRESENT, RuleWriter, is_huge
 from replaykit.criteria._generate.cues import is_amount
 from replaykit.criteria._generate.prose import is_remark
-from replaykit.criteria._generate.volatile import shape_of
+from replaykit.criteria._generate.volatile import is_nonce_name, shape_of
 from replaykit.criteria._generate.writes import all_writes
 from replaykit.criteria._meaning.effects import hands_over, is_identifier
 from replaykit.criteria._meaning.notation import as_number
@@ -106,7 +106,14 @@ def _invented(writer: RuleWriter, index: int) -> Iterator[Unchecked]:
         is_key = is_identifier(name) or (is_amount(name) and as_number(value) is not None)
         if not is_key or is_empty(value) or isinstance(value, bool):
             continue
-        if provenance.was_given(value, position) or shape_of(name, value, provenance, position):
+        if provenance.was_given(value, position):
+            continue
+        if shape_of(name, value, provenance, position):
+            # It was taken for new in each run, but may be a constant such as the tenant's id.
+            if not is_nonce_name(name):
+                title = writer.evidence.title(index)
+                description = f"{title} may have any {path} that looks like {show(value)}."
+                yield Unchecked("write", call.turn, description, call.name, path)
             continue
         description = (
             f"{writer.evidence.title(index)} has {path} = {show(value)}, "

@@ -112,9 +112,13 @@ def invented_moment(value: str, provenance: Provenance, position: Position) -> s
 
 
 def _is_nonce(name: str, value: str, provenance: Provenance) -> bool:
-    words = name_words(name)
-    if "timestamp" in words:
+    if "timestamp" in name_words(name):
         return not asks_for_a_day(provenance) or not _ONLY_DATES.fullmatch(value)
+    return is_nonce_name(name)
+
+
+def is_nonce_name(name: str) -> bool:
+    words = name_words(name)
     return bool(_NONCE_NAMES.intersection(words)) or words[-2:] == ["trace", "id"]
 
 

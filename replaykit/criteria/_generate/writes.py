@@ -16,7 +16,7 @@ from replaykit.criteria._bans import NoOtherWrites, counted_writes
 from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._evidence import Evidence, NestedEvidence
 from replaykit.criteria._generate.arguments import ABSENT, PRESENT, RuleData, RuleWriter
-from replaykit.criteria._generate.cues import is_repeatable, sends_out
+from replaykit.criteria._generate.cues import accumulates, is_repeatable, sends_out
 from replaykit.criteria._generate.programs import key_values
 from replaykit.criteria._generate.prose import is_remark
 from replaykit.criteria._meaning.commands import program_argument, program_operations
@@ -125,7 +125,9 @@ def _counts(evidence: Evidence, writes: Iterable[int]) -> dict[str, int]:
 
 
 def _repeatable(evidence: Evidence) -> list[str]:
-    tools = dict.fromkeys(evidence.calls[index].name for index in evidence.calls_to(None))
+    writes = [evidence.calls[index] for index in evidence.calls_to(None)]
+    adding = {call.name for call in writes if accumulates(call.name, call.arguments)}
+    tools = dict.fromkeys(call.name for call in writes if call.name not in adding)
     return list(filter(is_repeatable, tools))
 
 
