@@ -25,9 +25,10 @@ from replaykit._runs.model import Run
 from replaykit._store.project import Project, Root
 from replaykit._store.saving import save_renewed
 from replaykit._store.scenarios import GOLDEN_FILE, find_folder, read_scenario
-from replaykit.criteria import Criterion
+from replaykit.criteria import Calls, Criterion
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.loosen import generate_criteria, loosen
+from replaykit.criteria._position import Position
 
 
 @frozen
@@ -141,25 +142,35 @@ def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:
         return "the new run did not come to its end"
     if not trial.verdict.passed and not force:
         return "the new run fails the criteria. To take it all the same, use --force"
-    if trial.mode != "live":
-        return _untrue_answer(scenario, run)
-    return None
+    return _untrue_answer(scenario, trial)
 
 
-def _untrue_answer(scenario: Scenario, run: Run) -> str | None:
-    """Safe mode makes do where it has no answer. A golden would pass that off as the tool's."""
+def _untrue_answer(scenario: Scenario, trial: Trial) -> str | None:
+    """Safe mode makes do where it has no answer. A golden would pass that off as the tool's.
+
+    A live run has such answers too, once `guard_writes` has ruled out one of its writes.
+    """
+    run, verdict = trial.run, trial.verdict
     recorded = [call for each in (scenario.basis, *scenario.accepted) for call in each.tool_calls]
     tools, errors = {call.name for call in recorded}, {call.error for call in recorded}
     writes = set(Evidence(run).done_writes)
+    blamed = {fault.position for check in verdict.checks for fault in check.faults}
+    delegates = {each.within for each in scenario.criteria if isinstance(each, Calls)}
+    use_live = "use --live, without guard_writes" if trial.mode == "live" else "use --live"
     for index, call in enumerate(run.tool_calls):
         if scenario.override(scenario.current_name(call.name)).is_faked:
             continue
         if was_unanswered(call):
-            return f"{call.name} has no recorded answer. Declare it a read, or use --live"
-        if was_out_of_reach(call) and call.error not in errors:
+            return f"{call.name} has no recorded answer. Declare it a read, or {use_live}"
+        if trial.mode != "live" and was_out_of_reach(call) and call.error not in errors:
             return f"{call.name} could not reach its back end"
-        if index in writes and call.name not in tools:
-            return f"{call.name} is a write with no recorded answer. To execute it, use --live"
+        if not call.served:
+            continue
+        is_ruled_out = trial.mode == "live" and Position.call(index) in blamed
+        if index in writes and (call.name not in tools or is_ruled_out):
+            return f"{call.name} is a write with no recorded answer. To execute it, {use_live}"
+        if call.name in delegates and not verdict.passed:
+            return f"{call.name} was served, so new criteria would lack its own writes: {use_live}"
     return None
 
 

@@ -36,7 +36,12 @@ from replaykit._replay.serving.scope import TrialScope
 from replaykit._replay.serving.stopping import TrialOver
 from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.unread import unread_notes
-from replaykit._replay.unseen import unfinished_work, unseen_notes, waits_for_work
+from replaykit._replay.unseen import (
+    unfinished_work,
+    unfinished_writes,
+    unseen_notes,
+    waits_for_work,
+)
 from replaykit._replay.users.dialogue import Dialogue
 from replaykit._replay.users.doubts import with_users_part
 from replaykit._reports.trial import Trial
@@ -252,6 +257,8 @@ class Attempt:
                 if self._spans:
                     self._spans.close()
                 self._run = self.plan.scenario.in_own_terms(scope.run())
+                if self._criteria is not None:
+                    self._unseen += unfinished_writes(self._run)
             return self._run
 
     def _learn(self, gaps: Gaps) -> Iterator[str]:

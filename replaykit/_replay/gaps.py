@@ -40,7 +40,10 @@ class Gaps:
         self._real = [log.index for log in server.real_reads if log.index < len(calls)]
         self._gaps = [index for index, call in enumerate(calls) if was_unanswered(call)]
         self._gaps += [index for index in self._real if was_out_of_reach(calls[index])]
-        self._gaps.sort()
+        inner = [call for turn in run.turns for call in turn.inner_calls]
+        self._starved = {c.within: c for c in inner if was_unanswered(c) and c.within in self._real}
+        """By the index of a real read, a call of its own that got no answer."""
+        self._gaps = sorted({*self._gaps, *(i for i in self._real if i in self._starved)})
 
     def excused_run(self) -> Run:
         """The run to score, in which those reads did not fail."""
@@ -71,6 +74,7 @@ class Gaps:
                 "rule it out. The trial went on in safe mode."
             )
         yield from list(dict.fromkeys(map(self._describe, self._gaps)))[:_MOST_NAMED]
+        yield from list(dict.fromkeys(self._makeshifts()))[:_MOST_NAMED]
         cause = verdict.cause
         if cause and cause.kind == "raised" and (tools := self._made_up_before(cause.position)):
             yield (
@@ -98,6 +102,26 @@ class Gaps:
                 found.append(evolve(call, turn=1, batch=1, seconds=0.0))
         return found
 
+    def _makeshifts(self) -> Iterator[str]:
+        """The answers that may not be those of the real tool, although the agent cannot tell."""
+        server, calls = self._server, self._run.tool_calls
+        for log in server.served_writes:
+            if log.is_inner and log.index in self._real:
+                yield (
+                    f"{calls[log.index].name} is declared to read, but called {log.tool.name}, "
+                    "which did not execute. If that only reads too, declare it."
+                )
+        for call in server.out_of_order:
+            yield (
+                f"{call.name} with {show(call.plain_args)} was rejected when it was recorded, at "
+                "another point among the writes. Only a live run can show whether it is here."
+            )
+        for call, recorded in server.reworded:
+            yield (
+                f"{call.name} with {show(call.plain_args)} got the recorded answer to "
+                f"{show(recorded.plain_args)}."
+            )
+
     def _may_follow_from_a_gap(self, fault: Fault) -> bool:
         if fault.kind == "raised" and self._made_up_before(fault.position):
             return True
@@ -116,6 +140,7 @@ class Gaps:
 
     def _describe(self, index: int) -> str:
         call, scenario = self._run.tool_calls[index], self._plan.scenario
+        call = self._starved.get(index, call)
         read = f"{call.name} with {show(call.plain_args)}"
         if not was_unanswered(call):
             return f"{read} could not reach its back end: {call.error}"

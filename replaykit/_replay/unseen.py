@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from replaykit._instrument.recording.scope import RecordingScope
 from replaykit._replay.plans import Plan
 from replaykit._reports.scenario import Scenario
+from replaykit._runs.model import Run
+from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._verdict import Fault
 
@@ -28,6 +30,18 @@ def unfinished_work(scenario: Scenario, scope: RecordingScope) -> Iterator[Fault
                 f"{work} was still running {scope.settings.settle:g} s after the last turn, so "
                 "not all of its calls could be checked. To wait longer, set settle",
                 status="error",
+            )
+            return
+
+
+def unfinished_writes(run: Run) -> Iterator[str]:
+    """The criteria take such a write for made, but it was never awaited, or was cut short."""
+    evidence = Evidence(run)
+    for index in evidence.done_writes:
+        if not evidence.calls[index].finished:
+            yield (
+                f"{evidence.title(index)} was not waited for to its end, so it may not have "
+                "taken effect."
             )
             return
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from replaykit._reports.report import Report, Trial
-from replaykit._views.results import checks_text, details, heading
+from replaykit._views.results import caveats, checks_text, details, heading
 from replaykit._views.terminal import inert
 
 
@@ -33,7 +33,7 @@ def _add_case(suite: Element, trial: Trial, numbered: bool) -> None:
         tag = "failure" if trial.verdict.status == "fail" else "error"
         explanation = trial.verdict.explanation
         _add(case, tag, f"{explanation}\n\n{details(trial)}".rstrip(), message=explanation)
-    _add(case, "system-out", checks_text(trial))
+    _add(case, "system-out", "\n".join([checks_text(trial), *caveats(trial)]))
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:

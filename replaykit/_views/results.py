@@ -74,6 +74,12 @@ def change_text(change: Change, lead: str) -> str:
     return "\n  ".join([lead + change.title, *lines])
 
 
+def caveats(trial: Trial) -> list[str]:
+    """What is said beside its verdict."""
+    lines = [f"Not checked: {note}" for note in trial.verdict.unchecked]
+    return lines + [f"Note: {note}" for note in trial.verdict.notes]
+
+
 def checks_text(trial: Trial) -> str:
     lines = []
     for check in trial.verdict.checks:

@@ -26,8 +26,10 @@ from replaykit._reports.scenario import Fake
 from replaykit._runs.model import Delivery, ToolCall
 from replaykit._runs.values.convert import convert
 from replaykit._runs.values.decode import Unrestorable, decode, view
+from replaykit._runs.values.encode import encode
 from replaykit._runs.values.kinds import DEFAULT_FACTORIES, kind_of
 from replaykit._runs.values.tree import Tree, Typed
+from replaykit.criteria._meaning.rejections import failed
 from replaykit.criteria._meaning.text import data_in
 
 _DEEPEST = 5
@@ -132,44 +134,66 @@ def _faked_value(returns: Any, tool: ToolSpec) -> Any:
         return _made_up(hint)
 
 
-def _made_up(hint: Any, depth: int = 0) -> Any:
-    """A bland value of that type."""
+def _made_up(hint: Any, depth: int = 0, field: str = "status") -> Any:
+    """A bland value of that type, which does not say in that *field* that the call was rejected.
+
+    A rejected write counts as never made, so such a value would hide a wrong one.
+    """
+    for value in _bland_values(hint, depth):
+        if not failed(ToolCall("", {}, outcome=encode({field: value}))):
+            return value
+    return None
+
+
+def _bland_values(hint: Any, depth: int) -> Iterator[Any]:
+    """The most useful first."""
     hint = getattr(hint, "__supertype__", getattr(hint, "__value__", hint))
     origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hint is None or depth > _DEEPEST:
-        return None
-    if origin is typing.Literal:
-        return args[0]
-    if origin in (typing.Union, types.UnionType, typing.Annotated):
-        return _made_up(next(each for each in args if each is not type(None)), depth + 1)
-    if origin is tuple and ... not in args:
-        return tuple(_made_up(each, depth + 1) for each in args)
-    if origin in (Any, object) or not isinstance(origin, type):
-        return "ok"
+        yield None
+    elif origin is typing.Literal:
+        yield from args
+    elif origin in (typing.Union, types.UnionType, typing.Annotated):
+        first = next(each for each in args if each is not type(None))
+        yield from _bland_values(first, depth + 1)
+    elif origin is tuple and ... not in args:
+        yield tuple(_made_up(each, depth + 1) for each in args)
+    elif origin in (Any, object) or not isinstance(origin, type):
+        yield "ok"
+    elif kind_of(origin) == "enum":
+        yield from typing.cast(Iterable[Any], origin)
+    else:
+        yield _instance_or_mock(origin, args, depth + 1)
+        if origin in (str, int, bool):
+            yield origin()
+
+
+def _instance_or_mock(cls: type, args: tuple[Any, ...], depth: int) -> Any:
     with suppress(Exception):  # The class may have rules of its own.
-        return _instance(origin, args, depth + 1)
+        return _instance(cls, args, depth)
     from unittest import mock
 
-    return mock.MagicMock(spec=origin)
+    return mock.MagicMock(spec=cls)
 
 
 def _instance(cls: Any, args: tuple[Any, ...], depth: int) -> Any:
+    def fields(hints: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: _made_up(hint, depth, name) for name, hint in hints.items()}
+
     kind = kind_of(cls)
     if cls in _SAMPLES:
         return _SAMPLES[cls]
-    if kind == "enum":
-        return next(iter(cls))
     if kind in ("scalar", "text"):
         return cls("1")
     if kind == "model":
         required = {n: f.annotation for n, f in cls.model_fields.items() if f.is_required()}
-        return cls.model_construct(**{n: _made_up(h, depth) for n, h in required.items()})
+        return cls.model_construct(**fields(required))
     if hasattr(cls, "__required_keys__"):
-        return {name: _made_up(hint, depth) for name, hint in typing.get_type_hints(cls).items()}
+        return fields(typing.get_type_hints(cls))
     if kind in ("object", "namedtuple"):
         hints, named = typing.get_type_hints(cls), Signature(cls).named
         needed = [name for name, each in named.items() if each.default is each.empty]
-        return cls(**{name: _made_up(hints.get(name, Any), depth) for name in needed})
+        return cls(**fields({name: hints.get(name, Any) for name in needed}))
     if issubclass(cls, Mapping):  # Its caller will look for keys that we cannot know.
         return defaultdict(args[-1] if args and args[-1] in DEFAULT_FACTORIES.values() else str)
     if kind == "sequence":

@@ -7,20 +7,22 @@ value such as an id. So an agent may look at two orders first, although the gold
 before it looked at the other.
 
 A write gets a recorded success, the nearest that there is. A recorded rejection goes only to the
-same arguments, since a wrong write that was rejected would count as never made.
+same arguments, since a wrong write that was rejected would count as never made. If the same write
+was both rejected and accepted, as before and after an approval, the writes so far choose which.
 """
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from attrs import define
+from attrs import define, evolve
 
 from replaykit._errors import AnswerNotAvailable
 from replaykit._replay.serving.script import call_key, calls_agree, nearness
 from replaykit._runs.model import NOT_LOGGED, Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.values.tree import Plain, nodes
 from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._meaning.rejections import failed
 
 
 class _Writes:
@@ -61,6 +63,8 @@ class SafeScript:
         self._by_tool: dict[str, list[_Recorded]] = {}
         self._by_key: dict[tuple[str, str], list[_Recorded]] = {}
         self._writes = _Writes()
+        self.out_of_order: list[ToolCall] = []
+        """The writes whose recorded fate, rejected or not, followed other writes than these."""
         for number, run in enumerate(runs):
             calls: list[ToolCall] = []
             for turn in run.turns:
@@ -69,12 +73,8 @@ class SafeScript:
 
     def read(self, call: ToolCall) -> ToolCall | None:
         """The recorded answer to the same call."""
-        found = [each for each in self._same_as(call) if self._is_current(each)]
-        if not found:
-            return None
-        # A search may have changed with any write, so the nearest moment is the best.
-        nearest = min(map(self._distance, found))
-        return _next_of([each for each in found if self._distance(each) == nearest])
+        found = self._nearest_moment(self._same_as(call))
+        return _next_of(found).call if found else None
 
     def reworded(self, call: ToolCall) -> Iterator[ToolCall]:
         """The recorded reads that may be the same search in other words."""
@@ -84,18 +84,18 @@ class SafeScript:
                 yield each.call
 
     def write(self, call: ToolCall) -> ToolCall | None:
+        """The recorded answer to the same call, or else the nearest success."""
         same = self._same_as(call)
-        of_tool = [each for each in self._by_tool.get(call.name, []) if not each.is_rejected]
-        chosen = None
-        if same:
-            chosen = _next_of([each for each in same if each.run == same[0].run])
-        elif of_tool:
-            best = max(of_tool, key=lambda each: (not each.is_used, nearness(each.call, call)))
-            best.is_used = True
-            chosen = best.call
-        if not any(each.call is chosen and each.is_rejected for each in same):
-            self.note_write(chosen if same and chosen else call)
-        return chosen
+        if not same:
+            self.note_write(call)
+            return self._nearest_success(call)
+        due = [each for each in self._nearest_moment(same) if not each.is_used]
+        chosen = _next_of(due or [each for each in same if each.run == same[0].run])
+        if not self._is_current(chosen) and any(each.is_rejected for each in same):
+            self.out_of_order.append(call)
+        if not chosen.is_rejected:
+            self.note_write(chosen.call)
+        return chosen.call
 
     def note_write(self, call: ToolCall) -> None:
         """Count a write that has taken effect, as far as the agent can tell."""
@@ -118,6 +118,22 @@ class SafeScript:
             return found
         return [each for each in self._by_tool.get(call.name, []) if calls_agree(each.call, call)]
 
+    def _nearest_success(self, call: ToolCall) -> ToolCall | None:
+        successes = [each for each in self._by_tool.get(call.name, []) if not each.is_rejected]
+        successes.sort(key=lambda each: (not each.is_used, nearness(each.call, call)), reverse=True)
+        for each in successes:
+            # "declined" is a success only for a call that asked for that.
+            if not failed(evolve(call, outcome=each.call.outcome)):
+                each.is_used = True
+                return each.call
+        return None
+
+    def _nearest_moment(self, recorded: list[_Recorded]) -> list[_Recorded]:
+        """A search may have changed with any write, so of the current ones the nearest are best."""
+        current = list(filter(self._is_current, recorded))
+        nearest = min(map(self._distance, current), default=None)
+        return [each for each in current if self._distance(each) == nearest]
+
     def _is_current(self, recorded: _Recorded) -> bool:
         return recorded.related_writes == self._writes.about(recorded.call)
 
@@ -134,11 +150,11 @@ def was_unanswered(call: ToolCall) -> bool:
     return call.raised is not None and call.raised.class_name == AnswerNotAvailable.__name__
 
 
-def _next_of(recorded: list[_Recorded]) -> ToolCall:
+def _next_of(recorded: list[_Recorded]) -> _Recorded:
     """The first that has not been given yet, or else the last again, as for an agent that polls."""
     chosen = next((each for each in recorded if not each.is_used), recorded[-1])
     chosen.is_used = True
-    return chosen.call
+    return chosen
 
 
 def _values(data: Plain) -> set[str]:

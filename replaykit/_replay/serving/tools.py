@@ -46,6 +46,8 @@ class ToolServer:
         """Those of them that got a bland value, for want of a recorded one."""
         self.real_reads: list[CallLog] = []
         """Those that the recording could not answer, and that executed or had been learned."""
+        self.reworded: list[tuple[ToolCall, ToolCall]] = []
+        """Each read that got the answer to a recorded search in other words, with that one."""
         self.ruled_out: CallLog | None = None
         """The write at which `guard_writes` made a live trial a safe one."""
         self._scope = scope
@@ -71,8 +73,8 @@ class ToolServer:
                     return self._withheld(log)
                 if log.tool.effect == "local":
                     return None
-                if self._scope.guard.withholds_writes and not log.is_inner:
-                    return self._declared_read(log)
+                if self._scope.guard.withholds_writes and (answer := self._declared_read(log)):
+                    return answer
             except Unrestorable as error:
                 return self._refusal(log, f"cannot be served: its {error}", "error")
         if paths := list(placeholders_in(log.arguments)):
@@ -82,6 +84,11 @@ class ToolServer:
             )
             return self._refusal(log, why, "error")
         return None
+
+    @property
+    def out_of_order(self) -> list[ToolCall]:
+        """The writes that the real tool might have rejected, or not, at that point."""
+        return self._safe_script(False).out_of_order if self.served_writes else []
 
     def is_declared_read(self, tool: str) -> bool:
         known = registry.TOOLS.get(tool)
@@ -135,6 +142,8 @@ class ToolServer:
         call = self._in_own_terms(log)
         if self._is_write(log, call):  # The scenario's file says so, and it is the safer word.
             return self._safe_write(log, call)
+        if log.is_inner:
+            return None
         if earlier := self._in_earlier_turn(log, call):
             return earlier
         prefers_real = self._policy.prefers_real_reads
@@ -158,6 +167,7 @@ class ToolServer:
     def _unrecorded_read(self, log: CallLog, call: ToolCall) -> Answer:
         for recorded in self._safe_script(log.is_inner).reworded(call):
             if meet_the_same_rules(self._scenario.criteria, recorded, call, self._run_so_far()):
+                self.reworded.append((call, recorded))
                 return self._recorded(log, recorded)
         return Answer(error=AnswerNotAvailable(f"The answer of {log.tool.name} is not available."))
 
