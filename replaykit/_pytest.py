@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _SCENARIO, _GOLDEN = "scenario.toml", "golden.msgpack"
 _NAMES_AN_AGENT = re.compile(r"""^agent *= *["'][\w./]+:[\w.<>]+["']""", re.MULTILINE)
 _MODES = ("live", "safe", "dry", "offline")
+_READS = ("real", "recorded", "fresh")
 _UNSENT = "replaykit_unsent"
 """The attribute with a test's replays, until its next report carries them to the main process."""
 
@@ -31,7 +32,7 @@ _UNSENT = "replaykit_unsent"
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("replaykit").addoption
     add("--replaykit-mode", choices=_MODES, help="By default, each scenario's own.")
-    add("--replaykit-reads", choices=("real", "recorded"), help="What safe mode may read.")
+    add("--replaykit-reads", choices=_READS, help="What safe mode may read.")
     add("--replaykit-learn", action="store_true", help="Run safe, and store real reads' answers.")
     add("--replaykit-guard-writes", action="store_true", help="Live, withhold a wrong write.")
     add("--replaykit-user", choices=("scripted", "adaptive"), help="Who plays the user.")

@@ -76,7 +76,7 @@ def record_again(
         agent: The function, or its import path. By default, the one that each scenario names.
         live: Execute every tool, writes included. By default it runs in safe mode.
         fresh_reads: Execute the declared reads, even where an answer is recorded.
-        force: Replace a golden even if the new run fails, and generate its criteria anew.
+        force: Replace a golden even if the new run fails, and then generate its criteria anew.
     """
     planned = plan_again(Project.find(root), names, live, fresh_reads, agent=agent)
     return renew(planned, force)

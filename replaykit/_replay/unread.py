@@ -22,4 +22,6 @@ def unread_notes(golden: Run, took_an_agent_whole: bool) -> list[str]:
         unread.append("the body of the streamed response was not run")
     elif isinstance(reply, str) and events_in([reply]):
         unread.append("what a tool's event says counts as the reply")
-    return [f"As in this old golden, {each}. Record it again, with --force." for each in unread]
+    # Not `record --again`, whose run is a trial, and so is read in the old way too.
+    remedy = "Record it anew: replaykit record NAME --force"
+    return [f"As in this old golden, {each}. {remedy}" for each in unread]
