@@ -26,7 +26,8 @@ def test_recording(shop):
 
     run("remove late-refund")
     here(chat, input="Refund A-1 please.\ncrash\n", code=2)
-    here(rescue)
+    seen, _ = blocks("docs/recording.md", "text")
+    assert seen in here(rescue)[0]
     assert [turn.reply for turn in replaykit.load("late-refund").golden.turns] == [
         "I have refunded $49.90."
     ]
@@ -55,7 +56,7 @@ def test_modes(recorded):
 def test_criteria(recorded):
     [accept] = blocks("docs/criteria.md", "sh")
     PROMPT.write_text("Be generous.")
-    run("replay --mode dry", code=1)
+    run("replay --mode safe", code=1)
     assert "amount = 49.9 or 499" in here(accept, code=2)[0]
 
 

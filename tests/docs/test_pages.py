@@ -5,11 +5,13 @@ import tomllib
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import attrs
 import pytest
 from cli.shell import run
 from docs.manual import CHECKOUT, PAGES, blocks, tokens
 
 import replaykit
+from replaykit._store.project import Settings
 
 
 def links(page):
@@ -72,7 +74,19 @@ def test_every_flag_that_is_mentioned_exists(page, flags):
     assert {flag for flag in mentioned if not flag.startswith("--replaykit-")} <= flags
 
 
+def test_the_reference_lists_every_command_and_setting():
+    text = (CHECKOUT / "docs/reference.md").read_text(encoding="utf-8")
+    commands = text.partition("## Commands")[2].partition("\n## ")[0]
+    settings = text.partition("## Settings")[2]
+    assert [name for name in command_names() if f"`{name}`" not in commands] == []
+    assert [name for name in attrs.fields_dict(Settings) if f"`{name}`" not in settings] == []
+
+
+def command_names():
+    return re.findall(r"^  (\w+)  ", run("--help").stdout, re.MULTILINE)
+
+
 @pytest.fixture(scope="module")
 def flags():
-    names = re.findall(r"^  (\w+)  ", run("--help").stdout, re.MULTILINE)
-    return set(re.findall(r"--[a-z-]+", "".join(run(f"{name} --help").stdout for name in names)))
+    helps = [run(f"{name} --help").stdout for name in command_names()]
+    return set(re.findall(r"--[a-z-]+", "".join(helps)))

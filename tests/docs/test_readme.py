@@ -1,6 +1,8 @@
 """Follow the README's "Use it on your agent" in a shell, as it is written."""
 
-from docs.manual import blocks, here, shell
+import re
+
+from docs.manual import CHECKOUT, blocks, here, shell
 
 
 def test_an_agent_is_recorded_broken_and_accepted(project, monkeypatch):
@@ -22,3 +24,12 @@ def test_an_agent_is_recorded_broken_and_accepted(project, monkeypatch):
     assert "49.9 → 499.0" in here(diff)[0]
     here(accept)
     assert "1 passed in" in shell(pytest)
+
+
+def test_its_figures_are_the_measured_ones():
+    readme = (CHECKOUT / "README.md").read_text(encoding="utf-8")
+    measured = (CHECKOUT / "docs/figures.md").read_text(encoding="utf-8")
+    headline = readme.partition("## How far to trust it")[2].partition("\n## ")[0]
+    figures = re.findall(r"\d+\.\d+%?", headline)
+    assert figures
+    assert [each for each in figures if each not in measured] == []
