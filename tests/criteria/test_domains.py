@@ -71,6 +71,18 @@ test_a_write_takes_no_new_setting = cases(
     )
 )
 
+test_an_update_may_restate_a_setting = cases(
+    variants(
+        lambda more: doing(
+            call("get_plan", {"id": 7, "fee": 5, "renews": True, "seats": 2}),
+            call("update_plan", id=7, fee=6, **more),
+        ),
+        {},
+        good=[{"renews": True, "seats": 2}],
+        bad=[{"renews": False}, {"seats": 3}],
+    )
+)
+
 test_a_currency_that_the_model_guessed_is_free = cases(
     variants(answering("How much is it?", {"price": 80}), "It is €80.", good=["It is $80."])
 )

@@ -242,3 +242,13 @@ def test_a_blank_reply_fails():
         True,
         False,
     ]
+
+
+def test_an_address_that_the_tool_adds_by_itself_may_be_named():
+    def inviting(*guests):
+        result = {"guests": [*guests, "me@example.com"]}
+        return doing(call("create_event", result, guests=list(guests)))
+
+    golden = inviting("a@example.com")
+    others = [inviting("a@example.com", more) for more in ("me@example.com", "b@example.com")]
+    assert verdicts(golden, *others) == [True, False]

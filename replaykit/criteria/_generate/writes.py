@@ -11,17 +11,20 @@ from collections.abc import Iterable, Iterator
 
 from attrs import evolve
 
+from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._bans import NoOtherWrites, counted_writes
 from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._evidence import Evidence, NestedEvidence
-from replaykit.criteria._generate.arguments import ABSENT, PRESENT, RuleData, RuleWriter
+from replaykit.criteria._generate.arguments import ABSENT, PRESENT, RuleData, RuleWriter, is_email
 from replaykit.criteria._generate.cues import accumulates, is_repeatable, sends_out
 from replaykit.criteria._generate.programs import key_values
 from replaykit.criteria._generate.prose import is_remark
 from replaykit.criteria._meaning.commands import program_argument, program_operations
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words
-from replaykit.criteria._meaning.text import is_empty, same
+from replaykit.criteria._meaning.facts import facts_in
+from replaykit.criteria._meaning.notation import as_number
+from replaykit.criteria._meaning.text import Text, data_in, is_empty, same
 from replaykit.criteria._position import Position
 
 
@@ -78,7 +81,10 @@ def call_criterion(writer: RuleWriter, index: int) -> Calls | CallsAny:
     if evidence.run.started is not None:
         return calls(args=rules)
     # A transcript does not show the parameters that were left at their defaults, such as `force`.
-    return calls(args=rules, only_settings=tuple(call.plain_args))
+    held = _held_settings(writer, index) if is_repeatable(call.name) else {}
+    for name, value in held.items():
+        rules[name] = {"one_of": [value, ABSENT]}
+    return calls(args=rules, only_settings=(*call.plain_args, *held))
 
 
 def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
@@ -90,6 +96,8 @@ def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
             is_the_point = is_remark(name) and name_words(name)[-1] in name_words(call.name)
             if is_the_point and isinstance(value, str) and value:
                 rules[name] = PRESENT
+        elif added := _added_by_tool(name, value, call.plain_result):
+            rules[name] = {**rules[name], "optional": added}
         elif is_repeatable(call.name) and _restates(writer, index, name):
             rules[name] = {"one_of": [rules[name], ABSENT]}
         elif is_repeatable(call.name) and rules[name] == PRESENT and _is_label(value, writer):
@@ -139,6 +147,34 @@ def _codes(arguments: dict[str, Plain]) -> dict[str, Plain]:
 def _is_label(text: str, writer: RuleWriter) -> bool:
     """A few words of the user's, such as a job title, which an update is there to store."""
     return len(text.split()) <= 3 and writer.provenance.asked.mentions(text)
+
+
+def _added_by_tool(name: str, value: Plain, result: Plain) -> list[str]:
+    """Addresses that the tool put on a list by itself, as a calendar does with the organiser."""
+    if not isinstance(value, list) or not value or not all(map(is_email, value)):
+        return []
+    data = data_in(result)
+    if isinstance(data, str):
+        listing = re.search(rf"^\W*{re.escape(name)}\W*?:(.*(?:\n\s*-.*)*)", data, re.MULTILINE)
+        echo = Text(listing[1] if listing else None)
+    else:
+        echo = Text([leaf for path, leaf in leaves(data) if name in path.split(".")])
+    if not echo.mentions(value):
+        return []
+    addresses = [fact.value for fact in facts_in(echo.raw) if fact.kind == "address"]
+    return [each for each in dict.fromkeys(addresses) if not Text(value).mentions(each)]
+
+
+def _held_settings(writer: RuleWriter, index: int) -> dict[str, Plain]:
+    """The flags and numbers of the updated record, which another run may restate but not change."""
+    arguments = writer.evidence.calls[index].plain_args
+    records = _records_of(writer, index, "") if any(map(is_identifier, arguments)) else []
+    held = {}
+    for name, value in records[-1].items() if records else ():
+        is_setting = value is True or as_number(value) is not None
+        if is_setting and name.isidentifier() and name not in arguments and not is_identifier(name):
+            held[name] = value
+    return held
 
 
 def _restates(writer: RuleWriter, index: int, name: str) -> bool:
