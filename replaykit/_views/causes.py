@@ -20,6 +20,7 @@ from replaykit.criteria._meaning.text import listed
 
 MOST_GROUPS = 10
 _MOST_CHANGES = 4
+_LEADS = {"record again": "If this is intended, record new answers"}
 _MOST_NAMED = 3
 _MOST_NOTES = 5
 
@@ -67,7 +68,7 @@ class Causes:
         elif trial.run.turns and trial.id:
             lines.append(f"To see the conversation: {self._about('show', trial)}")
         if self._with_remedies and (remedy := self.remedy(group)):
-            lines.append(f"If this is intended: {remedy}")
+            lines.append(f"{_LEADS.get(group.remedy, 'If this is intended')}: {remedy}")
         return "\n".join(lines)
 
     def names(self, group: Group) -> str:

@@ -62,9 +62,7 @@ def test_the_hint_after_a_changed_prompt_makes_offline_mode_pass_again():
         with replaykit.record("hello"):
             greeter("Hi.")
         system = "Be kind."
-        [hint] = re.findall(
-            "If this is intended: (.*)", run("replay --mode offline", code=1).stdout
-        )
+        [hint] = re.findall("new answers: (.*)", run("replay --mode offline", code=1).stdout)
         assert "Traceback" not in run("diff").stdout
         assert hint in run("accept", code=2).stderr
         run(hint.removeprefix("replaykit "))
