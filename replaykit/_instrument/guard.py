@@ -165,13 +165,17 @@ def refuse_if_stray(tool: ToolSpec) -> None:
     for hear_of_stray in list(RECORDINGS):
         hear_of_stray(tool)
     blocking = [trial for trial in _over_this_thread() if trial.guard.blocks(tool)]
-    listeners = [trial.hear_of_stray for trial in blocking if trial.hear_of_stray]
+    # A guard that was kept may refuse a live trial's call, and that is no failure of its agent's.
+    concerned = blocking
+    if blocking and not any(trial.hear_of_stray for trial in blocking):
+        concerned = _over_this_thread()
+    listeners = [trial.hear_of_stray for trial in concerned if trial.hear_of_stray]
     for hear_of_stray in listeners:
         hear_of_stray(tool)
     if listeners:
         raise CallRefused(
             f"{tool.name} was not executed: it was called from outside any @replaykit.agent "
-            "while a trial that must not execute it was still running."
+            "and could belong to a trial that must not execute it."
         )
     if blocking or any(guard.blocks(tool) for guard in _recalled.get()):
         refuse_late(tool)

@@ -15,6 +15,7 @@ from attrs import evolve
 from replaykit._errors import ReplaykitError, ScenarioError
 from replaykit._instrument import clock, guard
 from replaykit._instrument.active import Activation, Strand
+from replaykit._instrument.recording.work import OUR_DAEMON
 from replaykit._instrument.specs import ToolSpec
 from replaykit._judge.grader import Judge
 from replaykit._judge.models import Model
@@ -114,7 +115,7 @@ class Attempt:
         guard.register(self._registration)
         # A daemon, because an agent that hangs in a system call must not hold up the exit.
         self._thread = threading.Thread(
-            target=self._main, args=[on_end], name="replaykit-trial", daemon=True
+            target=self._main, args=[on_end], name="replaykit-trial", daemon=OUR_DAEMON
         )
         self._thread.start()
 

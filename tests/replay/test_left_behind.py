@@ -8,7 +8,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from replay.trial_helpers import expect, finish, record
+from replay.trial_helpers import edit, expect, finish, record
 
 import replaykit
 
@@ -75,6 +75,15 @@ def test_what_a_live_trial_leaves_for_the_exit_executes(project):
     command(project, AT_EXIT, "--mode", "live")
 
     assert (project / "outbox").read_text() == "a\n"
+
+
+def test_a_live_trial_whose_call_a_kept_guard_refuses_is_an_error(project):
+    record(replaykit.agent(lambda message: None), name="rehearsed")
+    edit("rehearsed", mode="safe")
+
+    done = command(project, BY_SUB_AGENT)
+
+    assert "0 passed, 0 failed, 2 errored" in done.stdout
 
 
 def test_a_child_that_uvloop_starts_is_guarded(project):

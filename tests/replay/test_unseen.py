@@ -159,7 +159,7 @@ def test_a_golden_holds_its_own_late_write():
     expect("pass")
 
 
-@pytest.mark.parametrize(("daemon", "status"), [(False, "error"), (True, "pass")])
+@pytest.mark.parametrize(("daemon", "status"), [(None, "error"), (False, "error"), (True, "pass")])
 def test_work_that_outlasts_the_wait_is_an_error_or_is_said(daemon, status):
     idle()
     settings("settle = 0.01")

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from attrs import frozen
 
@@ -20,6 +20,18 @@ from replaykit._instrument.callers import direct_caller
 
 _SETTLING_SECONDS = 1.0
 _POLL_SECONDS = 0.002
+
+
+class _OurDaemon(int):
+    """True, but not the same object as `True`."""
+
+
+OUR_DAEMON = cast(bool, _OurDaemon(True))
+"""The `daemon` of a thread on which we run an agent.
+
+A thread inherits that value from the one that makes it. So this tells the agent's ordinary
+threads, which in production are no daemons, from those that it made daemons itself.
+"""
 
 
 @frozen
@@ -32,7 +44,7 @@ class OwnWork:
     @property
     def must_end(self) -> bool:
         """Whether Python would wait for it at exit. Any other may be meant to go on for ever."""
-        return not isinstance(self.work, asyncio.Task) and not getattr(self.work, "daemon", False)
+        return not isinstance(self.work, asyncio.Task) and not _is_daemon(self.work)
 
     def __str__(self) -> str:
         kind = "a task" if isinstance(self.work, asyncio.Task) else "a thread"
@@ -49,7 +61,7 @@ class StartedWork:
 
     def add(self, work: Any, is_the_agents: bool) -> None:
         """What a tool or a fixture starts is not the agent's, and is that one's own affair."""
-        if not getattr(work, "daemon", False):
+        if not _is_daemon(work):
             self._unsettled.append(work)
         if is_the_agents and (frame := direct_caller()):
             place = f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
@@ -69,6 +81,11 @@ class StartedWork:
 
     def unfinished(self) -> list[OwnWork]:
         return [each for each in list(self._own) if _is_running(each.work)]
+
+
+def _is_daemon(work: Any) -> bool:
+    flag = getattr(work, "daemon", False)
+    return bool(flag) and flag is not OUR_DAEMON
 
 
 def _wait_for(works: Sequence[Any], seconds: float) -> bool:
