@@ -13,6 +13,19 @@ from recording.round_trip import served
 import replaykit
 
 PROMPT = Path("prompts/support.md")
+FOUR_TOOLS = """\
+import replaykit
+
+def lookup_order(order_id: str): ...
+def refund(order_id: str): ...
+def run_sql(query: str): ...
+def send_email(to: str): ...
+
+tools = replaykit.wrap([lookup_order, refund, run_sql, send_email], effect={"refund": "write"})
+
+@replaykit.agent
+def support(message: str): ...
+"""
 
 
 def test_recording(shop):
@@ -58,6 +71,16 @@ def test_criteria(recorded):
     PROMPT.write_text("Be generous.")
     run("replay --mode safe", code=1)
     assert "amount = 49.9 or 499" in here(accept, code=2)[0]
+
+
+def test_effects():
+    _, declaring = blocks("docs/refining.md", "sh")
+    [listed], [settings] = (blocks("docs/refining.md", kind) for kind in ("text", "toml"))
+    Path("four_tools.py").write_text(FOUR_TOOLS)
+    Path("pyproject.toml").write_text('[tool.replaykit]\nagent = "four_tools:support"\n')
+    assert set(listed.splitlines()) <= set(run("tools").stdout.splitlines())
+    here(declaring.splitlines()[0])
+    assert settings in Path("pyproject.toml").read_text()
 
 
 def test_models(recorded):
