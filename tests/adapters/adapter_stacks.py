@@ -4,6 +4,7 @@ import functools
 import json
 import sys
 
+import pytest
 from adapters import adapter_shop
 from adapters.adapter_servers import as_json, serve
 
@@ -13,6 +14,8 @@ from replaykit.testing import ToolUse
 MODEL = "claude-test"
 QUESTION = "Please refund order A-1."
 ANSWER = "I refunded 49.9 for order A-1. Your reference is R-7731."
+STARTS_A_CHILD = pytest.mark.filterwarnings("ignore:.*made the child process (claude|python) ")
+"""For an agent whose MCP server or own loop is a process, of which `record` rightly warns."""
 
 
 def steps(amount=49.9):

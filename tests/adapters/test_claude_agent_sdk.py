@@ -5,14 +5,14 @@ import asyncio
 import pytest
 from adapters import adapter_objects
 from adapters.adapter_objects import claude_options, claude_tools, need
-from adapters.adapter_stacks import ANSWER, QUESTION, steps
+from adapters.adapter_stacks import ANSWER, QUESTION, STARTS_A_CHILD, steps
 from replay.trial_helpers import expect, names
 
 import replaykit
 from replaykit.testing import ToolUse
 
 sdk = need("claude_agent_sdk")
-pytestmark = pytest.mark.filterwarnings("ignore:.*(writes code|no model call)")
+pytestmark = [STARTS_A_CHILD, pytest.mark.filterwarnings("ignore:.*(writes code|no model call)")]
 
 
 def said(agent, *messages):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from adapters.adapter_objects import IN_A_FUNCTION
-from adapters.adapter_stacks import ANSWER, FRAMEWORKS, HTTP, QUESTION, steps
+from adapters.adapter_stacks import ANSWER, FRAMEWORKS, HTTP, QUESTION, STARTS_A_CHILD, steps
 from replay.trial_helpers import edit, expect, names, record
 
 import replaykit
@@ -13,6 +13,7 @@ import replaykit
 STACKS = FRAMEWORKS | HTTP | IN_A_FUNCTION
 
 
+@STARTS_A_CHILD
 @pytest.mark.parametrize("stack", STACKS)
 def test_an_agent_records_and_replays_in_every_mode(stack, model, shop, exits):
     support = replaykit.agent(STACKS[stack](model, shop, exits))

@@ -256,3 +256,9 @@ def test_a_driven_graph_asks_its_question_and_leaves_its_own_checkpointer_alone(
     expect("pass")
     assert shop.executed() == ["refund"]
     assert list(saver.list(None)) == []
+
+
+def test_a_lambda_may_use_a_variable_that_is_assigned_later():
+    chain = replaykit.wrap(RunnableLambda(lambda text: text + ending))
+    ending = "!"
+    assert chain.invoke("Hi") == "Hi!"

@@ -6,14 +6,14 @@ import types
 
 import pytest
 from adapters.adapter_objects import AS_THEY_STAND
-from adapters.adapter_stacks import ANSWER, QUESTION, steps
+from adapters.adapter_stacks import ANSWER, QUESTION, STARTS_A_CHILD, steps
 from cli.shell import run
 from replay.trial_helpers import expect, names
 
 import replaykit
 
 GREETING = "Hello, I have a problem with an order."
-pytestmark = pytest.mark.filterwarnings("ignore:.*(writes code|no model call)")
+pytestmark = [STARTS_A_CHILD, pytest.mark.filterwarnings("ignore:.*(writes code|no model call)")]
 
 
 @pytest.fixture(params=AS_THEY_STAND)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from adapters import adapter_shop
-from adapters.adapter_stacks import ANSWER, QUESTION, openai_model, steps
+from adapters.adapter_stacks import ANSWER, QUESTION, STARTS_A_CHILD, openai_model, steps
 from agents import (
     Agent,
     ApplyPatchTool,
@@ -101,6 +101,7 @@ def test_a_failure_is_recorded_as_one_and_handled_by_the_sdk_again(model):
     assert "Sorry: it has shipped" in model.heard()
 
 
+@STARTS_A_CHILD
 def test_the_tools_of_an_mcp_server_are_covered(model, shop):
     command = {"command": sys.executable, "args": [adapter_shop.__file__, str(shop.path)]}
 

@@ -69,6 +69,7 @@ def as_a_module(recipe):
     return recipe.replace("LlamaIndex", "llama_index").replace("-", "_")
 
 
+@stacks.STARTS_A_CHILD
 @pytest.mark.parametrize("recipe", RECIPES, ids=as_a_module)
 def test_a_recipe_records_and_replays(recipe, model, shop, exits, monkeypatch):
     code = RECIPES[recipe]

@@ -133,7 +133,10 @@ def _runnables_named_in(function: Any) -> list[Any]:
     """LangChain finds these in a function's source, which a lambda or a notebook may not have."""
     if not inspect.isfunction(function):
         return []
-    named = inspect.getclosurevars(function)
+    try:
+        named = inspect.getclosurevars(function)
+    except ValueError:  # It uses a variable that is assigned only after the chain is made.
+        return []
     values = [*named.nonlocals.values(), *named.globals.values()]
     return [value for value in values if is_a(value, _RUNNABLE)]
 
