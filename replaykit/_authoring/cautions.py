@@ -21,11 +21,18 @@ def cautions(scenario: Scenario) -> list[str]:
     """Each as a sentence that names the scenario."""
     golden = scenario.basis
     found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
-    found += [*_unwrapped_tools(golden), *_huge_arguments(golden)]
+    found += [*_unseen_tools(golden), *_huge_arguments(golden)]
     found += blind_spots(golden)
-    if scenario.golden:  # A sample is not held correct, so criteria need not hold to it.
+    # A sample is not held correct, so criteria need not hold to it. And where tools are not
+    # wrapped, the cure for weak criteria is to wrap them.
+    if scenario.golden and not unwrapped_tools(golden):
         found += _weakness(scenario)
     return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
+
+
+def unwrapped_tools(golden: Run) -> list[str]:
+    """Those that the model asked for. Until they are wrapped, only a live replay can pass."""
+    return [name for name in _unanswered_requests(golden) if not our_name(name)]
 
 
 def missing_model(scenario: Scenario) -> list[str]:
@@ -82,20 +89,23 @@ def _huge_arguments(golden: Run) -> Iterator[str]:
                 )
 
 
-def _unwrapped_tools(golden: Run) -> Iterator[str]:
-    for tool in golden.offered:
-        if not tool.asked_for or tool.wrapped_as or tool.hosted:
-            continue
-        if our_name(tool.name):
-            yield (
-                f"the model asked for {tool.name}, but the wrapped tool of that name was not "
-                "called. If the agent calls an unwrapped one instead, a dry run will execute it."
-            )
-        else:
-            yield (
-                f"the model asked for {tool.name}, which is not wrapped, so it is not checked and "
-                f"a dry run will stop there. {HOW_TO_WRAP}, and record again."
-            )
+def _unanswered_requests(golden: Run) -> list[str]:
+    """The tools that the model asked for, and in whose place no wrapped tool ran."""
+    return [t.name for t in golden.offered if t.asked_for and not t.wrapped_as and not t.hosted]
+
+
+def _unseen_tools(golden: Run) -> Iterator[str]:
+    if unwrapped := unwrapped_tools(golden):
+        subject = "which is" if len(unwrapped) == 1 else "which are"
+        yield (
+            f"the model asked for {listed(unwrapped)}, {subject} not wrapped, and so not checked. "
+            f"A safe or dry run will stop there. {HOW_TO_WRAP}, and record again."
+        )
+    for name in filter(our_name, _unanswered_requests(golden)):
+        yield (
+            f"the model asked for {name}, but the wrapped tool of that name was not called. "
+            "If the agent calls an unwrapped one instead, a safe or a dry run will execute it."
+        )
 
 
 def _lost_inputs(golden: Run) -> Iterator[str]:

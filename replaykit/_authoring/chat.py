@@ -12,7 +12,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from replaykit._authoring.arguments import Upload, file_arguments, is_required, payload_arguments
+from replaykit._authoring.arguments import (
+    Upload,
+    file_arguments,
+    is_required,
+    other_parameters,
+    payload_arguments,
+)
 from replaykit._authoring.draft import DraftScope
 from replaykit._errors import RecordingError
 from replaykit._replay.driving.composer import Composer
@@ -26,10 +32,14 @@ from replaykit._runs.model import Turn
 class AgentRaised(RecordingError):
     """The conversation cannot go on. The turn that raised is the draft's last."""
 
-    def __init__(self, text: str, place: traceback.FrameSummary | None) -> None:
+    def __init__(
+        self, text: str, place: traceback.FrameSummary | None, wants_fixture: str | None
+    ) -> None:
         super().__init__(text)
         self.place = place
         """The last line of the user's own code that the exception came through."""
+        self.wants_fixture = wants_fixture
+        """What a framework's agent also takes, if the lack of it may be why it raised."""
 
 
 class Chat:
@@ -79,11 +89,21 @@ class Chat:
         except (Exception, SystemExit) as error:
             number, cause = len(self._draft.run().turns), self._draft.redact(describe(error))
             raise AgentRaised(
-                f"in turn {number}, the agent raised {cause}", _own_frame(error)
+                f"in turn {number}, the agent raised {cause}",
+                _own_frame(error),
+                self._wanted(error),
             ) from error
         self._composer.heard(text, inputs, result, self._draft.unredacted().output)
         self._files = {n: file for n, file in self._files.items() if is_required(n, self.target)}
         return self._draft.run().turns[-1]
+
+    def _wanted(self, error: BaseException) -> str | None:
+        """Code that expects an object as its context or deps finds None, or a payload's dict."""
+        if not self.target.spec.object_path or not isinstance(error, AttributeError):
+            return None
+        if str(error).startswith(("'NoneType' object", "'dict' object")):
+            return next(iter(other_parameters(self.target)), None)
+        return None
 
 
 def _own_frame(error: BaseException) -> traceback.FrameSummary | None:

@@ -117,7 +117,8 @@ class DraftScope(RecordingScope):
         if is_scenario(self._folder) and not self._force:
             raise RecordingError(
                 f"The scenario {self.name!r} exists. To replace its golden and keep the criteria "
-                "that you wrote, use --force (force=True)."
+                "that you wrote, use --force (force=True). To renew it from the same messages, "
+                "use --again."
             )
 
     def _require_whole(self, run: Run) -> None:

@@ -7,10 +7,12 @@ from pathlib import Path
 from replaykit._authoring.arguments import Upload
 from replaykit._authoring.chat import AgentRaised, Chat
 from replaykit._authoring.draft import DraftScope
+from replaykit._authoring.finding import find_agents
 from replaykit._cli.common import note, say
 from replaykit._cli.given import read_payload
 from replaykit._errors import RecordingError, UsageError
 from replaykit._replay.driving.targets import Agent, Target, find_target
+from replaykit._reports.gate import some_of
 from replaykit._runs.values.tree import plain, text_of
 from replaykit._store.project import Project
 from replaykit._views.terminal import call_line, nearby
@@ -25,7 +27,7 @@ def hold_chat(
     payload: str | None = None,
 ) -> None:
     """Take a turn for each message. With none, ask the user for them."""
-    chat = Chat(draft, find_target(agent, project))
+    chat = Chat(draft, _find(agent, project))
     draft.on_call = lambda call: say(f"  {call_line(call)}", dim=True)
     if payload is not None:
         chat.set_payload(read_payload(payload))
@@ -43,6 +45,17 @@ def hold_chat(
         except KeyboardInterrupt:
             note(f"\n{draft.rescue}")
             raise
+
+
+def _find(agent: Agent | None, project: Project) -> Target:
+    """If it is not there, say which agents are."""
+    try:
+        return find_target(agent, project)
+    except UsageError as error:
+        found = find_agents(project)
+        if not found or agent in found:
+            raise
+        raise UsageError(f"{error}\nAgents in this project: {some_of(found)}") from error
 
 
 def _upload(given: str, target: Target) -> Upload:
@@ -75,6 +88,11 @@ def _failure(draft: DraftScope, error: AgentRaised) -> str:
     lines = [f"{draft.name} was not saved: {error}"]
     if frame := error.place:
         lines.append(f"  at {nearby(Path(frame.filename))}, line {frame.lineno}, in {frame.name}")
+    if name := error.wants_fixture:
+        lines.append(
+            f"If the agent needs its {name}, name a class or function that makes it, under "
+            f'[tool.replaykit] in pyproject.toml: provide.{name} = "module:name"'
+        )
     return "\n".join([*lines, draft.rescue]).strip()
 
 

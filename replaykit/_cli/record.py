@@ -1,6 +1,7 @@
 """`replaykit record`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,6 +17,10 @@ from replaykit._cli.common import (
     say_json,
 )
 from replaykit._cli.help import SectionedCommand
+
+if TYPE_CHECKING:
+    from replaykit._reports.scenario import Scenario
+    from replaykit._store.project import Project
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -101,16 +106,15 @@ def record(
     from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.importing.goldens import only_golden
     from replaykit._authoring.promote import input_cautions, promote_thread
-    from replaykit._authoring.refining.scenarios import WHAT_IT_ADDS, refine_recorded
+    from replaykit._authoring.refining.scenarios import refine_recorded
     from replaykit._authoring.writing import add_rubric
     from replaykit._cli.chat import hold_chat
     from replaykit._cli.tools import confirm_guesses, is_interactive
     from replaykit._judge.models import open_model
     from replaykit._store.files import read_bytes
     from replaykit._store.project import Project
-    from replaykit._views.causes import command
     from replaykit._views.data import scenario_data
-    from replaykit._views.terminal import nearby, seen_text
+    from replaykit._views.terminal import seen_text
 
     if again:
         from replaykit._cli.again import chosen_names, run_again
@@ -178,11 +182,30 @@ def record(
         say(f"\nSaved {name}.", bold=True)
         say(seen_text(scenario.basis))
         say_criteria(scenario)
-        if scenario.golden and refine is None and not wants_refining:
-            say(f"{WHAT_IT_ADDS}: {command(project, 'refine', name)}")
-        say(f"To change them, edit {nearby(scenario.path)}")
     for remark in remarks:
         note(remark)
     found = cautions(scenario) if scenario.golden else input_cautions(scenario)
     for caution in (*found, *unseen):
         note(f"Warning: {caution}")
+    if not as_json:
+        _say_next_steps(scenario, project, offers_refining=refine is None and not wants_refining)
+
+
+def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: bool) -> None:
+    """The last line is the command to run next."""
+    from replaykit._authoring.cautions import unwrapped_tools
+    from replaykit._views.causes import command
+    from replaykit._views.terminal import nearby
+
+    name = scenario.name
+    if scenario.golden and unwrapped_tools(scenario.golden):
+        again = command(project, "record", name, "--force")
+        say(f"\nOnce its tools are wrapped, record it anew: {again}", bold=True)
+        return
+    say(f"\nTo change the criteria, edit {nearby(scenario.path)}")
+    if scenario.golden and offers_refining:
+        say(f"To have a model fit them to the task: {command(project, 'refine', name)}")
+    words = ["replay", name, "--mode", "safe"]
+    if not scenario.agent and not project.settings.agent:
+        words += ["--agent", "MODULE:NAME"]
+    say(f"To replay it, with no wrapped write executed: {command(project, *words)}", bold=True)

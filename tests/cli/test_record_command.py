@@ -38,7 +38,7 @@ def test_each_message_is_a_turn_and_the_criteria_and_file_are_shown():
     assert shown.index("you> Pay I-1") < shown.index("pay_invoice(") < shown.index("agent> Paid")
     for criterion in replaykit.load("pay").criteria:
         assert criterion.describe().splitlines()[0] in shown
-    assert shown.endswith(f"edit {os.path.join('recordings', 'pay', 'scenario.toml')}\n")
+    assert f"edit {os.path.join('recordings', 'pay', 'scenario.toml')}\n" in shown
 
 
 def test_piped_lines_are_turns_whatever_their_endings():

@@ -33,7 +33,7 @@ from replaykit.criteria._generate.effects import effects_of
 InCode = Mapping[str, Effect | None]
 """By tool, what the agent's code declares today."""
 
-WHAT_IT_ADDS = "A model can refine them, to check what was asked for and pass other correct runs"
+_WHAT_IT_ADDS = "A model can refine them, to check what was asked for and pass other correct runs"
 
 
 @frozen(kw_only=True)
@@ -92,7 +92,7 @@ def refine_recorded(project: Project, scenario: Scenario) -> Refined:
     try:
         ask = open_model(project.settings).ask
     except UsageError as error:
-        note = f"The criteria are a draft. {WHAT_IT_ADDS}. {error}"
+        note = f"The criteria are a draft. {_WHAT_IT_ADDS}. {error}"
         return Refined(scenario=scenario, is_answered=False, removed=(), added=(), notes=(note,))
     in_code = {name: tool.info.effect for name, tool in registry.TOOLS.items()}
     return refine_scenario(project, scenario.name, ask, in_code)

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import re
 import sys
 from collections.abc import Iterator
@@ -47,10 +48,18 @@ def import_path(path: str, project: Project) -> Any:
         raise UsageError(f"{path} cannot be imported: {type(error).__name__}: {error}") from error
     for part in name.split("."):
         if not hasattr(found, part):
-            public = [each for each in dir(found) if not each.startswith("_")]
-            raise UsageError(f"{path}: there is no {part!r}. {suggestion(part, public)}")
+            raise UsageError(f"{path}: there is no {part!r}. {suggestion(part, _names_in(found))}")
         found = getattr(found, part)
     return found
+
+
+def _names_in(owner: Any) -> Iterator[str]:
+    """Its public names, but for the classes that it only imports, such as a framework's Agent."""
+    for name in dir(owner):
+        value = inspect.getattr_static(owner, name, None)
+        is_borrowed = isinstance(value, type) and inspect.getmodule(value) is not owner
+        if not name.startswith("_") and not is_borrowed:
+            yield name
 
 
 def import_function(path: str, project: Project) -> Any:
