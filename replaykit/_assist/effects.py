@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from replaykit._assist.survey import survey
 from replaykit._authoring.exchange import named_agents
@@ -164,8 +164,10 @@ class _Sightings:
                 seen.in_code = tool.info.effect or seen.in_code
 
     def add_scenario(self, scenario: Scenario) -> None:
-        for run in (scenario.basis, *scenario.accepted):
-            self.add_run(run, scenario)
+        self.add_run(scenario.basis, scenario)
+        for run in scenario.accepted:  # Its effects are the scenario's, and no declarations.
+            tools = {name: evolve(info, effect=None) for name, info in run.tools.items()}
+            self.add_run(evolve(run, tools=tools), scenario)
         for name, setting in scenario.tools.items():
             if setting.effect and name != EVERY_TOOL:
                 self._of(scenario.current_name(name)).in_scenarios.add(setting.effect)

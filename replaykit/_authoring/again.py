@@ -21,7 +21,7 @@ from replaykit._replay.serving.safe import was_unanswered
 from replaykit._reports.changes import Change, result_changes, setup_changes
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.trial import Trial
-from replaykit._runs.model import Run
+from replaykit._runs.model import Run, ToolInfo
 from replaykit._store.project import Project, Root
 from replaykit._store.saving import save_renewed
 from replaykit._store.scenarios import GOLDEN_FILE, find_folder, read_scenario
@@ -129,8 +129,18 @@ def _renewal(project: Project, trial: Trial, force: bool) -> Renewal:
     new = loosen(old, golden) if trial.verdict.passed else _regenerated(scenario, golden)
     removed = tuple(each for each in old if each not in new)
     added = tuple(each for each in new if each not in old)
-    save_renewed(scenario.path.parent, golden, removed, added)
+    save_renewed(scenario.path.parent, _as_declared(golden, scenario), removed, added)
     return Renewal(trial, None, removed, added)
+
+
+def _as_declared(run: Run, scenario: Scenario) -> Run:
+    """A trial has the scenario's effects. In a golden, those would pass for declarations."""
+    tools = dict(run.tools)
+    for name, setting in scenario.tools.items():
+        if setting.effect and name in tools:
+            declared = scenario.basis.tools.get(name, ToolInfo()).effect
+            tools[name] = evolve(tools[name], effect=declared)
+    return evolve(run, tools=tools)
 
 
 def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:

@@ -25,7 +25,7 @@ from replaykit._replay.plans import Plan
 from replaykit._replay.supervisor import Job, Supervisor
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.shapes import shape_changes
-from replaykit._runs.model import Run, ToolCall, Turn
+from replaykit._runs.model import Run, ToolCall, ToolInfo, Turn
 from replaykit._runs.values.paths import lookup
 from replaykit._store.project import Project
 from replaykit.criteria._evidence import Evidence
@@ -108,11 +108,13 @@ class _Reader:
             if not is_read or call.error or is_repeat or scenario.override(name).is_withheld:
                 continue
             known = registry.TOOLS.get(name)
-            if not known or declared_effect(name, known.info.effect, self._effects) != "read":
+            # One that is wrapped inside a turn is not known yet.
+            info = known.info if known else scenario.basis.tools.get(call.name, ToolInfo())
+            if declared_effect(name, info.effect, self._effects) != "read":
                 self.skipped.append(f"{name} was not called: it is not declared to read")
-            elif not known.live:
+            elif known and not known.live:
                 self.skipped.append(f"{name} was not called: it has live=False")
-            elif tool := _callable_tool(name, list(fixtures.values())):
+            elif known and (tool := _callable_tool(name, list(fixtures.values()))):
                 given = {key: value for key, value in call.args.items() if key not in call.defaults}
                 args, kwargs = getattr(tool, MARK).signature.call_arguments(given)
                 calls.append(functools.partial(tool, *args, **kwargs))

@@ -144,5 +144,5 @@ def _say_tools(known: "Sequence[ToolEffect]", has_asked: bool) -> None:
         remark = "; it runs commands or code" if tool.runs_commands else ""
         rows.append([tool.name, tool.effect, _SOURCES[tool.source] + remark])
     say(table(rows))
-    if not has_asked and any(tool.is_to_be_asked for tool in known):
+    if not has_asked and any(tool.is_to_be_asked and tool.effect == "read" for tool in known):
         say("\nOnly a declared read executes in safe mode. To declare: replaykit tools --confirm")
