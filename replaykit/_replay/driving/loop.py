@@ -7,6 +7,7 @@ that a replay can warn of it, and so that a trial that timed out while waiting i
 import asyncio
 import functools
 import os
+import sys
 import threading
 from contextlib import suppress
 
@@ -28,6 +29,8 @@ class SharedLoop:
         self._tasks = 0
         self._is_beating = False
         self._next_beat = 0.0
+        self._modules = 0
+        """How many had been imported at the last beat."""
 
     def get(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:
@@ -50,12 +53,15 @@ class SharedLoop:
         return asyncio.current_task(self._loop) if is_late else None
 
     def measure(self) -> None:
-        self.longest_block = max(self.longest_block, clock.now() - self._next_beat)
+        """Time in which a module was imported does not count: SDKs load theirs on first use."""
+        if len(sys.modules) == self._modules:
+            self.longest_block = max(self.longest_block, clock.now() - self._next_beat)
 
     def _beat(self) -> None:
         self._is_beating = self._tasks > 0
         if self._is_beating:
             self.measure()
+            self._modules = len(sys.modules)
             self._next_beat = clock.now() + _HEARTBEAT
             self.get().call_later(_HEARTBEAT, self._beat)
 
