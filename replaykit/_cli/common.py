@@ -58,7 +58,8 @@ def json_only(as_json: bool) -> contextlib.AbstractContextManager[Any]:
     return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
 
 
-def say_trial(trial: "Trial", numbered: bool = False) -> None:
+def say_trial(trial: "Trial", numbered: bool = False, same_as: int | None = None) -> None:
+    """*same_as* is the number of an earlier trial whose row has said all that this one would."""
     from replaykit._views.results import brief, fired, heading, kind, reason
 
     verdict = trial.verdict
@@ -66,6 +67,9 @@ def say_trial(trial: "Trial", numbered: bool = False) -> None:
     say(verdict.status.upper(), fg=_COLOURS[verdict.status], bold=True, nl=False)
     if trial.throttled:
         say(f"  throttled {trial.throttled}x", fg="yellow", nl=False)
+    if same_as is not None:
+        say(f"  as #{same_as}, {trial.run.seconds:.1f} s")
+        return
     facts = ", ".join(filter(None, [trial.mode, trial.model, f"{trial.run.seconds:.1f} s"]))
     say(f"  {f'{facts}  ' * verdict.passed}{reason(trial)}")
     if trial.message:  # A scenario that could not be read has none.

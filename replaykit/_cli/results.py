@@ -21,7 +21,7 @@ from replaykit._views.causes import Causes, command, overview, remarks
 from replaykit._views.junit import junit_xml
 from replaykit._views.markdown import markdown_summary
 from replaykit._views.progress import Tracker
-from replaykit._views.results import cost_text, grid, scores
+from replaykit._views.results import cost_text, fired, grid, reason, scores
 from replaykit._views.terminal import table
 
 MOST_ROWS = 10
@@ -33,6 +33,7 @@ class Progress:
     def __init__(self, planned: Replay, with_rows: bool) -> None:
         self._planned = planned
         self._with_rows = with_rows
+        self._rows_said: dict[tuple[str | None, ...], int] = {}
         self._tracker = Tracker()
         self._started = clock.now()
         self._is_on_terminal = sys.stderr.isatty()
@@ -49,8 +50,15 @@ class Progress:
             self._tracker.add(trial)
         if self._with_rows:
             self._replace_line("")
-            say_trial(trial, numbered=self._planned.options.trials > 1 or trial.is_further)
+            self._say_row(trial)
         self._draw()
+
+    def _say_row(self, trial: Trial) -> None:
+        """Trials of a scenario mostly go the same way, which is spelt out only the first time."""
+        row = trial.label, trial.model, trial.verdict.status, reason(trial), fired(trial)
+        numbered = self._planned.options.trials > 1 or trial.is_further
+        say_trial(trial, numbered, same_as=self._rows_said.get(row))
+        self._rows_said.setdefault(row, trial.number)
 
     def _draw(self) -> None:
         self._replace_line(self._tracker.line(self._planned.total, clock.now() - self._started))

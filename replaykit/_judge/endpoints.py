@@ -99,7 +99,8 @@ class _Anthropic(Endpoint):
         if not (client.api_key or client.auth_token or getattr(client, "credentials", None)):
             raise UsageError(
                 "The judge needs an API key in ANTHROPIC_API_KEY, which is not set. "
-                "To use another judge, see [tool.replaykit.judge]."
+                'For OpenAI or a compatible server, set provider = "openai" and a model under '
+                "[tool.replaykit.judge] in pyproject.toml."
             )
         self._client = client
 

@@ -148,8 +148,9 @@ class Gaps:
         if self._plan.policy.reads == "recorded":
             command += " --reads real"
         remedy = f"To store one: {command}"
-        if not self._server.is_declared_read(scenario.current_name(call.name)):
-            remedy = f"If it only reads, confirm that with `replaykit tools`, and run: {command}"
+        if not self._server.is_declared_read(name := scenario.current_name(call.name)):
+            declare = f"replaykit tools --read {shlex.quote(name)}"
+            remedy = f"If it only reads, store one: {declare} && {command}"
         return f"{read} has no recorded answer. {remedy}"
 
 

@@ -18,6 +18,8 @@ from replaykit._runs.model import Run
 from replaykit.criteria import AnyOf, Criterion, Python, Rubric
 from replaykit.criteria._criterion import applies
 from replaykit.criteria._evaluate import evaluate
+from replaykit.criteria._foresight import is_asked_for
+from replaykit.criteria._position import END
 from replaykit.criteria._verdict import Check
 
 
@@ -46,7 +48,21 @@ def score(
         return evaluate(run, [*implied, *criteria], mode=plan.mode).checks
     # An earlier mistake may be why it stopped. What cannot be told of half a run is left out.
     checks = evaluate(run, [*implied, *scenario.pure_criteria], mode=plan.mode).checks
-    return tuple(check for check in checks if check.status != "error")
+    return tuple(_of_half_a_run(each, plan, run) for each in checks if each.status != "error")
+
+
+def _of_half_a_run(check: Check, plan: Plan, run: Run) -> Check:
+    """A call that never came is compared with the nearest one that did, of two refunds say.
+
+    If that one is right by another criterion, it is not why the trial stopped, so it ranks last.
+    """
+    faults = []
+    for fault in check.faults:
+        is_about_a_call = fault.kind == "wrong argument" and fault.position.is_call
+        if is_about_a_call and is_asked_for(plan.scenario.criteria, run, fault.position.calls):
+            fault = evolve(fault, position=END)
+        faults.append(fault)
+    return evolve(check, faults=tuple(faults))
 
 
 def _called_now(

@@ -8,6 +8,7 @@ from replaykit._reports.changes import Change, result_changes
 from replaykit._reports.groups import asks_differently
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.trial import total_cost
+from replaykit._views.tracebacks import split_traceback
 
 Rows = list[list[str]]
 _CHANGE_LINES = 8
@@ -61,9 +62,14 @@ def details(trial: Trial) -> str:
     for change in result_changes(trial.golden, trial.run):
         parts.append(change_text(change, "Changed since the golden: "))
     failed = [check for check in trial.verdict.checks if not check.passed]
-    if len(failed) > 1 and trial.run.turns:  # An agent that never ran meets nothing.
+    cause = trial.verdict.cause
+    # An agent that never ran, or that raised before it did wrong, leaves the rest undone.
+    if len(failed) > 1 and trial.run.turns and cause and cause.kind != "raised":
         parts += [f"Not met: {check.description}\n{check.explanation}" for check in failed]
-    parts += [turn.error.rstrip() for turn in trial.run.turns if turn.error]
+    for turn in trial.run.turns:
+        if turn.error:
+            exception, where = split_traceback(turn.error)
+            parts.append(f"Traceback:\n{where}\n{exception}" if where else exception)
     return "\n\n".join(filter(None, parts))
 
 

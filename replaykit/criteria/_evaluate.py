@@ -41,7 +41,8 @@ def require_mode(mode: str) -> None:
 def _crashes(evidence: Evidence) -> Iterator[Fault]:
     for number, turn in enumerate(evidence.run.turns, 1):
         if turn.error:
-            headline = f"turn {number}: the agent raised {_exception(turn.error)}"
+            exception = _exception(turn.error).removeprefix("replaykit._errors.")
+            headline = f"turn {number}: the agent raised {exception}"
             yield Fault(headline, position=Position.gap(evidence.end_of(number)), kind="raised")
 
 

@@ -53,6 +53,12 @@ def generous(message: str):
 
 
 @replaykit.agent
+def curious(message: str):
+    get_invoice("I-9")
+    return _settle(message, 1)
+
+
+@replaykit.agent
 def hasty(message: str):
     pay_invoice("I-1", 49.9)
     return "Paid I-1."

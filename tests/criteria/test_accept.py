@@ -142,7 +142,7 @@ def test_the_users_criteria_comments_and_deletions_stay(file):
         ('kind = "output"\navoids = "sorry"', {"reply": "So sorry."}, "a criterion of your own"),
         (f'kind = "python"\nfunction = "{__name__}:is_polite"', {"reply": "No!"}, "your own"),
         ('kind = "budget"', {"divisor": 0}, "raised"),
-        ('kind = "budget"', {"mode": "dry", "voucher": 1.0}, "Replay it live"),
+        ('kind = "budget"', {"mode": "dry", "voucher": 1.0}, "record --again"),
     ],
 )
 def test_a_run_that_is_not_ours_to_allow_changes_nothing(file, given, own, steps, reason):
