@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from replaykit._authoring.refining.refine import refine_criteria
     from replaykit._authoring.review import accept_all
     from replaykit._errors import (
+        BlindSpotWarning,
         CallRefused,
         RecordingError,
         ReplaykitError,
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from replaykit.criteria._verdict import Verdict
 
 __all__ = [
+    "BlindSpotWarning",
     "CallRefused",
     "Diff",
     "RecordingError",
@@ -87,8 +89,8 @@ _HOMES = {
     "_authoring.record": "record",
     "_authoring.refining.refine": "refine_criteria",
     "_assist.suggest": "suggest",
-    "_errors": "CallRefused RecordingError ReplaykitError ReplaykitWarning ScenarioError "
-    "ToolError UsageError",
+    "_errors": "BlindSpotWarning CallRefused RecordingError ReplaykitError ReplaykitWarning "
+    "ScenarioError ToolError UsageError",
     "_instrument.agents": "current_model",
     "_production.capture": "capture",
     "_instrument.tools": "tool",

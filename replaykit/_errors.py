@@ -36,6 +36,14 @@ class ReplaykitWarning(UserWarning):
     """Something that will make a replay weaker, slower or impossible."""
 
 
+class BlindSpotWarning(UserWarning):
+    """Something happened during a recording that replaykit cannot check or withhold.
+
+    It is no `ReplaykitWarning`, because it may be as intended, and a program that turns those into
+    errors must go on recording.
+    """
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """Say what a misspelt *name* should probably be."""
     by_folded = {each.casefold(): each for each in sorted(valid)}

@@ -9,7 +9,8 @@ from replaykit._authoring.cautions import cautions, invented_values, missed_call
 from replaykit._authoring.chat import Chat
 from replaykit._authoring.draft import DraftScope
 from replaykit._authoring.refining.scenarios import refine_recorded
-from replaykit._errors import ReplaykitWarning, UsageError
+from replaykit._errors import BlindSpotWarning, ReplaykitWarning, UsageError
+from replaykit._replay.blind_spots import blind_spots
 from replaykit._replay.driving.targets import Agent, find_target
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
@@ -71,6 +72,9 @@ def record(
         if refined.remarks:
             text = "\n  ".join([f"On refining {name}:", *refined.remarks])
             warnings.warn(text, ReplaykitWarning, stacklevel=3)
-    found = [*cautions(recording.scenario), *invented_values(recording.scenario)]
-    for caution in (*found, *missed_calls(name, draft.missed)):
-        warnings.warn(caution, ReplaykitWarning, stacklevel=3)
+    scenario = recording.scenario
+    unseen = [f"{name}: {spot}" for spot in blind_spots(scenario.basis)]
+    unseen += missed_calls(name, draft.missed)
+    for caution in dict.fromkeys([*cautions(scenario), *invented_values(scenario), *unseen]):
+        category = BlindSpotWarning if caution in unseen else ReplaykitWarning
+        warnings.warn(caution, category, stacklevel=3)

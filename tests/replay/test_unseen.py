@@ -49,7 +49,7 @@ def idle():
 
 def test_record_lists_a_connection_and_a_replay_repeats_it(listener, capsys):
     place = f"a connection to localhost:{listener.getsockname()[1]}"
-    with pytest.warns(replaykit.ReplaykitWarning) as warned:
+    with pytest.warns(replaykit.BlindSpotWarning) as warned:
         record(replaykit.agent(lambda message: connect(listener)))
     said = " ".join(str(each.message) for each in warned)
     assert place in said
@@ -202,7 +202,7 @@ def test_record_warns_of_a_tool_that_ran_on_an_older_thread():
     worker = threading.Thread(target=lambda: send_mail(jobs.get()))
     worker.start()
 
-    with pytest.warns(replaykit.ReplaykitWarning, match="send_mail ran outside the recording"):
+    with pytest.warns(replaykit.BlindSpotWarning, match="send_mail ran outside the recording"):
         record(replaykit.agent(lambda message: jobs.put("a") or worker.join()))
 
 
@@ -210,7 +210,7 @@ def test_record_warns_if_the_model_writes_code():
     send_mail, _ = mail_tool()
     with ScriptedModel(lambda body: "```python\nsend_mail('a')\n```") as model:
         ask = tool_loop(claude(model), {})
-        with pytest.warns(replaykit.ReplaykitWarning, match="writes code, which calls send_mail"):
+        with pytest.warns(replaykit.BlindSpotWarning, match="writes code, which calls send_mail"):
             record(replaykit.agent(lambda message: ask(message) and send_mail("a")))
 
 
@@ -218,7 +218,7 @@ def test_record_warns_if_all_the_work_lies_inside_one_tool():
     with ScriptedModel(lambda body: "Hello.") as model:
         ask = tool_loop(claude(model), {})
         invoke = replaykit.tool(lambda text: ask(text), name="invoke")
-        with pytest.warns(replaykit.ReplaykitWarning, match="all the work lies inside invoke"):
+        with pytest.warns(replaykit.BlindSpotWarning, match="all the work lies inside invoke"):
             record(replaykit.agent(lambda message: invoke(message)))
 
 
