@@ -269,6 +269,8 @@ class Attempt:
             try:
                 save_learned(self.plan.scenario.path.parent, self._scope.conceal(calls))
                 yield f"The real answers of {tools} are now stored with the scenario."
+                for call in [each for each in calls if each.error][:1]:
+                    yield f"One is an error, and will be served as such: {call.error}"
             except ScenarioError as error:
                 yield f"The real answers of {tools} were not stored. {error}"
 

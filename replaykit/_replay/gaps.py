@@ -17,6 +17,7 @@ from replaykit._replay.plans import Plan
 from replaykit._replay.serving.safe import was_unanswered
 from replaykit._replay.serving.tools import ToolServer
 from replaykit._runs.model import Run, ToolCall
+from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.values.tree import unstorable
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._foresight import is_asked_for
@@ -116,6 +117,8 @@ class Gaps:
                 f"{call.name} with {show(call.plain_args)} was rejected when it was recorded, at "
                 "another point among the writes. Only a live run can show whether it is here."
             )
+        if self._plan.mode == "safe":  # Dry and offline, the criteria for the path say this.
+            yield from _redacted_reads(self._run)
         for call, recorded in server.reworded:
             yield (
                 f"{call.name} with {show(call.plain_args)} got the recorded answer to "
@@ -152,6 +155,17 @@ class Gaps:
             declare = f"replaykit tools --read {shlex.quote(name)}"
             remedy = f"If it only reads, store one: {declare} && {command}"
         return f"{read} has no recorded answer. {remedy}"
+
+
+def _redacted_reads(run: Run) -> Iterator[str]:
+    """All redacted values look alike, so such a read gets the recorded answer whatever it asks."""
+    evidence = Evidence(run)
+    for index, call in enumerate(evidence.calls):
+        if not call.served or was_unanswered(call) or not evidence.only_reads(index):
+            continue
+        for name, value in call.plain_args.items():
+            if isinstance(value, str) and PLACEHOLDER.fullmatch(value):
+                yield f"{call.name}'s argument {name} is redacted, so any value gets its answer."
 
 
 def was_out_of_reach(call: ToolCall) -> bool:

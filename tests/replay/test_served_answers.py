@@ -213,3 +213,48 @@ def test_what_is_said_beside_a_pass_reaches_every_view_of_a_long_replay():
     for text in (printed, Path("out.xml").read_text(), Path("out.md").read_text()):
         assert "was served, so its calls to refund were not made" in text
         assert "has no recorded answer" in text
+
+
+def test_a_read_that_a_redacted_value_picks_is_named():
+    settings(r"redact = { patterns = ['\w+@example\.com'] }")
+    get_customer = replaykit.tool(lambda email: "C-1", name="get_customer")
+    record(acting(lambda: get_customer("ann@example.com")))
+
+    safe("pass", acting(lambda: get_customer("bob@example.com")), "argument email is redacted")
+
+
+def test_an_error_is_not_learned_unsaid():
+    @replaykit.tool(effect="read")
+    def get_stock():
+        raise PermissionError("the key has expired")
+
+    record(acting())
+
+    words = "will be served as such: PermissionError"
+    expect("fail", words, mode="safe", agent=acting(get_stock), learn=True)
+
+
+def test_a_new_read_in_a_served_session_is_no_fault_of_the_agents():
+    class Session:
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *exc_info):
+            pass
+
+        def find(self, key):
+            return key
+
+    class Database:
+        def session(self):
+            return Session()
+
+    database = replaykit.wrap(Database(), effect="read")
+
+    def find(key):
+        with database.session() as session:
+            session.find(key)
+
+    record(acting(lambda: find("A-1")))
+
+    safe("error", acting(lambda: find("B-2")), "has no recorded answer")

@@ -18,7 +18,7 @@ from typing import Any, NoReturn, Self
 
 from attrs import frozen
 
-from replaykit._errors import ToolError, UsageError
+from replaykit._errors import AnswerNotAvailable, ToolError, UsageError
 from replaykit._instrument.intercept import delivery_of
 from replaykit._instrument.specs import Signature, ToolSpec
 from replaykit._replay.serving.script import Script
@@ -241,7 +241,7 @@ class _Absent:
         return _method_like(recorded) if recorded else _Absent(path, self._script)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise ToolError(f"{self._path} cannot execute: its session came from the recording")
+        raise _without_a_session(self._path)
 
     def __enter__(self) -> Self:
         return self
@@ -256,9 +256,13 @@ class _Absent:
         pass
 
 
+def _without_a_session(tool: str) -> AnswerNotAvailable:
+    return AnswerNotAvailable(f"{tool} cannot execute: its session came from the recording")
+
+
 def _method_like(calls: list[ToolCall]) -> Callable[..., Any]:
     def method(*args: Any, **kwargs: Any) -> NoReturn:
-        raise ToolError(f"{calls[0].name} cannot execute: its session came from the recording")
+        raise _without_a_session(calls[0].name)
 
     defaults = {name: view(call.arguments[name]) for call in calls for name in call.defaults}
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
