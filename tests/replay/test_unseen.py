@@ -259,3 +259,17 @@ def test_sigterm_keeps_the_finished_trials(project, program):
     assert (kept["counts"]["pass"], kept["stopped"]) == (1, "interrupted")
     assert done.returncode == -signal.SIGTERM
     assert (project / "out.xml").exists() == ("--junit" in program)
+
+
+def test_an_async_agents_ordinary_thread_is_no_daemon_either(project):
+    over = threading.Event()
+
+    async def agent(message):
+        threading.Thread(target=over.wait, args=[PATIENCE]).start()
+
+    record(replaykit.agent(lambda message: None))
+    (project / "pyproject.toml").write_text("[tool.replaykit]\nsettle = 0.01\n")
+    try:
+        expect("error", "was still running", agent=agent)
+    finally:
+        over.set()

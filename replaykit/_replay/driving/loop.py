@@ -12,6 +12,7 @@ import threading
 from contextlib import suppress
 
 from replaykit._instrument import clock
+from replaykit._instrument.recording.work import OUR_DAEMON
 
 BLOCKING_SECONDS = 0.25
 _HEARTBEAT = 0.05
@@ -77,5 +78,5 @@ def _own_loop(pid: int) -> asyncio.AbstractEventLoop:
             with suppress(SystemExit, KeyboardInterrupt):  # Raised by some agent's task.
                 loop.run_forever()
 
-    threading.Thread(target=run_forever, name="replaykit-loop", daemon=True).start()
+    threading.Thread(target=run_forever, name="replaykit-loop", daemon=OUR_DAEMON).start()
     return loop
