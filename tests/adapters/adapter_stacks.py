@@ -14,7 +14,9 @@ from replaykit.testing import ToolUse
 MODEL = "claude-test"
 QUESTION = "Please refund order A-1."
 ANSWER = "I refunded 49.9 for order A-1. Your reference is R-7731."
-STARTS_A_CHILD = pytest.mark.filterwarnings("ignore:.*made the child process (claude|python) ")
+STARTS_A_CHILD = pytest.mark.filterwarnings(
+    "ignore:.*made the child process (claude|python) ", "ignore:.*no model call was seen"
+)
 """For an agent whose MCP server or own loop is a process, of which `record` rightly warns."""
 
 

@@ -12,7 +12,7 @@ import replaykit
 from replaykit.testing import ToolUse
 
 sdk = need("claude_agent_sdk")
-pytestmark = [STARTS_A_CHILD, pytest.mark.filterwarnings("ignore:.*(writes code|no model call)")]
+pytestmark = [STARTS_A_CHILD, pytest.mark.filterwarnings("ignore:.*writes code")]
 
 
 def said(agent, *messages):

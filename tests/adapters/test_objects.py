@@ -13,7 +13,7 @@ from replay.trial_helpers import expect, names
 import replaykit
 
 GREETING = "Hello, I have a problem with an order."
-pytestmark = [STARTS_A_CHILD, pytest.mark.filterwarnings("ignore:.*(writes code|no model call)")]
+pytestmark = [STARTS_A_CHILD, pytest.mark.filterwarnings("ignore:.*writes code")]
 
 
 @pytest.fixture(params=AS_THEY_STAND)

@@ -121,7 +121,7 @@ def _members(part: Any) -> list[Any]:
     if is_a(part, _TOOL, "langchain_core.BaseLanguageModel"):
         return []
     if is_a(part, "langchain_core.RunnableLambda"):
-        return [*part.deps, *_runnables_named_in(getattr(part, "func", None) or part.afunc)]
+        return _called_by(part)
     if is_a(part, _RUNNABLE) or type(part).__module__.startswith("langgraph."):
         # Not getattr: a runnable that wraps another passes unknown names on to it.
         names = [name for name in _PARTS if inspect.getattr_static(part, name, None) is not None]
@@ -129,16 +129,17 @@ def _members(part: Any) -> list[Any]:
     return []
 
 
-def _runnables_named_in(function: Any) -> list[Any]:
-    """LangChain finds these in a function's source, which a lambda or a notebook may not have."""
-    if not inspect.isfunction(function):
-        return []
+def _called_by(runnable: Any) -> list[Any]:
+    """What a function in a chain refers to. Its `deps` need source, which a lambda may not have."""
+    function = getattr(runnable, "func", None) or runnable.afunc
     try:
-        named = inspect.getclosurevars(function)
+        found = list(runnable.deps)
+        if inspect.isfunction(function):
+            named = inspect.getclosurevars(function)
+            found += [*named.nonlocals.values(), *named.globals.values()]
     except ValueError:  # It uses a variable that is assigned only after the chain is made.
         return []
-    values = [*named.nonlocals.values(), *named.globals.values()]
-    return [value for value in values if is_a(value, _RUNNABLE)]
+    return [each for each in found if is_a(each, _RUNNABLE)]
 
 
 def _offers_tools(part: Any) -> bool:
