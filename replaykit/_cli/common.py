@@ -20,6 +20,14 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 agent_option = click.option(
     "--agent", metavar="MODULE:NAME", help="The agent's import path, such as shop:support."
 )
+message_option = click.option(
+    "-m",
+    "--message",
+    "messages",
+    multiple=True,
+    metavar="TEXT",
+    help="What the user says. Repeat it for each turn.",
+)
 cause_option = click.option(
     "--cause", metavar="ID", help="Take the failures with this cause, as `replay` names it."
 )

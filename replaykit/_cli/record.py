@@ -10,6 +10,7 @@ from replaykit._cli.common import (
     cause_option,
     json_only,
     json_option,
+    message_option,
     note,
     root_option,
     say,
@@ -38,14 +39,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("name", metavar="NAME", required=False)
 @click.argument("more", metavar="[MORE]...", nargs=-1)
 @agent_option
-@click.option(
-    "-m",
-    "--message",
-    "messages",
-    multiple=True,
-    metavar="TEXT",
-    help="What the user says. Repeat it for each turn.",
-)
+@message_option
 @click.option("--file", "files", multiple=True, metavar="[PARAM=]PATH", help="A file to upload.")
 @click.option("--payload", metavar="JSON", help="The agent's other arguments, or @FILE for them.")
 @click.option("--from-messages", type=_EXISTING_FILE, help="A log or trace of one conversation.")

@@ -8,6 +8,7 @@ from replaykit._cli.common import (
     agent_option,
     json_only,
     json_option,
+    message_option,
     note,
     root_option,
     say,
@@ -20,14 +21,7 @@ names_argument = click.argument("names", nargs=-1, required=True)
 
 @click.command()
 @click.argument("name")
-@click.option(
-    "-m",
-    "--message",
-    "messages",
-    multiple=True,
-    metavar="TEXT",
-    help="What the user says. Repeat it for each turn.",
-)
+@message_option
 @click.option("--payload", metavar="JSON", help="The agent's other arguments by name, or @FILE.")
 @click.option("--rubric", metavar="TEXT", help="What a good reply is like, for the judge.")
 @click.option("--min-rating", type=click.IntRange(1, 10), help="Have the judge rate it, out of 10.")
