@@ -68,7 +68,8 @@ class Causes:
         elif trial.run.turns and trial.id:
             lines.append(f"To see the conversation: {self._about('show', trial)}")
         if self._with_remedies and (remedy := self.remedy(group)):
-            lines.append(f"{_LEADS.get(group.remedy, 'If this is intended')}: {remedy}")
+            purpose = ", record new answers" if group.remedy == "record again" else ""
+            lines.append(f"If this is intended{purpose}: {remedy}")
         return "\n".join(lines)
 
     def names(self, group: Group) -> str:

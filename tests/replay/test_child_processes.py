@@ -112,6 +112,22 @@ def test_a_call_in_a_child_process_is_refused_and_makes_the_trial_an_error(run, 
     assert sent == ["afterwards"] * len(ways.split())
 
 
+def test_uvloop_is_followed_although_it_was_imported_before_the_first_run(run):
+    pytest.importorskip("uvloop")
+    sent = run("""
+        import asyncio, uvloop
+
+        async def start():
+            child = await asyncio.create_subprocess_exec(*command("dry"), env={})
+            await child.wait()
+
+        record()
+        assert "in a child process" in verdict(lambda message: uvloop.run(start())).explanation
+    """)
+
+    assert sent == []
+
+
 def test_a_live_trials_child_process_executes_its_tools(run):
     sent = run("""
         record()

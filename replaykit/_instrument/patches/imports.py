@@ -14,23 +14,23 @@ from typing import Any
 
 Patch = Callable[[ModuleType], None]
 
-_PATCHED: set[ModuleType] = set()
+_PATCHED: set[tuple[ModuleType, Patch]] = set()
 
 
 def when_imported(name: str, patch: Patch) -> None:
     """Call *patch* with the module: now if it has been imported, and else as soon as it is."""
-    _FINDER.patches.setdefault(name, []).append(patch)
+    _FINDER.patches.setdefault(name, set()).add(patch)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
     module = sys.modules.get(name)
-    if module and module not in _PATCHED:
+    if module and (module, patch) not in _PATCHED:
         patch(importlib.import_module(name))  # This waits if another thread is still importing it.
-        _PATCHED.add(module)
+        _PATCHED.add((module, patch))
 
 
 class _Finder:
     def __init__(self) -> None:
-        self.patches: dict[str, list[Patch]] = {}
+        self.patches: dict[str, set[Patch]] = {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -49,7 +49,7 @@ class _Finder:
 class _Loader:
     """Stands in for a module's loader until the module is executed."""
 
-    def __init__(self, spec: ModuleSpec, patches: list[Patch]) -> None:
+    def __init__(self, spec: ModuleSpec, patches: set[Patch]) -> None:
         self._spec = spec
         self._loader: Any = spec.loader
         self._patches = patches
@@ -60,7 +60,7 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
-        for patch in self._patches:
+        for patch in list(self._patches):
             patch(module)
 
 
