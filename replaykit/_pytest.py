@@ -194,8 +194,8 @@ class _Totals:
     def _save(self, replays: list[dict[str, Any]], folder: Path, root: Path) -> str:
         from replaykit._errors import ReplaykitError
         from replaykit._reports.report import Report
-        from replaykit._store.history import save_report
-        from replaykit._store.packed_trials import trials_from_text
+        from replaykit._store.history.packed_trials import trials_from_text
+        from replaykit._store.history.reports import save_report
         from replaykit._store.project import Project
         from replaykit._views.causes import overview
 
@@ -219,7 +219,7 @@ class _Totals:
 def _replay(item: pytest.Item, names: Sequence[str], options: dict[str, Any]) -> tuple[Report, str]:
     """The report and, unless it passed, the text that explains it."""
     from replaykit._replay.runner import Replay
-    from replaykit._store.packed_trials import trials_to_text
+    from replaykit._store.history.packed_trials import trials_to_text
     from replaykit._views.causes import failure_text
 
     planned = Replay(names, **_with_flags(options, item.config))

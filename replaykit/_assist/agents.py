@@ -1,4 +1,4 @@
-"""Which agent a chore is for, and which scenarios are that agent's."""
+"""Which agent the assistance is for, and which scenarios are that agent's."""
 
 from collections.abc import Iterable
 from contextlib import suppress

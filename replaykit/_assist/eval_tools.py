@@ -28,7 +28,7 @@ from replaykit._reports.scenario import Scenario
 from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.editing import edited, new_file
 from replaykit._store.files import write_files
-from replaykit._store.history import find_trial, save_report
+from replaykit._store.history.reports import find_trial, save_report
 from replaykit._store.project import Project, Root
 from replaykit._store.scenarios import ScenarioFile, find_folder, read_scenario
 

@@ -32,7 +32,7 @@ from replaykit._replay.selection import select
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.secrets.redact import Redactor
-from replaykit._store.history import save_report
+from replaykit._store.history.reports import save_report
 from replaykit._store.project import Project, Root
 from replaykit._store.scenarios import read_scenario
 

@@ -14,8 +14,8 @@ from attrs import evolve, frozen
 from replaykit._authoring.accept import generated_criteria
 from replaykit._errors import ReplaykitError, ScenarioError
 from replaykit._replay.driving.targets import Agent
-from replaykit._replay.gaps import was_out_of_reach
 from replaykit._replay.runner import Replay
+from replaykit._replay.scoring.gaps import was_out_of_reach
 from replaykit._replay.selection import select
 from replaykit._replay.serving.safe import was_unanswered
 from replaykit._reports.changes import Change, result_changes, setup_changes

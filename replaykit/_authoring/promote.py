@@ -4,7 +4,7 @@ import warnings
 
 from attrs import evolve
 
-from replaykit._authoring.cautions import cautions
+from replaykit._authoring.checking.cautions import cautions
 from replaykit._authoring.draft import DraftScope
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import RecordingError, ReplaykitWarning

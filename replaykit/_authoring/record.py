@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replaykit._authoring.cautions import cautions, invented_values, missed_calls
 from replaykit._authoring.chat import Chat
+from replaykit._authoring.checking.cautions import cautions, invented_values, missed_calls
 from replaykit._authoring.draft import DraftScope
 from replaykit._authoring.refining.scenarios import refine_recorded
 from replaykit._errors import BlindSpotWarning, ReplaykitWarning, UsageError

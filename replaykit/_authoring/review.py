@@ -15,7 +15,7 @@ from replaykit._replay.selection import select
 from replaykit._reports.groups import Group, asks_differently
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
-from replaykit._store.history import last_failures
+from replaykit._store.history.reports import last_failures
 from replaykit._store.project import Project, Root
 from replaykit._store.recordings import is_same_run
 from replaykit._store.scenarios import read_scenario, scenario_folders

@@ -1,4 +1,4 @@
-"""The commands that have a model do the user's chores."""
+"""The commands in which a model assists: `suggest`, `improve` and `mcp`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -86,7 +86,7 @@ def say_trial(trial: "Trial", numbered: bool = False, same_as: int | None = None
 
 
 def say_criteria(scenario: "Scenario") -> None:
-    from replaykit._authoring.unchecked import unchecked
+    from replaykit._authoring.checking.unchecked import unchecked
     from replaykit._views.terminal import criteria_text
 
     say("A replay passes if the agent meets these criteria:")

@@ -23,7 +23,7 @@ def history(
     as_json: bool,
 ) -> None:
     """List the reports of recent replays, or print one by its number."""
-    from replaykit._store.history import recent_reports
+    from replaykit._store.history.reports import recent_reports
     from replaykit._store.project import Project
     from replaykit._views.data import summary_data
     from replaykit._views.trends import history_text
@@ -52,7 +52,7 @@ def compare(before: int, after: int, root: Path | None, as_json: bool) -> None:
     It also says whether that could be noise. `replaykit history` lists the reports' numbers.
     """
     from replaykit._reports.comparison import Comparison
-    from replaykit._store.history import read_report
+    from replaykit._store.history.reports import read_report
     from replaykit._store.project import Project
     from replaykit._views.data import comparison_data
     from replaykit._views.trends import comparison_text
@@ -69,7 +69,7 @@ def compare(before: int, after: int, root: Path | None, as_json: bool) -> None:
 
 def _say_report(report_id: int, root: Path | None, verbose: bool, as_json: bool) -> None:
     from replaykit._cli.results import MOST_ROWS, say_report
-    from replaykit._store.history import read_report
+    from replaykit._store.history.reports import read_report
     from replaykit._store.project import Project
     from replaykit._views.data import report_data
     from replaykit._views.trends import report_heading

@@ -95,7 +95,7 @@ def record(
     from attrs import evolve
 
     from replaykit._assist.effects import tools_called_in
-    from replaykit._authoring.cautions import cautions, missed_calls, missing_model
+    from replaykit._authoring.checking.cautions import cautions, missed_calls, missing_model
     from replaykit._authoring.draft import DraftScope
     from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.importing.goldens import only_golden
@@ -187,7 +187,7 @@ def record(
 
 def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: bool) -> None:
     """The last line is the command to run next."""
-    from replaykit._authoring.cautions import unwrapped_tools
+    from replaykit._authoring.checking.cautions import unwrapped_tools
     from replaykit._views.causes import command
     from replaykit._views.terminal import nearby
 

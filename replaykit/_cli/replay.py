@@ -200,7 +200,7 @@ def diff(
 
 def failed_scenario(root: Path | None, report_id: int | None = None) -> str:
     """The scenario that is meant when none is named: the report's only failure, or its only one."""
-    from replaykit._store.history import read_report, recent_reports
+    from replaykit._store.history.reports import read_report, recent_reports
     from replaykit._store.project import Project
 
     project = Project.find(root)
@@ -220,7 +220,7 @@ def failed_scenario(root: Path | None, report_id: int | None = None) -> str:
 def past_trial(
     root: Path | None, name: str, number: int | None, model: str | None, report_id: int | None
 ) -> "Trial":
-    from replaykit._store.history import find_trial
+    from replaykit._store.history.reports import find_trial
     from replaykit._store.project import Project
     from replaykit._store.scenarios import find_folder
 

@@ -156,7 +156,7 @@ def _accept_one(
     project: "Project", name: str, number: int | None, model: str | None, force: bool, as_json: bool
 ) -> None:
     from replaykit._authoring.accept import Loosening
-    from replaykit._store.history import find_trial
+    from replaykit._store.history.reports import find_trial
     from replaykit._views.terminal import nearby
 
     trial = find_trial(project, name, number, model)

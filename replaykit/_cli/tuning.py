@@ -8,7 +8,7 @@ import click
 from replaykit._cli.common import json_only, json_option, root_option, say, say_json
 
 if TYPE_CHECKING:
-    from replaykit._authoring.checkup import Checkup
+    from replaykit._authoring.checking.checkup import Checkup
     from replaykit._store.project import Project
 
 
@@ -28,7 +28,7 @@ def check(
     It validates each scenario, makes mistakes in a copy of its golden (mutations), and lists those
     that would pass. No agent runs.
     """
-    from replaykit._authoring.checkup import check_scenarios
+    from replaykit._authoring.checking.checkup import check_scenarios
     from replaykit._runs.secrets.redact import Redactor
     from replaykit._store.project import Project
 

@@ -24,7 +24,7 @@ from replaykit._production.database import (
 )
 from replaykit._production.joining import Leftovers, joined
 from replaykit._runs.model import Run
-from replaykit._store.history import latest_accuracy
+from replaykit._store.history.reports import latest_accuracy
 from replaykit._store.project import Project
 from replaykit._store.recordings import unpack_run
 

@@ -26,23 +26,23 @@ from replaykit._replay.driving.loop import SharedLoop
 from replaykit._replay.driving.task import AgentTask
 from replaykit._replay.driving.timeouts import is_held_up, stop_eventually
 from replaykit._replay.from_turn import skip_earlier
-from replaykit._replay.gaps import Gaps
-from replaykit._replay.judging import rubric_checks
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_confirmed
-from replaykit._replay.scoring import call_python_checks, score
-from replaykit._replay.serving.fresh import FreshValues
-from replaykit._replay.serving.outages import longest_silence, outage
-from replaykit._replay.serving.scope import TrialScope
-from replaykit._replay.serving.stopping import TrialOver
-from replaykit._replay.serving.throttle import Pace
-from replaykit._replay.unread import unread_notes
-from replaykit._replay.unseen import (
+from replaykit._replay.scoring.checks import call_python_checks, score
+from replaykit._replay.scoring.gaps import Gaps
+from replaykit._replay.scoring.judging import rubric_checks
+from replaykit._replay.scoring.outages import longest_silence, outage
+from replaykit._replay.scoring.unread import unread_notes
+from replaykit._replay.scoring.unseen import (
     unfinished_work,
     unfinished_writes,
     unseen_notes,
     waits_for_work,
 )
+from replaykit._replay.serving.fresh import FreshValues
+from replaykit._replay.serving.scope import TrialScope
+from replaykit._replay.serving.stopping import TrialOver
+from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.users.dialogue import Dialogue
 from replaykit._replay.users.doubts import with_users_part
 from replaykit._reports.trial import Trial

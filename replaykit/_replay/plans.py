@@ -31,7 +31,7 @@ from replaykit.criteria import Calls, Criterion, NeverCalls, Python
 from replaykit.criteria._criterion import innermost, rules_in, tools_in
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._rules import From
+from replaykit.criteria._rules.values import From
 
 
 @frozen

@@ -24,10 +24,10 @@ from replaykit._replay.gating import (
     save_baseline,
     why_no_baseline,
 )
-from replaykit._replay.judging import find_judge, find_users_model
 from replaykit._replay.leaks import leak_warnings
 from replaykit._replay.options import Options, ReplayOptions, require_real_model
 from replaykit._replay.plans import Plan, trial_of
+from replaykit._replay.scoring.judging import find_judge, find_users_model
 from replaykit._replay.selection import pick
 from replaykit._replay.serving.scope import refuse_inside_trial
 from replaykit._replay.signals import interruptible
@@ -36,7 +36,7 @@ from replaykit._reports.gate_rules import scores_of
 from replaykit._reports.report import Report, Trial
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.secrets.redact import Redactor
-from replaykit._store.history import Filing
+from replaykit._store.history.reports import Filing
 from replaykit.criteria._evaluate import MODES
 from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._verdict import Check, Fault, Verdict

@@ -9,7 +9,7 @@ from attrs import frozen
 from replaykit._errors import ScenarioError
 from replaykit._replay.options import Options
 from replaykit._reports.scenario import Scenario
-from replaykit._store.history import last_failed
+from replaykit._store.history.reports import last_failed
 from replaykit._store.project import Project
 from replaykit._store.scenarios import find_folder, read_scenario, scenario_folders
 

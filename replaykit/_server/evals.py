@@ -21,7 +21,13 @@ from replaykit._server.notes import noted_warnings
 from replaykit._server.processes.chats import ChatProcess, Chats
 from replaykit._server.processes.jobs import Job, Jobs
 from replaykit._server.workspace import CurrentWorkspace, Workspace
-from replaykit._store.history import Result, last_results, read_report, read_trial, recent_reports
+from replaykit._store.history.reports import (
+    Result,
+    last_results,
+    read_report,
+    read_trial,
+    recent_reports,
+)
 from replaykit._store.project import Project
 from replaykit._store.scenarios import folder_for, is_scenario, scenario_folders
 

@@ -20,7 +20,7 @@ from replaykit._reports.report import Report
 from replaykit._reports.trial import Trial
 from replaykit._server.evals import Evals
 from replaykit._server.processes.chats import REAL_TOOLS
-from replaykit._store.history import Result
+from replaykit._store.history.reports import Result
 from replaykit._views.data import json_text
 from replaykit._views.html import environment
 from replaykit.criteria._evaluate import MODES

@@ -2,9 +2,9 @@
 
 from attrs import frozen
 
-from replaykit._authoring.checkup import examine
+from replaykit._authoring.checking.checkup import examine
+from replaykit._authoring.checking.unchecked import unchecked
 from replaykit._authoring.criterion_form import Form
-from replaykit._authoring.unchecked import unchecked
 from replaykit._server.cases import Case
 from replaykit._store.scenarios import Entry, scenario_in
 from replaykit._store.toml_text import fingerprint

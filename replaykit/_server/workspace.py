@@ -20,7 +20,7 @@ from replaykit._production.threads import captured_agents
 from replaykit._runs.secrets.redact import Redactor
 from replaykit._server.cases import Case
 from replaykit._store.editing import REMOVED_FOLDER
-from replaykit._store.history import replayed_agents
+from replaykit._store.history.reports import replayed_agents
 from replaykit._store.project import Project
 from replaykit._store.scenarios import scenario_folders
 

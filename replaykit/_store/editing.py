@@ -18,7 +18,7 @@ from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.paths import leaves
 from replaykit._store.files import changing, read_text, why_not, write_files
-from replaykit._store.history import note_removal
+from replaykit._store.history.reports import note_removal
 from replaykit._store.project import Project
 from replaykit._store.readable import recording_files
 from replaykit._store.recordings import FORMAT

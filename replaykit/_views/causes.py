@@ -20,7 +20,6 @@ from replaykit.criteria._meaning.text import listed
 
 MOST_GROUPS = 10
 _MOST_CHANGES = 4
-_LEADS: dict[str | None, str] = {"record again": "If this is intended, record new answers"}
 _MOST_NAMED = 3
 _MOST_NOTES = 5
 

@@ -17,9 +17,9 @@ from replaykit.criteria._criterion import Criterion, require_counts
 from replaykit.criteria._evidence import Evidence, NestedEvidence
 from replaykit.criteria._meaning.text import Text, is_empty, listed, show, times
 from replaykit.criteria._position import END, Position
-from replaykit.criteria._rules import Anything, Fields, Mentions, Rule, named_values
-from replaykit.criteria._syntax import as_facts, parse_facts, parse_fields, parse_rule
-from replaykit.criteria._unseen import once_unstorable, uncompared
+from replaykit.criteria._rules.syntax import as_facts, parse_facts, parse_fields, parse_rule
+from replaykit.criteria._rules.unseen import once_unstorable, uncompared
+from replaykit.criteria._rules.values import Anything, Fields, Mentions, Rule, named_values
 from replaykit.criteria._verdict import Check, Fault, FaultKind, Mismatch
 
 

@@ -16,7 +16,7 @@ from replaykit._runs.values.convert import convert
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import show
 from replaykit.criteria._meaning.versions import LATEST, VERSIONS
-from replaykit.criteria._rules import From, Input, Rule
+from replaykit.criteria._rules.values import From, Input, Rule
 from replaykit.criteria._verdict import Check, Fault
 
 _DEEPEST = 150

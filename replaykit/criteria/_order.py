@@ -10,7 +10,7 @@ from replaykit.criteria._calls import CallPattern
 from replaykit.criteria._criterion import Criterion, never_said, require_counts
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import show
-from replaykit.criteria._rules import Rule
+from replaykit.criteria._rules.values import Rule
 from replaykit.criteria._verdict import Check, Fault
 
 

@@ -14,9 +14,16 @@ from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._meaning.answers import final_answer
 from replaykit.criteria._meaning.text import Text, listed, show
 from replaykit.criteria._meaning.versions import at_least_2
-from replaykit.criteria._rules import Fields, Matches, Mentions, Reference, Rule, named_values
-from replaykit.criteria._syntax import as_facts, parse_facts, parse_fields, parse_pattern
-from replaykit.criteria._unseen import uncompared
+from replaykit.criteria._rules.syntax import as_facts, parse_facts, parse_fields, parse_pattern
+from replaykit.criteria._rules.unseen import uncompared
+from replaykit.criteria._rules.values import (
+    Fields,
+    Matches,
+    Mentions,
+    Reference,
+    Rule,
+    named_values,
+)
 from replaykit.criteria._verdict import Check, Fault, Mismatch
 
 NOT_BLANK = r"\S"

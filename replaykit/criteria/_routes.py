@@ -11,7 +11,7 @@ from attrs import field, frozen
 from replaykit._errors import UsageError
 from replaykit.criteria._criterion import Criterion, applies, check
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._rules import Rule
+from replaykit.criteria._rules.values import Rule
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
 Route = tuple[Criterion, ...]

@@ -14,7 +14,7 @@ from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._pairing import Pairing
 from replaykit.criteria._position import Position
-from replaykit.criteria._rules import Rule
+from replaykit.criteria._rules.values import Rule
 from replaykit.criteria._verdict import Fault
 
 _TOOLS_DESCRIBED = 12

@@ -12,8 +12,8 @@ import time
 
 import replaykit
 from replaykit._runs.model import ToolCall, Turn
-from replaykit.criteria._generate.coverage import unchecked_in
-from replaykit.criteria._generate.mutations import measure
+from replaykit.criteria._strength.coverage import unchecked_in
+from replaykit.criteria._strength.mutations import measure
 
 TARGET = 12
 

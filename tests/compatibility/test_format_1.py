@@ -10,7 +10,7 @@ from compatibility import ledger
 
 import replaykit
 from replaykit._runs.model import ToolCall
-from replaykit._store import packed_trials
+from replaykit._store.history import packed_trials
 
 STORED = Path(__file__).with_name("format-1")
 

@@ -8,7 +8,8 @@ import pytest
 
 import replaykit
 from replaykit._runs.values.classes import find_class
-from replaykit._store import packed_trials, recordings
+from replaykit._store import recordings
+from replaykit._store.history import packed_trials
 
 RECORDS = {
     "Run": "turns tools agent agent_name version history refreshed started instructions offered "

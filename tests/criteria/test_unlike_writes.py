@@ -3,7 +3,7 @@
 import pytest
 
 import replaykit
-from replaykit.criteria._generate.coverage import unchecked_in
+from replaykit.criteria._strength.coverage import unchecked_in
 
 
 def run_of(tool, *calls):

@@ -12,8 +12,8 @@ import replaykit
 from replaykit._runs.model import ToolCall, Turn
 from replaykit._runs.values.encode import encode
 from replaykit.criteria import Calls, NeverCalls
-from replaykit.criteria._generate.coverage import unchecked_in
-from replaykit.criteria._generate.mutations import mutations_of
+from replaykit.criteria._strength.coverage import unchecked_in
+from replaykit.criteria._strength.mutations import mutations_of
 
 CREDITS = []
 

@@ -23,7 +23,7 @@ from replaykit.criteria import AnyOf, Calls, Criterion, NoOtherWrites, Output
 from replaykit.criteria._criterion import check, rules_in, tools_in
 from replaykit.criteria._generate.arguments import RuleWriter
 from replaykit.criteria._meaning.versions import LATEST
-from replaykit.criteria._rules import From, Matches
+from replaykit.criteria._rules.values import From, Matches
 
 _KINDS = ("calls", "calls_any", "output", "never_calls", "before", "any_of", "no_other_writes")
 _MOST_CRITERIA = 60

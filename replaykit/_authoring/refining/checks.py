@@ -17,13 +17,13 @@ from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria import AnyOf, Consent, Criterion, NoOtherWrites
 from replaykit.criteria._criterion import is_dry_only, is_pure, tools_in
 from replaykit.criteria._generate.cues import is_amount, is_repeatable
-from replaykit.criteria._generate.mutations import Mutation, mutations_of
 from replaykit.criteria._meaning.commands import command_effect, command_language
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.text import Text, listed, times
 from replaykit.criteria._meaning.version1 import word_set
-from replaykit.criteria._rules import named_values
+from replaykit.criteria._rules.values import named_values
+from replaykit.criteria._strength.mutations import Mutation, mutations_of
 
 _RECIPIENTS = word_set(
     "account assignee bcc cc channel payee receiver recipient recipients to user username"

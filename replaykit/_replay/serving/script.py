@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from replaykit._runs.model import Run, ToolCall
 from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit.criteria._meaning.text import same
-from replaykit.criteria._rules import same_leaves
+from replaykit.criteria._rules.values import same_leaves
 
 
 class Script:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fastapi import Response
 
-from replaykit._authoring.cautions import cautions
+from replaykit._authoring.checking.cautions import cautions
 from replaykit._authoring.promote import input_cautions
 from replaykit._authoring.writing import add_scenario
 from replaykit._reports.scenario import Scenario

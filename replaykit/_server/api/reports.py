@@ -10,7 +10,7 @@ from replaykit._server.api.common import answer, new_router
 from replaykit._server.evals import CurrentEvals
 from replaykit._server.reviewing import failures_of, proposal_for
 from replaykit._server.workspace import editing
-from replaykit._store.history import report_of_trial
+from replaykit._store.history.reports import report_of_trial
 from replaykit._views import data as views
 
 _LOOSENS_WRITES = "This loosens what the agent may write. To go ahead, send force and version."

@@ -14,7 +14,7 @@ from replaykit._server.evals import CurrentEvals, Evals
 from replaykit._server.pages.paging import EVALS, PageNumber, Paging
 from replaykit._server.rendering import render_page, worst_first
 from replaykit._server.reviewing import failures_of
-from replaykit._store.history import report_of_trial
+from replaykit._store.history.reports import report_of_trial
 
 router = APIRouter(prefix=EVALS)
 

@@ -14,7 +14,7 @@ from replaykit._server.evals import CurrentEvals, Evals, Window
 from replaykit._server.pages.paging import EVALS, PageNumber, Paging
 from replaykit._server.rendering import render_page
 from replaykit._server.tuning import Tuning
-from replaykit._store.history import Result, last_results
+from replaykit._store.history.reports import Result, last_results
 
 _TREND = 20
 _RECENT = 5

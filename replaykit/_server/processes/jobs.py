@@ -14,8 +14,8 @@ from replaykit._errors import ReplaykitError
 from replaykit._reports.report import Report
 from replaykit._reports.trial import Trial
 from replaykit._server.processes.child import Child, Children
-from replaykit._store.history import save_report
-from replaykit._store.packed_trials import trials_from_text
+from replaykit._store.history.packed_trials import trials_from_text
+from replaykit._store.history.reports import save_report
 from replaykit._store.project import Project
 from replaykit._views.data import Data, scores_data, trial_data
 

@@ -11,7 +11,7 @@ from replaykit._replay.cut_off import CutOff
 from replaykit._replay.runner import Replay
 from replaykit._reports.trial import Trial
 from replaykit._server.processes.channel import Channel, import_limit
-from replaykit._store.packed_trials import trials_to_text
+from replaykit._store.history.packed_trials import trials_to_text
 from replaykit._store.project import Project
 
 

@@ -13,7 +13,7 @@ from replaykit._runs.model import Run
 from replaykit.criteria._diff.rows import Change, Row
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import Text
-from replaykit.criteria._rules import overlap
+from replaykit.criteria._rules.values import overlap
 from replaykit.criteria._verdict import Fault, Verdict
 
 

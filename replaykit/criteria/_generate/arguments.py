@@ -32,8 +32,8 @@ from replaykit.criteria._meaning.notation import as_number, unit_at
 from replaykit.criteria._meaning.text import Text, data_in, is_empty, is_grouped_code
 from replaykit.criteria._meaning.versions import LATEST, Words
 from replaykit.criteria._position import Position
-from replaykit.criteria._rivals import InsteadOf
-from replaykit.criteria._syntax import parse_rule
+from replaykit.criteria._rules.rivals import InsteadOf
+from replaykit.criteria._rules.syntax import parse_rule
 
 RuleData = Any
 ANYTHING = {"anything": True}

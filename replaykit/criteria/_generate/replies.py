@@ -23,9 +23,9 @@ from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.text import Text, data_in
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._position import Position
-from replaykit.criteria._rivals import InsteadOf
-from replaykit.criteria._rows import cells
-from replaykit.criteria._syntax import parse_rule
+from replaykit.criteria._rules.rivals import InsteadOf
+from replaykit.criteria._rules.rows import cells
+from replaykit.criteria._rules.syntax import parse_rule
 
 _YES_AND_NO = [
     ("yes", "no"), ("sí", "no"), ("ja", "nein"), ("oui", "non"), ("sim", "não"), ("да", "нет"),

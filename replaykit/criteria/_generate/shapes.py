@@ -13,7 +13,7 @@ from replaykit.criteria._generate.binary import is_binary
 from replaykit.criteria._generate.cues import is_pause_id
 from replaykit.criteria._generate.prose import is_remark
 from replaykit.criteria._meaning.text import data_in
-from replaykit.criteria._rows import cells
+from replaykit.criteria._rules.rows import cells
 
 _MOST_CELLS = 200
 

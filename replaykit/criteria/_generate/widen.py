@@ -21,7 +21,7 @@ from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import Text, is_empty
 from replaykit.criteria._position import Position
-from replaykit.criteria._syntax import parse_rule
+from replaykit.criteria._rules.syntax import parse_rule
 
 
 def widened_fields(

@@ -13,15 +13,15 @@ from typing import Any
 from replaykit._errors import UsageError, suggestion
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.tree import plain
-from replaykit.criteria import _rules as rules
-from replaykit.criteria._days import InDays
 from replaykit.criteria._meaning.commands import code_meaning
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.shell import shell_meaning
 from replaykit.criteria._meaning.text import likeness
 from replaykit.criteria._meaning.versions import VERSIONS
-from replaykit.criteria._rivals import InsteadOf
-from replaykit.criteria._rows import Rows
+from replaykit.criteria._rules import values as rules
+from replaykit.criteria._rules.days import InDays
+from replaykit.criteria._rules.rivals import InsteadOf
+from replaykit.criteria._rules.rows import Rows
 
 Table = dict[str, Any]
 _MOST_DAYS = 36_500

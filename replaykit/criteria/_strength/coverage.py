@@ -27,7 +27,7 @@ from replaykit.criteria._meaning.text import Text, is_empty, show
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._position import Position
 from replaykit.criteria._rubric import Rubric
-from replaykit.criteria._rules import overlap
+from replaykit.criteria._rules.values import overlap
 
 
 @frozen

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from replaykit._authoring.checkup import strength_of
-from replaykit._authoring.unchecked import unchecked
+from replaykit._authoring.checking.checkup import strength_of
+from replaykit._authoring.checking.unchecked import unchecked
 from replaykit._instrument.naming import our_name
 from replaykit._replay.blind_spots import NO_MODEL_CALL, blind_spots
 from replaykit._replay.serving.tool_requests import HOW_TO_WRAP

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from replaykit._runs.values.paths import lookup
 from replaykit._runs.values.tree import Tree, Typed, nodes, plain
 from replaykit.criteria._meaning.versions import Words, at_least_2
-from replaykit.criteria._rules import (
+from replaykit.criteria._rules.values import (
     Absent,
     Anything,
     Fields,

@@ -2,7 +2,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from chores.chore_shop import Shop, says
+from assist.corner_shop import Shop, says
 from suites.screening import endpoint
 
 from replaykit._instrument import registry
@@ -25,6 +25,6 @@ def model(shop, monkeypatch):
         shop.configure(shop.settings)
         return requests
 
-    monkeypatch.setenv("CHORE_KEY", "dummy")
+    monkeypatch.setenv("ASSIST_KEY", "dummy")
     with ExitStack() as servers:
         yield serve

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 import pydantic
 import pytest
-from chores.chore_shop import AGENT, brief
+from assist.corner_shop import AGENT, brief
 from cli.shell import run, run_json
 
 import replaykit

@@ -18,7 +18,7 @@ from replaykit._runs.model import Run, ToolCall
 from replaykit._runs.secrets.redact import PLACEHOLDER, Redactor
 from replaykit._runs.values.tree import Plain, Typed
 from replaykit._store.files import write_files
-from replaykit._store.history import last_trial
+from replaykit._store.history.reports import last_trial
 from replaykit._store.project import Project
 from replaykit._store.readable import readable_text, text_path, text_state
 from replaykit._store.recordings import is_same_run

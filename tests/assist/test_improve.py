@@ -2,7 +2,7 @@ import json
 import subprocess
 
 import pytest
-from chores.chore_shop import AGENT, brief, edit
+from assist.corner_shop import AGENT, brief, edit
 from cli.shell import run, run_json
 
 import replaykit

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from replaykit._authoring.fresh_reads import Findings, reread
-from replaykit._authoring.stale import stale_calls, text_states, write_texts
-from replaykit._authoring.unchecked import unchecked
+from replaykit._authoring.checking.fresh_reads import Findings, reread
+from replaykit._authoring.checking.stale import stale_calls, text_states, write_texts
+from replaykit._authoring.checking.unchecked import unchecked
 from replaykit._errors import ReplaykitError
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan, require_known_tools
@@ -21,8 +21,8 @@ from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.project import Project
 from replaykit._store.scenarios import read_scenario
 from replaykit.criteria._evaluate import evaluate
-from replaykit.criteria._generate.coverage import Unchecked
-from replaykit.criteria._generate.mutations import Strength, measure
+from replaykit.criteria._strength.coverage import Unchecked
+from replaykit.criteria._strength.mutations import Strength, measure
 from replaykit.criteria._verdict import Status
 
 

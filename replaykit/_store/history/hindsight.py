@@ -7,7 +7,7 @@ from replaykit._reports.report import Report
 from replaykit._reports.statistics import Tally
 from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run
-from replaykit._store.history_db import FILE, select
+from replaykit._store.history.database import FILE, select
 from replaykit._store.project import Project
 from replaykit._store.recordings import unpack_run
 

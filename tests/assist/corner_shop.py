@@ -81,7 +81,7 @@ class Shop:
 
     def configure(self, settings='editable = ["src/corner/*"]'):
         self.settings = settings
-        judge = f'judge = {{base_url = "{self.url}", api_key_env = "CHORE_KEY"}}' * bool(self.url)
+        judge = f'judge = {{base_url = "{self.url}", api_key_env = "ASSIST_KEY"}}' * bool(self.url)
         text = f'[tool.replaykit]\nagent = "{AGENT}"\n{judge}\n{settings}\n'
         (self.folder / "pyproject.toml").write_text(text)
 

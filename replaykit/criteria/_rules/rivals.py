@@ -8,7 +8,7 @@ from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number, numbers_in, unit_at
 from replaykit.criteria._meaning.text import Text
 from replaykit.criteria._meaning.versions import VERSIONS
-from replaykit.criteria._rules import Rule
+from replaykit.criteria._rules.values import Rule
 
 
 @frozen

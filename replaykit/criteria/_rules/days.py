@@ -7,7 +7,7 @@ from attrs import frozen
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._evidence import Moment
 from replaykit.criteria._meaning.text import Text
-from replaykit.criteria._rules import Reference
+from replaykit.criteria._rules.values import Reference
 
 _NAMES = {-1: "yesterday", 0: "today", 1: "tomorrow"}
 

@@ -1,7 +1,7 @@
 """What a scenario does not check. `record`, `show` and `check` list it."""
 
 from replaykit._reports.scenario import Scenario
-from replaykit.criteria._generate.coverage import Unchecked, unchecked_in
+from replaykit.criteria._strength.coverage import Unchecked, unchecked_in
 
 
 def unchecked(scenario: Scenario) -> list[Unchecked]:

@@ -21,9 +21,9 @@ from replaykit._reports.report import STATUSES, Report
 from replaykit._reports.summary import Summary
 from replaykit._reports.trial import Trial, total_cost
 from replaykit._store.commit import asking_git
-from replaykit._store.hindsight import with_hindsight
-from replaykit._store.history_db import FILE, select, transaction
-from replaykit._store.packed_trials import Packed, Packer, unpack_trials
+from replaykit._store.history.database import FILE, select, transaction
+from replaykit._store.history.hindsight import with_hindsight
+from replaykit._store.history.packed_trials import Packed, Packer, unpack_trials
 from replaykit._store.project import Project
 from replaykit._store.scenarios import agents_left_out
 

@@ -10,7 +10,7 @@ from replaykit._runs.values.tree import Plain
 from replaykit.criteria._evidence import Moment
 from replaykit.criteria._meaning.text import Text, data_in, is_empty, meaning, show
 from replaykit.criteria._meaning.versions import Words
-from replaykit.criteria._rules import Rule
+from replaykit.criteria._rules.values import Rule
 
 
 @frozen

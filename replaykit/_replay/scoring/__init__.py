@@ -1,0 +1,1 @@
+"""From a closed run to its verdict: the checks, the judge, and what we could not see."""

@@ -1,0 +1,1 @@
+"""The reports of earlier replays, in SQLite."""

@@ -1,0 +1,1 @@
+"""How much a golden's criteria would let pass, and what they leave unchecked."""
