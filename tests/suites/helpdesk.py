@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import anthropic
 
 import replaykit
+from replaykit._instrument import registry
+from replaykit._instrument.tools import MARK
 from replaykit.testing import ScriptedModel, ToolUse
 
 PROMPT = "You work at a lamp shop. Be brief. Look an order up before you answer."
@@ -77,6 +79,9 @@ def respond(request):
 @contextmanager
 def open_desk(refunds, questions):
     """Records that many scenarios of each kind."""
+    # Another test's tool of the same name may have taken its place since this was imported.
+    for tool in TOOLS.values():
+        registry.register_tool(getattr(tool, MARK))
     with ScriptedModel(respond) as model:
         today.client = anthropic.Anthropic(base_url=model.url, api_key="unused")
         today.prompt, today.model, today.total_field = PROMPT, "small", "total"
