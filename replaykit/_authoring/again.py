@@ -22,7 +22,7 @@ from replaykit._reports.changes import Change, result_changes, setup_changes
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run, ToolInfo
-from replaykit._store.project import Project, Root
+from replaykit._store.project import Project, Reads, Root
 from replaykit._store.saving import save_renewed
 from replaykit._store.scenarios import GOLDEN_FILE, find_folder, read_scenario
 from replaykit.criteria import Calls, Criterion
@@ -62,7 +62,7 @@ def record_again(
     root: Root = None,
     agent: Agent | None = None,
     live: bool = False,
-    fresh_reads: bool = False,
+    reads: Reads | None = None,
     force: bool = False,
 ) -> list[Renewal]:
     """Record scenarios again from their stored inputs, by name or glob. With no names, all.
@@ -75,15 +75,15 @@ def record_again(
         root: The folder of scenarios. By default, `recordings` in the project.
         agent: The function, or its import path. By default, the one that each scenario names.
         live: Execute every tool, writes included. By default it runs in safe mode.
-        fresh_reads: Execute the declared reads, even where an answer is recorded.
+        reads: As for `replay`. With `fresh`, declared reads execute even if they are recorded.
         force: Replace a golden even if the new run fails, and then generate its criteria anew.
     """
-    planned = plan_again(Project.find(root), names, live, fresh_reads, agent=agent)
+    planned = plan_again(Project.find(root), names, live, reads, agent=agent)
     return renew(planned, force)
 
 
 def plan_again(
-    project: Project, names: Sequence[str], live: bool, fresh_reads: bool, **options: Any
+    project: Project, names: Sequence[str], live: bool, reads: Reads | None, **options: Any
 ) -> Replay:
     """The replay that gives the new runs. Written scenarios, which have no golden, are left out."""
     folders = select(project, names)
@@ -94,7 +94,7 @@ def plan_again(
         recorded,
         root=project.root,
         mode="live" if live else "safe",
-        reads="fresh" if fresh_reads else None,
+        reads=reads,
         user="scripted",  # A golden has the words of a person.
         trials=1,
         **options,

@@ -12,7 +12,7 @@ from replaykit._cli.results import Progress
 from replaykit._errors import UsageError
 from replaykit._reports.gate import some_of
 from replaykit._reports.report import Report
-from replaykit._store.project import Project
+from replaykit._store.project import Project, Reads
 from replaykit._views.causes import Causes
 from replaykit._views.data import change_data, diff_data, trial_data
 from replaykit._views.results import change_text
@@ -33,13 +33,13 @@ def run_again(
     names: Sequence[str],
     force: bool = False,
     live: bool = False,
-    fresh_reads: bool = False,
+    reads: "Reads | None" = None,
     as_json: bool = False,
     **options: Any,
 ) -> int:
     """Gives the exit code."""
     with json_only(as_json):
-        planned = plan_again(project, names, live, fresh_reads, **options)
+        planned = plan_again(project, names, live, reads, **options)
         for notice in planned.notices():
             note(notice)
         with Progress(planned, with_rows=False) as progress:

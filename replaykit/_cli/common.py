@@ -16,6 +16,12 @@ root_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder of scenarios. [default: recordings]",
 )
+reads_option = click.option(
+    "--reads",
+    type=click.Choice(["real", "recorded", "fresh"], case_sensitive=False),
+    help="In safe mode, a declared read executes if it is not recorded (real), never (recorded) "
+    "or always (fresh). [default: real]",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 agent_option = click.option(
     "--agent", metavar="MODULE:NAME", help="The agent's import path, such as shop:support."

@@ -1,7 +1,7 @@
 """`replaykit record`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,7 @@ from replaykit._cli.common import (
     json_option,
     message_option,
     note,
+    reads_option,
     root_option,
     say,
     say_criteria,
@@ -60,7 +61,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     "new golden.",
 )
 @cause_option
-@click.option("--fresh-reads", is_flag=True, help="Execute the declared reads.")
+@reads_option
 @click.option("--live", is_flag=True, help="Execute every tool, writes included.")
 @click.option("--force", is_flag=True, help="Replace an existing golden. Your own criteria stay.")
 @root_option
@@ -81,7 +82,7 @@ def record(
     refine: bool | None,
     again: bool,
     cause: str | None,
-    fresh_reads: bool,
+    reads: Any,
     live: bool,
     force: bool,
     root: Path | None,
@@ -119,11 +120,9 @@ def record(
             raise click.UsageError("--again keeps the criteria. Use `replaykit refine` afterwards.")
         project = Project.find(root)
         names = chosen_names(project, [name, *more] if name else [], cause)
-        raise SystemExit(run_again(project, names, force, live, fresh_reads, as_json, agent=agent))
-    if name is None or more or cause or live or fresh_reads:
-        raise click.UsageError(
-            "Give one NAME. More, and --cause, --fresh-reads or --live, need --again."
-        )
+        raise SystemExit(run_again(project, names, force, live, reads, as_json, agent=agent))
+    if name is None or more or cause or live or reads:
+        raise click.UsageError("Give one NAME. More, and --cause, --reads or --live, need --again.")
     if sum(map(bool, [from_messages, from_draft, from_thread, messages or files or payload])) > 1:
         raise click.UsageError(
             "--from-messages, --from-draft and --from-thread take no other input."

@@ -11,6 +11,7 @@ from replaykit._cli.common import (
     json_only,
     json_option,
     note,
+    reads_option,
     root_option,
     say_json,
     say_marked,
@@ -57,12 +58,7 @@ report_option = click.option(
     type=click.Choice(["safe", "live", "dry", "offline"], case_sensitive=False),
     help="See above. [default: each scenario's own, which is live for a new recording]",
 )
-@click.option(
-    "--reads",
-    type=click.Choice(["real", "recorded", "fresh"], case_sensitive=False),
-    help="In safe mode, a declared read executes if it is not recorded (real), never (recorded) "
-    "or always (fresh). [default: real]",
-)
+@reads_option
 @click.option("--learn", is_flag=True, help="Run in safe mode, and store what real reads answer.")
 @click.option(
     "--guard-writes/--no-guard-writes",

@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("names", nargs=-1)
 @click.option(
-    "--fresh-reads", is_flag=True, help="Execute the declared reads, and compare their results."
+    "--reads",
+    type=click.Choice(["recorded", "fresh"], case_sensitive=False),
+    help="With fresh, execute the declared reads and compare their results. [default: recorded]",
 )
 @click.option("--write-text", is_flag=True, help="Write the text file beside each recording.")
 @root_option
 @json_option
 def check(
-    names: tuple[str, ...], fresh_reads: bool, write_text: bool, root: Path | None, as_json: bool
+    names: tuple[str, ...], reads: str | None, write_text: bool, root: Path | None, as_json: bool
 ) -> None:
     """Find stale scenarios, and the mistakes that criteria would miss.
 
@@ -34,7 +36,7 @@ def check(
 
     project = Project.find(root)
     with json_only(as_json):
-        checkups = check_scenarios(project, names, fresh_reads, write_text)
+        checkups = check_scenarios(project, names, reads == "fresh", write_text)
     rows = Redactor(project.settings.redact).redact([_row(each) for each in checkups])
     if as_json:
         say_json(rows)
@@ -107,7 +109,7 @@ def _say_remedies(project: "Project", checkups: "list[Checkup]", are_all: bool) 
 
     if stale := [each.name for each in checkups if each.stale]:
         names = ["*"] if are_all and len(stale) == len(checkups) > 1 else stale
-        renew = command(project, "record", "--again", "--fresh-reads", *names)
+        renew = command(project, "record", "--again", "--reads", "fresh", *names)
         say(f"\nTo renew the stale goldens: {renew}")
     if any(each.stale_texts or each.missing_texts for each in checkups):
         write = command(project, "check", "--write-text")

@@ -31,8 +31,6 @@ class KnownTool:
 AGENTS: dict[str, Callable[..., Any]] = {}
 """By import path. A later definition, as in a notebook, replaces an earlier one."""
 TOOLS: dict[str, KnownTool] = {}
-SPECS: "weakref.WeakValueDictionary[str, ToolSpec]" = weakref.WeakValueDictionary()
-"""The same tools in full, for as long as something else holds them."""
 DISPATCHERS: dict[str, str] = {}
 """The prefix of each, by its own name. Its tools are not known until they are called."""
 PSEUDO_TOOLS: set[str] = set()
@@ -49,7 +47,6 @@ def register_tool(tool: ToolSpec) -> None:
         frozenset(() if tool.unpack else tool.signature.named),
         _with_schema_of(tool),
     )
-    SPECS[tool.name] = tool
     if strand := ACTIVE.get():
         strand.scope.offer(tool.name)
 

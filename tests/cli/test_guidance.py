@@ -168,7 +168,7 @@ def test_a_declared_read_is_not_said_to_be_undeclared(monkeypatch):
     assert "--confirm" in run("tools").stdout
     assert "--confirm" not in run("tools --read get_price").stdout
     monkeypatch.delitem(registry.TOOLS, "get_price")  # As in a new process.
-    assert "only its agent can call it" in run("check --fresh-reads").stdout
+    assert "only its agent can call it" in run("check --reads fresh").stdout
 
 
 def test_an_sdk_that_loads_on_first_use_is_not_taken_for_a_sync_call(monkeypatch):

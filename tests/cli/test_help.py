@@ -40,4 +40,4 @@ def test_each_option_is_listed_and_explained(command):
 def test_the_options_of_recording_again_stand_together():
     section = run("record --help").stdout.partition("Recording again:\n")[2].partition("\n\n")[0]
     flags = re.findall(r"^  (--[\w-]+)", section, re.MULTILINE)
-    assert flags == ["--again", "--cause", "--fresh-reads", "--live"]
+    assert flags == ["--again", "--cause", "--reads", "--live"]

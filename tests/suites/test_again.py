@@ -45,7 +45,7 @@ def test_accepted_runs_and_the_users_criteria_stay(desk):
 
 
 def test_only_live_executes_writes(desk):
-    run("record --again refund-01 --fresh-reads")
+    run("record --again refund-01 --reads fresh")
     assert desk.executed == ["get_order"]
     assert "will really execute: refund_order" in run("record --again refund-01 --live").stderr
     assert desk.executed == ["get_order", "get_order", "refund_order"]

@@ -53,12 +53,12 @@ def test_each_change_takes_at_most_two_commands():
 
         # The back end renames a field. Replays still pass, on the recorded answers.
         desk.total_field = "price"
-        output, advice = fails("check --fresh-reads")
+        output, advice = fails("check --reads fresh")
         assert output.count("STALE") == 30
-        assert MANUAL["replaykit check refund-01 --fresh-reads"].partition("\n")[2] in output
+        assert MANUAL["replaykit check refund-01 --reads fresh"].partition("\n")[2] in output
         assert "Changed in 30: the shape of get_order's result" in run(advice).stdout
         assert "price" in replaykit.load("status-03").golden.tool_calls[0].result
-        run("check --fresh-reads")
+        run("check --reads fresh")
 
         # Two causes at once: one is a bug, and the other is intended.
         good_prompt = desk.prompt

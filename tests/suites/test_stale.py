@@ -96,7 +96,7 @@ def test_a_read_is_run_only_on_request_and_only_its_shape_counts(result, finding
 
     record_with(list_stock)
     assert (stale(code=0), len(results)) == ([], 1)
-    found = stale("--fresh-reads", code=int(bool(findings)))
+    found = stale("--reads fresh", code=int(bool(findings)))
     assert found == [f"list_stock's result: {each}" for each in findings]
 
 
@@ -118,7 +118,7 @@ def test_neither_a_guessed_read_nor_a_write_inside_a_declared_one_executes():
 
     record_with(lambda: (open_page(), get_secretly()))
     executed.clear()
-    assert "get_secretly was not called: it is not declared" in run("check --fresh-reads").stdout
+    assert "get_secretly was not called: it is not declared" in run("check --reads fresh").stdout
     assert executed == ["open_page"]
 
 
@@ -144,7 +144,19 @@ def test_the_reads_of_an_async_client_are_run(is_fixture, monkeypatch):
     with replaykit.record("case"), open_depot() as depot:
         asyncio.run(keeper("How many?", depot))
     monkeypatch.setattr(Depot, "field", "boxes")
-    assert "count_boxes's result: count is gone" in stale("--fresh-reads")
+    assert "count_boxes's result: count is gone" in stale("--reads fresh")
+
+
+def test_the_read_that_is_run_is_the_agents_own():
+    get_stock = replaykit.tool(lambda: {"count": 3}, name="get_stock", effect="read")
+    keeper = replaykit.agent(lambda message: str(get_stock()))
+    with replaykit.record("case"):
+        keeper("How many?")
+    called = []
+    others = replaykit.tool(lambda: called.append("other"), name="get_stock", effect="read")
+
+    assert "get_stock" not in run("check --reads fresh").stdout
+    assert (others.__name__, called) == ("<lambda>", [])
 
 
 def test_each_recording_has_a_text_beside_it():

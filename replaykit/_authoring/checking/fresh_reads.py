@@ -22,6 +22,7 @@ from replaykit._instrument.tools import MARK, begin_call
 from replaykit._replay.driving.loop import SharedLoop
 from replaykit._replay.options import Options
 from replaykit._replay.plans import Plan
+from replaykit._replay.serving.reach import Reach
 from replaykit._replay.supervisor import Job, Supervisor
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.shapes import shape_changes
@@ -41,7 +42,7 @@ class Findings:
 def reread(project: Project, scenario: Scenario) -> Findings:
     options = Options.checked({"root": project.root, "mode": "safe", "reads": "fresh"})
     plan = Plan.make(scenario, options)
-    reader = _Reader(scenario, project)
+    reader = _Reader(scenario, project, plan.target.spec.signature.fn)
     stand_in = reader.read_async if plan.target.is_async else reader.read
     target = evolve(plan.target, spec=AgentSpec(signature=Signature(stand_in), name="check"))
     # One turn with no inputs and no criteria. The golden stays, to answer a write inside a read.
@@ -75,7 +76,8 @@ def reread(project: Project, scenario: Scenario) -> Findings:
 class _Reader:
     """The stand-in for the agent. What a read raises is in the recording, so it goes on."""
 
-    def __init__(self, scenario: Scenario, project: Project) -> None:
+    def __init__(self, scenario: Scenario, project: Project, agent: Callable[..., Any]) -> None:
+        self._agent = agent
         self.called: list[ToolCall] = []
         self.skipped: list[str] = []
         self._scenario = scenario
@@ -97,6 +99,7 @@ class _Reader:
     def _calls(self, fixtures: Mapping[str, Any]) -> list[Callable[[], Any]]:
         """Only now that the fixtures exist are all tools known."""
         scenario = self._scenario
+        reach = Reach([self._agent, *fixtures.values()])
         calls: list[Callable[[], Any]] = []
         evidence = Evidence(scenario.in_own_terms(scenario.basis))
         for call in scenario.basis.tool_calls:
@@ -114,7 +117,7 @@ class _Reader:
                 self.skipped.append(f"{name} was not called: it is not declared to read")
             elif known and not known.live:
                 self.skipped.append(f"{name} was not called: it has live=False")
-            elif known and (tool := _callable_tool(name, list(fixtures.values()))):
+            elif known and (tool := _callable_tool(name, list(fixtures.values()), reach)):
                 given = {key: value for key, value in call.args.items() if key not in call.defaults}
                 args, kwargs = getattr(tool, MARK).signature.call_arguments(given)
                 calls.append(functools.partial(tool, *args, **kwargs))
@@ -124,14 +127,14 @@ class _Reader:
         return calls
 
 
-def _callable_tool(name: str, fixtures: Sequence[Any]) -> Any:
-    """A method of a fixture, a function, or a method of a wrapped client."""
+def _callable_tool(name: str, fixtures: Sequence[Any], reach: Reach) -> Any:
+    """A method of a fixture, a function that the agent uses, or a method of a wrapped client."""
     for fixture in fixtures:
         for path in (name, name.partition(".")[2]):
             spec = getattr(method := lookup(fixture, path), MARK, None) if path else None
             if isinstance(spec, ToolSpec) and spec.name == name and not spec.unpack:
                 return method
-    spec = registry.SPECS.get(name)
+    spec = reach.tools.get(name)
     if spec is None and (method := registry.client_method(name)):
         spec = ToolSpec(name=name, signature=Signature(method), effect="read")
     if spec is None or type(spec) is not ToolSpec or spec.unpack or spec.signature.receiver:

@@ -25,7 +25,7 @@ _WRAP = "replaykit._instrument.wrap"
 
 class Reach:
     def __init__(self, roots: Iterable[Any]) -> None:
-        self._tools: set[str] = set()
+        self.tools: dict[str, ToolSpec] = {}
         self._has_client = False
         self._has_framework = False
         seen: dict[int, Any] = {}
@@ -39,7 +39,7 @@ class Reach:
 
     def holds(self, name: str) -> bool:
         """Whether the agent has a wrapped tool that the model knows by that name."""
-        return self._has_framework or any(is_name_for(name, ours) for ours in self._tools)
+        return self._has_framework or any(is_name_for(name, ours) for ours in self.tools)
 
     def may_hold(self, name: str) -> bool:
         """The tools of a wrapped client or dispatcher are made only as they are used."""
@@ -48,7 +48,7 @@ class Reach:
     def _visit(self, thing: Any) -> Iterable[Any]:
         cls = type(thing)
         if cls is ToolSpec:
-            self._tools.add(thing.name)
+            self.tools[thing.name] = thing
             return ()
         module = thing.__globals__.get("__name__") if cls is FunctionType else cls.__module__
         self._has_client |= issubclass(cls, Proxy) or module == _WRAP
