@@ -13,22 +13,26 @@ from replaykit._store.history import packed_trials
 
 RECORDS = {
     "Run": "turns tools agent agent_name version history refreshed started instructions offered "
-    "request_parts request_links",
+    "request_parts request_links unwrapped left_running reading",
     "Turn": "message arguments reply tool_calls inner_calls model_calls exchanges carried error "
-    "partial seconds",
-    "ToolCall": "name arguments outcome raised defaults delivery finished turn batch seconds",
+    "partial seconds covers",
+    "ToolCall": "name arguments outcome raised defaults delivery finished turn batch seconds "
+    "within served",
     "ToolInfo": "effect description",
     "ModelCall": "model input_tokens output_tokens cache_read_tokens cache_write_tokens "
-    "requested_model stop_reason text tool_requests error in_tool served seconds",
+    "requested_model stop_reason text tool_requests error in_tool served seconds cache_write_1h_tokens "
+    "given_cost",
     "Carry": "path source",
     "Typed": "kind cls data state",
-    "Exchange": "endpoint request status content_type response texts cuts",
+    "Exchange": "endpoint request status content_type response texts cuts headers failure seconds",
     "OfferedTool": "name description schema hosted asked_for wrapped_as announced dispatcher",
     "ToolRequest": "name args",
-    "Trial": "scenario number mode verdict requested_model throttled set message is_smoke_test",
-    "Verdict": "checks",
-    "Check": "description faults grade skipped",
-    "Fault": "headline mismatches position status subject tool turn",
+    "Trial": "scenario number mode verdict requested_model throttled set message is_smoke_test "
+    "is_further user user_tokens user_cost is_off_script from_turn",
+    "Verdict": "checks notes",
+    "Check": "description faults grade skipped unchecked",
+    "Fault": "headline mismatches position status subject tool turn kind values",
+    "Position": "calls stage turn",
     "Mismatch": "path expected got",
     "Grade": "reasoning rating tokens cost",
 }
@@ -47,6 +51,10 @@ def test_a_record_keeps_its_name_and_its_fields(name):
 @pytest.mark.parametrize("name", ERRORS.split())
 def test_an_error_that_a_tool_raised_is_found_under_its_stored_name(name):
     assert find_class(f"replaykit._errors:{name}") is getattr(replaykit, name)
+
+
+def test_a_read_that_had_no_answer_is_found_under_its_stored_name():
+    assert issubclass(find_class("replaykit._errors:AnswerNotAvailable"), replaykit.ToolError)
 
 
 def test_a_file_name_that_a_tool_returned_is_found_under_its_stored_name():
