@@ -126,3 +126,17 @@ def test_a_value_is_traced_to_a_huge_result_as_to_a_small_one():
         return replaykit.generate_criteria(replaykit.Run.from_messages(messages))
 
     assert criteria("nothing to report " * 30_000) == criteria("nothing to report")
+
+
+def test_a_fact_that_answers_two_questions_is_required_once():
+    function = {"name": "get_order", "arguments": "{}"}
+    messages = [
+        {"role": "user", "content": "How late was it, and what did it cost?"},
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": '{"total": 129.0}'},
+        {"role": "assistant", "content": "It was on time, and cost $129.00."},
+    ]
+
+    criteria = replaykit.generate_criteria(replaykit.Run.from_messages(messages))
+
+    assert "The output mentions 129." in map(str, criteria)

@@ -232,8 +232,12 @@ class _Reply:
 
     def _wanted(self, claims: list[_Claim]) -> list[_Claim]:
         """The best claim of each kind that the question asks for."""
-        best = (_best(claims, kind) for kind in self._question.wants)
-        return [claim for claim in best if claim][:_MOST_PER_TURN]
+        wanted: list[_Claim] = []
+        for kind in self._question.wants:
+            best = _best(claims, kind)
+            if best and best not in wanted:
+                wanted.append(best)
+        return wanted[:_MOST_PER_TURN]
 
     def _weight(self, claim: _Claim) -> float:
         """An answer is said in the question's words, more than once, and early on."""
