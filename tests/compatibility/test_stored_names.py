@@ -20,8 +20,8 @@ RECORDS = {
     "within served",
     "ToolInfo": "effect description",
     "ModelCall": "model input_tokens output_tokens cache_read_tokens cache_write_tokens "
-    "requested_model stop_reason text tool_requests error in_tool served seconds cache_write_1h_tokens "
-    "given_cost",
+    "requested_model stop_reason text tool_requests error in_tool served seconds "
+    "cache_write_1h_tokens given_cost",
     "Carry": "path source",
     "Typed": "kind cls data state",
     "Exchange": "endpoint request status content_type response texts cuts headers failure seconds",
