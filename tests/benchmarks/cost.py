@@ -73,10 +73,10 @@ def record(result=None, argument=None):
     def reporter(message: str):
         get_report()
         write_file("report", argument)
-        return "Done."
+        return "Saved. Order A-77 came to $49.90 on 4 March."
 
     with replaykit.record("report", force=True):
-        reporter("Save the report.")
+        reporter("Save the report. What did order A-77 cost?")
 
 
 def growth():

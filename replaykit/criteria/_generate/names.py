@@ -20,7 +20,8 @@ _LONGEST_NAME = 60
 
 def names_in(text: str, results: list[Plain]) -> list[Fact]:
     """The names in a text: capitalised phrases, and short values that it has from *results*."""
-    names = {name for result in results for name in _short_texts(result) if name in text}
+    said = {name for result in results for name in _short_texts(result) if name in text}
+    names = set(filter(_looks_like_a_name, said))
     names |= {name for phrase in _PHRASE.findall(text) for name in _capitalised_runs(phrase)}
     quoted = (each.strip(",. ") for each in quotations(text))
     names |= {name for name in quoted if name and _looks_like_a_name(name)}
@@ -66,7 +67,7 @@ def _short_texts(result: Plain) -> Iterator[str]:
         for text in (leaf, *path.split(".")):
             for piece in _NAME_SEPARATORS.split(text) if isinstance(text, str) else ():
                 name = piece.strip(" \t-*'\"[]{}().。")
-                if 1 < len(name) <= _LONGEST_NAME and _looks_like_a_name(name):
+                if 1 < len(name) <= _LONGEST_NAME:
                     yield name
 
 

@@ -2,12 +2,13 @@
 
 The run is laid out as a list of sources, in the order in which the agent met them: inputs, its own
 arguments, and results. A value's origin is the first source that mentions it. An index of terms
-keeps that search from growing with the square of the run. A huge source is left out of the index
-and searched as it is, since few of its terms will ever be asked for.
+keeps that search from growing with the square of the run. A huge source is left out of the
+index, since few of its terms will ever be asked for.
 """
 
 import datetime as dt
 import heapq
+import itertools
 import re
 from collections.abc import Hashable, Iterator
 from functools import cached_property
@@ -31,6 +32,7 @@ _CLOCK = re.compile(r"\d{4}-\d\d-\d\d[\d\sTZ:.+-]*")
 _ROW_KEY = re.compile(r"(^|[._])id$|Id$|^$")
 _CONTEXT = 16
 _LONGEST_INDEXED = 500_000
+_MOST_PLACES = 200
 
 
 @frozen
@@ -43,6 +45,20 @@ class Source:
     data: Plain
     text: Text
 
+    @property
+    def is_huge(self) -> bool:
+        return len(self.text.raw) > _LONGEST_INDEXED
+
+    def mentions(self, value: Plain) -> bool:
+        """A huge source is read only around the first places that spell the value as it is."""
+        if not self.is_huge:
+            return self.text.mentions(value)
+        raw = self.text.raw
+        for place in itertools.islice(re.finditer(re.escape(text_of(value)), raw), _MOST_PLACES):
+            if Text(raw[max(place.start() - _CONTEXT, 0) : place.end() + _CONTEXT]).mentions(value):
+                return True
+        return False
+
 
 class Provenance:
     def __init__(self, evidence: Evidence) -> None:
@@ -50,11 +66,7 @@ class Provenance:
         self.today = {str(day)[:10] for day in (evidence.run.started, evidence.day) if day}
         """The day of the run, as far as it is known."""
         self.sources = list(self._sources())
-        self._huge = [
-            number
-            for number, source in enumerate(self.sources)
-            if len(source.text.raw) > _LONGEST_INDEXED
-        ]
+        self._huge = [number for number, source in enumerate(self.sources) if source.is_huge]
         self._first: dict[str, Source | None] = {}
 
     def mentioning(self, value: Plain) -> Iterator[Source]:
@@ -63,7 +75,7 @@ class Provenance:
             min((self._by_term.get(t, []) for t in terms), key=len) for terms in terms_of(value)
         ]
         sources = (self.sources[number] for number in heapq.merge(*lists, self._huge))
-        return (source for source in sources if source.text.mentions(value))
+        return (source for source in sources if source.mentions(value))
 
     def written_values(self, text: Text) -> Iterator[Plain]:
         """What writes have returned, as far as it may be part of a text."""
