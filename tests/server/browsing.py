@@ -7,7 +7,10 @@ expect = playwright.expect
 
 
 def press(place, name):
-    place.get_by_role("button", name=name, exact=True).click()
+    button = place.get_by_role("button", name=name, exact=True)
+    button.wait_for()
+    button.page.wait_for_load_state()  # A button does nothing until the scripts have run.
+    button.click()
 
 
 def follow(place, name):
