@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from server.browsing import expect, follow, press, said
+from server.browsing import expect, follow, press
 from server.served_shop import AGENT, name_other_agent, run_program
 
 import replaykit
@@ -28,7 +28,7 @@ def test_an_agent_outlives_its_only_scenario_and_a_namesake_starts_with_no_resul
     follow(row, "late-refund")
     press(page, "Delete")
     press(page, "Delete scenario")
-    said(page).to_have_text("Deleted late-refund.")
+    page.wait_for_url(served.page)
     expect(page.get_by_label("Agent", exact=True)).to_have_value(re.compile(AGENT))
     expect(page.locator("main")).to_contain_text("late-refund was deleted")
     expect(page.locator("#reports")).to_contain_text("Report 1")
@@ -52,7 +52,7 @@ def test_a_failed_thread_keeps_every_turn_and_a_good_one_becomes_a_golden(served
     expect(page.get_by_label("It went wrong")).to_be_checked()
     page.get_by_label("Name", exact=True).fill("failed")
     press(page, "Save scenario")
-    said(page).to_contain_text("Saved failed.")
+    page.wait_for_url("**/cases/failed")
     for shown in ("Refund Z-9", "Turn 2", "Raise no such customer", "49.9"):
         expect(page.locator(".conversation")).to_contain_text(shown, use_inner_text=True)
 
