@@ -173,7 +173,10 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
     if trial and asks_differently(trial):
         return f"the model never answered in that trial. To record its new answers: {again}"
     if any(c.raised and c.raised.class_name == CallRefused.__name__ for c in run.tool_calls):
-        return f"the run made a call that could not be served. To record its new path: {again}"
+        return (
+            "the run made a call that could not be served. Replay it live or safe, and accept "
+            f"that. Or record its new path: {again}"
+        )
     if any(turn.error for turn in run.turns):
         return "the agent raised in that run."
     has_all_turns = run.is_adaptive or len(run.turns) == len(scenario.basis.turns)

@@ -185,7 +185,7 @@ def record(
 
 
 def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: bool) -> None:
-    """The last line is the command to run next."""
+    """The first is the command to run next."""
     from replaykit._authoring.checking.cautions import unwrapped_tools
     from replaykit._views.causes import command
     from replaykit._views.terminal import nearby
@@ -195,10 +195,10 @@ def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: b
         again = command(project, "record", name, "--force")
         say(f"\nOnce its tools are wrapped, record it anew: {again}", bold=True)
         return
-    say(f"\nTo change the criteria, edit {nearby(scenario.path)}")
-    if scenario.golden and offers_refining:
-        say(f"To have a model fit them to the task: {command(project, 'refine', name)}")
     words = ["replay", name, "--mode", "safe"]
     if not scenario.agent and not project.settings.agent:
         words += ["--agent", "MODULE:NAME"]
-    say(f"To replay it, with no wrapped write executed: {command(project, *words)}", bold=True)
+    say(f"\nTo replay it, with no wrapped write executed: {command(project, *words)}", bold=True)
+    if scenario.golden and offers_refining:
+        say(f"To have a model fit the criteria to the task: {command(project, 'refine', name)}")
+    say(f"To change the criteria yourself, edit {nearby(scenario.path)}")

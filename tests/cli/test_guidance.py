@@ -47,12 +47,12 @@ def airline(monkeypatch):
 
 
 def follow(said):
-    """Run the command that a text ends on."""
-    return run(said.splitlines()[-1].partition("replaykit ")[2])
+    """Run the command that a text's last paragraph opens with."""
+    return run(said.rpartition("\n\n")[2].splitlines()[0].partition("replaykit ")[2])
 
 
 @pytest.mark.parametrize("options", ["", "--root elsewhere"])
-def test_record_ends_on_the_safe_replay(options):
+def test_record_recommends_the_safe_replay(options):
     assert "pay  PASS  safe" in follow(record(options=options).stdout).stdout
 
 

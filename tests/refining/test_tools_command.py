@@ -125,6 +125,12 @@ def test_a_bad_flag_changes_nothing(imported_here, flags, said):
     assert PYPROJECT.read_text() == ""
 
 
+@pytest.fixture
+def no_tools(monkeypatch):
+    """Other tests have declared tools of the same names."""
+    monkeypatch.setattr("replaykit._instrument.registry.TOOLS", {})
+
+
 def called(name, description="", **arguments):
     call = {"id": "a", "function": {"name": name, "arguments": arguments}}
     messages = [
@@ -150,7 +156,7 @@ def called(name, description="", **arguments):
         lambda: called("calculator", "Evaluates a Python expression.", expression="2 * 3"),
     ],
 )
-def test_a_tool_that_runs_commands_is_never_offered_or_taken_as_a_read(known):
+def test_a_tool_that_runs_commands_is_never_offered_or_taken_as_a_read(known, no_tools):
     [tool] = known()
     assert not tool.is_to_be_asked
     with pytest.raises(replaykit.UsageError, match="runs the commands or code"):
@@ -158,7 +164,7 @@ def test_a_tool_that_runs_commands_is_never_offered_or_taken_as_a_read(known):
     assert PYPROJECT.read_text() == ""
 
 
-def test_a_look_up_is_not_mistaken_for_one():
+def test_a_look_up_is_not_mistaken_for_one(no_tools):
     assert called("query_shipments", customer="C-1")[0].is_to_be_asked
     assert called("get_coupon", "Finds a coupon by its code.", code="SPRING")[0].is_to_be_asked
 
