@@ -1,12 +1,24 @@
 import gc
+import importlib
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+from replaykit._instrument import registry
+
+TESTS = Path(__file__).resolve().parent
+SHARED = TESTS.parents[1] / "shared"
+_TOOL_TABLES = (
+    registry.TOOLS,
+    registry.DISPATCHERS,
+    registry.PSEUDO_TOOLS,
+    registry.WIRE_NAMES,
+    registry._CLIENTS,
+)
 _OUTSIDE_WORLD = re.compile(
     r"(ANTHROPIC|OPENAI|AZURE|GEMINI|GOOGLE|AWS|LANGCHAIN|LANGSMITH|LOGFIRE|OTEL|REPLAYKIT)_.*"
     r"|(HTTPS?|ALL)_PROXY",
@@ -28,7 +40,9 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_finish():
-    """Keep the garbage collector from walking every SDK's classes again and again."""
+    # The demo registers its tools only once, so that must not be undone with some test.
+    importlib.import_module("replaykit._demo.agent")
+    # Keep the garbage collector from walking every SDK's classes again and again.
     gc.freeze()
 
 
@@ -39,6 +53,33 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def _leave_nothing_registered(project):
+    """Agents and tools are known by name to the whole process, so a test takes its own with it.
+
+    The modules that it imported from its project or from here go too. The next test that needs
+    one imports it again, which registers its tools again.
+    """
+    tables = (registry.AGENTS, *_TOOL_TABLES)
+    saved = [table.copy() for table in tables]
+    imported = set(sys.modules)
+    yield
+    for table, before in zip(tables, saved, strict=True):
+        table.clear()
+        table.update(before)
+    for name in sys.modules.keys() - imported:
+        file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+        if file.is_relative_to(project) or file.is_relative_to(TESTS):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def no_tools(_leave_nothing_registered):
+    """Forget the tools that test modules wrapped as they were imported."""
+    for table in _TOOL_TABLES:
+        table.clear()
 
 
 @pytest.fixture(scope="session")

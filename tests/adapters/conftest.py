@@ -6,8 +6,6 @@ import pytest
 from adapters.adapter_servers import Model, serve
 from adapters.adapter_shop import Shop
 
-from replaykit._instrument import registry
-
 # At import, because some libraries read these as they load.
 for name in list(filter(re.compile(r"(CLAUDE|CREWAI|HF_|LLAMA|STRANDS).*").fullmatch, os.environ)):
     del os.environ[name]
@@ -58,13 +56,5 @@ def shop(project):
 
 
 @pytest.fixture(autouse=True)
-def _own_registry():
-    """A tool that one test wrapped must not make its namesake in another look wrapped."""
-    tables = (registry.TOOLS, registry.PSEUDO_TOOLS, registry.WIRE_NAMES)
-    saved = [table.copy() for table in tables]
-    for table in tables:
-        table.clear()
-    yield
-    for table, before in zip(tables, saved, strict=True):
-        table.clear()
-        table.update(before)
+def _only_own_tools(no_tools):
+    """A tool that another module wrapped must not make its namesake here look wrapped."""

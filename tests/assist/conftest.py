@@ -1,19 +1,13 @@
-import sys
 from contextlib import ExitStack
 
 import pytest
 from assist.corner_shop import Shop, says
 from suites.screening import endpoint
 
-from replaykit._instrument import registry
-
 
 @pytest.fixture
 def shop(project, tmp_path_factory):
-    yield Shop(project, tmp_path_factory.mktemp("outside") / "executed")
-    for name in [name for name in sys.modules if name.partition(".")[0] == "corner"]:
-        del sys.modules[name]
-    registry.AGENTS.pop("corner.agent:clerk", None)
+    return Shop(project, tmp_path_factory.mktemp("outside") / "executed")
 
 
 @pytest.fixture

@@ -43,7 +43,6 @@ def airline(monkeypatch):
         Path("airline.py").write_text(AIRLINE.format(url=f"{model.url}/v1"))
         monkeypatch.syspath_prepend(Path.cwd())
         yield
-    sys.modules.pop("airline", None)
 
 
 def follow(said):
@@ -150,7 +149,6 @@ def record_late_wrapper():
         "    tools = replaykit.wrap({'get_price': lambda: 5, 'pay': lambda amount: 'paid'})\n"
         "    return tools['pay'](tools['get_price']() * AMOUNT)\n"
     )
-    sys.modules.pop("late", None)
     run("record pay --agent late:agent -m Pay")
 
 

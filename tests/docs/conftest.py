@@ -1,10 +1,8 @@
 import json
-import sys
 
 import pytest
 from cli.shell import run
 
-from replaykit._instrument import registry
 from replaykit.testing import ScriptedModel, ToolUse
 
 # With no SDK, because several examples start a process, which would have to import it.
@@ -76,9 +74,6 @@ def shop(project, monkeypatch):
             (project / name).parent.mkdir(exist_ok=True)
             (project / name).write_text(text)
         yield model
-    for name in [name for name in sys.modules if name.partition(".")[0] == "shop"]:
-        del sys.modules[name]
-    registry.AGENTS.pop("shop.support:support", None)
 
 
 @pytest.fixture

@@ -2,14 +2,12 @@
 
 import json
 import re
-import sys
 from pathlib import Path
 
 import pytest
 from cli.shell import run
 from docs.manual import blocks, here, session, shell
 
-from replaykit._instrument import registry
 from replaykit.testing import ScriptedModel, ToolUse
 
 PAGE = "docs/tutorial.md"
@@ -47,8 +45,6 @@ def model(project, monkeypatch):
         monkeypatch.setenv("ANTHROPIC_BASE_URL", scripted.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key-for-loopback")
         yield scripted
-    sys.modules.pop("shop", None)
-    registry.AGENTS.pop("shop:support", None)
 
 
 def as_pattern(shown):

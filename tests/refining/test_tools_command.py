@@ -125,12 +125,6 @@ def test_a_bad_flag_changes_nothing(imported_here, flags, said):
     assert PYPROJECT.read_text() == ""
 
 
-@pytest.fixture
-def no_tools(monkeypatch):
-    """Other tests have declared tools of the same names."""
-    monkeypatch.setattr("replaykit._instrument.registry.TOOLS", {})
-
-
 def called(name, description="", **arguments):
     call = {"id": "a", "function": {"name": name, "arguments": arguments}}
     messages = [

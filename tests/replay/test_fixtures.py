@@ -6,7 +6,6 @@ import sqlite3
 import subprocess
 import sys
 import time
-import uuid
 
 import pytest
 from replay.trial_helpers import edit, expect, finish, record
@@ -96,10 +95,13 @@ def test_a_fixture_that_raises_is_an_error_and_not_the_agents_failure():
 
 @pytest.fixture
 def module(project):
-    """Writes a module that no other test has imported, and gives its name."""
-    name = f"desk_{uuid.uuid4().hex}"
-    yield lambda code: (project / f"{name}.py").write_text(code) and name
-    sys.modules.pop(name, None)
+    """Writes a module into the project, and gives its name."""
+
+    def write(code):
+        (project / "front_desk.py").write_text(code)
+        return "front_desk"
+
+    return write
 
 
 def test_a_setup_function_that_would_never_run_is_an_error(project, module):

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import sys
 
 import pytest
 from replay.trial_helpers import edit, expect, mail_tool, record
@@ -154,7 +153,6 @@ def test_a_misspelt_tool_is_an_error_before_anything_executes(keys):
 )
 def test_a_python_check_sees_the_fixtures_and_its_crash_is_an_error(project, body, status):
     (project / "state_checks.py").write_text(f"def saved(run, db):\n    {body}\n")
-    sys.modules.pop("state_checks", None)
 
     @replaykit.agent(provide={"db": list})
     def support(message, db):

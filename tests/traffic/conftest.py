@@ -1,15 +1,6 @@
-import weakref
-
 import pytest
-
-from replaykit._instrument import registry
 
 
 @pytest.fixture(autouse=True)
-def _no_tools_from_other_tests(monkeypatch):
+def _only_own_tools(no_tools):
     """Whether a tool is wrapped depends on all that the process has wrapped."""
-    monkeypatch.setattr(registry, "TOOLS", {})
-    monkeypatch.setattr(registry, "DISPATCHERS", {})
-    monkeypatch.setattr(registry, "WIRE_NAMES", {})
-    monkeypatch.setattr(registry, "PSEUDO_TOOLS", set())
-    monkeypatch.setattr(registry, "_CLIENTS", weakref.WeakKeyDictionary())
