@@ -13,7 +13,7 @@ from replaykit._instrument.specs import ToolSpec
 from replaykit._runs.model import ToolInfo
 from replaykit._runs.values.paths import MISSING, lookup
 
-_MOST_NAMESAKES = 8
+_MOST_NAMESAKES_IN_A_MODULE = 8
 
 
 @frozen
@@ -53,9 +53,14 @@ def register_tool(tool: ToolSpec) -> None:
 
 def _with_schema_of(tool: ToolSpec) -> dict[tuple[str, str], Mapping[str, Any]]:
     known = TOOLS.get(tool.name)
-    latest = dict(list(known.schemas.items())[-_MOST_NAMESAKES:]) if known else {}
-    latest[getattr(tool.signature.fn, "__module__", ""), tool.description] = schema_of(tool)
-    return latest
+    schemas = dict(known.schemas) if known else {}
+    module = getattr(tool.signature.fn, "__module__", "")
+    schemas[module, tool.description] = schema_of(tool)
+    # A tool that is made for each request may have a new description each time.
+    same_module = [key for key in schemas if key[0] == module]
+    if len(same_module) > _MOST_NAMESAKES_IN_A_MODULE:
+        del schemas[same_module[0]]
+    return schemas
 
 
 def register_dispatcher(path: str, prefix: str) -> None:

@@ -1,5 +1,7 @@
 import asyncio
 import datetime as dt
+import subprocess
+import sys
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,7 +56,7 @@ def test_a_recorded_call_is_held_to_todays_signature(today, findings):
     assert stale(code=int(bool(findings))) == [f"find_parcel {each}" for each in findings]
 
 
-def test_another_agents_tool_of_the_same_name_makes_nothing_stale():
+def test_other_agents_tools_of_the_same_name_make_nothing_stale():
     @replaykit.tool
     def find_crate(order: str):
         """Ours."""
@@ -63,8 +65,37 @@ def test_another_agents_tool_of_the_same_name_makes_nothing_stale():
         """Another team's."""
 
     record_with(find_crate, "A-1")
-    replaykit.tool(theirs, name="find_crate")
+    for team in range(20):
+        theirs.__module__ = f"team_{team}"
+        replaykit.tool(theirs, name="find_crate")
     assert stale(code=0) == []
+
+
+def test_nor_does_one_where_the_agents_own_is_wrapped_only_as_it_runs():
+    Path("porter.py").write_text(
+        "import replaykit\n"
+        "def find_crate(order):\n"
+        "    'Find the crate of an order.'\n"
+        "@replaykit.agent\n"
+        "def porter(message):\n"
+        "    return str(replaykit.tool(find_crate)('A-1'))\n"
+    )
+    Path("packer.py").write_text(
+        "import replaykit\n"
+        "@replaykit.tool\n"
+        "def find_crate(barcode):\n"
+        "    'Find a crate by its barcode.'\n"
+        "@replaykit.agent\n"
+        "def packer(message):\n"
+        "    return str(find_crate(7))\n"
+    )
+    command = [sys.executable, "-m", "replaykit"]
+    for name in ("packer", "porter"):
+        recording = ["record", name, "--agent", f"{name}:{name}", "-m", "Go."]
+        subprocess.run([*command, *recording], check=True, capture_output=True)
+
+    checked = subprocess.run([*command, "check"], capture_output=True, text=True)
+    assert (checked.returncode, "STALE" in checked.stdout) == (0, False)
 
 
 def test_it_is_held_to_the_schema_of_the_last_replay():

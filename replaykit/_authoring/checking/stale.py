@@ -14,7 +14,7 @@ from replaykit._instrument import registry
 from replaykit._instrument.specs import UNBOUND
 from replaykit._reports.scenario import Scenario
 from replaykit._reports.shapes import json_type
-from replaykit._runs.model import Run, ToolCall
+from replaykit._runs.model import Run, ToolCall, ToolInfo
 from replaykit._runs.secrets.redact import PLACEHOLDER, Redactor
 from replaykit._runs.values.tree import Plain, Typed
 from replaykit._store.files import write_files
@@ -30,6 +30,7 @@ def stale_calls(project: Project, scenario: Scenario) -> list[str]:
     """How the golden's calls no longer fit their tools. Ask once the agent has been imported."""
     golden = scenario.basis
     offered = {t.wrapped_as: t.schema for t in golden.offered if isinstance(t.schema, dict)}
+    agent = scenario.agent or project.settings.agent or ""
     found = []
     for call in golden.tool_calls:
         name = scenario.current_name(call.name)
@@ -37,10 +38,11 @@ def stale_calls(project: Project, scenario: Scenario) -> list[str]:
         is_comparable = not call.error and call.delivery != "transcript"
         if is_comparable and UNBOUND not in call.arguments and name in registry.TOOLS:
             known = set(_call_misfits(call, offered.get(call.name, {})))
-            # We cannot tell which of two namesakes is this agent's, so the better fit counts.
+            described = golden.tools.get(call.name, ToolInfo()).description
+            # Of several that may be this agent's, the better fit counts.
             misfits = [
                 [each for each in _call_misfits(call, schema) if each not in known]
-                for schema in registry.TOOLS[name].schemas.values()
+                for schema in _own_schemas(name, described, agent)
             ]
             found += [f"{name} {each}" for each in min(misfits, key=len, default=[])]
     try:
@@ -81,6 +83,22 @@ def _recordings(scenario: Scenario) -> dict[Path, Run]:
     runs[folder / LEARNED_FILE] = scenario.learned
     runs |= dict(zip(accepted_files(folder), scenario.accepted, strict=False))
     return {path: run for path, run in runs.items() if run is not None}
+
+
+def _own_schemas(name: str, described: str, agent: str) -> Iterator[Mapping[str, Any]]:
+    """The schemas of the tools of that name that may be this agent's.
+
+    Its own may be wrapped only once it runs, and then all that we know is another agent's. So
+    among several agents, a tool must be in this one's package or be described as it was recorded.
+    """
+    is_alone = len(registry.AGENTS) <= 1
+    for (module, description), schema in registry.TOOLS[name].schemas.items():
+        if is_alone or description == described or _package(module) == _package(agent):
+            yield schema
+
+
+def _package(path: str) -> str:
+    return path.partition(":")[0].partition(".")[0]
 
 
 def _call_misfits(call: ToolCall, schema: Mapping[str, Any]) -> Iterator[str]:
