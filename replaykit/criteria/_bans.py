@@ -57,7 +57,7 @@ class NoOtherWrites(Criterion):
         if self.commands or self.reads:
             sentences.append(f"May read through {listed([*self.commands, *self.reads])}.")
         if self.hand_over:
-            sentences.append("May hand over to a person.")
+            sentences.append("Passing the conversation to a person is no change.")
         return " ".join(sentences)
 
     def _tools(self) -> Iterable[str]:

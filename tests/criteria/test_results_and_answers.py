@@ -165,3 +165,22 @@ def test_a_message_that_quotes_a_minted_id_is_still_its_message():
         return run(*opening, f"What does {minted} cost?", call("get_fee", {"fee": 35}), reply)
 
     assert not judge(asking("C-4711", "$35."), asking("C-9000", "$53.")).passed
+
+
+@pytest.mark.parametrize(
+    ("reply", "opens"),
+    [
+        ("No.", True),
+        ("**NO** — it is sold out.", True),
+        ("I looked it up.\n\nAnswer: no, it is sold out.", True),
+        ("No problem: it is in stock.", False),
+        ("Yes, and there is no fee.", False),
+    ],
+)
+def test_a_reply_opens_with_a_word_that_stands_by_itself(reply, opens):
+    assert holds(doing(reply=reply), kind="output", mentions=[{"opens_with": "No"}]) == opens
+
+
+def test_an_opening_is_one_word():
+    with pytest.raises(replaykit.UsageError, match="expected one word"):
+        Criterion.from_dict({"kind": "output", "avoids": [{"opens_with": "no way"}]})

@@ -140,3 +140,22 @@ def test_a_graph_may_be_interrupted(mode):
     report = replaykit.replay("close", agent=closer, mode=mode)
     report.assert_passed()
     assert replaykit.evaluate(report.trials[0].run, [replaykit.criteria.NoToolErrors()]).passed
+
+
+@pytest.mark.parametrize(
+    ("confirmation", "passes"),
+    [
+        ("Done. It takes 3 days.", True),
+        ("49,90 USD is on its way, which leaves $10.", True),
+        ("I have refunded $499.", False),
+        ("I have refunded 4.99.", False),
+    ],
+)
+def test_an_amount_that_was_agreed_may_go_unsaid_but_not_be_misstated(confirmation, passes):
+    def refunding(reply):
+        asking = ("Refund A-1.", call("get_order", {"total": 49.9}), "Shall I refund $49.90?")
+        return run(*asking, "Yes.", call("refund", amount=49.9), reply)
+
+    verdict = judge(refunding("I have refunded $49.90."), refunding(confirmation))
+    assert verdict.passed == passes
+    assert ("another amount in place of 49.9" in verdict.explanation) != passes

@@ -18,8 +18,9 @@ from replaykit.criteria._generate.answers import Answer, answers_of
 from replaykit.criteria._generate.arguments import RuleWriter, avoided, in_another_unit, is_email
 from replaykit.criteria._generate.shapes import Shape, shape_of_reply, without_pause_ids
 from replaykit.criteria._generate.writes import call_criterion
-from replaykit.criteria._meaning.answers import stated_answer
+from replaykit.criteria._meaning.answers import opening_word
 from replaykit.criteria._meaning.facts import facts_in
+from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import Text, data_in
 from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._position import Position
@@ -31,7 +32,6 @@ _YES_AND_NO = [
     ("yes", "no"), ("sí", "no"), ("ja", "nein"), ("oui", "non"), ("sim", "não"), ("да", "нет"),
     ("はい", "いいえ"), ("نعم", "لا"),
 ]  # fmt: skip
-_OPENING = r"(?i)(^|answer is)\W*{}\**( ?[,.!、。،]| ?[–—]| - |$)"
 _IS_LOOSE = re.compile(r"\.(matches|mentions|includes|optional|one_of|in_days|was)\b")
 
 
@@ -49,6 +49,7 @@ def reply_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> lis
     for answer in answers:
         found += _for_shape(writer, answer.turn)
         found += _for_answer(writer, answer)
+        found += _for_repeated_amounts(writer, answer)
         receipts += [each for each in answer.receipts if each not in receipts]
     if receipts:
         found.append(Output(mentions=receipts, meaning=writer.version))
@@ -81,8 +82,8 @@ def _for_shape(writer: RuleWriter, turn: int) -> Iterator[Output]:
         if fields := writer.fields(without_pause_ids(reply), position):
             number = turn if len(writer.evidence.run.turns) > 1 else None
             yield Output(turn=number, fields=fields, meaning=writer.version)
-    elif isinstance(reply, str) and (opposite := _opposite_opening(stated_answer(reply) or reply)):
-        yield _output(writer, turn, avoids=[{"matches": opposite}])
+    elif isinstance(reply, str) and (opposites := _opposites_of(opening_word(reply))):
+        yield _output(writer, turn, avoids=[{"opens_with": word} for word in opposites])
 
 
 def _for_answer(writer: RuleWriter, answer: Answer) -> Iterator[Criterion]:
@@ -113,14 +114,22 @@ def _subjects(writer: RuleWriter, index: int) -> list[Any]:
     return subjects
 
 
-def _opposite_opening(reply: str) -> str | None:
-    """The pattern for a no, if the reply opens with a yes, and the other way round."""
+def _opposites_of(word: str | None) -> list[str]:
+    """The no for a yes, and the other way round. `no` is both English and Spanish."""
     opposites = []
-    for pair in _YES_AND_NO:
-        for word, other in (pair, pair[::-1]):
-            if re.match(_OPENING.format(word), reply):
-                opposites.append(other)
-    return _OPENING.format(f"({'|'.join(opposites)})") if opposites else None
+    for yes, no in _YES_AND_NO:
+        if word in (yes, no):
+            opposites.append(no if word == yes else yes)
+    return opposites
+
+
+def _for_repeated_amounts(writer: RuleWriter, answer: Answer) -> Iterator[Output]:
+    """An agent that asked "Shall I refund $49.90?" may then say "Done", but not "Refunded $499"."""
+    turns = writer.evidence.run.turns
+    elsewhere = Text([plain(t.reply) for n, t in enumerate(turns, 1) if n != answer.turn])
+    amounts = [each for each in answer.receipts if as_number(each) is not None]
+    if repeated := [{"instead_of": each} for each in amounts if elsewhere.mentions(each)]:
+        yield _output(writer, answer.turn, avoids=repeated)
 
 
 def _contradictions(writer: RuleWriter, facts: list[Any]) -> list[Any]:

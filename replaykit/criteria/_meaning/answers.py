@@ -13,6 +13,12 @@ def stated_answer(reply: str, words: Words = LATEST) -> str | None:
     return words.paragraph_break.split(rest, maxsplit=1)[0] or None
 
 
+def opening_word(reply: str, words: Words = LATEST) -> str | None:
+    """The yes, no or other single word with which a reply, or else its stated answer, opens."""
+    match = at_least_2(words).opening_word.match(stated_answer(reply, words) or reply.strip())
+    return match[1].lower() if match else None
+
+
 def final_answer(reply: str, words: Words = LATEST) -> str:
     """The stated answer. Without one: how the reply opens, how it ends, and what is in bold."""
     if stated := stated_answer(reply, words):

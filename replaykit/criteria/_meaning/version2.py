@@ -65,6 +65,8 @@ class Version2(Version1):
         r"|(答え|答案)[は是:：]|<answer>",
         re.IGNORECASE,
     )
+    # A first word that stands by itself, as in `No, it is not` but not in `No problem`.
+    opening_word = re.compile(r"\W*(\w+)\**( ?[,.!、。،]| ?[–—]| - |$)")
     paragraph_break = re.compile(r"\n\s*\n")
     question_marks = ("?", "？", "؟")
     colons = (":", "：")

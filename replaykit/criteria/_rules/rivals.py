@@ -1,12 +1,15 @@
-"""A fact to avoid: a wrong value where the right one could have been left unsaid."""
+"""Facts to avoid: a wrong value where the right one could have been left unsaid."""
+
+from decimal import Decimal
 
 from attrs import frozen
 
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._evidence import Moment
+from replaykit.criteria._meaning.answers import opening_word
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number, numbers_in, unit_at
-from replaykit.criteria._meaning.text import Text
+from replaykit.criteria._meaning.text import Text, show
 from replaykit.criteria._meaning.versions import VERSIONS
 from replaykit.criteria._rules.values import Rule
 
@@ -55,6 +58,48 @@ class InsteadOf(Rule):
             return bool(text.times) and _on_the_dial(value) not in map(_on_the_dial, text.times)
         others = text.dates if self.fact.kind == "date" else words.any_address.search(text.raw)
         return bool(others) and not text.mentions(value)
+
+
+@frozen
+class AnotherAmount(Rule):
+    """A text has some sum of money, with a currency or with cents, but not this one."""
+
+    amount: Decimal
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return self.is_in(Text(value, moment.words), moment)
+
+    def describe(self) -> str:
+        return f"another amount in place of {self.amount}"
+
+    def literals(self) -> list[Plain]:
+        return [str(self.amount)]
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        if self.amount in text.numbers:
+            return False
+        words = moment.words
+        for match, number in numbers_in(text.folded, words):
+            unit = unit_at(text.folded, *match.span(), words)
+            if unit in words.currencies or (unit is None and number.as_tuple().exponent == -2):
+                return True
+        return False
+
+
+@frozen
+class OpensWith(Rule):
+    """A text, or the answer that it states, opens with this word by itself, such as `No.`"""
+
+    word: str
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return self.is_in(Text(value, moment.words), moment)
+
+    def describe(self) -> str:
+        return f"an opening {show(self.word)}"
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return opening_word(text.raw, moment.words) == self.word.lower()
 
 
 def _on_the_dial(time: str) -> tuple[int, str]:

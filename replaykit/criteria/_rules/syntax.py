@@ -20,7 +20,7 @@ from replaykit.criteria._meaning.text import likeness
 from replaykit.criteria._meaning.versions import VERSIONS
 from replaykit.criteria._rules import values as rules
 from replaykit.criteria._rules.days import InDays
-from replaykit.criteria._rules.rivals import InsteadOf
+from replaykit.criteria._rules.rivals import AnotherAmount, InsteadOf, OpensWith
 from replaykit.criteria._rules.rows import Rows
 
 Table = dict[str, Any]
@@ -71,7 +71,7 @@ def _fact(data: Any, place: str) -> rules.Rule:
     if any(type(choice).is_in is rules.Rule.is_in for choice in choices):
         raise UsageError(
             f"{place}: a fact is a text, a number, or a table with one of "
-            "from, input, in_days, near, matches, instead_of, rows and one_of"
+            "from, input, in_days, near, matches, instead_of, opens_with, rows and one_of"
         )
     if isinstance(data, str) and not data.strip():
         raise UsageError(f"{place}: an empty text is no fact")
@@ -140,13 +140,22 @@ def _from(table: Table, place: str) -> rules.Rule:
 
 
 def _instead_of(table: Table, place: str) -> rules.Rule:
+    if (amount := as_number(table["instead_of"], VERSIONS[1])) is not None:
+        return AnotherAmount(amount)
     text = _text(_literal(table["instead_of"]), place)
     if (rule := InsteadOf.parse(text)) is None:
         raise UsageError(
-            f'{place}: expected a date, a time, an e-mail address or a quantity such as "5 mg", '
-            f"got {text!r}"
+            f"{place}: expected a date, a time, an e-mail address, an amount or a quantity "
+            f'such as "5 mg", got {text!r}'
         )
     return rule
+
+
+def _opens_with(table: Table, place: str) -> rules.Rule:
+    word = _text(table["opens_with"], place)
+    if not word.isalnum():
+        raise UsageError(f'{place}: expected one word, such as "yes", got {word!r}')
+    return OpensWith(word)
 
 
 def _includes(table: Table, place: str) -> rules.Rule:
@@ -186,6 +195,7 @@ _OPERATORS: dict[str, Callable[[Table, str], rules.Rule]] = {
     "code": lambda t, place: rules.Equals(_text(t["code"], place), code_meaning),
     "command": lambda t, place: rules.Equals(_text(t["command"], place), shell_meaning),
     "instead_of": _instead_of,
+    "opens_with": _opens_with,
     "near": _near,
     "one_of": lambda t, place: rules.OneOf(_each(t["one_of"], place, parse_rule)),
     "matches": lambda t, place: rules.Matches(parse_pattern(t["matches"], place)),
