@@ -26,8 +26,7 @@ from replaykit._replay.selection import select
 from replaykit._reports.report import Report
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.secrets.redact import Redactor
-from replaykit._store.editing import edited, new_file
-from replaykit._store.files import write_files
+from replaykit._store.editing import edited, new_file, replace_text
 from replaykit._store.history.reports import find_trial, save_report
 from replaykit._store.project import Project, Root
 from replaykit._store.scenarios import ScenarioFile, find_folder, read_scenario
@@ -173,8 +172,9 @@ class _Tools:
                 "Its owner can permit more with allow_recorded (--allow-recorded)."
             )
         keys = Redactor(project.settings.redact).redact(keys)
-        self._require_allowed(file := edited(ScenarioFile.read(scenario.path), keys))
-        write_files({file.path: file.text.encode()})
+        current = ScenarioFile.read(scenario.path)
+        self._require_allowed(file := edited(current, keys))
+        replace_text(file.path, current.text, file.text)
         return _summary(read_scenario(file.path.parent))
 
     def run_scenarios(self, names: list[str] | None = None, trials: int = 1) -> Result:
