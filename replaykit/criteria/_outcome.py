@@ -79,7 +79,9 @@ class Output(Criterion):
         return *self._facts, self._answer, self._fields, self._pattern
 
     def _turns(self) -> Iterable[int | None]:
-        return (self.turn,)
+        # A reply that was never given has avoided everything, so that check is only skipped.
+        requires_something = self.mentions or self.answer or self.matches or self.fields
+        return (self.turn,) if requires_something else ()
 
     def describe(self) -> str:
         claims = [
