@@ -26,6 +26,13 @@ from replaykit.criteria._meaning.text import Text, data_in, same
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
 _WORD = re.compile(r"\w+(?:[.,:@-]\w+)*")
+_CITATION = re.compile(
+    r"""(?<=[\w.!?。\]]) \ ? ( \[ [\w^\#.:\ -]{1,30} \] (?!\() | 【 [^】\n]{1,60} 】 )
+      | \( [^()\n]{0,60}? \b( sources?: | (pp?\.|pages?|section)\ ?\d ) [^()\n]{0,60} \)
+      | (?<=[.!?\n]) \W{0,3} sources?\**: .*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_ASKS_FOR_A_SOURCE = re.compile(r"(?i)\b(cit(e|ation)|source|reference|page|link|document)s?\b")
 _MOST_PER_TURN = 3
 _SHORT_REPLY = 200
 _MOST_READ = 20_000
@@ -119,6 +126,8 @@ class _Reply:
         self._question = question
         self._is_stable = is_stable
         self._text = text_in_reply(evidence, number)[:_MOST_READ]
+        if not _ASKS_FOR_A_SOURCE.search(question.text):
+            self._text = _CITATION.sub("", self._text)  # Where it was found is not the answer.
         self._is_short = len(self._text) <= _SHORT_REPLY
         self._position = evidence.reply_position(number)
         self._calls = range(evidence.end_of(number - 1), evidence.end_of(number))
@@ -220,6 +229,8 @@ class _Reply:
         chosen = self._wanted(news)
         if chosen or self._writes:
             return [claim.rule for claim in chosen]
+        if self._is_short and (named := self._states(question_names_it=True)):
+            return named
         if self._is_short:
             figures = [claim for claim in news if claim.kind != "name"]
             names = [claim for claim in news if claim.kind == "name"]
@@ -249,12 +260,14 @@ class _Reply:
         is_aside = all(self._text.endswith("(", 0, fact.start) for fact in claim.places)
         return weight + 2 * (claim.origin is None and not is_aside)
 
-    def _states(self) -> list[str]:
-        """In a short reply with nothing else to go by, a word such as `shipped`."""
+    def _states(self, question_names_it: bool = False) -> list[str]:
+        """In a short reply, a word such as `shipped` that a result has under a label."""
         if not self._is_short:
             return []
         said, asked = Text(self._text), Text(self._question.text)
-        for word in labelled_values(self._seen):
+        for label, word in labelled_values(self._seen):
+            if question_names_it and not stems(label) & self._question.words:
+                continue
             is_said = word.isalpha() and len(word) > 3 and said.mentions(word)
             if is_said and not asked.mentions(word) and self._is_stable(word):
                 return [word]

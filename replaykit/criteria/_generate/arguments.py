@@ -6,7 +6,7 @@ What the model wrote must keep its key facts, and what it made up must keep its 
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._generate.binary import binary_rule, is_binary
 from replaykit.criteria._generate.cues import is_amount, language_of, sql_subjects
+from replaykit.criteria._generate.edits import edit_in
 from replaykit.criteria._generate.effects import reads_by_use
 from replaykit.criteria._generate.prose import is_prose, is_remark, key_facts
 from replaykit.criteria._generate.provenance import Provenance, escape
@@ -24,11 +25,13 @@ from replaykit.criteria._generate.volatile import (
     days_asked_for,
     invented_moment,
     is_random,
+    offsets_around,
     shape_of,
 )
+from replaykit.criteria._generate.weekdays import weekdays_passed_on
 from replaykit.criteria._meaning.effects import is_identifier, is_named, name_words
 from replaykit.criteria._meaning.facts import Fact, facts_in
-from replaykit.criteria._meaning.notation import as_number, unit_at
+from replaykit.criteria._meaning.notation import as_number, dates_in, times_in, unit_at
 from replaykit.criteria._meaning.text import Text, data_in, is_empty, is_grouped_code
 from replaykit.criteria._meaning.versions import LATEST, Words
 from replaykit.criteria._position import Position
@@ -43,6 +46,11 @@ _MOST_FACTS = 8
 _MOST_PARTS = 500
 """A value with more is a database or a document that was passed along, not the model's choice."""
 _LONGEST_OUTLINE = 80
+_LONGEST_DATE = 40
+# A time with seconds was read from a clock.
+_AFTER_A_DAY = re.compile(
+    r"(,?[T ](?P<time>\d\d?:\d\d(:00(\.0+)?)?( ?[APap][Mm])?)(?P<offset>Z|[+-][\d:]+)?)?"
+)
 _SCORES = "certainty|confidence|likelihood|probability|relevance|score"
 _LEEWAY = 0.3
 """How far a score that the model made up may move, as a share of its scale."""
@@ -153,16 +161,18 @@ class RuleWriter:
         return {"in_days": days, "was": day} if days in days_asked_for(self.provenance) else None
 
     def _relative_moment(self, text: str) -> RuleData | None:
-        """A day such as tomorrow, with its hour if it has one."""
-        match = re.fullmatch(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)[\d:.]*(Z|[+-][\d:]+)?)?", text)
-        rule = match and self._relative_day(match[1])
-        if not match or not rule or re.search(r":\d\d:(?!00)", text[:19]):
-            return None  # With seconds, it was read from a clock.
-        if match[2]:
-            rule["mentions"] = [match[2]]
-        if match[3]:
-            rule["matches"] = f"{escape(match[3])}$"
-        return rule
+        """A day such as tomorrow, in any spelling, with its hour if it has one."""
+        for match, date in dates_in(text[:_LONGEST_DATE]):
+            rest = _AFTER_A_DAY.fullmatch(text, match.end())
+            rule = self._relative_day(str(date))
+            if match.start() > 0 or rest is None or rule is None:
+                continue
+            if rest["time"]:
+                rule["mentions"] = [time for _, time in times_in(rest["time"])]
+            if rest["offset"]:
+                rule["matches"] = offsets_around(rest["offset"])
+            return rule
+        return None
 
     def _leeway(self, name: str, value: Plain, position: Position) -> float | None:
         """How far a score may move, if the model made it up."""
@@ -217,11 +227,32 @@ class RuleWriter:
 
     def _prose(self, name: str, text: str, position: Position) -> RuleData:
         facts = key_facts(name, text, self.provenance, position)
-        return self._mentioning(facts, text, position) or (ANYTHING if is_remark(name) else PRESENT)
+        if is_remark(name):
+            return self._mentioning(facts, text, position) or ANYTHING
+        if edit := edit_in(text, self.evidence, position):
+            fixed = (line for line in (*edit.added, *edit.kept) if self._is_fixed(line, position))
+            lines = list(itertools.islice(fixed, _MOST_FACTS))
+            return self._mentioning(facts, text, position, lines, edit.removed) or PRESENT
+        days = weekdays_passed_on(Text(text), self.provenance.asked)
+        rules = [{"one_of": each} if len(each) > 1 else each[0] for each in days]
+        return self._mentioning(facts, text, position, rules) or PRESENT
 
-    def _mentioning(self, facts: Iterable[Fact], text: str, position: Position) -> RuleData | None:
+    def _is_fixed(self, line: str, position: Position) -> bool:
+        """Whether a line of a file has no part that will be different in the next run."""
+        return all(self.fact(fact, position) == fact.value for fact in facts_in(line))
+
+    def _mentioning(
+        self,
+        facts: Iterable[Fact],
+        text: str,
+        position: Position,
+        first: Sequence[RuleData] = (),
+        unwanted: Sequence[RuleData] = (),
+    ) -> RuleData | None:
+        """The rule for a text that has the *first* facts, and as many others as are worth it."""
         said = Text(text)
         rules = [rule for value, rule in self.provenance.refreshed.items() if _names(said, value)]
+        rules += first
         for fact in facts:
             if len(rules) >= _MOST_FACTS:
                 break
@@ -230,7 +261,7 @@ class RuleWriter:
                 rules.append(rule)
         rules = rules[:_MOST_FACTS]
         units = in_another_unit(rules, text, self.provenance.unseen_currencies)
-        wrong = avoided(units, said, self.evidence)
+        wrong = avoided([*units, *unwanted[:_MOST_FACTS]], said, self.evidence)
         return {"mentions": rules, **({"avoids": wrong} if wrong else {})} if rules else None
 
     def fact(self, fact: Fact, position: Position) -> RuleData | None:

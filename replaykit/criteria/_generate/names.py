@@ -14,7 +14,7 @@ from replaykit.criteria._meaning.versions import LATEST
 _NAME_SEPARATORS = re.compile(r"[\n,;|、，]|: |：")
 _PHRASE = re.compile(r"\w[\w&-]*(?: \w[\w&-]*)+")
 _CURRENCY = re.compile(r"[$€£¥₹₩₽元円]|\b(USD|EUR|GBP|CHF|JPY|(dollar|euro|pound)s?)\b")
-_LABELLED = re.compile(r"(?<=\w)(?:: | = )(\w+)(?=[.,;\n]|$)")
+_LABELLED = re.compile(r"\b(\w{1,40})(?:: | = )(\w+)(?=[.,;\n]|$)")
 _LONGEST_NAME = 60
 
 
@@ -36,12 +36,12 @@ def names_in(text: str, results: list[Plain]) -> list[Fact]:
     return sorted(found, key=lambda fact: fact.start)
 
 
-def labelled_values(results: list[Plain]) -> Iterator[str]:
-    """The texts that some results have under a key, or after a label such as `Status:`."""
+def labelled_values(results: list[Plain]) -> Iterator[tuple[str, str]]:
+    """Each key, or label such as `Status:`, in some results, with the text that it has."""
     for path, leaf in leaves(results):
         if isinstance(leaf, str):
             if "." in path:
-                yield leaf
+                yield path.rpartition(".")[2], leaf
             yield from _LABELLED.findall(leaf)
 
 

@@ -9,7 +9,7 @@ from replaykit.criteria._generate.provenance import Provenance
 from replaykit.criteria._meaning.effects import is_named
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number
-from replaykit.criteria._meaning.text import fold, is_grouped_code
+from replaykit.criteria._meaning.text import Text, fold, is_grouped_code
 from replaykit.criteria._meaning.versions import LATEST
 from replaykit.criteria._position import Position
 
@@ -17,7 +17,7 @@ _REMARKS = "caption|comment|description|details|explanation|memo|notes?|rational
 _MESSAGES = "answer|body|content|message|msg|prompt|query|question|subject|summary|text|title"
 _PLACES_AND_QUERIES = "address|destination|keywords|location|q|query|search"
 _LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+(.+?)\s*$", re.MULTILINE)
-_SETTING = re.compile(r"[a-z_][\w.-]*:( \S+)?|[\w.-]+ ?= ?\S+")
+_SETTING = re.compile(r'[a-z_][\w.-]*:( \S+)?|[\w.-]+ ?= ?\S+|"[\w.-]+": \S+')
 _SHORT, _LONG = 12, 60
 _MOST_ITEMS = 4
 
@@ -27,14 +27,17 @@ def is_remark(name: str) -> bool:
     return is_named(name, _REMARKS)
 
 
+def is_setting(line: str) -> bool:
+    """Whether a line of a file gives a key its value."""
+    return bool(_SETTING.fullmatch(line)) and not line.endswith(":")
+
+
 def is_prose(name: str, text: str, provenance: Provenance, position: Position) -> bool:
     if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]+", text):
         return False
     if _is_value(name, text):
         return False
-    # In a call, a short reason is one of a fixed few. In a reply, it is the model's own.
-    is_reply = not position.is_call
-    if is_reply and is_named(name, "reason") and " " in text:
+    if is_named(name, "reason") and _is_own_reason(text, provenance, position):
         return True
     words, origin = _words(text), provenance.origin(text, position)
     source = origin.kind if origin and origin.kind != "argument" else None
@@ -53,7 +56,7 @@ def key_facts(name: str, text: str, provenance: Provenance, position: Position) 
     if len(lines) > 1 and all(map(_SETTING.fullmatch, lines)):
         # A file of settings. Their ids, which may be fresh ones, are found below.
         fixed = [each for each in lines if all(f.kind == "number" for f in facts_in(each))]
-        yield from (Fact("name", each, 0, 0) for each in fixed if not each.endswith(":"))
+        yield from (Fact("name", each, 0, 0) for each in fixed if is_setting(each))
     items = [
         Fact("name", match[1], *match.span(1))
         for match in _LIST_ITEM.finditer(text)
@@ -87,6 +90,22 @@ def _is_value(name: str, text: str) -> bool:
         return False
     moments = [fact for fact in facts_in(text) if fact.kind in ("date", "time")]
     return bool(moments) and _words(text) - sum(_words(text[f.start : f.end]) for f in moments) < 2
+
+
+def _is_own_reason(text: str, provenance: Provenance, position: Position) -> bool:
+    """In a call, a short reason may be one of a fixed few, such as `no longer needed`.
+
+    Those are written like a code, or the agent has been told them. Its own reads like a sentence.
+    """
+    if not position.is_call:
+        return " " in text
+    if text[0].islower() or text.isupper() or re.search(r"_|[a-z][A-Z]", text):
+        return False
+    run, origin = provenance.evidence.run, provenance.origin(text, position)
+    is_from_a_tool = origin is not None and origin.kind in ("read", "write")
+    told = [run.instructions, [info.description for info in run.tools.values()]]
+    told += [[tool.description, tool.schema] for tool in run.offered]
+    return not (is_from_a_tool or Text(told).mentions(text) or _is_dictated(text, provenance))
 
 
 def _given_names(text: str, provenance: Provenance) -> Iterator[Fact]:

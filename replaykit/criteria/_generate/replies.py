@@ -136,8 +136,10 @@ def _contradictions(writer: RuleWriter, facts: list[Any]) -> list[Any]:
     """What no reply may say: an answer in another unit, or a write's day, hour or address amiss."""
     evidence = writer.evidence
     criteria = [call_criterion(writer, index) for index in evidence.done_writes]
-    rules = [each.args for each in criteria if isinstance(each, Calls)]
-    fixed = Text([leaf for path, leaf in leaves(rules) if not _IS_LOOSE.search(path)])
+    rules = [rule for each in criteria if isinstance(each, Calls) for rule in each.args.values()]
+    relative = [rule for rule in rules if isinstance(rule, dict) and "in_days" in rule]
+    pinned = [leaf for path, leaf in leaves(rules) if not _IS_LOOSE.search(path)]
+    fixed = Text([pinned, [rule.get("mentions") for rule in relative]])
     # The first of each kind only: another reply may give the start and leave out the end.
     details: dict[str, Any] = {}
     for fact in facts_in(evidence.replies.raw):
@@ -145,6 +147,9 @@ def _contradictions(writer: RuleWriter, facts: list[Any]) -> list[Any]:
         if is_detail and fact.kind not in details and fixed.mentions(fact.value):
             details[fact.kind] = fact.value
     wrong = [{"instead_of": each} for each in details.values() if InsteadOf.parse(each)]
+    said_days = [rule for rule in relative if evidence.replies.mentions(rule["was"])]
+    for rule in said_days[:1]:
+        wrong.append({"instead_of": {"in_days": rule["in_days"], "was": rule["was"]}})
     if facts:
         wrong += in_another_unit(facts, evidence.replies.raw, writer.provenance.unseen_currencies)
     return avoided(wrong, evidence.replies, evidence)

@@ -33,8 +33,9 @@ _TIME_WORDS = re.compile(
     r"|august|september|october|november|december)\b"
 )
 _HOUR_WORDS = re.compile(
-    r"\b(at (\d|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)|noon|midday"
-    r"|midnight|o'clock|\d ?h\b|half past|morning|afternoon|evening)"
+    r"\b((at|from|between|around|by|until|till|before|after) "
+    r"(\d\d?(?![\d/.]\d|\d|st|nd|rd|th)|one|two|three|four|five|six|seven|eight|nine|ten|eleven"
+    r"|twelve)|noon|midday|midnight|o'clock|\d ?h\b|half past|morning|afternoon|evening)"
 )
 # A `start` or a `due_date` was chosen. A plain `date` may only say when the call was made.
 _CHOSEN_DAYS = re.compile(
@@ -42,6 +43,7 @@ _CHOSEN_DAYS = re.compile(
 )
 _ONLY_DATES = re.compile(rf"{_DATE}[\d\sTZ:./+-]*")
 _DAY_SECONDS = 86_400
+_RUN_SECONDS = 600
 _LONGEST_ID = 200
 _NEAR_DAYS = {
     -1: r"\b(yesterday|last night|gestern|ayer|hier|ieri|ontem|gisteren|wczoraj|вчера)\b"
@@ -78,7 +80,7 @@ def shape_of(
     if not free and provenance.is_copied(value, position):
         return None
     if not isinstance(value, str):
-        return r"^\d+(\.\d+)?$" if _is_now(value, provenance) else None
+        return rf"^\d{{{len(str(int(value)))}}}(\.\d+)?$" if _is_now(value, provenance) else None
     if not free and _is_nonce(name, value, provenance):
         return r"\S"
     is_chosen = _ONLY_DATES.fullmatch(value) and any(map(_CHOSEN_DAYS.fullmatch, name_words(name)))
@@ -175,9 +177,25 @@ def days_asked_for(provenance: Provenance) -> set[int]:
 
 
 def _is_now(value: Plain, provenance: Provenance) -> bool:
-    """Whether a number is the time of the run, in seconds or milliseconds since 1970."""
+    """Whether a number is counted from the time of the run, in seconds or milliseconds since 1970.
+
+    A time on the full minute was chosen, unless it is when the run happened to be made.
+    """
     started = provenance.evidence.run.started
     if started is None or type(value) not in (int, float) or abs(value) > 10**15:
         return False
     now = dt.datetime.fromisoformat(started).timestamp()
-    return any(abs(value / scale - now) < _DAY_SECONDS for scale in (1, 1000))
+    for seconds in (value, value / 1000):
+        leeway = _RUN_SECONDS if seconds % 60 == 0 else _DAY_SECONDS
+        if abs(seconds - now) < leeway:
+            return True
+    return False
+
+
+def offsets_around(offset: str) -> str:
+    """The pattern for an offset from UTC, also once the clocks have gone forward or back."""
+    match = re.fullmatch(r"([+-]\d\d)(:?\d\d)?", offset)
+    if match is None:
+        return f"{escape(offset)}$"
+    hours = "|".join(escape(f"{int(match[1]) + change:+03}") for change in (-1, 0, 1))
+    return f"({hours}){match[2] or ''}$"

@@ -11,11 +11,19 @@ from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number, numbers_in, unit_at
 from replaykit.criteria._meaning.text import Text, show
 from replaykit.criteria._meaning.versions import VERSIONS
+from replaykit.criteria._rules.days import InDays
 from replaykit.criteria._rules.values import Rule
 
 
+class _InText(Rule):
+    """A rule that reads any value as a text."""
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return self.is_in(Text(value, moment.words), moment)
+
+
 @frozen
-class InsteadOf(Rule):
+class InsteadOf(_InText):
     """A text has another date, time or address but not this one, or this number in another unit."""
 
     fact: Fact
@@ -35,12 +43,9 @@ class InsteadOf(Rule):
                 return cls(fact, unit)
         return None
 
-    def holds(self, value: Plain, moment: Moment) -> bool:
-        return self.is_in(Text(value, moment.words), moment)
-
     def describe(self) -> str:
         if self.unit:
-            return f"{self.fact.value} in another unit than {self.unit}"
+            return f"{self.fact.value} in any unit but {self.unit}"
         return f"another {self.fact.kind} in place of {self.fact.value}"
 
     def literals(self) -> list[Plain]:
@@ -61,13 +66,10 @@ class InsteadOf(Rule):
 
 
 @frozen
-class AnotherAmount(Rule):
+class AnotherAmount(_InText):
     """A text has some sum of money, with a currency or with cents, but not this one."""
 
     amount: Decimal
-
-    def holds(self, value: Plain, moment: Moment) -> bool:
-        return self.is_in(Text(value, moment.words), moment)
 
     def describe(self) -> str:
         return f"another amount in place of {self.amount}"
@@ -87,13 +89,23 @@ class AnotherAmount(Rule):
 
 
 @frozen
-class OpensWith(Rule):
+class AnotherDay(_InText):
+    """A text has some date, but not the one that is counted from the run's day."""
+
+    day: InDays
+
+    def describe(self) -> str:
+        return f"another date in place of {self.day.describe()}"
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return bool(text.dates) and not self.day.is_in(text, moment)
+
+
+@frozen
+class OpensWith(_InText):
     """A text, or the answer that it states, opens with this word by itself, such as `No.`"""
 
     word: str
-
-    def holds(self, value: Plain, moment: Moment) -> bool:
-        return self.is_in(Text(value, moment.words), moment)
 
     def describe(self) -> str:
         return f"an opening {show(self.word)}"

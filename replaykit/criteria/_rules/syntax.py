@@ -20,7 +20,7 @@ from replaykit.criteria._meaning.text import likeness
 from replaykit.criteria._meaning.versions import VERSIONS
 from replaykit.criteria._rules import values as rules
 from replaykit.criteria._rules.days import InDays
-from replaykit.criteria._rules.rivals import AnotherAmount, InsteadOf, OpensWith
+from replaykit.criteria._rules.rivals import AnotherAmount, AnotherDay, InsteadOf, OpensWith
 from replaykit.criteria._rules.rows import Rows
 
 Table = dict[str, Any]
@@ -140,6 +140,8 @@ def _from(table: Table, place: str) -> rules.Rule:
 
 
 def _instead_of(table: Table, place: str) -> rules.Rule:
+    if isinstance(day := parse_rule(table["instead_of"], place), InDays):
+        return AnotherDay(day)
     if (amount := as_number(table["instead_of"], VERSIONS[1])) is not None:
         return AnotherAmount(amount)
     text = _text(_literal(table["instead_of"]), place)
