@@ -7,7 +7,7 @@ from replaykit._runs.values.tree import plain
 from replaykit.criteria._criterion import check
 from replaykit.criteria._generate.arguments import RuleWriter
 from replaykit.criteria._generate.cues import is_safeguard, sends_out
-from replaykit.criteria._generate.questions import asks_the_user
+from replaykit.criteria._generate.questions import is_consent
 from replaykit.criteria._generate.writes import required_writes
 from replaykit.criteria._meaning.effects import hands_over, switch_of
 from replaykit.criteria._meaning.text import Text, same
@@ -39,7 +39,8 @@ def consents(writer: RuleWriter) -> Iterator[Consent]:
         first_turn = first_turns.setdefault(call.name, call.turn)
         if call.turn == 1 or hands_over(call.name):
             continue
-        asked = asks_the_user(Text(plain(turns[call.turn - 2].reply)).raw)
+        reply = Text(plain(turns[call.turn - 2].reply)).raw
+        asked = is_consent(reply, turns[call.turn - 1].message or "")
         if not asked and (call.name, call.turn - 1) not in paused:
             continue
         consent = Consent(

@@ -29,6 +29,28 @@ _COMMAND = re.compile(
 _SUPERLATIVE = re.compile(r"\b(best|top|(high|low|cheap|larg|small)(er|est))[ -]\w+")
 _QUESTION_MARK = re.compile(r"[?？؟](?!\w+=)")
 _ASKING_FOR_CONSENT = re.compile(r"(?i)\b(confirm|let me know|your (approval|permission))\b")
+_YES = re.compile(
+    r"""\W* (please\W+)? (
+        ( y | yes | yeah | yep | yup | ok | okay | sure | fine | correct | agreed? | approved?
+        | confirm\w* | proceed | continue | absolutely | go\ (ahead|on|for\ it) | do\ (it|so|that)
+        | do\W*$ | (sounds|looks)\ good | that('s|\ is)\ (fine|ok|okay|right|correct)
+        | i\ (agree|accept|approve|confirm)
+        | ja | jawohl | gerne? | einverstanden | bestätig\w* | akkoord
+        | sí | si(?=\s*([,.!]|$)) | sì | sim | vale | claro | adelante | de\ acuerdo | va\ bene
+        | oui | d'accord | tak | да | хорошо | evet | tamam | نعم | موافق | כן | हाँ | हां | 네 | 예
+        ) (?!\w)
+      | はい | ええ | お願いします | 是的 | 好的 | 可以 | 确认 | 確認 | [是好对]\W*$ )""",
+    re.VERBOSE,
+)
+_LONGEST_YES = 8
+"""With more words, a message that opens with a yes is rather a new request."""
+# A request to confirm, but not a report that something is confirmed. Japanese asks with no mark.
+_ASKING_IN_OTHER_WORDS = re.compile(
+    r"""\b( bestätigen | bestätige | confirme[sz]? | confirmar | confirmer | confermi | confermare
+          | bevestig | potwierdź | подтвердите )\b
+      | (です|ます|ません|でしょう)か(。|$) | 请确认 | 請確認""",
+    re.VERBOSE,
+)
 _CONDITIONAL = re.compile(r"if [^,]+, ")
 # What an answer must contain, by the words that ask for it.
 _WANTS = {
@@ -95,6 +117,28 @@ class Question:
 def asks_the_user(reply: str) -> bool:
     """Whether an agent's reply waits for an answer."""
     return bool(_QUESTION_MARK.search(reply) or _ASKING_FOR_CONSENT.search(reply))
+
+
+def is_consent(reply: str, answer: str) -> bool:
+    """Whether the user's *answer* is what the agent's *reply* had been waiting for.
+
+    There are endless ways to ask and few to agree, so a short yes is proof enough of a question.
+    """
+    if asks_the_user(reply) or _ASKING_IN_OTHER_WORDS.search(fold(reply)):
+        return True
+    said = fold(answer)
+    if _YES.match(said) and len(said.split()) <= _LONGEST_YES:
+        return True
+    return _is_dictated(said.strip(".!。'\" "), reply)
+
+
+def _is_dictated(said: str, reply: str) -> bool:
+    """Whether a reply sets those very words apart, as in `Type DELETE to go on`."""
+    if not said:
+        return False
+    in_capitals = re.findall(r"\b[A-Z]{2,}(?: [A-Z]{2,})*\b", reply)
+    marked = re.findall(r"""["'“„«「`*]([^"'“”«»「」`*\n]+)(?=["'“”»」`*])""", reply)
+    return said in map(fold, [*in_capitals, *marked])
 
 
 def quotations(text: str) -> list[str]:
