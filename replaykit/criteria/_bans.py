@@ -52,6 +52,9 @@ class NoOtherWrites(Criterion):
         sentences = [
             f"Changes nothing, except through {listed(allowed)}." if allowed else "Changes nothing."
         ]
+        if self.repeatable:
+            tools = listed(list(self.repeatable), "or")
+            sentences.append(f"The very same call to {tools} may be repeated.")
         if self.operations:
             sentences.append(f"A program may use {listed(list(self.operations))}.")
         if self.commands or self.reads:

@@ -4,7 +4,6 @@ No verdict reads these. What they lead to is written into the scenario, so they 
 """
 
 import re
-from collections.abc import Iterable
 from typing import Literal
 
 from replaykit.criteria._meaning.commands import command_language
@@ -24,7 +23,6 @@ _AMOUNTS = {
     "importe",
     "montant",
 }
-_STEPS = {"adjustment", "decrement", "delta", "increment"}
 _TRIALS = ("tests", "pytest", "lint", "linter", "checks")
 _CODE_NAMES = "code|expr|expression|filter|formula|pattern|regex|str|string"
 _EDIT_SIDES = {"old", "new", "replace", "replacement"}
@@ -40,19 +38,12 @@ def is_write_verb(word: str) -> bool:
 
 
 def is_repeatable(tool: str) -> bool:
-    """Whether the very same call again leaves things as they were."""
+    """Whether a tool is named like one whose very same call again leaves things as they were."""
     words = name_words(tool.rpartition(".")[2])
     verbs = [word for word in words if is_write_verb(word)]
     if verbs == ["run"] and words[-1] in _TRIALS:
         return True
     return bool(verbs) and verbs[0] in LATEST.setting_verbs
-
-
-def accumulates(tool: str, arguments: Iterable[str]) -> bool:
-    """Whether an update may add to what is there, as `update_stock(delta=-3)` does."""
-    words = {word for name in arguments for word in name_words(name)}
-    is_sum = "amount" in words and "balance" in name_words(tool) and "set" not in name_words(tool)
-    return is_sum or not _STEPS.isdisjoint(words)
 
 
 def is_safeguard(tool: str) -> bool:

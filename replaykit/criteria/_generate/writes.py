@@ -17,9 +17,10 @@ from replaykit.criteria._bans import NoOtherWrites, counted_writes
 from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._evidence import Evidence, NestedEvidence
 from replaykit.criteria._generate.arguments import ABSENT, PRESENT, RuleData, RuleWriter, is_email
-from replaykit.criteria._generate.cues import accumulates, is_repeatable, sends_out
+from replaykit.criteria._generate.cues import is_repeatable, sends_out
 from replaykit.criteria._generate.programs import key_values
 from replaykit.criteria._generate.prose import is_remark
+from replaykit.criteria._generate.repeats import may_repeat
 from replaykit.criteria._meaning.commands import program_argument, program_operations
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words
 from replaykit.criteria._meaning.facts import facts_in
@@ -134,9 +135,8 @@ def _counts(evidence: Evidence, writes: Iterable[int]) -> dict[str, int]:
 
 def _repeatable(evidence: Evidence) -> list[str]:
     writes = [evidence.calls[index] for index in evidence.calls_to(None)]
-    adding = {call.name for call in writes if accumulates(call.name, call.arguments)}
-    tools = dict.fromkeys(call.name for call in writes if call.name not in adding)
-    return list(filter(is_repeatable, tools))
+    counted = {call.name for call in writes if not may_repeat(call)}
+    return list(dict.fromkeys(call.name for call in writes if call.name not in counted))
 
 
 def _codes(arguments: dict[str, Plain]) -> dict[str, Plain]:
