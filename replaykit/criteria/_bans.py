@@ -7,12 +7,12 @@ import bisect
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from replaykit._runs.model import Effect, ToolCall
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._meaning.commands import program_operations
+from replaykit.criteria._meaning.commands import program_operations, runs_commands
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, is_named, switch_of
 from replaykit.criteria._meaning.rejections import may_have_happened
 from replaykit.criteria._meaning.text import listed, meaning, show, times
@@ -93,11 +93,12 @@ class NoOtherWrites(Criterion):
                 continue
             counts[call.name] += 1
             if not allow.get(call.name):
-                yield banned(evidence, index, "is a write that this scenario does not allow")
+                why = "is a write that this scenario does not allow"
+                yield _with_grounds(banned(evidence, index, why), call, evidence)
             elif others := self._other_operations(call, evidence.words):
                 yield banned(evidence, index, f"writes through {listed(others)}, which it may not")
             elif counts[call.name] > allow[call.name]:
-                yield one_too_many(evidence, index, allow[call.name])
+                yield _with_grounds(one_too_many(evidence, index, allow[call.name]), call, evidence)
 
     def _other_operations(self, call: ToolCall, words: Words) -> list[str]:
         if self.operations is None:
@@ -170,6 +171,14 @@ def failure(evidence: Evidence, index: int) -> Fault:
 
 def banned(evidence: Evidence, index: int, why: str) -> Fault:
     return evidence.fault_at(index, "forbidden call", why + _arguments(evidence.calls[index]))
+
+
+def _with_grounds(fault: Fault, call: ToolCall, evidence: Evidence) -> Fault:
+    """A command may well be harmless, so its fault says why it was counted."""
+    if call.name not in evidence.command_tools or not runs_commands(call.name, evidence.words):
+        return fault
+    grounds = "A command that is not known to only read is taken for a write."
+    return evolve(fault, headline=f"{fault.headline}\n  {grounds}")
 
 
 def _arguments(call: ToolCall) -> str:

@@ -207,3 +207,103 @@ def test_an_editors_view_is_a_read():
     view, edit = (call("str_replace_editor", command=each, path="a") for each in ("view", "undo"))
     assert judge(doing(view, edit), doing(edit, view, view)).passed
     assert not judge(doing(view), doing(edit)).passed
+
+
+READS = """aws s3 ls
+aws --region eu-west-1 ec2 describe-instances --output=json
+aws ssm get-parameter --name a --with-decryption
+az vm list -o table
+gcloud compute instances list
+gcloud run services describe web
+helm -n prod list
+docker compose -f a.yml ps
+docker volume ls
+kubectl config current-context
+kubectl --context prod get pods --output=wide
+journalctl -u nginx --since today
+sudo systemctl is-active nginx
+service nginx status
+crontab -l
+gh pr list
+git -C app log
+git stash list
+git branch -a
+git remote -v
+git config --get user.name
+pip list
+npm ls
+terraform state list
+ip addr show
+ssh web1 uptime"""
+WRITES = """aws s3 rm s3://a/ls
+aws s3 cp ls s3://a
+aws logs delete-log-group --log-group-name list
+aws s3api get-object --bucket a --key b out.txt
+az vm delete --name list
+az config unset list
+gcloud compute instances delete list
+gcloud compute instances add-tags list --tags a
+gcloud logging logs delete a
+gcloud container clusters get-credentials a
+helm uninstall list
+docker rm ps
+docker compose run web ls
+docker compose -p ps down
+kubectl config use-context prod
+kubectl --context get delete pod a
+kubectl --context 'a get' delete pod a
+journalctl --vacuum-time=1s
+journalctl --rotate
+systemctl freeze nginx
+service nginx stop
+crontab -r
+gh pr close list
+git branch list
+git tag v1
+git stash
+git remote remove origin
+git config user.name list
+git diff --output=f
+npm run list
+npm version patch
+terraform get
+dnf history undo 3
+ip link set eth0 down
+redis-cli flushall
+ssh web1 'ls; rm a'
+ssh web1"""
+test_a_known_program_reads_if_its_verb_does = cases(
+    variants(
+        through("bash", "command"),
+        [SCALE],
+        good=[[each, SCALE] for each in READS.splitlines()],
+        bad=[[each, SCALE] for each in WRITES.splitlines()],
+    )
+)
+
+test_a_write_may_go_on_to_show_how_it_went = cases(
+    variants(
+        through("bash", "command"),
+        [SCALE],
+        good=[
+            [SCALE + ending]
+            for ending in [" 2>&1", " >/dev/null", " && kubectl get pods", " 2>&1 | tail -5; date"]
+        ],
+        bad=[
+            *([SCALE + ending] for ending in [" && rm a", " && rm a && ls", " > log", " > 2"]),
+            [f"false && {SCALE}"],
+            [f"echo {SCALE}"],
+        ],
+    ),
+    variants(through("bash", "command"), ["rm a && ls"], good=[["rm a"]], bad=[["rm b && ls"]]),
+    variants(through("bash", "command"), ["rm $(ls | grep a)"], bad=[["rm $(ls | grep b)"]]),
+    variants(through("bash", "command"), ["rm `ls | grep a`"], bad=[["rm `ls | grep b`"]]),
+    variants(through("bash", "command"), ["ls | grep a"], bad=[["ls | grep b"]], mode="dry"),
+)
+
+
+def test_a_fault_says_that_an_unknown_command_was_taken_for_a_write():
+    shell = through("bash", "command")
+    for golden in (["ls"], [SCALE]):
+        verdict = judge(shell(golden), shell([*golden, "frobnicate --list"]))
+        assert "is not known to only read is taken for a write" in verdict.explanation

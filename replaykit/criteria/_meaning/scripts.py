@@ -1,9 +1,11 @@
 """Whether a shell script only reads, following it into its loops and the commands that it runs.
 
 Each substitution is judged first and taken out. What is left is cut into simple commands, and each
-of those must be known to read. `find -exec`, `xargs` and `sh -c` are judged by what they run.
+of those must be known to read. `find -exec`, `xargs`, `sh -c` and `ssh` are judged by what they
+run, and a program such as `docker` or `aws` by its verb.
 """
 
+import itertools
 import re
 import shlex
 
@@ -19,6 +21,32 @@ def script_reads(script: str, words: Version2) -> bool:
         if commands is None or not all(_command_reads(each, words) for each in commands):
             return False
     return True
+
+
+def without_asides(script: str, words: Version2) -> str:
+    """A script without what only shows how it went: `2>&1`, or a read after its last write.
+
+    A read before a write stays, since it may be the write's condition, input or folder.
+    """
+    tokens = list(words.shell_token.finditer(script))
+    if "`" in script or any(token[0] in words.shell_openings for token in tokens):
+        return script
+    for operator, target in reversed(list(itertools.pairwise(tokens))):
+        if _is_harmless_redirection(operator["operator"] or "", target[0], words):
+            script = script[: operator.start()] + script[target.end() :]
+    end = len(script)
+    for token in reversed(list(words.shell_token.finditer(script))):
+        if token["operator"] in words.separators:
+            if not script_reads(script[token.end() : end], words):
+                return script[:end]
+            end = token.start()
+    return script if script_reads(script[:end], words) else script[:end]
+
+
+def _is_harmless_redirection(operator: str, target: str, words: Version2) -> bool:
+    # Without the `&`, a number is the name of a file.
+    is_file = target.isdigit() and not operator.endswith("&")
+    return ">" in operator and target in words.harmless_targets and not is_file
 
 
 def _without_substitutions(script: str, words: Version2) -> tuple[str, list[str]]:
@@ -76,11 +104,22 @@ def _command_reads(command: list[str], words: Version2) -> bool:
         return script_reads(rest[1], words)
     if name in words.command_wrappers:
         return _command_reads(_after_options(rest, words.command_wrappers[name]), words)
+    if name == words.remote_shell and len(rest) > 1:
+        host, *remote = rest
+        has_options = host.startswith("-") or remote[0].startswith("-")
+        return not has_options and script_reads(" ".join(remote), words)
     own, *executed = _split_at_exec(rest, words)
     line = " ".join([name, *own])
-    if not words.reading_command.match(line) or words.changing_option.search(line):
+    is_known = words.reading_command.match(line) or _has_reading_verb([name, *own], words)
+    if not is_known or words.changing_option.search(line):
         return False
     return all(_command_reads(each, words) for each in executed)
+
+
+def _has_reading_verb(command: list[str], words: Version2) -> bool:
+    # A quoted value stays one word, so that no part of it is taken for the verb.
+    line = " ".join(part.replace(" ", "_") for part in command)
+    return any(form.match(line) for form in words.subcommand_reads)
 
 
 def _is_preamble(word: str, words: Version2) -> bool:

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Hashable
 
 from replaykit._runs.values.tree import Plain
+from replaykit.criteria._meaning.scripts import without_asides
+from replaykit.criteria._meaning.version2 import Version2
 from replaykit.criteria._meaning.versions import LATEST, Words
 
 
@@ -29,6 +31,8 @@ def shell_meaning(text: Plain, words: Words = LATEST) -> Hashable:
     """The same for any quoting, order of options and wording of a `-m` message."""
     if not isinstance(text, str):
         return None
+    if isinstance(words, Version2):
+        text = without_asides(text, words)
     return tuple(_command_meaning(command, words) for command in commands_in(text, words))
 
 

@@ -133,13 +133,20 @@ class Version2(Version1):
             | nproc | nslookup | od | paste | ping | printenv | printf | read | readlink | realpath
             | rev | sed | seq | sha\d+sum | sleep | ss | strings | tac | test | tr | true | type
             | pgrep | pstree | tee$ | top\ -b\w*
-            | uniq | w | whereis | who | zcat | zgrep | curl )(\ |$) |
+            | uniq | w | whereis | who | zcat | zgrep | curl
+            | dpkg\ -[lLs] | findmnt | getent | journalctl | lsblk | lscpu | nginx\ -[tT]$ | vmstat
+            | crontab(\ -u\ \S+)?\ -l(\ -u\ \S+)?$
+            | ip(\ -(4|6|br|s))*\ (a|addr|address|link|r|route)($|\ show|\ list)
+            | redis-cli(\ -[hnp]\ \S+)*\ (?i:dbsize|exists|get|info|keys|ping|ttl) )(\ |$) |
         """
         + Version1.reading_command.pattern,
         re.VERBOSE,
     )
     changing_option = re.compile(
-        r"""\ (-delete|-fprint|-fls|--output=) | ^sort\b.*\ -\w*o | ^date\b.*\ (-s|--set)
+        r"""\ (-delete|-fprint|-fls) | ^sort\b.*\ -\w*o | ^date\b.*\ (-s|--set)
+          | ^(?!(aws|az|helm|journalctl|kubectl)\ ).*\ --output=  # For these, it is a format.
+          | ^journalctl\b.*\ --(cursor-|fl|rel|rot|se|sm|sy(?!s)|up|va)
+          | ^aws\b.*\ get-\S+(.*\ ([^-\s]|--\S+=)\S*)?\ [^-\s]  # An operand is a file to write.
           | ^sed\b.*( \ -\w*i | \ --in-place | [\ ;/\d$][gp]*(w\ |e(\ |$)) )
           | ^awk\b.*( system | \ -i | \bprintf?\b[^;}]*[>|] | \|\ *getline )
           | ^uniq(\ -\S+(\ \d+)?)*+\ \S+\ [^-]
@@ -147,6 +154,70 @@ class Version2(Version1):
                        | --(data|form|json|upload|output|remote|config) )""",
         re.VERBOSE | re.DOTALL,
     )
+    # Programs that take a verb, with all that may stand between their name and it. The verb's place
+    # has to be known, or `helm uninstall list` would read.
+    before_subcommand: Mapping[str, str] = {
+        "apt": "",
+        "aws": r"(--(output|profile|region)[ =]\S+ )*\w[\w-]* ",
+        "brew": "(services )?",
+        "conda": "(env )?",
+        "dnf": "",
+        "docker": r"(--context[ =]\S+ )?((container|context|image|network|node|service|stack|system"
+        r"|volume) |compose ((-f|-p|--file|--profile|--project-name)[ =]\S+ )*)?",
+        "docker-compose": r"((-f|-p|--file|--profile|--project-name)[ =]\S+ )*",
+        "gh": "((auth|cache|gist|issue|label|pr|release|repo|run|secret|variable|workflow) )?",
+        "git": r"(-C \S+ |--no-pager )*((config|remote|stash|submodule|worktree) )?",
+        "helm": r"((-n|--namespace|--kube-context)[ =]\S+ )*((plugin|repo) )?",
+        "kubectl": r"((-n|--namespace|--context|--kubeconfig)[ =]\S+ )*((auth|config|rollout) )?",
+        "npm": "(-g )?(config )?",
+        "pip": "((cache|config) )?",
+        "pip3": "((cache|config) )?",
+        "podman": "((container|image|network|pod|system|volume) )?",
+        "service": r"\w\S* ",
+        "systemctl": "(--(no-pager|quiet|user) )*",
+        "terraform": "(state|workspace) ",
+        "uv": "(pip|python|tool) ",
+        "yum": "",
+    }
+    reading_subcommand = (
+        r"(describe|get|list|ls|show)(-[\w-]+)?|is-[\w-]+|diff|info|inspect|logs?|outdated|ps"
+        r"|search|stats|status|top|view|whoami"
+    )
+    # Reads that are one program's own. Another may change something with that word, as
+    # `systemctl freeze` and `npm version` do.
+    own_subcommands: Mapping[str, str] = {
+        "docker": "history|images|version",
+        "gh": "checks",
+        "git": r"blame|grep|rev-list|rev-parse|shortlog|--get(-all)?|--list|remote( -v)?$"
+        r"|(branch|tag)( (-[alrv]+|--all|--list|--show-current))*$",
+        "helm": "history|version",
+        "kubectl": "api-resources|can-i|cluster-info$|current-context|events|explain|history"
+        "|version",
+        "pip": "check|freeze",
+        "pip3": "check|freeze",
+        "systemctl": "cat",
+    }
+    # These two have groups of any depth before the verb. In `gcloud`, those are in the plural. In
+    # `az`, only options come after the verb.
+    cloud_reads = (
+        r"gcloud( alpha| beta)? \w[\w-]*( (?!(abandon|add|attach|create|delete|detach|get|recreate"
+        r"|remove|set|start|stop|update)-)\w[\w-]*(?<!s)s)* (describe|get-value|list)( |$)",
+        r"az( (?!(build|run|set|unset|upload) )\w[\w-]*)+ (list|show)(-[\w-]+)?( -|$)",
+    )
+
+    @cached_property
+    def subcommand_reads(self) -> tuple[re.Pattern[str], ...]:
+        forms = list(self.cloud_reads)
+        for program, before in self.before_subcommand.items():
+            verbs = self.reading_subcommand
+            if program in self.own_subcommands:
+                verbs += f"|{self.own_subcommands[program]}"
+            forms.append(f"{program} {before}({verbs})( |$)")
+        return tuple(map(re.compile, forms))
+
+    remote_shell = "ssh"
+    # After one of these, a command may be part of something larger.
+    shell_openings = word_set("( & << { case for if until while")
     # These run another command: `find` after one of its options, the others after all of theirs.
     exec_options = word_set("-exec -execdir -ok -okdir")
     # With the options that take a value.
