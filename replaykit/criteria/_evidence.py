@@ -85,7 +85,7 @@ class Evidence:
 
     @cached_property
     def command_tools(self) -> frozenset[str]:
-        """Those that were given SQL, a shell command, a program or an HTTP method to run."""
+        """Those that were given SQL, a shell command, a program, an HTTP method or an action."""
         pairs = zip(self.calls, self._commands, strict=True)
         return frozenset(call.name for call, effect in pairs if effect)
 

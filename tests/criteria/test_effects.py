@@ -1,5 +1,6 @@
 """Which calls changed something."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -144,3 +145,76 @@ def test_a_scenario_states_the_effect_of_each_tool_that_was_offered():
     command("record hello --from-messages log.json")
     effects = {name: each.effect for name, each in replaykit.load("hello").tools.items()}
     assert effects == {"get_bill": "read", "pay": "write"}
+
+
+def acting(tool):
+    return lambda actions: doing(*(call(tool, action=each, id="E-7") for each in actions.split()))
+
+
+test_a_tool_that_is_told_its_verb_is_judged_call_by_call = cases(
+    *(
+        variants(
+            acting(tool),
+            "list create",
+            good=["create", "list get_event create list"],
+            bad=["list", "list delete", "create delete", "create check", "create get_or_create"],
+        )
+        for tool in ("calendar", "manage_schedule")
+    ),
+    # Here the action is what the call is about.
+    *(variants(acting(tool), "view", bad=[""]) for tool in ("add_hook", "track_event")),
+    variants(acting("search_events"), "delete", good=["", "create"]),
+)
+
+
+def test_a_reading_action_does_not_hide_sql_that_writes():
+    def querying(sql):
+        return doing(call("database", action="query", sql=sql))
+
+    assert judge(doing(), querying("SELECT a FROM t")).passed
+    assert not judge(doing(), querying("DELETE FROM t")).passed
+
+
+@pytest.mark.parametrize("effect", [None, "write"])
+def test_a_reading_action_is_free_but_never_executes_in_safe_mode(effect):
+    executed, actions = [], ["list"]
+
+    @replaykit.tool(effect=effect)
+    def calendar(action: str):
+        """List, create or delete events."""
+        executed.append(action)
+        return []
+
+    @replaykit.agent
+    def planner(message: str):
+        for action in actions:
+            with contextlib.suppress(replaykit.ToolError):
+                calendar(action)
+        return "Nothing."
+
+    def passes(*more):
+        actions[1:] = more
+        return replaykit.replay("agenda", agent=planner, mode="safe").trials[0].verdict.passed
+
+    with replaykit.record("agenda"):
+        planner("What is on?")
+    assert passes("list", "search")
+    assert not passes("delete")
+    assert executed == ["list"]
+
+
+@pytest.mark.parametrize(
+    ("description", "reads"),
+    [
+        ("List, create or delete events.", False),
+        ("Get/set the day's events.", False),
+        ("Lists the events, or deletes one.", False),
+        ("Reads an event. Can also edit it.", False),
+        ("List or search events.", True),
+        ("Find an event to update or delete.", True),
+        ("List events by owner, update time or place.", True),
+    ],
+)
+def test_a_description_that_offers_a_write_is_no_read(description, reads):
+    used = evolve(doing(call("calendar", id=7)), tools={"calendar": ToolInfo(None, description)})
+    assert judge(doing(), used).passed == reads

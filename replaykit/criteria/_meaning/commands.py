@@ -1,7 +1,7 @@
 """Tools that run whatever they are given: SQL, a shell line, a program or an HTTP request.
 
 One call reads and the next writes, so each is judged by its command. Whatever is not known to read
-is taken to write.
+is taken to write. The same goes for a tool that is told its verb, as `calendar(action="list")` is.
 """
 
 import shlex
@@ -10,7 +10,7 @@ from typing import Literal
 
 from replaykit._runs.model import ToolCall
 from replaykit._runs.values.tree import Plain
-from replaykit.criteria._meaning.effects import is_named, name_words
+from replaykit.criteria._meaning.effects import guess_effect, is_named, name_words
 from replaykit.criteria._meaning.programs import operations_of
 from replaykit.criteria._meaning.scripts import script_reads
 from replaykit.criteria._meaning.shell import shell_reads
@@ -29,12 +29,10 @@ def command_effect(call: ToolCall, words: Words = LATEST) -> Literal["read", "wr
     """What a call's command does. None if it has none."""
     if isinstance(words, Version2) and words.viewing_command in call.plain_args.items():
         return "read"
-    if not runs_commands(call.name, words):
-        return None
-    reads = list(_readings(call, words))
-    if not reads:
-        return None
-    return "read" if all(reads) else "write"
+    reads = list(_readings(call, words)) if runs_commands(call.name, words) else []
+    if reads:
+        return "read" if all(reads) else "write"
+    return _action_effect(call, words) if isinstance(words, Version2) else None
 
 
 def overrules_a_read(call: ToolCall, words: Words = LATEST) -> bool:
@@ -104,6 +102,48 @@ def _readings(call: ToolCall, words: Words) -> Iterator[bool]:
         elif language == "shell":
             # A tool named `git` is given `status`.
             yield _shell_reads(text, words) or _shell_reads(f"{call.name} {text}", words)
+
+
+def _action_effect(call: ToolCall, words: Version2) -> Literal["read", "write"] | None:
+    """What the verb in a call's `action` does. None if it has none that we know."""
+    arguments = call.plain_args
+    names = [name for name in arguments if name.lower() in words.action_names]
+    if len(names) != 1 or not _leaves_the_verb_open(call.name, words):
+        return None
+    action = arguments[names[0]]
+    parts = name_words(action, words) if isinstance(action, str) else []
+    if not parts:
+        return None
+    others = {name: value for name, value in arguments.items() if name != names[0]}
+    if guess_effect(action, "", words) == "read":
+        is_a_look = not (words.looking_actions | words.read_nouns).isdisjoint(parts)
+        if not is_a_look:
+            return None
+        return "read" if all(_is_inert(*each, words) for each in others.items()) else "write"
+    # To `add` two numbers changes nothing.
+    is_arithmetic = len(others) > 1 and all(isinstance(n, int | float) for n in others.values())
+    if words.write_verbs.isdisjoint(parts) or (parts == ["add"] and is_arithmetic):
+        return None
+    return "write"
+
+
+def _leaves_the_verb_open(tool: str, words: Version2) -> bool:
+    """`manage_order` does. In `create_rule` and `search_events`, an action is only data."""
+    parts = name_words(tool.rpartition(".")[2].rpartition("__")[2], words)
+    if not parts or words.about_actions.intersection(parts):
+        return False
+    if parts[0] in words.managing_verbs:
+        return True
+    verbs = words.write_verbs - words.also_nouns
+    return verbs.isdisjoint(parts) and guess_effect(tool, "", words) == "write"
+
+
+def _is_inert(name: str, value: Plain, words: Version2) -> bool:
+    """Whether an argument holds no command that writes, as that of a `query` action may."""
+    language = command_language(name, value, words) if isinstance(value, str) else None
+    if language == "sql":
+        return _sql_reads(value, words)
+    return language is None or script_reads(value, words)
 
 
 def _language_of_tool(tool: str, words: Version2) -> Literal["sql", "shell"] | None:

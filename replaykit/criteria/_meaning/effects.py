@@ -9,6 +9,7 @@ import itertools
 import re
 
 from replaykit._runs.model import Effect
+from replaykit.criteria._meaning.version2 import Version2
 from replaykit.criteria._meaning.versions import LATEST, Words
 
 
@@ -87,4 +88,23 @@ def _is_described_as_reading(description: str, words: Words) -> bool:
         verbs = {following, following.removesuffix(words.verb_endings[0])}
         if word in words.sentence_joints and verbs & words.write_verbs:
             return False
-    return True
+    return not (isinstance(words, Version2) and _offers_a_deed(description, words))
+
+
+def _offers_a_deed(description: str, words: Version2) -> bool:
+    """As `List, create or delete events` does, and `Reads a note. Can also edit it.`"""
+    is_among_verbs, is_purpose, previous = True, False, ""
+    for word in words.description_word.findall(description.lower()):
+        forms = {word, *(word.removesuffix(ending) for ending in words.verb_endings)}
+        if previous in words.verb_joints and not is_purpose:
+            if is_among_verbs and forms & (words.write_verbs - words.reading_openings):
+                return True
+            # Further on, a comma or a slash rather lists things: `by state, update time or name`.
+            if previous.isalpha() and forms & words.described_deeds:
+                return True
+        if word not in words.verb_joints and not forms & words.read_verbs:
+            is_among_verbs = False
+        if word == "." or word in words.purpose_words:
+            is_purpose = word != "."
+        previous = word
+    return False

@@ -84,6 +84,12 @@ class Version2(Version1):
         Version1.write_phrases.pattern
         + r"|\bconvert (\w+ )?(account|balance|contact|funds|lead|money|quote|trial)"
     )
+    # In a description, these lead from one thing that the tool does to the next.
+    description_word = re.compile(r"[a-z]+|[,/.]")
+    verb_joints = word_set(", / also and can or")
+    # What follows one of these is what the caller may want, as in `Find an event to delete`.
+    purpose_words = word_set("before for if so that to when whether which you")
+    described_deeds = Version1.plain_deeds | word_set("edit insert modify overwrite send write")
     # A tool raises one of these to wait for a person, and is called again once they have answered.
     pauses = word_set("ApprovalRequired CallDeferred GraphInterrupt NodeInterrupt")
 
@@ -108,6 +114,19 @@ class Version2(Version1):
     sql_tools = word_set("duckdb mysql postgres psql sql sqlite")
     # The argument and value with which an editor's or a memory's one tool is told only to look.
     viewing_command = ("command", "view")
+    # One tool for several jobs is told which to do, as in `calendar(action="list")`.
+    action_names = word_set("action op operation")
+    # Fewer than `read_verbs`: to `check` an item or to `select` one may well change it.
+    looking_actions = word_set(
+        "browse count describe fetch find get inspect list lookup query read retrieve search show "
+        "view"
+    )
+    # Such a tool is told of an action, to allow it or to note it down, and does not carry it out.
+    about_actions = word_set(
+        """access acl activity allow analytics audit authorise authorize log permission permissions
+        permit policy record role rule track"""
+    )
+    managing_verbs = word_set("exec execute handle manage run")
     shell_token = re.compile(
         r"""(?P<comment> \#[^\n]* )
           | (?P<operator> \d?>>?&?|&>|<<<|<<|<|&&|\|\||[|;&()\n] )
