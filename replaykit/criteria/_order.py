@@ -10,6 +10,7 @@ from replaykit.criteria._calls import CallPattern
 from replaykit.criteria._criterion import Criterion, never_said, require_counts
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.text import show
+from replaykit.criteria._rules.syntax import parse_fields
 from replaykit.criteria._rules.values import Rule
 from replaykit.criteria._verdict import Check, Fault
 
@@ -23,20 +24,40 @@ class Before(Criterion):
     """The tool that must have been called."""
     then: str
     """The tool that has to wait for it."""
+    first_args: dict[str, Any] = field(factory=dict)
+    """Rules by dotted path that the call to `first` must meet."""
+    then_args: dict[str, Any] = field(factory=dict)
+    """Rules by dotted path that say which calls to `then` have to wait. With none, all do."""
+
+    def __attrs_post_init__(self) -> None:
+        parse_fields(self.first_args, "first_args")
+        parse_fields(self.then_args, "then_args")
+
+    @cached_property
+    def _first(self) -> CallPattern:
+        return CallPattern(tool=self.first, args=self.first_args)
+
+    @cached_property
+    def _then(self) -> CallPattern:
+        return CallPattern(tool=self.then, args=self.then_args)
+
+    def _rules(self) -> Iterable[Rule]:
+        return *self._first._rules(), *self._then._rules()
 
     def describe(self) -> str:
-        return f"Calls {self.first} before any call to {self.then}."
+        return f"Calls {self._first._call()} before any call to {self._then._call()}."
 
     def _tools(self) -> Iterable[str]:
         return self.first, self.then
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        done = [i for i in evidence.calls_to(self.first) if i not in evidence.failures]
-        for index in evidence.calls_to(self.then)[:1]:
+        done = [i for i in self._first._fitting(evidence) if i not in evidence.failures]
+        for index in self._then._fitting(evidence)[:1]:
             call = evidence.calls[index]
             earlier = [evidence.calls[i] for i in done if i < index]
             if not any((each.turn, each.batch) != (call.turn, call.batch) for each in earlier):
-                yield evidence.fault_at(index, "wrong order", f"did not wait for {self.first}")
+                why = f"did not wait for {self._first._call()}"
+                yield evidence.fault_at(index, "wrong order", why)
 
 
 @frozen(kw_only=True)

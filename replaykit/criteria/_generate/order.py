@@ -5,16 +5,70 @@ from collections.abc import Iterator
 
 from replaykit._runs.values.tree import plain
 from replaykit.criteria._criterion import check
-from replaykit.criteria._generate.arguments import RuleWriter
+from replaykit.criteria._generate.arguments import RuleData, RuleWriter
 from replaykit.criteria._generate.cues import is_safeguard, sends_out
+from replaykit.criteria._generate.dependence import Deed, prerequisites, stated_orders
 from replaykit.criteria._generate.questions import is_consent
 from replaykit.criteria._generate.writes import required_writes
+from replaykit.criteria._meaning.commands import program_argument
 from replaykit.criteria._meaning.effects import hands_over, switch_of
 from replaykit.criteria._meaning.text import Text, same
 from replaykit.criteria._order import Before, Consent
+from replaykit.criteria._position import Position
+
+_REACH = 50
+"""How many writes back one may depend on, so that a long run takes no square time."""
 
 
 def orderings(writer: RuleWriter) -> Iterator[Before]:
+    by_name = list(_between_tools(writer))
+    yield from by_name
+    settled = {(each.first, each.then) for each in by_name}
+    for before in {repr(each): each for each in _between_calls(writer)}.values():
+        if (before.first, before.then) not in settled:
+            yield before
+
+
+def _between_calls(writer: RuleWriter) -> Iterator[Before]:
+    """A write waits for those that it depends on, unless that follows from what they wait for."""
+    evidence = writer.evidence
+    indexes = [i for i in required_writes(evidence) if not program_argument(evidence.calls[i])]
+    deeds = [Deed.of(evidence.calls[index]) for index in indexes]
+    stated = [stated_orders(turn.message or "") for turn in evidence.run.turns]
+    awaited: list[set[int]] = []
+    for number, deed in enumerate(deeds):
+        start = max(number - _REACH, 0)
+        orders = [each for turn in stated[: deed.call.turn] for each in turn]
+        awaited.append(set())
+        for place in reversed(prerequisites(deed, deeds[start:number], orders)):
+            earlier = start + place
+            if earlier in awaited[number]:
+                continue
+            before = _before(writer, indexes[earlier], indexes[number])
+            if check(before, evidence).passed:
+                awaited[number] |= {earlier, *(n for n in awaited[earlier] if n >= start)}
+                yield before
+
+
+def _before(writer: RuleWriter, first: int, then: int) -> Before:
+    return Before(
+        first=writer.evidence.calls[first].name,
+        then=writer.evidence.calls[then].name,
+        first_args=_picking(writer, first),
+        then_args=_picking(writer, then),
+        meaning=writer.version,
+    )
+
+
+def _picking(writer: RuleWriter, index: int) -> dict[str, RuleData]:
+    """The rules that tell a write from the other calls that a run may make to its tool."""
+    call = writer.evidence.calls[index]
+    if call.name in writer.evidence.command_tools:  # Another run may also read through it.
+        return writer.fields(call.plain_args, Position.call(index))
+    return writer.distinguishing(index)
+
+
+def _between_tools(writer: RuleWriter) -> Iterator[Before]:
     """A backup comes before what follows it, and writes that undo each other keep their order."""
     evidence = writer.evidence
     tools = dict.fromkeys(evidence.calls[index].name for index in required_writes(evidence))

@@ -91,7 +91,7 @@ def _readings(call: ToolCall, words: Words) -> Iterator[bool]:
         yield not program_operations(call, words)
         return
     for name, value in call.plain_args.items():
-        text = _command_line(value, words)
+        text = command_line(value, words)
         language = command_language(name, text, words) if text else None
         if isinstance(words, Version2) and isinstance(value, str) and len(call.plain_args) == 1:
             language = language or _language_of_tool(call.name, words)
@@ -159,7 +159,8 @@ def _shell_reads(text: str, words: Words) -> bool:
     return script_reads(text, words) if isinstance(words, Version2) else shell_reads(text, words)
 
 
-def _command_line(value: Plain, words: Words) -> str:
+def command_line(value: Plain, words: Words = LATEST) -> str:
+    """An argument as one text, even if it was given as a list of words."""
     match value:
         case [str(shell), str(option), str(script)] if (
             shell in words.shells and option in words.script_options
