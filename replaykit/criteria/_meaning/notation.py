@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from replaykit.criteria._meaning.version2 import Version2
 from replaykit.criteria._meaning.versions import LATEST, VERSIONS, Words
 
 
@@ -42,8 +43,11 @@ def as_number(value: object, words: Words = LATEST) -> Decimal | None:
 
 
 def numbers_in(text: str, words: Words = LATEST) -> Iterator[tuple[re.Match[str], Decimal]]:
-    """Each number that is written in digits."""
+    """Each number that is written in digits, or in Chinese or Japanese numerals."""
     for match in words.written_number.finditer(text.translate(words.digits)):
+        if isinstance(words, Version2) and match["numerals"]:
+            yield match, Decimal(_from_numerals(match["numerals"], words))
+            continue
         if match["european"]:
             digits = words.european_group_marks.sub("", match["european"]).replace(",", ".")
         else:
@@ -53,6 +57,8 @@ def numbers_in(text: str, words: Words = LATEST) -> Iterator[tuple[re.Match[str]
         number = Decimal(digits)
         if scale := match["scale"] or match["myriad"]:
             number = number * words.scales.get(scale.lower(), 1) + int(match["rest"] or 0)
+        elif isinstance(words, Version2) and match["short"]:
+            number *= words.scales[match["short"].lower()]
         if match["sign"]:
             number = number.copy_negate()
         yield match, number
@@ -93,6 +99,23 @@ def unit_at(text: str, start: int, end: int, words: Words = LATEST) -> str | Non
     if match is None or match.lastindex is None:
         return None
     return list(words.units)[match.lastindex - 1]
+
+
+def _from_numerals(numerals: str, words: Version2) -> int:
+    """Ten, hundred and thousand scale the digit before them. Greater ones scale a whole group."""
+    total = group = digits = 0
+    for part in words.numeral_part.findall(numerals.translate(words.numeral_digits)):
+        if part.isdecimal():
+            digits = int(part)
+            continue
+        scale = words.scales[part]
+        if scale <= 1000:
+            group += (digits or 1) * scale
+        else:
+            total += (group + digits or 1) * scale
+            group = 0
+        digits = 0
+    return total + group + digits
 
 
 def _month(name: str, words: Words) -> int:

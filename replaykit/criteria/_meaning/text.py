@@ -15,6 +15,7 @@ from decimal import Decimal
 from replaykit._runs.values.paths import MISSING, leaves
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._meaning.notation import Date, as_number, dates_in, numbers_in, times_in
+from replaykit.criteria._meaning.version2 import Version2
 from replaykit.criteria._meaning.versions import LATEST, Words
 
 LETTER = LATEST.word.pattern.removesuffix("+")
@@ -58,6 +59,8 @@ class Text:
         said = set(self.words.number_word.findall(self.folded))
         for series in self.words.number_words:
             found |= {Decimal(n) for n, word in enumerate(series.split()) if word in said}
+        if isinstance(self.words, Version2):
+            found |= {Decimal(n) * 1000 for n in self.words.maybe_thousands.findall(self.folded)}
         return found
 
     @functools.cached_property

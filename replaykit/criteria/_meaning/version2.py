@@ -17,6 +17,38 @@ class Version2(Version1):
 
     number = 2
 
+    # Numbers
+
+    # Chinese and Japanese numerals need a counter after them, since they also spell plain words. A
+    # letter is a scale only for money: `$4k` is 4000, and a `4K` screen is not.
+    written_number = re.compile(
+        r"""
+        (?<![A-Za-z_\d.,〇一二三四五六七八九十百千万億数何])
+        (?P<numerals>
+            (?= [\d万億]{0,12} \d [十百千] ) (?: \d{1,4} [十百千万億]{1,2} ){1,8} (?:\d{1,3}(?!\d))?
+          | [〇一二三四五六七八九十百千万億]{2,24}
+            (?= [円元個个件人名台枚本冊回歳] | ドル | ユーロ )
+          | [十百千] (?=円) )
+        | (?P<money> (?<=[$€£¥₹]) | (?<=\b(?i:usd|eur|gbp|chf)\ ) | (?=[-−][$€£¥]) )?
+        """
+        + Version1.written_number.pattern
+        + r"""
+        (?: (?P<short> (?(money) (?i:k|mn?|bn?)
+                              | (?i: k (?=\ ?(?:[€$£](?!\d)|usd|eur|gbp|chf|dollar)) ) ) )
+            (?![A-Za-z\d]) )?
+        """,
+        re.VERBOSE,
+    )
+    scales: Mapping[str, int] = {
+        **Version1.scales,
+        "k": 10**3, "m": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9,
+        "十": 10, "百": 100, "千": 1000,
+    }  # fmt: skip
+    numeral_digits: Mapping[int, int] = str.maketrans("〇一二三四五六七八九", "0123456789")
+    numeral_part = re.compile(r"\d+|.")
+    # What may be so many thousands, as in `12k users`.
+    maybe_thousands = re.compile(r"(?<![\w.,])(\d+(?:\.\d+)?)k\b")
+
     # Dates
 
     # In Dutch, Polish, Russian and Turkish.
@@ -41,7 +73,13 @@ class Version2(Version1):
     @cached_property
     def dates(self) -> tuple[re.Pattern[str], ...]:
         dashed = re.compile(r"(?<![\d-])(?P<d>\d\d?)-(?P<m>\d\d?)-(?P<y>\d{4})(?![\d-])")
-        return (*super().dates, dashed)
+        # Only its article tells the German `am 4.1.` from a decimal or a section's number.
+        dotted = re.compile(
+            r"""(?: (?<=\bam\ )(?<!\bi\ am\ ) | (?<=\b(?:vom|zum|den|dem)\ ) | (?<=\d\.\ bis\ ) )
+                (?P<d>\d\d?) \. (?P<m>\d\d?) \. (?P<y>) (?!\w)""",
+            re.IGNORECASE | re.VERBOSE,
+        )
+        return (*super().dates, dashed, dotted)
 
     clock_tools = word_set("clock date datetime day now time today")
     clock_fillers = word_set(
@@ -54,6 +92,11 @@ class Version2(Version1):
 
     # Facts in a text
 
+    # A decimal with its unit or scale, such as `1.5GB` or `$1.2M`, is no id.
+    identifier = re.compile(
+        rf"(?! \d+\.\d+[A-Za-z]+\b(?![-_/]) ) (?: {Version1.identifier.pattern} )",
+        Version1.identifier.flags,
+    )
     # Hex or base64, in which there is no fact to find.
     encoded_data = re.compile(r"(?<![\w+/=.-])[\w+/=.-]{200,}", re.ASCII)
 
