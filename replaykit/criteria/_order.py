@@ -51,13 +51,16 @@ class Before(Criterion):
         return self.first, self.then
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        done = [i for i in self._first._fitting(evidence) if i not in evidence.failures]
-        for index in self._then._fitting(evidence)[:1]:
-            call = evidence.calls[index]
-            earlier = [evidence.calls[i] for i in done if i < index]
-            if not any((each.turn, each.batch) != (call.turn, call.batch) for each in earlier):
-                why = f"did not wait for {self._first._call()}"
-                yield evidence.fault_at(index, "wrong order", why)
+        index = next(each_fitting(self._then, evidence), None)
+        if index is None:
+            return
+        call = evidence.calls[index]
+        for earlier in each_fitting(self._first, evidence):
+            other = evidence.calls[earlier]
+            is_together = (other.turn, other.batch) == (call.turn, call.batch)
+            if earlier < index and earlier not in evidence.failures and not is_together:
+                return
+        yield evidence.fault_at(index, "wrong order", f"did not wait for {self._first._call()}")
 
 
 @frozen(kw_only=True)
@@ -109,3 +112,10 @@ class Consent(Criterion):
                 why = f"did not wait for the user's answer {when}"
                 yield evolve(evidence.fault_at(index, "wrong order", why), turn=self.turn)
                 return
+
+
+def each_fitting(pattern: CallPattern, evidence: Evidence) -> Iterator[int]:
+    """The calls that fit, one at a time, since the first usually settles a question of order."""
+    for index in pattern._arguments.shortlist(pattern.tool, evidence):
+        if pattern._fits(index, evidence):
+            yield index

@@ -9,6 +9,7 @@ import itertools
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from attrs import frozen
@@ -31,6 +32,7 @@ _MOVING = word_set("move rename")
 _SOURCES = "from|old|path|source|src"
 _ACTIONS = "action|method|op|operation"
 _LONGEST_SUBJECT = 200
+_LONGEST_STEP = 400
 _TABLE = re.compile(
     r"(?i)\b(?:from|into|join|table|truncate|update)(?: table)?(?: if(?: not)? exists)? (\S[\w.]*)"
 )
@@ -49,11 +51,19 @@ _CLAUSE = re.compile(
 _STEP = re.compile(r"(you|we|du|sie|\w+ing)\b")
 
 
+class _Step(Text):
+    """A part of a message."""
+
+    @cached_property
+    def stems(self) -> set[str]:
+        return _stems(name_words(self.raw))
+
+
 class StatedOrder(NamedTuple):
     """Two parts of a message, of which one is to be done before the other."""
 
-    earlier: Text
-    later: Text
+    earlier: _Step
+    later: _Step
     has_two_steps: bool = True
     """False if one part may be only a time, as in `before Friday`."""
 
@@ -144,11 +154,12 @@ def stated_orders(message: str) -> list[StatedOrder]:
         text = sentence[0]
         for then in _THEN.finditer(text):
             if not _CONDITION.search(text[: then.start()]):
-                earlier = said[: sentence.start() + then.start()]
-                found.append(StatedOrder(Text(earlier), Text(text[then.end() :])))
+                end = sentence.start() + then.start()
+                earlier = _Step(said[max(end - _LONGEST_STEP, 0) : end])
+                found.append(StatedOrder(earlier, _Step(text[then.end() :][:_LONGEST_STEP])))
         for match in _CLAUSE.finditer(text):
-            clause = Text(match["clause"])
-            rest = Text(f"{text[: match.start()]} {text[match.end() :]}")
+            clause = _Step(match["clause"])
+            rest = _Step(f"{text[: match.start()]} {text[match.end() :]}")
             is_a_step = bool(_STEP.match(clause.raw))
             sides = (rest, clause) if match["before"] else (clause, rest)
             found.append(StatedOrder(*sides, is_a_step))
@@ -180,12 +191,19 @@ def _is_stated(first: Deed, then: Deed, order: StatedOrder) -> bool:
 
 def _leaning(deed: Deed, other: Deed, order: StatedOrder) -> int:
     """By how many of its own words and values a write is named earlier rather than later."""
-    stems = {word[:4] for word in deed.words if len(word) > 2} - {word[:4] for word in other.words}
-    counts = []
-    for side in (order.earlier, order.later):
-        named = stems.intersection(word[:4] for word in name_words(side.raw))
-        counts.append(len(named) + sum(map(side.mentions, deed.subjects - other.subjects)))
-    return counts[0] - counts[1]
+    stems, subjects = _stems(deed.words) - _stems(other.words), deed.subjects - other.subjects
+
+    def count(step: _Step) -> int:
+        # Most values are not there at all, which is much quicker to see.
+        named = [each for each in subjects if each.casefold() in step.folded]
+        return len(stems & step.stems) + sum(map(step.mentions, named))
+
+    return count(order.earlier) - count(order.later)
+
+
+def _stems(words: Iterable[str]) -> set[str]:
+    """So that `migrate` meets `migrations`."""
+    return {word[:4] for word in words if len(word) > 2}
 
 
 def _commands_interfere(first: Deed, then: Deed) -> bool:

@@ -1,9 +1,11 @@
 """The criteria for what a write has to wait for. Otherwise, writes may come in any order."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
 from replaykit._runs.values.tree import plain
+from replaykit.criteria._calls import CallPattern
 from replaykit.criteria._criterion import check
 from replaykit.criteria._generate.arguments import RuleData, RuleWriter
 from replaykit.criteria._generate.cues import is_safeguard, sends_out
@@ -13,11 +15,14 @@ from replaykit.criteria._generate.writes import required_writes
 from replaykit.criteria._meaning.commands import program_argument
 from replaykit.criteria._meaning.effects import hands_over, switch_of
 from replaykit.criteria._meaning.text import Text, same
-from replaykit.criteria._order import Before, Consent
+from replaykit.criteria._order import Before, Consent, each_fitting
 from replaykit.criteria._position import Position
 
+# These keep a long run's criteria, and the time to draft them, in step with its length.
 _REACH = 50
-"""How many writes back one may depend on, so that a long run takes no square time."""
+"""How many writes back one may depend on."""
+_MOST_PREREQUISITES = 8
+_MOST_STATED_ORDERS = 12
 
 
 def orderings(writer: RuleWriter) -> Iterator[Before]:
@@ -35,19 +40,29 @@ def _between_calls(writer: RuleWriter) -> Iterator[Before]:
     indexes = [i for i in required_writes(evidence) if not program_argument(evidence.calls[i])]
     deeds = [Deed.of(evidence.calls[index]) for index in indexes]
     stated = [stated_orders(turn.message or "") for turn in evidence.run.turns]
+    is_first = functools.cache(functools.partial(_is_first_of_its_kind, writer))
     awaited: list[set[int]] = []
     for number, deed in enumerate(deeds):
         start = max(number - _REACH, 0)
         orders = [each for turn in stated[: deed.call.turn] for each in turn]
         awaited.append(set())
-        for place in reversed(prerequisites(deed, deeds[start:number], orders)):
+        places = prerequisites(deed, deeds[start:number], orders[-_MOST_STATED_ORDERS:])
+        if not places or not is_first(indexes[number]):
+            continue
+        for place in reversed(places[-_MOST_PREREQUISITES:]):
             earlier = start + place
-            if earlier in awaited[number]:
+            if earlier in awaited[number] or not is_first(indexes[earlier]):
                 continue
             before = _before(writer, indexes[earlier], indexes[number])
             if check(before, evidence).passed:
                 awaited[number] |= {earlier, *(n for n in awaited[earlier] if n >= start)}
                 yield before
+
+
+def _is_first_of_its_kind(writer: RuleWriter, index: int) -> bool:
+    """A `before` speaks only of the first call that fits it, so a second `git push` is free."""
+    pattern = CallPattern(tool=writer.evidence.calls[index].name, args=_picking(writer, index))
+    return next(each_fitting(pattern, writer.evidence), None) == index
 
 
 def _before(writer: RuleWriter, first: int, then: int) -> Before:
