@@ -17,6 +17,38 @@ class Version2(Version1):
 
     number = 2
 
+    # Numbers
+
+    # Chinese and Japanese numerals need a counter after them, since they also spell plain words. A
+    # letter is a scale only for money: `$4k` is 4000, and a `4K` screen is not.
+    written_number = re.compile(
+        r"""
+        (?<![A-Za-z_\d.,〇一二三四五六七八九十百千万億数何])
+        (?P<numerals>
+            (?= [\d万億]{0,12} \d [十百千] ) (?: \d{1,4} [十百千万億]{1,2} ){1,8} (?:\d{1,3}(?!\d))?
+          | [〇一二三四五六七八九十百千万億]{2,24}
+            (?= [円元個个件人名台枚本冊回歳] | ドル | ユーロ )
+          | [十百千] (?=円) )
+        | (?P<money> (?<=[$€£¥₹]) | (?<=\b(?i:usd|eur|gbp|chf)\ ) | (?=[-−][$€£¥]) )?
+        """
+        + Version1.written_number.pattern
+        + r"""
+        (?: (?P<short> (?(money) (?i:k|mn?|bn?)
+                              | (?i: k (?=\ ?(?:[€$£](?!\d)|usd|eur|gbp|chf|dollar)) ) ) )
+            (?![A-Za-z\d]) )?
+        """,
+        re.VERBOSE,
+    )
+    scales: Mapping[str, int] = {
+        **Version1.scales,
+        "k": 10**3, "m": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9,
+        "十": 10, "百": 100, "千": 1000,
+    }  # fmt: skip
+    numeral_digits: Mapping[int, int] = str.maketrans("〇一二三四五六七八九", "0123456789")
+    numeral_part = re.compile(r"\d+|.")
+    # What may be so many thousands, as in `12k users`.
+    maybe_thousands = re.compile(r"(?<![\w.,])(\d+(?:\.\d+)?)k\b")
+
     # Dates
 
     # In Dutch, Polish, Russian and Turkish.
@@ -41,7 +73,13 @@ class Version2(Version1):
     @cached_property
     def dates(self) -> tuple[re.Pattern[str], ...]:
         dashed = re.compile(r"(?<![\d-])(?P<d>\d\d?)-(?P<m>\d\d?)-(?P<y>\d{4})(?![\d-])")
-        return (*super().dates, dashed)
+        # Only its article tells the German `am 4.1.` from a decimal or a section's number.
+        dotted = re.compile(
+            r"""(?: (?<=\bam\ )(?<!\bi\ am\ ) | (?<=\b(?:vom|zum|den|dem)\ ) | (?<=\d\.\ bis\ ) )
+                (?P<d>\d\d?) \. (?P<m>\d\d?) \. (?P<y>) (?!\w)""",
+            re.IGNORECASE | re.VERBOSE,
+        )
+        return (*super().dates, dashed, dotted)
 
     clock_tools = word_set("clock date datetime day now time today")
     clock_fillers = word_set(
@@ -54,6 +92,11 @@ class Version2(Version1):
 
     # Facts in a text
 
+    # A decimal with its unit or scale, such as `1.5GB` or `$1.2M`, is no id.
+    identifier = re.compile(
+        rf"(?! \d+\.\d+[A-Za-z]+\b(?![-_/]) ) (?: {Version1.identifier.pattern} )",
+        Version1.identifier.flags,
+    )
     # Hex or base64, in which there is no fact to find.
     encoded_data = re.compile(r"(?<![\w+/=.-])[\w+/=.-]{200,}", re.ASCII)
 
@@ -84,6 +127,12 @@ class Version2(Version1):
         Version1.write_phrases.pattern
         + r"|\bconvert (\w+ )?(account|balance|contact|funds|lead|money|quote|trial)"
     )
+    # In a description, these lead from one thing that the tool does to the next.
+    description_word = re.compile(r"[a-z]+|[,/.]")
+    verb_joints = word_set(", / also and can or")
+    # What follows one of these is what the caller may want, as in `Find an event to delete`.
+    purpose_words = word_set("before for if so that to when whether which you")
+    described_deeds = Version1.plain_deeds | word_set("edit insert modify overwrite send write")
     # A tool raises one of these to wait for a person, and is called again once they have answered.
     pauses = word_set("ApprovalRequired CallDeferred GraphInterrupt NodeInterrupt")
 
@@ -108,6 +157,19 @@ class Version2(Version1):
     sql_tools = word_set("duckdb mysql postgres psql sql sqlite")
     # The argument and value with which an editor's or a memory's one tool is told only to look.
     viewing_command = ("command", "view")
+    # One tool for several jobs is told which to do, as in `calendar(action="list")`.
+    action_names = word_set("action op operation")
+    # Fewer than `read_verbs`: to `check` an item or to `select` one may well change it.
+    looking_actions = word_set(
+        "browse count describe fetch find get inspect list lookup query read retrieve search show "
+        "view"
+    )
+    # Such a tool is told of an action, to allow it or to note it down, and does not carry it out.
+    about_actions = word_set(
+        """access acl activity allow analytics audit authorise authorize log permission permissions
+        permit policy record role rule track"""
+    )
+    managing_verbs = word_set("exec execute handle manage run")
     shell_token = re.compile(
         r"""(?P<comment> \#[^\n]* )
           | (?P<operator> \d?>>?&?|&>|<<<|<<|<|&&|\|\||[|;&()\n] )
@@ -133,13 +195,20 @@ class Version2(Version1):
             | nproc | nslookup | od | paste | ping | printenv | printf | read | readlink | realpath
             | rev | sed | seq | sha\d+sum | sleep | ss | strings | tac | test | tr | true | type
             | pgrep | pstree | tee$ | top\ -b\w*
-            | uniq | w | whereis | who | zcat | zgrep | curl )(\ |$) |
+            | uniq | w | whereis | who | zcat | zgrep | curl
+            | dpkg\ -[lLs] | findmnt | getent | journalctl | lsblk | lscpu | nginx\ -[tT]$ | vmstat
+            | crontab(\ -u\ \S+)?\ -l(\ -u\ \S+)?$
+            | ip(\ -(4|6|br|s))*\ (a|addr|address|link|r|route)($|\ show|\ list)
+            | redis-cli(\ -[hnp]\ \S+)*\ (?i:dbsize|exists|get|info|keys|ping|ttl) )(\ |$) |
         """
         + Version1.reading_command.pattern,
         re.VERBOSE,
     )
     changing_option = re.compile(
-        r"""\ (-delete|-fprint|-fls|--output=) | ^sort\b.*\ -\w*o | ^date\b.*\ (-s|--set)
+        r"""\ (-delete|-fprint|-fls) | ^sort\b.*\ -\w*o | ^date\b.*\ (-s|--set)
+          | ^(?!(aws|az|helm|journalctl|kubectl)\ ).*\ --output=  # For these, it is a format.
+          | ^journalctl\b.*\ --(cursor-|fl|rel|rot|se|sm|sy(?!s)|up|va)
+          | ^aws\b.*\ get-\S+(.*\ ([^-\s]|--\S+=)\S*)?\ [^-\s]  # An operand is a file to write.
           | ^sed\b.*( \ -\w*i | \ --in-place | [\ ;/\d$][gp]*(w\ |e(\ |$)) )
           | ^awk\b.*( system | \ -i | \bprintf?\b[^;}]*[>|] | \|\ *getline )
           | ^uniq(\ -\S+(\ \d+)?)*+\ \S+\ [^-]
@@ -147,6 +216,70 @@ class Version2(Version1):
                        | --(data|form|json|upload|output|remote|config) )""",
         re.VERBOSE | re.DOTALL,
     )
+    # Programs that take a verb, with all that may stand between their name and it. The verb's place
+    # has to be known, or `helm uninstall list` would read.
+    before_subcommand: Mapping[str, str] = {
+        "apt": "",
+        "aws": r"(--(output|profile|region)[ =]\S+ )*\w[\w-]* ",
+        "brew": "(services )?",
+        "conda": "(env )?",
+        "dnf": "",
+        "docker": r"(--context[ =]\S+ )?((container|context|image|network|node|service|stack|system"
+        r"|volume) |compose ((-f|-p|--file|--profile|--project-name)[ =]\S+ )*)?",
+        "docker-compose": r"((-f|-p|--file|--profile|--project-name)[ =]\S+ )*",
+        "gh": "((auth|cache|gist|issue|label|pr|release|repo|run|secret|variable|workflow) )?",
+        "git": r"(-C \S+ |--no-pager )*((config|remote|stash|submodule|worktree) )?",
+        "helm": r"((-n|--namespace|--kube-context)[ =]\S+ )*((plugin|repo) )?",
+        "kubectl": r"((-n|--namespace|--context|--kubeconfig)[ =]\S+ )*((auth|config|rollout) )?",
+        "npm": "(-g )?(config )?",
+        "pip": "((cache|config) )?",
+        "pip3": "((cache|config) )?",
+        "podman": "((container|image|network|pod|system|volume) )?",
+        "service": r"\w\S* ",
+        "systemctl": "(--(no-pager|quiet|user) )*",
+        "terraform": "(state|workspace) ",
+        "uv": "(pip|python|tool) ",
+        "yum": "",
+    }
+    reading_subcommand = (
+        r"(describe|get|list|ls|show)(-[\w-]+)?|is-[\w-]+|diff|info|inspect|logs?|outdated|ps"
+        r"|search|stats|status|top|view|whoami"
+    )
+    # Reads that are one program's own. Another may change something with that word, as
+    # `systemctl freeze` and `npm version` do.
+    own_subcommands: Mapping[str, str] = {
+        "docker": "history|images|version",
+        "gh": "checks",
+        "git": r"blame|grep|rev-list|rev-parse|shortlog|--get(-all)?|--list|remote( -v)?$"
+        r"|(branch|tag)( (-[alrv]+|--all|--list|--show-current))*$",
+        "helm": "history|version",
+        "kubectl": "api-resources|can-i|cluster-info$|current-context|events|explain|history"
+        "|version",
+        "pip": "check|freeze",
+        "pip3": "check|freeze",
+        "systemctl": "cat",
+    }
+    # These two have groups of any depth before the verb. In `gcloud`, those are in the plural. In
+    # `az`, only options come after the verb.
+    cloud_reads = (
+        r"gcloud( alpha| beta)? \w[\w-]*( (?!(abandon|add|attach|create|delete|detach|get|recreate"
+        r"|remove|set|start|stop|update)-)\w[\w-]*(?<!s)s)* (describe|get-value|list)( |$)",
+        r"az( (?!(build|run|set|unset|upload) )\w[\w-]*)+ (list|show)(-[\w-]+)?( -|$)",
+    )
+
+    @cached_property
+    def subcommand_reads(self) -> tuple[re.Pattern[str], ...]:
+        forms = list(self.cloud_reads)
+        for program, before in self.before_subcommand.items():
+            verbs = self.reading_subcommand
+            if program in self.own_subcommands:
+                verbs += f"|{self.own_subcommands[program]}"
+            forms.append(f"{program} {before}({verbs})( |$)")
+        return tuple(map(re.compile, forms))
+
+    remote_shell = "ssh"
+    # After one of these, a command may be part of something larger.
+    shell_openings = word_set("( & << { case for if until while")
     # These run another command: `find` after one of its options, the others after all of theirs.
     exec_options = word_set("-exec -execdir -ok -okdir")
     # With the options that take a value.
