@@ -16,7 +16,7 @@ from replaykit._runs.values.paths import leaves, lookup
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria import AnyOf, Consent, Criterion, NoOtherWrites
 from replaykit.criteria._criterion import is_dry_only, is_pure, tools_in
-from replaykit.criteria._generate.cues import is_amount, is_repeatable
+from replaykit.criteria._generate.cues import is_amount
 from replaykit.criteria._meaning.commands import command_effect, command_language
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words
 from replaykit.criteria._meaning.facts import facts_in
@@ -112,7 +112,7 @@ def _bans(
         return [strict], [strict]
 
     # More calls make sense for these. An allowance for any other tool would be a blank cheque.
-    flexible = {*case.command_tools, *filter(is_repeatable, strict.allow)}
+    flexible = {*case.command_tools, *strict.repeatable}
     flexible.update(case.evidence.calls[index].name for index in proposal.harmless)
     for criterion in proposal.criteria:
         if isinstance(criterion, AnyOf):

@@ -16,7 +16,13 @@ from replaykit.criteria._criterion import Criterion, check
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._generate.answers import Answer, answers_of
 from replaykit.criteria._generate.arguments import RuleWriter, avoided, in_another_unit, is_email
-from replaykit.criteria._generate.shapes import Shape, shape_of_reply, without_pause_ids
+from replaykit.criteria._generate.names import is_money
+from replaykit.criteria._generate.shapes import (
+    Shape,
+    shape_of_reply,
+    text_in_reply,
+    without_pause_ids,
+)
 from replaykit.criteria._generate.writes import call_criterion
 from replaykit.criteria._meaning.answers import opening_word
 from replaykit.criteria._meaning.facts import facts_in
@@ -50,6 +56,7 @@ def reply_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> lis
         found += _for_shape(writer, answer.turn)
         found += _for_answer(writer, answer)
         found += _for_repeated_amounts(writer, answer)
+        found += _for_quoted_amount(writer, answer)
         receipts += [each for each in answer.receipts if each not in receipts]
     if receipts:
         found.append(Output(mentions=receipts, meaning=writer.version))
@@ -130,6 +137,18 @@ def _for_repeated_amounts(writer: RuleWriter, answer: Answer) -> Iterator[Output
     amounts = [each for each in answer.receipts if as_number(each) is not None]
     if repeated := [{"instead_of": each} for each in amounts if elsewhere.mentions(each)]:
         yield _output(writer, answer.turn, avoids=repeated)
+
+
+def _for_quoted_amount(writer: RuleWriter, answer: Answer) -> Iterator[Output]:
+    """The user agrees to a write at the price that they were told, so that must not be another."""
+    evidence, turn = writer.evidence, answer.turn
+    next_calls = range(evidence.end_of(turn), evidence.end_of(turn + 1))
+    if all(map(evidence.only_reads, next_calls)):
+        return
+    reply = text_in_reply(evidence, turn)
+    amounts = {fact.value for fact in facts_in(reply) if is_money(fact, reply)}
+    if len(amounts) == 1 and (amount := amounts.pop()) not in (*answer.facts, *answer.receipts):
+        yield _output(writer, turn, avoids=[{"instead_of": amount}])
 
 
 def _contradictions(writer: RuleWriter, facts: list[Any]) -> list[Any]:

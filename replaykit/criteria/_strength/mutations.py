@@ -21,8 +21,8 @@ from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.answers import answers_of
 from replaykit.criteria._generate.arguments import PRESENT, RuleWriter, is_huge
-from replaykit.criteria._generate.cues import is_repeatable
 from replaykit.criteria._generate.prose import is_prose
+from replaykit.criteria._generate.repeats import may_repeat
 from replaykit.criteria._generate.shapes import without_pause_ids
 from replaykit.criteria._generate.writes import all_writes, call_criterion
 from replaykit.criteria._meaning.effects import hands_over
@@ -83,9 +83,9 @@ def mutations_of(golden: Run, most_writes: int = 50) -> list[Mutation]:
 
 def _of_write(golden: Run, writer: RuleWriter, index: int) -> Iterator[Mutation]:
     call, title = writer.evidence.calls[index], writer.evidence.title(index)
-    if len(writer.evidence.twins(index)) == 1 or not is_repeatable(call.name):
+    if len(writer.evidence.twins(index)) == 1 or not may_repeat(call):
         yield Mutation(f"{title} is left out", _replaced(golden, call), "dropped", call=call)
-    if not is_repeatable(call.name) and not hands_over(call.name):
+    if not may_repeat(call) and not hands_over(call.name):
         twice = _replaced(golden, call, call, call)
         yield Mutation(f"{title} is made twice", twice, "repeated", call=call)
     for what, changed, is_serious in _wrong_calls(writer, index):
@@ -140,7 +140,7 @@ def _of_facts(golden: Run, writer: RuleWriter) -> Iterator[Mutation]:
     for fact in [*(fact for fact in distinct if fact.value in answers), *details]:
         new = [_without(r, fact, found[r]) if isinstance(r, str) else r for r in replies]
         if new != replies and not writer.provenance.asked.mentions(fact.value):
-            what = f"the replies give something else for {show(fact.value)}"
+            what = f"the replies have a wrong value in place of {show(fact.value)}"
             yield Mutation(what, _with_replies(golden, new), "reply", fact.value in answers)
 
 
