@@ -229,7 +229,7 @@ class RuleWriter:
             if rule is not None and rule not in rules and said.mentions(fact.value):
                 rules.append(rule)
         rules = rules[:_MOST_FACTS]
-        units = in_another_unit(rules, text, self.provenance.unseen_currencies)
+        units = in_another_unit(rules, text, self.provenance)
         wrong = avoided(units, said, self.evidence)
         return {"mentions": rules, **({"avoids": wrong} if wrong else {})} if rules else None
 
@@ -307,13 +307,13 @@ def avoided(facts: Iterable[RuleData], text: Text, evidence: Evidence) -> list[R
     return [each for each in facts if not parse_rule(each, "avoids").is_in(text, Moment(evidence))]
 
 
-def in_another_unit(numbers: list[Plain], text: str, guesses: set[str]) -> list[RuleData]:
+def in_another_unit(numbers: list[Plain], text: str, provenance: Provenance) -> list[RuleData]:
     """The facts to avoid, for those of some numbers that a text gives with a unit."""
     units = {}
     for fact in facts_in(text):
         if fact.kind == "number" and fact.value in numbers:
             unit = unit_at(text, fact.start, fact.end)
-            if unit and unit not in guesses:
+            if unit and not provenance.is_guessed(unit):
                 units[fact.value] = unit
     quantities = (f"{number} {unit}" for number, unit in units.items())
     return [{"instead_of": each} for each in quantities if InsteadOf.parse(each)]

@@ -108,9 +108,6 @@ def is_english(folded: str) -> bool:
     return bool(_ENGLISH.search(folded))
 
 
-def currencies_missing_from(text: str) -> set[str]:
-    missing = set()
-    for name, spellings in LATEST.currencies.items():
-        if not re.search(f"(?<![a-z])(?:{spellings})(?![a-z])", text, re.IGNORECASE):
-            missing.add(name)
-    return missing
+def names_currency(text: str, currency: str) -> bool:
+    spellings = LATEST.currencies[currency]
+    return bool(re.search(f"(?<![a-z])(?:{spellings})(?![a-z])", text, re.IGNORECASE))

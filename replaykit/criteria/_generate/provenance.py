@@ -19,10 +19,11 @@ from attrs import frozen
 from replaykit._runs.values.paths import MISSING, leaves, lookup
 from replaykit._runs.values.tree import Plain, Typed, nodes, plain, text_of
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.cues import currencies_missing_from
+from replaykit.criteria._generate.cues import names_currency
 from replaykit.criteria._meaning.days import day_told_by
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.text import Text, data_in, same, terms_of
+from replaykit.criteria._meaning.versions import LATEST
 from replaykit.criteria._position import Position
 
 SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
@@ -68,6 +69,7 @@ class Provenance:
         self.sources = list(self._sources())
         self._huge = [number for number, source in enumerate(self.sources) if source.is_huge]
         self._first: dict[str, Source | None] = {}
+        self._is_named: dict[str, bool] = {}
 
     def mentioning(self, value: Plain) -> Iterator[Source]:
         """In their order."""
@@ -154,11 +156,14 @@ class Provenance:
         """All that the user said."""
         return Text([source.text.raw for source in self.sources if source.kind == "input"])
 
-    @cached_property
-    def unseen_currencies(self) -> set[str]:
-        """If the model names one of these, it is guessing."""
-        seen = (source.text.raw for source in self.sources if source.kind != "argument")
-        return currencies_missing_from(" ".join(seen))
+    def is_guessed(self, unit: str) -> bool:
+        """Whether a unit is a currency that no input or result names."""
+        if unit not in LATEST.currencies:
+            return False
+        if unit not in self._is_named:
+            seen = (source.text.raw for source in self.sources if source.kind != "argument")
+            self._is_named[unit] = any(names_currency(text, unit) for text in seen)
+        return not self._is_named[unit]
 
     @cached_property
     def given(self) -> list[str]:

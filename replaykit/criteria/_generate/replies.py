@@ -137,5 +137,5 @@ def _contradictions(writer: RuleWriter, facts: list[Any]) -> list[Any]:
             details[fact.kind] = fact.value
     wrong = [{"instead_of": each} for each in details.values() if InsteadOf.parse(each)]
     if facts:
-        wrong += in_another_unit(facts, evidence.replies.raw, writer.provenance.unseen_currencies)
+        wrong += in_another_unit(facts, evidence.replies.raw, writer.provenance)
     return avoided(wrong, evidence.replies, evidence)
