@@ -5,6 +5,8 @@ Many tools do not raise. They return `{"error": ...}`, a failing status, or a te
 as a forbidden one.
 """
 
+import functools
+
 from replaykit._runs.model import ToolCall
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain, text_of
@@ -52,7 +54,7 @@ def _prints_a_rejection(call: ToolCall, words: Version2) -> bool:
 
 
 def _is_failure_text(text: str, call: ToolCall, words: Words) -> bool:
-    if "\n\n" in text.strip() or not words.failure_text.match(text):
+    if not _reads_as_a_failure(text, words):
         return False
     # `Error log cleared` is what `clear_error_log` says when all is well.
     opening = words.opening_noun.match(text)
@@ -62,6 +64,12 @@ def _is_failure_text(text: str, call: ToolCall, words: Words) -> bool:
         if isinstance(given, str) and words.failure_text.match(given):
             text = text.replace(given, "it")
     return bool(words.failure_text.match(text))
+
+
+@functools.lru_cache(maxsize=32)
+def _reads_as_a_failure(text: str, words: Words) -> bool:
+    """Each mutation of a golden asks again, and a result that is one long word is slow to read."""
+    return "\n\n" not in text.strip() and bool(words.failure_text.match(text))
 
 
 def _has_error(result: dict[str, Plain], words: Words) -> bool:
