@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 
 from replaykit._authoring.checking.checkup import strength_of
-from replaykit._authoring.checking.unchecked import unchecked
 from replaykit._instrument.naming import our_name
 from replaykit._replay.blind_spots import NO_MODEL_CALL, blind_spots
 from replaykit._replay.serving.tool_requests import HOW_TO_WRAP
@@ -13,6 +12,7 @@ from replaykit._runs.values.decode import unservable
 from replaykit._runs.values.tree import Tree, Typed, nodes, unstorable
 from replaykit.criteria._generate.arguments import is_huge
 from replaykit.criteria._meaning.text import listed
+from replaykit.criteria._strength.coverage import invented_in
 
 _SHORTEST_ECHO = 12
 
@@ -57,7 +57,7 @@ def missed_calls(name: str, tools: Collection[str]) -> list[str]:
 
 def invented_values(scenario: Scenario) -> list[str]:
     """One caution for them all, where there is no list of what is not checked to show them in."""
-    found = [each.description for each in unchecked(scenario) if each.kind == "invented"]
+    found = invented_in(scenario.in_own_terms(scenario.golden)) if scenario.golden else []
     if not found:
         return []
     more = f" `replaykit check` lists {len(found) - 1} more." if len(found) > 1 else ""

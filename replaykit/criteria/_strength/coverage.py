@@ -64,6 +64,14 @@ def unchecked_in(golden: Run, criteria: Sequence[Criterion]) -> list[Unchecked]:
     return sorted(found, key=lambda each: each.turn)
 
 
+def invented_in(golden: Run) -> list[Unchecked]:
+    """Only the `invented` kind, which depends on no criterion and on no reply."""
+    found: list[Unchecked] = []
+    for writer, index in all_writes(RuleWriter.of(golden)):
+        found += [each for each in _invented(writer, index) if each.kind == "invented"]
+    return sorted(found, key=lambda each: each.turn)
+
+
 def _covering(criteria: list[Criterion], evidence: Evidence) -> dict[int, list[Calls | CallsAny]]:
     """The criteria that require each call."""
     found: dict[int, list[Calls | CallsAny]] = {}
