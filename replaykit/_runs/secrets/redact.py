@@ -60,6 +60,8 @@ class Redactor:
         self._names = Names(settings.fields, settings.keep)
         self._own_patterns = [re.compile(each) for each in settings.patterns]
         self._from_environment = _secret_variables(settings.keep)
+        self._clean: set[str] = set()
+        """The texts in which there is nothing to find. A run that has grown still has them all."""
         self.restart()
 
     def restart(self) -> None:
@@ -73,7 +75,7 @@ class Redactor:
         self._places_of_secrets: set[str] = set()
         self._places_of_placeholders: set[str] = set()
         self._findings: dict[str, list[Finding]] = {}
-        """For each text that has been searched."""
+        """For each other text that has been searched."""
 
     def redact(self, value: T) -> T:
         """A text, a tree or any part of a run, without its secrets."""
@@ -107,17 +109,22 @@ class Redactor:
                 return text
             if is_secret(text, place.secrecy) or text.startswith("<secret:"):
                 self._note(text.removeprefix("Bearer "), f"the field {place.field}")
-        if text not in self._findings:
-            self._findings[text] = self._search(text)
+        if text not in self._clean and text not in self._findings:
+            self._search(text)
         return text
 
-    def _search(self, text: str) -> list[Finding]:
+    def _search(self, text: str) -> None:
+        candidates = list(self._candidates(text))
+        # The number of a placeholder has to be taken again after a restart.
+        if not candidates and "<secret:" not in text:
+            self._clean.add(text)
+            return
         kept = []
-        for finding in self._candidates(text):
+        for finding in candidates:
             place = f"a text, after {finding.label}" if finding.label else ""
             if self._note(text[finding.start : finding.end], place):
                 kept.append(finding)
-        return kept
+        self._findings[text] = kept
 
     def _candidates(self, text: str) -> Iterator[Finding]:
         if len(text) >= _SHORTEST_SEARCHED:
