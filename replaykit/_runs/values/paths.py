@@ -63,3 +63,16 @@ def leaves(value: Plain, path: str = "") -> Iterator[tuple[str, Plain]]:
             yield from leaves(child, child_path)
     else:
         yield path, value
+
+
+def keyed_leaves(value: Plain) -> Iterator[tuple[str | int, Plain]]:
+    """The `leaves`, each with only its own key or index. To spell out paths takes far longer."""
+    waiting: list[tuple[str | int, Plain]] = [("", value)]
+    while waiting:
+        key, node = waiting.pop()
+        if isinstance(node, dict) and node:
+            waiting += reversed(node.items())
+        elif isinstance(node, list) and node:
+            waiting += reversed(list(enumerate(node)))
+        else:
+            yield key, node

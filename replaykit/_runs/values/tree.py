@@ -16,6 +16,9 @@ Tree: TypeAlias = Any
 Plain: TypeAlias = Any
 """A tree reduced to what JSON can say. Criteria see values in this form."""
 
+# Given a setting, `json.dumps` makes a new encoder for each value.
+_JSON = json.JSONEncoder(ensure_ascii=False)
+
 
 @frozen
 class Typed:
@@ -56,7 +59,7 @@ def plain(tree: Tree) -> Plain:
 
 def text_of(value: Plain) -> str:
     """All that a plain value says, as one text."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else _JSON.encode(value)
 
 
 def nodes(tree: Tree, path: str = "") -> Iterator[tuple[str, Tree]]:

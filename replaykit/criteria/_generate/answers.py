@@ -135,15 +135,16 @@ class _Reply:
         return Answer(self._number, facts, bool(stated), self._source(facts), self._receipts())
 
     @cached_property
-    def _seen(self) -> list[Any]:
+    def _seen(self) -> list[Source]:
         """The results of the reads so far."""
         reads = [each for each in self._writer.provenance.sources if each.kind == "read"]
-        return [each.data for each in reads if each.position < self._position]
+        return [each for each in reads if each.position < self._position]
 
     @cached_property
     def _claims(self) -> list[_Claim]:
         claims: dict[str, _Claim] = {}
-        names = names_in(self._text, self._seen) if self._owes_an_answer() else []
+        known = (name for read in self._seen for name in read.names)
+        names = names_in(self._text, known) if self._owes_an_answer() else []
         for fact in (*facts_in(self._text), *names):
             if (key := text_of(fact.value)) not in claims:
                 origin = self._writer.provenance.origin(fact.value, self._position)
@@ -254,7 +255,7 @@ class _Reply:
         if not self._is_short:
             return []
         said, asked = Text(self._text), Text(self._question.text)
-        for word in labelled_values(self._seen):
+        for word in labelled_values([read.data for read in self._seen]):
             is_said = word.isalpha() and len(word) > 3 and said.mentions(word)
             if is_said and not asked.mentions(word) and self._is_stable(word):
                 return [word]

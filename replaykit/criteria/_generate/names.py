@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain
@@ -18,9 +18,9 @@ _LABELLED = re.compile(r"(?<=\w)(?:: | = )(\w+)(?=[.,;\n]|$)")
 _LONGEST_NAME = 60
 
 
-def names_in(text: str, results: list[Plain]) -> list[Fact]:
-    """The names in a text: capitalised phrases, and short values that it has from *results*."""
-    said = {name for result in results for name in _short_texts(result) if name in text}
+def names_in(text: str, known: Iterable[str]) -> list[Fact]:
+    """The names in a text: capitalised phrases, and those that it has of the *known* ones."""
+    said = {name for name in known if name in text}
     names = set(filter(_looks_like_a_name, said))
     names |= {name for phrase in _PHRASE.findall(text) for name in _capitalised_runs(phrase)}
     quoted = (each.strip(",. ") for each in quotations(text))
@@ -34,6 +34,17 @@ def names_in(text: str, results: list[Plain]) -> list[Fact]:
                 found.append(Fact("name", name, start, start + len(name)))
                 taken |= places
     return sorted(found, key=lambda fact: fact.start)
+
+
+def possible_names(result: Plain) -> set[str]:
+    """The short values and keys in a result, and the short items of its longer texts."""
+    names = set()
+    for text in _texts_and_keys(data_in(result)):
+        for piece in _NAME_SEPARATORS.split(text):
+            name = piece.strip(" \t-*'\"[]{}().。")
+            if 1 < len(name) <= _LONGEST_NAME:
+                names.add(name)
+    return names
 
 
 def labelled_values(results: list[Plain]) -> Iterator[str]:
@@ -62,13 +73,23 @@ def _starts(name: str, text: str) -> Iterator[int]:
             yield start
 
 
-def _short_texts(result: Plain) -> Iterator[str]:
-    for path, leaf in leaves(data_in(result)):
-        for text in (leaf, *path.split(".")):
-            for piece in _NAME_SEPARATORS.split(text) if isinstance(text, str) else ():
-                name = piece.strip(" \t-*'\"[]{}().。")
-                if 1 < len(name) <= _LONGEST_NAME:
-                    yield name
+def _texts_and_keys(data: Plain) -> set[str]:
+    """The rows of a table repeat their keys and many of their values, and each is given once."""
+    texts: set[str] = set()
+    keys: set[str] = set()
+    waiting = [data]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, str):
+            texts.add(node)
+        elif isinstance(node, dict):
+            keys.update(node)
+            waiting += node.values()
+        elif isinstance(node, list):
+            waiting += node
+    for key in keys:
+        texts.update(key.split("."))
+    return texts
 
 
 def _capitalised_runs(text: str) -> Iterator[str]:

@@ -16,10 +16,11 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import frozen
 
-from replaykit._runs.values.paths import MISSING, leaves, lookup
+from replaykit._runs.values.paths import MISSING, keyed_leaves, leaves, lookup
 from replaykit._runs.values.tree import Plain, Typed, nodes, plain, text_of
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.cues import names_currency
+from replaykit.criteria._generate.names import possible_names
 from replaykit.criteria._meaning.days import day_told_by
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.text import Text, data_in, same, terms_of
@@ -49,6 +50,11 @@ class Source:
     @property
     def is_huge(self) -> bool:
         return len(self.text.raw) > _LONGEST_INDEXED
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Every later reply is searched for these."""
+        return possible_names(self.data)
 
     def mentions(self, value: Plain) -> bool:
         """A huge source is read only around the first places that spell the value as it is."""
@@ -222,8 +228,7 @@ class Provenance:
                 )
                 writes = not self.evidence.only_reads(index)
                 data = data_in(call.plain_result) if call.raised is None else call.error
-                keys = [path.rpartition(".")[2] for path, _ in leaves(data)]
-                text = Text([data, list(dict.fromkeys(k for k in keys if not k.isdigit()))])
+                text = Text([data, _field_names(data)])
                 if day_told_by(call):
                     text = Text(None)  # What a clock says will not be copied from it again.
                 elif not writes and not call.plain_args and _CLOCK.fullmatch(text_of(data)):
@@ -232,6 +237,13 @@ class Provenance:
                 done = writes and index not in self.evidence.failures
                 yield Source("write" if done else "read", Position.call(index), data, text)
                 index += 1
+
+
+def _field_names(data: Plain) -> list[str]:
+    """What the values in a result are called, each name once."""
+    keys = dict.fromkeys(key for key, _ in keyed_leaves(data))
+    names = dict.fromkeys(str(key).rpartition(".")[2] for key in keys)
+    return [name for name in names if not name.isdigit()]
 
 
 def _place(data: Plain, value: Plain) -> dict[str, Any] | None:

@@ -12,13 +12,14 @@ import unicodedata
 from collections.abc import Hashable
 from decimal import Decimal
 
-from replaykit._runs.values.paths import MISSING, leaves
+from replaykit._runs.values.paths import MISSING, keyed_leaves, leaves
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._meaning.notation import Date, as_number, dates_in, numbers_in, times_in
 from replaykit.criteria._meaning.versions import LATEST, Words
 
 LETTER = LATEST.word.pattern.removesuffix("+")
 """The pattern for a letter or digit of a script that puts spaces between its words."""
+_SAYS_NOTHING: tuple[Plain, ...] = (None, MISSING, [], {})
 _LONGEST_SHOWN = 200
 _FEWEST_DIGITS_IN_A_CODE = 9
 
@@ -27,7 +28,7 @@ class Text:
     """Something that was said, prepared for searching."""
 
     def __init__(self, value: Plain, words: Words = LATEST) -> None:
-        scalars = (leaf for _, leaf in leaves(value) if leaf not in (None, MISSING, [], {}))
+        scalars = (leaf for _, leaf in keyed_leaves(value) if leaf not in _SAYS_NOTHING)
         self.raw = " | ".join(map(text_of, scalars))
         self.words = words
 
