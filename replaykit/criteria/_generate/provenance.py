@@ -16,6 +16,7 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import frozen
 
+from replaykit._runs.model import ToolCall
 from replaykit._runs.values.paths import MISSING, keyed_leaves, leaves, lookup
 from replaykit._runs.values.tree import Plain, Typed, nodes, plain, text_of
 from replaykit.criteria._evidence import Evidence
@@ -70,12 +71,21 @@ class Source:
 class Provenance:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.today = {str(day)[:10] for day in (evidence.run.started, evidence.day) if day}
-        """The day of the run, as far as it is known."""
-        self.sources = list(self._sources())
-        self._huge = [number for number, source in enumerate(self.sources) if source.is_huge]
         self._first: dict[str, Source | None] = {}
         self._is_named: dict[str, bool] = {}
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return list(self._sources())
+
+    @cached_property
+    def today(self) -> set[str]:
+        """The day of the run, as far as it is known."""
+        days = [self.evidence.run.started, self.evidence.day]
+        for index, call in enumerate(self.evidence.calls):
+            if self._is_timestamp(index) and not day_told_by(call):
+                days.append(_data_of(call))
+        return {str(day)[:10] for day in days if day}
 
     def mentioning(self, value: Plain) -> Iterator[Source]:
         """In their order."""
@@ -89,6 +99,10 @@ class Provenance:
         """What writes have returned, as far as it may be part of a text."""
         for term in sorted(text.terms & self._written.keys(), key=str):
             yield from self._written[term].values()
+
+    @cached_property
+    def _huge(self) -> list[int]:
+        return [number for number, source in enumerate(self.sources) if source.is_huge]
 
     @cached_property
     def _by_term(self) -> dict[Hashable, list[int]]:
@@ -227,16 +241,26 @@ class Provenance:
                     "argument", Position.call(index), call.plain_args, Text(call.plain_args)
                 )
                 writes = not self.evidence.only_reads(index)
-                data = data_in(call.plain_result) if call.raised is None else call.error
-                text = Text([data, _field_names(data)])
-                if day_told_by(call):
+                data = _data_of(call)
+                if day_told_by(call) or self._is_timestamp(index):
                     text = Text(None)  # What a clock says will not be copied from it again.
-                elif not writes and not call.plain_args and _CLOCK.fullmatch(text_of(data)):
-                    self.today.add(text_of(data)[:10])
-                    text = Text(None)
+                else:
+                    text = Text([data, _field_names(data)])
                 done = writes and index not in self.evidence.failures
                 yield Source("write" if done else "read", Position.call(index), data, text)
                 index += 1
+
+    def _is_timestamp(self, index: int) -> bool:
+        """Whether a read was given nothing and returned only a date, as a clock does."""
+        call = self.evidence.calls[index]
+        if call.plain_args or not self.evidence.only_reads(index):
+            return False
+        data = _data_of(call)
+        return isinstance(data, str) and bool(_CLOCK.fullmatch(data))
+
+
+def _data_of(call: ToolCall) -> Plain:
+    return data_in(call.plain_result) if call.raised is None else call.error
 
 
 def _field_names(data: Plain) -> list[str]:
