@@ -150,6 +150,19 @@ def test_a_placeholder_keeps_its_number_although_its_text_holds_no_secret():
     assert redactor.redact({"password": "open sesame"}) == {"password": "<secret:2>"}
 
 
+def test_a_run_that_has_grown_is_redacted_as_if_for_the_first_time():
+    earlier = ["<secret:1>", "I said open sesame", "DB_PASSWORD=hunter2hunter2"]
+    grown = [*earlier, {"password": "open sesame"}]
+    redactor = Redactor(Redaction())
+    redactor.redact(earlier)
+    redactor.restart()
+
+    hidden = redactor.redact(grown)
+
+    assert hidden == redact(grown)
+    assert hidden[1:3] == ["I said <secret:3>", "DB_PASSWORD=<secret:2>"]
+
+
 PATTERNS = sorted({pattern for _, _, patterns in shapes._CLUES for pattern in patterns})
 
 
