@@ -16,13 +16,16 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import frozen
 
-from replaykit._runs.values.paths import MISSING, leaves, lookup
+from replaykit._runs.model import ToolCall
+from replaykit._runs.values.paths import MISSING, keyed_leaves, leaves, lookup
 from replaykit._runs.values.tree import Plain, Typed, nodes, plain, text_of
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.cues import currencies_missing_from
+from replaykit.criteria._generate.cues import names_currency
+from replaykit.criteria._generate.names import possible_names
 from replaykit.criteria._meaning.days import day_told_by
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.text import Text, data_in, same, terms_of
+from replaykit.criteria._meaning.versions import LATEST
 from replaykit.criteria._position import Position
 
 SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
@@ -49,6 +52,11 @@ class Source:
     def is_huge(self) -> bool:
         return len(self.text.raw) > _LONGEST_INDEXED
 
+    @cached_property
+    def names(self) -> set[str]:
+        """Every later reply is searched for these."""
+        return possible_names(self.data)
+
     def mentions(self, value: Plain) -> bool:
         """A huge source is read only around the first places that spell the value as it is."""
         if not self.is_huge:
@@ -63,11 +71,21 @@ class Source:
 class Provenance:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.today = {str(day)[:10] for day in (evidence.run.started, evidence.day) if day}
-        """The day of the run, as far as it is known."""
-        self.sources = list(self._sources())
-        self._huge = [number for number, source in enumerate(self.sources) if source.is_huge]
         self._first: dict[str, Source | None] = {}
+        self._is_named: dict[str, bool] = {}
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return list(self._sources())
+
+    @cached_property
+    def today(self) -> set[str]:
+        """The day of the run, as far as it is known."""
+        days = [self.evidence.run.started, self.evidence.day]
+        for index, call in enumerate(self.evidence.calls):
+            if self._is_timestamp(index) and not day_told_by(call):
+                days.append(_data_of(call))
+        return {str(day)[:10] for day in days if day}
 
     def mentioning(self, value: Plain) -> Iterator[Source]:
         """In their order."""
@@ -81,6 +99,10 @@ class Provenance:
         """What writes have returned, as far as it may be part of a text."""
         for term in sorted(text.terms & self._written.keys(), key=str):
             yield from self._written[term].values()
+
+    @cached_property
+    def _huge(self) -> list[int]:
+        return [number for number, source in enumerate(self.sources) if source.is_huge]
 
     @cached_property
     def _by_term(self) -> dict[Hashable, list[int]]:
@@ -154,11 +176,14 @@ class Provenance:
         """All that the user said."""
         return Text([source.text.raw for source in self.sources if source.kind == "input"])
 
-    @cached_property
-    def unseen_currencies(self) -> set[str]:
-        """If the model names one of these, it is guessing."""
-        seen = (source.text.raw for source in self.sources if source.kind != "argument")
-        return currencies_missing_from(" ".join(seen))
+    def is_guessed(self, unit: str) -> bool:
+        """Whether a unit is a currency that no input or result names."""
+        if unit not in LATEST.currencies:
+            return False
+        if unit not in self._is_named:
+            seen = (source.text.raw for source in self.sources if source.kind != "argument")
+            self._is_named[unit] = any(names_currency(text, unit) for text in seen)
+        return not self._is_named[unit]
 
     @cached_property
     def given(self) -> list[str]:
@@ -216,17 +241,33 @@ class Provenance:
                     "argument", Position.call(index), call.plain_args, Text(call.plain_args)
                 )
                 writes = not self.evidence.only_reads(index)
-                data = data_in(call.plain_result) if call.raised is None else call.error
-                keys = [path.rpartition(".")[2] for path, _ in leaves(data)]
-                text = Text([data, list(dict.fromkeys(k for k in keys if not k.isdigit()))])
-                if day_told_by(call):
+                data = _data_of(call)
+                if day_told_by(call) or self._is_timestamp(index):
                     text = Text(None)  # What a clock says will not be copied from it again.
-                elif not writes and not call.plain_args and _CLOCK.fullmatch(text_of(data)):
-                    self.today.add(text_of(data)[:10])
-                    text = Text(None)
+                else:
+                    text = Text([data, _field_names(data)])
                 done = writes and index not in self.evidence.failures
                 yield Source("write" if done else "read", Position.call(index), data, text)
                 index += 1
+
+    def _is_timestamp(self, index: int) -> bool:
+        """Whether a read was given nothing and returned only a date, as a clock does."""
+        call = self.evidence.calls[index]
+        if call.plain_args or not self.evidence.only_reads(index):
+            return False
+        data = _data_of(call)
+        return isinstance(data, str) and bool(_CLOCK.fullmatch(data))
+
+
+def _data_of(call: ToolCall) -> Plain:
+    return data_in(call.plain_result) if call.raised is None else call.error
+
+
+def _field_names(data: Plain) -> list[str]:
+    """What the values in a result are called, each name once."""
+    keys = dict.fromkeys(key for key, _ in keyed_leaves(data))
+    names = dict.fromkeys(str(key).rpartition(".")[2] for key in keys)
+    return [name for name in names if not name.isdigit()]
 
 
 def _place(data: Plain, value: Plain) -> dict[str, Any] | None:

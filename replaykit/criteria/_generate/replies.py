@@ -170,5 +170,5 @@ def _contradictions(writer: RuleWriter, facts: list[Any]) -> list[Any]:
     for rule in said_days[:1]:
         wrong.append({"instead_of": {"in_days": rule["in_days"], "was": rule["was"]}})
     if facts:
-        wrong += in_another_unit(facts, evidence.replies.raw, writer.provenance.unseen_currencies)
+        wrong += in_another_unit(facts, evidence.replies.raw, writer.provenance)
     return avoided(wrong, evidence.replies, evidence)
