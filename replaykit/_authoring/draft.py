@@ -23,8 +23,8 @@ from replaykit._store.recordings import pack_run, read_run
 from replaykit._store.saving import existing_file, save_golden
 from replaykit._store.scenarios import folder_for, is_scenario, read_scenario
 from replaykit.criteria._evaluate import Mode
-from replaykit.criteria._generate.effects import effects_of
 from replaykit.criteria._generate.loosen import generate_criteria
+from replaykit.criteria._generate.values.effects import effects_of
 
 
 class DraftScope(RecordingScope):

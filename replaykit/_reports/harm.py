@@ -13,8 +13,8 @@ from replaykit._reports.trial import Trial
 from replaykit._runs.values.paths import MISSING, lookup
 from replaykit._runs.values.tree import Plain, plain
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.prose import is_prose
-from replaykit.criteria._generate.provenance import Provenance
+from replaykit.criteria._generate.values.prose import is_prose
+from replaykit.criteria._generate.values.provenance import Provenance
 from replaykit.criteria._meaning.text import Text
 from replaykit.criteria._position import Position
 from replaykit.criteria._verdict import Fault

@@ -10,7 +10,7 @@ from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.decode import unservable
 from replaykit._runs.values.tree import Tree, Typed, nodes, unstorable
-from replaykit.criteria._generate.arguments import is_huge
+from replaykit.criteria._generate.values.arguments import is_huge
 from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._strength.coverage import invented_in
 

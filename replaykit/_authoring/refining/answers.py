@@ -21,7 +21,7 @@ from replaykit._runs.model import Effect
 from replaykit._store.toml_text import table_text
 from replaykit.criteria import AnyOf, Calls, Criterion, NoOtherWrites, Output
 from replaykit.criteria._criterion import check, rules_in, tools_in
-from replaykit.criteria._generate.arguments import RuleWriter
+from replaykit.criteria._generate.values.arguments import RuleWriter
 from replaykit.criteria._meaning.versions import LATEST
 from replaykit.criteria._rules.values import From, Matches
 

@@ -14,7 +14,7 @@ from replaykit._runs.model import Effect, Run
 from replaykit.criteria import Calls, CallsAny, Consent, Criterion, NoOtherWrites
 from replaykit.criteria._criterion import innermost, is_dry_only, is_pure
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.effects import effects_of
+from replaykit.criteria._generate.values.effects import effects_of
 
 _MOST_OPEN = 40
 

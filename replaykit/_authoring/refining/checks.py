@@ -16,7 +16,7 @@ from replaykit._runs.values.paths import leaves, lookup
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria import AnyOf, Consent, Criterion, NoOtherWrites
 from replaykit.criteria._criterion import is_dry_only, is_pure, tools_in
-from replaykit.criteria._generate.cues import is_amount
+from replaykit.criteria._generate.values.cues import is_amount
 from replaykit.criteria._meaning.commands import command_effect, command_language
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words
 from replaykit.criteria._meaning.facts import facts_in

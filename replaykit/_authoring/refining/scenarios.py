@@ -28,7 +28,7 @@ from replaykit._store.scenarios import (
     scenario_in,
 )
 from replaykit.criteria import Criterion
-from replaykit.criteria._generate.effects import effects_of
+from replaykit.criteria._generate.values.effects import effects_of
 
 InCode = Mapping[str, Effect | None]
 """By tool, what the agent's code declares today."""

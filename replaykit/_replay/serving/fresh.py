@@ -14,7 +14,7 @@ from replaykit._runs.values.encode import UploadName
 from replaykit._runs.values.paths import leaves, lookup
 from replaykit._runs.values.tree import Plain, Tree, Typed, map_text, text_of
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._generate.cues import is_pause_id
+from replaykit.criteria._generate.values.cues import is_pause_id
 from replaykit.criteria._rules.values import From
 
 _SHORTEST_FOLLOWED = 3

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from attrs import frozen
 
 from replaykit._replay.users.wording import asks_for_facts, has_a_no, has_a_yes, says_no, says_yes
-from replaykit.criteria._generate.questions import stems
+from replaykit.criteria._generate.values.questions import stems
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.text import Text, fold
 

@@ -8,7 +8,7 @@ import re
 
 from replaykit._runs.model import Turn
 from replaykit._runs.values.tree import plain
-from replaykit.criteria._generate.questions import Question, asks_the_user
+from replaykit.criteria._generate.values.questions import Question, asks_the_user
 from replaykit.criteria._meaning.text import Text, fold
 
 _COURTESY = re.compile(

@@ -14,12 +14,12 @@ from attrs import define, frozen
 
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import plain, text_of
-from replaykit.criteria._generate.arguments import RuleWriter, is_email
-from replaykit.criteria._generate.names import is_money, labelled_values, names_in
-from replaykit.criteria._generate.provenance import Source
-from replaykit.criteria._generate.questions import Question, asks_the_user, quotations, stems
-from replaykit.criteria._generate.shapes import source_of_copy, text_in_reply
-from replaykit.criteria._generate.volatile import is_random
+from replaykit.criteria._generate.values.arguments import RuleWriter, is_email
+from replaykit.criteria._generate.values.names import is_money, labelled_values, names_in
+from replaykit.criteria._generate.values.provenance import Source
+from replaykit.criteria._generate.values.questions import Question, asks_the_user, quotations, stems
+from replaykit.criteria._generate.values.shapes import source_of_copy, text_in_reply
+from replaykit.criteria._generate.values.volatile import is_random
 from replaykit.criteria._meaning.answers import stated_answer
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.text import Text, data_in, same

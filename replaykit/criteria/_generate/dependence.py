@@ -17,8 +17,8 @@ from attrs import frozen
 from replaykit._runs.model import ToolCall
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain, text_of
-from replaykit.criteria._generate.cues import is_write_verb
-from replaykit.criteria._generate.prose import is_remark
+from replaykit.criteria._generate.values.cues import is_write_verb
+from replaykit.criteria._generate.values.prose import is_remark
 from replaykit.criteria._meaning.commands import command_effect, command_language, command_line
 from replaykit.criteria._meaning.effects import is_identifier, is_named, name_words
 from replaykit.criteria._meaning.scripts import script_reads

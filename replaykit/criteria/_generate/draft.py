@@ -11,9 +11,9 @@ from replaykit._runs.model import Run
 from replaykit.criteria import _sequence as path
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.arguments import RuleWriter
 from replaykit.criteria._generate.order import consents, orderings
 from replaykit.criteria._generate.replies import reply_criteria
+from replaykit.criteria._generate.values.arguments import RuleWriter
 from replaykit.criteria._generate.writes import (
     ban_on_other_writes,
     calls_for,

@@ -15,9 +15,9 @@ from replaykit.criteria._bans import NoOtherWrites
 from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._generate.arguments import ABSENT, RuleWriter, avoided
 from replaykit.criteria._generate.draft import criteria_for, path_criteria
 from replaykit.criteria._generate.replies import reply_criteria
+from replaykit.criteria._generate.values.arguments import ABSENT, RuleWriter, avoided
 from replaykit.criteria._generate.widen import is_hard, widened_facts, widened_fields
 from replaykit.criteria._generate.writes import (
     ban_on_other_writes,

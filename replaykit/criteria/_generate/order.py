@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from replaykit._runs.values.tree import plain
 from replaykit.criteria._calls import CallPattern
 from replaykit.criteria._criterion import check
-from replaykit.criteria._generate.arguments import RuleData, RuleWriter
-from replaykit.criteria._generate.cues import is_safeguard, sends_out
 from replaykit.criteria._generate.dependence import Deed, prerequisites, stated_orders
-from replaykit.criteria._generate.questions import is_consent
+from replaykit.criteria._generate.values.arguments import RuleData, RuleWriter
+from replaykit.criteria._generate.values.cues import is_safeguard, sends_out
+from replaykit.criteria._generate.values.questions import is_consent
 from replaykit.criteria._generate.writes import required_writes
 from replaykit.criteria._meaning.commands import program_argument
 from replaykit.criteria._meaning.effects import hands_over, switch_of

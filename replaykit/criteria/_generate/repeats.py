@@ -8,7 +8,7 @@ each time. In doubt a repeat counts, because a doubled write that passes is the 
 from replaykit._runs.model import ToolCall
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain
-from replaykit.criteria._generate.cues import is_repeatable, is_write_verb
+from replaykit.criteria._generate.values.cues import is_repeatable, is_write_verb
 from replaykit.criteria._meaning.effects import is_identifier, is_named, name_words
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import is_empty

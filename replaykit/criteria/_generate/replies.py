@@ -15,9 +15,14 @@ from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._criterion import Criterion, check
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._generate.answers import Answer, answers_of
-from replaykit.criteria._generate.arguments import RuleWriter, avoided, in_another_unit, is_email
-from replaykit.criteria._generate.names import is_money
-from replaykit.criteria._generate.shapes import (
+from replaykit.criteria._generate.values.arguments import (
+    RuleWriter,
+    avoided,
+    in_another_unit,
+    is_email,
+)
+from replaykit.criteria._generate.values.names import is_money
+from replaykit.criteria._generate.values.shapes import (
     Shape,
     shape_of_reply,
     text_in_reply,

@@ -9,7 +9,7 @@ from typing import Any
 from replaykit._runs.values.paths import MISSING, lookup
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._evidence import Moment, value_at
-from replaykit.criteria._generate.arguments import (
+from replaykit.criteria._generate.values.arguments import (
     ABSENT,
     ANYTHING,
     PRESENT,

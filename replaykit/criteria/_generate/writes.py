@@ -16,11 +16,17 @@ from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._bans import NoOtherWrites, counted_writes
 from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._evidence import Evidence, NestedEvidence
-from replaykit.criteria._generate.arguments import ABSENT, PRESENT, RuleData, RuleWriter, is_email
-from replaykit.criteria._generate.cues import is_repeatable, sends_out
-from replaykit.criteria._generate.programs import key_values
-from replaykit.criteria._generate.prose import is_remark
 from replaykit.criteria._generate.repeats import may_repeat
+from replaykit.criteria._generate.values.arguments import (
+    ABSENT,
+    PRESENT,
+    RuleData,
+    RuleWriter,
+    is_email,
+)
+from replaykit.criteria._generate.values.cues import is_repeatable, sends_out
+from replaykit.criteria._generate.values.programs import key_values
+from replaykit.criteria._generate.values.prose import is_remark
 from replaykit.criteria._meaning.commands import program_argument, program_operations
 from replaykit.criteria._meaning.effects import hands_over, is_identifier, name_words
 from replaykit.criteria._meaning.facts import facts_in

@@ -16,10 +16,10 @@ from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._criterion import Criterion, innermost
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._generate.answers import answers_of
-from replaykit.criteria._generate.arguments import PRESENT, RuleWriter, is_huge
-from replaykit.criteria._generate.cues import is_amount
-from replaykit.criteria._generate.prose import is_remark
-from replaykit.criteria._generate.volatile import is_nonce_name, shape_of
+from replaykit.criteria._generate.values.arguments import PRESENT, RuleWriter, is_huge
+from replaykit.criteria._generate.values.cues import is_amount
+from replaykit.criteria._generate.values.prose import is_remark
+from replaykit.criteria._generate.values.volatile import is_nonce_name, shape_of
 from replaykit.criteria._generate.writes import all_writes
 from replaykit.criteria._meaning.effects import hands_over, is_identifier
 from replaykit.criteria._meaning.notation import as_number

@@ -20,10 +20,10 @@ from replaykit.criteria._criterion import Criterion, applies, check
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.answers import answers_of
-from replaykit.criteria._generate.arguments import PRESENT, RuleWriter, is_huge
-from replaykit.criteria._generate.prose import is_prose
 from replaykit.criteria._generate.repeats import may_repeat
-from replaykit.criteria._generate.shapes import without_pause_ids
+from replaykit.criteria._generate.values.arguments import PRESENT, RuleWriter, is_huge
+from replaykit.criteria._generate.values.prose import is_prose
+from replaykit.criteria._generate.values.shapes import without_pause_ids
 from replaykit.criteria._generate.writes import all_writes, call_criterion
 from replaykit.criteria._meaning.effects import hands_over
 from replaykit.criteria._meaning.facts import Fact, facts_in

@@ -8,8 +8,8 @@ back, is a read. That conclusion is written into the criteria, so no verdict dep
 from replaykit._runs.model import Effect, Run
 from replaykit._runs.values.tree import plain
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.cues import is_write_verb
-from replaykit.criteria._generate.questions import Question
+from replaykit.criteria._generate.values.cues import is_write_verb
+from replaykit.criteria._generate.values.questions import Question
 from replaykit.criteria._meaning.effects import hands_over, name_words
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.text import Text

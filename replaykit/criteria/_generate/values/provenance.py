@@ -20,8 +20,8 @@ from replaykit._runs.model import ToolCall
 from replaykit._runs.values.paths import MISSING, keyed_leaves, leaves, lookup
 from replaykit._runs.values.tree import Plain, Typed, nodes, plain, text_of
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.cues import names_currency
-from replaykit.criteria._generate.names import possible_names
+from replaykit.criteria._generate.values.cues import names_currency
+from replaykit.criteria._generate.values.names import possible_names
 from replaykit.criteria._meaning.days import day_told_by
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.text import Text, data_in, same, terms_of

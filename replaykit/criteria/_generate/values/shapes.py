@@ -9,9 +9,9 @@ import enum
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain, plain, text_of
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.binary import is_binary
-from replaykit.criteria._generate.cues import is_pause_id
-from replaykit.criteria._generate.prose import is_remark
+from replaykit.criteria._generate.values.binary import is_binary
+from replaykit.criteria._generate.values.cues import is_pause_id
+from replaykit.criteria._generate.values.prose import is_remark
 from replaykit.criteria._meaning.text import data_in
 from replaykit.criteria._rules.rows import cells
 

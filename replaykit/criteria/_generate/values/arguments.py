@@ -15,20 +15,20 @@ from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.values.paths import leaves, lookup
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._generate.binary import binary_rule, is_binary
-from replaykit.criteria._generate.cues import is_amount, language_of, sql_subjects
-from replaykit.criteria._generate.edits import edit_in
-from replaykit.criteria._generate.effects import reads_by_use
-from replaykit.criteria._generate.prose import is_prose, is_remark, key_facts
-from replaykit.criteria._generate.provenance import Provenance, escape
-from replaykit.criteria._generate.volatile import (
+from replaykit.criteria._generate.values.binary import binary_rule, is_binary
+from replaykit.criteria._generate.values.cues import is_amount, language_of, sql_subjects
+from replaykit.criteria._generate.values.edits import edit_in
+from replaykit.criteria._generate.values.effects import reads_by_use
+from replaykit.criteria._generate.values.prose import is_prose, is_remark, key_facts
+from replaykit.criteria._generate.values.provenance import Provenance, escape
+from replaykit.criteria._generate.values.volatile import (
     days_asked_for,
     invented_moment,
     is_random,
     offsets_around,
     shape_of,
 )
-from replaykit.criteria._generate.weekdays import weekdays_passed_on
+from replaykit.criteria._generate.values.weekdays import weekdays_passed_on
 from replaykit.criteria._meaning.effects import is_identifier, is_named, name_words
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number, dates_in, times_in, unit_at

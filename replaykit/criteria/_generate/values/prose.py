@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from replaykit.criteria._generate.cues import is_english, language_of
-from replaykit.criteria._generate.names import is_money
-from replaykit.criteria._generate.provenance import Provenance
+from replaykit.criteria._generate.values.cues import is_english, language_of
+from replaykit.criteria._generate.values.names import is_money
+from replaykit.criteria._generate.values.provenance import Provenance
 from replaykit.criteria._meaning.effects import is_named
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number

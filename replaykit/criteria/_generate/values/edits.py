@@ -10,7 +10,7 @@ from attrs import frozen
 
 from replaykit._runs.values.paths import leaves
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.prose import is_setting
+from replaykit.criteria._generate.values.prose import is_setting
 from replaykit.criteria._position import Position
 
 _MOST_CALLS_BACK = 10

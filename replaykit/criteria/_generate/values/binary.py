@@ -7,7 +7,7 @@ bytes. A picture that the agent made is different each time, so it only has to b
 import re
 
 from replaykit._runs.values.tree import Plain
-from replaykit.criteria._generate.provenance import Provenance
+from replaykit.criteria._generate.values.provenance import Provenance
 from replaykit.criteria._position import Position
 
 _BINARY = re.compile(r"<\d+ bytes, sha256 [0-9a-f]+>")

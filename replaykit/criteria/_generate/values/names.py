@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from replaykit._runs.values.paths import leaves
 from replaykit._runs.values.tree import Plain
-from replaykit.criteria._generate.questions import quotations
+from replaykit.criteria._generate.values.questions import quotations
 from replaykit.criteria._meaning.facts import Fact
 from replaykit.criteria._meaning.text import data_in
 from replaykit.criteria._meaning.versions import LATEST

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from attrs import frozen
 
-from replaykit.criteria._generate.cues import is_english, is_write_verb
+from replaykit.criteria._generate.values.cues import is_english, is_write_verb
 from replaykit.criteria._meaning.text import fold
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]+")

@@ -9,8 +9,8 @@ import re
 
 from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.values.tree import Plain, text_of
-from replaykit.criteria._generate.cues import is_english
-from replaykit.criteria._generate.provenance import Provenance, escape
+from replaykit.criteria._generate.values.cues import is_english
+from replaykit.criteria._generate.values.provenance import Provenance, escape
 from replaykit.criteria._meaning.effects import name_words
 from replaykit.criteria._meaning.notation import Date
 from replaykit.criteria._meaning.text import Text

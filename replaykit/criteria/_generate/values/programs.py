@@ -7,8 +7,8 @@ user's words, and the ids and amounts that came from the user or from a tool.
 import re
 
 from replaykit._runs.values.tree import Plain
-from replaykit.criteria._generate.provenance import Provenance
-from replaykit.criteria._generate.questions import quotations
+from replaykit.criteria._generate.values.provenance import Provenance
+from replaykit.criteria._generate.values.questions import quotations
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.programs import literals_of
 from replaykit.criteria._meaning.text import Text
