@@ -90,6 +90,10 @@ class Scope:
         """Whether the golden is of the first release, and has a whole agent as a tool so named."""
         return False
 
+    def overlooks(self, strand: "Strand", operation: ToolSpec) -> bool:
+        """Whether the golden is from before an operation such as `db[key] = value` was a call."""
+        return False
+
 
 class Strand:
     """One thread or task of a run.

@@ -39,12 +39,13 @@ _ADAPTERS = {
 }
 """The file in `adapters/` for each package."""
 
-READING = 2
-"""How much of an agent's result we read. Each run stores this, and a trial reads as its golden
+READING = 3
+"""How much of an agent's work we read. Each run stores this, and a trial reads as its golden
 did, because the golden's criteria speak of what was read then.
 
 1. The result as it is returned.
 2. Also a streamed response's body, the text in server-sent events, and a web app's lifespan.
+3. Also what it assigns to a wrapped client's items and properties.
 """
 
 

@@ -2,7 +2,8 @@
 
 Python looks for operators and protocols on an object's class, never through `__getattr__`, and
 libraries test for them there: what has `__await__` is awaited. So each class of target gets a
-subclass of `Proxy` with just the protocols that it has itself.
+subclass of `Proxy` with just the protocols that it has itself. Those that can change the target,
+such as assigning an item, go by way of `operate`, which may record or withhold them.
 """
 
 import copy
@@ -12,6 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 Exchange = Callable[[str, Any], Any]
+Operate = Callable[[Any, str, tuple[Any, ...], Callable[[], Any]], Any]
+"""Gets the target, a special method's name, its arguments, and a function that executes it."""
 
 _BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
 _OTHERS = (
@@ -20,19 +23,35 @@ _OTHERS = (
 )
 _OPERATORS = [f"__{side}{name}__" for name in _BINARY.split() for side in ("", "r", "i")]
 _OPERATORS += [f"__{name}__" for name in _OTHERS.split()]
+_IN_PLACE = [f"__i{name}__" for name in _BINARY.split()]
 _HEAP_TYPE = 1 << 9
+_IN_MEMORY = {"builtins", "collections", "httpx", "httpx2", "multidict", "requests", "urllib3"}
+"""The packages whose containers, such as a session's headers, only hold their items in memory."""
+
+
+def _execute(target: Any, method: str, args: tuple[Any, ...], execute: Callable[[], Any]) -> Any:
+    return execute()
 
 
 class Proxy:
-    __slots__ = ("__weakref__", "_replaykit_exchange", "_replaykit_known", "_replaykit_target")
+    __slots__ = (
+        "__weakref__",
+        "_replaykit_exchange",
+        "_replaykit_known",
+        "_replaykit_operate",
+        "_replaykit_target",
+    )
+    _replaykit_properties: frozenset[str] = frozenset()
+    """The attributes to which an assignment runs the target's own code."""
 
-    def __new__(cls, target: Any, exchange: Exchange) -> "Proxy":
+    def __new__(cls, target: Any, exchange: Exchange, operate: Operate = _execute) -> "Proxy":
         target_class: type = type(target)
         return object.__new__(_class_for(target_class))
 
-    def __init__(self, target: Any, exchange: Exchange) -> None:
+    def __init__(self, target: Any, exchange: Exchange, operate: Operate = _execute) -> None:
         object.__setattr__(self, "_replaykit_target", target)
         object.__setattr__(self, "_replaykit_exchange", exchange)
+        object.__setattr__(self, "_replaykit_operate", operate)
         object.__setattr__(self, "_replaykit_known", {})
 
     @property  # type: ignore[misc]
@@ -41,7 +60,10 @@ class Proxy:
         return self._replaykit_target.__class__
 
     def __getattr__(self, name: str) -> Any:
-        value = getattr(self._replaykit_target, name)
+        if name in self._replaykit_properties:
+            value = _on_attribute(self, "__get__", getattr, name)
+        else:
+            value = getattr(self._replaykit_target, name)
         known, exchanged = self._replaykit_known.get(name, (self, None))
         # A bound method is a new object each time, but an equal one.
         if known is not value and not (inspect.ismethod(value) and known == value):
@@ -50,10 +72,10 @@ class Proxy:
         return exchanged
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._replaykit_target, name, value)
+        _on_attribute(self, "__set__", setattr, name, value)
 
     def __delattr__(self, name: str) -> None:
-        delattr(self._replaykit_target, name)
+        _on_attribute(self, "__delete__", delattr, name)
 
     def __bool__(self) -> bool:
         return bool(self._replaykit_target)
@@ -81,13 +103,22 @@ class Proxy:
     # Left to the target, a copy would come out unwrapped, and execute in a dry run.
 
     def __copy__(self) -> "Proxy":
-        return Proxy(copy.copy(self._replaykit_target), self._replaykit_exchange)
+        target = copy.copy(self._replaykit_target)
+        return Proxy(target, self._replaykit_exchange, self._replaykit_operate)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Proxy":
-        return Proxy(copy.deepcopy(self._replaykit_target, memo), self._replaykit_exchange)
+        target = copy.deepcopy(self._replaykit_target, memo)
+        return Proxy(target, self._replaykit_exchange, self._replaykit_operate)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         raise TypeError("A wrapped client cannot be pickled. Wrap it where it is to be used.")
+
+
+def _on_attribute(proxy: Proxy, method: str, action: Callable[..., Any], *args: Any) -> Any:
+    target = proxy._replaykit_target
+    if args[0] not in proxy._replaykit_properties:
+        return action(target, *args)
+    return proxy._replaykit_operate(target, method, args, lambda: action(target, *args))
 
 
 def _call(proxy: Proxy, /, *args: Any, **kwargs: Any) -> Any:
@@ -98,6 +129,12 @@ def _call(proxy: Proxy, /, *args: Any, **kwargs: Any) -> Any:
 
 def _get_item(proxy: Proxy, key: Any) -> Any:
     return proxy._replaykit_exchange(str(key), proxy._replaykit_target[key])
+
+
+def _get_stored_item(proxy: Proxy, key: Any) -> Any:
+    target = proxy._replaykit_target
+    item = proxy._replaykit_operate(target, "__getitem__", (key,), lambda: target[key])
+    return proxy._replaykit_exchange(str(key), item)
 
 
 def _enter(proxy: Proxy) -> Any:
@@ -119,6 +156,15 @@ def _passed_on(name: str) -> Callable[..., Any]:
         target = proxy._replaykit_target
         result = getattr(target, name)(*args)
         return proxy if result is target and name in _OPERATORS else result
+
+    return method
+
+
+def _operated(name: str, execute: Callable[..., Any]) -> Callable[..., Any]:
+    def method(proxy: Proxy, /, *args: Any) -> Any:
+        target = proxy._replaykit_target
+        result = proxy._replaykit_operate(target, name, args, lambda: execute(proxy, *args))
+        return proxy if result is target else result
 
     return method
 
@@ -148,4 +194,46 @@ def _class_for(cls: type) -> type[Proxy]:
     for name in filter(own.get, _OPERATORS):
         takes_proxy = is_plain_python and inspect.isfunction(own[name])
         methods[name] = own[name] if takes_proxy else _passed_on(name)
-    return type("Proxy", (Proxy,), {"__slots__": (), "__module__": __name__, **methods})
+
+    changing = [name for name in ("__setitem__", "__delitem__") if _may_write(cls, name)]
+    is_store = bool(changing)
+    changing += [name for name in _IN_PLACE if _may_write(cls, name)]
+    for name in changing:
+        if methods[name] is not own[name] or not _only_calls_methods(own[name], own):
+            methods[name] = _operated(name, methods[name])
+    if is_store and "__getitem__" in methods:
+        methods["__getitem__"] = _get_stored_item
+    if is_store and "__contains__" in methods:
+        methods["__contains__"] = _operated("__contains__", methods["__contains__"])
+
+    properties = frozenset(name for name, each in own.items() if _is_settable(name, each))
+    fields = {"__slots__": (), "__module__": __name__, "_replaykit_properties": properties}
+    return type("Proxy", (Proxy,), fields | methods)
+
+
+def _may_write(cls: type, name: str) -> bool:
+    """Whether it has that special method, and may reach beyond memory with it."""
+    for base in cls.__mro__:
+        if name in vars(base):
+            is_in_memory = base.__module__.partition(".")[0] in _IN_MEMORY
+            # An abstract class only has methods that lead to those of its subclass.
+            is_mixin = base.__module__ == "collections.abc"
+            return bool(vars(base)[name]) and (is_mixin or not is_in_memory)
+    return False
+
+
+def _only_calls_methods(function: Any, own: dict[str, Any]) -> bool:
+    """As in `self.delete(key)`. With the proxy as `self`, those methods are the tools."""
+    code = function.__code__
+    if code.co_freevars or not code.co_names:
+        return False
+    return all(inspect.isfunction(own.get(name)) and name[0] != "_" for name in code.co_names)
+
+
+def _is_settable(name: str, member: Any) -> bool:
+    """Whether it is a public property with a setter, or a descriptor that acts as one."""
+    if name.startswith("_"):
+        return False
+    if isinstance(member, property):
+        return member.fset is not None or member.fdel is not None
+    return inspect.isfunction(getattr(type(member), "__set__", None))

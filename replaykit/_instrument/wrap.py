@@ -22,6 +22,7 @@ from replaykit._instrument.active import Watch
 from replaykit._instrument.adapters.hooks import Options
 from replaykit._instrument.frameworks import Unguardable, adapters
 from replaykit._instrument.intercept import intercept
+from replaykit._instrument.operations import Operations
 from replaykit._instrument.proxy import Proxy
 from replaykit._instrument.registry import register_client, register_tool
 from replaykit._instrument.specs import Args, Kwargs, Signature, ToolSpec
@@ -214,7 +215,7 @@ class _Wrapping(Options):
                 return self._method(client, inner, value)
             return self._client(value, inner)
 
-        return Proxy(client, attribute)
+        return Proxy(client, attribute, Operations(self, path))
 
     def _method(self, client: Any, path: str, method: Any) -> Any:
         def subclient(result: Any) -> Any:

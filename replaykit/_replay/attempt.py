@@ -32,7 +32,7 @@ from replaykit._replay.scoring.checks import call_python_checks, score
 from replaykit._replay.scoring.gaps import Gaps
 from replaykit._replay.scoring.judging import rubric_checks
 from replaykit._replay.scoring.outages import longest_silence, outage
-from replaykit._replay.scoring.unread import unread_notes
+from replaykit._replay.scoring.unread import overlooked_notes, unread_notes
 from replaykit._replay.scoring.unseen import (
     unfinished_work,
     unfinished_writes,
@@ -176,6 +176,7 @@ class Attempt:
         gaps = self._gaps()
         verdict = Verdict(gaps.excuse(checks))
         unread = unread_notes(self.plan.scenario.basis, self._scope.took_an_agent_whole)
+        unread += overlooked_notes(self._scope.overlooked.copy(), self.plan.scenario.golden)
         verdict = evolve(
             verdict, notes=(*gaps.notes(verdict), *self._learn(gaps), *unread, *self._unseen)
         )

@@ -49,6 +49,8 @@ class TrialScope(StoppableScope):
         self._scenario = scenario
         self._policy = policy
         self.took_an_agent_whole = False
+        self.overlooked: dict[str, bool] = {}
+        """The operations that the golden knows nothing of, and whether the guard blocks each."""
         self._terms = terms
         self._concealer: Redactor | None = None
         self.tools = ToolServer(self, scenario, policy, fresh)
@@ -100,6 +102,20 @@ class TrialScope(StoppableScope):
         is_whole = golden.reading == 1 and self._scenario.recorded_name(name) in golden.tools
         self.took_an_agent_whole |= is_whole
         return is_whole
+
+    def overlooks(self, strand: Strand, operation: ToolSpec) -> bool:
+        scenario = self._scenario
+        if scenario.basis.reading >= 3:
+            return False
+        name = scenario.recorded_name(operation.name)
+        if name in scenario.tools or any(name in each._tools() for each in scenario.criteria):
+            return False
+        is_blocked = self.guard.blocks(operation)
+        # Like any call that a tool or a fixture makes for real, that would not be checked anyway.
+        if is_blocked or (strand.turn is not None and not strand.inside_tool):
+            with self._lock:
+                self.overlooked[operation.name] = is_blocked
+        return True
 
     def begin_turn(self, strand: Strand, agent: AgentSpec, args: Args, kwargs: Kwargs) -> None:
         """The trial opens its own turns."""
