@@ -6,7 +6,6 @@ into the settings. That counts as a declaration, so a confirmed read really exec
 Scenarios keep their own copy of the effects, and no verdict changes.
 """
 
-import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias
@@ -18,24 +17,19 @@ from replaykit._authoring.exchange import named_agents
 from replaykit._errors import ReplaykitError, ReplaykitWarning, UsageError, suggestion
 from replaykit._instrument import registry
 from replaykit._instrument.specs import declared_effect
+from replaykit._replay.advice import all_calls, may_run_commands, tools_given_commands
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
 from replaykit._runs.model import Effect, Run
 from replaykit._store.declarations import save_effects
+from replaykit._store.history.reports import last_trials
 from replaykit._store.project import DeclaredEffect, Project
 from replaykit._store.scenarios import read_scenario, scenario_folders
-from replaykit.criteria._meaning.commands import command_effect, command_language, runs_commands
-from replaykit.criteria._meaning.effects import guess_effect, name_words
+from replaykit.criteria._meaning.effects import guess_effect
 
 Source: TypeAlias = Literal["code", "settings", "recording", "scenario", "guess"]
 
 CONSEQUENCE = "A confirmed read will really execute in safe mode."
 """What every question about an effect has to say."""
-
-_COMMAND_PARAMETERS = frozenset({"sql", "command", "commands", "cmd", "script", "argv", "cypher"})
-_LANGUAGES = "sql|shell|bash|python|javascript|graphql|code|commands?|scripts?|statements?"
-_SAYS_THAT_IT_RUNS = re.compile(
-    rf"\b(run|exec|execute|eval|evaluate)s? (\w+ ){{0,3}}({_LANGUAGES})\b", re.IGNORECASE
-)
 
 
 @frozen(kw_only=True)
@@ -60,11 +54,14 @@ class ToolEffect:
         return self.is_guess and not self.runs_commands
 
 
-def known_tools(project: Project, agents: Iterable[str] | None = None) -> list[ToolEffect]:
+def known_tools(
+    project: Project, agents: Iterable[str] | None = None, wanted: Iterable[str] = ()
+) -> list[ToolEffect]:
     """The project's tools, by name. It warns of an agent or a scenario that cannot be read.
 
     Each of the *agents*, by default all that the project names, is imported in a process of its
-    own, where no write can execute.
+    own, where no write can execute. A *wanted* tool that is still unknown, such as a dispatcher's,
+    is looked for in the last replay of each scenario.
     """
     sightings = _Sightings()
     for agent in sorted(named_agents(project) if agents is None else agents):
@@ -77,6 +74,8 @@ def known_tools(project: Project, agents: Iterable[str] | None = None) -> list[T
             sightings.add_scenario(read_scenario(folder))
         except ReplaykitError as error:
             _warn(f"the tools of {name} are left out: {error}")
+    if missing := set(wanted) - sightings.by_name.keys():
+        sightings.add_from_trials(missing, project)
     names = sorted({*sightings.by_name, *project.settings.effects})
     return [sightings.effect_of(name, project) for name in names]
 
@@ -157,20 +156,29 @@ class _Sightings:
             seen = self._of(name)
             seen.is_in_code = True
             seen.description = tool.info.description or seen.description
-            seen.parameters |= tool.parameters
-            for schema in tool.schemas.values():
-                seen.parameters.update(schema.get("properties", ()))
+            seen.parameters |= tool.all_parameters
             if seen.in_code != "write":  # Two agents may each have a tool of that name.
                 seen.in_code = tool.info.effect or seen.in_code
 
     def add_scenario(self, scenario: Scenario) -> None:
         self.add_run(scenario.basis, scenario)
-        for run in scenario.accepted:  # Its effects are the scenario's, and no declarations.
-            tools = {name: evolve(info, effect=None) for name, info in run.tools.items()}
-            self.add_run(evolve(run, tools=tools), scenario)
+        for run in scenario.accepted:
+            self.add_replayed(run, scenario)
         for name, setting in scenario.tools.items():
             if setting.effect and name != EVERY_TOOL:
                 self._of(scenario.current_name(name)).in_scenarios.add(setting.effect)
+
+    def add_from_trials(self, tools: set[str], project: Project) -> None:
+        replayed = _Sightings()
+        for trial in last_trials(project):
+            replayed.add_replayed(trial.run)
+        for name in tools & replayed.by_name.keys():
+            self.by_name[name] = replayed.by_name[name]
+
+    def add_replayed(self, run: Run, scenario: Scenario | None = None) -> None:
+        """Its effects are the scenario's, and no declarations."""
+        tools = {name: evolve(info, effect=None) for name, info in run.tools.items()}
+        self.add_run(evolve(run, tools=tools), scenario)
 
     def add_run(self, run: Run, scenario: Scenario | None = None) -> None:
         def sighting(name: str) -> _Sighting:
@@ -181,19 +189,16 @@ class _Sightings:
             seen.description = seen.description or info.description
             if seen.recorded != "write":
                 seen.recorded = info.effect or seen.recorded
-        inner_calls = [call for turn in run.turns for call in turn.inner_calls]
-        for call in (*run.tool_calls, *inner_calls):
-            seen = sighting(call.name)
-            seen.parameters.update(call.arguments)
-            if command_effect(call):
-                seen.was_given_commands = True
-            for parameter, value in call.plain_args.items():
-                if isinstance(value, str) and command_language(parameter, value) == "sql":
-                    seen.was_given_commands = True
+        for call in all_calls(run):
+            sighting(call.name).parameters.update(call.arguments)
+        for name in tools_given_commands(run):
+            sighting(name).was_given_commands = True
 
     def effect_of(self, name: str, project: Project) -> ToolEffect:
         seen = self._of(name)
-        is_runner = _runs_commands(name, seen)
+        is_runner = seen.was_given_commands or may_run_commands(
+            name, seen.description, seen.parameters
+        )
         guess = "write" if is_runner else guess_effect(name, seen.description)
         source: Source
         if effect := declared_effect(name, seen.in_code, project.settings.effects):
@@ -214,16 +219,3 @@ class _Sightings:
 
     def _of(self, name: str) -> _Sighting:
         return self.by_name.setdefault(name, _Sighting())
-
-
-def _runs_commands(name: str, seen: _Sighting) -> bool:
-    """In doubt it does: the mistake is a tool that has to be declared in its code."""
-    if seen.was_given_commands or not _COMMAND_PARAMETERS.isdisjoint(seen.parameters):
-        return True
-    words = name_words(name)
-    if _SAYS_THAT_IT_RUNS.search(f"{' '.join(words)}. {seen.description}"):
-        return True
-    if "query" in words and seen.parameters and "query" not in seen.parameters:
-        # As in `query_orders(customer_id)`, which is given nothing to run.
-        return "statement" in seen.parameters or runs_commands(name.replace("query", ""))
-    return runs_commands(name) or "eval" in words

@@ -187,7 +187,7 @@ def record(
 def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: bool) -> None:
     """The first is the command to run next."""
     from replaykit._authoring.checking.cautions import unwrapped_tools
-    from replaykit._views.causes import command
+    from replaykit._replay.advice import command
     from replaykit._views.terminal import nearby
 
     name = scenario.name

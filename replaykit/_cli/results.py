@@ -14,10 +14,11 @@ import click
 from replaykit._cli.common import say, say_marked, say_trial
 from replaykit._errors import UsageError
 from replaykit._instrument import clock
+from replaykit._replay.advice import command
 from replaykit._replay.runner import Replay
 from replaykit._reports.report import Report, Trial
 from replaykit._store.project import Project
-from replaykit._views.causes import Causes, command, overview, remarks
+from replaykit._views.causes import Causes, overview, remarks
 from replaykit._views.junit import junit_xml
 from replaykit._views.markdown import markdown_summary
 from replaykit._views.progress import Tracker

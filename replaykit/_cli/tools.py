@@ -72,7 +72,7 @@ def tools(
     project = Project.find(root)
     agents = [agent] if agent else None
     with json_only(as_json):
-        known = known_tools(project, agents)
+        known = known_tools(project, agents, wanted=reads + writes)
         effects: dict[str, DeclaredEffect] = dict.fromkeys(reads, "read")
         effects.update(dict.fromkeys(writes, "write"))
         if effects:

@@ -105,7 +105,7 @@ def _outcome(row: dict[str, Any]) -> tuple[str, str]:
 
 def _say_remedies(project: "Project", checkups: "list[Checkup]", are_all: bool) -> None:
     """Once each, however many scenarios need them."""
-    from replaykit._views.causes import command
+    from replaykit._replay.advice import command
 
     if stale := [each.name for each in checkups if each.stale]:
         names = ["*"] if are_all and len(stale) == len(checkups) > 1 else stale

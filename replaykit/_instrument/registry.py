@@ -27,6 +27,14 @@ class KnownTool:
     """What it accepts, as JSON Schema. Two agents may each have a tool of this name, so there is
     one for each module and description."""
 
+    @property
+    def all_parameters(self) -> set[str]:
+        """With those that only a framework's schema names."""
+        found = set(self.parameters)
+        for schema in self.schemas.values():
+            found.update(schema.get("properties", ()))
+        return found
+
 
 AGENTS: dict[str, Callable[..., Any]] = {}
 """By import path. A later definition, as in a notebook, replaces an earlier one."""

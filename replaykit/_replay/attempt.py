@@ -90,6 +90,7 @@ class Attempt:
         self._dialogue = Dialogue(plan, self._scope, self._fresh, users_model)
         self._registration = guard.RunningTrial(self._scope.guard, self._hear_of_stray)
         self._judge = None if plan.mode == "offline" else judge
+        self._project = options.project
         self._timeout = options.timeout
         self._deadline = 0.0
         self._thread: threading.Thread
@@ -276,7 +277,7 @@ class Attempt:
                 yield f"The real answers of {tools} were not stored. {error}"
 
     def _gaps(self) -> Gaps:
-        return Gaps(self.plan, self._scope.tools, self._close())
+        return Gaps(self.plan, self._scope.tools, self._close(), self._project)
 
     def _scored(self) -> tuple[Check, ...]:
         if self._checks is None:

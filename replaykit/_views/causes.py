@@ -3,19 +3,19 @@
 Every view leads with these, so that nineteen failures with two causes read as two things to do.
 """
 
-import shlex
 import textwrap
 from contextlib import suppress
 
 from replaykit._authoring.accept import Loosening
 from replaykit._errors import ReplaykitError
+from replaykit._replay.advice import command
 from replaykit._reports.changes import Change
 from replaykit._reports.gate import some_of
 from replaykit._reports.groups import Group
 from replaykit._reports.report import Report, Trial
 from replaykit._store.project import Project
 from replaykit._views.results import change_text, details, marked
-from replaykit._views.terminal import inert, nearby
+from replaykit._views.terminal import inert
 from replaykit.criteria._meaning.text import listed
 
 MOST_GROUPS = 10
@@ -117,13 +117,6 @@ class Causes:
         if trial.requested_model:
             words += ["--model", trial.requested_model]
         return command(self._project, *words)
-
-
-def command(project: Project | None, *words: str) -> str:
-    """A command of ours as the user can paste it."""
-    if project and not project.has_usual_root:
-        words += ("--root", nearby(project.root))
-    return shlex.join(["replaykit", *words])
 
 
 def overview(report: Report, project: Project | None, with_notes: bool = True) -> list[str]:

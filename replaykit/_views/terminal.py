@@ -1,10 +1,9 @@
 """Calls, criteria and tables as text for a terminal."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
+from replaykit._replay.advice import nearby as nearby
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run, ToolCall
 from replaykit._runs.text import hanging
@@ -13,11 +12,6 @@ from replaykit._runs.text import run_text as run_text
 from replaykit._runs.values.tree import plain
 from replaykit.criteria._diff.compare import call_text
 from replaykit.criteria._meaning.text import show
-
-
-def nearby(path: Path) -> str:
-    """A path as short as it can be written from here."""
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
 def call_line(call: ToolCall) -> str:

@@ -1,5 +1,6 @@
 """Each message names the true cause, says it once, and gives a command that works."""
 
+import contextlib
 import re
 import sys
 import time
@@ -178,3 +179,51 @@ def test_an_sdk_that_loads_on_first_use_is_not_taken_for_a_sync_call(monkeypatch
     with warnings.catch_warnings():
         warnings.simplefilter("error", replaykit.ReplaykitWarning)
         expect("pass", agent=support)
+
+
+def unanswered(look, root=None):
+    """The note of a safe trial in which the agent makes a call that its golden lacks."""
+    plan = []
+
+    @replaykit.agent
+    def curious(message: str):
+        for each in plan:
+            with contextlib.suppress(replaykit.ToolError):
+                each()
+        return "Done."
+
+    with replaykit.record("ask", root=root):
+        curious("Go")
+    plan.append(look)
+    [note] = expect("pass", mode="safe", agent=curious, root=root).verdict.notes
+    return note
+
+
+@pytest.mark.parametrize(
+    ("name", "argument", "options", "why"),
+    [
+        ("run_shell", {"command": "df -h"}, {}, "may write"),
+        ("get_report", {"script": "sales"}, {}, "may write"),
+        ("run_sql", {"sql": "SELECT 1"}, {"effect": "write"}, "is declared to write"),
+        ("get_rate", {"code": "EUR"}, {"effect": "read", "live": False}, "is always served"),
+    ],
+)
+def test_no_advice_is_given_that_would_be_refused_or_do_nothing(name, argument, options, why):
+    tool = replaykit.tool(name=name, **options)(lambda **given: "real")
+
+    note = unanswered(lambda: tool(**argument))
+
+    assert why in note
+    assert f"set returns under [tools.{name}]" in note
+    assert "replaykit " not in note
+
+
+def test_the_advice_to_declare_a_read_works_for_any_root_and_a_tool_that_no_code_names():
+    dispatch = replaykit.wrap(lambda name, args: "real")
+
+    note = unanswered(lambda: dispatch("get_tide", {"port": "Hull"}), root="elsewhere")
+
+    declare, learn = note.partition("store one: replaykit ")[2].split(" && replaykit ")
+    assert learn == "replay ask --mode safe --learn --root elsewhere"
+    run(declare)
+    assert 'get_tide = "read"' in Path("pyproject.toml").read_text()

@@ -8,17 +8,21 @@ agent that raises after a write was given a made-up value.
 """
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 
 from attrs import evolve
 
+from replaykit._instrument import registry
+from replaykit._instrument.specs import declared_effect
+from replaykit._replay.advice import all_calls, command, may_run_commands, tools_given_commands
 from replaykit._replay.plans import Plan
 from replaykit._replay.serving.safe import was_unanswered
 from replaykit._replay.serving.tools import ToolServer
-from replaykit._runs.model import Run, ToolCall
+from replaykit._runs.model import Run, ToolCall, ToolInfo
 from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.values.tree import unstorable
+from replaykit._store.project import Project
+from replaykit._store.toml_text import key_text
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._foresight import is_asked_for
 from replaykit.criteria._meaning.text import listed, show
@@ -33,8 +37,9 @@ _MOST_NAMED = 3
 class Gaps:
     """*run* is the trial's, once it is closed."""
 
-    def __init__(self, plan: Plan, server: ToolServer, run: Run) -> None:
+    def __init__(self, plan: Plan, server: ToolServer, run: Run, project: Project) -> None:
         self._plan = plan
+        self._project = project
         self._server = server
         self._run = run
         calls = run.tool_calls
@@ -80,7 +85,7 @@ class Gaps:
         if cause and cause.kind == "raised" and (tools := self._made_up_before(cause.position)):
             yield (
                 f"{listed(tools)} gave a made-up value, as none is recorded. To choose one, set "
-                f"returns under [tools.{tools[0]}]."
+                f"returns under [tools.{key_text(tools[0])}]."
             )
         written = [log.index for log in self._server.served_writes]
         late = [index for index in self._real if written and index > written[0]]
@@ -142,19 +147,51 @@ class Gaps:
         return sorted({log.tool.name for log in logs})
 
     def _describe(self, index: int) -> str:
-        call, scenario = self._run.tool_calls[index], self._plan.scenario
+        call = self._run.tool_calls[index]
         call = self._starved.get(index, call)
         read = f"{call.name} with {show(call.plain_args)}"
         if not was_unanswered(call):
             return f"{read} could not reach its back end: {call.error}"
-        command = f"replaykit replay {shlex.quote(scenario.name)} --mode safe --learn"
-        if self._plan.policy.reads == "recorded":
-            command += " --reads real"
-        remedy = f"To store one: {command}"
-        if not self._server.is_declared_read(name := scenario.current_name(call.name)):
-            declare = f"replaykit tools --read {shlex.quote(name)}"
-            remedy = f"If it only reads, store one: {declare} && {command}"
-        return f"{read} has no recorded answer. {remedy}"
+        return f"{read} has no recorded answer. {self._remedy(call.name)}"
+
+    def _remedy(self, tool: str) -> str:
+        """How to get an answer. To learn one, the tool has to execute as a declared read."""
+        scenario, policy = self._plan.scenario, self._plan.policy
+        name = scenario.current_name(tool)
+        known = registry.TOOLS.get(name)
+        declared = declared_effect(name, known.info.effect if known else None, policy.effects)
+        options = ["--mode", "safe", "--learn"]
+        if policy.reads == "recorded":
+            options += ["--reads", "real"]
+        learn = command(self._project, "replay", scenario.name, *options)
+
+        if scenario.override(name).is_withheld or (known and not known.live):
+            obstacle = "is always served"
+        elif declared == "read":
+            return f"To store one: {learn}"
+        elif declared == "write":
+            obstacle = "is declared to write"
+        elif self._runs_commands(tool, known):
+            obstacle = "may write, depending on what it is given"
+        else:
+            declare = command(self._project, "tools", "--read", name)
+            return f"If it only reads, store one: {declare} && {learn}"
+        return (
+            f"It {obstacle}, so none can be learned. Record a run that makes this call, or set "
+            f"returns under [tools.{key_text(scenario.recorded_name(name))}]."
+        )
+
+    def _runs_commands(self, tool: str, known: registry.KnownTool | None) -> bool:
+        scenario = self._plan.scenario
+        parameters = known.all_parameters if known else set()
+        for run in (self._run, scenario.basis, *scenario.accepted):
+            if tool in tools_given_commands(run):
+                return True
+            for call in all_calls(run):
+                if call.name == tool:
+                    parameters.update(call.arguments)
+        description = self._run.tools.get(tool, ToolInfo()).description
+        return may_run_commands(scenario.current_name(tool), description, parameters)
 
 
 def _redacted_reads(run: Run) -> Iterator[str]:

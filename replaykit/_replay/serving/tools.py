@@ -15,9 +15,9 @@ from typing import NoReturn
 from attrs import evolve
 
 from replaykit._errors import AnswerNotAvailable, CallRefused
-from replaykit._instrument import guard, registry
+from replaykit._instrument import guard
 from replaykit._instrument.recording.calls import CallLog
-from replaykit._instrument.specs import UNBOUND, declared_effect
+from replaykit._instrument.specs import UNBOUND
 from replaykit._replay.serving.answers import Answer, StandIn, faked_answer, recorded_answer
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.policy import Policy
@@ -89,11 +89,6 @@ class ToolServer:
     def out_of_order(self) -> list[ToolCall]:
         """The writes that the real tool might have rejected, or not, at that point."""
         return self._safe_script(False).out_of_order if self.served_writes else []
-
-    def is_declared_read(self, tool: str) -> bool:
-        known = registry.TOOLS.get(tool)
-        in_code = known.info.effect if known else None
-        return declared_effect(tool, in_code, self._policy.effects) == "read"
 
     def _withheld(self, log: CallLog) -> Answer:
         tool, call = log.tool, self._in_own_terms(log)

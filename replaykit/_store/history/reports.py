@@ -167,6 +167,14 @@ def find_trial(
     return max(chosen, key=lambda t: (t.verdict.status == "fail", not t.verdict.passed, t.number))
 
 
+def last_trials(project: Project) -> list[Trial]:
+    """Those of each scenario, in the last replay that ran it."""
+    return _trials(
+        project,
+        "(scenario, report) IN (SELECT scenario, max(report) FROM trials GROUP BY scenario)",
+    )
+
+
 def last_failed(project: Project) -> set[str]:
     """The scenarios with a trial that did not pass, in the last replay that ran them."""
     rows = select(
