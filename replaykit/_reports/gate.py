@@ -115,9 +115,7 @@ class Gate:
 
     def _baseline_lines(self) -> Iterator[str]:
         if self.suite:
-            verb = "is worse than" if self.is_suite_worse else "is in line with"
-            chance = f" (p = {self.suite_chance:.2g})" if self.is_suite_worse else ""
-            yield f"The suite {verb} the baseline: {self.suite[0]} → {self.suite[1]}{chance}."
+            yield self._suite_line(*self.suite)
         elif self.has_baseline:
             yield "The baseline has none of these scenarios in this mode. Use --save-baseline."
         if self.worse:
@@ -136,6 +134,17 @@ class Gate:
             yield f"Edited since the baseline, and still held to it: {some_of(edited)}."
         if self.not_run:
             yield f"In the baseline, but not run: {some_of(self.not_run)}."
+
+    def _suite_line(self, before: Tally, now: Tally) -> str:
+        """A suite whose own test finds no fall is not called in line while a scenario is lower."""
+        totals = f"{before} → {now}"
+        if sum(each.tally.trials for each in self.standings if each.before) > now.trials:
+            totals += " before further trials"
+        if self.is_suite_worse:
+            return f"The suite is worse than the baseline: {totals} (p = {self.suite_chance:.2g})."
+        if self.worse or self.in_doubt:
+            return f"The suite's total against the baseline: {totals}."
+        return f"The suite is in line with the baseline: {totals}."
 
     def _minimum_lines(self) -> Iterator[str]:
         for floor in sorted({each.floor for each in self.below_floor}):

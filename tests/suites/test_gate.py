@@ -246,3 +246,16 @@ def test_single_trials_have_to_flip_more_than_a_mistake_and_its_fix(shop):
         shop.fails = fails
         flaky.append(list(replaykit.replay(mode="dry").flaky))
     assert flaky == [[], [], [], ["a"]]
+
+
+def test_a_suite_is_not_called_in_line_while_a_scenario_is_lower():
+    shop = Shop(["a"])
+    shop.save(5)
+    assert "The suite is in line with the baseline: 5/5 → 1/1." in shop.gate(1)
+    shop.fails["a"] = always
+
+    output = shop.gate(1, code=1)
+
+    assert "total against the baseline: 5/5 → 0/1 before further trials." in output
+    assert "Worse by more than noise: a (5/5 → 0/8" in output
+    assert "in line" not in output
