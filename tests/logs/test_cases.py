@@ -2,8 +2,10 @@
 
 import csv
 import io
+from pathlib import Path
 
 import pytest
+from cli.shell import run
 from logs.story import assistant, imported, user
 
 import replaykit
@@ -122,3 +124,25 @@ def test_promptfoos_other_columns():
     ]
     assert "does not hold promptfoo's prompt" in made.notes[0]
     assert "left out its `python` assertion" in made.notes[1]
+
+
+@pytest.mark.parametrize(
+    "column", ["expected_output", "Expected", "Expected Answer", "answer", "reference", "ideal"]
+)
+def test_an_expected_answer_becomes_a_rubric(column):
+    made = imported(f"message,rubric,{column}\nTotal?,Is kind.,49.90\nHi,Greets.,\n", "cases.csv")
+
+    total, greeting = ([r.text for r in replaykit.load(name).rubrics] for name in made.added)
+    assert total == ["Is kind.", "The reply agrees with this answer, in any wording: 49.90"]
+    assert greeting == ["Greets."]
+    [note] = made.notes
+    assert "became a rubric" in note
+
+
+def test_the_command_says_that_one_of_several_expected_tools_is_enough():
+    Path("cases.csv").write_text('name,message,expected_tools\na,Hi,"look, pay"\nb,Hi,pay\n')
+
+    assert run("import cases.csv").stdout.splitlines() == [
+        "Imported a. It must call look or pay: any one is enough.",
+        "Imported b.",
+    ]

@@ -9,6 +9,10 @@ from replaykit._authoring.importing.tables import COLUMNS, Row, Table
 from replaykit._errors import UsageError, suggestion
 
 NAME = "name"
+_ANSWER_COLUMN = re.compile(
+    r"expected|answer|reference|ideal|ground_truth"
+    r"|(expected|reference|ideal)_(output|answer|response|reply)"
+)
 
 
 @frozen
@@ -27,21 +31,30 @@ def read_case(row: Row) -> Case:
     set_ = cells.get("set", "").lower() or "happy"
     if set_ not in ("happy", "edge"):
         raise UsageError(f"Its set is {set_[:40]!r}. {suggestion(set_, ['happy', 'edge'])}")
+    rubrics = [cells["rubric"]] if cells.get("rubric") else []
+    for column, cell in cells.items():
+        if cell and _ANSWER_COLUMN.fullmatch(column):
+            rubrics.append(f"The reply agrees with this answer, in any wording: {cell}")
     keys = {
         "message": cells["message"],
         "expected_tools": listed(cells.get("expected_tools", ""), r"[,;|\s]"),
         "set": set_,
         "tags": listed(cells.get("tags", "")),
-        "criteria": [{"kind": "rubric", "text": rubric}] if (rubric := cells.get("rubric")) else [],
+        "criteria": [{"kind": "rubric", "text": text} for text in rubrics],
     }
     return Case(keys)
 
 
 def table_notes(table: Table) -> list[str]:
-    """Which columns are not read."""
+    """What became of each column that is not one of ours."""
     notes = []
     for column in table.columns:
-        if column not in COLUMNS:
+        if _ANSWER_COLUMN.fullmatch(column):
+            notes.append(
+                f"the column {column!r} became a rubric that the reply agrees with it, so a "
+                "replay needs a judge."
+            )
+        elif column not in COLUMNS:
             notes.append(f"left out the column {column[:40]!r}. {suggestion(column, COLUMNS)}")
     return notes
 
