@@ -12,6 +12,7 @@ from replaykit._errors import UsageError
 from replaykit.criteria._criterion import Criterion, applies, check
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules.values import Rule
+from replaykit.criteria._sequence import Sequence
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
 Route = tuple[Criterion, ...]
@@ -42,6 +43,9 @@ class AnyOf(Criterion):
 
     def describe(self) -> str:
         routes = [" ".join(each.describe() for each in route) for route in self.routes]
+        for with_arguments in (False, True):  # As much more as it takes to tell them apart.
+            if len(set(routes)) < len(routes):
+                routes = [_in_detail(route, with_arguments) for route in self.routes]
         return "Either: " + " Or: ".join(route or "Anything." for route in routes)
 
     def _parts(self) -> Iterable[Criterion]:
@@ -68,6 +72,16 @@ class AnyOf(Criterion):
             verdicts.append(Verdict(tuple(checks)))
         # A check that cannot run is never outvoted. Otherwise the nearest route explains best.
         return min(verdicts, key=lambda verdict: (verdict.status != "error", _distance(verdict)))
+
+
+def _in_detail(route: Route, with_arguments: bool) -> str:
+    sentences = []
+    for each in route:
+        if isinstance(each, Sequence):
+            sentences.append(each._describe_steps(with_arguments))
+        else:
+            sentences.append(each.describe())
+    return " ".join(sentences)
 
 
 def _distance(verdict: Verdict) -> int:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from replaykit.criteria._bans import one_too_many
 from replaykit.criteria._calls import CallPattern
@@ -58,6 +58,15 @@ class Sequence(Criterion):
         if len(batches) > _TOOLS_DESCRIBED:
             shown += f", and {len(batches) - _TOOLS_DESCRIBED} steps more"
         return f"In dry mode, calls {shown or 'nothing in particular'}."
+
+    def _describe_steps(self, with_arguments: bool) -> str:
+        """With each step's turn, to tell it from another sequence of the same tools."""
+        groups = []
+        steps = self._effective_steps()
+        for group in self._groups():
+            shown = [steps[i] if with_arguments else evolve(steps[i], args={}) for i in group]
+            groups.append(listed([step._call() for step in shown]))
+        return f"In dry mode, calls {', then '.join(groups) or 'nothing in particular'}."
 
     def _rules(self) -> Iterable[Rule]:
         return [rule for step in self.steps for rule in step._rules()]

@@ -30,6 +30,10 @@ class Rule(ABC):
     def describe(self) -> str:
         """What a value should be, as a noun phrase."""
 
+    def clause(self, path: str) -> str:
+        """What the value at a path should be, to follow "with" or "has"."""
+        return f"{path} = {self.describe()}"
+
     def expected(self, value: Plain, moment: Moment) -> str:
         """What *value*, which broke the rule, should have been."""
         return self.describe()
@@ -108,6 +112,9 @@ class Anything(Rule):
     def describe(self) -> str:
         return "anything"
 
+    def clause(self, path: str) -> str:
+        return f"any {path} or none"
+
 
 @frozen
 class Absent(Rule):
@@ -118,6 +125,9 @@ class Absent(Rule):
 
     def describe(self) -> str:
         return "nothing" if self.absent else "something"
+
+    def clause(self, path: str) -> str:
+        return f"no {path}" if self.absent else f"any non-empty {path}"
 
 
 @frozen
@@ -272,8 +282,10 @@ class Fields(Rule):
         return f"({self.clauses()})"
 
     def clauses(self) -> str:
-        described = {path: rule.describe() for path, rule in self.by_path.items()}
-        return ", ".join(f"{path} = {rule}" if path else rule for path, rule in described.items())
+        clauses = []
+        for path, rule in self.by_path.items():
+            clauses.append(rule.clause(path) if path else rule.describe())
+        return ", ".join(clauses)
 
 
 class Reference(Rule):
