@@ -72,7 +72,12 @@ def json_only(as_json: bool) -> contextlib.AbstractContextManager[Any]:
     return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
 
 
-def say_trial(trial: "Trial", numbered: bool = False, same_as: int | None = None) -> None:
+def say_trial(
+    trial: "Trial",
+    numbered: bool = False,
+    same_as: int | None = None,
+    among_edge_cases: bool = False,
+) -> None:
     """*same_as* is the number of an earlier trial whose row has said all that this one would."""
     from replaykit._views.results import brief, fired, heading, kind, reason
 
@@ -87,8 +92,12 @@ def say_trial(trial: "Trial", numbered: bool = False, same_as: int | None = None
     facts = ", ".join(filter(None, [trial.mode, trial.model, f"{trial.run.seconds:.1f} s"]))
     say(f"  {f'{facts}  ' * verdict.passed}{reason(trial)}")
     if trial.message:  # A scenario that could not be read has none.
-        tools = fired(trial) or "none"
-        say(f'  {kind(trial)}  "{brief(trial.message, 50)}"  tools: {tools}', dim=True)
+        parts = [
+            kind(trial, among_edge_cases),
+            f'"{brief(trial.message, 50)}"',
+            f"tools: {fired(trial) or 'none'}",
+        ]
+        say("  " + "  ".join(filter(None, parts)), dim=True)
 
 
 def say_criteria(scenario: "Scenario") -> None:

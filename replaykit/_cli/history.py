@@ -82,6 +82,7 @@ def _say_report(report_id: int, root: Path | None, verbose: bool, as_json: bool)
     say(report_heading(report), bold=True)
     with_rows = verbose or len(report.trials) <= MOST_ROWS
     if with_rows:
+        has_edge_cases = any(trial.set == "edge" for trial in report.trials)
         for trial in report.trials:
-            say_trial(trial, numbered=report.repeats > 1)
+            say_trial(trial, numbered=report.repeats > 1, among_edge_cases=has_edge_cases)
     say_report(report, project, with_rows)

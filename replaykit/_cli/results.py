@@ -58,7 +58,7 @@ class Progress:
         """Trials of a scenario mostly go the same way, which is spelt out only the first time."""
         row = trial.label, trial.model, trial.verdict.status, reason(trial), fired(trial)
         numbered = self._planned.options.trials > 1 or trial.is_further
-        say_trial(trial, numbered, same_as=self._rows_said.get(row))
+        say_trial(trial, numbered, self._rows_said.get(row), self._planned.has_edge_cases)
         self._rows_said.setdefault(row, trial.number)
 
     def _draw(self) -> None:

@@ -81,6 +81,10 @@ class Replay:
         return len(self._scenarios) * len(self._models) * self.options.trials + self._further
 
     @property
+    def has_edge_cases(self) -> bool:
+        return any(plan.scenario.set == "edge" for plan in self._plans.values())
+
+    @property
     def writes_for_real(self) -> bool:
         """Whether a writing tool may really execute."""
         return any(any(plan.real_writes()) for plan in self._plans.values())

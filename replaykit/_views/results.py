@@ -20,8 +20,11 @@ def heading(trial: Trial, numbered: bool) -> str:
     return f"{trial.label} #{trial.number}" if numbered else trial.label
 
 
-def kind(trial: Trial) -> str:
-    facts: list[str] = [trial.set]
+def kind(trial: Trial, among_edge_cases: bool) -> str:
+    """What sets it apart. `happy` is the usual set, and tells something only beside `edge`."""
+    facts: list[str] = []
+    if among_edge_cases or trial.set == "edge":
+        facts.append(trial.set)
     if trial.is_smoke_test:
         facts.append("smoke test")
     if trial.user == "adaptive":

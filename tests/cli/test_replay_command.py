@@ -28,6 +28,11 @@ def junit():
 
 
 @pytest.mark.usefixtures("suite")
+def test_a_row_leaves_out_the_set_where_there_is_no_edge_case():
+    assert run("replay good").stdout.splitlines()[1] == '  "Acme"  tools: research, notify'
+
+
+@pytest.mark.usefixtures("suite")
 def test_a_row_has_the_verdict_set_message_reason_and_tools():
     lines = run("replay --concurrency 1", code=1).stdout.splitlines()
     assert lines[0].startswith("gone  FAIL")
