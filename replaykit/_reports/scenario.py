@@ -18,6 +18,7 @@ from replaykit._runs.values.tree import text_of
 from replaykit.criteria import CallsAny, Criterion, NoToolErrors, Rubric
 from replaykit.criteria._criterion import is_pure
 from replaykit.criteria._evaluate import Mode
+from replaykit.criteria._meaning.effects import guess_effect
 
 EVERY_TOOL = "*"
 Set: TypeAlias = Literal["happy", "edge"]
@@ -176,14 +177,37 @@ class Scenario(Drawn):
         own = self.tools.get(self.recorded_name(tool), _UNSET)
         return own if own.is_overridden else self.tools.get(EVERY_TOOL, own)
 
+    @cached_property
+    def _idle_guesses(self) -> frozenset[str]:
+        """The tools that the golden never called, and whose stated effect is still our guess.
+
+        No criterion rests on such a guess, so it yields to a later declaration. Older goldens keep
+        the verdicts that they gave.
+        """
+        if self.golden is None or self.golden.reading < 3:
+            return frozenset()
+        called: set[str] = set()
+        for turn in self.golden.turns:
+            called.update(call.name for call in (*turn.tool_calls, *turn.inner_calls))
+        found = set()
+        for name, info in self.golden.tools.items():
+            stated = self.tools.get(name, _UNSET).effect
+            is_guess = info.effect is None and stated == guess_effect(name, info.description)
+            if is_guess and name not in called:
+                found.add(name)
+        return frozenset(found)
+
     def in_own_terms(self, run: Run) -> Run:
         """A run with the names and effects that this scenario gives to its tools."""
         if not self.tools:
             return run
         tools = {self.recorded_name(name): info for name, info in run.tools.items()}
         for name, setting in self.tools.items():
+            info = tools.get(name, ToolInfo())
+            if info.effect and name in self._idle_guesses:
+                continue
             if setting.effect and name != EVERY_TOOL:
-                tools[name] = evolve(tools.get(name, ToolInfo()), effect=setting.effect)
+                tools[name] = evolve(info, effect=setting.effect)
         if not any(setting.renamed for setting in self.tools.values()):
             return evolve(run, tools=tools)
         turns = [

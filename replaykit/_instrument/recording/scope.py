@@ -20,6 +20,7 @@ from replaykit._instrument.patches.threads import follow_waves
 from replaykit._instrument.providers.request import ModelRequest
 from replaykit._instrument.recording.calls import CallLog
 from replaykit._instrument.recording.history import continued
+from replaykit._instrument.recording.idle import idle_tools
 from replaykit._instrument.recording.traffic import TrafficLog
 from replaykit._instrument.recording.turns import TurnLog
 from replaykit._instrument.recording.work import StartedWork
@@ -106,6 +107,8 @@ class RecordingScope(Scope):
             turns = tuple(log.turn() for log in self._turns)
             tools = {name: ToolInfo() for name in sorted(self._offered)}
             tools |= {name: self.tool_info(tool) for name, tool in self._tools.items()}
+            if self.may_intrude:
+                tools |= idle_tools(self.traffic.offered.values(), tools, self.settings.effects)
         if self._agent is None:
             return Run()
         uploads = [
