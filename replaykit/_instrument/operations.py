@@ -17,6 +17,7 @@ from replaykit._instrument import guard
 from replaykit._instrument.active import Scope, Strand, current_strand
 from replaykit._instrument.adapters.hooks import Call, Hook, Options
 from replaykit._instrument.registry import register_tool
+from replaykit._runs.secrets.names import is_secret_variable
 from replaykit._runs.values.encode import encode
 from replaykit._runs.values.kinds import kind_of
 from replaykit._runs.values.tree import unstorable
@@ -71,9 +72,12 @@ class Operations:
             register_tool(tool)
         if method not in ITEM_READS:
             return _write(strand, tool, is_call, target, method, args, execute)
-        if not is_call:
+        if strand is None or not is_call:
             return _read_back(strand, target, method, args, execute)
-        result = tool.call(_ItemRead({"key": args[0]}), execute)
+        # A real read that fills a cache goes on to read it, and no recording has that answer.
+        if strand.inside_tool and _place(target, method, args) in _assigned(strand):
+            return _read_back(strand, target, method, args, execute)
+        result = tool.call(_ItemRead(args[0], strand.scope), execute)
         return execute() if isinstance(result, str) and result == _PART else result
 
     def _tool(self, method: str, args: tuple[Any, ...]) -> Hook:
@@ -85,11 +89,25 @@ class Operations:
 
 
 class _ItemRead(Call):
+    """An item whose key may name a secret is recorded under that key, so that it is redacted."""
+
+    def __init__(self, key: Any, scope: Scope) -> None:
+        super().__init__({"key": key})
+        self._secret_name = key if isinstance(key, str) and is_secret_variable(key) else None
+        self._may_intrude = scope.may_intrude
+
     def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
         may_be_a_part = inspect.isroutine(result) or kind_of(type(result)) == "opaque"
-        if may_be_a_part and unstorable(encode(result), ""):
+        if may_be_a_part and self._may_intrude and unstorable(encode(result), ""):
             result = _PART
+        elif self._secret_name and not isinstance(result, bool):
+            result = {self._secret_name: result}
         record(result)
+
+    def served(self, value: Any) -> Any:
+        if self._secret_name and isinstance(value, dict) and list(value) == [self._secret_name]:
+            return value[self._secret_name]
+        return value
 
 
 def _write(
@@ -137,7 +155,7 @@ def _read_back(
     execute: Callable[[], Any],
 ) -> Any:
     """What the trial has assigned there, or else the real value."""
-    values = _withheld_values.get(strand.scope) if strand else None
+    values = _assigned(strand)
     if not values or (place := _place(target, method, args)) not in values:
         return execute()
     if method == "__contains__":
@@ -145,6 +163,10 @@ def _read_back(
     if values[place] is not _DELETED:
         return values[place]
     raise KeyError(args[0]) if method == "__getitem__" else AttributeError(args[0])
+
+
+def _assigned(strand: Strand | None) -> dict[Place, Any]:
+    return _withheld_values.get(strand.scope, {}) if strand else {}
 
 
 def _place(target: Any, method: str, args: tuple[Any, ...]) -> Place:

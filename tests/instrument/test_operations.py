@@ -215,6 +215,29 @@ def test_a_secret_property_is_redacted():
     assert "hunter2" not in str(record(agent_that(sign_in)).tool_calls[0].args)
 
 
+def test_a_secret_item_is_redacted_and_served_as_text():
+    db = replaykit.wrap(Store(db_password="hunter2hunter2"))
+    clerk = agent_that(lambda: type(db["db_password"]).__name__)
+
+    assert "hunter2" not in str(record(clerk).tool_calls[0].result)
+    assert expect("pass", agent=clerk).run.output == "Done: str"
+
+
+def test_a_real_read_gets_back_what_it_put_in_its_cache():
+    real = Store()
+    cache = replaykit.wrap(real, name="cache")
+
+    @replaykit.tool(effect="read")
+    def get_price(item):
+        cache[item] = 12
+        return cache[item]
+
+    record(agent_that(lambda: None))
+
+    trial = expect("pass", mode="safe", agent=agent_that(lambda: get_price("tea")))
+    assert (trial.run.output, real.items) == ("Done: 12", {})
+
+
 def test_a_written_scenario_checks_those_that_it_names(project):
     real = Store()
     db = replaykit.wrap(real)
