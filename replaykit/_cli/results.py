@@ -14,10 +14,11 @@ import click
 from replaykit._cli.common import say, say_marked, say_trial
 from replaykit._errors import UsageError
 from replaykit._instrument import clock
+from replaykit._replay.advice import command
 from replaykit._replay.runner import Replay
 from replaykit._reports.report import Report, Trial
 from replaykit._store.project import Project
-from replaykit._views.causes import Causes, command, overview, remarks
+from replaykit._views.causes import Causes, overview, remarks
 from replaykit._views.junit import junit_xml
 from replaykit._views.markdown import markdown_summary
 from replaykit._views.progress import Tracker
@@ -57,7 +58,7 @@ class Progress:
         """Trials of a scenario mostly go the same way, which is spelt out only the first time."""
         row = trial.label, trial.model, trial.verdict.status, reason(trial), fired(trial)
         numbered = self._planned.options.trials > 1 or trial.is_further
-        say_trial(trial, numbered, same_as=self._rows_said.get(row))
+        say_trial(trial, numbered, self._rows_said.get(row), self._planned.has_edge_cases)
         self._rows_said.setdefault(row, trial.number)
 
     def _draw(self) -> None:

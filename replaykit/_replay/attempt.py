@@ -32,7 +32,7 @@ from replaykit._replay.scoring.checks import call_python_checks, score
 from replaykit._replay.scoring.gaps import Gaps
 from replaykit._replay.scoring.judging import rubric_checks
 from replaykit._replay.scoring.outages import longest_silence, outage
-from replaykit._replay.scoring.unread import unread_notes
+from replaykit._replay.scoring.unread import overlooked_notes, unread_notes
 from replaykit._replay.scoring.unseen import (
     unfinished_work,
     unfinished_writes,
@@ -90,6 +90,7 @@ class Attempt:
         self._dialogue = Dialogue(plan, self._scope, self._fresh, users_model)
         self._registration = guard.RunningTrial(self._scope.guard, self._hear_of_stray)
         self._judge = None if plan.mode == "offline" else judge
+        self._project = options.project
         self._timeout = options.timeout
         self._deadline = 0.0
         self._thread: threading.Thread
@@ -176,6 +177,7 @@ class Attempt:
         gaps = self._gaps()
         verdict = Verdict(gaps.excuse(checks))
         unread = unread_notes(self.plan.scenario.basis, self._scope.took_an_agent_whole)
+        unread += overlooked_notes(self._scope.overlooked.copy(), self.plan.scenario.golden)
         verdict = evolve(
             verdict, notes=(*gaps.notes(verdict), *self._learn(gaps), *unread, *self._unseen)
         )
@@ -275,7 +277,7 @@ class Attempt:
                 yield f"The real answers of {tools} were not stored. {error}"
 
     def _gaps(self) -> Gaps:
-        return Gaps(self.plan, self._scope.tools, self._close())
+        return Gaps(self.plan, self._scope.tools, self._close(), self._project)
 
     def _scored(self) -> tuple[Check, ...]:
         if self._checks is None:
