@@ -132,3 +132,26 @@ def test_settings_change_what_is_secret(project, setting, value, expected):
     (project / "pyproject.toml").write_text(f"[tool.replaykit.redact]\n{setting}\n")
     record_result(value)
     assert replaykit.load("trip").golden.tool_calls[0].result == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "argument", "result", "is_hidden"),
+    [
+        ("get_api_key", "billing", WORD, True),
+        ("get_env", "DB_PASSWORD", WORD, True),
+        ("read_vault", "prod/stripe/secret_key", WORD, True),
+        ("get_env", "SHOP_NAME", WORD, False),
+        ("reset_password", "ann", "completed", False),
+        ("search", "password", "Choose a long one, and keep it to yourself.", False),
+    ],
+)
+def test_a_bare_result_is_named_by_its_call(project, tool, argument, result, is_hidden):
+    look_up = replaykit.tool(lambda name: result, name=tool)
+    log_in = replaykit.tool(lambda using: "ok", name="log_in")
+    helper = replaykit.agent(lambda message: log_in(look_up(argument)))
+    with replaykit.record("case"):
+        helper("Log in.")
+
+    assert (result.encode() not in stored_bytes(project)) == is_hidden
+    for mode in ("live", "dry"):
+        assert replaykit.replay(mode=mode, agent=helper).trials[0].verdict.passed

@@ -16,6 +16,8 @@ from replaykit._runs.secrets.names import Names, Secrecy, is_secret_part
 from replaykit._runs.values.tree import Typed
 
 _HEADER_NAME = re.compile(r"\w+(-\w+)+|authorization|cookie", re.IGNORECASE)
+_VARIABLE_NAME = re.compile(r"[A-Za-z_/][\w./:-]{1,80}")
+_SECRECIES = (Secrecy.SECRET, Secrecy.LIKELY, Secrecy.HEADER, Secrecy.LISTED)
 # Fields of a run that hold names from the program, which a weak password could happen to equal.
 _OUR_WORDS = frozenset(
     {"agent", "carried", "defaults", "delivery", "effect", "history", "name", "refreshed", "status"}
@@ -136,9 +138,22 @@ class _Walk:
         changes = {}
         for name in _content_fields(record.__class__):
             old = getattr(record, name)
-            if old and (new := self.visit(old, place)) is not old:
+            is_bare_result = name == "outcome" and isinstance(old, str)
+            own_place = self._result_place(record, place) if is_bare_result else place
+            if old and (new := self.visit(old, own_place)) is not old:
                 changes[name] = new
         return attrs.evolve(record, **changes) if changes else record
+
+    def _result_place(self, call: Any, otherwise: Place) -> Place:
+        """What `get_api_key()` or `get_env("DB_PASSWORD")` returns is named by its call.
+
+        It has to look like a secret too, because `reset_password` may only say `done`.
+        """
+        for name in (call.name, *call.arguments.values()):
+            is_a_name = isinstance(name, str) and _VARIABLE_NAME.fullmatch(name)
+            if is_a_name and self._names.secrecy(name.rpartition("/")[2]) in _SECRECIES:
+                return Place(Secrecy.LIKELY, name)
+        return otherwise
 
     def _entry_place(self, table: dict[Any, Any], otherwise: Place) -> Place:
         for key in _ENTRY_NAMES:
