@@ -13,6 +13,12 @@ def press(place, name):
     button.click()
 
 
+def choose(field, *values, **options):
+    field.wait_for()
+    field.page.wait_for_load_state()  # Nor does a choice.
+    field.select_option(*values, **options)
+
+
 def follow(place, name):
     place.get_by_role("link", name=name, exact=True).click()
 

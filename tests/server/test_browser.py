@@ -2,7 +2,7 @@ import re
 import socket
 from pathlib import Path
 
-from server.browsing import expect, follow, press, said
+from server.browsing import choose, expect, follow, press, said
 from server.served_shop import AGENT, MARKUP, OTHER_AGENT, change, name_other_agent
 
 import replaykit
@@ -77,10 +77,10 @@ def test_a_case_is_switched_off_and_a_stale_edit_is_refused_with_the_text_kept(s
 
 def test_the_picker_agrees_with_the_page_after_back_and_the_mode_outlives_a_reload(served, page):
     name_other_agent()
-    page.get_by_label("Mode").first.select_option("dry")
+    choose(page.get_by_label("Mode").first, "dry")
     page.reload()
     expect(page.get_by_label("Mode").first).to_have_value("dry")
-    page.get_by_label("Agent", exact=True).select_option(label=OTHER_AGENT)
+    choose(page.get_by_label("Agent", exact=True), label=OTHER_AGENT)
     expect(page.locator("#cases")).to_contain_text("No scenarios yet")
     page.go_back()
     expect(page.locator("#cases")).to_contain_text("late-refund")
@@ -134,7 +134,7 @@ def test_a_case_is_exported_deleted_imported_and_run_by_itself(served, page, tmp
     expect(page.get_by_role("status")).to_have_text("Imported late-refund.")
 
     served.add("other", "Say hi")
-    page.locator("#run [name=mode]").select_option("dry")
+    choose(page.locator("#run [name=mode]"), "dry")
     page.locator("#run").get_by_label("Trials").fill("2")
     press(page, "Run late-refund")
     expect(page.locator("#reports")).to_contain_text("2 pass")

@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 
 from refining.returns import answer, calls
-from server.browsing import expect, follow, press, said
+from server.browsing import choose, expect, follow, press, said
 from server.served_shop import (
     add_unused_tool,
     change,
@@ -103,7 +103,7 @@ def test_checks_are_tuned_as_sentences(served, page):
     press(page, "Use safe mode")
     said(page).to_have_text("late-refund now runs in safe mode.")
     expect(page.get_by_role("button", name="Run, safe")).to_be_visible()
-    page.get_by_label("User").select_option("adaptive")
+    choose(page.get_by_label("User"), "adaptive")
     press(page, "Save settings")
     said(page).to_have_text("Saved the settings.")
     assert replaykit.load("late-refund").user == "adaptive"
@@ -143,8 +143,8 @@ def test_a_live_run_is_made_safe_then_compared_and_its_cause_accepted(served, pa
 
     follow(page, "Compare")
     expect(page.locator("#broke tbody tr")).to_contain_text(["late-refund", "second"])
-    page.get_by_label("Before").select_option("2")
-    page.get_by_label("After").select_option("1")
+    choose(page.get_by_label("Before"), "2")
+    choose(page.get_by_label("After"), "1")
     follow(page.locator("#healed"), "second")
     follow(page, "Report 2")
 
@@ -168,7 +168,7 @@ def test_one_of_150_scenarios_is_found_and_can_be_run_on_a_phone(served, page):
     expect(page.get_by_role("button", name="Run these 8")).to_be_visible()
 
     page.get_by_role("searchbox").fill("")
-    page.get_by_label("Tag", exact=True).select_option("vip")
+    choose(page.get_by_label("Tag", exact=True), "vip")
     page.reload()
     expect(rows).to_have_count(1)
     rows.scroll_into_view_if_needed()
