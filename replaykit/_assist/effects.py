@@ -123,9 +123,9 @@ def _objection(tool: ToolEffect, effect: str) -> str | None:
         return None
     if effect == "read" and tool.runs_commands:
         return (
-            f"{tool.name} runs the commands or code that it is given, so as a read it could "
-            "change anything in safe mode. If its back end is read-only, declare it in its code, "
-            'with effect="read".'
+            f"{tool.name} runs the commands, code or actions that it is given, so as a read it "
+            "could change anything in safe mode. If its back end is read-only, declare it in its "
+            'code, with effect="read".'
         )
     return None
 

@@ -25,4 +25,4 @@ def test_the_command_prints_what_is_shown():
 
 def test_the_table_is_read_whole():
     made = imported(*blocks(PAGE, "csv"), "cases.csv")
-    assert (made.added, made.notes) == (["late-order", "rude"], [])
+    assert (made.added, made.notes) == (["late-order", "status", "rude"], [])

@@ -153,7 +153,7 @@ def called(name, description="", **arguments):
 def test_a_tool_that_runs_commands_is_never_offered_or_taken_as_a_read(known, no_tools):
     [tool] = known()
     assert not tool.is_to_be_asked
-    with pytest.raises(replaykit.UsageError, match="runs the commands or code"):
+    with pytest.raises(replaykit.UsageError, match="runs the commands, code or actions"):
         effects.declare_effects(Project.find(), {tool.name: "read"}, [tool])
     assert PYPROJECT.read_text() == ""
 
