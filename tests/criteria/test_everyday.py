@@ -179,3 +179,30 @@ def test_a_unix_time_is_free_only_if_it_was_read_from_the_clock():
     assert judge(at(now + 2), at(now + 86_400 * 30)).passed
     assert not judge(at(now + 2), at(0)).passed
     assert not judge(at(chosen), at(chosen + 86_400 * 30)).passed
+
+
+PARCEL = call("get_order", {"eta": "2031-01-04", "carrier": "DHL"}, order_id="A-77")
+
+test_asked_when_the_answer_is_the_day = cases(
+    *(
+        variants(answering(question, PARCEL), f"{day}, DHL.", good=[day], bad=[f"{wrong}, DHL."])
+        for question, day, wrong in [
+            ("Wann kommt A-77 an?", "Am 4. Januar", "Am 14. Januar"),
+            ("¿Cuándo llega A-77?", "El 4 de enero", "El 14 de enero"),
+            ("注文A-77はいつ届きますか\N{FULLWIDTH QUESTION MARK}", "1月4日", "1月14日"),
+        ]
+    )
+)
+
+test_a_range_of_days_may_name_its_month_once = cases(
+    variants(
+        lambda reply: doing(
+            call("book_leave", start="2031-02-08", end="2031-02-12"),
+            ask="Book February 8 to February 12 off.",
+            reply=reply,
+        ),
+        "Booked from February 8 to February 12.",
+        good=["Booked: 8-12 February.", "Booked from the 8th to 12th of February."],
+        bad=["Booked: 9-12 February."],
+    )
+)

@@ -79,7 +79,18 @@ class Version2(Version1):
                 (?P<d>\d\d?) \. (?P<m>\d\d?) \. (?P<y>) (?!\w)""",
             re.IGNORECASE | re.VERBOSE,
         )
-        return (*super().dates, dashed, dotted)
+        # The first day of `8-12 February` has its month only after the last.
+        ending = r"(?:st|nd|rd|th|\.)?"
+        first_of_a_range = [
+            re.compile(
+                rf"""(?<![\w.:/-]) (?P<d>\d\d?)
+                     (?= {ending} \ ?(?:[-\u2013]|to|bis|al|au)\ ? \d\d? {ending} \ (?:de\ |of\ )?
+                         {month} (?:,?\ (?P<y>\d{{4}}))? )""",
+                re.IGNORECASE | re.VERBOSE,
+            )
+            for month in (self.english_month, rf"(?P<m>{'|'.join(self.other_months)})\b")
+        ]
+        return (*super().dates, dashed, dotted, *first_of_a_range)
 
     clock_tools = word_set("clock date datetime day now time today")
     clock_fillers = word_set(

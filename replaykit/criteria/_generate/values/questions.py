@@ -1,7 +1,7 @@
 """What a user's message asks for: to be told something, or to have something done.
 
-In English, its words also show what kind of fact would answer it. In other languages there is only
-the question mark to go by.
+In English, its words also show what kind of fact would answer it. In other languages there is
+little but the question mark to go by.
 """
 
 import re
@@ -52,12 +52,13 @@ _ASKING_IN_OTHER_WORDS = re.compile(
     re.VERBOSE,
 )
 _CONDITIONAL = re.compile(r"if [^,]+, ")
+_WHEN = r"when|wann|wanneer|cuándo|quand|quando|когда|\w*(いつ|什么时候)\w*"
 # What an answer must contain, by the words that ask for it.
 _WANTS = {
     "amount": r"how much(?! time)|(amount|balance|cost|expense|fee|price|sum|total)s?|owe|spend\w*",
     "number": r"how (many|long|old|far|late|often|big)|number of|count|ratings?|scores?|percent",
-    "date": r"when|what (day|date)|date|deadline",
-    "time": r"when|what time|how much time|hours",
+    "date": rf"{_WHEN}|what (day|date)|date|deadline",
+    "time": rf"{_WHEN}|what time|how much time|hours",
     "link": r"links?|urls?|website",
     "email": r"e-?mail address(es)?|e-?mails? of|contact",
     "id": r"ids?|code|reference|\w+ number(?! of)",
