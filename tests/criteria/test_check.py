@@ -48,7 +48,7 @@ def test_with_no_criteria_every_kind_of_mutation_passes(file):
     file.write_text(file.read_text().partition("[[criteria]]")[0])
     output = command("check").stdout
     assert "WEAK  catches 0 of 7" in output
-    for words in ("does nothing", "is left out", "is made twice", "has bill =", "the replies have"):
+    for words in ("does nothing", "is left out", "is made twice", "has bill =", "the replies give"):
         assert words in output
 
 

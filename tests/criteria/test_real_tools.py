@@ -85,7 +85,7 @@ def test_a_harmless_rerun_passes(mode):
         ({"change": "UPDATE apps SET frozen = false WHERE id = 7"}, "frozen = false"),
         ({"shell": "kubectl scale deploy web --replicas=3 -n live"}, "-n live"),
         ({"reply": "Geplant für den 5. März, mit 120,50 €."}, "another date in place of Mar 4"),
-        ({"reply": "Geplant, mit 120,50 $."}, "120.5 in any unit but EUR"),
+        ({"reply": "Geplant, mit 120,50 $."}, "120.5 in another unit than EUR"),
     ],
 )
 def test_a_mistake_fails_and_is_named(mode, mistake, named):

@@ -45,7 +45,7 @@ class InsteadOf(_InText):
 
     def describe(self) -> str:
         if self.unit:
-            return f"{self.fact.value} in any unit but {self.unit}"
+            return f"{self.fact.value} in another unit than {self.unit}"
         return f"another {self.fact.kind} in place of {self.fact.value}"
 
     def literals(self) -> list[Plain]:

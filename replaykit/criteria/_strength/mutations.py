@@ -140,7 +140,7 @@ def _of_facts(golden: Run, writer: RuleWriter) -> Iterator[Mutation]:
     for fact in [*(fact for fact in distinct if fact.value in answers), *details]:
         new = [_without(r, fact, found[r]) if isinstance(r, str) else r for r in replies]
         if new != replies and not writer.provenance.asked.mentions(fact.value):
-            what = f"the replies have a wrong value in place of {show(fact.value)}"
+            what = f"the replies give something else for {show(fact.value)}"
             yield Mutation(what, _with_replies(golden, new), "reply", fact.value in answers)
 
 
