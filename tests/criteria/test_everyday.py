@@ -160,7 +160,14 @@ def test_a_reply_confirms_tomorrow_and_no_other_day_or_hour(reply, passes):
 
 
 @pytest.mark.parametrize(
-    ("words", "is_given"), [("from 3 to 4", True), ("around three", True), ("for 2 people", False)]
+    ("words", "is_given"),
+    [
+        ("from 3 to 4", True),
+        ("around three", True),
+        ("at 1500", True),
+        ("at 3.30", True),
+        ("for 2 people", False),
+    ],
 )
 def test_an_hour_is_pinned_if_the_user_gave_it(words, is_given):
     def at(hour):

@@ -173,6 +173,7 @@ def test_a_message_that_quotes_a_minted_id_is_still_its_message():
         ("No.", True),
         ("**NO** — it is sold out.", True),
         ("I looked it up.\n\nAnswer: no, it is sold out.", True),
+        ("No, it is sold out.\n\nConclusion: try again later.", True),
         ("No problem: it is in stock.", False),
         ("Yes, and there is no fee.", False),
     ],

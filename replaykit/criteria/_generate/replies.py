@@ -29,7 +29,7 @@ from replaykit.criteria._generate.values.shapes import (
     without_pause_ids,
 )
 from replaykit.criteria._generate.writes import call_criterion
-from replaykit.criteria._meaning.answers import opening_word
+from replaykit.criteria._meaning.answers import opening_word, stated_answer
 from replaykit.criteria._meaning.facts import facts_in
 from replaykit.criteria._meaning.notation import as_number
 from replaykit.criteria._meaning.text import Text, data_in
@@ -94,8 +94,10 @@ def _for_shape(writer: RuleWriter, turn: int) -> Iterator[Output]:
         if fields := writer.fields(without_pause_ids(reply), position):
             number = turn if len(writer.evidence.run.turns) > 1 else None
             yield Output(turn=number, fields=fields, meaning=writer.version)
-    elif isinstance(reply, str) and (opposites := _opposites_of(opening_word(reply))):
-        yield _output(writer, turn, avoids=[{"opens_with": word} for word in opposites])
+    elif isinstance(reply, str):
+        opening = opening_word(stated_answer(reply) or reply)
+        if opposites := _opposites_of(opening):
+            yield _output(writer, turn, avoids=[{"opens_with": word} for word in opposites])
 
 
 def _for_answer(writer: RuleWriter, answer: Answer) -> Iterator[Criterion]:

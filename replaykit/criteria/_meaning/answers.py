@@ -13,9 +13,9 @@ def stated_answer(reply: str, words: Words = LATEST) -> str | None:
     return words.paragraph_break.split(rest, maxsplit=1)[0] or None
 
 
-def opening_word(reply: str, words: Words = LATEST) -> str | None:
-    """The yes, no or other single word with which a reply, or else its stated answer, opens."""
-    match = at_least_2(words).opening_word.match(stated_answer(reply, words) or reply.strip())
+def opening_word(text: str, words: Words = LATEST) -> str | None:
+    """The yes, no or other word that stands by itself at the start of a text."""
+    match = at_least_2(words).opening_word.match(text.strip())
     return match[1].lower() if match else None
 
 

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from replaykit._runs.values.tree import Plain
 from replaykit.criteria._evidence import Moment
-from replaykit.criteria._meaning.answers import opening_word
+from replaykit.criteria._meaning.answers import opening_word, stated_answer
 from replaykit.criteria._meaning.facts import Fact, facts_in
 from replaykit.criteria._meaning.notation import as_number, numbers_in, unit_at
 from replaykit.criteria._meaning.text import Text, show
@@ -111,7 +111,8 @@ class OpensWith(_InText):
         return f"an opening {show(self.word)}"
 
     def is_in(self, text: Text, moment: Moment) -> bool:
-        return opening_word(text.raw, moment.words) == self.word.lower()
+        parts = (text.raw, stated_answer(text.raw, moment.words) or "")
+        return any(opening_word(part, moment.words) == self.word.lower() for part in parts)
 
 
 def _on_the_dial(time: str) -> tuple[int, str]:

@@ -33,7 +33,7 @@ _TIME_WORDS = re.compile(
     r"|august|september|october|november|december)\b"
 )
 _HOUR_WORDS = re.compile(
-    r"\b((at|from|between|around|by|until|till|before|after) "
+    r"\b(at \d|(at|from|between|around|by|until|till|before|after) "
     r"(\d\d?(?![\d/.]\d|\d|st|nd|rd|th)|one|two|three|four|five|six|seven|eight|nine|ten|eleven"
     r"|twelve)|noon|midday|midnight|o'clock|\d ?h\b|half past|morning|afternoon|evening)"
 )
