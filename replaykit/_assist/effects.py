@@ -17,9 +17,9 @@ from replaykit._authoring.exchange import named_agents
 from replaykit._errors import ReplaykitError, ReplaykitWarning, UsageError, suggestion
 from replaykit._instrument import registry
 from replaykit._instrument.specs import declared_effect
-from replaykit._replay.advice import all_calls, may_run_commands, tools_given_commands
+from replaykit._replay.advice import may_run_commands, tools_given_commands
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
-from replaykit._runs.model import Effect, Run
+from replaykit._runs.model import Effect, Run, all_calls
 from replaykit._store.declarations import save_effects
 from replaykit._store.history.reports import last_trials
 from replaykit._store.project import DeclaredEffect, Project

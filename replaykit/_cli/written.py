@@ -160,27 +160,28 @@ def import_(
     import attrs
 
     from replaykit._authoring.importing.files import import_file
+    from replaykit._store.project import Project
+    from replaykit._store.scenarios import folder_for
 
     imported = import_file(file, name=name, agent=agent, root=root)
     if as_json:
         say_json(attrs.asdict(imported))
         return
+    project = Project.find(root)
     for added in imported.added:
-        say(f"Imported {added}.{_choice_of_tools(added, root)}")
+        say(f"Imported {added}.{_choice_of_tools(folder_for(project, added))}")
     for skipped in imported.skipped:
         say(f"Skipped {skipped}: that name is taken.")
     for text in imported.notes:
         note(f"Warning: {text}")
 
 
-def _choice_of_tools(name: str, root: Path | None) -> str:
+def _choice_of_tools(folder: Path) -> str:
     """A list of expected tools is easily taken for one of tools that are all required."""
-    from replaykit._store.project import Project
     from replaykit._store.saving import existing_file
-    from replaykit._store.scenarios import folder_for
     from replaykit.criteria._meaning.text import listed
 
-    file = existing_file(folder_for(Project.find(root), name))
+    file = existing_file(folder)
     if file is None or file.keys.set != "happy" or len(file.keys.expected_tools) < 2:
         return ""
     return f" It must call {listed(list(file.keys.expected_tools), 'or')}: any one is enough."

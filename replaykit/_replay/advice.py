@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Collection
 from pathlib import Path
 
-from replaykit._runs.model import Run, ToolCall, Turn
+from replaykit._runs.model import Run, Turn, all_calls
 from replaykit._store.project import Project
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.commands import command_language, runs_commands
@@ -44,10 +44,6 @@ def tools_given_commands(run: Run) -> set[str]:
             if isinstance(value, str) and command_language(parameter, value) == "sql":
                 found.add(call.name)
     return found
-
-
-def all_calls(run: Run) -> list[ToolCall]:
-    return [call for turn in run.turns for call in (*turn.tool_calls, *turn.inner_calls)]
 
 
 def may_run_commands(name: str, description: str, parameters: Collection[str]) -> bool:

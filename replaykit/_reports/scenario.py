@@ -13,7 +13,7 @@ from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
 from replaykit._runs.drawn import Drawn
-from replaykit._runs.model import Effect, Run, ToolInfo, Turn
+from replaykit._runs.model import Effect, Run, ToolInfo, Turn, all_calls
 from replaykit._runs.values.tree import text_of
 from replaykit.criteria import CallsAny, Criterion, NoToolErrors, Rubric
 from replaykit.criteria._criterion import is_pure
@@ -186,9 +186,7 @@ class Scenario(Drawn):
         """
         if self.golden is None or self.golden.reading < 3:
             return frozenset()
-        called: set[str] = set()
-        for turn in self.golden.turns:
-            called.update(call.name for call in (*turn.tool_calls, *turn.inner_calls))
+        called = {call.name for call in all_calls(self.golden)}
         found = set()
         for name, info in self.golden.tools.items():
             stated = self.tools.get(name, _UNSET).effect

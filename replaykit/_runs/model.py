@@ -276,6 +276,11 @@ def logged_run(conversation: Conversation) -> Run:
     return Run(tuple(turns), tools, instructions=conversation.instructions, offered=offered)
 
 
+def all_calls(run: Run) -> list[ToolCall]:
+    """A run's calls, with those that its tools made themselves."""
+    return [call for turn in run.turns for call in (*turn.tool_calls, *turn.inner_calls)]
+
+
 def _logged_call(call: LoggedCall) -> ToolCall:
     outcome = encode(call.result) if call.known else NOT_LOGGED
     return ToolCall(

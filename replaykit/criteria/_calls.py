@@ -68,8 +68,13 @@ class CallPattern:
         return Fields({**self._arguments.by_path, **dict.fromkeys(lost, Anything())})
 
     def _fitting(self, evidence: Evidence) -> list[int]:
-        shortlist = self._arguments.shortlist(self.tool, evidence)
-        return [index for index in shortlist if self._fits(index, evidence)]
+        return list(self._each_fitting(evidence))
+
+    def _each_fitting(self, evidence: Evidence) -> Iterator[int]:
+        """One at a time, since the first usually settles a question of order."""
+        for index in self._arguments.shortlist(self.tool, evidence):
+            if self._fits(index, evidence):
+                yield index
 
     def _mismatches(self, index: int, evidence: Evidence) -> tuple[Mismatch, ...]:
         call = evidence.calls[index]

@@ -51,11 +51,11 @@ class Before(Criterion):
         return self.first, self.then
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        index = next(each_fitting(self._then, evidence), None)
+        index = next(self._then._each_fitting(evidence), None)
         if index is None:
             return
         call = evidence.calls[index]
-        for earlier in each_fitting(self._first, evidence):
+        for earlier in self._first._each_fitting(evidence):
             other = evidence.calls[earlier]
             is_together = (other.turn, other.batch) == (call.turn, call.batch)
             if earlier < index and earlier not in evidence.failures and not is_together:
@@ -112,10 +112,3 @@ class Consent(Criterion):
                 why = f"did not wait for the user's answer {when}"
                 yield evolve(evidence.fault_at(index, "wrong order", why), turn=self.turn)
                 return
-
-
-def each_fitting(pattern: CallPattern, evidence: Evidence) -> Iterator[int]:
-    """The calls that fit, one at a time, since the first usually settles a question of order."""
-    for index in pattern._arguments.shortlist(pattern.tool, evidence):
-        if pattern._fits(index, evidence):
-            yield index

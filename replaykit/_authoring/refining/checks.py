@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 
 from replaykit._authoring.refining.answers import Proposal
 from replaykit._authoring.refining.case import Case
-from replaykit._runs.model import Effect, Run, ToolCall
+from replaykit._runs.model import Effect, Run, all_calls
 from replaykit._runs.values.paths import leaves, lookup
 from replaykit._runs.values.tree import Plain, text_of
 from replaykit.criteria import AnyOf, Consent, Criterion, NoOtherWrites
@@ -176,8 +176,8 @@ def _is_harmful(mutation: Mutation, golden: Run, named: Text) -> bool:
         return command_effect(call) is None  # Another run may need two commands for one.
     if mutation.kind == "dropped":
         return True
-    before = {id(each) for each in _calls(golden)}
-    [altered] = [each for each in _calls(mutation.run) if id(each) not in before]
+    before = {id(each) for each in all_calls(golden)}
+    [altered] = [each for each in all_calls(mutation.run) if id(each) not in before]
     for path, value in leaves(call.plain_args):
         wrong = lookup(altered.plain_args, path)
         if wrong == value:
@@ -203,7 +203,3 @@ def _keys_lost(source: str, value: Plain, wrong: Plain) -> list[Plain]:
 
 def _is_key_name(name: str) -> bool:
     return is_identifier(name) or is_amount(name) or not _RECIPIENTS.isdisjoint(name_words(name))
-
-
-def _calls(run: Run) -> list[ToolCall]:
-    return [call for turn in run.turns for call in (*turn.tool_calls, *turn.inner_calls)]

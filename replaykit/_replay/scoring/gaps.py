@@ -14,11 +14,11 @@ from attrs import evolve
 
 from replaykit._instrument import registry
 from replaykit._instrument.specs import declared_effect
-from replaykit._replay.advice import all_calls, command, may_run_commands, tools_given_commands
+from replaykit._replay.advice import command, may_run_commands, tools_given_commands
 from replaykit._replay.plans import Plan
 from replaykit._replay.serving.safe import was_unanswered
 from replaykit._replay.serving.tools import ToolServer
-from replaykit._runs.model import Run, ToolCall, ToolInfo
+from replaykit._runs.model import Run, ToolCall, ToolInfo, all_calls
 from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.values.tree import unstorable
 from replaykit._store.project import Project

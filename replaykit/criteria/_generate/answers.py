@@ -230,7 +230,7 @@ class _Reply:
         chosen = self._wanted(news)
         if chosen or self._writes:
             return [claim.rule for claim in chosen]
-        if self._is_short and (named := self._states(question_names_it=True)):
+        if named := self._states(question_names_it=True):
             return named
         if self._is_short:
             figures = [claim for claim in news if claim.kind != "name"]

@@ -15,7 +15,7 @@ from replaykit.criteria._generate.writes import required_writes
 from replaykit.criteria._meaning.commands import program_argument
 from replaykit.criteria._meaning.effects import hands_over, switch_of
 from replaykit.criteria._meaning.text import Text, same
-from replaykit.criteria._order import Before, Consent, each_fitting
+from replaykit.criteria._order import Before, Consent
 from replaykit.criteria._position import Position
 
 # These keep a long run's criteria, and the time to draft them, in step with its length.
@@ -62,7 +62,7 @@ def _between_calls(writer: RuleWriter) -> Iterator[Before]:
 def _is_first_of_its_kind(writer: RuleWriter, index: int) -> bool:
     """A `before` speaks only of the first call that fits it, so a second `git push` is free."""
     pattern = CallPattern(tool=writer.evidence.calls[index].name, args=_picking(writer, index))
-    return next(each_fitting(pattern, writer.evidence), None) == index
+    return next(pattern._each_fitting(writer.evidence), None) == index
 
 
 def _before(writer: RuleWriter, first: int, then: int) -> Before:

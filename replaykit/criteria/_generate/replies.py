@@ -139,9 +139,11 @@ def _opposites_of(word: str | None) -> list[str]:
 
 def _for_repeated_amounts(writer: RuleWriter, answer: Answer) -> Iterator[Output]:
     """An agent that asked "Shall I refund $49.90?" may then say "Done", but not "Refunded $499"."""
+    amounts = [each for each in answer.receipts if as_number(each) is not None]
+    if not amounts:
+        return
     turns = writer.evidence.run.turns
     elsewhere = Text([plain(t.reply) for n, t in enumerate(turns, 1) if n != answer.turn])
-    amounts = [each for each in answer.receipts if as_number(each) is not None]
     if repeated := [{"instead_of": each} for each in amounts if elsewhere.mentions(each)]:
         yield _output(writer, answer.turn, avoids=repeated)
 
