@@ -2,12 +2,13 @@
 
 The run is kept beside the golden, and the generated criteria are loosened just enough to pass it.
 The change is planned first, as a `Loosening`, so that it can be shown and refused. The user's own
-criteria are never changed: a run that fails one is not accepted.
+criteria are never changed: a run that fails one is not accepted. A loosening has a *risk* if it
+could let a wrong write or any answer pass, and every front end then asks before it applies it.
 """
 
 import shlex
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from attrs import evolve, frozen
@@ -29,7 +30,9 @@ from replaykit.criteria._criterion import is_dry_only, is_pure
 from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.loosen import loosen
+from replaykit.criteria._generate.values.arguments import PRESENT
 from replaykit.criteria._generate.writes import required_writes
+from replaykit.criteria._outcome import NOT_BLANK
 from replaykit.criteria._verdict import Check
 
 _REFUSAL = "Sorry, I cannot help with that."
@@ -44,12 +47,12 @@ def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = Fals
         name: The scenario's name.
         run: The trial that was right after all, or its run.
         root: The folder of scenarios. By default, `recordings` in the project.
-        force: Go ahead even if that loosens what the agent may write.
+        force: Go ahead even if that loosens what the agent may write, or drops a reply's last fact.
     """
     loosening = Loosening.plan(Project.find(root), name, run)
-    if loosening.touches_writes and not force:
+    if loosening.risk and not force:
         raise UsageError(
-            f"Accepting this would loosen what {name} lets the agent write:\n{loosening}\n"
+            f"{name} is unchanged, because this {loosening.risk}:\n{loosening}\n"
             "If that is intended, use --force (force=True)."
         )
     if caution := loosening.caution:
@@ -85,14 +88,29 @@ class Loosening:
         return cls(scenario, runs[0], removed, added, tuple(runs[1:]))
 
     @property
-    def touches_writes(self) -> bool:
+    def risk(self) -> str | None:
+        return risk_of([self])
+
+    @property
+    def loosens_writes(self) -> bool:
         return any(not isinstance(each, Output) and not is_dry_only(each) for each in self.removed)
+
+    @property
+    def drops_last_fact(self) -> bool:
+        """Whether a reply that has to state a fact, or only to avoid one, would be freed of it."""
+        before, after = self.scenario.pure_criteria, self._criteria_after
+        turns = {each.turn for each in self.removed if isinstance(each, Output)}
+        return any(_strictness(after, turn) < _strictness(before, turn) for turn in turns)
+
+    @property
+    def _criteria_after(self) -> list[Criterion]:
+        kept = [each for each in self.scenario.pure_criteria if each not in self.removed]
+        return [*kept, *self.added]
 
     @cached_property
     def loophole(self) -> str | None:
         """How an agent that does nothing would pass afterwards, if it does not now."""
-        before = self.scenario.pure_criteria
-        after = [each for each in before if each not in self.removed] + list(self.added)
+        before, after = self.scenario.pure_criteria, self._criteria_after
         for how, run in _idle_runs(self.scenario).items():
             if evaluate(run, after).passed and not evaluate(run, before).passed:
                 return how
@@ -104,15 +122,37 @@ class Loosening:
 
     def apply(self) -> Scenario:
         folder = self.scenario.path.parent
-        if self.run not in (self.scenario.golden, *self.scenario.accepted) or self.removed:
-            save_accepted(folder, self.run, self.removed, self.added)
-        for run in self.others:
-            save_accepted(folder, run, (), ())
+        is_new = self.run not in (self.scenario.golden, *self.scenario.accepted)
+        runs = [self.run, *self.others] if is_new or self.removed else self.others
+        if runs:
+            save_accepted(folder, runs, self.removed, self.added)
         return read_scenario(folder)
 
     def __str__(self) -> str:
         lines = [f"- {each}" for each in self.removed] + [f"+ {each}" for each in self.added]
         return "\n".join(lines) or "No criterion has to change."
+
+
+def risk_of(loosenings: Collection[Loosening]) -> str | None:
+    """Say why a person must agree to these loosenings, in words that follow "This"."""
+    risks = {
+        "loosens what the agent may write": any(each.loosens_writes for each in loosenings),
+        "drops the last fact of a reply": any(each.drops_last_fact for each in loosenings),
+    }
+    return " and ".join(risk for risk, applies in risks.items() if applies) or None
+
+
+def _strictness(criteria: Iterable[Criterion], turn: int | None) -> tuple[bool, bool]:
+    """Whether the reply in a turn must state a fact, and whether its content is checked at all."""
+    outputs = [each for each in criteria if isinstance(each, Output) and each.turn == turn]
+    must_state = any(
+        each.mentions
+        or each.answer
+        or each.matches not in (None, NOT_BLANK)
+        or any(rule != PRESENT for rule in each.fields.values())
+        for each in outputs
+    )
+    return must_state, must_state or any(each.avoids for each in outputs)
 
 
 def idle_cautions(loosenings: Iterable[Loosening]) -> Iterator[str]:

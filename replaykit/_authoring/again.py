@@ -23,7 +23,7 @@ from replaykit._reports.scenario import Scenario
 from replaykit._reports.trial import Trial
 from replaykit._runs.model import Run, ToolInfo
 from replaykit._store.project import Project, Reads, Root
-from replaykit._store.saving import save_renewed
+from replaykit._store.saving import require_savable, save_renewed
 from replaykit._store.scenarios import GOLDEN_FILE, find_folder, read_scenario
 from replaykit.criteria import Calls, Criterion
 from replaykit.criteria._evidence import Evidence
@@ -90,6 +90,9 @@ def plan_again(
     recorded = [name for name, folder in folders.items() if (folder / GOLDEN_FILE).exists()]
     if not recorded:
         raise ScenarioError(f"There is no golden to record again in {', '.join(folders)}.")
+    if live:
+        for name in recorded:
+            require_savable(project, folders[name])
     return Replay(
         recorded,
         root=project.root,
@@ -129,7 +132,7 @@ def _renewal(project: Project, trial: Trial, force: bool) -> Renewal:
     new = loosen(old, golden) if trial.verdict.passed else _regenerated(scenario, golden)
     removed = tuple(each for each in old if each not in new)
     added = tuple(each for each in new if each not in old)
-    save_renewed(scenario.path.parent, _as_declared(golden, scenario), removed, added)
+    save_renewed(project, scenario.path.parent, _as_declared(golden, scenario), removed, added)
     return Renewal(trial, None, removed, added)
 
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from attrs import evolve
 
@@ -20,7 +21,7 @@ from replaykit._runs.values.tree import Tree
 from replaykit._store.files import write_files
 from replaykit._store.project import Project
 from replaykit._store.recordings import pack_run, read_run
-from replaykit._store.saving import existing_file, save_golden
+from replaykit._store.saving import NameTaken, existing_file, require_savable, save_golden
 from replaykit._store.scenarios import folder_for, is_scenario, read_scenario
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._generate.loosen import generate_criteria
@@ -36,6 +37,8 @@ class DraftScope(RecordingScope):
         self.missed: set[str] = set()
         """The wrapped tools that ran meanwhile on a thread that is no part of the recording."""
         self.on_call: Callable[[ToolCall], None] | None = None
+        self.replaced: Path | None = None
+        """Where the scenario's old files are kept, once a save has replaced them."""
         self._project = project
         self._folder = folder_for(project, name)
         self._file_name = _draft_file(project, name)
@@ -47,6 +50,7 @@ class DraftScope(RecordingScope):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        require_savable(self._project, self._folder)
         try:
             with guard.listening(lambda tool: self.missed.add(tool.name)):
                 with Activation(Strand(self)):
@@ -71,9 +75,11 @@ class DraftScope(RecordingScope):
 
     def turn_ended(self) -> None:
         if (run := _whole_turns(self.run())).turns and not self.closed and not self.spoilt:
-            with suppress(ScenarioError):  # The disk may have room again when it matters.
-                packed = pack_run(run, is_draft=True)
-                write_files({self._project.make_state(self._file_name): packed})
+            self._write_draft(run)
+
+    def _write_draft(self, run: Run) -> None:
+        with suppress(ScenarioError):  # The disk may have room again when it matters.
+            write_files({self._project.make_state(self._file_name): pack_run(run, is_draft=True)})
 
     @property
     def rescue(self) -> str:
@@ -98,16 +104,21 @@ class DraftScope(RecordingScope):
     def save(self, run: Run, mode: Mode = "live") -> Scenario:
         """Make *run* the golden. *mode* is for a new scenario: one that exists keeps its own."""
         self._require_whole(run)
-        self._require_free()
         file = existing_file(self._folder)
         # The effects and names that the user has corrected hold for the new golden too.
         tools = file.keys.tools if file else {}
         golden = Scenario(name=self.name, path=self._folder, tools=tools, golden=run).in_own_terms(
             run
         )
-        effects = effects_of(golden)
+        criteria, effects = generate_criteria(golden), effects_of(golden)
         try:
-            save_golden(self._folder, self.name, golden, generate_criteria(golden), effects, mode)
+            self.replaced = save_golden(
+                self._project, self._folder, self.name, golden, criteria, effects, mode, self._force
+            )
+        except NameTaken as error:
+            self._write_draft(run)  # The other recording had the same draft, and has removed it.
+            self._force = True
+            raise RecordingError(f"{error} {self.rescue}".strip()) from None
         except ScenarioError as error:
             raise ScenarioError(f"{error} {self.rescue}".strip()) from None
         self._file.unlink(missing_ok=True)

@@ -2,11 +2,16 @@
 
 A scenario travels as the text of its file, so that comments come along, and its runs as Base64. A
 document may come from anywhere, so it cannot name code that the project does not already trust.
+
+`Importer` serves every kind of import. It decides by content whether the project already has a
+scenario, since a rotated log has an old name and a renamed one has old conversations.
 """
 
 import base64
 import binascii
+import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +20,12 @@ from attrs import evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
 from replaykit._replay.selection import select
+from replaykit._runs.model import Run
 from replaykit._runs.values.convert import convert
-from replaykit._store.files import write_files
+from replaykit._runs.values.tree import plain
 from replaykit._store.project import Project
 from replaykit._store.readable import recording_files
-from replaykit._store.recordings import FORMAT, require_format, unpack_run
+from replaykit._store.recordings import FORMAT, read_run, require_format, unpack_run
 from replaykit._store.scenarios import (
     ACCEPTED_FOLDER,
     GOLDEN_FILE,
@@ -32,7 +38,9 @@ from replaykit._store.scenarios import (
     is_scenario,
     read_scenario,
     readable_files,
+    scenario_folders,
 )
+from replaykit._store.transactions import changing, commit
 from replaykit.criteria import Python
 from replaykit.criteria._criterion import innermost
 
@@ -63,9 +71,77 @@ class Imported:
     added: list[str] = field(factory=list)
     """The names of the new scenarios."""
     skipped: list[str] = field(factory=list)
-    """The names that were taken."""
+    """The names of the existing scenarios that already hold what the file has."""
     notes: list[str] = field(factory=list)
     """What was left out, and what else to know about the new scenarios."""
+
+
+@frozen
+class Content:
+    """What a scenario tests, whatever it is called."""
+
+    inputs: str
+    """Its conversation or its written case, as a text to compare."""
+    rules: tuple[object, ...] = ()
+    """Its criteria and tool settings."""
+
+    @classmethod
+    def of(cls, run: Run | None, file: ScenarioFile | None = None) -> "Content":
+        """*run* is the golden or the sample. A conversation from a log has no *file* yet."""
+        inputs: list[object] = []
+        for turn in run.turns if run else ():
+            calls = [(c.name, c.plain_args, plain(c.outcome), c.error) for c in turn.tool_calls]
+            inputs.append((turn.plain_input, calls, plain(turn.reply)))
+        if file is None:
+            return cls(repr(inputs))
+        keys = file.keys
+        if file.source != "recorded":
+            inputs += [keys.message, keys.payload, keys.goal, keys.expected_tools, keys.set]
+        return cls(repr(inputs), (*(each.criterion for each in file.entries), *keys.tools.items()))
+
+
+class Importer:
+    """Finds the scenarios that an import would repeat, and free names for the others."""
+
+    def __init__(self, project: Project, agent: str | None) -> None:
+        self._project = project
+        self._names: set[str] = set()
+        self._existing: dict[str, dict[str, Content]] = {}
+        for name, folder in scenario_folders(project).items():
+            self._names.add(name)
+            with suppress(ScenarioError):  # A broken scenario only keeps its name.
+                file = ScenarioFile.read(folder / SCENARIO_FILE)
+                if agent is None or (file.keys.agent or project.settings.agent) in (agent, None):
+                    paths = filter(Path.exists, [folder / GOLDEN_FILE, folder / SAMPLE_FILE])
+                    content = Content.of(next(map(read_run, paths), None), file)
+                    self._existing.setdefault(content.inputs, {})[name] = content
+
+    def existing(self, content: Content, wanted: str, prefix: str = "") -> str | None:
+        """Name a scenario that has this content, and perhaps further rules of the user's.
+
+        Each is named only once, so what a file holds twice is there twice. Only names that start
+        with *prefix* count, and *wanted* is preferred.
+        """
+        alike = self._existing.get(content.inputs, {})
+        names = [
+            name
+            for name, other in alike.items()
+            if name.startswith(prefix) and all(rule in other.rules for rule in content.rules)
+        ]
+        if not names:
+            return None
+        closest = min(names, key=lambda name: (name != wanted, len(alike[name].rules)))
+        del alike[closest]
+        return closest
+
+    def free_name(self, stem: str, number: int | None = None) -> str:
+        """Reserve `stem` or `stem-number`. If that is taken, count up from there."""
+        numbered = (f"{stem}-{each}" for each in itertools.count(number or 2))
+        for name in itertools.chain([] if number else [stem], numbered):
+            if name not in self._names and not is_scenario(folder_for(self._project, name)):
+                break
+        self._names.add(name)
+        return name
 
 
 def export_scenarios(project: Project, names: Sequence[str]) -> dict[str, Any]:
@@ -99,25 +175,36 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
     agents, checks, imported = named_agents(project), named_checks(project), Imported()
     for name in document.left_out:
         imported.notes.append(f"{name} is not in this export, because it could not be read.")
-    files: dict[Path, bytes] = {}
-    for each in document.scenarios:
-        folder = folder_for(project, each.name)
-        if is_scenario(folder) or folder / SCENARIO_FILE in files:
-            imported.skipped.append(each.name)
-            continue
+    importer, new = Importer(project, agent), {}
+    # Of two scenarios that are alike, the one that the project has by name is the one to skip.
+    for each in sorted(
+        document.scenarios, key=lambda e: not is_scenario(folder_for(project, e.name))
+    ):
         file = ScenarioFile.parse(each.scenario, Path(f"{source}, {each.name}"))
         file.require_inputs(has_golden=bool(each.golden), has_sample=bool(each.sample))
+        runs = _runs_in(each, source)
+        content = Content.of(runs.get(GOLDEN_FILE) or runs.get(SAMPLE_FILE), file)
+        if existing := importer.existing(content, each.name):
+            imported.skipped.append(existing)
+            continue
         require_named_checks(file, checks)
+        name = importer.free_name(each.name)
         own = agent or (file.keys.agent if file.keys.agent in agents else None)
         if file.keys.agent and not own:
             imported.notes.append(
-                f"{each.name} named {file.keys.agent}, which this project does not, so that was "
+                f"{name} named {file.keys.agent}, which this project does not, so that was "
                 "left out. To choose its agent, use --agent or edit its file."
             )
-        files |= _run_files(each, folder, own, source)
-        files[folder / SCENARIO_FILE] = _adopted(file, each.name, folder, own)
-        imported.added.append(each.name)
-    write_files(files)
+        folder = folder_for(project, name)
+        new[folder] = {folder / SCENARIO_FILE: _adopted(file, name, folder, own)}
+        for path, run in runs.items():
+            new[folder] |= recording_files(folder / path, evolve(run, agent=own))
+        imported.added.append(name)
+    for folder, files in new.items():
+        with changing(folder):
+            if is_scenario(folder):
+                raise ScenarioError(f"{folder} has just been made by someone else. Import again.")
+            commit(folder, files)
     return imported
 
 
@@ -151,22 +238,20 @@ def _encoded(path: Path) -> str:
     return base64.b64encode(path.read_bytes()).decode()
 
 
-def _run_files(
-    exported: _Exported, folder: Path, agent: str | None, source: str
-) -> dict[Path, bytes]:
-    texts = {folder / file: getattr(exported, key) for key, file in _RUN_FILES.items()}
+def _runs_in(exported: _Exported, source: str) -> dict[str, Run]:
+    """Decode a scenario's runs. Each is under its path in the scenario's folder."""
+    texts = {file: getattr(exported, key) for key, file in _RUN_FILES.items()}
     for number, text in enumerate(exported.accepted, 1):
-        texts[folder / ACCEPTED_FOLDER / f"{number}.msgpack"] = text
-    files: dict[Path, bytes] = {}
+        texts[f"{ACCEPTED_FOLDER}/{number}.msgpack"] = text
+    runs = {}
     for path, text in texts.items():
-        where = f"{source}, {path.name} of {exported.name},"
+        where = f"{source}, {path} of {exported.name},"
         try:
-            run = unpack_run(base64.b64decode(text), where) if text else None
+            if text:
+                runs[path] = unpack_run(base64.b64decode(text), where)
         except (binascii.Error, ValueError):
             raise ScenarioError(f"{where} is not Base64.") from None
-        if run:
-            files |= recording_files(path, evolve(run, agent=agent))
-    return files
+    return runs
 
 
 def _adopted(file: ScenarioFile, name: str, folder: Path, agent: str | None) -> bytes:

@@ -23,7 +23,6 @@ from replaykit.criteria._evaluate import evaluate
 
 _BEYOND_CRITERIA = ("other", "raised", "refused call")
 """The kinds of fault that no change to the generated criteria can settle."""
-_NEEDS_FORCE = "this loosens what the agent may write. If that is intended, use --force."
 
 
 @frozen
@@ -47,7 +46,7 @@ def accept_all(
     Args:
         trials: The report, the group or the list. Trials that passed are left out.
         root: The folder of scenarios. By default, `recordings` in the project.
-        force: Go ahead even where that loosens what the agent may write.
+        force: Go ahead even where that loosens a write, or drops a reply's last fact.
     """
     given = trials.trials if isinstance(trials, Report | Group) else trials
     done = apply_acceptance(plan_acceptance(Project.find(root), given), force)
@@ -81,8 +80,8 @@ def plan_acceptance(project: Project, trials: Iterable[Trial]) -> Acceptance:
 def apply_acceptance(plan: Acceptance, force: bool) -> Acceptance:
     done = Acceptance(refused=dict(plan.refused))
     for name, loosening in plan.accepted.items():
-        if loosening.touches_writes and not force:
-            done.refused[name] = _NEEDS_FORCE
+        if loosening.risk and not force:
+            done.refused[name] = f"this {loosening.risk}. If that is intended, use --force."
             continue
         try:
             loosening.apply()

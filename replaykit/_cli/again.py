@@ -12,10 +12,12 @@ from replaykit._cli.results import Progress
 from replaykit._errors import UsageError
 from replaykit._reports.gate import some_of
 from replaykit._reports.report import Report
+from replaykit._store.editing import REMOVED_FOLDER
 from replaykit._store.project import Project, Reads
 from replaykit._views.causes import Causes
 from replaykit._views.data import change_data, diff_data, trial_data
 from replaykit._views.results import change_text
+from replaykit._views.terminal import nearby
 
 _MOST_SHOWN = 5
 
@@ -47,7 +49,7 @@ def run_again(
     if as_json:
         say_json([_data(each) for each in renewals])
     else:
-        _say_renewals(renewals)
+        _say_renewals(project, renewals)
     if stopped := planned.report.stopped:
         note(f"Only {len(renewals)} of {planned.total} were run ({stopped}).")
     if stopped or planned.report.counts["error"]:
@@ -55,7 +57,7 @@ def run_again(
     return 0 if all(each.is_renewed for each in renewals) else 1
 
 
-def _say_renewals(renewals: list[Renewal]) -> None:
+def _say_renewals(project: Project, renewals: list[Renewal]) -> None:
     renewed = [each for each in renewals if each.is_renewed]
     kept = [each for each in renewals if not each.is_renewed]
     changes = Counter(change for each in renewed for change in each.changes)
@@ -71,6 +73,7 @@ def _say_renewals(renewals: list[Renewal]) -> None:
     say()
     if renewed:
         say(f"Recorded again: {some_of([each.name for each in renewed])}.", bold=True)
+        say(f"The old files are kept in {nearby(project.state(REMOVED_FOLDER))}")
     for refusal in dict.fromkeys(each.refusal for each in kept):
         names = some_of([each.name for each in kept if each.refusal == refusal])
         say(f"Not renewed, {names}: {refusal}.", bold=True)

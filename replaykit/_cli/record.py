@@ -109,7 +109,7 @@ def record(
     from replaykit._store.files import read_bytes
     from replaykit._store.project import Project
     from replaykit._views.data import scenario_data
-    from replaykit._views.terminal import seen_text
+    from replaykit._views.terminal import nearby, seen_text
 
     if again:
         from replaykit._cli.again import chosen_names, run_again
@@ -132,6 +132,7 @@ def record(
     project = Project.find(root)
     judge = open_model(project.settings) if rubric else None
     unseen: list[str] = []
+    draft = None
     if from_thread:
         bad = bad or bool(rubric_text)
         scenario = promote_thread(
@@ -173,6 +174,8 @@ def record(
         say_json(scenario_data(scenario))
     else:
         say(f"\nSaved {name}.", bold=True)
+        if draft and draft.replaced:
+            say(f"The old one is kept in {nearby(draft.replaced)}")
         say(seen_text(scenario.basis))
         say_criteria(scenario)
     for remark in remarks:

@@ -125,13 +125,20 @@ def replay(
       dry      No wrapped tool executes. The path is checked too.
       offline  As dry, with the model's recorded answers. It needs no key.
     """
-    from replaykit._cli.results import FORMATS, MOST_ROWS, clear_files, say_report, write_report
+    from replaykit._cli.results import (
+        FORMATS,
+        MOST_ROWS,
+        check_files,
+        clear_files,
+        say_report,
+        write_report,
+    )
     from replaykit._replay.runner import Replay
     from replaykit._store.project import Project
     from replaykit._views.data import report_data
 
     files = {kind: path.absolute() for kind in FORMATS if (path := options.pop(kind))}
-    clear_files(files)
+    check_files(files)
     project = Project.find(options["root"])
     if options["min_accuracy"] is None:
         options["min_accuracy"] = project.settings.min_accuracy
@@ -139,6 +146,7 @@ def replay(
         if suggest:
             suggest_before_replay(agent=options["agent"], root=options["root"])
         planned = Replay(names, **options)
+        clear_files(files)
         with_rows = not as_json and (verbose or planned.total <= MOST_ROWS)
         is_interrupted = _run(planned, with_rows)
     report = planned.report

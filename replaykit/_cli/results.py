@@ -4,6 +4,7 @@ A short replay has a row for each trial. In a long one those rows would drown th
 has a progress line instead, and then the failures by cause.
 """
 
+import os
 import shutil
 import sys
 from collections.abc import Callable, Mapping
@@ -17,6 +18,7 @@ from replaykit._instrument import clock
 from replaykit._replay.advice import command
 from replaykit._replay.runner import Replay
 from replaykit._reports.report import Report, Trial
+from replaykit._store.files import require_writable
 from replaykit._store.project import Project
 from replaykit._views.causes import Causes, overview, remarks
 from replaykit._views.junit import junit_xml
@@ -104,8 +106,17 @@ def write_report(report: Report, project: Project, files: Mapping[str, Path]) ->
         _write(path, FORMATS[kind](report, project))
 
 
+def check_files(files: Mapping[str, Path]) -> None:
+    """Raise if one cannot be written, and change none. A bad path should cost no trial."""
+    for path in files.values():
+        if not os.access(path, os.W_OK):
+            require_writable(path)
+            if path.exists():
+                raise UsageError(f"{path} cannot be written: it is read-only. Choose another.")
+
+
 def clear_files(files: Mapping[str, Path]) -> None:
-    """A bad path should cost no trial, and a replay that is killed should leave no old result."""
+    """Empty the files as the trials start, so that a replay that is killed leaves no old result."""
     for path in files.values():
         _write(path, "")
 

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from replaykit._reports.trial import Trial
     from replaykit._store.project import Project
 
-_LOOSENS_WRITES = "This loosens what the agent may write."
 _DIFFS_SHOWN = 3
 
 
@@ -39,7 +38,11 @@ _DIFFS_SHOWN = 3
 @cause_option
 @trial_option
 @click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
-@click.option("--force", is_flag=True, help="Do not ask before loosening a write.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Do not ask before loosening a write or dropping a reply's last fact.",
+)
 @root_option
 @json_option
 def accept(
@@ -167,10 +170,10 @@ def _accept_one(
         say_marked(str(loosening))
         if caution := loosening.caution:
             note(f"Warning: {caution}")
-        if loosening.touches_writes and not force:
+        if loosening.risk and not force:
             if not sys.stdin.isatty():
-                raise UsageError(f"{_LOOSENS_WRITES} If that is intended, use --force.")
-            if not click.confirm(f"{_LOOSENS_WRITES} Go ahead?", err=True):
+                raise UsageError(f"This {loosening.risk}. If that is intended, use --force.")
+            if not click.confirm(f"This {loosening.risk}. Go ahead?", err=True):
                 raise UsageError(f"{name} is unchanged.")
         path = loosening.apply().path
         say(f"Accepted trial {trial.number}. The criteria are in {nearby(path)}")
@@ -181,14 +184,15 @@ def _accept_one(
 def _accept_many(
     project: "Project", trials: "Sequence[Trial]", force: bool, may_ask: bool
 ) -> "Acceptance":
+    from replaykit._authoring.accept import risk_of
     from replaykit._authoring.review import apply_acceptance, plan_acceptance
     from replaykit._reports.gate import some_of
 
     plan = plan_acceptance(project, trials)
-    _say_loosenings([e for e in plan.accepted.values() if force or may_ask or not e.touches_writes])
-    writing = [name for name, each in plan.accepted.items() if each.touches_writes]
-    if writing and may_ask and not force:
-        question = f"This loosens what the agent may write in {some_of(writing)}. Go ahead? [y/N] "
+    _say_loosenings([e for e in plan.accepted.values() if force or may_ask or not e.risk])
+    risky = {name: each for name, each in plan.accepted.items() if each.risk}
+    if risky and may_ask and not force:
+        question = f"This {risk_of(risky.values())} in {some_of(list(risky))}. Go ahead? [y/N] "
         force = _ask(question) in ("y", "yes")
     done = apply_acceptance(plan, force)
     by_reason: dict[str, list[str]] = {}
@@ -202,7 +206,7 @@ def _accept_many(
 
 
 def _say_loosenings(loosenings: "list[Loosening]") -> None:
-    """A change to a write is always shown. Of the others, a few will do."""
+    """Show every loosening that has a risk. Of the others, a few will do."""
     from replaykit._authoring.accept import idle_cautions
     from replaykit._reports.gate import some_of
 
@@ -211,7 +215,7 @@ def _say_loosenings(loosenings: "list[Loosening]") -> None:
         alike.setdefault(str(each), []).append(each)
     left_out = 0
     for place, (text, same) in enumerate(alike.items()):
-        if place < _DIFFS_SHOWN or same[0].touches_writes:
+        if place < _DIFFS_SHOWN or any(each.risk for each in same):
             names = some_of([each.scenario.name for each in same])
             say_marked(f"{names}\n{textwrap.indent(text, '  ')}")
         else:

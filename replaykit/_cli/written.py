@@ -106,7 +106,7 @@ def disable(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 @root_option
 @json_option
 def remove(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
-    """Remove scenarios. The last one of each name is kept in .replaykit/removed."""
+    """Remove scenarios. They are kept in .replaykit/removed."""
     from replaykit._replay.selection import select
     from replaykit._store.editing import remove_scenario
     from replaykit._store.project import Project
@@ -155,7 +155,7 @@ def import_(
 ) -> None:
     """Make scenarios of a log, a trace, a CSV of cases or an export.
 
-    Nothing is executed, and a name that is taken is skipped.
+    Nothing is executed, and what the project already has is skipped.
     """
     import attrs
 
@@ -171,7 +171,7 @@ def import_(
     for added in imported.added:
         say(f"Imported {added}.{_choice_of_tools(folder_for(project, added))}")
     for skipped in imported.skipped:
-        say(f"Skipped {skipped}: that name is taken.")
+        say(f"Skipped {skipped}: it is already there.")
     for text in imported.notes:
         note(f"Warning: {text}")
 

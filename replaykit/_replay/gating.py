@@ -1,7 +1,6 @@
 """A replay's part in the gate: the rules that it was given, and the baseline that it saves."""
 
 import itertools
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from replaykit._reports.gate_rules import Rules, scores_of
 from replaykit._reports.report import Report
 from replaykit._reports.scenario import Scenario
 from replaykit._store.baselines import read_baseline, scenario_fingerprint, write_baseline
+from replaykit._store.files import require_writable
 from replaykit._store.project import Project
 from replaykit._store.scenarios import scenario_folders
 from replaykit.criteria._evaluate import Mode
@@ -24,7 +24,7 @@ def rules_for(options: Options, scenarios: Iterable[Scenario]) -> Rules:
     """The files are read now, so that a bad one costs no trial."""
     if options.save_baseline:
         _earlier_marks(options.save_baseline)
-        _require_writable(options.save_baseline)
+        require_writable(options.save_baseline)
     floors, fingerprints = {}, {}
     for scenario in scenarios:
         if scenario.min_accuracy is not None:
@@ -71,12 +71,6 @@ def save_baseline(path: Path, report: Report, rules: Rules, project: Project) ->
     for score in scores_of(report.trials):
         marks[score.cell] = Mark(score.first, rules.fingerprints.get(score.cell.scenario))
     write_baseline(path, Baseline(marks))
-
-
-def _require_writable(path: Path) -> None:
-    folder = next(each for each in path.parents if each.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UsageError(f"{path} cannot be written. Choose another.")
 
 
 def _earlier_marks(path: Path) -> Baseline:

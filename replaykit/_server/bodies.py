@@ -128,7 +128,9 @@ class Undo(_Body):
 
 
 class Acceptance(_Body):
-    force: bool = Field(False, description="Go ahead even if that loosens a write.")
+    force: bool = Field(
+        False, description="Go ahead even if that loosens a write or drops a reply's last fact."
+    )
     version: _Version | None = None
 
 

@@ -5,6 +5,7 @@ import hashlib
 from attrs import evolve, frozen
 from starlette.exceptions import HTTPException
 
+from replaykit._authoring.accept import risk_of
 from replaykit._authoring.review import Acceptance, open_failures, plan_acceptance
 from replaykit._reports.groups import Group
 from replaykit._reports.report import Report
@@ -17,8 +18,8 @@ class Proposal:
     plan: Acceptance
 
     @property
-    def touches_writes(self) -> bool:
-        return any(each.touches_writes for each in self.plan.accepted.values())
+    def risk(self) -> str | None:
+        return risk_of(self.plan.accepted.values())
 
     @property
     def version(self) -> str:

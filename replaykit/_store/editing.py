@@ -1,7 +1,8 @@
 """Write a scenario by hand, switch one on or off, and remove one.
 
 An edit keeps the file's comments and layout, and is checked by parsing it before it is written. A
-scenario that is removed is only moved, into the project's `.replaykit/removed/`.
+scenario that is removed is only moved, into the project's `.replaykit/removed/`. One whose golden
+is replaced is first copied there.
 """
 
 import itertools
@@ -17,7 +18,7 @@ from replaykit._errors import ScenarioError
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit._runs.values.paths import leaves
-from replaykit._store.files import changing, read_text, why_not, write_files
+from replaykit._store.files import read_text, why_not, write_files, writing
 from replaykit._store.history.reports import note_removal
 from replaykit._store.project import Project
 from replaykit._store.readable import recording_files
@@ -32,6 +33,7 @@ from replaykit._store.scenarios import (
     is_scenario,
     read_scenario,
 )
+from replaykit._store.transactions import changing, commit
 
 REMOVED_FOLDER = "removed"
 
@@ -40,11 +42,12 @@ def write_scenario(
     project: Project, name: str, keys: Mapping[str, Any], sample: Run | None = None
 ) -> Scenario:
     """Make a new scenario with these keys in its file. Those that are empty are left out."""
-    file = new_file(project, name, keys, has_sample=sample is not None)
-    files = recording_files(file.path.parent / SAMPLE_FILE, sample) if sample else {}
-    with changing(file.path.parent):
-        write_files({**files, file.path: file.text.encode()})
-    return read_scenario(file.path.parent)
+    folder = folder_for(project, name)
+    files = recording_files(folder / SAMPLE_FILE, sample) if sample else {}
+    with changing(folder):
+        file = new_file(project, name, keys, has_sample=sample is not None)
+        commit(folder, {**files, file.path: file.text.encode()})
+    return read_scenario(folder)
 
 
 def new_file(
@@ -56,10 +59,15 @@ def new_file(
             f"The scenario {name!r} exists. Edit it, remove it or pick another name."
         )
     named = {} if folder.name == name else {"name": name}
-    given = {key: value for key, value in keys.items() if value not in (None, (), [], {})}
-    file = ScenarioFile.parse(_toml({"format": FORMAT, **named, **given}), folder / SCENARIO_FILE)
+    file = written_file({**named, **keys}, folder / SCENARIO_FILE)
     file.require_inputs(has_golden=False, has_sample=has_sample)
     return file
+
+
+def written_file(keys: Mapping[str, Any], path: Path) -> ScenarioFile:
+    """Make a scenario file with those of the keys that are not empty. Nothing is written."""
+    given = {key: value for key, value in keys.items() if value not in (None, (), [], {})}
+    return ScenarioFile.parse(_toml({"format": FORMAT, **given}), path)
 
 
 def set_enabled(project: Project, name: str, enabled: bool) -> None:
@@ -94,21 +102,30 @@ def edited(file: ScenarioFile, keys: Mapping[str, Any]) -> ScenarioFile:
 def remove_scenario(project: Project, name: str) -> Path:
     """Move it out of the way, and say where to: a golden may have taken an hour to record."""
     folder = find_folder(project, name)
-    removed = project.make_state(REMOVED_FOLDER)
-    try:
-        removed.mkdir(exist_ok=True)
-        with changing(folder):
-            kept = _free_place(removed / folder.name)
+    with changing(folder):
+        kept = _place_among_removed(project, folder)
+        try:
             shutil.move(folder, kept)
-    except OSError as error:
-        raise ScenarioError(f"{folder} cannot be removed: {why_not(error)}.") from None
+        except OSError as error:
+            raise ScenarioError(f"{folder} cannot be removed: {why_not(error)}.") from None
     with suppress(ScenarioError):  # A history that cannot be used shows no results either.
         note_removal(project, name)
     return kept
 
 
-def _free_place(wanted: Path) -> Path:
-    """An earlier scenario of the same name may have been removed too."""
+def keep_copy(project: Project, folder: Path) -> Path:
+    """Copy a scenario to where removed ones are kept, and return the copy's folder."""
+    kept = _place_among_removed(project, folder)
+    files = filter(Path.is_file, folder.rglob("*"))
+    write_files({kept / path.relative_to(folder): path.read_bytes() for path in files})
+    return kept
+
+
+def _place_among_removed(project: Project, folder: Path) -> Path:
+    """Return a path that is free, as an earlier scenario of the same name may be kept too."""
+    wanted = project.make_state(REMOVED_FOLDER) / folder.name
+    with writing(wanted):
+        wanted.parent.mkdir(exist_ok=True)
     numbered = (wanted.with_name(f"{wanted.name}~{number}") for number in itertools.count(2))
     return next(place for place in itertools.chain([wanted], numbered) if not place.exists())
 

@@ -1,20 +1,18 @@
 """Read text, and write files so that nothing is lost.
 
 A file is first written in full under a temporary name, so that a failure leaves the old one whole.
-Whoever reads a scenario's file in order to change it holds the folder's lock meanwhile, so that two
-changes at once both count.
+To change the files of a scenario, see `transactions`.
 """
 
 import errno
 import io
 import os
 import re
-import sys
-import threading
+import tempfile
 import tomllib
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +20,7 @@ from replaykit._errors import ScenarioError
 
 MOST_BYTES = 256 * 2**20
 DISK_FULL = "the disk is full. Make room, and try again"
-_TEMPORARY_FILES = "." + "[0-9a-f]" * 32 + ".tmp"
-_THREADS = threading.Lock()
+TEMPORARY_NAMES = "." + "[0-9a-f]" * 32 + ".tmp"
 
 
 def read_bytes(path: Path) -> bytes:
@@ -55,22 +52,53 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
-    """No file is replaced until all of them are on disk in full."""
-    staged = {path: path.with_name(f".{uuid.uuid4().hex}.tmp") for path in contents}
+    """Write some files. None is replaced until all of them are on disk in full."""
+    staged = {path: path.with_name(temporary_name()) for path in contents}
     try:
         for path, temporary in staged.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with temporary.open("wb") as file:
-                file.write(contents[path])
-                file.flush()
-                os.fsync(file.fileno())
+            with writing(path):
+                write_synced(temporary, contents[path])
         for path, temporary in staged.items():
-            temporary.replace(path)
-    except OSError as error:
-        raise ScenarioError(f"{path} cannot be written: {why_not(error)}.") from None
+            with writing(path):
+                temporary.replace(path)
     finally:
         for temporary in filter(os.path.exists, staged.values()):
             temporary.unlink()
+
+
+def write_synced(path: Path, content: bytes) -> None:
+    """Write a file, and wait until it is on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def temporary_name() -> str:
+    return f".{uuid.uuid4().hex}.tmp"
+
+
+def require_writable(path: Path) -> None:
+    """Raise unless a new file can be put at *path*. This changes nothing.
+
+    It writes a byte nearby, because permissions do not show a full disk or a read-only mount.
+    """
+    with writing(path):
+        if path.is_dir():
+            raise IsADirectoryError("it is a folder")
+        nearest = next(filter(os.path.lexists, path.absolute().parents))
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+            probe.write(b"\0")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn an `OSError` in the block into an error that says why *path* cannot be written."""
+    try:
+        yield
+    except OSError as error:
+        raise ScenarioError(f"{path} cannot be written: {why_not(error)}.") from None
 
 
 def why_not(error: OSError) -> str:
@@ -78,29 +106,3 @@ def why_not(error: OSError) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{DISK_FULL} ({error.strerror})"
     return error.strerror or str(error)
-
-
-@contextmanager
-def changing(folder: Path) -> Iterator[None]:
-    """Be the only one to change a scenario's folder. It must not be entered twice.
-
-    The system lets go of the lock however its holder ends. So any temporary file that is there once
-    we have it was left by a process that was killed, and is removed.
-    """
-    with ExitStack() as held:
-        if sys.platform == "win32":  # It cannot lock a folder, so only threads are kept apart.
-            held.enter_context(_THREADS)
-        else:
-            import fcntl
-
-            # The folder may be new, or on a file system that has no locks.
-            with suppress(OSError):
-                descriptor = os.open(folder, os.O_RDONLY)
-                held.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-                # To close it is not enough: a child that is forked meanwhile has it open too.
-                held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
-        for leftover in folder.rglob(_TEMPORARY_FILES):
-            with suppress(OSError):
-                leftover.unlink()
-        yield

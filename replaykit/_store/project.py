@@ -114,10 +114,11 @@ class Project:
     settings: Settings
 
     @classmethod
-    def find(cls, root: Root = None) -> "Project":
+    def find(cls, root: Root = None, start: Path | None = None) -> "Project":
         """The project is the nearest folder upwards with a `pyproject.toml`, or else this one."""
         here = Path.cwd()
-        folder = next((f for f in (here, *here.parents) if (f / "pyproject.toml").is_file()), here)
+        upwards = (start or here, *(start or here).parents)
+        folder = next((f for f in upwards if (f / "pyproject.toml").is_file()), here)
         settings = _settings(folder / "pyproject.toml")
         return cls(
             folder, (folder / settings.root if root is None else Path(root)).absolute(), settings

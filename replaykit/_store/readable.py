@@ -41,11 +41,6 @@ def recording_files(path: Path, run: Run) -> dict[Path, bytes]:
     return {path: pack_run(run), text_path(path): readable_text(run).encode()}
 
 
-def remove_recording(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    text_path(path).unlink(missing_ok=True)
-
-
 def readable_text(run: Run) -> str:
     steady = evolve(run, turns=tuple(_steady(turn, run.refreshed) for turn in run.turns))
     said = " ".join(turn.message or "" for turn in run.turns)

@@ -2,7 +2,8 @@
 
 The file is a MessagePack map: `format`, and `run`, which is compressed with zlib or, if it is
 long, with xz. Inside are a list of the long texts, each stored once, and then the run, which refers
-to them by number.
+to them by number. The compressed bytes are followed by their CRC-32, since neither zlib nor xz
+notices every damaged bit. Files from earlier releases have none.
 
 The fields that records have gained since the first release are packed in the same way under
 `later`, by the record's number, where they are not at their default. A version that does not know
@@ -59,9 +60,10 @@ def pack_run(run: Run, *, is_draft: bool = False) -> bytes:
     """A draft is written again after each turn, so it is packed quickly rather than tightly."""
     compress = functools.partial(zlib.compress, level=1) if is_draft else _compressed
     flattener = _Flattener(sets_aside=True)
-    envelope = {"format": FORMAT, "run": compress(_packed(run, flattener))}
+    envelope = {"format": FORMAT, "run": _with_checksum(compress(_packed(run, flattener)))}
     if flattener.later:
-        envelope["later"] = compress(_packed(flattener.later, _Flattener(sets_aside=False)))
+        later = _packed(flattener.later, _Flattener(sets_aside=False))
+        envelope["later"] = _with_checksum(compress(later))
     return bytes(msgpack.packb(envelope))
 
 
@@ -69,6 +71,8 @@ def unpack_run(data: bytes, source: object) -> Run:
     try:
         envelope = msgpack.unpackb(data, max_array_len=0, max_map_len=16)
         require_format(envelope["format"], source)
+        if envelope.keys() - {"format", "run", "later"}:
+            raise ValueError("a damaged key")
         later = _unpacked(envelope["later"], {}, source) if "later" in envelope else []
         run: Run = _unpacked(envelope["run"], dict(later), source)
         require_sound(run)
@@ -134,6 +138,10 @@ def _compressed(data: bytes) -> bytes:
     return lzma.compress(data, filters=[settings])
 
 
+def _with_checksum(data: bytes) -> bytes:
+    return data + zlib.crc32(data).to_bytes(4)
+
+
 def _decompressed(data: bytes) -> bytes:
     """At most one byte more than the limit."""
     is_xz = data[:5] == _XZ_MAGIC
@@ -141,6 +149,8 @@ def _decompressed(data: bytes) -> bytes:
     whole = stream.decompress(data, MOST_BYTES + 1)
     if not stream.eof and len(whole) <= MOST_BYTES:
         raise ValueError("cut short")
+    if stream.unused_data and data != _with_checksum(data[:-4]):
+        raise ValueError("a wrong checksum")
     return whole
 
 

@@ -2,9 +2,10 @@
 
 A scenario's file is changed section by section, so that comments and the user's own criteria stay
 as they are. Each change reads the file afresh under the folder's lock, and is checked by parsing
-the result before anything is written.
+the result before anything is written. A golden is replaced only once its scenario has been copied.
 """
 
+import functools
 import hashlib
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -15,9 +16,10 @@ import tomlkit
 from replaykit._errors import ScenarioError
 from replaykit._runs.model import Effect, Run
 from replaykit._store import toml_text
-from replaykit._store.editing import replace_text
-from replaykit._store.files import changing, write_files
-from replaykit._store.readable import recording_files, remove_recording
+from replaykit._store.editing import REMOVED_FOLDER, keep_copy, replace_text
+from replaykit._store.files import require_writable, write_files
+from replaykit._store.project import Project
+from replaykit._store.readable import recording_files, text_path
 from replaykit._store.recordings import FORMAT, pack_run
 from replaykit._store.scenarios import (
     ACCEPTED_FOLDER,
@@ -26,27 +28,49 @@ from replaykit._store.scenarios import (
     SCENARIO_FILE,
     ScenarioFile,
     accepted_files,
+    is_scenario,
 )
 from replaykit._store.toml_text import criterion_text, fingerprint, key_text, value_text
+from replaykit._store.transactions import DELETE, changing, commit
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._generate.loosen import loosen
 from replaykit.criteria._meaning.effects import guess_effect
 
 
+class NameTaken(ScenarioError):
+    """A scenario exists where a new one was to be saved."""
+
+
+def require_savable(project: Project, folder: Path) -> None:
+    """Raise if a golden could not be saved in *folder*, so that no tool executes in vain."""
+    golden = folder / GOLDEN_FILE
+    with changing(folder):
+        for path in (golden, text_path(golden), folder / SCENARIO_FILE):
+            require_writable(path)
+        if file := existing_file(folder):
+            _rewritten(file, (), ())
+            require_writable(project.state(REMOVED_FOLDER) / ".copy")
+
+
 def save_golden(
+    project: Project,
     folder: Path,
     name: str,
     golden: Run,
     criteria: Sequence[Criterion],
     effects: Mapping[str, Effect],
     mode: Mode = "live",
-) -> None:
+    replace: bool = False,
+) -> Path | None:
     """Make *golden* the scenario's, and replace the criteria that were generated from the last.
 
-    *mode* is for a new scenario. One that exists keeps its own.
+    *mode* is for a new scenario. One that exists keeps its own. It is changed only with
+    *replace*, and the result is then where its old files are kept.
     """
     with changing(folder):
+        if (exists := is_scenario(folder)) and not replace:
+            raise NameTaken(f"{name} was not saved: another recording has just taken that name.")
         file = existing_file(folder) or ScenarioFile.parse(
             _opening(folder, name, golden, mode), folder / SCENARIO_FILE
         )
@@ -65,28 +89,35 @@ def save_golden(
         text = _checked(
             file, [head, *tools, *(each for each in rest if each.strip() not in unused)]
         )
-        write_files({**recording_files(folder / GOLDEN_FILE, golden), file.path: text})
-        for path in (*accepted_files(folder), folder / SAMPLE_FILE):
-            remove_recording(path)
+        files = {**recording_files(folder / GOLDEN_FILE, golden), file.path: text}
+        for path in filter(Path.exists, [*accepted_files(folder), folder / SAMPLE_FILE]):
+            files |= {path: DELETE, text_path(path): DELETE}
+        kept = keep_copy(project, folder) if exists else None
+        commit(folder, files)
+    return kept
 
 
 def save_accepted(
-    folder: Path, run: Run, removed: Sequence[Criterion], added: Sequence[Criterion]
+    folder: Path, runs: Sequence[Run], removed: Sequence[Criterion], added: Sequence[Criterion]
 ) -> None:
-    """Keep one more correct run, and exchange some generated criteria for looser ones."""
+    """Keep more correct runs, and exchange some generated criteria for looser ones."""
     with changing(folder):
         file = ScenarioFile.read(folder / SCENARIO_FILE)
-        removed, added = _still_needed(file, run, removed, added)
-        text = _checked(file, _rewritten(file, _numbers_of(removed, file), added))
-        # Named by content, so that the runs accepted on two branches do not collide.
-        path = (
-            folder / ACCEPTED_FOLDER / f"{hashlib.sha256(pack_run(run)).hexdigest()[:10]}.msgpack"
-        )
-        write_files({**recording_files(path, run), file.path: text})
+        removed, added = _still_needed(file, runs, removed, added)
+        files = {file.path: _checked(file, _rewritten(file, _numbers_of(removed, file), added))}
+        for run in runs:
+            # Named by content, so that the runs accepted on two branches do not collide.
+            digest = hashlib.sha256(pack_run(run)).hexdigest()[:10]
+            files |= recording_files(folder / ACCEPTED_FOLDER / f"{digest}.msgpack", run)
+        commit(folder, files)
 
 
 def save_renewed(
-    folder: Path, golden: Run, removed: Sequence[Criterion], added: Sequence[Criterion]
+    project: Project,
+    folder: Path,
+    golden: Run,
+    removed: Sequence[Criterion],
+    added: Sequence[Criterion],
 ) -> None:
     """Replace the golden and exchange some generated criteria. The accepted runs stay."""
     with changing(folder):
@@ -96,7 +127,8 @@ def save_renewed(
             edited = {entry.mark for entry in file.entries if not entry.is_generated}
             fresh = [criterion for criterion in added if fingerprint(criterion) not in edited]
             files[file.path] = _checked(file, _rewritten(file, _numbers_of(removed, file), fresh))
-        write_files(files)
+        keep_copy(project, folder)
+        commit(folder, files)
 
 
 def save_refined(
@@ -148,7 +180,10 @@ def existing_file(folder: Path) -> ScenarioFile | None:
 
 
 def _still_needed(
-    file: ScenarioFile, run: Run, removed: Sequence[Criterion], added: Sequence[Criterion]
+    file: ScenarioFile,
+    runs: Sequence[Run],
+    removed: Sequence[Criterion],
+    added: Sequence[Criterion],
 ) -> tuple[list[Criterion], list[Criterion]]:
     """An exchange of criteria, made good for whatever was accepted since it was planned."""
     now = [entry.criterion for entry in file.entries if entry.is_generated]
@@ -156,7 +191,7 @@ def _still_needed(
     if all(each in now for each in removed):
         planned = [each for each in now if each not in removed]
         planned += [each for each in added if each not in planned]
-    new = loosen(planned, run)
+    new = functools.reduce(loosen, runs, planned)
     return [each for each in now if each not in new], [each for each in new if each not in now]
 
 

@@ -20,6 +20,7 @@ from replaykit._store.files import parse_toml, read_text
 from replaykit._store.project import Project, Root, folder_name
 from replaykit._store.recordings import FORMAT, read_run, require_format
 from replaykit._store.toml_text import MARK, fingerprint
+from replaykit._store.transactions import finish_commit
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._evaluate import Mode
 
@@ -136,6 +137,7 @@ def load(name: str, *, root: Root = None) -> Scenario:
 
 
 def read_scenario(folder: Path) -> Scenario:
+    finish_commit(folder)
     return scenario_in(folder, ScenarioFile.read(folder / SCENARIO_FILE))
 
 
@@ -231,6 +233,7 @@ def find_folder(project: Project, name: str) -> Path:
 
 
 def is_scenario(folder: Path) -> bool:
+    finish_commit(folder)
     return any((folder / name).is_file() for name in (SCENARIO_FILE, GOLDEN_FILE))
 
 

@@ -88,6 +88,15 @@ def test_a_bad_flag_exits_2_before_any_trial(flags, cause):
     assert run_json("history") == []
 
 
+@pytest.mark.usefixtures("suite")
+@pytest.mark.parametrize("mistake", ["goood", "--trials 0", "--tag fnd", "--html pyproject.toml/a"])
+def test_a_replay_that_cannot_start_leaves_its_files_as_they_were(mistake):
+    run(f"replay good {FILES}")
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    run(f"replay {FILES} {mistake}", code=2)
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
 def test_the_hint_to_accept_is_a_command_that_works():
     record("'Pay one'")
     replay = "replay --agent cli.desk:hasty --mode dry --trials 2"

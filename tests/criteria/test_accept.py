@@ -62,15 +62,43 @@ def add(file, text):
     file.write_text(f"{file.read_text()}\n[[criteria]]\n{text}\n")
 
 
-def test_a_reply_is_loosened_without_confirmation(file):
+def test_the_last_fact_of_a_reply_is_dropped_only_after_confirmation(file):
     failed = trial(reply="That is done.")
     assert not failed.verdict.passed
+    with pytest.raises(replaykit.UsageError, match="drops the last fact"):
+        replaykit.accept("refund", failed.run)
+    assert "drops the last fact" in command("accept refund", code=2).stderr
+    assert not trial(reply="I refunded $499.").verdict.passed
 
-    scenario = replaykit.accept("refund", failed.run)
+    scenario = replaykit.accept("refund", failed.run, force=True)
 
     assert scenario.accepted == (failed.run,)
     assert trial(reply="That is done.").verdict.passed
     assert not trial(reply=" ").verdict.passed
+
+
+@pytest.mark.parametrize(
+    ("golden", "other", "asks"),
+    [
+        (["It is $49.90."], ["It is $45."], False),
+        (["It is $49.90."], [""], True),
+        (["Yes, it has."], ["No, it has not."], True),
+        (["It is $49.90.", "It is $12.50."], ["It is $49.90.", "Something went wrong."], True),
+    ],
+)
+def test_accept_asks_whenever_some_reply_would_be_left_unchecked(golden, other, asks):
+    replies = [*golden, *other]
+
+    @replaykit.agent
+    def quote(message: str):
+        return replies.pop(0)
+
+    with replaykit.record("quote"):
+        for question in ["What does it cost?", "And the other?"][: len(golden)]:
+            quote(question)
+
+    done = replaykit.accept_all(replaykit.replay(agent=quote, mode="dry"))
+    assert list(done.refused if asks else done.accepted) == ["quote"]
 
 
 def test_an_amount_that_differs_becomes_a_choice_after_confirmation(file):

@@ -59,7 +59,7 @@ def as_pattern(shown):
 def printed_by(command, shown):
     if not command.startswith("replaykit "):
         return shell(command)
-    typed = "a\n" if command == "replaykit review" else ""
+    typed = "a\ny\n" if command == "replaykit review" else ""
     code = 1 if "1 failed" in shown else 0
     return run(command.removeprefix("replaykit "), input=typed, code=code).stdout
 

@@ -1,6 +1,7 @@
 """Small samples of the formats whose makers' packages write none."""
 
 import json
+import shutil
 
 import pytest
 from logs.story import (
@@ -256,7 +257,8 @@ HOSTED = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {
 def test_what_is_left_out_is_said(messages, note):
     [said] = imported(messages).notes
     assert note in said
-    assert stories(messages, "again.json") == [STORY]
+    shutil.rmtree("recordings")
+    assert stories(messages) == [STORY]
 
 
 def completion(messages):

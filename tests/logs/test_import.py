@@ -105,10 +105,34 @@ def test_a_broken_line_of_one_conversation_refuses_it_as_it_may_be_a_call():
 def test_a_scenario_is_never_replaced_and_a_log_that_has_grown_adds_what_is_new():
     imported(lines(HELLO, HELLO))
     before = replaykit.load("log-1").golden
-    made = imported(lines(CHAT, HELLO, CHAT))
+    made = imported(lines(HELLO, HELLO, CHAT))
     assert (made.added, made.skipped) == (["log-3"], ["log-1", "log-2"])
     assert replaykit.load("log-1").golden == before
     assert run_json("import log.json --name other")["added"] == ["other-1", "other-2", "other-3"]
+
+
+def asking(*questions):
+    return lines(*({"messages": [user(each), CHAT[-1]]} for each in questions))
+
+
+def test_a_rotated_log_adds_its_conversations_and_a_renamed_one_adds_none():
+    imported(asking("One?", "Two?"))
+    made = imported(asking("Three?", "One?", "Four?"))
+    assert (made.added, made.skipped) == (["log-3", "log-4"], ["log-1"])
+    assert replaykit.load("log-4").golden.turns[0].message == "Four?"
+
+    made = imported(asking("Four?", "Two?"), "older.jsonl")
+    assert (made.added, made.skipped) == ([], ["log-4", "log-2"])
+
+
+def test_a_case_is_skipped_only_if_a_scenario_checks_what_it_does():
+    imported("name,message,rubric\nlate,Where is it?,Says where.\n", "cases.csv")
+    with replaykit.load("late").path.open("a") as file:
+        file.write('\n[[criteria]]\nkind = "budget"\ncalls = 3\n')
+
+    rows = "late,Where is it?,Says when.\nlate,Where is it?,Says where.\nlate,Is it lost?,\n"
+    made = imported(f"name,message,rubric\n{rows}", "cases.csv")
+    assert (made.added, made.skipped) == (["late-2", "late-3"], ["late"])
 
 
 def test_a_name_that_a_file_gives_twice_loses_neither():

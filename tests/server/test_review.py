@@ -1,5 +1,8 @@
+import shutil
+from pathlib import Path
+
 from cli.shell import run_json
-from server.served_shop import change, copy_scenario
+from server.served_shop import EVALS, change, copy_scenario, run_program
 
 import replaykit
 
@@ -25,6 +28,30 @@ def test_a_cause_is_accepted_for_all_its_scenarios_once_its_changes_are_confirme
     assert served.call("GET /review") == [raised]
     assert "is written" in served.call(f"POST /review/{raised['id']}/accept", {})["notes"][0]
     assert "cannot be accepted" in served.html(f"/review/{raised['id']}")
+
+
+def test_the_last_fact_of_a_reply_is_dropped_only_once_that_is_confirmed(served):
+    change("till.py", '"That is refunded."', '"I have refunded $49.90."')
+    run_program(
+        "import replaykit, till\n"
+        "with replaykit.record('late-refund', force=True): till.refunds('Refund A-1')"
+    )
+    change("till.py", '"I have refunded $49.90."', '"Something went wrong."')
+    served.run(mode="safe")
+    [cause] = served.call("GET /review")
+
+    for path in ("/trials/1", f"/review/{cause['id']}"):
+        assert "drops the last fact of a reply, and I intend that" in served.html(path)
+        asked = served.call(f"POST {path}/accept", {}, 409)
+    served.call(f"POST {path}/accept", {"force": True, "version": asked["version"]})
+    assert replaykit.load("late-refund").accepted
+
+
+def test_a_chat_that_could_not_be_saved_does_not_start(served):
+    shutil.rmtree("recordings")
+    Path("recordings").touch()
+    chat = served.call("POST /chats")
+    assert "cannot be written" in served.until("end", f"{EVALS}/chats/{chat['id']}")["error"]
 
 
 def test_a_comparison_is_that_of_the_command_line(served):

@@ -163,10 +163,10 @@ def test_accept_takes_names_globs_and_all(desk):
         return [each["name"] for each in run_json(f"accept {line}", code=code)["accepted"]]
 
     assert accepted("refund-01 refund-02 --force") == ["refund-01", "refund-02"]
-    assert accepted("'s*-01'") == ["status-01"]
-    assert accepted("--all", code=2) == ["status-02"]
+    assert accepted("'s*-01' --force") == ["status-01"]
+    assert accepted("--all", code=2) == []
     assert "use --force" in run("accept --all", code=2).stderr
-    assert accepted("--all --force") == ["refund-03"]
+    assert accepted("--all --force") == ["refund-03", "status-02"]
     assert "no failure to accept" in run("accept --all", code=2).stderr
     run("replay --mode dry")
 
@@ -174,7 +174,7 @@ def test_accept_takes_names_globs_and_all(desk):
 def test_a_group_is_accepted_in_python(desk):
     desk.prompt = TWO_CAUSES
     report = replaykit.replay(mode="dry", trials=2)
-    done = replaykit.accept_all(report.groups[1])
+    done = replaykit.accept_all(report.groups[1], force=True)
     accepted = replaykit.load("status-01").criteria
     assert not replaykit.evaluate(
         replaykit.Run(), [c for c in accepted if c.kind == "calls_any"]
@@ -196,7 +196,7 @@ def test_review_steps_through_the_causes_and_can_be_taken_up_again(desk):
     desk.prompt = TWO_CAUSES
     run("replay --mode dry", code=1)
     assert run("review").stdout.endswith("Causes left: 2 of 2.\n")
-    output = run("review", input="open\nwhat\ns\na\n").stdout
+    output = run("review", input="open\nwhat\ns\na\ny\n").stdout
     assert "amount: 101.5 → 10150.0" in output
     assert "Accepted status-01 and status-02." in output
     assert [group["tool"] for group in run_json("review")] == ["refund_order"]

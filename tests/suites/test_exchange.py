@@ -34,7 +34,7 @@ def test_everything_comes_back(exported):
     replaykit.replay(root="elsewhere").assert_passed()
 
 
-def test_one_can_be_exported_and_a_name_that_is_taken_is_skipped(exported):
+def test_one_can_be_exported_and_one_that_is_already_there_is_skipped(exported):
     assert [each["name"] for each in json.loads(command("export written").stdout)["scenarios"]] == [
         "written"
     ]
@@ -42,6 +42,13 @@ def test_one_can_be_exported_and_a_name_that_is_taken_is_skipped(exported):
     result = run_json("import all.json")
     assert (result["added"], result["skipped"]) == (["written"], ["Recorded ünd/odd"])
     assert replaykit.load("written").agent == AGENT
+
+
+def test_another_scenario_of_the_same_name_is_imported_beside_it(exported):
+    command("remove written")
+    command("add written -m 'Something else'")
+    assert run_json("import all.json")["added"] == ["written-2"]
+    assert run_json("import all.json")["added"] == []
 
 
 def test_an_import_cannot_name_an_agent_that_the_project_does_not(exported):

@@ -70,7 +70,7 @@ def test_each_change_takes_at_most_two_commands():
             causes(shown),
             shown.rpartition("replaykit ")[2].strip(),
         )
-        run(advice)
+        run(advice, "--force")  # The figure was the only fact of those replies.
         assert not run("replay --mode safe --last-failed", code=1).stdout.count("status-")
         desk.prompt = f"{good_prompt} Give no figures."
         run("replay --mode safe")

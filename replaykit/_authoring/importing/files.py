@@ -3,10 +3,10 @@
 A file is an export of scenarios, a log of conversations or a table of cases, and its content says
 which. Each conversation becomes a golden and each case a written scenario, in safe mode, because
 nobody has yet seen what the agent does with them. One that cannot be read is named and passed
-over. A scenario that exists is never replaced.
+over, and one that the project already has is skipped. A scenario that exists is never replaced.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from pathlib import Path, PurePath
@@ -14,7 +14,14 @@ from pathlib import Path, PurePath
 from attrs import field, frozen
 
 from replaykit._authoring.draft import DraftScope
-from replaykit._authoring.exchange import Imported, import_scenarios, is_export, named_agents
+from replaykit._authoring.exchange import (
+    Content,
+    Imported,
+    Importer,
+    import_scenarios,
+    is_export,
+    named_agents,
+)
 from replaykit._authoring.importing import cases, promptfoo
 from replaykit._authoring.importing.goldens import as_golden, conversations_in
 from replaykit._authoring.importing.tables import Row, read_table
@@ -22,10 +29,11 @@ from replaykit._errors import ReplaykitError, UsageError
 from replaykit._runs.logs.files import Parsed, parse_json, text_in
 from replaykit._runs.logs.finding import Found
 from replaykit._runs.secrets.redact import Redactor
-from replaykit._store.editing import write_scenario
+from replaykit._store.editing import write_scenario, written_file
 from replaykit._store.files import read_bytes
 from replaykit._store.project import Project, Root
-from replaykit._store.scenarios import folder_for, is_scenario
+
+_NO_CHECK = "it has no check, so any trial that ends without an error passes."
 
 
 def import_file(
@@ -39,8 +47,8 @@ def import_file(
 
     The format is recognised by its content, and nothing is executed. The scenarios are saved in
     safe mode. A file from `replaykit export` gives its scenarios as they were. The result lists
-    the names that were `added`, those `skipped` because they are taken, and `notes` on whatever
-    was left out.
+    the names that were `added`, those `skipped` because they already have the same content, and
+    `notes` on whatever was left out.
 
     Args:
         path: The file.
@@ -69,7 +77,16 @@ def import_bytes(
         batch = _conversations(project, parsed, source, agent)
     else:
         batch = _cases(project, text, source, agent)
-    return _saved(project, batch, source, name or PurePath(source).stem)
+    return _saved(project, batch, source, agent, name)
+
+
+@frozen
+class _Entry:
+    """A conversation or a case that has been read."""
+
+    content: Content
+    save: Callable[[str], list[str]]
+    """Saves it under a name, and gives what the user should hear about it."""
 
 
 @frozen
@@ -80,8 +97,7 @@ class _Item:
     """Where it is in the file, in words."""
     name: object
     """What the file calls it, if anything."""
-    save: Callable[[str], list[str]]
-    """Saves it under a name, and gives what the user should hear about it."""
+    read: Callable[[], _Entry]
 
 
 @frozen
@@ -92,18 +108,22 @@ class _Batch:
 
 
 def _conversations(project: Project, parsed: Parsed, source: str, agent: str | None) -> _Batch:
-    def save(found: Found, name: str) -> list[str]:
+    def read(found: Found) -> _Entry:
         golden = as_golden(found, agent)
-        draft = DraftScope(name, project, force=False)
-        draft.save(draft.redact(golden.run), mode="safe")
-        return golden.notes
+        run = Redactor(project.settings.redact).redact(golden.run)
+
+        def save(name: str) -> list[str]:
+            DraftScope(name, project, force=False).save(run, mode="safe")
+            return golden.notes
+
+        return _Entry(Content.of(run), save)
 
     items = []
     for number, found in enumerate(conversations_in(parsed, source), 1):
         place = f"conversation {number}"
         if parsed.lines and found.index is not None:
             place = f"line {parsed.lines[found.index]}"
-        items.append(_Item(place, found.name, partial(save, found)))
+        items.append(_Item(place, found.name, partial(read, found)))
     return _Batch(items, [f"{problem} It was left out." for problem in parsed.broken])
 
 
@@ -111,7 +131,7 @@ def _cases(project: Project, text: str, source: str, agent: str | None) -> _Batc
     table = read_table(text, source)
     kind = promptfoo if table.is_promptfoo else cases
 
-    def save(row: Row, name: str) -> list[str]:
+    def read(row: Row) -> _Entry:
         if row.has_extra_cells:
             raise UsageError(
                 "It has more cells than the header. Quote a text that has a separator."
@@ -119,52 +139,48 @@ def _cases(project: Project, text: str, source: str, agent: str | None) -> _Batc
         case = kind.read_case(row)
         texts = Redactor(project.settings.redact).redact(case.keys)
         keys = {"agent": agent, "mode": "safe", "source": "written", **texts}
-        scenario = write_scenario(project, name, keys)
-        if scenario.is_smoke_test:
-            return [*case.notes, "it has no check, so any trial that ends without an error passes."]
-        return list(case.notes)
+
+        def save(name: str) -> list[str]:
+            if write_scenario(project, name, keys).is_smoke_test:
+                return [*case.notes, _NO_CHECK]
+            return list(case.notes)
+
+        return _Entry(Content.of(None, written_file(keys, Path(source))), save)
 
     items = [
-        _Item(f"line {row.line}", row.cells.get(kind.NAME), partial(save, row))
+        _Item(f"line {row.line}", row.cells.get(kind.NAME), partial(read, row))
         for row in table.rows
     ]
     return _Batch(items, kind.table_notes(table))
 
 
-def _saved(project: Project, batch: _Batch, source: str, stem: str) -> Imported:
+def _saved(
+    project: Project, batch: _Batch, source: str, agent: str | None, given: str | None
+) -> Imported:
+    """Save what is new. A *given* name asks for scenarios of that name, so others do not count."""
+    stem = given or PurePath(source).stem
     imported = Imported(notes=[f"{source}: {note}" for note in batch.notes])
+    importer, redact = Importer(project, agent), Redactor(project.settings.redact).redact
     problems = []
-    for item, name in zip(batch.items, _names(project, batch.items, stem), strict=True):
+    for number, item in enumerate(batch.items, 1):
+        own = " ".join(redact(item.name).split()) if isinstance(item.name, str) else ""
         try:
-            if is_scenario(folder_for(project, name)):
-                imported.skipped.append(name)
+            entry = item.read()
+            if existing := importer.existing(entry.content, own, "" if own else given or ""):
+                imported.skipped.append(existing)
                 continue
-            notes = item.save(name)
+            is_numbered = not own and len(batch.items) > 1
+            name = importer.free_name(own or stem, number if is_numbered else None)
+            notes = entry.save(name)
         except ReplaykitError as error:
             problems.append((item.place, str(error)))
             imported.notes.append(f"{source}, {item.place}, was left out. {error}")
         else:
             imported.added.append(name)
             imported.notes.extend(f"{name}: {note}" for note in notes)
-    redact = Redactor(project.settings.redact).redact
     if not imported.added and not imported.skipped:
         raise UsageError(redact(_nothing_read(source, problems)))
     return Imported(imported.added, imported.skipped, redact(imported.notes))
-
-
-def _names(project: Project, items: list[_Item], stem: str) -> Iterator[str]:
-    """The same file always gives the same names, so importing it again adds only what is new."""
-    redact = Redactor(project.settings.redact).redact
-    taken: set[str] = set()
-    for number, item in enumerate(items, 1):
-        own = " ".join(redact(item.name).split()) if isinstance(item.name, str) else ""
-        wanted = own or (f"{stem}-{number}" if len(items) > 1 else stem)
-        name, copies = wanted, 1
-        while name in taken:
-            copies += 1
-            name = f"{wanted}-{copies}"
-        taken.add(name)
-        yield name
 
 
 def _nothing_read(source: str, problems: list[tuple[str, str]]) -> str:

@@ -33,7 +33,7 @@ def export_cases(evals: CurrentEvals) -> Response:
 @router.post("/import")
 @takes_files
 def import_cases(evals: CurrentEvals, body: Annotated[dict[str, Any], Body()]) -> Response:
-    """Add an export's scenarios as this agent's, except those whose names are taken."""
+    """Add an export's scenarios as this agent's, except those that it already has."""
     with editing:
         return answer(asdict(import_scenarios(evals.project, body, "The import", evals.agent)))
 

@@ -13,7 +13,7 @@ from replaykit._server.workspace import editing
 from replaykit._store.history.reports import report_of_trial
 from replaykit._views import data as views
 
-_LOOSENS_WRITES = "This loosens what the agent may write. To go ahead, send force and version."
+_NEEDS_FORCE = "This {}. To go ahead, send force and version."
 
 router = new_router("reports")
 
@@ -33,15 +33,19 @@ def get_trial(evals: CurrentEvals, trial_id: int) -> Response:
 
 @router.post("/trials/{trial_id}/accept")
 def accept_trial(evals: CurrentEvals, trial_id: int, body: bodies.Acceptance) -> Response:
-    """If that loosens a write, the answer is 409, with the `version` to send with `force`."""
+    """If that loosens a write or drops a reply's last fact, the answer is 409.
+
+    It has the `version` to send with `force`.
+    """
     with editing:
         trial = evals.trial(trial_id)
         case = evals.case(trial.scenario)
         # A trial brings the results of its Python checks along, so this imports nothing.
         loosening = Loosening.plan(evals.project, case.name, trial)
         changes = _changes(loosening)
-        if loosening.touches_writes and not (body.force and body.version):
-            return answer({"detail": _LOOSENS_WRITES, "version": case.version, **changes}, 409)
+        if loosening.risk and not (body.force and body.version):
+            detail = _NEEDS_FORCE.format(loosening.risk)
+            return answer({"detail": detail, "version": case.version, **changes}, 409)
         case.require_version(body.version or case.version)
         loosening.apply()
     return answer({"name": case.name, **changes})
@@ -62,13 +66,13 @@ def list_causes(evals: CurrentEvals) -> Response:
 
 @router.post("/review/{cause}/accept")
 def accept_cause(evals: CurrentEvals, cause: str, body: bodies.Acceptance) -> Response:
-    """Accept a group's trials. If that loosens a write, the answer is 409, as for one trial."""
+    """Accept a group's trials. The answer is 409 if that needs `force`, as for one trial."""
     with editing:
         proposal = proposal_for(evals, cause)
         changes = {name: _changes(each) for name, each in proposal.plan.accepted.items()}
         asked = {"version": proposal.version, "changes": changes}
-        if proposal.touches_writes and not (body.force and body.version):
-            return answer({"detail": _LOOSENS_WRITES, **asked}, 409)
+        if proposal.risk and not (body.force and body.version):
+            return answer({"detail": _NEEDS_FORCE.format(proposal.risk), **asked}, 409)
         if body.version not in (None, proposal.version):
             detail = "The changes are no longer those that you saw, so nothing was accepted."
             return answer({"detail": detail, **asked}, 409)

@@ -70,7 +70,7 @@ function complain(source, text) {
 
 function newsOf(template, answer) {
   const lines = [filled(template, (key) => inWords(answer[key]))];
-  if (answer.skipped?.length) lines.push(`Skipped ${inWords(answer.skipped)}: those names are taken.`);
+  if (answer.skipped?.length) lines.push(`Skipped ${inWords(answer.skipped)}: already there.`);
   return [...lines, ...(answer.notes ?? [])].filter(Boolean).join("\n");
 }
 

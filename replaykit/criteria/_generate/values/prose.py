@@ -33,7 +33,7 @@ def is_setting(line: str) -> bool:
 
 
 def is_prose(name: str, text: str, provenance: Provenance, position: Position) -> bool:
-    if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]+", text):
+    if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]*", text):
         return False
     if _is_value(name, text):
         return False
