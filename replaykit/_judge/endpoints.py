@@ -65,23 +65,28 @@ def open_endpoint(settings: JudgeSettings) -> Endpoint:
         raise UsageError(
             f"The judge needs its API key in {settings.api_key_env}, which is not set."
         )
-    if settings.base_url and not settings.base_url.lower().startswith(("http://", "https://")):
-        raise UsageError(
-            "base_url in [tool.replaykit.judge] must start with https:// or http://, "
-            f"not {settings.base_url!r}."
-        )
-    if settings.provider == "anthropic":
+    if settings.base_url:
+        _require_http(settings.base_url, "base_url in [tool.replaykit.judge]")
+    if settings.provider == "anthropic":  # Its SDK reads ANTHROPIC_BASE_URL itself.
         return _Anthropic(settings.model or DEFAULT_MODEL, settings.base_url, key)
     if not settings.model:
         raise UsageError(
             'A judge with provider = "openai" needs a model in [tool.replaykit.judge].'
         )
-    if settings.base_url:  # OpenAI's key goes to OpenAI only.
+    if settings.base_url:  # OPENAI_API_KEY was not issued for this endpoint.
         return _OpenAICompatible(settings.model, settings.base_url, key)
     key = key or os.environ.get("OPENAI_API_KEY")
     if not key:
         raise UsageError("The judge needs an API key in OPENAI_API_KEY, which is not set.")
-    return _OpenAICompatible(settings.model, "https://api.openai.com/v1", key)
+    # As in OpenAI's SDK. Where this variable is set, the key is a gateway's and not OpenAI's.
+    base_url = os.environ.get("OPENAI_BASE_URL", "https://api.openai.com/v1").strip()
+    _require_http(base_url, "OPENAI_BASE_URL")
+    return _OpenAICompatible(settings.model, base_url, key)
+
+
+def _require_http(url: str, setting: str) -> None:
+    if not url.lower().startswith(("http://", "https://")):
+        raise UsageError(f"{setting} must start with https:// or http://, not {url!r}.")
 
 
 class _Anthropic(Endpoint):

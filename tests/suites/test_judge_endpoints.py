@@ -205,3 +205,26 @@ def test_a_model_that_takes_no_images_judges_without_them_and_says_so(judge):
     [grade] = judged_with(PNG).grades
     assert seen[0][1]["messages"][1]["content"][2]["image_url"]["url"].endswith(PNG_TEXT)
     assert grade.reasoning == "It does. (The judge could not be shown 1 of the images.)"
+
+
+@pytest.mark.parametrize(
+    ("prefix", "settings", "answer"),
+    [("OPENAI", OPENAI, chat(YES)), ("ANTHROPIC", "", message(YES))],
+)
+def test_the_judge_asks_the_gateway_that_the_environment_names(
+    monkeypatch, prefix, settings, answer
+):
+    Path("pyproject.toml").write_text(f"[tool.replaykit.judge]\n{settings}")
+    with provider(in_turn(answer)) as gateway:
+        monkeypatch.setenv(f"{prefix}_BASE_URL", gateway.url)
+        monkeypatch.setenv(f"{prefix}_API_KEY", "dummy")
+        assert verdict(CASE).passed
+    assert len(gateway.seen) == 1
+
+
+def test_a_gateway_without_a_scheme_is_refused(monkeypatch):
+    Path("pyproject.toml").write_text(f"[tool.replaykit.judge]\n{OPENAI}")
+    monkeypatch.setenv("OPENAI_BASE_URL", "127.0.0.1/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    with pytest.raises(replaykit.UsageError, match="OPENAI_BASE_URL must start with"):
+        verdict(CASE)
