@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -136,7 +137,14 @@ class Project:
         return (self.folder if self.has_usual_root else self.root) / ".replaykit" / name
 
     def make_state(self, name: str) -> Path:
-        if not (ignore := self.state(".gitignore")).exists():
+        """Return the path of a state file, in a folder that only its owner can open."""
+        ignore = self.state(".gitignore")
+        # Only the owner can change a folder's mode. If it cannot be made, the write says why.
+        with suppress(OSError):
+            ignore.parent.mkdir(0o700, parents=True, exist_ok=True)
+            if (mode := ignore.parent.stat().st_mode) & 0o077:
+                ignore.parent.chmod(mode & ~0o077)
+        if not ignore.exists():
             write_files({ignore: b"*\n"})
         return self.state(name)
 
