@@ -11,6 +11,7 @@ from replaykit._errors import RecordingError, ReplaykitWarning
 from replaykit._production.threads import read_thread
 from replaykit._reports.scenario import EVERY_TOOL, Scenario
 from replaykit._runs.model import Run
+from replaykit._runs.secrets.contacts import with_new_stand_ins
 from replaykit._store.criteria_edits import with_added
 from replaykit._store.editing import replace_text
 from replaykit._store.project import Project
@@ -30,6 +31,8 @@ def promote_thread(
 ) -> Scenario:
     """A good thread becomes the golden. A bad one only lends its inputs and tool results.
 
+    The e-mail addresses and phone numbers in it are a customer's, so they get stand-ins.
+
     Args:
         thread_id: Its id, the start of that, or `last`.
         bad: Whether it went wrong although nothing raised.
@@ -39,6 +42,9 @@ def promote_thread(
     """
     thread, run = read_thread(project, thread_id)
     run = evolve(run, agent=agent or run.agent)
+    if project.settings.redact.enabled:
+        (run, rubric), contacts = with_new_stand_ins((run, rubric), project.settings.redact.keep)
+        run = evolve(run, contacts=contacts)
     if bad or thread.status == "failed":
         made = promote_run(project, name, run, bad=True, rubric=rubric)
         if not thread.whole:

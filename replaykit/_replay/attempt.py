@@ -177,6 +177,7 @@ class Attempt:
         gaps = self._gaps()
         verdict = Verdict(gaps.excuse(checks))
         unread = unread_notes(self.plan.scenario.basis, self._scope.took_an_agent_whole)
+        unread += self.plan.terms.notes
         unread += overlooked_notes(self._scope.overlooked.copy(), self.plan.scenario.golden)
         verdict = evolve(
             verdict, notes=(*gaps.notes(verdict), *self._learn(gaps), *unread, *self._unseen)

@@ -168,6 +168,8 @@ class Run(Drawn):
     """How many of the agent's threads and tasks outlasted our wait. None if we did not wait."""
     reading: int = field(default=1, repr=False, eq=False)
     """The version of the rules by which the agent's results were read for their replies."""
+    contacts: dict[str, str] = field(factory=dict, repr=False, eq=False)
+    """The stand-ins for a thread's addresses and phone numbers, by a checksum of each real one."""
 
     @classmethod
     def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":

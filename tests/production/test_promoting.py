@@ -1,9 +1,11 @@
+import re
 from pathlib import Path
 
 import anthropic
 import pytest
 from cli.shell import run, run_json
 from production.counter import executed, look_up, serve, threads
+from recording.round_trip import stored_bytes
 from traffic.providers import HTTP
 
 import replaykit
@@ -141,3 +143,73 @@ def test_a_file_among_the_inputs_is_stored_by_content(project):
 )
 def test_a_wrong_request_says_what_to_do(options, advice):
     assert advice in run(f"record x {options}", code=2).output
+
+
+def notifier(choose=lambda customer: customer["email"]):
+    @replaykit.tool(effect="read")
+    def find_customer(email: str):
+        return {
+            "email": email.lower(),
+            "mobile": 4158675309,
+            "others": "name,phone\nBo,7700900456\n",
+            "note": "Her sister is on +44 20 7946 0958 or bo%40mail.test since 02-01-2026 10:30.",
+        }
+
+    @replaykit.tool(effect="write")
+    def notify(to: str, phone: str, copy: str):
+        return "sent"
+
+    @replaykit.agent
+    def desk(message: str) -> str:
+        customer = find_customer(message.split()[2])
+        notify(choose(customer), f"+1{customer['mobile']}", "desk@shop.test")
+        return f"I wrote to {customer['email']}."
+
+    return desk
+
+
+@pytest.mark.parametrize("options", ["", "--bad"])
+def test_contacts_get_the_same_stand_ins_throughout(project, options):
+    desk = notifier()
+    with replaykit.capture(sample=1):
+        desk("I am Ann.Lee@mail.test on (415) 867-5309")
+    run(f"record desk --from-thread last {options}")
+
+    [turn] = replaykit.load("desk").basis.turns
+    assert turn.message == "I am person1@example.com on (402) 555-0100"
+    assert turn.tool_calls[0].result["mobile"] == 4025550100
+    assert turn.tool_calls[0].result["note"].endswith(" since 02-01-2026 10:30.")
+    assert turn.tool_calls[1].args["phone"] == "+14025550100"
+    written = stored_bytes(project / "recordings")
+    assert not re.search(rb"mail\.test|shop\.test|867.?5309|7946 0958|7700900456", written)
+    replaykit.replay("desk", agent=desk, mode="safe").assert_passed()
+
+
+def test_a_wrong_recipient_fails_among_stand_ins():
+    with replaykit.capture(sample=1):
+        notifier()("I am ann@mail.test")
+    run("record desk --from-thread last")
+    replaykit.replay("desk", agent=notifier(), mode="dry").assert_passed()
+    for wrong in ("desk@shop.test", "eve@mail.test"):
+        agent = notifier(lambda customer, wrong=wrong: wrong)
+        assert not replaykit.replay("desk", agent=agent, mode="dry").passed
+
+
+def test_a_thread_with_contacts_in_its_prompt_replays_offline(project):
+    @replaykit.agent
+    def ask(message: str) -> str:
+        system = "Refer people to help@shop.test or 212-867-5309."
+        messages = [{"role": "user", "content": message}]
+        with client.messages.stream(
+            model="small", max_tokens=99, system=system, messages=messages
+        ) as stream:
+            return stream.get_final_text()
+
+    with ScriptedModel(["I wrote to annabel.lee@mail.test and help@shop.test."]) as model:
+        client = anthropic.Anthropic(base_url=model.url, api_key="unused")
+        with replaykit.capture(sample=1):
+            ask("I am annabel.lee@mail.test")
+    run("record ask --from-thread last")
+
+    assert b"annabel" not in stored_bytes(project / "recordings")
+    replaykit.replay("ask", agent=ask, mode="offline").assert_passed()

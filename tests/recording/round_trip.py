@@ -59,6 +59,7 @@ def _unpacked(recording):
 
 
 def _runs_in_history(path):
+    table = "turns" if path.name == "capture.db" else "trials"
     with closing(sqlite3.connect(path)) as db:
-        rows = db.execute("SELECT run FROM trials").fetchall()
+        rows = db.execute(f"SELECT run FROM {table} WHERE run NOT NULL").fetchall()
     return [_unpacked(run) for (run,) in rows]

@@ -123,7 +123,7 @@ def test_a_secret_is_hidden_whole(text, secret):
         "private_key: /etc/ssl/shop2.pem",
         "if password == expected_1: use --password to give one",
         "See npm_package_config_registry_url and the boarding pass: 14C.",
-        json.dumps({"password": None, "secret": False, "token": "USDC", "cvv": 123}),
+        json.dumps({"password": None, "secret": False, "token": "USDC", "max_tokens": 1234}),
     ],
 )
 def test_prose_and_code_stay(text):

@@ -73,8 +73,9 @@ class Responder:
         candidates.sort(key=lambda each: each.run is not self._following)
         # Requests that were made together may differ in nothing but a date.
         equal = (each for each in candidates if self._body(each) == body)
-        alike = (each for each in candidates if not self._unlike(self._body(each), body))
-        chosen = next(equal, None) or next(alike, None)
+        chosen = next(equal, None) or self._alike(candidates, body)
+        # The recording may have a stand-in where the agent has the real value.
+        chosen = chosen or self._alike(candidates, self._redact(body))
         if chosen is None:
             return None
         candidates.remove(chosen)
@@ -102,6 +103,9 @@ class Responder:
         if len(nearest) > _MOST_SHOWN:
             why += f" in {len(nearest)} places"
         return why, tuple(map(_shown, nearest[:_MOST_SHOWN]))
+
+    def _alike(self, candidates: list[_Recorded], body: Json) -> _Recorded | None:
+        return next((each for each in candidates if not self._unlike(self._body(each), body)), None)
 
     def _body(self, recorded: _Recorded) -> Json:
         run, exchange = recorded.run, recorded.exchange

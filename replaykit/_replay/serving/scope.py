@@ -24,6 +24,7 @@ from replaykit._replay.serving.throttle import Pace
 from replaykit._replay.serving.tools import ToolServer
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run, ToolCall
+from replaykit._runs.secrets.contacts import with_known_stand_ins
 from replaykit._runs.secrets.redact import Redactor
 from replaykit._store.project import Settings
 
@@ -53,7 +54,7 @@ class TrialScope(StoppableScope):
         """The operations that the golden knows nothing of, and whether the guard blocks each."""
         self._terms = terms
         self._concealer: Redactor | None = None
-        self.tools = ToolServer(self, scenario, policy, fresh)
+        self.tools = ToolServer(self, scenario, policy, fresh, terms.exposed.stand_ins)
         self.models = Models(self, scenario, policy, fresh, pace, model)
         self.covers: list[tuple[int, ...]] = []
         """With the adaptive user, the recorded messages that each turn stands for."""
@@ -172,7 +173,8 @@ class TrialScope(StoppableScope):
 
     def redact(self, value: T) -> T:
         """In the golden's terms, for comparing. What is to leave the trial needs `conceal` too."""
-        return self._terms.without_unread(super().redact(value))
+        redacted = with_known_stand_ins(super().redact(value), self._scenario.basis.contacts)
+        return self._terms.without_unread(redacted)
 
     def conceal(self, value: T) -> T:
         """Hide the secrets that `redact` left in because the golden holds them."""
@@ -181,7 +183,7 @@ class TrialScope(StoppableScope):
         with self._lock:
             if self._concealer is None:
                 self._concealer = Redactor(self.settings.redact)
-                self._concealer.hide_too(self._terms.exposed.secrets)
+                self._concealer.hide_too(self._terms.exposed)
             return self._concealer.redact(value)
 
     def _new_redactor(self) -> Redactor:

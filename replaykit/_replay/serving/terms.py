@@ -12,9 +12,10 @@ from attrs import evolve, frozen
 
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run, ToolCall
+from replaykit._runs.secrets.numbers import is_numbered, stand_ins_in
 from replaykit._runs.secrets.redact import Exposed, Redaction, Redactor
 from replaykit._runs.values.encode import NO_DATA_CLASS
-from replaykit._runs.values.tree import Tree, typed_nodes, without_contents
+from replaykit._runs.values.tree import Tree, text_of, typed_nodes, without_contents
 
 T = TypeVar("T")
 
@@ -24,6 +25,8 @@ class GoldenTerms:
     exposed: Exposed
     unread: frozenset[str]
     """The classes of which the golden holds nothing but the name."""
+    notes: tuple[str, ...]
+    """Which of the golden's arguments cannot be compared, because they are hidden."""
 
     @classmethod
     def of(cls, scenario: Scenario, redaction: Redaction) -> "GoldenTerms":
@@ -35,7 +38,11 @@ class GoldenTerms:
         for node in typed_nodes([_compared_values(run) for run in runs]):
             if node.kind == "opaque" and node.data is None and node.state == NO_DATA_CLASS:
                 unread.add(node.cls)
-        return cls(Redactor(redaction).exposed_in(stored), frozenset(unread))
+        exposed = Redactor(redaction).exposed_in(stored)
+        own = _agents_own(scenario.basis, exposed.stand_ins)
+        hidden = dict.fromkeys(where for digits, where in own.items() if is_numbered(digits))
+        notes = tuple(f"{where} is redacted, so it was not compared." for where in hidden)
+        return cls(evolve(exposed, agents_own=frozenset(own)), frozenset(unread), notes)
 
     def without_unread(self, value: T) -> T:
         """A run or a call without the contents that the golden lacks. Anything else is kept."""
@@ -54,6 +61,20 @@ class GoldenTerms:
 
     def _emptied(self, tree: Tree) -> Tree:
         return without_contents(tree, self.unread, NO_DATA_CLASS)
+
+
+def _agents_own(run: Run, stand_ins: frozenset[str]) -> dict[str, str]:
+    """Return the stand-ins that the agent passed to a tool before it was given them, and where."""
+    own: dict[str, str] = {}
+    given: set[str] = set()
+    for turn in run.turns if stand_ins else ():
+        given |= stand_ins_in(text_of(turn.plain_input))
+        for call in turn.tool_calls:
+            for name, value in call.plain_args.items():
+                for digits in sorted((stand_ins_in(text_of(value)) & stand_ins) - given):
+                    own.setdefault(digits, f"{call.name}'s argument {name}")
+            given |= stand_ins_in(text_of(call.plain_result))
+    return own
 
 
 def _compared_values(run: Run) -> list[Tree]:

@@ -37,7 +37,12 @@ from replaykit.criteria._verdict import Fault, Status
 
 class ToolServer:
     def __init__(
-        self, scope: StoppableScope, scenario: Scenario, policy: Policy, fresh: FreshValues
+        self,
+        scope: StoppableScope,
+        scenario: Scenario,
+        policy: Policy,
+        fresh: FreshValues,
+        stand_ins: frozenset[str],
     ) -> None:
         self.served_tools: set[str] = set()
         """By the names that the scenario gives them."""
@@ -54,6 +59,7 @@ class ToolServer:
         self._scenario = scenario
         self._policy = policy
         self._fresh = fresh
+        self._stand_ins = stand_ins
         self._runs = [scenario.basis, *scenario.accepted]
         self._script = functools.cache(lambda inner: Script(self._runs, inner=inner))
         self._safe_script = functools.cache(
@@ -77,7 +83,7 @@ class ToolServer:
                     return answer
             except Unrestorable as error:
                 return self._refusal(log, f"cannot be served: its {error}", "error")
-        if paths := list(placeholders_in(log.arguments)):
+        if paths := list(placeholders_in(log.arguments, self._stand_ins)):
             why = (
                 f"was not executed: {paths[0]} holds the placeholder for a recorded secret. "
                 "Supply the secret through provide=, or replay in dry mode"
@@ -144,7 +150,7 @@ class ToolServer:
         prefers_real = self._policy.prefers_real_reads
         if not prefers_real and (recorded := self._safe_script(False).read(call)):
             return self._recorded(log, recorded)
-        if any(placeholders_in(log.arguments)):
+        if any(placeholders_in(log.arguments, self._stand_ins)):
             return self._unrecorded_read(log, call)
         self.real_reads.append(log)
         learned = self._learned.get(call_key(call))

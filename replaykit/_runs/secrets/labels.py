@@ -9,7 +9,15 @@ follow the link" or `token = next(tokens)`, so it must look like a setting too.
 import re
 from collections.abc import Iterator
 
-from replaykit._runs.secrets.names import Names, Secrecy, is_secret, usual_secrecy, words
+from replaykit._runs.secrets.names import (
+    NO_SECRETS,
+    NUMBER_VALUES,
+    Names,
+    Secrecy,
+    is_secret,
+    usual_secrecy,
+    words,
+)
 from replaykit._runs.secrets.shapes import Finding
 
 _NAME = r"[\w.-]++"
@@ -26,7 +34,8 @@ _LABEL = re.compile(
     re.ASCII,
 )
 _OPENING_QUOTE = re.compile(r"""\s*+(?:b(?=["']))?(\\{0,8}+)(["'])""")
-_QUOTED = {quote: re.compile(rf"(?:[^\n\\{quote}]|\\[^n])*+") for quote in "\"'"}
+# SQL doubles a quote inside a text.
+_QUOTED = {quote: re.compile(rf"(?:[^\n\\{quote}]|\\[^n]|'')*+") for quote in "\"'"}
 _QUOTED_IN_QUOTES = re.compile(r"""[^\n"'\\]*+""")
 _SCHEME = re.compile(r"(?i:Basic|Bearer|Token|Bot|ApiKey|Key) +")
 _WORD = re.compile(r"""[^\s"'\\&,;]*+""")
@@ -39,7 +48,7 @@ _REST_OF_LINE = re.compile(r"""(?:[^\s"'\\&,;]|[&,;](?![\w-]+=|\s|$))*+(?=[ \t]*
 _LINE_START = re.compile(r"(?:^|\n)[ \t]*(?:export |set |ENV |- )?\Z")
 _URL = re.compile(r"https?://")
 # A variable of the shell or of a template, a blank to fill in, a mask, a path, or a mere word.
-_STAND_IN = re.compile(
+_BLANK = re.compile(
     r"\$[{(]|\$\w++$|%\w++%|\{\{|<[\w-]++(?:>|$)|\*{3}|[~.]{0,2}/[a-z.]++/"
     r"|(?i:none|null|nil|true|false|yes|no|undefined|required|optional|str|string|text|bytes"
     r"|secretstr|hidden|redacted|unknown|missing|invalid|incorrect|expired|changed|updated|reset"
@@ -60,7 +69,7 @@ _SHORTEST = 6
 _SHORTEST_QUOTED = 3
 _SHORTEST_AFTER_SCHEME = 8
 _LONGEST_INDENT = 40
-_NO_SECRETS = (Secrecy.ORDINARY, Secrecy.KEPT, Secrecy.PAGE)
+_JSON_NUMBER = re.compile(r"[0-9]{4,}+(?![\w.])")
 
 
 def by_label(text: str, names: Names) -> Iterator[Finding]:
@@ -74,7 +83,11 @@ def by_label(text: str, names: Names) -> Iterator[Finding]:
         secrecy = names.secrecy(name)
         if name == "key" and text.endswith(("?", "&"), 0, label.start()):
             secrecy = names.secrecy("app_key")  # That is what it means in a URL.
-        if secrecy in _NO_SECRETS:
+        if secrecy in NO_SECRETS or secrecy in NUMBER_VALUES:
+            continue
+        if label["closed"] and (number := _JSON_NUMBER.match(text, position)):
+            if is_secret(number[0], secrecy):  # A placeholder there would break the JSON.
+                yield Finding(*number.span(), name, Secrecy.CODE)
             continue
         start, position, holds_secret = _value_after(label, name, secrecy)
         if holds_secret or text.startswith("<secret:", start):
@@ -110,14 +123,13 @@ def _value_after(label: re.Match[str], name: str, secrecy: Secrecy) -> tuple[int
         is_long_enough = len(value.strip()) >= _SHORTEST_QUOTED
         return start, start + len(value), is_long_enough and is_secret(value, secrecy)
     if label["closed"] or (label["sign"] != "=" and _URL.match(text, start)):
-        return start, start, False  # A number or a constant in JSON, or a link.
+        return start, start, False  # A constant in JSON, or a link.
     if words(name).endswith("cookie") and (value := _read(_COOKIES, text, start)):
         return start, start + len(value), is_secret(value, secrecy)
 
     if (label["sign"] or "").startswith(" is"):
         value = _read(_WORD, text, start).rstrip(".!?)")
-        is_mixed = _MIXED.match(value) is not None and not _is_code(value)
-        return start, start + len(value), is_mixed and is_secret(value, secrecy)
+        return start, start + len(value), looks_like_password(value) and is_secret(value, secrecy)
 
     line = _read(_REST_OF_LINE, text, start) if _starts_line(label) else ""
     value = line or _read(_WORD, text, start)
@@ -135,18 +147,28 @@ def _is_bare_secret(
     if _EVEN_IN_CODE.search(name) and (is_assigned or (label["sign"] == ": " and has_digit)):
         return True
     is_dotenv = is_assigned and is_whole_line and name.isupper()
-    if _STAND_IN.match(value) or (_CODE.match(value) and not is_dotenv):
+    if _BLANK.match(value) or (_CODE.match(value) and not is_dotenv):
         return False
     if has_digit:
         return True
     # As in `token=access_token`, which passes a variable on.
-    if usual_secrecy(value.strip(").")) is not Secrecy.ORDINARY:
+    if usual_secrecy(value.strip(").")) not in (Secrecy.ORDINARY, Secrecy.RECORD, *NUMBER_VALUES):
         return False
     return is_assigned or is_whole_line
 
 
+def is_blank(value: str) -> bool:
+    """Return whether a value only marks where a secret would be, as `NULL` and `***` do."""
+    return _BLANK.match(value) is not None
+
+
+def looks_like_password(value: str) -> bool:
+    """Return whether a value stands out among words: it has letters and digits, and is no code."""
+    return _MIXED.match(value) is not None and not _is_code(value)
+
+
 def _is_code(value: str) -> bool:
-    return bool(_STAND_IN.match(value) or _CODE.match(value))
+    return bool(_BLANK.match(value) or _CODE.match(value))
 
 
 def _starts_line(label: re.Match[str]) -> bool:

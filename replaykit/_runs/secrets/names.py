@@ -2,7 +2,8 @@
 
 A name is read as words, in any case style, and its last words decide: `github_token` is a token,
 and `token_count` is a count. Some names are used for ordinary data too, as in
-`authorization = "approved"`, and their value is a secret only if it also looks like one.
+`authorization = "approved"`, and their value is a secret only if it also looks like one. That is
+so for every name of a number: `pin` may be a flag, and `card` may be "Visa 4242".
 """
 
 import enum
@@ -16,7 +17,8 @@ _LONG_IF_MIXED = 12
 
 _SECRET = re.compile(
     r"(password|passwd|passphrase|secret|api_?key|(access|auth|refresh|session)_?token)$"
-    r"|(^|_)(credentials?|cvv|cvc|(access|private|secret|signing|encryption)_?key"
+    r"|(^|_)(credentials?|(access|private|recovery|secret|signing|encryption)_?key"
+    r"|(recovery|seed)_phrase|(secret|security)_answer"
     r"|(api|authorization|bearer|bot|id|oauth)_token"
     r"|(admin|auth|database|db|ftp|mail|mysql|proxy|redis|root|smtp|user)_(pass|pwd))$"
 )
@@ -46,7 +48,9 @@ _FORM = re.compile(
 _PART = re.compile(r"(^|_)(key|token|value|data|pass|pwd|pin|code)$")
 # As in `auth = "client_credentials"`.
 _CONSTANT = re.compile(r"[a-z]+(_[a-z]+)+|[A-Z]+(_[A-Z]+)+")
-_STEMS = ("pass", "pwd", "secret", "key", "token", "cred", "auth", "cookie", "jwt", "sig", "cv")
+_STEMS = ("pass", "pwd", "sec", "key", "token", "cred", "auth", "cookie", "jwt", "sig", "phrase")
+# The words with which a selector or a label describes a form's field, after the field's own name.
+_WIDGET = re.compile(r"(_(input|field|box|text|textbox|entry))+$")
 
 
 class Secrecy(enum.Enum):
@@ -64,6 +68,55 @@ class Secrecy(enum.Enum):
     """The project says that it is no secret."""
     PAGE = enum.auto()
     """A page token, which looks like a secret and is none."""
+    RECORD = enum.auto()
+    """The number of an order or a parcel, which may look like a card's."""
+    PIN = enum.auto()
+    CODE = enum.auto()
+    """A one-time, recovery or security code."""
+    CARD = enum.auto()
+    IDENTITY = enum.auto()
+    """A national identity number."""
+
+
+# For each kind of number: its names, and what its value must look like.
+NUMBER_NAMES = {
+    Secrecy.PIN: "pin_code pin mpin puk your_code",
+    Secrecy.CODE: """2fa_code 2_fa_code access_code auth_code authentication_code authenticator_code
+        backup_code csc cvc cvn cvv_code cvv door_code login_code mfa_code one_time_code otp_code
+        otp passcode recovery_code reset_code security_code sign_in_code sms_code totp_code totp
+        two_factor_code unlock_code verification_code verify_code""",
+    Secrecy.CARD: "card cc creditcard",
+    Secrecy.IDENTITY: """aadhaar aadhar bsn codice_fiscale cpf curp dni driver_license
+        drivers_license driver_s_license driving_licence identity_number itin national_id
+        national_identity national_insurance nhs_number ni_number nie nif nino nric pan passport
+        personal_id personnummer pesel sin social_insurance social_security ssn tax_id tin""",
+}
+NUMBER_SUFFIX = r"(?:s|_(?:numbers?|num|no|nr))?"
+NUMBER_VALUES = {
+    Secrecy.PIN: re.compile(r"[0-9]{4,12}"),
+    Secrecy.CODE: re.compile(
+        r"[0-9]{3,4}(?: [0-9]{3,4}){1,3}|[A-Za-z]{4}(?:-[A-Za-z]{4})+\b|[a-z]{5}(?:-[a-z]{5})+\b"
+        # Any word with a digit, other than "6-digit" and "2FA".
+        r"|(?![0-9]{1,2}-?[A-Za-z]++(?![\w-]))(?=[A-Za-z-]{0,20}[0-9])(?=[A-Za-z0-9-]{3})"
+        r"[A-Za-z0-9]++(?:-[A-Za-z0-9]++)*+"
+    ),
+    Secrecy.CARD: re.compile(r"[0-9]{4}(?:[ .-]?[0-9]){8,15}"),
+    Secrecy.IDENTITY: re.compile(
+        r"(?![0-9]+\.[0-9]+(?![0-9.-])|[0-9]{4}-[0-9]{2}-[0-9]{2}\b)"  # A fraction or a date.
+        r"(?=(?:[A-Z ./-]{0,6}[0-9]){4})(?=[A-Z0-9 ./-]{7})"
+        r"(?:[A-Z]{2} )?[A-Z0-9]++(?:[./-][A-Z0-9]++| [0-9]{2,6}\b){0,6}(?: [A-D]\b)?"
+    ),
+}
+_NUMBERS = {
+    secrecy: re.compile(rf"(^|_)({'|'.join(names.split())}){NUMBER_SUFFIX}$")
+    for secrecy, names in NUMBER_NAMES.items()
+}
+RECORD_NAME = (
+    r"(?:invoice|order|parcel|ref|reference|shipment|ticket|tracking|transaction)"
+    r"(?:_(?:code|id|no|number))?"
+)
+_RECORD = re.compile(rf"(^|_)({RECORD_NAME}s?|iban|sku)$|^id$")
+NO_SECRETS = (Secrecy.ORDINARY, Secrecy.KEPT, Secrecy.PAGE, Secrecy.RECORD)
 
 
 class Names:
@@ -77,6 +130,14 @@ class Names:
     def secrecy(self, name: str) -> Secrecy:
         name = name[-_LONGEST_NAME:]  # Base64 before its `=` reads as a label, and is remembered.
         return self._own.get(words(name)) or usual_secrecy(name)
+
+    def of_form_field(self, description: str) -> str | None:
+        """Return the secret's name in a field's selector or label, such as `input#password`."""
+        for part in re.findall(r"[\w .-]+", description[-_LONGEST_NAME:]):
+            name = _WIDGET.sub("", words(part.strip()))
+            if self.secrecy(name) not in NO_SECRETS:
+                return name
+        return None
 
     def may_occur_in(self, text: str) -> bool:
         """A clue that is far quicker than reading the text's labels."""
@@ -99,13 +160,18 @@ def usual_secrecy(name: str) -> Secrecy:
         return Secrecy.HEADER
     if _LIKELY.search(core) or _VARIABLE_KEY.fullmatch(name):
         return Secrecy.LIKELY
-    return Secrecy.ORDINARY
+    for secrecy, names in _NUMBERS.items():
+        if names.search(core):
+            return secrecy
+    return Secrecy.RECORD if _RECORD.search(core) else Secrecy.ORDINARY
 
 
 def is_secret(value: str, secrecy: Secrecy) -> bool:
     """Whether a value is a secret, given what its name says."""
     if secrecy in (Secrecy.SECRET, Secrecy.LISTED):
         return bool(value)
+    if secrecy in NUMBER_VALUES:
+        return NUMBER_VALUES[secrecy].fullmatch(value) is not None
     if secrecy is Secrecy.UNLESS_PATH:
         return re.fullmatch(r"[^\s/\\]{6,}", value) is not None
     if secrecy not in (Secrecy.LIKELY, Secrecy.HEADER) or len(value) < _LONG_IF_MIXED:

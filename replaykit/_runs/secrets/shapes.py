@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from replaykit._runs.secrets.names import Secrecy
+
 # Where a pattern has a group, that group alone is the secret.
 _KEYS = (
     r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-"
@@ -43,6 +45,15 @@ _LOGINS = (
     r"""\bcurl [^\n]{0,200}?(?:-u|--user) ["']?[\w.@-]++:([^\s"'$][^\s"']{3,})""",
     r"\bmachine \S{1,200}+\s++login \S{1,200}+\s++password (\S+)",
 )
+_PASSWORD_OPTIONS = (
+    r"""\b(?:(?:mysql|mariadb)[\w-]{0,12}+(?: [^\n|;&]{0,200}?)? -p(?!rint)"""
+    r"""|(?:sshpass|docker login[^\n|;&]{0,200}?) -p ?)"""
+    r"""(?:'([^'\n$][^'\n]*+)|\\?"([^"\\\n$]++)|([^\s"'\\$]++))""",
+)
+_SQL_PASSWORDS = (
+    r"(?i:\b(?:identified(?: with \w{1,40}+)? by |(?:with|login|encrypted) password "
+    r"|password ?= ?\w{1,40}+\())'((?:[^'\n]|''){1,200}+)'",
+)
 # A character that the text must have, a part of the match, and the patterns. To look for the
 # character is twenty times as quick as to look for the part.
 _CLUES = (
@@ -56,6 +67,8 @@ _CLUES = (
     (":", r":AA", _TELEGRAM),
     ("-", r"-u(?:ser)? ", _LOGINS),
     ("g", r"gin \S", _LOGINS),
+    ("-", r" -p", _PASSWORD_OPTIONS),
+    ("'", r"'(?<=[ (]')(?i:(?<=by ')|(?<=rd ')|(?<=\('))", _SQL_PASSWORDS),
 )
 
 
@@ -66,6 +79,8 @@ class Finding(NamedTuple):
     end: int
     label: str = ""
     """The name that gave it away, if one did."""
+    number: Secrecy | None = None
+    """Its kind, if it is a number that digits should stand in for."""
 
 
 def by_shape(text: str) -> Iterator[Finding]:
