@@ -31,7 +31,7 @@ _UNSENT = "replaykit_unsent"
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("replaykit").addoption
-    add("--replaykit-mode", choices=_MODES, help="By default, each scenario's own.")
+    add("--replaykit-mode", choices=_MODES, help="By default safe, unless a scenario states one.")
     add("--replaykit-reads", choices=_READS, help="What safe mode may read.")
     add("--replaykit-learn", action="store_true", help="Run safe, and store real reads' answers.")
     add("--replaykit-guard-writes", action="store_true", help="Live, withhold a wrong write.")
@@ -181,15 +181,11 @@ class _Totals:
 
     def _announce(self, ids: Iterable[str]) -> None:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        may_be_live = self._config.getoption("replaykit_mode") in (None, "live")
-        may_be_live &= not self._config.getoption("replaykit_learn")
+        is_live = self._config.getoption("replaykit_mode") == "live"
         will_run = not self._config.getoption("collectonly") and not self._is_announced
-        if terminal and may_be_live and will_run and any(f"{_SCENARIO}::" in id for id in ids):
+        if terminal and is_live and will_run and any(f"{_SCENARIO}::" in id for id in ids):
             self._is_announced = True
-            terminal.write_line(
-                "replaykit: scenarios that are saved as live will execute real tools. "
-                "--replaykit-mode=safe executes no write."
-            )
+            terminal.write_line("replaykit: this is a live run, so the tools really execute.")
 
     def _save(self, replays: list[dict[str, Any]], folder: Path, root: Path) -> str:
         from replaykit._errors import ReplaykitError

@@ -39,7 +39,8 @@ from replaykit._store.scenarios import read_scenario
 MOST_ROUNDS = 3
 CAUTION = "improve executes code that a model wrote, with your permissions. It is not a sandbox."
 
-Outcome = Literal["kept", "rejected", "refused", "unanswered"]
+Outcome = Literal["kept", "rejected", "refused", "declined", "unanswered"]
+Approve = Callable[[str], bool]
 
 
 @frozen(kw_only=True)
@@ -47,7 +48,8 @@ class Round:
     number: int
     target: Literal["tool", "instructions"]
     outcome: Outcome
-    """A change is `refused` without being tried, and `rejected` after its trials."""
+    """A change is `rejected` after its trials. One that broke a rule is `refused` without being
+    tried, and so is one that is `declined` because nobody approved it."""
     detail: str
     reason: str = ""
     """The model's own account of its change."""
@@ -116,11 +118,13 @@ def improve(
     rounds: int = MOST_ROUNDS,
     trials: int = 3,
     apply: bool = False,
+    approve: Approve | None = None,
     on_round: Callable[[Round], None] = lambda round_: None,
 ) -> Improvement:
     """Have a model revise the agent's `editable` files until failing scenarios pass.
 
-    This executes code that the model wrote, in a copy of the project but with your permissions.
+    Each change is tried in a copy of the project, but with your permissions. So an edit to a
+    Python file runs only if *approve* says yes, or if the agent's `auto_improve` setting is on.
 
     Args:
         names: The scenarios to fix, by name or glob. All of the agent's are checked for breakage.
@@ -129,6 +133,7 @@ def improve(
         rounds: How many changes to try, up to 3.
         trials: How often to try each scenario, before and after each change. At least twice.
         apply: Change the real files. Otherwise there is only a patch, and `.apply()`.
+        approve: Given the diff of an edit to Python files, it returns whether that may run.
         on_round: Told of each round as it ends.
     """
     refuse_recursion("improve")
@@ -140,9 +145,11 @@ def improve(
     chosen = [read_scenario(folder) for folder in select(project, names).values()] if names else []
     owners = {agent_of(each, project) for each in chosen}
     path = choose_agent(project, agent or (owners.pop() if len(owners) == 1 else None))
-    loop = _Loop(project, path, [each.name for each in chosen], trials)
+    loop = _Loop(project, path, [each.name for each in chosen], trials, approve)
     while len(loop.rounds) < rounds and loop.failures:
-        on_round(loop.next_round())
+        on_round(last := loop.next_round())
+        if last.outcome == "declined":
+            break
     return loop.result().apply() if apply else loop.result()
 
 
@@ -178,7 +185,15 @@ def undo_improvement(*, root: Root = None) -> list[str]:
 
 
 class _Loop:
-    def __init__(self, project: Project, agent: str, names: Sequence[str], trials: int) -> None:
+    def __init__(
+        self,
+        project: Project,
+        agent: str,
+        names: Sequence[str],
+        trials: int,
+        approve: Approve | None,
+    ) -> None:
+        self._approve = approve
         self._project, self._agent, self._trials = project, agent, trials
         self._scenarios = {s.name: s for s in scenarios_of(project, agent) if s.enabled}
         self._wanted = set(names or self._scenarios)
@@ -222,21 +237,26 @@ class _Loop:
         pairs = {p: (old, self._sources[p]) for p, old in self._original.items()}
         pairs = {path: (old, new) for path, (old, new) in pairs.items() if old != new}
         changes = {path: (old.data, new.data) for path, (old, new) in pairs.items()}
-        # Whole files, because a hunk may show a key without the line that marks it as one.
-        shown = self._redact([(old.plain, new.plain) for old, new in pairs.values()])
-        diffs = [unified(p, a.encode(), b.encode()) for p, (a, b) in zip(pairs, shown, strict=True)]
         return Improvement(
             agent=self._agent,
             before=self._baseline.report,
             after=self._report,
             failing=tuple(name for name in _unwell(self._report) if name in self._wanted),
             rounds=tuple(self.rounds),
-            patch=b"".join(diffs).decode(),
+            patch=self._diff(self._original, self._sources),
             patch_file=save_patch(self._project, changes) if changes else None,
             tokens=self._spent.tokens,
             changes=changes,
             project=self._project,
         )
+
+    def _diff(self, before: Sources, after: Sources) -> str:
+        """Return a unified diff to read, with secrets hidden."""
+        paths = [path for path in before if before[path] != after[path]]
+        # Whole files, because a hunk may show a key without the line that marks it as one.
+        shown = self._redact([(before[path].plain, after[path].plain) for path in paths])
+        diffs = [unified(p, a.encode(), b.encode()) for p, (a, b) in zip(paths, shown, strict=True)]
+        return b"".join(diffs).decode()
 
     @functools.cached_property
     def _model(self) -> Model:
@@ -257,7 +277,18 @@ class _Loop:
         self._attempts.append({"edits": edits, "outcome": outcome, "detail": detail})
         return outcome, detail, proposal.reason
 
+    def _may_run(self, candidate: Sources) -> bool:
+        """Whether a change may be tried. In Python even a string can be a command or an address."""
+        changed = [path for path in candidate if candidate[path] != self._sources[path]]
+        if not any(path.endswith(".py") for path in changed):
+            return True
+        if self._project.settings.for_agent(self._agent).auto_improve:
+            return True
+        return bool(self._approve and self._approve(self._diff(self._sources, candidate)))
+
     def _try(self, candidate: Sources) -> tuple[Outcome, str]:
+        if not self._may_run(candidate):
+            return "declined", "it edits Python code, which runs only after a yes"
         try:
             report = self._rehearse(candidate, self._baseline.declarations).report
         except UsageError as error:
@@ -275,6 +306,7 @@ class _Loop:
                 list(self._scenarios),
                 root=copy.twin(self._project.root),
                 agent=self._agent,
+                mode="live",  # So that the reads, which the model may have changed, execute.
                 trials=self._trials,
                 expected=expected,
             )

@@ -96,12 +96,9 @@ def _broken_tools(scenario: Scenario, trial: Trial, executable: set[str]) -> set
         calls = (evidence.calls[index] for index in evidence.failures)
         return {(scenario.current_name(call.name), call.error) for call in calls}
 
+    executed = {scenario.current_name(c.name) for c in trial.run.tool_calls if not c.served}
     new = failed(Evidence(trial.run)) - failed(Evidence(trial.golden))
-    return {
-        name
-        for name, _ in new
-        if trial.mode == "live" and name in executable and not scenario.override(name).is_withheld
-    }
+    return {name for name, _ in new} & executable & executed
 
 
 def _failure(trial: Trial) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from replaykit._replay.driving.importing import import_function
 from replaykit._replay.runner import Replay
 from replaykit._reports.report import Report
 from replaykit._store.project import Project
+from replaykit.criteria._evaluate import Mode
 
 Declarations = dict[str, tuple[str | None, bool]]
 """For each tool, its effect and whether it may run live."""
@@ -35,13 +36,20 @@ def rehearse(
     root: Path,
     agent: str,
     trials: int,
+    mode: Mode | None = None,
     models: Sequence[str] = (),
     expected: Declarations | None = None,
 ) -> Rehearsal:
-    """Nothing runs if the tools are not declared as *expected*. The history is left alone."""
+    """Replay scenarios with no write, and leave the history alone.
+
+    A trial that would be live is a safe one whose declared reads always execute. Nothing runs if
+    the tools are not declared as *expected*.
+    """
     project = Project.find(root)
     with import_deadline(project.settings.timeout):
-        replay = Replay(names, True, root=root, agent=agent, trials=trials, models=models)
+        replay = Replay(
+            names, True, root=root, agent=agent, mode=mode, trials=trials, models=models
+        )
     declared: Declarations = {n: (t.info.effect, t.live) for n, t in registry.TOOLS.items()}
     # An agent that cannot be imported declares nothing, and its trials will say why.
     is_imported = agent in registry.AGENTS or agent.rpartition(":")[0] in sys.modules

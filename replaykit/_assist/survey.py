@@ -39,7 +39,7 @@ def survey(agent: str, project: Project) -> Survey:
 def import_agent(agent: str, root: Path) -> Target:
     """In this process. No tool that writes can execute meanwhile."""
     project = Project.find(root)
-    policy = Policy(mode="live", effects=project.settings.effects, is_rehearsal=True)
+    policy = Policy(mode="safe", effects=project.settings.effects)
     guard = policy.guard(Scenario(name=agent, path=root))
     with import_deadline(project.settings.timeout), guarded_imports(guard):
         return find_target(agent, project)

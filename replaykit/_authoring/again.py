@@ -28,7 +28,6 @@ from replaykit._store.scenarios import GOLDEN_FILE, find_folder, read_scenario
 from replaykit.criteria import Calls, Criterion
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._generate.loosen import generate_criteria, loosen
-from replaykit.criteria._position import Position
 
 
 @frozen
@@ -78,12 +77,17 @@ def record_again(
         reads: As for `replay`. With `fresh`, declared reads execute even if they are recorded.
         force: Replace a golden even if the new run fails, and then generate its criteria anew.
     """
-    planned = plan_again(Project.find(root), names, live, reads, agent=agent)
+    planned = plan_again(Project.find(root), names, live, reads, force, agent=agent)
     return renew(planned, force)
 
 
 def plan_again(
-    project: Project, names: Sequence[str], live: bool, reads: Reads | None, **options: Any
+    project: Project,
+    names: Sequence[str],
+    live: bool,
+    reads: Reads | None,
+    force: bool,
+    **options: Any,
 ) -> Replay:
     """The replay that gives the new runs. Written scenarios, which have no golden, are left out."""
     folders = select(project, names)
@@ -98,6 +102,8 @@ def plan_again(
         root=project.root,
         mode="live" if live else "safe",
         reads=reads,
+        # Whoever forces a live recording wants the writes that the old criteria rule out.
+        guard_writes=False if force else None,
         user="scripted",  # A golden has the words of a person.
         trials=1,
         **options,
@@ -159,31 +165,25 @@ def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:
 
 
 def _untrue_answer(scenario: Scenario, trial: Trial) -> str | None:
-    """Safe mode makes do where it has no answer. A golden would pass that off as the tool's.
-
-    A live run has such answers too, once `guard_writes` has ruled out one of its writes.
-    """
+    """Safe mode makes do where it has no answer. A golden would pass that off as the tool's."""
     run, verdict = trial.run, trial.verdict
     recorded = [call for each in (scenario.basis, *scenario.accepted) for call in each.tool_calls]
     tools, errors = {call.name for call in recorded}, {call.error for call in recorded}
     writes = set(Evidence(run).done_writes)
-    blamed = {fault.position for check in verdict.checks for fault in check.faults}
     delegates = {each.within for each in scenario.criteria if isinstance(each, Calls)}
-    use_live = "use --live, without guard_writes" if trial.mode == "live" else "use --live"
     for index, call in enumerate(run.tool_calls):
         if scenario.override(scenario.current_name(call.name)).is_faked:
             continue
         if was_unanswered(call):
-            return f"{call.name} has no recorded answer. Declare it a read, or {use_live}"
+            return f"{call.name} has no recorded answer. Declare it a read, or use --live"
         if trial.mode != "live" and was_out_of_reach(call) and call.error not in errors:
             return f"{call.name} could not reach its back end"
         if not call.served:
             continue
-        is_ruled_out = trial.mode == "live" and Position.call(index) in blamed
-        if index in writes and (call.name not in tools or is_ruled_out):
-            return f"{call.name} is a write with no recorded answer. To execute it, {use_live}"
+        if index in writes and call.name not in tools:
+            return f"{call.name} is a write with no recorded answer. To execute it, use --live"
         if call.name in delegates and not verdict.passed:
-            return f"{call.name} was served, so new criteria would lack its own writes: {use_live}"
+            return f"{call.name} was served, so new criteria would lack its own writes: use --live"
     return None
 
 

@@ -101,8 +101,8 @@ class DraftScope(RecordingScope):
             raise RecordingError(f"There is no draft of {self.name!r}.")
         return self.save(read_run(self._file))
 
-    def save(self, run: Run, mode: Mode = "live") -> Scenario:
-        """Make *run* the golden. *mode* is for a new scenario: one that exists keeps its own."""
+    def save(self, run: Run, mode: Mode | None = None) -> Scenario:
+        """Make *run* the golden. A *mode* is saved with it, to keep it from running live."""
         self._require_whole(run)
         file = existing_file(self._folder)
         # The effects and names that the user has corrected hold for the new golden too.

@@ -261,4 +261,6 @@ def _adopted(file: ScenarioFile, name: str, folder: Path, agent: str | None) -> 
             document.pop(key, None)
         elif document.get(key) != value:
             document[key] = value
+    if file.keys.mode == "live":  # That was someone's choice for another place's tools.
+        del document["mode"]
     return document.as_string().encode()

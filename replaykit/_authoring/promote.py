@@ -17,6 +17,7 @@ from replaykit._store.editing import replace_text
 from replaykit._store.project import Project
 from replaykit._store.scenarios import ScenarioFile, read_scenario
 from replaykit.criteria import Rubric
+from replaykit.criteria._evaluate import Mode
 
 
 def promote_thread(
@@ -46,7 +47,7 @@ def promote_thread(
         (run, rubric), contacts = with_new_stand_ins((run, rubric), project.settings.redact.keep)
         run = evolve(run, contacts=contacts)
     if bad or thread.status == "failed":
-        made = promote_run(project, name, run, bad=True, rubric=rubric)
+        made = promote_run(project, name, run, bad=True, rubric=rubric, mode="safe")
         if not thread.whole:
             caution = f"{name}: the thread was stored only in part, so turns may be missing."
             warnings.warn(caution, ReplaykitWarning, stacklevel=2)
@@ -57,19 +58,28 @@ def promote_thread(
             f"{name} was not saved: thread {thread.id} {why}, so it cannot be a golden. "
             "To make a written scenario of what there is, use --bad."
         )
-    return promote_run(project, name, run, bad=False, rubric=rubric, force=force)
+    return promote_run(project, name, run, bad=False, rubric=rubric, force=force, mode="safe")
 
 
 def promote_run(
-    project: Project, name: str, run: Run, *, bad: bool, rubric: str | None, force: bool = False
+    project: Project,
+    name: str,
+    run: Run,
+    *,
+    bad: bool,
+    rubric: str | None,
+    force: bool = False,
+    mode: Mode | None = None,
 ) -> Scenario:
     """Save a redacted run as a golden or, if it is *bad*, as a written scenario's sample."""
     if bad:
         tools = {EVERY_TOOL: {"use": "recorded"}}
-        return add_scenario(project, name, agent=run.agent, rubric=rubric, sample=run, tools=tools)
+        return add_scenario(
+            project, name, agent=run.agent, rubric=rubric, sample=run, tools=tools, mode=mode
+        )
     draft = DraftScope(name, project, force)
     judged = Rubric(text=draft.redact(rubric)) if rubric else None  # A fault in it saves nothing.
-    scenario = draft.save(run)
+    scenario = draft.save(run, mode)
     if judged is None:
         return scenario
     file = ScenarioFile.read(scenario.path)

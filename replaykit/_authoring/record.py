@@ -6,7 +6,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from replaykit._authoring.chat import Chat
-from replaykit._authoring.checking.cautions import cautions, invented_values, missed_calls
+from replaykit._authoring.checking.cautions import (
+    cautions,
+    invented_values,
+    missed_calls,
+    refused_in_replays,
+)
 from replaykit._authoring.draft import DraftScope
 from replaykit._authoring.refining.scenarios import refine_recorded
 from replaykit._errors import BlindSpotWarning, ReplaykitWarning, UsageError
@@ -74,6 +79,7 @@ def record(
             warnings.warn(text, ReplaykitWarning, stacklevel=3)
     scenario = recording.scenario
     unseen = [f"{name}: {spot}" for spot in blind_spots(scenario.basis)]
+    unseen += refused_in_replays(scenario, project.settings.allow_unwrapped)
     unseen += missed_calls(name, draft.missed)
     for caution in dict.fromkeys([*cautions(scenario), *invented_values(scenario), *unseen]):
         category = BlindSpotWarning if caution in unseen else ReplaykitWarning

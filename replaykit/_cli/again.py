@@ -41,7 +41,7 @@ def run_again(
 ) -> int:
     """Gives the exit code."""
     with json_only(as_json):
-        planned = plan_again(project, names, live, reads, **options)
+        planned = plan_again(project, names, live, reads, force, **options)
         for notice in planned.notices():
             note(notice)
         with Progress(planned, with_rows=False) as progress:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from replaykit._cli.common import agent_option, json_option, note, root_option, say, say_json
+from replaykit._cli.tools import confirm, is_interactive
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -40,16 +41,17 @@ def suggest(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("names", nargs=-1)
 @click.option("--apply", is_flag=True, help="Change the real files, and keep a way back.")
+@click.option("--yes", is_flag=True, help="Run the model's edits to Python code without asking.")
 @click.option("--undo", is_flag=True, help="Take back the last fix that was applied.")
 @click.option("--rounds", type=int, default=3, show_default=True, help="How many changes to try.")
 @click.option("--trials", type=int, default=3, show_default=True, help="Trials of each scenario.")
 @agent_option
 @root_option
 @json_option
-def improve(names: tuple[str, ...], undo: bool, as_json: bool, **options: Any) -> None:
+def improve(names: tuple[str, ...], yes: bool, undo: bool, as_json: bool, **options: Any) -> None:
     """Have a model change the agent until failing scenarios pass.
 
-    This executes code that the model wrote. Your files change only with --apply.
+    It asks before it runs an edit to Python code. Your files change only with --apply.
     """
     from replaykit._assist.improve import CAUTION, improve, undo_improvement
 
@@ -59,8 +61,18 @@ def improve(names: tuple[str, ...], undo: bool, as_json: bool, **options: Any) -
         files = undo_improvement(root=options["root"])
         say_json({"restored": files}) if as_json else say(f"Restored {', '.join(files)}.")
         return
+
+    def approve(patch: str) -> bool:
+        if yes:
+            return True
+        note(patch)
+        if is_interactive():
+            return confirm("Run the agent with this edit?")
+        note("To run such edits without being asked, add --yes.")
+        return False
+
     note(CAUTION)
-    result = improve(*names, on_round=lambda round_: note(str(round_)), **options)
+    result = improve(*names, approve=approve, on_round=lambda round_: note(str(round_)), **options)
     say_json(result.to_dict()) if as_json else _say_improvement(result, say)
     trials = [trial for trial in result.after.trials if trial.scenario in result.failing]
     is_unanswered = {each.outcome for each in result.rounds} == {"unanswered"}

@@ -58,7 +58,7 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
             say("\nSafe mode passed the correct run, and caught the wrong refund.", bold=True)
             say("Next, put @replaykit.agent on your agent and @replaykit.tool on its tools:")
             say("  replaykit record NAME --agent MODULE:FUNCTION")
-            say("  replaykit replay --mode safe")
+            say("  replaykit replay")
         else:
             say("\nThat did not go as it should have. See the verdicts above.", bold=True)
     if as_json:
@@ -75,7 +75,7 @@ def _is_as_expected(reports: "dict[str, Report]") -> bool:
     """Dry mode may go either way on the other path, since a real model need not take it."""
     if reports["broken"].passed or any(each.counts["error"] for each in reports.values()):
         return False
-    return all(reports[name].passed for name in ("live", "dry", "other path, safe"))
+    return all(reports[name].passed for name in ("safe", "live", "dry", "other path, safe"))
 
 
 @contextmanager
@@ -114,11 +114,12 @@ def _tour(models: list[str]) -> "dict[str, Report]":
         say()
         say_criteria(draft.save_recorded())
 
-    _heading("Replay live: a fresh shop, new ticket ids, other words")
-    live = _replay(*CONVERSATIONS, mode="live", models=models)
-    _heading("Replay dry: tools answer from the recording, and no e-mail is sent")
-    dry = _replay(*CONVERSATIONS, mode="dry", models=models)
-    reports = {"live": live, "dry": dry}
+    _heading("Replay: the agent uses other words, and no refund is paid and no e-mail sent")
+    reports = {"safe": _replay(*CONVERSATIONS, models=models)}
+    _heading("Replay live, which you have to ask for: a fresh shop, and new ticket ids")
+    reports["live"] = _replay(*CONVERSATIONS, mode="live", models=models)
+    _heading("Replay dry: every tool answers from the recording")
+    reports["dry"] = _replay(*CONVERSATIONS, mode="dry", models=models)
     for mode, heading in [
         ("dry", "A harmless change: the agent looks the order up again. Dry mode minds the path"),
         ("safe", "The same change in safe mode, which executes no write and checks the outcome"),
@@ -126,8 +127,8 @@ def _tour(models: list[str]) -> "dict[str, Report]":
         _heading(heading)
         report = _replay("late-refund", mode=mode, agent=thorough_support, models=models)
         reports[f"other path, {mode}"] = report
-    _heading("A careless change to the agent's instructions, in safe mode")
-    broken = _replay("late-refund", mode="safe", agent=careless_support, models=models)
+    _heading("A careless change to the agent's instructions. The wrong refund is not paid")
+    broken = _replay("late-refund", agent=careless_support, models=models)
     say()
     say_marked(str(broken.trials[0].diff))
     return {**reports, "broken": broken}

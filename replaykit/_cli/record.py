@@ -96,7 +96,12 @@ def record(
     from attrs import evolve
 
     from replaykit._assist.effects import tools_called_in
-    from replaykit._authoring.checking.cautions import cautions, missed_calls, missing_model
+    from replaykit._authoring.checking.cautions import (
+        cautions,
+        missed_calls,
+        missing_model,
+        refused_in_replays,
+    )
     from replaykit._authoring.draft import DraftScope
     from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.importing.goldens import only_golden
@@ -104,7 +109,7 @@ def record(
     from replaykit._authoring.refining.scenarios import refine_recorded
     from replaykit._authoring.writing import add_rubric
     from replaykit._cli.chat import hold_chat
-    from replaykit._cli.tools import confirm_guesses, is_interactive
+    from replaykit._cli.tools import confirm_guesses, confirm_unwrapped, is_interactive
     from replaykit._judge.models import open_model
     from replaykit._store.files import read_bytes
     from replaykit._store.project import Project
@@ -148,7 +153,7 @@ def record(
                 scenario = draft.save_leftover()
             elif from_messages:
                 logged = only_golden(read_bytes(from_messages), str(from_messages), agent)
-                scenario = draft.save(draft.redact(logged.run))
+                scenario = draft.save(draft.redact(logged.run), mode="safe")
                 for text in draft.redact(logged.notes):
                     note(f"Warning: {name}: {text}")
             else:
@@ -158,7 +163,11 @@ def record(
                     effects = project.settings.effects | confirm_guesses(project, called)
                     draft.settings = evolve(draft.settings, effects=effects)
                 scenario = draft.save_recorded()
-                unseen = missed_calls(name, draft.missed) + missing_model(scenario)
+                allowed = list(project.settings.allow_unwrapped)
+                if is_interactive() and not as_json:
+                    allowed = confirm_unwrapped(project, scenario.basis.unwrapped)
+                unseen = refused_in_replays(scenario, allowed)
+                unseen += missed_calls(name, draft.missed) + missing_model(scenario)
     wants_refining = project.settings.refine if refine is None else refine
     remarks: list[str] = []
     if wants_refining and scenario.golden:
@@ -198,10 +207,10 @@ def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: b
         again = command(project, "record", name, "--force")
         say(f"\nOnce its tools are wrapped, record it anew: {again}", bold=True)
         return
-    words = ["replay", name, "--mode", "safe"]
+    words = ["replay", name]
     if not scenario.agent and not project.settings.agent:
         words += ["--agent", "MODULE:NAME"]
-    say(f"\nTo replay it, with no wrapped write executed: {command(project, *words)}", bold=True)
+    say(f"\nTo replay it, with no write executed: {command(project, *words)}", bold=True)
     if scenario.golden and offers_refining:
         say(f"To have a model fit the criteria to the task: {command(project, 'refine', name)}")
     say(f"To change the criteria yourself, edit {nearby(scenario.path)}")

@@ -18,6 +18,7 @@ from replaykit._cli.common import (
     say_trial,
 )
 from replaykit._cli.help import SectionedCommand
+from replaykit._cli.tools import confirm, is_interactive
 from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
@@ -56,14 +57,15 @@ report_option = click.option(
 @click.option(
     "--mode",
     type=click.Choice(["safe", "live", "dry", "offline"], case_sensitive=False),
-    help="See above. [default: each scenario's own, which is live for a new recording]",
+    help="See above. [default: safe, unless the scenario states a mode]",
 )
 @reads_option
 @click.option("--learn", is_flag=True, help="Run in safe mode, and store what real reads answer.")
 @click.option(
     "--guard-writes/--no-guard-writes",
     default=None,
-    help="In live mode, withhold a write that the criteria rule out, and go on in safe mode.",
+    help="In live mode, withhold a write that the criteria rule out, and go on in safe mode. "
+    "[default: on]",
 )
 @click.option("--set", type=click.Choice(["happy", "edge"], False), help="Only this set.")
 @click.option("--tag", "tags", multiple=True, help="Only those with this tag. Repeatable.")
@@ -117,10 +119,10 @@ def replay(
 ) -> None:
     """Test the agent as it is now against the scenarios.
 
-    Name scenarios or globs. With no name, run all. Start with --mode safe:
+    Name scenarios or globs. With no name, run all. The modes are:
 
     \b
-      safe     No wrapped write executes. The outcome is checked.
+      safe     No wrapped write executes. The outcome is checked. The default.
       live     Every tool executes. The outcome is checked.
       dry      No wrapped tool executes. The path is checked too.
       offline  As dry, with the model's recorded answers. It needs no key.
@@ -149,6 +151,9 @@ def replay(
         clear_files(files)
         with_rows = not as_json and (verbose or planned.total <= MOST_ROWS)
         is_interrupted = _run(planned, with_rows)
+        while not is_interrupted and not as_json and _declare_new_reads(planned):
+            planned = Replay(names, **options)
+            is_interrupted = _run(planned, with_rows)
     report = planned.report
     try:
         if as_json:
@@ -249,6 +254,25 @@ def _run(planned: "Replay", with_rows: bool) -> bool:
         note(f"Interrupted after {len(planned.report.trials)} of {planned.total} trials.")
         return True
     return False
+
+
+def _declare_new_reads(planned: "Replay") -> bool:
+    """At a terminal, offer to declare the reads that had no answer. Says whether to run again."""
+    from replaykit._store.declarations import save_effects
+    from replaykit._views.causes import undeclared_reads
+
+    # A second run would repeat live writes, and with recorded reads it would end the same way.
+    if not is_interactive() or planned.writes_for_real or planned.options.reads == "recorded":
+        return False
+    confirmed = []
+    for tool in undeclared_reads(planned.report):
+        note(f"\n{tool} has no recorded answer. Declared as a read, it will really execute.")
+        if confirm("  Does it only read? If so, the replay runs again."):
+            confirmed.append(tool)
+    if confirmed:
+        save_effects(planned.options.project, dict.fromkeys(confirmed, "read"))
+        note(f"Declared in pyproject.toml: {', '.join(confirmed)}.\n")
+    return bool(confirmed)
 
 
 def _note_baseline(report: "Report", path: Path | None) -> None:

@@ -1,7 +1,7 @@
 """`replaykit tools`, and the questions about effects that `record` asks too."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -118,8 +118,28 @@ def confirm_guesses(
     return effects
 
 
-def _answer(question: str) -> str | None:
-    """One of the known answers, or None if the input has ended."""
+def confirm_unwrapped(project: "Project", entries: "Sequence[str]") -> list[str]:
+    """Ask about each host and program that no tool reached, and return all that are now allowed."""
+    from replaykit._instrument.net import describe_unwrapped
+    from replaykit._store.declarations import save_allowed
+
+    allowed = list(project.settings.allow_unwrapped)
+    for entry in entries:
+        note(f"\nThe agent made {describe_unwrapped(entry)} outside any wrapped tool.")
+        if confirm("  Is that harmless, so that every replay may really do it?"):
+            allowed.append(entry)
+            save_allowed(project, allowed)
+            note(f"  Added {entry} to allow_unwrapped in pyproject.toml.")
+    return allowed
+
+
+def confirm(question: str) -> bool:
+    """Ask for a yes. Ctrl-C and the end of the input are a no."""
+    return _answer(f"{question} [y/N] ", ["y", "yes", "", "n", "no"]) in ("y", "yes")
+
+
+def _answer(question: str, answers: "Collection[str]" = _ANSWERS) -> str | None:
+    """Ask until one of the *answers* is given. Returns None if the input has ended."""
     while True:
         click.echo(question, nl=False, err=True)
         try:
@@ -129,7 +149,7 @@ def _answer(question: str) -> str | None:
         if not line:
             note("")
             return None
-        if line.strip().lower() in _ANSWERS:
+        if line.strip().lower() in answers:
             return line.strip().lower()
 
 

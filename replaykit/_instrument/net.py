@@ -2,14 +2,15 @@
 
 The guard knows only tools that are wrapped. This net needs no knowledge of the agent or of its
 framework: Python's audit hooks report each new connection and child process, and those that come
-from neither a wrapped tool nor a model call are *unwrapped*. They are listed when a golden is
-recorded and beside a trial's verdict, and the setting `allow_unwrapped` refuses all but some.
+from neither a wrapped tool nor a model call are *unwrapped*. A trial that withholds writes refuses
+them, unless the setting `allow_unwrapped` lists them. A recording lets them through and lists them.
 
-It is a net and no sandbox. It misses files, connections that were open already, and whatever C code
-does without Python's sockets.
+It is a net and no sandbox. It misses files, whatever C code does without Python's sockets, and what
+is sent over a connection that was open already, unless that is HTTP or e-mail.
 """
 
 import fnmatch
+import json
 import os
 import socket
 from collections.abc import Callable, Sequence
@@ -24,12 +25,12 @@ class Net:
     """One run's. With *on_refusal*, whatever is not *allowed* is refused."""
 
     def __init__(
-        self, allowed: Sequence[str] | None, on_refusal: Callable[[str], None] | None = None
+        self, allowed: Sequence[str], on_refusal: Callable[[str], None] | None = None
     ) -> None:
         self.caught: dict[str, None] = {}
-        """Each unwrapped connection and process in words, once."""
-        self._allowed = allowed or ()
-        self._on_refusal = on_refusal if allowed is not None else None
+        """What was let through although it is not allowed, as entries for `allow_unwrapped`."""
+        self._allowed = allowed
+        self._on_refusal = on_refusal
         self._hosts: dict[str, None] = {}
 
     def looked_up(self, host: str | bytes | None) -> None:
@@ -39,34 +40,59 @@ class Net:
 
     def connecting(self, address: Any) -> None:
         if not isinstance(address, tuple):
-            path = os.fsdecode(address)
-            self._catch(f"a connection to {path}", [path])
+            self._catch(os.fsdecode(address))
             return
         host, port = str(address[0]), address[1]
         name = self._name_of(host)
-        names = [name, f"{name}:{port}", host, f"{host}:{port}"]
-        self._catch(f"a connection to {name}:{port}", names)
+        self._catch(f"{name}:{port}", name, host, f"{host}:{port}")
+
+    def sending(self, host: str, port: int) -> None:
+        """Check a request, which may reuse a connection that a tool or a fixture has opened."""
+        entry = f"{host}:{port}"
+        if entry not in self.caught and not self._allows(entry, host):
+            addresses = _addresses_of(host)
+            self._catch(entry, *addresses, *(f"{address}:{port}" for address in addresses))
 
     def starting(self, program: Any) -> None:
         """Only the program is named, as its arguments may hold a secret."""
-        name = Path(os.fsdecode(program)).name
-        self._catch(f"the child process {name}", [name])
+        self._catch(Path(os.fsdecode(program)).name)
 
-    def _catch(self, what: str, names: list[str]) -> None:
-        if any(fnmatch.filter(names, pattern) for pattern in self._allowed):
+    def _allows(self, *names: str) -> bool:
+        return any(fnmatch.filter(names, pattern) for pattern in self._allowed)
+
+    def _catch(self, entry: str, *other_names: str) -> None:
+        if self._allows(entry, *other_names):
             return
         if self._on_refusal:
             why = (
-                f"{what} came from neither a wrapped tool nor a model call, and was refused. "
-                f"Wrap the code that makes it, or add {names[0]!r} to allow_unwrapped"
+                f"{describe_unwrapped(entry)} came from neither a wrapped tool nor a model call, "
+                f"and was refused. {how_to_allow([entry], self._allowed)}"
             )
             self._on_refusal(why)
             raise CallRefused(why)
-        self.caught[what] = None
+        self.caught[entry] = None
 
     def _name_of(self, address: str) -> str:
-        for host in reversed(list(self._hosts)):
-            with suppress(OSError):
-                if any(each[4][0] == address for each in socket.getaddrinfo(host, None)):
-                    return host
-        return address
+        hosts = reversed(list(self._hosts))
+        return next((host for host in hosts if address in _addresses_of(host)), address)
+
+
+def _addresses_of(host: str) -> set[str]:
+    with suppress(OSError, UnicodeError):
+        return {str(each[4][0]) for each in socket.getaddrinfo(host, None)}
+    return set()
+
+
+def describe_unwrapped(entry: str) -> str:
+    """Put an entry of `allow_unwrapped` into words."""
+    is_program = ":" not in entry and "/" not in entry
+    return f"the child process {entry}" if is_program else f"a connection to {entry}"
+
+
+def how_to_allow(entries: Sequence[str], allowed: Sequence[str]) -> str:
+    """Advise on unwrapped *entries*, ending with the whole line of settings that allows them."""
+    line = f"allow_unwrapped = {json.dumps([*allowed, *entries], ensure_ascii=False)}"
+    return (
+        "Wrap the code that does it. If it changes nothing that matters, allow it under "
+        f"[tool.replaykit] in pyproject.toml: {line}"
+    )

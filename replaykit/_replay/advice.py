@@ -7,7 +7,7 @@ A verdict may advise `replaykit tools --read`, which refuses a tool that runs co
 import os
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from replaykit._runs.model import Run, Turn, all_calls
@@ -15,6 +15,7 @@ from replaykit._store.project import Project
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._meaning.commands import command_language, runs_commands
 from replaykit.criteria._meaning.effects import name_words
+from replaykit.criteria._meaning.text import listed
 
 _COMMAND_PARAMETERS = frozenset({"sql", "command", "commands", "cmd", "script", "argv", "cypher"})
 _LANGUAGES = "sql|shell|bash|python|javascript|graphql|code|commands?|scripts?|statements?"
@@ -28,6 +29,14 @@ def command(project: Project | None, *words: str) -> str:
     if project and not project.has_usual_root:
         words += ("--root", nearby(project.root))
     return shlex.join(["replaykit", *words])
+
+
+def how_to_declare(project: Project | None, tools: Sequence[str]) -> str:
+    """Give the one command that declares all of these tools to be reads."""
+    declare = command(project, "tools", *(word for tool in tools for word in ("--read", tool)))
+    if len(tools) == 1:
+        return f"If {tools[0]} only reads, let it execute: {declare}"
+    return f"If {listed(list(tools))} only read, let them execute: {declare}"
 
 
 def nearby(path: Path) -> str:

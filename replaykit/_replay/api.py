@@ -13,20 +13,21 @@ def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
     """Run scenarios, by name or glob, against the agent as it is now. With no names, run them all.
 
     It returns a `Report`, and does not raise if a trial fails. In a test, write
-    `replay(mode="safe").assert_passed()`.
+    `replay().assert_passed()`.
 
     Args:
         names: The scenarios.
         root: The folder of scenarios. By default, `recordings` in the project.
         agent: The function, or its import path. By default, the one that each scenario names.
-        mode: `live` executes tools. `safe` executes no write, and checks the same outcome. `dry`
+        mode: `safe` executes no write, and checks the outcome. `live` executes every tool. `dry`
             serves every tool and checks the path too, and `offline` serves the model as well. By
-            default, each scenario's own. Only one saved as `live` runs live.
+            default, the mode that the scenario states, or else `safe`. A scenario that states
+            another mode than `live` never runs live.
         reads: With `recorded`, safe mode executes no read either. By default, `real`: one that is
             declared to read executes if its answer is not recorded. With `fresh`, it always does.
         learn: Run in safe mode, and store those real answers in the scenario's folder.
-        guard_writes: In live mode, withhold a write that the criteria already rule out, and go on
-            in safe mode.
+        guard_writes: With False, a live trial executes even a write that the criteria already
+            rule out. By default it withholds that write, and goes on in safe mode.
         user: `adaptive` has the judge's model play the recorded user, so that the agent may ask
             in any order. By default, the recorded messages are sent word for word: `scripted`.
         from_turn: Serve model and tools for the turns before this one, and test the agent from

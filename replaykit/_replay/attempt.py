@@ -180,7 +180,9 @@ class Attempt:
         unread += self.plan.terms.notes
         unread += overlooked_notes(self._scope.overlooked.copy(), self.plan.scenario.golden)
         verdict = evolve(
-            verdict, notes=(*gaps.notes(verdict), *self._learn(gaps), *unread, *self._unseen)
+            verdict,
+            notes=(*gaps.notes(verdict), *self._learn(gaps), *unread, *self._unseen),
+            undeclared_reads=gaps.undeclared_reads,
         )
         trial = self._trial(
             number=self.number,

@@ -20,14 +20,8 @@ _CODE = re.compile(r"```|<code>|\n")
 
 def blind_spots(golden: Run) -> Iterator[str]:
     """Each as a sentence that follows the scenario's name."""
-    if golden.unwrapped:
-        yield (
-            f"the agent made {listed(list(golden.unwrapped))} outside any wrapped tool or model "
-            "call. That is not checked, and happens in every mode. Wrap the code that does it, or "
-            "set allow_unwrapped."
-        )
-        if not golden.model_calls:
-            yield NO_MODEL_CALL
+    if golden.unwrapped and not golden.model_calls:
+        yield NO_MODEL_CALL
     if tools := _called_from_code(golden):
         yield (
             f"the model writes code, which calls {listed(tools)}. Whatever else that code does is "

@@ -71,8 +71,14 @@ class Options:
     """Whether a model has changed the agent, so that no write may execute."""
 
     def policy(self, scenario: Scenario) -> Policy:
-        """Only a scenario that is saved as live runs live."""
-        mode = scenario.mode if self.mode in (None, "live") else self.mode
+        """Settle the mode, and what goes with it, for one scenario."""
+        mode = scenario.mode if self.mode is None else self.mode
+        reads = self.reads
+        if mode == "live":
+            mode = scenario.saved_mode or "live"
+        if mode == "live" and (self.is_rehearsal or scenario.source == "suggested"):
+            # What a model wrote never gets to write. Real reads are as near to live as it comes.
+            mode, reads = "safe", "recorded" if reads == "recorded" else "fresh"
         if self.from_turn and mode not in ("safe", "dry"):
             mode = "safe" if mode == "live" else "dry"
         usual_user = "adaptive" if scenario.goal else self.project.settings.user
@@ -81,10 +87,9 @@ class Options:
             user=self.user or scenario.user or usual_user,
             from_turn=self.from_turn or 1,
             effects=self.project.settings.effects,
-            reads=self.reads,
+            reads=reads,
             learn=self.learn,
             guard_writes=self.guard_writes,
-            is_rehearsal=mode == "live" and (self.is_rehearsal or scenario.source == "suggested"),
         )
 
     @property

@@ -51,7 +51,7 @@ class Plan:
         if policy.follows_the_path and not scenario.golden:
             raise ScenarioError(
                 f"{scenario.name} has no golden, so it cannot run in {policy.mode} mode. "
-                "Record one, or run it live. In safe mode it runs too, and no write executes."
+                "Record one, or run it in safe mode."
             )
         if scenario.goal and not policy.is_adaptive:
             raise ScenarioError(

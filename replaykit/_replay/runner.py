@@ -89,13 +89,17 @@ class Replay:
         """Whether a writing tool may really execute."""
         return any(any(plan.real_writes()) for plan in self._plans.values())
 
-    def notices(self, names_flags: bool = True) -> Iterator[str]:
-        """What the user should know before anything runs. The page has buttons for flags."""
+    def notices(self) -> Iterator[str]:
+        """What the user should know before anything runs."""
         for name in self._named_disabled:
             yield f"{name} is disabled, and will not run. See `replaykit enable`."
         for name, plan in self._plans.items():
-            if self.options.mode not in (None, plan.mode):
+            if self.options.mode in (None, plan.mode) or self.options.is_rehearsal:
+                continue
+            if plan.scenario.saved_mode == plan.mode:
                 yield f"{name} is saved as {plan.mode}, and stays {plan.mode}."
+            else:
+                yield f"{name} was written by a model, so it runs in safe mode."
         is_noisy = any(plan.mode != "offline" for plan in self._plans.values())
         if self.options.save_baseline and is_noisy and self.options.trials < FEWEST_TRIALS:
             yield "So small a baseline cannot show that one scenario got worse. Use --trials 10."
@@ -111,8 +115,6 @@ class Replay:
             rest = len(others) - _OTHER_TOOLS_NAMED
             named = listed(others[:_OTHER_TOOLS_NAMED] + [f"{rest} more"] * (rest > 0))
             yield f"Live run: if the agent calls them, {named} will execute{' too' * bool(used)}."
-        if (used or others) and names_flags:
-            yield "To check the same outcome with no real write, use safe mode: --mode safe."
 
     def run(
         self,
@@ -191,11 +193,13 @@ class Replay:
                 if isinstance(scenario, Scenario)
                 else Trial(scenario=name, verdict=verdict)
             )
-            mode = options.mode or "live"
+            mode = options.policy(scenario).mode if isinstance(scenario, Scenario) else options.mode
             if options.from_turn and options.from_turn > 1:
                 trial = evolve(trial, from_turn=options.from_turn)
             for model, number in itertools.product(self._models, range(1, options.trials + 1)):
-                self._broken.append(evolve(trial, mode=mode, requested_model=model, number=number))
+                self._broken.append(
+                    evolve(trial, mode=mode or "safe", requested_model=model, number=number)
+                )
 
     def _labelled(self, trial: Trial) -> Trial:
         """A trial that ended before its first turn still counts against its agent."""
@@ -258,12 +262,8 @@ def _in_phases(jobs: list[Job]) -> Iterator[list[Job]]:
 
     Through a worker thread that they share, one could act for the other.
     """
-    for mode, is_rehearsal in itertools.product(reversed(MODES), (True, False)):
-        phase = []
-        for job in jobs:
-            if job.plan.mode == mode and job.plan.policy.is_rehearsal == is_rehearsal:
-                phase.append(job)
-        if phase:
+    for mode in reversed(MODES):
+        if phase := [job for job in jobs if job.plan.mode == mode]:
             yield phase
 
 

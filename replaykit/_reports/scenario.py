@@ -88,8 +88,8 @@ class Scenario(Drawn):
     """Its `scenario.toml`."""
     agent: str | None = None
     """The agent's import path. With none, the project's settings say."""
-    mode: Mode = "live"
-    """The mode that it runs in if a replay names none. Only `live` lets it run live."""
+    saved_mode: Mode | None = None
+    """The mode that its file states. One that states another than `live` never runs live."""
     tools: dict[str, ToolSetting] = field(factory=dict)
     """Its `[tools.NAME]` tables, by name: effects, fakes and other overrides."""
     criteria: tuple[Criterion, ...] = ()
@@ -126,6 +126,11 @@ class Scenario(Drawn):
     """A run that lends a written scenario its inputs and tool results, and is not held correct."""
     learned: Run | None = None
     """Real answers to reads that the golden did not make, for safe mode to serve."""
+
+    @property
+    def mode(self) -> Mode:
+        """The mode that it runs in if a replay names none."""
+        return self.saved_mode or "safe"
 
     @cached_property
     def basis(self) -> Run:

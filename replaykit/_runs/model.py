@@ -163,7 +163,7 @@ class Run(Drawn):
     """Each message and setting that was sent to a model, once."""
     request_links: tuple[Link, ...] = field(default=(), repr=False)
     unwrapped: tuple[str, ...] = field(default=(), repr=False)
-    """The connections and child processes that came from neither a tool nor a model call."""
+    """The hosts and programs that were reached by neither a tool nor a model call."""
     left_running: int | None = field(default=None, repr=False)
     """How many of the agent's threads and tasks outlasted our wait. None if we did not wait."""
     reading: int = field(default=1, repr=False, eq=False)

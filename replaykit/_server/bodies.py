@@ -120,6 +120,7 @@ class Fix(_Body):
     names: _Names = []
     rounds: int = Field(MOST_ROUNDS, ge=1, le=MOST_ROUNDS)
     trials: int = Field(3, ge=2, le=1000)
+    run_code: bool = Field(False, description="Try the model's edits to Python files too.")
     apply: bool = Field(False, description="Apply the patch without waiting for confirmation.")
 
 

@@ -6,7 +6,7 @@ and nothing is written unless the result holds the same data but for those setti
 
 import threading
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,11 @@ _ONE_AT_A_TIME = threading.Lock()
 def save_effects(project: Project, effects: Mapping[str, DeclaredEffect]) -> None:
     """Add these to the declared effects, or correct them. With no `pyproject.toml`, make one."""
     _save(project, (*_OURS, "effects"), effects)
+
+
+def save_allowed(project: Project, allowed: Sequence[str]) -> None:
+    """Set the hosts and programs that an agent may reach outside its tools."""
+    _save(project, _OURS, {"allow_unwrapped": list(allowed)})
 
 
 def save_agent(project: Project, agent: str, is_default: bool) -> None:

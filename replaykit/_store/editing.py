@@ -83,7 +83,7 @@ def set_enabled(project: Project, name: str, enabled: bool) -> None:
 def replace_text(path: Path, old: str, new: str) -> None:
     """Save an edit of a scenario's file, unless someone else has saved one since it was read."""
     with changing(path.parent):
-        if path.exists() and read_text(path) != old:
+        if path.exists() and old not in (read_text(path), _migrated_text(path)):
             raise ScenarioError(f"{path} has just been changed by someone else. Try again.")
         write_files({path: new.encode()})
 
@@ -135,3 +135,9 @@ def _toml(keys: dict[str, Any]) -> str:
         if value is None:
             raise ScenarioError(f"A scenario file is TOML, which has no null. Leave out {path}.")
     return tomlkit.dumps(keys)
+
+
+def _migrated_text(path: Path) -> str | None:
+    with suppress(ScenarioError):  # The edit may be the repair of a broken file.
+        return ScenarioFile.read(path).text
+    return None

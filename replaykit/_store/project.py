@@ -64,9 +64,9 @@ class Settings:
     """By tool. Each counts as a declaration, so a tool that reads may execute in safe mode."""
     reads: Reads = "real"
     """Whether safe mode executes a declared read that is not recorded."""
-    guard_writes: bool = False
-    allow_unwrapped: tuple[str, ...] | None = None
-    """If it is set, a trial that withholds writes refuses every other connection and program."""
+    guard_writes: bool = True
+    allow_unwrapped: tuple[str, ...] = ()
+    """The only hosts and programs that a trial which withholds writes may reach unwrapped."""
     settle: float = 5
     """The seconds to wait, after the last turn, for work that the agent has left running."""
     refine: bool = False

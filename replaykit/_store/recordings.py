@@ -25,9 +25,10 @@ from replaykit._runs.model import Carry, ModelCall, Run, ToolCall, ToolInfo, Tur
 from replaykit._runs.traffic import Exchange, OfferedTool, ToolRequest
 from replaykit._runs.values.tree import Typed
 from replaykit._store.files import MOST_BYTES, read_bytes
+from replaykit._store.migrate import migrate_run
 from replaykit._store.shapes import require_shape, require_sound
 
-FORMAT = 1
+FORMAT = 2
 _MOST_VALUES = 5_000_000
 _LONG_TEXT = 64
 _TEXT, _RECORD, _TUPLE, _HUGE = 1, 2, 3, 4
@@ -76,6 +77,8 @@ def unpack_run(data: bytes, source: object) -> Run:
         later = _unpacked(envelope["later"], {}, source) if "later" in envelope else []
         run: Run = _unpacked(envelope["run"], dict(later), source)
         require_sound(run)
+        if envelope["format"] == 1:
+            run = migrate_run(run)
     except (
         ValueError,
         TypeError,

@@ -60,26 +60,27 @@ def save_golden(
     golden: Run,
     criteria: Sequence[Criterion],
     effects: Mapping[str, Effect],
-    mode: Mode = "live",
+    mode: Mode | None = None,
     replace: bool = False,
 ) -> Path | None:
     """Make *golden* the scenario's, and replace the criteria that were generated from the last.
 
-    *mode* is for a new scenario. One that exists keeps its own. It is changed only with
-    *replace*, and the result is then where its old files are kept.
+    A *mode* keeps the scenario from running live, unless its file states one that does so already.
+    A scenario that exists is changed only with *replace*, and the result is then where its old
+    files are kept.
     """
     with changing(folder):
         if (exists := is_scenario(folder)) and not replace:
             raise NameTaken(f"{name} was not saved: another recording has just taken that name.")
         file = existing_file(folder) or ScenarioFile.parse(
-            _opening(folder, name, golden, mode), folder / SCENARIO_FILE
+            _opening(folder, name, golden), folder / SCENARIO_FILE
         )
         # A criterion that the user has changed stands in for the one that it was made from.
         edited = {entry.mark for entry in file.entries if not entry.is_generated}
         fresh = [criterion for criterion in criteria if fingerprint(criterion) not in edited]
         outdated = [number for number, entry in enumerate(file.entries) if entry.is_generated]
         head, *rest = _rewritten(file, outdated, fresh)
-        head = _recorded_head(head, golden.agent)
+        head = _recorded_head(head, golden.agent, mode)
         rest = [each for each in rest if "payload" not in tomllib.loads(each)]
         tools = [_effect_text(*each) for each in effects.items() if each[0] not in file.keys.tools]
         # Our guess about a tool that is no longer used may come to name one that no longer exists.
@@ -200,20 +201,22 @@ def _numbers_of(generated: Sequence[Criterion], file: ScenarioFile) -> list[int]
     return [n for n, entry in entries if entry.is_generated and entry.criterion in generated]
 
 
-def _opening(folder: Path, name: str, golden: Run, mode: Mode) -> str:
+def _opening(folder: Path, name: str, golden: Run) -> str:
     named = "" if folder.name == name else f"name = {value_text(name)}\n"
     agent = f"agent = {value_text(golden.agent)}\n" if golden.agent else ""
     return (
         "# Edit freely. A criterion that you write or change is yours, and is never rewritten.\n"
-        f'format = {FORMAT}\n{named}{agent}mode = "{mode}"\n'
+        f"format = {FORMAT}\n{named}{agent}"
     )
 
 
-def _recorded_head(head: str, agent: str | None) -> str:
+def _recorded_head(head: str, agent: str | None, mode: Mode | None) -> str:
     """The top of a file that may have been written by hand, now that it has a golden."""
     document = tomlkit.parse(head)
     if agent and agent != document.get("agent"):
         document["agent"] = agent
+    if mode and document.get("mode") in (None, "live"):
+        document["mode"] = mode
     for key in ("message", "payload", "source"):
         document.pop(key, None)
     return document.as_string()

@@ -5,18 +5,21 @@ is the folder's, unless that would be no safe file name, when the file states it
 nothing and runs nothing.
 """
 
+import functools
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from attrs import field, frozen
 
 from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
 from replaykit._reports.scenario import Scenario, Set, Source, ToolSetting, User, checked_share
 from replaykit._runs.values.convert import convert
 from replaykit._store.files import parse_toml, read_text
+from replaykit._store.migrate import migrate_scenario
 from replaykit._store.project import Project, Root, folder_name
 from replaykit._store.recordings import FORMAT, read_run, require_format
 from replaykit._store.toml_text import MARK, fingerprint
@@ -36,7 +39,7 @@ class _Keys:
     format: int = FORMAT
     name: str | None = None
     agent: str | None = None
-    mode: Mode = "live"
+    mode: Mode | None = None
     source: Source | None = None
     set: Set = "happy"
     tags: tuple[str, ...] = ()
@@ -70,7 +73,8 @@ class Entry:
 @frozen
 class ScenarioFile:
     path: Path
-    text: str
+    stored_text: str
+    """The text as it was read, which may be in an older format."""
     keys: _Keys
     entries: tuple[Entry, ...]
 
@@ -82,6 +86,7 @@ class ScenarioFile:
     def parse(cls, text: str, path: Path) -> "ScenarioFile":
         data = parse_toml(text, path)
         require_format(data.get("format", FORMAT), path)
+        migrate_scenario(data)
         try:
             keys = convert(data, _Keys)
             checked_share("min_accuracy", keys.min_accuracy)
@@ -95,6 +100,13 @@ class ScenarioFile:
             raise ScenarioError(f"{path}: each criterion needs its own [[criteria]] line.")
         entries = (_entry(table, number, path) for number, table in enumerate(keys.criteria, 1))
         return cls(path, text, keys, tuple(entries))
+
+    @functools.cached_property
+    def text(self) -> str:
+        """The text in today's format. Every edit starts from this."""
+        document = tomlkit.parse(self.stored_text)
+        migrate_scenario(document)
+        return document.as_string()
 
     @property
     def source(self) -> Source:
@@ -150,7 +162,7 @@ def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
         name=_name(folder, file.keys.name),
         path=file.path,
         agent=file.keys.agent,
-        mode=file.keys.mode,
+        saved_mode=file.keys.mode,
         tools=file.keys.tools,
         criteria=tuple(entry.criterion for entry in entries),
         generated=tuple(entry.is_generated for entry in entries),

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from replaykit._authoring.accept import Loosening
 from replaykit._errors import ReplaykitError
-from replaykit._replay.advice import command
+from replaykit._replay.advice import command, how_to_declare
 from replaykit._reports.changes import Change
 from replaykit._reports.gate import some_of
 from replaykit._reports.groups import Group
@@ -91,8 +91,9 @@ class Causes:
         if group.remedy == "record again":
             return command(self._project, "record", "--again", *(names or ("--cause", group.id)))
         if group.remedy == "adaptive user":
-            mode = "dry" if group.trials[0].mode == "dry" else "safe"
-            options = "--mode", mode, "--user", "adaptive"
+            trial = group.trials[0]
+            mode = {"dry": ["--mode", "dry"], "safe": []}.get(trial.mode, ["--mode", "safe"])
+            options = *mode, "--user", "adaptive"
             return command(self._project, "replay", *(names or ["--last-failed"]), *options)
         if group.remedy != "accept" or not self._would_accept(group):
             return None
@@ -127,7 +128,16 @@ def overview(report: Report, project: Project | None, with_notes: bool = True) -
         paragraphs.append(f"{group}\n{textwrap.indent(causes.body(group), '  ')}")
     if rest := report.groups[MOST_GROUPS:]:
         paragraphs.append("\n".join(f"{group}  {causes.names(group)}" for group in rest))
+    tools = undeclared_reads(report)
+    if len(tools) > max((len(t.verdict.undeclared_reads) for t in report.trials), default=0):
+        paragraphs.append(f"Several reads had no answer. {how_to_declare(project, tools)}")
     return paragraphs + remarks(report, with_notes)
+
+
+def undeclared_reads(report: Report) -> list[str]:
+    """Name the tools that may have kept a trial from passing for want of a declaration."""
+    unwell = [trial.verdict for trial in report.trials if not trial.verdict.passed]
+    return sorted({tool for verdict in unwell for tool in verdict.undeclared_reads})
 
 
 def remarks(report: Report, with_notes: bool = True) -> list[str]:

@@ -137,6 +137,8 @@ class Verdict:
     """One for each criterion that applies in the mode."""
     notes: tuple[str, ...] = ()
     """What else bears on it, such as a read that could not be answered."""
+    undeclared_reads: tuple[str, ...] = ()
+    """The tools that had no recorded answer, and would have executed if declared to read."""
 
     @property
     def status(self) -> Status:

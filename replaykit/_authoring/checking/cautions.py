@@ -1,9 +1,10 @@
 """What a user should hear about a scenario while the recording is fresh in their mind."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from replaykit._authoring.checking.checkup import strength_of
 from replaykit._instrument.naming import our_name
+from replaykit._instrument.net import describe_unwrapped, how_to_allow
 from replaykit._replay.blind_spots import NO_MODEL_CALL, blind_spots
 from replaykit._replay.serving.tool_requests import HOW_TO_WRAP
 from replaykit._reports.scenario import Scenario
@@ -44,6 +45,18 @@ def missing_model(scenario: Scenario) -> list[str]:
     if golden.model_calls or golden.unwrapped:
         return []
     return [f"{scenario.name}: {NO_MODEL_CALL}"]
+
+
+def refused_in_replays(scenario: Scenario, allowed: Sequence[str]) -> list[str]:
+    """Warn of what the golden reached outside its tools, unless that has since been *allowed*."""
+    entries = [entry for entry in scenario.basis.unwrapped if entry not in allowed]
+    if not entries:
+        return []
+    return [
+        f"{scenario.name}: the agent made {listed(list(map(describe_unwrapped, entries)))} outside "
+        f"any wrapped tool or model call, which only a live replay will let it do. "
+        f"{how_to_allow(entries, allowed)}"
+    ]
 
 
 def missed_calls(name: str, tools: Collection[str]) -> list[str]:

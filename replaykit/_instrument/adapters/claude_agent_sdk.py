@@ -28,6 +28,8 @@ from replaykit._instrument.adapters.hooks import (
 )
 from replaykit._instrument.adapters.mcp import ServerCall, hook_for
 from replaykit._instrument.frameworks import Adapter, Driver, Unguardable, is_a
+from replaykit._instrument.patches import replace_once
+from replaykit._instrument.patches.sending import as_model_call
 from replaykit._instrument.tools import begin_call
 from replaykit._runs.values.paths import MISSING
 
@@ -121,6 +123,16 @@ def _wrap_options(given: Any, options: Options) -> None:
     for event, callback in ours.items():
         hooks[event] = [*hooks.get(event, ()), HookMatcher(hooks=[callback])]
     given.hooks = hooks
+    transports = importlib.import_module("claude_agent_sdk._internal.transport.subprocess_cli")
+    replace_once(transports.SubprocessCLITransport, "connect", _start_child)
+
+
+async def _start_child(connect: Callable[..., Awaitable[None]], transport: Any) -> None:
+    """Start the SDK's child process. With our hooks in it, it stands for the model."""
+    matchers = (transport._options.hooks or {}).get("PreToolUse", ())
+    owners = [getattr(hook, "__self__", None) for each in matchers for hook in each.hooks]
+    with as_model_call() if any(isinstance(o, _ChildTools) for o in owners) else nullcontext():
+        await connect(transport)
 
 
 def _in_process_servers(given: Any) -> dict[str, Any]:

@@ -34,6 +34,8 @@ REASONS = {
     "sys.meta_path": "A finder there patches these libraries when the program imports them.",
     "Client.send": "The SDKs' requests to models are recorded, checked and served here.",
     "AsyncClient.send": "The same, for async clients.",
+    "HTTPTransport.handle_request": "An unwrapped request may reuse a connection, unaudited.",
+    "AsyncHTTPTransport.handle_async_request": "The same, for async clients.",
     "ClientSession._request": "The same, for aiohttp, which Google's async client uses.",
     "URLLib3Session.send": "The same, for boto3.",
     "SigV4Auth.add_auth": "A request to AWS that a trial has changed must be signed again.",
@@ -45,6 +47,8 @@ REASONS = {
     "AsyncAnthropic._validate_headers": "The same, for the async client.",
     # _production/capture.py, from the first capture
     "os._exit": "Forked workers end this way, which would lose the runs that are not yet written.",
+    # adapters/claude_agent_sdk.py, from the first options that are wrapped
+    "SubprocessCLITransport.connect": "A child that has our hooks is no unwrapped program.",
     # adapters/langchain.py, from the first graph that is wrapped
     "BaseChatModel.generate": "A graph binds its tools out of our sight, so we hide them here.",
     "BaseChatModel.agenerate": "The same, for async calls.",

@@ -7,11 +7,14 @@ Every request of a session goes through `_request`, which we replace. Callers ch
 import asyncio
 import functools
 import http.client
+import sys
 from collections.abc import Iterator
 from types import ModuleType, SimpleNamespace
 from typing import Any
+from urllib.parse import urlsplit
 
 from replaykit._instrument.patches import Function, replace_once
+from replaykit._instrument.patches.audit import REQUEST_EVENT
 from replaykit._instrument.patches.sending import Client, Request, begin, watching_strand
 from replaykit._instrument.patches.tap import Arrival
 from replaykit._instrument.request_log import Served
@@ -30,6 +33,9 @@ async def _request(
     request = _read_request(session, method, str_or_url, options) if strand else None
     sending = begin(strand, request) if strand and request else None
     if request is None or sending is None:
+        if request and (url := urlsplit(request.url)).hostname:
+            is_secure = url.scheme in ("https", "wss")
+            sys.audit(REQUEST_EVENT, url.hostname, url.port or (443 if is_secure else 80))
         return await send(session, method, str_or_url, **options)
     check = options.get("raise_for_status")
     if check is None:

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from replaykit._instrument.patches import Function, replace_once
+from replaykit._instrument.patches.audit import REQUEST_EVENT
 from replaykit._instrument.patches.sending import Client, Request, Sending, begin, watching_strand
 from replaykit._instrument.patches.tap import Arrival
 from replaykit._instrument.request_log import Served
@@ -21,6 +22,14 @@ from replaykit._instrument.request_log import Served
 def patch(library: ModuleType) -> None:
     replace_once(library.Client, "send", _send)
     replace_once(library.AsyncClient, "send", _send_async)
+    replace_once(library.HTTPTransport, "handle_request", _audited)
+    replace_once(library.AsyncHTTPTransport, "handle_async_request", _audited)
+
+
+def _audited(handle: Function, transport: Any, /, request: Any) -> Any:
+    url = request.url
+    sys.audit(REQUEST_EVENT, url.host, url.port or (443 if url.scheme == "https" else 80))
+    return handle(transport, request)
 
 
 def _send(send: Function, client: Any, /, request: Any, **options: Any) -> Any:

@@ -166,17 +166,25 @@ class Sending:
 
 
 @contextmanager
-def _sending(log: RequestLog, client: Client) -> Iterator[None]:
+def as_model_call() -> Iterator[None]:
+    """Count the connections and programs inside the block as a model call's."""
     token = _SENDING.set(True)
     try:
         yield
+    finally:
+        with suppress(ValueError):  # The garbage collector is closing a coroutine.
+            _SENDING.reset(token)
+
+
+@contextmanager
+def _sending(log: RequestLog, client: Client) -> Iterator[None]:
+    try:
+        with as_model_call():
+            yield
     except BaseException as error:
         log.fail(error, client.failures)
         log.sent()
         raise
-    finally:
-        with suppress(ValueError):  # The garbage collector is closing a coroutine.
-            _SENDING.reset(token)
 
 
 def _delivered(client: Client, arrival: Arrival, chunks: Any) -> Any:

@@ -7,6 +7,7 @@ tell whether it would have with the answer, and the trial is an error. The same 
 agent that raises after a write was given a made-up value.
 """
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -14,11 +15,11 @@ from attrs import evolve
 
 from replaykit._instrument import registry
 from replaykit._instrument.specs import declared_effect
-from replaykit._replay.advice import command, may_run_commands, tools_given_commands
+from replaykit._replay.advice import command, how_to_declare, may_run_commands, tools_given_commands
 from replaykit._replay.plans import Plan
 from replaykit._replay.serving.safe import was_unanswered
 from replaykit._replay.serving.tools import ToolServer
-from replaykit._runs.model import Run, ToolCall, ToolInfo, all_calls
+from replaykit._runs.model import Effect, Run, ToolCall, ToolInfo, all_calls
 from replaykit._runs.secrets.redact import PLACEHOLDER
 from replaykit._runs.values.tree import unstorable
 from replaykit._store.project import Project
@@ -154,32 +155,47 @@ class Gaps:
             return f"{read} could not reach its back end: {call.error}"
         return f"{read} has no recorded answer. {self._remedy(call.name)}"
 
-    def _remedy(self, tool: str) -> str:
-        """How to get an answer. To learn one, the tool has to execute as a declared read."""
-        scenario, policy = self._plan.scenario, self._plan.policy
-        name = scenario.current_name(tool)
-        known = registry.TOOLS.get(name)
-        declared = declared_effect(name, known.info.effect if known else None, policy.effects)
-        options = ["--mode", "safe", "--learn"]
-        if policy.reads == "recorded":
-            options += ["--reads", "real"]
-        learn = command(self._project, "replay", scenario.name, *options)
+    @functools.cached_property
+    def undeclared_reads(self) -> tuple[str, ...]:
+        """The tools with no answer that a person could declare to read, by their current names."""
+        calls = [self._starved.get(index, self._run.tool_calls[index]) for index in self._gaps]
+        tools = sorted({call.name for call in calls if was_unanswered(call)})
+        free = [tool for tool in tools if not self._obstacle(tool) and not self._declared(tool)]
+        return tuple(map(self._plan.scenario.current_name, free))
 
-        if scenario.override(name).is_withheld or (known and not known.live):
-            obstacle = "is always served"
-        elif declared == "read":
+    def _remedy(self, tool: str) -> str:
+        """Say how to get an answer. For a real one, the tool has to execute as a declared read."""
+        scenario = self._plan.scenario
+        if obstacle := self._obstacle(tool):
+            return (
+                f"It {obstacle}, so none can be learned. Record a run that makes this call, or set "
+                f"returns under [tools.{key_text(tool)}]."
+            )
+        reads = ["--reads", "real"] if self._plan.policy.reads == "recorded" else []
+        learn = command(self._project, "replay", scenario.name, "--learn", *reads)
+        if self._declared(tool):
             return f"To store one: {learn}"
-        elif declared == "write":
-            obstacle = "is declared to write"
-        elif self._runs_commands(tool, known):
-            obstacle = "may write, depending on what it is given"
-        else:
-            declare = command(self._project, "tools", "--read", name)
-            return f"If it only reads, store one: {declare} && {learn}"
-        return (
-            f"It {obstacle}, so none can be learned. Record a run that makes this call, or set "
-            f"returns under [tools.{key_text(scenario.recorded_name(name))}]."
+        declare = how_to_declare(self._project, self.undeclared_reads)
+        return f"{declare} && {learn}" if reads else declare
+
+    def _declared(self, tool: str) -> Effect | None:
+        name = self._plan.scenario.current_name(tool)
+        known = registry.TOOLS.get(name)
+        return declared_effect(
+            name, known.info.effect if known else None, self._plan.policy.effects
         )
+
+    def _obstacle(self, tool: str) -> str | None:
+        """Why a tool could not execute even if it were declared to read."""
+        scenario = self._plan.scenario
+        known = registry.TOOLS.get(name := scenario.current_name(tool))
+        if scenario.override(name).is_withheld or (known and not known.live):
+            return "is always served"
+        if self._declared(tool) == "write":
+            return "is declared to write"
+        if not self._declared(tool) and self._runs_commands(tool, known):
+            return "may write, depending on what it is given"
+        return None
 
     def _runs_commands(self, tool: str, known: registry.KnownTool | None) -> bool:
         scenario = self._plan.scenario

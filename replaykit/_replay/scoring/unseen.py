@@ -1,7 +1,7 @@
 """Say what a trial did, or may yet do, where its criteria cannot see it.
 
-That is a connection or a process outside any wrapped tool, and work that is still running when the
-trial ends. A thread or pool job that should have ended is an error, since its next call could be
+That is work that is still running when the trial ends.
+A thread or pool job that should have ended is an error, since its next call could be
 the wrong refund. One that may be meant to run for ever is said beside the verdict.
 """
 
@@ -12,7 +12,6 @@ from replaykit._replay.plans import Plan
 from replaykit._reports.scenario import Scenario
 from replaykit._runs.model import Run
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._meaning.text import listed
 from replaykit.criteria._verdict import Fault
 
 
@@ -47,11 +46,6 @@ def unfinished_writes(run: Run) -> Iterator[str]:
 
 
 def unseen_notes(plan: Plan, scope: RecordingScope) -> Iterator[str]:
-    if scope.guard and scope.guard.withholds_writes and scope.net and scope.net.caught:
-        yield (
-            f"The agent really made {listed(list(scope.net.caught))}, outside any wrapped tool or "
-            "model call. To refuse that, set allow_unwrapped."
-        )
     if not any(unfinished_work(plan.scenario, scope)):
         for work in scope.work.unfinished()[:1]:
             yield f"The trial ended before {work}. Its later calls are not checked."

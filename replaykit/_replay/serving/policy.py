@@ -5,9 +5,6 @@
 | live | real | real |
 | safe | recorded, or else real if they are declared | served |
 | dry, offline | served | served |
-
-A *rehearsal* is a live trial of something that a model wrote, a scenario or a change to the agent.
-Its declared reads always execute, and every other tool is served as a write is in safe mode.
 """
 
 import os
@@ -28,8 +25,7 @@ class Policy:
     """Those that the project's settings declare."""
     reads: Reads = "real"
     learn: bool = False
-    guard_writes: bool = False
-    is_rehearsal: bool = False
+    guard_writes: bool = True
     user: User = "scripted"
     from_turn: int = 1
     """The turns before it are served, model and all."""
@@ -41,7 +37,7 @@ class Policy:
 
     @property
     def withholds_writes(self) -> bool:
-        return self.mode != "live" or self.is_rehearsal
+        return self.mode != "live"
 
     @property
     def follows_the_path(self) -> bool:
@@ -51,7 +47,7 @@ class Policy:
     @property
     def prefers_real_reads(self) -> bool:
         """Whether a declared read executes even if its answer is recorded."""
-        return self.is_rehearsal or self.reads == "fresh"
+        return self.reads == "fresh"
 
     def may_withhold(self, guard: Guard) -> bool:
         """Whether a trial under that guard counts on some tool not executing."""
@@ -68,8 +64,7 @@ class Policy:
         return Guard(
             refusals_file=os.path.join(tempfile.gettempdir(), f"replaykit-{os.urandom(16).hex()}"),
             withholds_writes=self.withholds_writes,
-            runs_reads=self.is_rehearsal
-            or (self.reads != "recorded" and not self.follows_the_path),
+            runs_reads=self.reads != "recorded" and not self.follows_the_path,
             effects=self.effects,
             withheld=withheld,
             permitted=permitted,

@@ -112,7 +112,7 @@ class ToolServer:
             return faked_answer(setting.fake(earlier_calls), tool)
         if self._policy.follows_the_path or not self._scope.guard.withholds_writes:
             return self._next_in_script(log, call)
-        if self._policy.is_rehearsal or self._is_write(log, call):
+        if self._is_write(log, call):
             return self._safe_write(log, call)
         if earlier := self._in_earlier_turn(log, call):
             return earlier

@@ -39,7 +39,7 @@ class _Worker:
             )
         with import_limit(Project.find(root)):
             replay = Replay(names, **options)
-        notices = list(replay.notices(names_flags=False))
+        notices = list(replay.notices())
         for text in notices:
             self._tell("notice", text=text)
         self._tell("planned", total=replay.total, writes_for_real=replay.writes_for_real)
@@ -66,9 +66,11 @@ class _Worker:
         self._tell("suggested", names=names)
         return names
 
-    def _improve(self, names: list[str], **options: Any) -> None:
+    def _improve(self, names: list[str], run_code: bool, **options: Any) -> None:
         self._tell("notice", text=CAUTION)
-        result = improve(*names, on_round=self._tell_round, **options)
+        result = improve(
+            *names, approve=lambda patch: run_code, on_round=self._tell_round, **options
+        )
         self._tell_improvement(result)
         if result.patch and not result.applied:
             self._wait()

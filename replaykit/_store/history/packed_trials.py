@@ -63,8 +63,10 @@ def trials_from_text(text: str) -> Iterator[Trial]:
     return unpack_trials(msgpack.unpackb(base64.b64decode(text)), "A trial from another process")
 
 
-def _verdict(checks: list[Any], notes: Iterable[str] = ()) -> Verdict:
-    return Verdict(tuple(_check(**each) for each in checks), tuple(notes))
+def _verdict(
+    checks: list[Any], notes: Iterable[str] = (), undeclared_reads: Iterable[str] = ()
+) -> Verdict:
+    return Verdict(tuple(_check(**each) for each in checks), tuple(notes), tuple(undeclared_reads))
 
 
 def _check(faults: list[Any], grade: Any, unchecked: Iterable[str] = (), **fields: Any) -> Check:
