@@ -34,7 +34,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--replaykit-mode", choices=_MODES, help="By default safe, unless a scenario states one.")
     add("--replaykit-reads", choices=_READS, help="What safe mode may read.")
     add("--replaykit-learn", action="store_true", help="Run safe, and store real reads' answers.")
-    add("--replaykit-guard-writes", action="store_true", help="Live, withhold a wrong write.")
+    guard: dict[str, Any] = {"dest": "replaykit_guard_writes", "default": None}
+    add(
+        "--replaykit-guard-writes",
+        action="store_true",
+        help="Live, withhold a wrong write.",
+        **guard,
+    )
+    add("--replaykit-no-guard-writes", action="store_false", help="Live, execute it too.", **guard)
     add("--replaykit-user", choices=("scripted", "adaptive"), help="Who plays the user.")
     add("--replaykit-from-turn", type=int, metavar="N", help="Serve the turns before this one.")
     add("--replaykit-trials", type=int, metavar="N", help="How often to try each scenario.")
@@ -233,7 +240,7 @@ def _with_flags(options: dict[str, Any], config: pytest.Config) -> dict[str, Any
         "mode": mode,
         "reads": config.getoption("replaykit_reads"),
         "learn": config.getoption("replaykit_learn"),
-        "guard_writes": config.getoption("replaykit_guard_writes") or None,
+        "guard_writes": config.getoption("replaykit_guard_writes"),
         "user": config.getoption("replaykit_user"),
         "from_turn": config.getoption("replaykit_from_turn"),
         "trials": config.getoption("replaykit_trials"),

@@ -108,7 +108,7 @@ def main() -> None:
 
     \b
       replaykit record late-refund --agent shop:support
-      replaykit replay --mode safe
+      replaykit replay
 
     A scenario is one test. It holds the recorded run, which is its golden, and the criteria that
     were derived from that. Each run of it in a replay is a trial.

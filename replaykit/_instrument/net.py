@@ -22,16 +22,18 @@ from replaykit._errors import CallRefused
 
 
 class Net:
-    """One run's. With *on_refusal*, whatever is not *allowed* is refused."""
+    """Notes what one run reaches that is not *allowed*, or refuses it after `start_refusing`."""
 
-    def __init__(
-        self, allowed: Sequence[str], on_refusal: Callable[[str], None] | None = None
-    ) -> None:
+    def __init__(self, allowed: Sequence[str]) -> None:
         self.caught: dict[str, None] = {}
         """What was let through although it is not allowed, as entries for `allow_unwrapped`."""
         self._allowed = allowed
-        self._on_refusal = on_refusal
+        self._on_refusal: Callable[[str], None] | None = None
         self._hosts: dict[str, None] = {}
+
+    def start_refusing(self, on_refusal: Callable[[str], None]) -> None:
+        """Refuse whatever is not allowed from now on, and tell *on_refusal* why."""
+        self._on_refusal = on_refusal
 
     def looked_up(self, host: str | bytes | None) -> None:
         """A connection gives only an address, so the names are kept to match it with."""
@@ -49,7 +51,8 @@ class Net:
     def sending(self, host: str, port: int) -> None:
         """Check a request, which may reuse a connection that a tool or a fixture has opened."""
         entry = f"{host}:{port}"
-        if entry not in self.caught and not self._allows(entry, host):
+        is_settled = entry in self.caught and not self._on_refusal
+        if not is_settled and not self._allows(entry, host):
             addresses = _addresses_of(host)
             self._catch(entry, *addresses, *(f"{address}:{port}" for address in addresses))
 

@@ -83,6 +83,8 @@ class Plan:
                     if isinstance(part, Python):
                         functions[part.function] = import_function(part.function, project)
         if why := why_unguarded(policy.may_withhold(guard)):
+            if policy.mode == "live" and not why_unguarded(bool(guard.withheld)):
+                why += " To run it live all the same, switch guard_writes off."
             raise UsageError(f"{scenario.name} was not run, as its tools could execute: {why}")
         terms = GoldenTerms.of(scenario, project.settings.redact)
         return cls(scenario, policy, target, functions, guard, terms)

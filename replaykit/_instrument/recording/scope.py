@@ -7,7 +7,6 @@ subclasses: they differ in what they let execute and in what they keep.
 
 import datetime as dt
 import threading
-from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from replaykit._instrument.active import Scope, Strand, Watch
@@ -134,11 +133,11 @@ class RecordingScope(Scope):
         with self._lock:
             return self.traffic.completed(run)
 
-    def cast_net(self, on_refusal: Callable[[str], None] | None = None) -> None:
-        """Notice unwrapped connections and processes. Given *on_refusal*, refuse them if so set."""
+    def cast_net(self) -> None:
+        """Notice unwrapped connections and processes."""
         follow_processes()
         follow_the_world()
-        self.net = Net(self.settings.allow_unwrapped, on_refusal)
+        self.net = Net(self.settings.allow_unwrapped)
 
     def finish_work(self) -> None:
         """After the last turn, wait for what the agent has left running."""

@@ -88,6 +88,11 @@ class Gaps:
                 f"{listed(tools)} gave a made-up value, as none is recorded. To choose one, set "
                 f"returns under [tools.{key_text(tools[0])}]."
             )
+        if cause and cause.kind == "raised" and (tools := sorted(self._server.served_as_text)):
+            yield (
+                f"{listed(tools)} gave text, as the log has it. If the real tool returns data, "
+                "annotate its return type, such as `-> dict`."
+            )
         written = [log.index for log in self._server.served_writes]
         late = [index for index in self._real if written and index > written[0]]
         if late and not verdict.passed:

@@ -107,6 +107,13 @@ def recorded_answer(
     return Answer(value, error, call.delivery, None if call.finished else ran_out)
 
 
+def may_be_data(call: ToolCall, tool: ToolSpec) -> bool:
+    """Whether a log gives the result as JSON text, and no annotation says if the tool does too."""
+    if call.delivery != "transcript" or not isinstance(call.outcome, str):
+        return False
+    return tool.signature.hint("return") is Any and not isinstance(data_in(call.outcome), str)
+
+
 def faked_answer(fake: Fake, tool: ToolSpec) -> Answer:
     if fake.raises is None:
         value = _faked_value(copy.deepcopy(fake.returns), tool)

@@ -27,10 +27,14 @@ class StoppableScope(RecordingScope):
         """Why the trial could not go on."""
         self.agent_parts: list[object] = []
         """The agent's function and what it was given, among which are its tools."""
+        self.cast_net()  # Also in a live trial, for the golden that it may become.
         if guard.withholds_writes:
-            self.cast_net(on_refusal=lambda why: self.stop(why, "error"))
-        else:
-            self.cast_net()  # For the golden that a live trial may become.
+            self.refuse_unwrapped()
+
+    def refuse_unwrapped(self) -> None:
+        """From now on, stop the trial at a connection or program that is not allowed."""
+        if self.net:
+            self.net.start_refusing(lambda why: self.stop(why, "error"))
 
     def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
         self.agent_parts = [agent.signature.fn, args, kwargs]

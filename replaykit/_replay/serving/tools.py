@@ -18,7 +18,13 @@ from replaykit._errors import AnswerNotAvailable, CallRefused
 from replaykit._instrument import guard
 from replaykit._instrument.recording.calls import CallLog
 from replaykit._instrument.specs import UNBOUND
-from replaykit._replay.serving.answers import Answer, StandIn, faked_answer, recorded_answer
+from replaykit._replay.serving.answers import (
+    Answer,
+    StandIn,
+    faked_answer,
+    may_be_data,
+    recorded_answer,
+)
 from replaykit._replay.serving.fresh import FreshValues
 from replaykit._replay.serving.policy import Policy
 from replaykit._replay.serving.safe import SafeScript, evidence_of
@@ -53,6 +59,8 @@ class ToolServer:
         """Those that the recording could not answer, and that executed or had been learned."""
         self.reworded: list[tuple[ToolCall, ToolCall]] = []
         """Each read that got the answer to a recorded search in other words, with that one."""
+        self.served_as_text: set[str] = set()
+        """The tools with no return annotation that were served a log's JSON as text."""
         self.ruled_out: CallLog | None = None
         """The write at which `guard_writes` made a live trial a safe one."""
         self._scope = scope
@@ -183,6 +191,7 @@ class ToolServer:
         live = self._scope.guard
         self._scope.guard = evolve(live, withholds_writes=True)
         guard.exchange(live, self._scope.guard)
+        self._scope.refuse_unwrapped()
         for index in Evidence(run).done_writes:
             if index != log.index:
                 self._safe_script(False).note_write(run.tool_calls[index])
@@ -201,6 +210,8 @@ class ToolServer:
 
     def _recorded(self, log: CallLog, recorded: ToolCall) -> Answer:
         self.served_tools.add(recorded.name)
+        if may_be_data(recorded, log.tool):
+            self.served_as_text.add(log.tool.name)
         outcome = self._fresh.follow(recorded.outcome)
         ran_out = functools.partial(self._run_out, log)
         return recorded_answer(recorded, outcome, log.tool, self._script(log.is_inner), ran_out)
