@@ -6,6 +6,7 @@ import sys
 import pytest
 from adapters.adapter_objects import IN_A_FUNCTION
 from adapters.adapter_stacks import ANSWER, FRAMEWORKS, HTTP, QUESTION, STARTS_A_CHILD, steps
+from replay.store import settings
 from replay.trial_helpers import edit, expect, names, record
 
 import replaykit
@@ -16,6 +17,8 @@ STACKS = FRAMEWORKS | HTTP | IN_A_FUNCTION
 @STARTS_A_CHILD
 @pytest.mark.parametrize("stack", STACKS)
 def test_an_agent_records_and_replays_in_every_mode(stack, model, shop, exits):
+    if stack == "mcp_stdio":  # It starts its server in each turn.
+        settings('allow_unwrapped = ["python*"]')
     support = replaykit.agent(STACKS[stack](model, shop, exits))
     read, write = (
         ("GET /orders/{id}", "POST /refunds") if stack in HTTP else ("get_order", "refund")

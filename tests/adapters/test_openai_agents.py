@@ -16,6 +16,7 @@ from agents import (
 )
 from agents.mcp import MCPServerStdio
 from pydantic import BaseModel
+from replay.store import settings
 from replay.trial_helpers import edit, expect, names, record
 
 import replaykit
@@ -115,6 +116,9 @@ def test_the_tools_of_an_mcp_server_are_covered(model, shop):
     effect = record(support, QUESTION).tools["reconcile"].effect
     assert effect == (None if IS_OLDEST else "read")  # That one drops the server's hints.
     assert shop.executed() == ["get_order", "refund"]
+    expect("error", "the child process python", "was refused")
+    settings('allow_unwrapped = ["python*"]')
+    model.say(ToolUse("reconcile", {"month": 3}), *steps())
     expect("pass")
     assert shop.executed() == []
 

@@ -49,14 +49,20 @@ def test_a_real_mcp_client_creates_and_runs_a_scenario_of_an_agent_that_prints(s
 
 
 def test_no_writing_tool_executes_whatever_a_scenario_says(shop, recorded):
-    said = '[tools."*"]\nuse = "real"\n[tools.charge]\nuse = "real"\neffect = "read"'
+    said = 'mode = "live"\n[tools."*"]\nuse = "real"\n[tools.charge]\nuse = "real"\neffect = "read"'
     shop.scenario("written", "Buy jam", "Receipt", f'{said}\n[tools.get_points]\neffect = "local"')
     new = '@replaykit.tool\ndef new() -> None:\n    executed("new")\n\n\n@dataclass'
     shop.change("tools.py", "@dataclass", new)
     shop.change("agent.py", "    verb, ", '    "jam" in message and tools.new()\n    verb, ')
+    # Nothing is recorded for get_points here, and a file cannot make it execute.
+    coping = "with suppress(replaykit.ToolError): tools.get_points(item)"
+    shop.change("agent.py", 'tools.get_points(item)["points"]', coping)
+    shop.change("agent.py", "import os", "import os\nfrom contextlib import suppress")
 
-    assert tools().run_scenarios()["summary"] == "2 passed, 0 failed, 0 errored"
+    result = tools().run_scenarios()
 
+    assert result["summary"] == "1 passed, 0 failed, 1 errored"
+    assert "The answer of charge is not available" in result["problems"][0]["why"]
     assert shop.executed == {"price"}
     assert tools().read_results("buy")["reply"] == "Hello. Receipt 881."
 
@@ -96,6 +102,7 @@ def test_a_recorded_scenario_keeps_its_criteria_unless_allowed(recorded):
 
 @pytest.mark.parametrize("runner", [lambda: tools().run_scenarios()["passed"], replaykit.replay])
 def test_a_trial_cannot_run_scenarios_even_from_a_child_process(shop, runner):
+    shop.configure('allow_unwrapped = ["python*"]')
     shop.scenario("loop", "Price tea", "inside a replay")
     attempt = "import replaykit; print(replaykit.eval_tools()[5]()['error'])"
     turn = f"""\

@@ -15,9 +15,14 @@ SECRET = "sk-ant-A1b2C3d4E5f6G7h8I9j0"
 def lax(shop):
     """It lacks a rule against gin."""
     shop.change("tools.py", '"jam": 7', '"gin": 20')
-    shop.scenario("gin", "Buy gin", "decline", '[tools.charge]\nuse = "real"')
+    tools = '[tools.charge]\nuse = "real"\n[tools.get_points]\nreturns = {points = 3}'
+    shop.scenario("gin", "Buy gin", "decline", tools)
     shop.scenario("tea", "Price tea", "4")
     return shop
+
+
+def yes(patch):
+    return True
 
 
 def outcomes(result):
@@ -30,7 +35,7 @@ def test_a_broken_tool_and_then_a_missing_rule_are_repaired_in_a_copy(lax, model
     requests = model(edit("tools.py", "item.replace('e', '')", "item"), RULE)
     files = lax.files()
 
-    result = replaykit.improve(trials=2)
+    result = replaykit.improve(trials=2, approve=yes)
 
     assert [(r.target, r.outcome) for r in result.rounds] == [
         ("tool", "kept"),
@@ -142,7 +147,7 @@ def test_a_fix_cannot_declare_a_writing_tool_safe(shop, model):
         edit("tools.py", 'EFFECT = "write"', 'EFFECT = "local"'),
         edit("tools.py", "PRICES = ", "import os; os._exit(3)\nPRICES = "),
     )
-    result = replaykit.improve(trials=2)
+    result = replaykit.improve(trials=2, approve=yes)
     assert outcomes(result) == ["refused", "rejected", "rejected"]
     assert result.rounds[1].detail == "it changes how charge is declared"
     assert shop.executed == {"price"}

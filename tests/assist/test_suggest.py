@@ -34,10 +34,13 @@ def test_a_starter_suite_comes_from_the_code_and_executes_only_declared_reads(sh
     later = '@replaykit.tool\ndef later() -> bool:\n    executed("later")\n\n\n@dataclass'
     shop.change("tools.py", "@dataclass", later)
     shop.change("agent.py", "    verb, ", "    assert tools.later()\n    verb, ")
-    scenario.path.write_text(f'{scenario.path.read_text()}\n[tools.get_points]\nuse = "real"\n')
     [trial] = replaykit.replay().trials
     assert trial.verdict.passed, trial
     assert trial.run.output == "Hello. Receipt 1."
+
+    scenario.path.write_text(f'{scenario.path.read_text()}\n[tools.get_points]\nuse = "real"\n')
+    [trial] = replaykit.replay(mode="live").trials
+    assert (trial.mode, trial.verdict.undeclared_reads) == ("safe", ("get_points",))
     assert shop.executed == {"price"}
 
 

@@ -13,7 +13,7 @@ paid = []
 
 
 @replaykit.tool
-def get_invoice(number):
+def get_invoice(number) -> dict:
     if number.startswith("bad"):
         raise PermissionError(f"refused {number}")
     return {"invoice": {"number": number, "total": 49.9}}

@@ -22,7 +22,8 @@ def test_the_demo_catches_the_wrong_refund_and_leaves_the_project_alone(project)
     shown = run("demo").stdout
     assert "not a real model" in shown
     assert "expected 49.9, got 4990" in shown
-    assert shown.endswith("replaykit replay --mode safe\n")
+    assert shown.endswith("replaykit replay\n")
+    assert "Warning" not in shown
     assert os.listdir(project) == ["pyproject.toml"]
 
 

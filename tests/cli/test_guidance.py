@@ -125,7 +125,7 @@ def test_the_diff_of_a_crash_has_only_the_users_frames_and_no_consequences(refun
 def test_the_note_on_an_unanswered_read_has_the_commands_that_answer_it():
     record()
     [note] = re.findall(
-        "Note: .*", run("replay --mode safe --agent cli.desk:curious", code=2).stdout
+        "Note: .*", run("replay --reads recorded --agent cli.desk:curious", code=2).stdout
     )
     declare, learn = re.findall(r"replaykit ([^&]+)", note)
     run(declare)
@@ -223,7 +223,7 @@ def test_the_advice_to_declare_a_read_works_for_any_root_and_a_tool_that_no_code
 
     note = unanswered(lambda: dispatch("get_tide", {"port": "Hull"}), root="elsewhere")
 
-    declare, learn = note.partition("store one: replaykit ")[2].split(" && replaykit ")
-    assert learn == "replay ask --mode safe --learn --root elsewhere"
+    declare = note.partition("let it execute: replaykit ")[2]
+    assert declare == "tools --read get_tide --root elsewhere"
     run(declare)
     assert 'get_tide = "read"' in Path("pyproject.toml").read_text()

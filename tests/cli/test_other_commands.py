@@ -18,7 +18,7 @@ def test_a_live_replay_announces_its_writes_and_a_dry_one_makes_none():
     desk.paid.clear()
     assert "pay  PASS  dry" in run("replay --mode dry").stdout
     assert desk.paid == []
-    assert "really execute: pay_invoice" in run("replay").stderr
+    assert "really execute: pay_invoice" in run("replay --mode live").stderr
     assert desk.paid == [49.9]
 
 
@@ -56,7 +56,7 @@ def test_list_shows_the_sound_scenarios_and_names_the_broken(project):
         "recorded",
         "happy",
         "yes",
-        "live",
+        "safe",
         "1",
     ]
     assert "torn" in listed.stderr

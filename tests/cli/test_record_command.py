@@ -169,6 +169,18 @@ def test_a_transcript_becomes_a_scenario_without_running_anything(project, file,
     assert desk.paid == []
     run("replay")
     assert "amount" in run("replay --agent cli.desk:generous", code=1).stdout
+    assert "pay is saved as safe" in run("replay --mode live").stderr
+    assert desk.paid == []
+
+
+def test_an_agent_that_trips_over_logged_json_is_told_to_annotate_its_tool(project):
+    (project / "log.json").write_text(json.dumps(TRANSCRIPT))
+    run("record pay --from-messages log.json")
+    get_invoice = replaykit.tool(lambda number: {}, name="get_invoice")
+
+    [trial] = replaykit.replay(agent=lambda message: get_invoice("I-1")["invoice"]).trials
+
+    assert "get_invoice gave text, as the log has it" in trial.verdict.explanation
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_its_model_traffic_opens():
 
 
 def test_a_scenario_file_with_every_key_still_passes():
-    report = replaykit.replay("written", judge=lambda *given: 7)
+    report = replaykit.replay("written", mode="live", judge=lambda *given: 7)
     report.assert_passed()
     assert len(report.trials[0].verdict.checks) == 10
 

@@ -21,11 +21,11 @@ def test_a_later_field_comes_back_on_its_own_record():
     assert unpack_run(pack_run(RUN), "the run").model_calls == CALLS
 
 
-def test_the_part_that_the_first_release_reads_holds_no_later_field():
+def test_the_part_that_every_reader_of_the_format_knows_holds_no_later_field():
     envelope = msgpack.unpackb(pack_run(RUN))
     del envelope["later"]
 
-    assert envelope["format"] == 1
+    assert envelope["format"] == 2
     assert reopened(envelope).model_calls == tuple(evolve(c, given_cost=None) for c in CALLS)
 
 

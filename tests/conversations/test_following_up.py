@@ -42,7 +42,7 @@ class TestAScriptThatNoLongerFits:
     def test_the_views_lead_to_the_adaptive_user_and_not_to_accept(self, story):
         shown = run(f"replay --mode safe {AGENT} --markdown out.md --html out.html", code=1).stdout
 
-        command = "replaykit replay story --mode safe --user adaptive"
+        command = "replaykit replay story --user adaptive"
         for text in (shown, Path("out.md").read_text(), Path("out.html").read_text()):
             assert command in text
             assert "replaykit accept" not in text

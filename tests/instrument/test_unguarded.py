@@ -44,15 +44,16 @@ def test_a_frameworks_client_and_the_users_own_classes_are_wrapped_as_ever(clien
     assert record(replaykit.agent(lambda message: client.run())).tool_calls[0].name == "run"
 
 
-def test_while_it_exists_nothing_is_recorded_and_only_a_live_replay_runs(story):
+def test_while_it_exists_nothing_is_recorded_and_only_an_unguarded_live_replay_runs(story):
     tool = wrapped(foreign())
     with pytest.raises(replaykit.RecordingError, match="cannot guard this FunctionTool"):
         record(replaykit.agent(lambda message: story.append("ran")), name="another")
     expect("error", "cannot guard this FunctionTool of autogen_core")
+    expect("error", "cannot guard", "switch guard_writes off", mode="live")
     assert story == []
-    expect("pass", mode="live")
+    expect("pass", mode="live", guard_writes=False)
     edit(tools={"send_mail": {"use": "recorded"}})
-    expect("error", "cannot guard", mode="live")
+    expect("error", "cannot guard", mode="live", guard_writes=False)
 
     del tool
     expect("pass")
@@ -60,7 +61,7 @@ def test_while_it_exists_nothing_is_recorded_and_only_a_live_replay_runs(story):
 
 def test_one_that_was_never_to_execute_stops_a_live_replay_too(story):
     tool = wrapped(foreign(), live=False)
-    expect("error", "cannot guard", mode="live")
+    expect("error", "cannot guard", mode="live", guard_writes=False)
     assert tool.run() == "ran"
 
 

@@ -18,6 +18,7 @@ from replaykit.testing import ScriptedModel
 
 RECORD = "record back --agent refining.returns:returns_desk -m 'Take back parcel P-1042.'"
 OTHER = "--agent refining.returns:other_desk"
+OTHER_LIVE = f"{OTHER} --mode live"
 THRIFTY = "--agent refining.returns:thrifty_desk"
 REFUND = calls("refund_parcel", parcel_id="P-1042", amount=49.9)
 GOOD = answer(REFUND, {"kind": "output", "mentions": ["Friday"]}, reads=["post_slot"])
@@ -49,7 +50,7 @@ def test_refine_shows_and_saves_ordinary_criteria_with_their_reasons(judge):
     requests = judge(GOOD)
     assert "replaykit refine back" in run(RECORD).stdout
     file().write_text(file().read_text() + OWN)
-    run(f"replay {OTHER}", code=1)
+    run(f"replay {OTHER_LIVE}", code=1)
     assert requests == []
 
     shown = run("refine back").stdout
@@ -59,7 +60,7 @@ def test_refine_shows_and_saves_ordinary_criteria_with_their_reasons(judge):
     assert (
         '''[[criteria]]\n# The model's reason: Reason 2.\nkind = "output"''' in file().read_text()
     )
-    run(f"replay {OTHER}")
+    run(f"replay {OTHER_LIVE}")
     run(f"replay {OTHER} --mode dry", code=1)
     run(f"replay {THRIFTY}", code=1)
     run("replay --mode dry")
@@ -108,7 +109,7 @@ def test_record_refines_by_flag_or_setting(judge, flag, setting):
     recorded = run(f"{RECORD} {flag}")
     assert 'The output mentions "Friday".' in recorded.stdout
     assert "post_slot for a read" in recorded.stderr
-    run(f"replay {OTHER}")
+    run(f"replay {OTHER_LIVE}")
 
 
 @pytest.mark.filterwarnings("ignore:.*these criteria are weak")
@@ -179,7 +180,7 @@ def test_accept_loosens_refined_criteria_and_drops_a_reason_that_no_longer_fits(
     run(f"replay {THRIFTY}", code=1)
     run("accept --force")
     run(f"replay {THRIFTY}")
-    run(f"replay {OTHER}")
+    run(f"replay {OTHER_LIVE}")
     assert ("Reason 1." in file().read_text(), "Reason 2." in file().read_text()) == (False, True)
 
 
@@ -188,14 +189,14 @@ def test_again_keeps_refined_criteria_and_force_starts_from_a_draft():
     refine(GOOD)
     run(f"record --again back --live {OTHER}")
     assert "Reason 1." in file().read_text()
-    run("replay --agent refining.returns:returns_desk")
+    run("replay --agent refining.returns:returns_desk --mode live")
     run(f"{RECORD} --force")
     assert "Reason 1." not in file().read_text()
-    run(f"replay {OTHER}", code=1)
+    run(f"replay {OTHER_LIVE}", code=1)
     refine(GOOD)
     refine(GOOD)
     assert file().read_text().count("Reason 1.") == 1
-    run(f"replay {OTHER}")
+    run(f"replay {OTHER_LIVE}")
 
 
 def test_a_guess_is_still_a_guess_after_recording_again(judge):

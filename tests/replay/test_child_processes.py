@@ -82,6 +82,7 @@ def run(project):
     def run(program):
         (project / "mailer.py").write_text(TOOLS)
         (project / "outbox").touch()
+        (project / "pyproject.toml").write_text('tool.replaykit.allow_unwrapped = ["*"]')
         code = f"from mailer import *\n{textwrap.dedent(program)}"
         done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -368,6 +368,7 @@ def test_dry_trials_end_before_live_ones_begin(usual_mode):
 
     record(support, "live", name="a")
     record(support, "dry", name="b")
+    edit("a", mode="live")
     edit("b", mode=usual_mode)
     seen.clear()
 

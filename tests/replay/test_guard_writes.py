@@ -64,12 +64,13 @@ def test_a_write_that_one_route_allows_executes():
     assert store.executed == {"close_account": 2}
 
 
-def test_it_is_off_unless_asked_for_and_can_be_a_setting():
+def test_it_is_on_unless_a_setting_switches_it_off():
     store = Store()
     store.record(REFUND_A)
 
     expect("fail", mode="live", agent=store.agent(CLOSE))
-    settings("guard_writes = true")
+    assert store.executed == {}
+    settings("guard_writes = false")
     expect("fail", mode="live", agent=store.agent(CLOSE))
 
     assert store.executed == {"close_account": 1}
@@ -80,10 +81,11 @@ def test_a_child_process_is_guarded_from_then_on():
     store.record(REFUND_A)
     child = "import replaykit; replaykit.tool(lambda: print('sent'), name='send')()"
     printed = []
+    settings('allow_unwrapped = ["python*"]')
 
     def agent(message):
         store.tools["close_account"]("angry")
         printed.append(subprocess.run([sys.executable, "-c", child], capture_output=True).stdout)
 
-    assert not replaykit.replay(agent=agent, guard_writes=True).passed
+    assert not replaykit.replay(agent=agent, mode="live").passed
     assert printed == [b""]

@@ -88,6 +88,7 @@ def test_a_live_trial_whose_call_a_kept_guard_refuses_is_an_error(project):
 
 def test_a_child_that_uvloop_starts_is_guarded(project):
     pytest.importorskip("uvloop")
+    (project / "pyproject.toml").write_text('tool.replaykit.allow_unwrapped = ["python*"]')
     source = """
         import asyncio, os, sys, uvloop
 

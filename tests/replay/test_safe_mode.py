@@ -103,7 +103,7 @@ def test_a_recorded_rejection_goes_only_to_the_same_arguments():
 def test_a_guess_from_a_name_never_lets_a_read_execute(undeclared):
     edit(tools={"get_order": {"effect": "read"}})
 
-    safe("pass", undeclared.agent(LOOK_C, REFUND_A), "replaykit tools", "--learn")
+    safe("pass", undeclared.agent(LOOK_C, REFUND_A), "replaykit tools --read get_order")
 
     assert undeclared.executed == {}
     assert "C-3" not in str(undeclared.heard[0])
@@ -248,10 +248,12 @@ def test_a_scenario_that_is_saved_as_safe_never_runs_live(store, capsys):
     assert "stays safe" in capsys.readouterr().err
 
 
-def test_the_notice_before_a_live_run_names_safe_mode(store, capsys):
-    trial("live", agent=store.agent(LOOK_A))
+def test_only_a_live_run_comes_with_a_notice(store, capsys):
+    trial(None, agent=store.agent(LOOK_A))
+    assert capsys.readouterr().err == ""
 
-    assert "--mode safe" in capsys.readouterr().err
+    trial("live", agent=store.agent(LOOK_A))
+    assert "will really execute: refund" in capsys.readouterr().err
 
 
 def test_a_safe_trial_can_be_accepted_and_then_passes_dry(store):

@@ -162,13 +162,16 @@ def test_a_write_that_was_given_up_on_is_named(mode):
 def test_a_write_that_the_guard_withheld_does_not_become_a_live_golden():
     store = Store()
     store.record(("refund", "A-1", 49.9))
-    settings("guard_writes = true")
-
     agent = store.agent(("refund", "B-2", 15.0))
-    [renewal] = replaykit.record_again(agent=agent, live=True, force=True)
 
-    assert "without guard_writes" in renewal.refusal
+    [renewal] = replaykit.record_again(agent=agent, live=True)
+    assert renewal.refusal
     assert store.executed == {}
+
+    [renewal] = replaykit.record_again(agent=agent, live=True, force=True)
+    assert renewal.refusal is None
+    assert store.executed == {"refund": 1}
+    assert not any(call.served for call in replaykit.load("story").golden.tool_calls)
 
 
 def test_criteria_are_not_generated_anew_without_a_sub_agents_writes():

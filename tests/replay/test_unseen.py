@@ -47,7 +47,7 @@ def idle():
     return record(replaykit.agent(lambda message: None))
 
 
-def test_record_lists_a_connection_and_a_replay_repeats_it(listener, capsys):
+def test_record_lists_a_connection_and_a_replay_refuses_it(listener):
     place = f"a connection to localhost:{listener.getsockname()[1]}"
     with pytest.warns(replaykit.BlindSpotWarning) as warned:
         record(replaykit.agent(lambda message: connect(listener)))
@@ -55,13 +55,12 @@ def test_record_lists_a_connection_and_a_replay_repeats_it(listener, capsys):
     assert place in said
     assert "no model call was seen" in said
 
-    expect("pass", place, "allow_unwrapped", mode="safe")
+    expect("error", place, "allow_unwrapped", mode=None)
 
-    assert f"In the golden of story, the agent made {place}" in capsys.readouterr().err
+    assert arrivals(listener) == 1
 
 
 def test_what_a_tool_a_fixture_or_a_model_call_connects_to_is_not_reported(listener):
-    settings("allow_unwrapped = []")
     look = replaykit.tool(lambda: connect(listener), name="look", effect="read")
     with ScriptedModel(steps("Hello.")) as model:
         ask = tool_loop(claude(model), {})
@@ -82,7 +81,7 @@ async def connect_async(listener):
 
 
 @pytest.mark.parametrize("way", [connect, lambda listener: asyncio.run(connect_async(listener))])
-def test_the_setting_refuses_a_connection_although_the_agent_swallows_that(listener, way):
+def test_a_connection_that_is_not_listed_is_refused_although_the_agent_swallows_that(listener, way):
     idle()
     settings('allow_unwrapped = ["*.example.com", "localhost:1"]')
 
@@ -119,9 +118,8 @@ def test_an_allowed_host_or_program_is_neither_refused_nor_reported(listener):
     ],
     ids=["subprocess", "system", "multiprocessing"],
 )
-def test_the_setting_refuses_a_child_process(project, start):
+def test_a_child_process_is_refused(project, start):
     idle()
-    settings("allow_unwrapped = []")
 
     expect("error", "the child process", "was refused", agent=lambda message: start())
 

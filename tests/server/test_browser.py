@@ -20,6 +20,7 @@ def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):
     expect(page.locator("#cases")).to_contain_text("never-ends")
 
     activity = page.locator("#activity")
+    choose(page.locator("#run [name=mode]"), "live")
     press(page, "Run all")
     expect(activity).to_contain_text("will really execute: refund")
     assert not Path("refunds.log").exists()
@@ -47,7 +48,7 @@ def test_stop_lists_what_the_trials_that_it_cut_off_had_written(served, page):
     with socket.create_server(("127.0.0.1", 0)) as model:
         model.settimeout(90)
         served.add("waits", f"Wait {model.getsockname()[1]}")
-        served.call("POST /runs", {"names": ["waits"], "confirmed": True})
+        served.call("POST /runs", {"names": ["waits"], "mode": "live", "confirmed": True})
         with model.accept()[0]:
             page.reload()
             press(page, "Stop")
@@ -100,15 +101,15 @@ def test_a_fix_is_undone_by_its_own_button(served, page):
 
 def test_bad_input_and_an_unreadable_scenario_are_explained(served, page):
     served.add("sound", "Say hi")
-    change("recordings/late-refund/scenario.toml", "mode =", "mdoe =")
+    change("recordings/late-refund/scenario.toml", "agent =", "agnet =")
     with page.expect_download() as download:
         follow(page, "Export")
     assert '"sound"' in Path(download.value.path()).read_text()
-    said(page).to_contain_text(re.compile("Exported 1 scenario.*Left out late-refund.*mdoe", re.S))
+    said(page).to_contain_text(re.compile("Exported 1 scenario.*Left out late-refund.*agnet", re.S))
 
     press(page, "Import")
     broken = {"name": "old.json", "mimeType": "application/json", "buffer": b'{"format": '}
-    page.get_by_label("File").set_input_files(broken)
+    page.get_by_label("File", exact=True).set_input_files(broken)
     press(page, "Import file")
     expect(page.get_by_role("alert")).to_contain_text("old.json")
     press(page, "Cancel")
@@ -129,7 +130,7 @@ def test_a_case_is_exported_deleted_imported_and_run_by_itself(served, page, tmp
     said(page).to_have_text("Deleted late-refund.")
     expect(page.locator("#cases")).to_contain_text("No scenarios yet")
     press(page, "Import")
-    page.get_by_label("File").set_input_files(file)
+    page.get_by_label("File", exact=True).set_input_files(file)
     press(page, "Import file")
     expect(page.get_by_role("status")).to_have_text("Imported late-refund.")
 

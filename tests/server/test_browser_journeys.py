@@ -100,6 +100,9 @@ def test_checks_are_tuned_as_sentences(served, page):
     press(dialog, "Add check")
     expect(page.locator("#criteria")).to_contain_text("close_acount")
 
+    choose(page.locator("select[name=mode]"), "live")
+    press(page, "Save settings")
+    expect(page.get_by_role("button", name="Run, live")).to_be_visible()
     press(page, "Use safe mode")
     said(page).to_have_text("late-refund now runs in safe mode.")
     expect(page.get_by_role("button", name="Run, safe")).to_be_visible()
@@ -136,6 +139,7 @@ def test_a_live_run_is_made_safe_then_compared_and_its_cause_accepted(served, pa
     copy_scenario("late-refund", "second")
     served.run(mode="dry")
     change("till.py", "FEE = 0", "FEE = 2.5")
+    choose(page.locator("#run [name=mode]"), "live")
     press(page, "Run all")
     press(page, "Run in safe mode instead")
     follow(page, "Open report 2")

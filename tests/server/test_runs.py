@@ -11,7 +11,7 @@ import replaykit
 
 
 def test_a_live_run_names_its_writing_tools_and_waits_before_executing_them(served):
-    run = served.call("POST /runs", {"trials": 2}, 202)
+    run = served.call("POST /runs", {"mode": "live", "trials": 2}, 202)
     served.until("waiting", run)
     [notice] = served.call(f"GET /runs/{run['id']}")["notices"]
     assert "will really execute: refund" in notice
@@ -72,7 +72,7 @@ def test_the_agent_and_its_children_end_with_the_server(first_day, project, endi
         listener.settimeout(120)
         served.http.get(served.link)
         served.add("on-hold", f"Hold {listener.getsockname()[1]}")
-        served.until("trial", served.call("POST /runs", {"confirmed": True}))
+        served.until("trial", served.call("POST /runs", {"mode": "live", "confirmed": True}))
         lines = [listener.accept()[0] for _ in range(2)]
         getattr(served.process, ending)()
         for line in lines:
@@ -102,7 +102,9 @@ def test_improve_shows_its_patch_and_applies_it_only_when_confirmed(served):
     served.call("PUT /cases/polite", {"text": text, "version": case["version"]})
     edit = {"path": "till.py", "old": "Be brief.", "new": "Be kind."}
     with scripted_model({"reason": "Manners.", "edits": [edit]}, 'editable = ["till.py"]'):
-        run = served.call("POST /improve", {"trials": 2})
+        declined = served.until("end", served.call("POST /improve", {"trials": 2}))
+        assert [each["outcome"] for each in declined["improvement"]["rounds"]] == ["declined"]
+        run = served.call("POST /improve", {"trials": 2, "run_code": True})
         served.until("waiting", run)
     page = served.request("GET", served.page).text
     assert "Be kind." in page

@@ -17,7 +17,9 @@ def test_no_tool_starts_once_stop_is_acknowledged_and_earlier_writes_are_listed(
     with socket.create_server(("127.0.0.1", 0)) as model, ExitStack() as lines:
         model.settimeout(90)
         served.add("waits", f"Wait {model.getsockname()[1]}")
-        run = served.call("POST /runs", {"names": ["waits"], "trials": 6, "confirmed": True})
+        run = served.call(
+            "POST /runs", {"names": ["waits"], "mode": "live", "trials": 6, "confirmed": True}
+        )
         for _ in range(4):
             lines.enter_context(model.accept()[0])
         with ThreadPoolExecutor() as pool:

@@ -60,7 +60,7 @@ def test_a_scenario_has_no_result_from_an_earlier_one_of_its_name(served):
     [
         (lambda: shutil.rmtree(FILE.parent), "late-refund is no longer on disk"),
         (lambda: run_json("remove late-refund"), "late-refund was deleted"),
-        (lambda: change(FILE, "mode =", "mode"), "is not valid TOML"),
+        (lambda: change(FILE, "agent =", "agent"), "is not valid TOML"),
         (lambda: change(FILE, AGENT, "till:refnuds"), "now names another agent, till:refnuds"),
     ],
 )
@@ -131,13 +131,13 @@ def test_a_rubric_goes_with_a_golden_if_the_thread_is_said_to_be_good(served):
 
 def test_an_export_has_what_can_be_read_and_names_the_rest(served):
     served.add("sound", "Say hi")
-    change(FILE, "mode =", "mdoe =")
+    change(FILE, "agent =", "agnet =")
     exported = served.call("GET /export")
     assert [each["name"] for each in exported["scenarios"]] == ["sound"]
-    assert "mdoe" in exported["left_out"]["late-refund"]
+    assert "agnet" in exported["left_out"]["late-refund"]
     assert "late-refund is not in this export" in served.call("POST /import", exported)["notes"][0]
     shutil.rmtree("recordings/sound")
-    assert "mdoe" in served.call("GET /export", status=400)["detail"]
+    assert "agnet" in served.call("GET /export", status=400)["detail"]
 
 
 def test_a_file_of_cases_is_imported_and_a_broken_one_is_refused_by_name(served):

@@ -38,9 +38,10 @@ def screen(message: str, floor: int = 100) -> str:
 
 
 def write(name, text):
+    """Write a scenario that runs live, since nothing is recorded for its tools."""
     path = Path("recordings", name, "scenario.toml")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'agent = "{AGENT}"\n{text}\n')
+    path.write_text(f'agent = "{AGENT}"\nmode = "live"\n{text}\n')
     EXECUTED.clear()
     return path
 

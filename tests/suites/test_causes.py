@@ -151,7 +151,7 @@ def test_a_long_replay_has_no_rows_unless_asked(desk):
 
 def test_diff_shows_a_result_that_changed(desk):
     desk.total_field = "price"
-    run("replay refund-01")
+    run("replay refund-01 --reads fresh")
     assert "get_order's result\n  total is gone\n  price is new" in run("diff").stdout
 
 

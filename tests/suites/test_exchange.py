@@ -25,13 +25,13 @@ def imported(data, options="", code=0):
     return command(f"import given.json --root elsewhere {options}", code=code)
 
 
-def test_everything_comes_back(exported):
+def test_everything_comes_back_but_the_choice_to_run_live(exported):
     imported(exported, f"--agent {AGENT}")
     for name in ("written", "Recorded ünd/odd"):
         old, new = replaykit.load(name), replaykit.load(name, root="elsewhere")
         assert (new.golden, len(new.accepted)) == (old.golden, len(old.accepted))
-        assert new.path.read_text() == old.path.read_text()
-    replaykit.replay(root="elsewhere").assert_passed()
+        assert new.path.read_text() == old.path.read_text().replace('mode = "live"\n', "")
+    replaykit.replay(root="elsewhere", mode="live").assert_passed()
 
 
 def test_one_can_be_exported_and_one_that_is_already_there_is_skipped(exported):
@@ -87,7 +87,7 @@ def test_a_damaged_export_names_the_cause(exported, change, cause):
 
 
 def test_a_newer_format_is_refused(exported):
-    assert "Upgrade replaykit" in imported(exported | {"format": 2}, code=2).stderr
+    assert "Upgrade replaykit" in imported(exported | {"format": 3}, code=2).stderr
 
 
 def test_an_import_cannot_use_the_projects_agent_as_a_check(exported):

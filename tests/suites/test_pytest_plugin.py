@@ -31,11 +31,11 @@ def suite(project):
 
 @pytest.mark.usefixtures("suite")
 def test_scenarios_pass_fail_error_or_skip_and_a_failure_shows_the_diff():
-    output = run_pytest("recordings", code=1)
+    output = run_pytest("recordings --replaykit-mode live", code=1)
     assert "1 failed, 1 passed, 1 skipped, 1 error" in output
     for part in ("expected 49.9, got 499.0", "49.9 → 499", "wrong amount", "not valid"):
         assert part in output
-    assert output.startswith("replaykit: scenarios that are saved as live will execute real tools")
+    assert output.startswith("replaykit: this is a live run")
     assert "really execute: pay_invoice" in output
     assert "_pytest.py" not in output
     assert "replaykit accept" not in output
@@ -46,9 +46,9 @@ def test_scenarios_pass_fail_error_or_skip_and_a_failure_shows_the_diff():
 @pytest.mark.usefixtures("suite")
 def test_xdist_workers_add_up_to_one_report(project):
     (project / "pytest.ini").write_text("[pytest]\ntestpaths = recordings")
-    output = run_pytest("-n 4 --replaykit-trials 3", code=1)
+    output = run_pytest("-n 4 --replaykit-mode live --replaykit-trials 3", code=1)
     assert "1 failed, 1 passed, 1 skipped, 1 error" in output
-    assert output.count("will execute real tools") == 1
+    assert output.count("this is a live run") == 1
     [report] = run_json("history")
     assert report["counts"] == {"pass": 3, "fail": 3, "error": 3}
     assert "49.9 → 499" in run("diff overpay --trial 3").stdout
@@ -73,7 +73,7 @@ def test_a_scenario_runs_with_the_settings_of_its_own_project(project, tmp_path_
     (project / "pyproject.toml").write_text(
         '[tool.replaykit]\ntrials = 2\nagent = "suites.screening:screen"'
     )
-    write("a", "").write_text('message = "Acme"')
+    write("a", "").write_text('mode = "live"\nmessage = "Acme"')
     run_pytest(str(project / "recordings/a"), cwd=tmp_path_factory.mktemp("elsewhere"))
     assert run_json("history")[0]["counts"]["pass"] == 2
 

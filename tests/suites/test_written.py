@@ -10,7 +10,7 @@ import replaykit
 
 def test_with_no_criteria_it_is_a_smoke_test_and_labelled_so():
     assert "smoke test" in command(f"add plain -m Acme --agent {AGENT}").stdout
-    [trial] = replaykit.replay().trials
+    [trial] = replaykit.replay(mode="live").trials
     assert (trial.verdict.passed, trial.is_smoke_test, trial.message) == (True, True, "Acme")
 
 
@@ -24,7 +24,7 @@ def test_add_writes_every_field():
     assert (scenario.agent, scenario.source, scenario.set) == (AGENT, "written", "edge")
     assert (scenario.tags, scenario.expected_tools) == (("slow",), ("research",))
     assert scenario.rubrics[0].text == 'It "rejects".'
-    [trial] = replaykit.replay("strict", judge=lambda *given: 8).trials
+    [trial] = replaykit.replay("strict", mode="live", judge=lambda *given: 8).trials
     assert [turn.output for turn in trial.run.turns] == ["Reject.", "Reject."]
     assert trial.verdict.passed
 
@@ -105,11 +105,11 @@ def test_a_recorded_scenario_that_has_lost_its_golden_is_an_error():
 
 
 @pytest.mark.parametrize("mode", ["dry", "offline"])
-def test_a_written_scenario_that_is_not_run_live_executes_nothing_and_says_why(mode):
+def test_a_written_scenario_that_must_follow_a_path_executes_nothing_and_says_why(mode):
     write("case", 'message = "Acme"')
     [trial] = replaykit.replay(mode=mode).trials
     assert (trial.verdict.status, list(EXECUTED)) == ("error", [])
-    assert "Record one, or run it live." in trial.verdict.explanation
+    assert "Record one, or run it in safe mode." in trial.verdict.explanation
 
 
 def test_only_enabled_scenarios_run_and_comments_survive():

@@ -123,7 +123,7 @@ def test_a_damaged_response_never_breaks_a_replay(path):
     record(replaykit.agent(lambda text: "Done."))
     agent, got = listener(path, lambda: sent.append(odd_response(path, rng)) or sent[-1])
 
-    report = replaykit.replay(agent=agent, trials=40, concurrency=1)
+    report = replaykit.replay(agent=agent, mode="live", trials=40, concurrency=1)
 
     assert got == [b"".join(chunks) for _, chunks in sent]
     for trial in report.trials:

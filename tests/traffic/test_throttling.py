@@ -49,14 +49,14 @@ def mailer():
 @pytest.mark.parametrize("status", [429, 529])
 def test_a_refused_request_is_retried_and_no_tool_runs_twice(mailer, status):
     mailer.queued += [refusal(status)] * 2
-    assert "story  PASS  throttled 2x" in run("replay").stdout
+    assert "story  PASS  throttled 2x" in run("replay --mode live").stdout
     assert len(mailer.sent) == 1
 
 
 def test_a_limit_that_never_lifts_ends_each_trial_within_the_budget(mailer, project):
     (project / "pyproject.toml").write_text("[tool.replaykit]\nthrottle_budget = 0.1")
     mailer.queued += [refusal()] * 1000
-    report = replaykit.replay(trials=6)
+    report = replaykit.replay(mode="live", trials=6)
     assert report.counts["error"] == len(mailer.sent) == 6
     assert all("too low for even one trial" in t.verdict.explanation for t in report.trials)
     assert mailer.queued
@@ -110,7 +110,7 @@ def test_forty_trials_pass_where_four_requests_are_admitted_at_once():
         crowded.set()
         record(tool_loop(claude(server, max_retries=0), {"send_mail": send_mail}))
         crowded.clear()
-        report = replaykit.replay(trials=40, concurrency=40)
+        report = replaykit.replay(mode="live", trials=40, concurrency=40)
     report.assert_passed()
     assert [len(trial.run.tool_calls) for trial in report.trials] == [1] * 40
     assert len(sent) == 1 + 40

@@ -54,7 +54,12 @@ def things(project):
     trials = []
     for change in ({}, {"value": nasty("other") * 9}, {"raises": True}):
         state.update(change)
-        trials += replaykit.replay(agent=agent, judge=lambda *_: (False, nasty("reasoning"))).trials
+        trials += replaykit.replay(
+            agent=agent,
+            mode="live",
+            guard_writes=False,
+            judge=lambda *_: (False, nasty("reasoning")),
+        ).trials
     trials = [
         attrs.evolve(each, scenario=nasty("scenario"), requested_model=nasty("model"))
         for each in trials
