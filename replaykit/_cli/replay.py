@@ -151,7 +151,8 @@ def replay(
         clear_files(files)
         with_rows = not as_json and (verbose or planned.total <= MOST_ROWS)
         is_interrupted = _run(planned, with_rows)
-        while not is_interrupted and not as_json and _declare_new_reads(planned):
+        asked: set[str] = set()
+        while not is_interrupted and not as_json and _declare_new_reads(planned, asked):
             planned = Replay(names, **options)
             is_interrupted = _run(planned, with_rows)
     report = planned.report
@@ -256,8 +257,11 @@ def _run(planned: "Replay", with_rows: bool) -> bool:
     return False
 
 
-def _declare_new_reads(planned: "Replay") -> bool:
-    """At a terminal, offer to declare the reads that had no answer. Says whether to run again."""
+def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
+    """At a terminal, offer to declare the reads that had no answer, and say whether to run again.
+
+    Each tool is asked about once, and is then added to *asked*.
+    """
     from replaykit._store.declarations import save_effects
     from replaykit._views.causes import undeclared_reads
 
@@ -265,7 +269,8 @@ def _declare_new_reads(planned: "Replay") -> bool:
     if not is_interactive() or planned.writes_for_real or planned.options.reads == "recorded":
         return False
     confirmed = []
-    for tool in undeclared_reads(planned.report):
+    for tool in sorted(set(undeclared_reads(planned.report)) - asked):
+        asked.add(tool)
         note(f"\n{tool} has no recorded answer. Declared as a read, it will really execute.")
         if confirm("  Does it only read? If so, the replay runs again."):
             confirmed.append(tool)
