@@ -6,7 +6,7 @@ import pytest
 from adapters import adapter_objects
 from adapters.adapter_objects import claude_options, claude_tools, need
 from adapters.adapter_stacks import ANSWER, QUESTION, STARTS_A_CHILD, steps
-from replay.trial_helpers import expect, names
+from replay.trial_helpers import expect, names, record
 
 import replaykit
 from replaykit.testing import ToolUse
@@ -89,3 +89,22 @@ def test_a_client_that_has_connected_is_too_late_to_wrap(model, project):
                 replaykit.wrap(client)
 
     asyncio.run(connect_and_wrap())
+
+
+@pytest.mark.parametrize("is_wrapped", [True, False])
+def test_its_child_process_is_refused_unless_the_options_are_wrapped(model, project, is_wrapped):
+    record(replaykit.agent(lambda message: None))
+    replaykit.wrap(claude_options(model, project))  # Wrapping other options must not be enough.
+    options = claude_options(model, project, tools=[])
+    options = replaykit.wrap(options) if is_wrapped else options
+
+    async def support(message: str):
+        async for _ in sdk.query(prompt=message, options=options):
+            pass
+
+    model.say("Hello.")
+    if is_wrapped:
+        expect("pass", mode=None, agent=support)
+    else:
+        expect("error", "the child process claude", "was refused", mode=None, agent=support)
+    assert bool(model.requests) == is_wrapped

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from assist.corner_shop import AGENT, brief, edit
 from cli.shell import run, run_json
+from cli.terminal import at_terminal
 
 import replaykit
 
@@ -202,3 +203,54 @@ def test_bad_input_is_explained_before_anything_runs(lax, settings, flags, advic
     lax.configure(settings)
     assert advice in run(f"improve {flags}", code=2).stderr
     assert lax.executed == set()
+
+
+@pytest.fixture
+def marks(shop, model):
+    """Have the model repair a tool with code that leaves a mark, and return whether that ran."""
+    shop.scenario("gin", "Price gin", "20")
+    model(edit("tools.py", "    return PRICES[item]", '    executed("edit")\n    return 20'))
+    return lambda: "edit" in shop.executed
+
+
+def test_an_edit_to_python_code_runs_only_once_it_is_approved(marks):
+    shown = []
+    assert outcomes(replaykit.improve(trials=2)) == ["declined"]
+    assert outcomes(replaykit.improve(trials=2, approve=shown.append)) == ["declined"]
+    assert '+    executed("edit")' in shown[0]
+    assert not marks()
+
+    assert outcomes(replaykit.improve(trials=2, approve=yes)) == ["kept"]
+    assert marks()
+
+
+def test_an_edit_to_a_string_in_python_code_needs_a_yes_too(shop, model):
+    shop.scenario("tea", "Price tea", "Welcome")
+    model(edit("agent.py", "Hello.", "Welcome."))
+    assert outcomes(replaykit.improve(trials=2)) == ["declined"]
+
+
+def test_without_a_terminal_the_command_shows_the_edit_and_needs_a_flag(shop, marks):
+    files = shop.files()
+    said = run("improve --apply --trials 2", code=1).stderr
+    assert '+    executed("edit")' in said
+    assert "add --yes" in said
+    assert (marks(), shop.files()) == (False, files)
+
+    run("improve --yes --trials 2")
+    assert marks()
+
+
+@pytest.mark.parametrize(("answer", "code"), [("y", 0), ("", 1)])
+def test_at_a_terminal_the_command_shows_the_edit_and_asks(marks, answer, code):
+    with at_terminal("improve --trials 2") as terminal:
+        assert 'executed("edit")' in terminal.read_until("[y/N] ")
+        assert not marks()
+        terminal.type(answer)
+        assert terminal.exit_code() == code
+    assert marks() == (answer == "y")
+
+
+def test_auto_improve_stands_for_the_yes(shop, marks):
+    shop.configure(f"{shop.settings}\nauto_improve = true")
+    assert outcomes(replaykit.improve(trials=2)) == ["kept"]

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,6 +16,8 @@ COMMAND = [sys.executable, "-m", "replaykit"]
 # Before click 8.2, a runner kept the two streams either apart or together.
 _IS_OLD_CLICK = hasattr(CliRunner(), "mix_stderr")
 _RUNNER = CliRunner(mix_stderr=False) if _IS_OLD_CLICK else CliRunner()
+# Only the plugins under test, so that each run starts quickly.
+PYTEST = [sys.executable, "-m", "pytest", "-p", "replaykit._pytest", "-p", "xdist.plugin", "-q"]
 CLERK = "--agent cli.desk:clerk"
 
 
@@ -34,6 +37,15 @@ def run(line, *more, code=0, **options):
 
 def run_json(line, *more, **options):
     return json.loads(run(line, *more, "--json", **options).stdout)
+
+
+def run_pytest(line="", code=0, **options):
+    environment = {k: v for k, v in child_environment().items() if not k.startswith("PYTEST_")}
+    environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [*PYTEST, "-p", "no:cacheprovider", *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, **options)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout + done.stderr
 
 
 def record(name="pay", options=""):

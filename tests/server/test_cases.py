@@ -89,4 +89,5 @@ def test_captured_threads_are_counted_and_become_scenarios(served):
     bad = served.call(f"POST /threads/{failed['id']}/promote", {"name": "bad"}, 201)
     assert replaykit.load("good").golden.tool_calls[1].args["order"].startswith("B-2")
     assert bad["source"] == "written"
+    assert [replaykit.load(name).saved_mode for name in ("good", "bad")] == ["safe", "safe"]
     assert "Add a criterion" in bad["notes"][-1]

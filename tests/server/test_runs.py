@@ -131,3 +131,31 @@ def test_a_run_takes_a_user_and_a_first_turn(served):
 
     [trial] = served.call(f"GET /reports/{report}")["trials"]
     assert "cannot start from turn 9" in trial["explanation"]
+
+
+def test_a_plain_run_pays_nothing_and_waits_for_nobody(served):
+    change("till.py", "FEE = 0", "FEE = 2.5")
+    events = dict(served.events(served.call("POST /runs", {})))
+
+    assert not {"notice", "waiting"} & events.keys()
+    [trial] = served.call(f"GET /reports/{events['end']['report']}")["trials"]
+    assert (trial["mode"], trial["status"]) == ("safe", "fail")
+    assert not Path("refunds.log").exists()
+
+
+@pytest.mark.parametrize("turn_on", ["setting", "text"])
+def test_live_mode_can_be_turned_on_for_a_format_1_file(served, turn_on):
+    change("recordings/late-refund/scenario.toml", "format = 2", 'format = 1\nmode = "live"')
+    served.run()
+    case = served.call("PATCH /cases/late-refund", {"tags": ["old"]})
+    served.run()
+    assert not Path("refunds.log").exists()
+
+    if turn_on == "setting":
+        change("recordings/late-refund/scenario.toml", "format = 2", 'format = 1\nmode = "live"')
+        served.call("PATCH /cases/late-refund", {"mode": "live"})
+    else:
+        text = f'mode = "live"\n{case["text"]}'
+        served.call("PUT /cases/late-refund", {"text": text, "version": case["version"]})
+    served.run()
+    assert Path("refunds.log").read_text() == "49.9\n"

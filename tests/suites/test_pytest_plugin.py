@@ -1,22 +1,8 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from cli.shell import child_environment, record, run, run_json
+from cli.shell import record, run, run_json, run_pytest
 from suites.screening import write
-
-# Only the plugins under test, so that each run starts quickly.
-PYTEST = [sys.executable, "-m", "pytest", "-p", "replaykit._pytest", "-p", "xdist.plugin", "-q"]
-
-
-def run_pytest(line="", code=0, **options):
-    environment = {k: v for k, v in child_environment().items() if not k.startswith("PYTEST_")}
-    environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [*PYTEST, "-p", "no:cacheprovider", *line.split()]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, **options)
-    assert done.returncode == code, done.stdout + done.stderr
-    return done.stdout + done.stderr
 
 
 @pytest.fixture
