@@ -6,6 +6,7 @@ import pytest
 from adapters import adapter_objects
 from adapters.adapter_objects import claude_options, claude_tools, need
 from adapters.adapter_stacks import ANSWER, QUESTION, STARTS_A_CHILD, steps
+from replay.store import settings
 from replay.trial_helpers import expect, names, record
 
 import replaykit
@@ -78,6 +79,9 @@ def test_tools_can_be_wrapped_before_their_server_is_made(model, shop):
 
     model.say(*steps())
     assert names(said(support, QUESTION)) == shop.executed() == ["get_order", "refund"]
+    # Without our hooks, the child could run its built-in tools.
+    expect("error", "the child process claude", "was refused")
+    settings('allow_unwrapped = ["claude"]')
     expect("pass")
     assert shop.executed() == []
 

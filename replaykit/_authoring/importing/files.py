@@ -47,9 +47,8 @@ def import_file(
 
     The format is recognised by its content, and nothing is executed. The scenarios are saved in
     safe mode. A file from `replaykit export` gives its scenarios as they were, except that none
-    is set to run live. The result lists
-    the names that were `added`, those `skipped` because they already have the same content, and
-    `notes` on whatever was left out.
+    is set to run live. The result lists the names that were `added`, those `skipped` because they
+    already have the same content, and `notes` on whatever was left out.
 
     Args:
         path: The file.
