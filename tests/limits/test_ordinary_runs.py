@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import math
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -59,6 +60,7 @@ PHRASES = [
     *["The answer is", "Shall I refund it?", "Too late", "- one\n- two", "a = 1\nb =", "```", '"'],
     *['{"a": ""}', "| a |\n|---|\n| |", "Error:", "<b>", "\\", "'", "#", "1e999", "45 minutes"],
     *["退款４９元", "はい", "تم رد ٤٩٫٩", "Да", "İß", "धन्यवाद ४९", "ครับ", "½ ²", "👍🏽", "e\u0301"],
+    *["\ud83d", "\x00", "9" * 30, "2031-02-30", "25:61"],
 ]
 names = st.sampled_from(
     [
@@ -101,6 +103,14 @@ answers = st.tuples(st.lists(calls, max_size=3), values)
 turns = st.lists(st.tuples(texts, answers, answers), min_size=1, max_size=2)
 """Each is a message, what the agent does in the golden, and what it does after a change."""
 EMPTY_REASON = [("Refund A-1", ([("refund", {}, "ok")], "ok"), ([("refund", {}, None)], None))]
+HALF_AN_EMOJI = [
+    ("Hello", ([], "Shall I refund it?"), ([], "")),
+    ("Yes \ud83d", ([("refund", {}, "ok")], "I have refunded $49.90."), ([], "")),
+]
+_PASSING_ON = [("refund", {}, "R-1\nR-2"), ("send_email", {"id": "R-1\nR-2/a"}, 1)]
+LINES_PASSED_ON = [("Refund A-1", (_PASSING_ON, "Done."), ([], ""))]
+DOTTED_KEY = [("Refund A-1", ([], {"1": "a", "1.5": "b"}), ([], ""))]
+INFINITY = [("Refund A-1", ([("refund", {"amount": math.inf}, "ok")], ""), ([], ""))]
 
 pytestmark = pytest.mark.filterwarnings("ignore::replaykit.ReplaykitWarning")
 
@@ -132,6 +142,9 @@ def recorded(shop, turns):
 @settings(max_examples=100)
 @given(turns)
 @example(EMPTY_REASON)
+@example(HALF_AN_EMOJI)
+@example(LINES_PASSED_ON)
+@example(DOTTED_KEY)
 def test_a_golden_passes_its_draft_and_can_be_checked(shop, turns):
     scenario = recorded(shop, turns)
 
@@ -144,6 +157,8 @@ def test_a_golden_passes_its_draft_and_can_be_checked(shop, turns):
 @settings(max_examples=15)
 @given(turns)
 @example(EMPTY_REASON)
+@example(HALF_AN_EMOJI)
+@example(INFINITY)
 def test_every_view_shows_a_changed_run(shop, pages, turns):
     scenario = recorded(shop, turns)
     shop.TURNS[:] = [changed for *_, changed in turns]

@@ -44,7 +44,9 @@ class Packer:
     def pack(self, trial: Trial) -> Packed:
         if (key := id(trial.golden)) not in self._goldens:
             self._goldens[key] = trial.golden, pack_run(trial.golden)
-        return Packed(_as_json(trial), pack_run(trial.run), self._goldens[key][1])
+        # SQLite's JSON functions refuse a bare NaN or Infinity, so those become text.
+        fields = json.dumps(json.loads(_as_json(trial), parse_constant=str))
+        return Packed(fields, pack_run(trial.run), self._goldens[key][1])
 
 
 def unpack_trials(packed: Iterable[Packed], source: object) -> Iterator[Trial]:

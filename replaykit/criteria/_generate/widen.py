@@ -55,8 +55,9 @@ def widened_facts(facts: list[Any], text: Text, own: list[Any], moment: Moment) 
 
 
 def either(first: RuleData, second: RuleData) -> RuleData:
-    choices = _choices(first)
-    return {"one_of": choices + [each for each in _choices(second) if each not in choices]}
+    # By their text, because in Python 0 equals False, and to a rule it does not.
+    choices = {repr(each): each for each in (*_choices(first), *_choices(second))}
+    return {"one_of": list(choices.values())}
 
 
 def is_hard(rule: RuleData) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from attrs import evolve, frozen
 
 from replaykit._runs.model import Run, ToolCall
-from replaykit._runs.values.paths import leaves
+from replaykit._runs.values.paths import MISSING, leaves, lookup
 from replaykit._runs.values.tree import Plain, map_text, plain, text_of, with_part
 from replaykit.criteria._calls import Calls
 from replaykit.criteria._criterion import Criterion, applies, check
@@ -205,10 +205,8 @@ def _is_shape(rule: Any) -> bool:
 def _is_at(value: Any, path: str) -> bool:
     """False where a key is empty or has a dot in it."""
     for key in path.split("."):
-        if not key or (isinstance(value, dict) and key not in value):
-            return False
-        value = value[key if isinstance(value, dict) else int(key)]
-    return True
+        value = lookup(value, key) if key else MISSING
+    return value is not MISSING
 
 
 def _distinct(facts: list[Fact]) -> list[Fact]:

@@ -132,7 +132,8 @@ class RuleWriter:
         message = self.evidence.run.turns[turn - 1].message
         if not message or not message.strip():
             return None
-        outline = " ".join(message.split())
+        # A scenario's file cannot hold half of a surrogate pair, as in an emoji that was cut off.
+        outline = re.sub("[\ud800-\udfff]", "…", " ".join(message.split()))
         position = self.evidence.reply_position(turn)
         moving = [*self.provenance.refreshed, *(m[0] for m in PLACEHOLDER.finditer(outline))]
         for fact in facts_in(outline[: 2 * _LONGEST_OUTLINE]):

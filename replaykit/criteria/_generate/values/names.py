@@ -93,7 +93,7 @@ def _texts_and_keys(data: Plain) -> set[str]:
 
 
 def _capitalised_runs(text: str) -> Iterator[str]:
-    for is_name, words in itertools.groupby(text.split(" "), lambda word: word[0].isupper()):
+    for is_name, words in itertools.groupby(text.split(" "), lambda word: word[:1].isupper()):
         if is_name and len(run := list(words)) > 1:
             yield " ".join(run)
 

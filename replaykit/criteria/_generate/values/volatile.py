@@ -90,7 +90,8 @@ def shape_of(
     if free:
         longest_first = sorted(free, key=len, reverse=True)
         pieces = re.split("|".join(map(re.escape, longest_first)), value)
-    shape = ".+".join(_shape(piece, value, provenance, position) for piece in pieces)
+    gap = r"[\s\S]+" if any("\n" in part for part in free or ()) else ".+"
+    shape = gap.join(_shape(piece, value, provenance, position) for piece in pieces)
     return None if shape == escape(value) else f"^{shape}$"
 
 
