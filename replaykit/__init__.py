@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from replaykit._assist.eval_tools import eval_tools
     from replaykit._assist.improve import improve
     from replaykit._assist.suggest import suggest
-    from replaykit._authoring.accept import accept
+    from replaykit._authoring.accept import accept, accept_all
     from replaykit._authoring.again import record_again
-    from replaykit._authoring.importing.files import import_file
+    from replaykit._authoring.importing import import_file
     from replaykit._authoring.record import record
-    from replaykit._authoring.refining.refine import refine_criteria
-    from replaykit._authoring.review import accept_all
+    from replaykit._authoring.refine import refine_criteria
+    from replaykit._draft.loosen import generate_criteria
     from replaykit._errors import (
         BlindSpotWarning,
         CallRefused,
@@ -24,19 +24,19 @@ if TYPE_CHECKING:
         ToolError,
         UsageError,
     )
-    from replaykit._instrument.agents import current_model
-    from replaykit._instrument.tools import tool
-    from replaykit._instrument.wrap import wrap
+    from replaykit._intercept.agents import current_model
+    from replaykit._intercept.tools import tool
+    from replaykit._intercept.wrap import wrap
     from replaykit._production.capture import capture
-    from replaykit._replay.api import areplay, replay
-    from replaykit._reports.report import Report, Trial
-    from replaykit._reports.scenario import Scenario
-    from replaykit._runs.model import Run
-    from replaykit._runs.values.forms import register_type
-    from replaykit._store.scenarios import load
-    from replaykit.criteria._diff.compare import Diff, diff
+    from replaykit._replay.runner import areplay, replay
+    from replaykit._run.forms import register_type
+    from replaykit._run.model import Run
+    from replaykit._suite.report import Report
+    from replaykit._suite.scenario import Scenario
+    from replaykit._suite.scenario_file import load
+    from replaykit._suite.trial import Trial
+    from replaykit.criteria._diff import Diff, diff
     from replaykit.criteria._evaluate import evaluate
-    from replaykit.criteria._generate.loosen import generate_criteria
     from replaykit.criteria._verdict import Verdict
 
 __all__ = [
@@ -80,30 +80,30 @@ __all__ = [
 # Production code imports this package for two decorators, and should not pay for the rest.
 _HOMES = {
     "_agent": "agent",
-    "_authoring.accept": "accept",
     "_assist.eval_tools": "eval_tools",
     "_assist.improve": "improve",
-    "_authoring.importing.files": "import_file",
-    "_authoring.review": "accept_all",
-    "_authoring.again": "record_again",
-    "_authoring.record": "record",
-    "_authoring.refining.refine": "refine_criteria",
     "_assist.suggest": "suggest",
+    "_authoring.accept": "accept accept_all",
+    "_authoring.again": "record_again",
+    "_authoring.importing": "import_file",
+    "_authoring.record": "record",
+    "_authoring.refine": "refine_criteria",
+    "_draft.loosen": "generate_criteria",
     "_errors": "BlindSpotWarning CallRefused RecordingError ReplaykitError ReplaykitWarning "
     "ScenarioError ToolError UsageError",
-    "_instrument.agents": "current_model",
+    "_intercept.agents": "current_model",
+    "_intercept.tools": "tool",
+    "_intercept.wrap": "wrap",
     "_production.capture": "capture",
-    "_instrument.tools": "tool",
-    "_instrument.wrap": "wrap",
-    "_replay.api": "areplay replay",
-    "_reports.report": "Report Trial",
-    "_reports.scenario": "Scenario",
-    "_runs.model": "Run",
-    "_runs.values.forms": "register_type",
-    "_store.scenarios": "load",
-    "criteria._diff.compare": "Diff diff",
+    "_replay.runner": "areplay replay",
+    "_run.forms": "register_type",
+    "_run.model": "Run",
+    "_suite.report": "Report",
+    "_suite.scenario": "Scenario",
+    "_suite.scenario_file": "load",
+    "_suite.trial": "Trial",
+    "criteria._diff": "Diff diff",
     "criteria._evaluate": "evaluate",
-    "criteria._generate.loosen": "generate_criteria",
     "criteria._verdict": "Verdict",
 }
 

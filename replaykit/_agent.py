@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, Unpack, overload
 
 from replaykit._errors import UsageError
-from replaykit._instrument.agents import Options, as_agent
+from replaykit._intercept.agents import Options, as_agent
 from replaykit._production import CAPTURE_VARIABLE
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -18,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from replaykit._reports.report import Report, Trial
-    from replaykit._store.project import Project
+    from replaykit._suite.project import Project
+    from replaykit._suite.report import Report
+    from replaykit._suite.trial import Trial
 
 _SCENARIO, _GOLDEN = "scenario.toml", "golden.msgpack"
 _NAMES_AN_AGENT = re.compile(r"""^agent *= *["'][\w./]+:[\w.<>]+["']""", re.MULTILINE)
@@ -90,7 +91,7 @@ def replay(request: pytest.FixtureRequest) -> Callable[..., Report]:
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         from replaykit._errors import ScenarioError
-        from replaykit._store.scenarios import read_scenario
+        from replaykit._suite.scenario_file import read_scenario
 
         try:
             scenario = read_scenario(self.path.parent)
@@ -116,7 +117,7 @@ class ScenarioTest(pytest.Item):
     def setup(self) -> None:
         """The trials run here, because only outside a test's body does pytest report an error."""
         from replaykit._errors import ReplaykitError
-        from replaykit._views.terminal import inert
+        from replaykit._run.text import inert
 
         if self.config.getoption("setuponly", False):
             return
@@ -136,8 +137,8 @@ class ScenarioTest(pytest.Item):
         return self.path, 0, self.name
 
     def _replay(self) -> tuple[Report, str]:
-        from replaykit._store.project import Project
-        from replaykit._store.scenarios import scenario_folders
+        from replaykit._suite.project import Project
+        from replaykit._suite.scenario_file import scenario_folders
 
         root = self.path.parents[1]
         with chdir(_project_folder(root) or self.config.invocation_params.dir):
@@ -181,7 +182,7 @@ class _Totals:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._lines:
-            from replaykit._views.terminal import inert
+            from replaykit._run.text import inert
 
             terminalreporter.section("replaykit")
             terminalreporter.line(inert("\n".join(self._lines)))
@@ -196,10 +197,9 @@ class _Totals:
 
     def _save(self, replays: list[dict[str, Any]], folder: Path, root: Path) -> str:
         from replaykit._errors import ReplaykitError
-        from replaykit._reports.report import Report
-        from replaykit._store.history.packed_trials import trials_from_text
-        from replaykit._store.history.reports import save_report
-        from replaykit._store.project import Project
+        from replaykit._suite.history import save_report, trials_from_text
+        from replaykit._suite.project import Project
+        from replaykit._suite.report import Report
         from replaykit._views.causes import overview
 
         trials = [trial for each in replays for trial in trials_from_text(each["trials"])]
@@ -222,7 +222,7 @@ class _Totals:
 def _replay(item: pytest.Item, names: Sequence[str], options: dict[str, Any]) -> tuple[Report, str]:
     """The report and, unless it passed, the text that explains it."""
     from replaykit._replay.runner import Replay
-    from replaykit._store.history.packed_trials import trials_to_text
+    from replaykit._suite.history import trials_to_text
     from replaykit._views.causes import failure_text
 
     planned = Replay(names, **_with_flags(options, item.config))

@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from replaykit._instrument import registry
+from replaykit._intercept import toolbox
 
 TESTS = Path(__file__).resolve().parent
 SHARED = TESTS.parents[1] / "shared"
 _TOOL_TABLES = (
-    registry.TOOLS,
-    registry.DISPATCHERS,
-    registry.PSEUDO_TOOLS,
-    registry.WIRE_NAMES,
-    registry._CLIENTS,
+    toolbox.TOOLS,
+    toolbox.DISPATCHERS,
+    toolbox.PSEUDO_TOOLS,
+    toolbox.WIRE_NAMES,
+    toolbox._CLIENTS,
 )
 _OUTSIDE_WORLD = re.compile(
     r"(ANTHROPIC|OPENAI|AZURE|GEMINI|GOOGLE|AWS|LANGCHAIN|LANGSMITH|LOGFIRE|OTEL|REPLAYKIT)_.*"
@@ -62,7 +62,7 @@ def _leave_nothing_registered(project):
     The modules that it imported from its project or from here go too. The next test that needs
     one imports it again, which registers its tools again.
     """
-    tables = (registry.AGENTS, *_TOOL_TABLES)
+    tables = (toolbox.AGENTS, *_TOOL_TABLES)
     saved = [table.copy() for table in tables]
     imported = set(sys.modules)
     yield

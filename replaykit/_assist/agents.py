@@ -1,15 +1,27 @@
 """Which agent the assistance is for, and which scenarios are that agent's."""
 
-from collections.abc import Iterable
+import ast
+import functools
+import inspect
+import os
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
 
 from replaykit._authoring.exchange import named_agents
 from replaykit._errors import ScenarioError, UsageError, suggestion
-from replaykit._instrument.agents import MARK
-from replaykit._replay.driving.targets import Agent
-from replaykit._reports.scenario import Scenario
-from replaykit._store.project import Project
-from replaykit._store.scenarios import read_scenario, scenario_folders
+from replaykit._intercept import toolbox
+from replaykit._intercept.agents import MARK
+from replaykit._replay.options import Policy
+from replaykit._replay.targets import Agent, Target, find_target, guarded_imports
+from replaykit._suite.editor import save_agent
+from replaykit._suite.project import Project
+from replaykit._suite.scenario import Scenario
+from replaykit._suite.scenario_file import read_scenario, scenario_folders
+from replaykit._worker import call_fresh, import_deadline, is_only_here
 
 
 def choose_agent(project: Project, given: Agent | None) -> str:
@@ -50,3 +62,132 @@ def scenarios_of(project: Project, agent: str) -> list[Scenario]:
     return [
         each for each in readable_scenarios(project) if agent_of(each, project) in (agent, None)
     ]
+
+
+# What an agent's code says about it. This needs no recording.
+
+
+@frozen
+class Survey:
+    docstring: str
+    takes_text: bool
+    inputs: dict[str, str]
+    """The types of the arguments that it needs beside the text."""
+    tools: dict[str, toolbox.KnownTool]
+
+    @property
+    def reads(self) -> list[str]:
+        return [
+            name for name, each in self.tools.items() if each.info.effect == "read" and each.live
+        ]
+
+
+def survey(agent: str, project: Project) -> Survey:
+    """In a process of its own if possible, since this one may know other agents' tools too."""
+    job = functools.partial(_survey, agent, project.root)
+    return job() if is_only_here(agent) else call_fresh(job, project)
+
+
+def import_agent(agent: str, root: Path) -> Target:
+    """In this process. No tool that writes can execute meanwhile."""
+    project = Project.find(root)
+    policy = Policy(mode="safe", effects=project.settings.effects)
+    guard = policy.guard(Scenario(name=agent, path=root))
+    with import_deadline(project.settings.timeout), guarded_imports(guard):
+        return find_target(agent, project)
+
+
+def _survey(agent: str, root: Path) -> Survey:
+    target = import_agent(agent, root)
+    spec, signature = target.spec, target.spec.signature
+    paths = filter(None, [spec.message_path, spec.history, spec.thread])
+    filled = {*target.fixtures, *(path.partition(".")[0] for path in paths)}
+    inputs = {
+        name: inspect.formatannotation(signature.hint(name))
+        for name, parameter in signature.named.items()
+        if parameter.default is parameter.empty
+        and name not in filled
+        and not callable(spec.message)
+    }
+    takes_text = bool(spec.message or spec.message_path)
+    return Survey(inspect.getdoc(signature.fn) or "", takes_text, inputs, dict(toolbox.TOOLS))
+
+
+# Find the agents that a project's files define, and name one in its settings.
+#
+# The files are only parsed, never imported. An agent is a function or a method with
+# `@replaykit.agent`, or an object that a module builds with a framework, such as `Agent(...)`.
+# Nothing else can be named this way, so whoever can name an agent cannot run just any function.
+
+_NOT_SOURCE = {"build", "dist", "node_modules", "site-packages", "tests"}
+# `replaykit.agent(fn)`, `Agent(...)`, `create_agent(...)` and `builder.compile()`.
+_BUILDS_AGENT = re.compile(r"(.*\.)?(\w*[aA]gent|Crew)|(?!re\.|regex\.).+\.compile")
+
+
+def find_agents(project: Project) -> list[str]:
+    """Their import paths."""
+    found = []
+    for path in _source_files(project.folder):
+        try:
+            source = path.read_bytes()
+            tree = ast.parse(source) if re.search(rb"[aA]gent|[gG]raph|Crew", source) else None
+        except (OSError, SyntaxError, ValueError):
+            continue
+        module = _module_name(path, project.folder)
+        found += [f"{module}:{name}" for name in _agents_in(tree.body if tree else [])]
+    return sorted(set(found))
+
+
+def name_agent(project: Project, given: str) -> str:
+    """Add an agent to `[tool.replaykit]`, as the project's own if it has none. Gives its path."""
+    module, _, name = given.strip().rpartition(":")
+    module = re.sub(r"[/\\]", ".", module.removesuffix(".py")).removeprefix("src.")
+    agent, found = f"{module}:{name}", find_agents(project)
+    if agent not in found:
+        hint = f" {suggestion(given, found)}" if found else ""
+        raise UsageError(
+            f"The project's files define no agent {given!r}. An agent is a function with "
+            f"@replaykit.agent on it, and its path looks like shop.support:support.{hint}"
+        )
+    if agent not in (named := named_agents(project)):
+        save_agent(project, agent, is_default=not named)
+    return agent
+
+
+def _source_files(root: Path) -> Iterator[Path]:
+    for folder, subfolders, files in os.walk(root):
+        if "pyvenv.cfg" in files or "conda-meta" in subfolders:
+            subfolders.clear()
+            continue
+        subfolders[:] = [n for n in subfolders if n.isidentifier() and n not in _NOT_SOURCE]
+        for name in files:
+            if name.endswith(".py") and name.removesuffix(".py").isidentifier():
+                yield Path(folder, name)
+
+
+def _module_name(path: Path, root: Path) -> str:
+    name = ".".join(path.relative_to(root).with_suffix("").parts)
+    return name.removeprefix("src.").removesuffix(".__init__")
+
+
+def _agents_in(statements: list[ast.stmt]) -> Iterator[str]:
+    for node in statements:
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                if any(_callee(each).split(".")[-1] == "agent" for each in node.decorator_list):
+                    yield node.name
+            case ast.ClassDef():
+                methods = [each for each in node.body if not isinstance(each, ast.Assign)]
+                yield from (f"{node.name}.{name}" for name in _agents_in(methods))
+            case (
+                ast.Assign(targets=[ast.Name(name)], value=ast.Call() as call)
+                | ast.AnnAssign(target=ast.Name(name), value=ast.Call() as call)
+            ) if _BUILDS_AGENT.fullmatch(_callee(call)):
+                yield name
+
+
+def _callee(node: ast.expr) -> str:
+    """What is called, without arguments or type parameters: `Agent` for `Agent[Deps]("x")`."""
+    if isinstance(node, ast.Call):
+        return _callee(node.func)
+    return _callee(node.value) if isinstance(node, ast.Subscript) else ast.unparse(node)

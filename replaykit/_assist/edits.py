@@ -1,23 +1,206 @@
-"""Show a change to the user's files, apply it, and take it back.
+"""The files that a model may revise, and what it may do to them."""
 
-Each change that is applied is a *fix*, and gets a numbered file with the way back. Undoing the fix
-renames that file, so that its number is never given to another.
-"""
-
+import ast
+import codecs
 import datetime as dt
 import difflib
+import glob
 import io
+import os
+import re
+import shutil
 import stat
-from collections.abc import Mapping
-from contextlib import suppress
+import tempfile
+import tokenize
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgpack
-from attrs import frozen
+from attrs import evolve, frozen
 
+from replaykit._assist.rehearsal import graders
 from replaykit._errors import UsageError
-from replaykit._store.files import write_files
-from replaykit._store.project import Project
+from replaykit._run.redaction import PLACEHOLDER
+from replaykit._suite.files import write_files
+from replaykit._suite.project import Project
+from replaykit._worker import Copy
+
+_PROTECTED_FOLDERS = {"test", "tests"}
+_PROTECTED_FILES = ("pyproject.toml", "scenario.toml", "*.msgpack")
+_TEST_FILES = ("conftest.py", "test_*.py", "*_test.py", "tests.py", "pytest.ini")
+_LINE_END = r"(?:\r\n|\r|\n)"
+_DECLARING = {"tool", "wrap", "agent"}
+
+
+@frozen(kw_only=True)
+class Edit:
+    path: str
+    old: str
+    new: str
+
+
+@frozen
+class Source:
+    data: bytes
+    encoding: str
+
+    @property
+    def text(self) -> str:
+        """With its own line ends, and its byte-order mark."""
+        return self.data.decode(self.encoding)
+
+    @property
+    def plain(self) -> str:
+        return re.sub(_LINE_END, "\n", self.text.removeprefix("\ufeff"))
+
+
+Sources = Mapping[str, Source]
+"""By path from the project's folder."""
+
+
+def editable_sources(project: Project, agent: str, checks: Iterable[Path] = ()) -> Sources:
+    """A link counts as the file that it leads to. *checks* are more files to protect."""
+    folder = project.folder.resolve()
+    patterns = project.settings.for_agent(agent).editable
+    found = {
+        path
+        for pattern in patterns
+        for name in (pattern, *glob.glob(pattern, root_dir=folder, recursive=True))
+        if (path := (folder / name).resolve()).is_file() and path.is_relative_to(folder)
+    }
+    modules = [path.rpartition(":")[0].removesuffix(".py") for path in graders(project)]
+    sources = {
+        path.relative_to(folder).as_posix(): source
+        for path in sorted(found - {folder / each for each in checks})
+        if not _is_protected(path, project, modules) and (source := _read(path))
+    }
+    if not sources:
+        problem = (
+            f"{', '.join(patterns)} matches no text file in the project that may change. "
+            "Scenarios, Python checks, tests and pyproject.toml never may"
+            if patterns
+            else "none is listed"
+        )
+        raise UsageError(
+            f"improve has no file to edit for {agent}: {problem}. List its tools and instructions "
+            f'in [tool.replaykit.agents."{agent}"], as in editable = ["tools.py", "prompt.md"].'
+        )
+    return sources
+
+
+def revised(sources: Sources, edits: Sequence[Edit], only_text: bool) -> Sources:
+    """The files that the edits change. Raises UsageError if any of them is not allowed."""
+    result = dict(sources)
+    for edit in edits:
+        if edit.path not in sources:
+            raise UsageError(f"{edit.path} may not be edited")
+        result[edit.path] = _replaced(result[edit.path], edit)
+    changed = {path: each for path, each in result.items() if each != sources[path]}
+    if not changed:
+        raise UsageError("it changes nothing")
+    for path, source in changed.items():
+        if set(PLACEHOLDER.findall(source.text)) - set(PLACEHOLDER.findall(sources[path].text)):
+            raise UsageError(f"it would write the placeholder for a secret into {path}")
+        if path.endswith(".py"):
+            _require_sound(path, sources[path], source, only_text)
+    return changed
+
+
+def _is_protected(path: Path, project: Project, grading_modules: list[str]) -> bool:
+    folder = project.folder.resolve()
+    relative = path.relative_to(folder)
+    roots = (project.root.resolve(), (folder / project.settings.root).resolve())
+    dotted = "." + ".".join(relative.with_suffix("").parts).removesuffix(".__init__")
+    return (
+        any(path.is_relative_to(root) for root in roots if root != folder)
+        or not _PROTECTED_FOLDERS.isdisjoint(part.lower() for part in relative.parts[:-1])
+        or any(fnmatchcase(path.name.lower(), each) for each in _PROTECTED_FILES + _TEST_FILES)
+        or not all(is_copied(folder / each) for each in relative.parents[:-1])
+        or (
+            path.suffix == ".py"
+            and any(dotted.endswith("." + each.replace("/", ".")) for each in grading_modules)
+        )
+    )
+
+
+def _read(path: Path) -> Source | None:
+    """None for a file that is not text."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    marked = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2])
+    for encoding in filter(None, [marked, _declared_encoding(path, data), "utf-8", "cp1252"]):
+        try:
+            text = data.decode(encoding)
+        except UnicodeError:
+            continue
+        return None if "\0" in text else Source(data, encoding)
+    return None
+
+
+def _declared_encoding(path: Path, data: bytes) -> str | None:
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+    except SyntaxError:
+        return None
+    return encoding.removesuffix("-sig") if path.suffix == ".py" else None
+
+
+def _replaced(source: Source, edit: Edit) -> Source:
+    text = source.text
+    pattern = _LINE_END.join(map(re.escape, re.split(_LINE_END, edit.old))) if edit.old else r"\Z"
+    if len(matches := list(re.finditer(pattern, text))) != 1:
+        raise UsageError(f"the text to replace is in {edit.path} {len(matches)} times, not once")
+    start, end = matches[0].span()
+    nearest = re.search(_LINE_END, text[start:]) or re.search(_LINE_END, text)
+    new = re.sub(_LINE_END, nearest[0] if nearest else "\n", edit.new)
+    try:
+        return evolve(source, data=(text[:start] + new + text[end:]).encode(source.encoding))
+    except UnicodeError:
+        raise UsageError(
+            f"the new text does not fit {edit.path}, which is {source.encoding}"
+        ) from None
+
+
+def _require_sound(path: str, before: Source, after: Source, only_text: bool) -> None:
+    try:
+        old, new = ast.parse(before.data), ast.parse(after.data)
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{path} would not be valid Python: {error}") from None
+    # A tool that lost its decorator, or was declared to read, would execute in the trial.
+    if _declarations(old) != _declarations(new):
+        raise UsageError(f"it changes a decorator, or how a tool is declared, in {path}")
+    if only_text and _without_text(old) != _without_text(new):
+        raise UsageError(f"it changes code in {path}, and only the instructions may change")
+
+
+def _declarations(tree: ast.AST) -> list[str]:
+    found = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            found += [f"{node.name} {ast.dump(each)}" for each in node.decorator_list]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in _DECLARING:
+            found.append(ast.dump(node))
+    return sorted(found)
+
+
+def _without_text(tree: ast.AST) -> str:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.JoinedStr):
+            node.values = [each for each in node.values if not isinstance(each, ast.Constant)]
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = ""
+    return ast.dump(tree)
+
+
+# Show a change to the user's files, apply it, and take it back.
+#
+# Each change that is applied is a *fix*, and gets a numbered file with the way back. Undoing the
+# fix
+# renames that file, so that its number is never given to another.
 
 Changes = Mapping[str, tuple[bytes, bytes]]
 """Each file before and after, by its path from the project's folder."""
@@ -123,3 +306,50 @@ def _write(project: Project, changes: Changes, first: Mapping[Path, bytes]) -> N
         # Python takes a source of the same size, written in the same second, for the cached one.
         for cached in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
             cached.unlink(missing_ok=True)
+
+
+# A copy of the project in which to try a change.
+
+_LEFT_OUT = {".git", ".hg", ".replaykit", ".tox", ".nox", "node_modules", "__pycache__"}
+_LEFT_OUT |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+@contextmanager
+def scratch_copy(project: Project, changes: Mapping[str, bytes]) -> Iterator[Copy]:
+    with tempfile.TemporaryDirectory(prefix="replaykit-", ignore_cleanup_errors=True) as name:
+        original = project.folder.resolve()
+        copy = Copy(original, Path(name).resolve() / (original.name or "project"))
+        try:
+            _fill(copy)
+            for path, data in changes.items():
+                (copy.folder / path).write_bytes(data)
+        except OSError as error:
+            raise UsageError(f"The project cannot be copied to {name}: {error}") from None
+        yield copy
+
+
+def is_copied(path: Path) -> bool:
+    is_environment = any(os.path.exists(path / mark) for mark in _ENVIRONMENT_MARKS)
+    return path.name not in _LEFT_OUT and not is_environment and (path.is_dir() or path.is_file())
+
+
+def _fill(copy: Copy) -> None:
+    links: list[Path] = []
+
+    def left_out(folder: str, names: list[str]) -> list[str]:
+        paths = [Path(folder, name) for name in names]
+        links.extend(path for path in paths if path.is_symlink())
+        return [
+            path.name
+            for path in paths
+            if path.is_symlink() or path == copy.folder.parent or not is_copied(path)
+        ]
+
+    shutil.copytree(copy.original, copy.folder, ignore=left_out)
+    for link in links:  # Copied as it is, one could lead back into the original, or nowhere.
+        (copy.folder / link.relative_to(copy.original)).symlink_to(
+            copy.twin(os.path.realpath(link))
+        )
+    if not (marker := copy.folder / "pyproject.toml").exists():
+        marker.touch()

@@ -6,25 +6,29 @@ into the settings. That counts as a declaration, so a confirmed read really exec
 Scenarios keep their own copy of the effects, and no verdict changes.
 """
 
+import functools
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from attrs import define, evolve, field, frozen
 
-from replaykit._assist.survey import survey
+from replaykit._assist.agents import import_agent, survey
 from replaykit._authoring.exchange import named_agents
 from replaykit._errors import ReplaykitError, ReplaykitWarning, UsageError, suggestion
-from replaykit._instrument import registry
-from replaykit._instrument.specs import declared_effect
+from replaykit._intercept import toolbox
+from replaykit._intercept.specs import declared_effect
 from replaykit._replay.advice import may_run_commands, tools_given_commands
-from replaykit._reports.scenario import EVERY_TOOL, Scenario
-from replaykit._runs.model import Effect, Run, all_calls
-from replaykit._store.declarations import save_effects
-from replaykit._store.history.reports import last_trials
-from replaykit._store.project import DeclaredEffect, Project
-from replaykit._store.scenarios import read_scenario, scenario_folders
-from replaykit.criteria._meaning.effects import guess_effect
+from replaykit._run.model import Effect, Run, all_calls
+from replaykit._suite.editor import save_effects
+from replaykit._suite.history import last_trials
+from replaykit._suite.project import DeclaredEffect, Project
+from replaykit._suite.scenario import EVERY_TOOL, Scenario
+from replaykit._suite.scenario_file import read_scenario, scenario_folders
+from replaykit._text.names import guess_effect
+from replaykit._worker import call_fresh
+from replaykit.criteria._criterion import innermost, tools_in
 
 Source: TypeAlias = Literal["code", "settings", "recording", "scenario", "guess"]
 
@@ -95,7 +99,7 @@ def effects_in_code(agent: str | None, project: Project) -> dict[str, Effect | N
 def tools_called_in(run: Run, project: Project) -> list[ToolEffect]:
     """For a run that this process has just recorded."""
     sightings = _Sightings()
-    sightings.add_code(registry.TOOLS)
+    sightings.add_code(toolbox.TOOLS)
     sightings.add_run(run)
     called = dict.fromkeys(call.name for call in run.tool_calls)
     return [sightings.effect_of(name, project) for name in called]
@@ -151,7 +155,7 @@ class _Sightings:
     def __init__(self) -> None:
         self.by_name: dict[str, _Sighting] = {}
 
-    def add_code(self, tools: Mapping[str, registry.KnownTool]) -> None:
+    def add_code(self, tools: Mapping[str, toolbox.KnownTool]) -> None:
         for name, tool in tools.items():
             seen = self._of(name)
             seen.is_in_code = True
@@ -219,3 +223,97 @@ class _Sightings:
 
     def _of(self, name: str) -> _Sighting:
         return self.by_name.setdefault(name, _Sighting())
+
+
+# Catch a misspelt tool or argument in an edit of a scenario, before it is saved.
+#
+# A ban on a tool that does not exist can never fail, so such a slip would go unnoticed for good.
+# Most
+# names are in the scenario's own recordings. Only for the others is the agent imported, in a fresh
+# process, to ask which tools it has.
+
+Vocabulary = dict[str, set[str]]
+"""Each tool's arguments. With none, they are not known."""
+
+
+class _Name(NamedTuple):
+    tool: str
+    argument: str = ""
+
+
+def misspellings(project: Project, agent: str, old: Scenario | None, new: Scenario) -> list[str]:
+    """A sentence for each name in *new* that the agent lacks, and that *old* did not have."""
+    known = recorded_vocabulary(new)
+    names = _names_in(new) - (_names_in(old) if old else set())
+    doubtful = sorted(name for name in names if not _is_in(known, name))
+    if not doubtful:
+        return []
+    asked = [name.tool for name in doubtful]
+    try:
+        declared = call_fresh(functools.partial(_declared, agent, project.root, asked), project)
+    except UsageError as error:
+        listed = ", ".join(dict.fromkeys(name.argument or name.tool for name in doubtful))
+        return [f"The recording does not have {listed}, and the agent cannot be asked: {error}"]
+    for tool, arguments in declared.items():
+        known.setdefault(tool, set()).update(arguments)
+    return list(filter(None, (_complaint(known, name) for name in doubtful)))
+
+
+def recorded_vocabulary(scenario: Scenario) -> Vocabulary:
+    """The tools that its runs called or were offered."""
+    known: Vocabulary = {}
+    for run in (scenario.basis, *scenario.accepted):
+        for name in run.tools:
+            known.setdefault(name, set())
+        for call in run.tool_calls:
+            known.setdefault(call.name, set()).update(call.plain_args)
+        for tool in run.offered:
+            properties = tool.schema.get("properties") if isinstance(tool.schema, dict) else None
+            if tool.wrapped_as and isinstance(properties, dict):
+                known.setdefault(tool.wrapped_as, set()).update(properties)
+    return known
+
+
+def _is_in(known: Vocabulary, name: _Name) -> bool:
+    return name.tool in known and name.argument in ("", *known[name.tool])
+
+
+def _complaint(known: Vocabulary, name: _Name) -> str | None:
+    if name.tool not in known and not name.argument:
+        return f"The agent has no tool {name.tool!r}. {suggestion(name.tool, known)}"
+    if known.get(name.tool) and not _is_in(known, name):
+        hint = suggestion(name.argument, known[name.tool])
+        return f"{name.tool} has no argument {name.argument!r}. {hint}"
+    return None
+
+
+def _declared(agent: str, root: Path, asked: list[str]) -> Vocabulary:
+    """A wrapped client's or a dispatcher's tools cannot be listed, only asked after."""
+    import_agent(agent, root)
+    possible = [name for name in asked if toolbox.is_tool(name) or toolbox.may_dispatch(name)]
+    declared = {name: set(tool.parameters) for name, tool in toolbox.TOOLS.items()}
+    return {name: set[str]() for name in possible} | declared
+
+
+def _names_in(scenario: Scenario) -> set[_Name]:
+    tools = {*scenario.expected_tools, *scenario.tools} - {EVERY_TOOL}
+    tools.update(filter(None, (setting.renamed for setting in scenario.tools.values())))
+    names: set[_Name] = set()
+    for criterion in scenario.criteria:
+        for part in (criterion, *innermost(criterion)):
+            tools |= tools_in(part)
+        names.update(_arguments_in(criterion.to_dict()))
+    return names | {_Name(tool) for tool in tools}
+
+
+def _arguments_in(table: Any) -> Iterator[_Name]:
+    """At any depth, because steps and routes have calls of their own."""
+    if isinstance(table, list):
+        for item in table:
+            yield from _arguments_in(item)
+    elif isinstance(table, dict):
+        if isinstance(tool := table.get("tool"), str):
+            yield from (_Name(tool, path.partition(".")[0]) for path in table.get("args", ()))
+        for key, item in table.items():
+            if key != "args":
+                yield from _arguments_in(item)

@@ -3,7 +3,7 @@
 import functools
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from attrs import evolve
@@ -13,23 +13,23 @@ from replaykit._assist.agents import (
     choose_agent,
     readable_scenarios,
     require_named_agent,
+    survey,
 )
-from replaykit._assist.confining import safe_tools, to_owner
 from replaykit._assist.rehearsal import rehearse
-from replaykit._assist.survey import survey
-from replaykit._assist.worker import call_fresh, is_only_here, refuse_recursion
+from replaykit._assist.suggest import safe_tools, to_owner
 from replaykit._authoring.exchange import named_checks, require_named_checks
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitError, UsageError, suggestion
-from replaykit._replay.driving.targets import Agent
-from replaykit._replay.selection import select
-from replaykit._reports.report import Report
-from replaykit._reports.scenario import Scenario
-from replaykit._runs.secrets.redact import Redactor
-from replaykit._store.editing import edited, new_file, replace_text
-from replaykit._store.history.reports import find_trial, save_report
-from replaykit._store.project import Project, Root
-from replaykit._store.scenarios import ScenarioFile, find_folder, read_scenario
+from replaykit._replay.options import select
+from replaykit._replay.targets import Agent
+from replaykit._run.redaction import Redactor
+from replaykit._suite.editor import edited, new_file, replace_text
+from replaykit._suite.history import find_trial, save_report
+from replaykit._suite.project import Project, Root
+from replaykit._suite.report import Report
+from replaykit._suite.scenario import Scenario
+from replaykit._suite.scenario_file import ScenarioFile, find_folder, read_scenario
+from replaykit._worker import call_fresh, is_only_here, refuse_recursion
 
 Result = dict[str, Any]
 
@@ -292,3 +292,31 @@ def _compact(data: Any) -> Any:
         rest = len(data) - _MOST_ROWS
         return [*map(_compact, data[:_MOST_ROWS]), *[f"... ({rest} more)"] * (rest > 0)]
     return {key: _compact(item) for key, item in data.items()} if isinstance(data, dict) else data
+
+
+# Serve the eval tools over MCP. Agents run in other processes, away from its streams.
+
+try:
+    from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
+    from mcp.types import ToolAnnotations
+except ImportError:
+    raise UsageError("replaykit mcp needs the mcp extra: pip install 'mcp>=2.4'.") from None
+
+
+def serve(tools: Iterable[Callable[..., Result]]) -> None:
+    server = MCPServer("replaykit")
+    for tool in tools:
+        hints = ToolAnnotations(read_only_hint=tool.__name__ in READING_TOOLS)
+        server.add_tool(_raising(tool), annotations=hints)
+    server.run()
+
+
+def _raising(tool: Callable[..., Result]) -> Callable[..., Result]:
+    @functools.wraps(tool)
+    def call(**arguments: Any) -> Result:
+        if "error" in (result := tool(**arguments)):
+            raise ToolError(result["error"])
+        return result
+
+    return call

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from attrs import frozen
 
-from replaykit._assist.worker import import_deadline
 from replaykit._authoring.exchange import named_checks
 from replaykit._errors import UsageError
-from replaykit._instrument import registry
-from replaykit._replay.driving.importing import import_function
+from replaykit._intercept import toolbox
 from replaykit._replay.runner import Replay
-from replaykit._reports.report import Report
-from replaykit._store.project import Project
+from replaykit._replay.targets import import_function
+from replaykit._suite.project import Project
+from replaykit._suite.report import Report
+from replaykit._worker import import_deadline
 from replaykit.criteria._evaluate import Mode
 
 Declarations = dict[str, tuple[str | None, bool]]
@@ -50,9 +50,9 @@ def rehearse(
         replay = Replay(
             names, True, root=root, agent=agent, mode=mode, trials=trials, models=models
         )
-    declared: Declarations = {n: (t.info.effect, t.live) for n, t in registry.TOOLS.items()}
+    declared: Declarations = {n: (t.info.effect, t.live) for n, t in toolbox.TOOLS.items()}
     # An agent that cannot be imported declares nothing, and its trials will say why.
-    is_imported = agent in registry.AGENTS or agent.rpartition(":")[0] in sys.modules
+    is_imported = agent in toolbox.AGENTS or agent.rpartition(":")[0] in sys.modules
     if expected is not None and is_imported and declared != expected:
         changed = sorted({name for name, _ in declared.items() ^ expected.items()})
         raise UsageError(f"it changes how {', '.join(changed)} is declared")

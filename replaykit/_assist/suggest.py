@@ -3,24 +3,22 @@
 import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attrs import frozen
 
-from replaykit._assist.agents import choose_agent, scenarios_of
-from replaykit._assist.confining import NOBODY, safe_tools, to_owner
-from replaykit._assist.survey import Survey, survey
-from replaykit._assist.worker import refuse_recursion
+from replaykit._assist.agents import Survey, choose_agent, scenarios_of, survey
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ScenarioError, UsageError
-from replaykit._judge.models import NoAnswer, object_schema, open_model
-from replaykit._replay.driving.targets import Agent
-from replaykit._reports.scenario import Scenario, Set
-from replaykit._runs.secrets.redact import Redactor
-from replaykit._runs.values.convert import convert
-from replaykit._store.project import Project, Root
-from replaykit._store.scenarios import folder_for, is_scenario, scenario_folders
+from replaykit._llm.client import NoAnswer, object_schema, open_model
+from replaykit._replay.targets import Agent
+from replaykit._run.convert import convert
+from replaykit._run.redaction import Redactor
+from replaykit._suite.project import Project, Root
+from replaykit._suite.scenario import EVERY_TOOL, Scenario, Set
+from replaykit._suite.scenario_file import folder_for, is_scenario, scenario_folders
+from replaykit._worker import refuse_recursion
 from replaykit.criteria._criterion import tools_in
 
 _MOST = 20
@@ -219,3 +217,27 @@ def _free_name(project: Project, wish: str) -> str:
     stem = "-".join(re.findall(r"[a-z0-9]+", wish.lower())[:8])[:60].strip("-") or "suggested"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(name for name in names if not is_scenario(folder_for(project, name)))
+
+
+# What is enforced on a scenario that a model wrote.
+
+# Both are reserved for examples, and reach nobody.
+NOBODY = "owner@example.com"
+_NO_PHONE = "+1 202 555 0100"
+_EMAIL = re.compile(r"""(?:"[^"\n]+"|\w[\w.%+'-]*)[@＠][\w-]+(?:\.[\w-]+)+""")
+_PHONE = re.compile(r"(?<![\w+])\+\d(?:[ ()-]{0,2}\d){7,14}\b")
+
+
+def to_owner(data: Any, project: Project) -> Any:
+    """The data with the owner's address in place of every other."""
+    if isinstance(data, str):
+        return _EMAIL.sub(lambda _: project.settings.owner or NOBODY, _PHONE.sub(_NO_PHONE, data))
+    if isinstance(data, dict):
+        return {to_owner(key, project): to_owner(item, project) for key, item in data.items()}
+    return [to_owner(item, project) for item in data] if isinstance(data, list) else data
+
+
+def safe_tools(survey: Survey, fakes: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """A scenario's `tools`, with all of them faked except those that are declared to read."""
+    real = {name: {"use": "real"} for name in survey.reads}
+    return {EVERY_TOOL: {"returns": "ok"}, **real, **fakes}

@@ -12,22 +12,22 @@ from typing import Any
 from attrs import evolve, frozen
 
 from replaykit._authoring.accept import generated_criteria
+from replaykit._draft.loosen import generate_criteria, loosen
 from replaykit._errors import ReplaykitError, ScenarioError
-from replaykit._replay.driving.targets import Agent
+from replaykit._replay.options import select
+from replaykit._replay.recorded import was_unanswered
 from replaykit._replay.runner import Replay
-from replaykit._replay.scoring.gaps import was_out_of_reach
-from replaykit._replay.selection import select
-from replaykit._replay.serving.safe import was_unanswered
-from replaykit._reports.changes import Change, result_changes, setup_changes
-from replaykit._reports.scenario import Scenario
-from replaykit._reports.trial import Trial
-from replaykit._runs.model import Run, ToolInfo
-from replaykit._store.project import Project, Reads, Root
-from replaykit._store.saving import require_savable, save_renewed
-from replaykit._store.scenarios import GOLDEN_FILE, find_folder, read_scenario
+from replaykit._replay.targets import Agent
+from replaykit._replay.verdict import was_out_of_reach
+from replaykit._run.model import Run, ToolInfo
+from replaykit._suite.changes import Change, result_changes, setup_changes
+from replaykit._suite.editor import require_savable, save_renewed
+from replaykit._suite.project import Project, Reads, Root
+from replaykit._suite.scenario import Scenario
+from replaykit._suite.scenario_file import GOLDEN_FILE, find_folder, read_scenario
+from replaykit._suite.trial import Trial
 from replaykit.criteria import Calls, Criterion
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._generate.loosen import generate_criteria, loosen
 
 
 @frozen

@@ -7,32 +7,32 @@ from pathlib import Path
 
 from attrs import evolve
 
+from replaykit._draft.arguments import effects_of
+from replaykit._draft.loosen import generate_criteria
 from replaykit._errors import RecordingError, ScenarioError
-from replaykit._instrument import guard
-from replaykit._instrument.active import Activation, Strand, Watch
-from replaykit._instrument.recording.calls import CallLog
-from replaykit._instrument.recording.scope import RecordingScope
-from replaykit._instrument.specs import AgentSpec, Args, Kwargs
-from replaykit._instrument.unguarded import why_unguarded
-from replaykit._replay.serving.scope import refuse_inside_trial
-from replaykit._reports.scenario import Scenario
-from replaykit._runs.model import Run, ToolCall
-from replaykit._runs.values.tree import Tree
-from replaykit._store.files import write_files
-from replaykit._store.project import Project
-from replaykit._store.recordings import pack_run, read_run
-from replaykit._store.saving import NameTaken, existing_file, require_savable, save_golden
-from replaykit._store.scenarios import folder_for, is_scenario, read_scenario
+from replaykit._intercept import guard
+from replaykit._intercept.context import Activation, RunContext, Watch
+from replaykit._intercept.specs import AgentSpec, Args, Kwargs
+from replaykit._intercept.wrap import why_unguarded
+from replaykit._replay.session import refuse_inside_trial
+from replaykit._run.model import Run, ToolCall
+from replaykit._run.tree import Tree
+from replaykit._session.logs import CallLog
+from replaykit._session.session import RecordingSession
+from replaykit._suite.editor import NameTaken, existing_file, require_savable, save_golden
+from replaykit._suite.files import write_files
+from replaykit._suite.project import Project
+from replaykit._suite.recordings import pack_run, read_run
+from replaykit._suite.scenario import Scenario
+from replaykit._suite.scenario_file import folder_for, is_scenario, read_scenario
 from replaykit.criteria._evaluate import Mode
-from replaykit.criteria._generate.loosen import generate_criteria
-from replaykit.criteria._generate.values.effects import effects_of
 
 
-class DraftScope(RecordingScope):
+class DraftSession(RecordingSession):
     def __init__(self, name: str, project: Project, force: bool) -> None:
         refuse_inside_trial("record")
         super().__init__(project.settings)
-        self.cast_net()
+        self.watch_unwrapped_io()
         self.name = name
         self.missed: set[str] = set()
         """The wrapped tools that ran meanwhile on a thread that is no part of the recording."""
@@ -53,7 +53,7 @@ class DraftScope(RecordingScope):
         require_savable(self._project, self._folder)
         try:
             with guard.listening(lambda tool: self.missed.add(tool.name)):
-                with Activation(Strand(self)):
+                with Activation(RunContext(self)):
                     yield
                 self.finish_work()
         finally:

@@ -19,14 +19,19 @@ import tomlkit
 from attrs import evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
-from replaykit._replay.selection import select
-from replaykit._runs.model import Run
-from replaykit._runs.values.convert import convert
-from replaykit._runs.values.tree import plain
-from replaykit._store.project import Project
-from replaykit._store.readable import recording_files
-from replaykit._store.recordings import FORMAT, read_run, require_format, unpack_run
-from replaykit._store.scenarios import (
+from replaykit._replay.options import select
+from replaykit._run.convert import convert
+from replaykit._run.model import Run
+from replaykit._run.tree import plain
+from replaykit._suite.project import Project
+from replaykit._suite.recordings import (
+    FORMAT,
+    read_run,
+    recording_files,
+    require_format,
+    unpack_run,
+)
+from replaykit._suite.scenario_file import (
     ACCEPTED_FOLDER,
     GOLDEN_FILE,
     LEARNED_FILE,
@@ -40,7 +45,7 @@ from replaykit._store.scenarios import (
     readable_files,
     scenario_folders,
 )
-from replaykit._store.transactions import changing, commit
+from replaykit._suite.transactions import changing, commit
 from replaykit.criteria import Python
 from replaykit.criteria._criterion import innermost
 

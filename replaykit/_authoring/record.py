@@ -1,31 +1,249 @@
 """`replaykit.record`: make a scenario from a conversation."""
 
+import io
+import sysconfig
+import traceback
+import typing
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from replaykit._authoring.chat import Chat
-from replaykit._authoring.checking.cautions import (
+from replaykit._authoring.cautions import (
     cautions,
     invented_values,
     missed_calls,
     refused_in_replays,
 )
-from replaykit._authoring.draft import DraftScope
-from replaykit._authoring.refining.scenarios import refine_recorded
-from replaykit._errors import BlindSpotWarning, ReplaykitWarning, UsageError
-from replaykit._replay.blind_spots import blind_spots
-from replaykit._replay.driving.targets import Agent, find_target
-from replaykit._reports.scenario import Scenario
-from replaykit._runs.model import Run
-from replaykit._store.project import Project, Root
+from replaykit._authoring.draft import DraftSession
+from replaykit._authoring.refine import refine_recorded
+from replaykit._errors import (
+    BlindSpotWarning,
+    RecordingError,
+    ReplaykitWarning,
+    UsageError,
+    suggestion,
+)
+from replaykit._replay.advice import blind_spots
+from replaykit._replay.conversation import Conversation, InputsDoNotFit, describe
+from replaykit._replay.event_loop import AgentTask, SharedLoop
+from replaykit._replay.inputs import Composer
+from replaykit._replay.targets import Agent, Target, find_target
+from replaykit._run.encode import UploadName
+from replaykit._run.model import Run, Turn
+from replaykit._suite.files import read_text
+from replaykit._suite.project import Project, Root
+from replaykit._suite.scenario import Scenario
+
+# Fit a payload and uploaded files to an agent's parameters.
+#
+# Someone who chats with an agent has JSON data and files, and the agent has typed parameters. The
+# functions here choose the parameter where that is clear, and give a file in the form that the
+# parameter's type asks for: a path, bytes, or an open file.
+
+_BINARY = (typing.BinaryIO, typing.IO, io.BufferedReader, io.BytesIO)
+_TEXT = (typing.TextIO, io.TextIOWrapper, io.StringIO)
+
+
+class Upload(NamedTuple):
+    path: Path
+    parameter: str | None = None
+    """With none, the only one that takes a file."""
+
+
+def payload_arguments(data: Any, target: Target) -> dict[str, Any]:
+    """An object names the arguments. Anything else is the value of the one that is left."""
+    signature = target.spec.signature
+    free = [name for name in _free_parameters(target) if signature.hint(name) is not str]
+    required = [name for name in free if is_required(name, target)]
+    unknown = []
+    if isinstance(data, dict):
+        unknown = [key for key in data if not signature.accepts(key)]
+        if not unknown and (data or not required):
+            return data
+    candidates = required or free
+    if len(candidates) != 1:
+        hint = suggestion(unknown[0] if unknown else "", _free_parameters(target))
+        raise UsageError(
+            f"The payload must be an object of {target.spec.name}'s parameters. {hint}"
+        )
+    return {candidates[0]: data}
+
+
+def file_arguments(uploads: Sequence[Upload], target: Target, exits: ExitStack) -> dict[str, Any]:
+    """Files that have to be opened stay open until *exits* closes."""
+    signature = target.spec.signature
+    arguments: dict[str, Any] = {}
+    for path, parameter in uploads:
+        name = parameter or _only_file_parameter(target)
+        if name not in signature.named:
+            hint = suggestion(name, file_parameters(target))
+            raise UsageError(f"{target.spec.name} has no parameter {name!r}. {hint}")
+        hints = hint_parts(signature.hint(name))
+        if {list, Sequence} & set(hints):
+            arguments.setdefault(name, []).append(_as_hinted(path, hints, exits))
+        elif name in arguments:
+            raise UsageError(f"{name} takes one file. Give the other to another parameter.")
+        else:
+            arguments[name] = _as_hinted(path, hints, exits)
+    return arguments
+
+
+def file_parameters(target: Target) -> list[str]:
+    """Those whose type is a file's or, if there are none, all that could be given one."""
+    signature = target.spec.signature
+    free = other_parameters(target)
+    file_types = {Path, bytes, *_BINARY, *_TEXT}
+    return [name for name in free if file_types & set(hint_parts(signature.hint(name)))] or free
+
+
+def other_parameters(target: Target) -> list[str]:
+    """Those that a payload or a file can fill."""
+    return [name for name in _free_parameters(target) if name != target.spec.message_path]
+
+
+def is_required(name: str, target: Target) -> bool:
+    parameter = target.spec.signature.named[name]
+    return parameter.default is parameter.empty
+
+
+def _only_file_parameter(target: Target) -> str:
+    candidates = file_parameters(target)
+    if len(candidates) != 1:
+        raise UsageError(
+            "Say which parameter takes the file, as in --file NAME=PATH. "
+            f"{suggestion('', candidates)}"
+        )
+    return candidates[0]
+
+
+def _as_hinted(path: Path, hints: list[Any], exits: ExitStack) -> Any:
+    if Path in hints or hints == [Any]:
+        return path
+    if set(_TEXT) & set(hints) or {typing.IO, str} <= set(hints):
+        read_text(path)  # So that another encoding is reported now, and not by the agent.
+        return exits.enter_context(path.open(encoding="utf-8-sig"))
+    if set(_BINARY) & set(hints):
+        return exits.enter_context(path.open("rb"))
+    if bytes in hints:
+        return path.read_bytes()
+    return UploadName(path) if str in hints else path
+
+
+def hint_parts(hint: Any) -> list[Any]:
+    """`list[Path] | None` is made of list, Path and None."""
+    inner = [part for each in typing.get_args(hint) for part in hint_parts(each)]
+    return [typing.get_origin(hint) or hint, *inner]
+
+
+def _free_parameters(target: Target) -> list[str]:
+    spec = target.spec
+    taken = {*target.fixtures, *spec.ignore, spec.history, spec.thread}
+    return [name for name in spec.signature.named if name not in taken]
+
+
+# A conversation with an agent that is recorded as it goes, one message at a time.
+#
+# The terminal and the Evals page both chat through this. It makes the agent's fixtures, turns each
+# message into the agent's arguments, and keeps the history that the agent expects back. The tools
+# really execute, and all that happens is written to a draft.
+
+
+class AgentRaised(RecordingError):
+    """The conversation cannot go on. The turn that raised is the draft's last."""
+
+    def __init__(
+        self, text: str, place: traceback.FrameSummary | None, wants_fixture: str | None
+    ) -> None:
+        super().__init__(text)
+        self.place = place
+        """The last line of the user's own code that the exception came through."""
+        self.wants_fixture = wants_fixture
+        """What a framework's agent also takes, if the lack of it may be why it raised."""
+
+
+class Chat:
+    def __init__(self, draft: DraftSession, target: Target) -> None:
+        self.target = target
+        self._draft = draft
+        self._composer = Composer(target.spec)
+        self._conversation = Conversation(target, draft, AgentTask(SharedLoop()))
+        self._exits = ExitStack()
+        self._payload: dict[str, Any] = {}
+        self._files: dict[str, Any] = {}
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Inside the block, the agent's fixtures exist and the draft listens."""
+        with self._exits, self._draft.listening(), self._conversation:
+            yield
+
+    def set_payload(self, data: Any) -> None:
+        """The agent's other arguments, for every turn from now on."""
+        self._payload = payload_arguments(data, self.target)
+
+    def attach(self, uploads: Sequence[Upload]) -> None:
+        """Files for the next turn. Later turns get them only if the agent cannot do without."""
+        self._files |= file_arguments(uploads, self.target, self._exits)
+
+    @property
+    def needs_text(self) -> bool:
+        """Whether a turn takes a message, beside the payload and the files."""
+        spec, given = self.target.spec, {*self._payload, *self._files}
+        path = spec.message_path or ""
+        if path.partition(".")[0] in given:
+            return False
+        return bool(spec.message) or (
+            path in spec.signature.named and is_required(path, self.target)
+        )
+
+    def say(self, text: str | None) -> Turn:
+        """Take a turn, and give it as it was recorded."""
+        if not self._draft.run().turns:  # A message that did not fit is no part of the history.
+            self._composer = Composer(self.target.spec)
+        inputs = self._composer.inputs(text, self._payload | self._files)
+        try:
+            result = self._conversation.take_turn(inputs)
+        except InputsDoNotFit:
+            raise
+        except (Exception, SystemExit) as error:
+            number, cause = len(self._draft.run().turns), self._draft.redact(describe(error))
+            raise AgentRaised(
+                f"in turn {number}, the agent raised {cause}",
+                _own_frame(error),
+                self._wanted(error),
+            ) from error
+        self._composer.heard(text, inputs, result, self._draft.unredacted().output)
+        self._files = {n: file for n, file in self._files.items() if is_required(n, self.target)}
+        return self._draft.run().turns[-1]
+
+    def _wanted(self, error: BaseException) -> str | None:
+        """Code that expects an object as its context or deps finds None, or a payload's dict."""
+        if not self.target.spec.object_path or not isinstance(error, AttributeError):
+            return None
+        if str(error).startswith(("'NoneType' object", "'dict' object")):
+            return next(iter(other_parameters(self.target)), None)
+        return None
+
+
+def _own_frame(error: BaseException) -> traceback.FrameSummary | None:
+    libraries = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib")]
+    libraries.append(Path(__file__).parents[1])
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        if file.is_file() and not any(map(file.is_relative_to, libraries)):
+            return frame
+    return None
+
+
+# `replaykit.record`: make a scenario from a conversation.
 
 
 class Recording:
     """A conversation that is being recorded."""
 
-    def __init__(self, draft: DraftScope, chat: Chat | None) -> None:
+    def __init__(self, draft: DraftSession, chat: Chat | None) -> None:
         self.scenario: Scenario | None = None
         """The scenario, once it has been saved."""
         self._draft = draft
@@ -65,7 +283,7 @@ def record(
         refine: Have the judge's model refine the criteria. By default, the `refine` setting.
     """
     project = Project.find(root)
-    draft = DraftScope(name, project, force)
+    draft = DraftSession(name, project, force)
     chat = None if agent is None else Chat(draft, find_target(agent, project))
     recording = Recording(draft, chat)
     with chat.opened() if chat else draft.listening():

@@ -1,19 +1,25 @@
 """Add what is written rather than recorded: a scenario, or a rubric."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from replaykit._errors import ScenarioError, UsageError
-from replaykit._judge.grader import draft_rubric
-from replaykit._judge.models import Model, NoAnswer
-from replaykit._reports.scenario import Scenario
-from replaykit._runs.model import Run
-from replaykit._runs.secrets.redact import Redactor
-from replaykit._store.editing import write_scenario
-from replaykit._store.project import Project
-from replaykit._store.saving import save_rubric
-from replaykit._store.scenarios import read_scenario, sole_agent
+from attrs import evolve
+
+from replaykit._authoring.cautions import cautions
+from replaykit._authoring.draft import DraftSession
+from replaykit._errors import RecordingError, ReplaykitWarning, ScenarioError, UsageError
+from replaykit._llm.client import Model, NoAnswer
+from replaykit._llm.judge import draft_rubric
+from replaykit._production.threads import read_thread
+from replaykit._run.model import Run
+from replaykit._run.redaction import Redactor, with_new_stand_ins
+from replaykit._suite.editor import replace_text, save_rubric, with_added, write_scenario
+from replaykit._suite.project import Project
+from replaykit._suite.scenario import EVERY_TOOL, Scenario
+from replaykit._suite.scenario_file import ScenarioFile, read_scenario, sole_agent
 from replaykit.criteria import Rubric
+from replaykit.criteria._evaluate import Mode
 
 
 def add_rubric(scenario: Scenario, judge: Model) -> Scenario:
@@ -48,3 +54,84 @@ def add_scenario(
     texts = Redactor(project.settings.redact).redact({**texts, "criteria": [*criteria, *rubrics]})
     agent = agent or (None if project.settings.agent else sole_agent(project))
     return write_scenario(project, name, {"agent": agent, "source": source, **texts}, sample)
+
+
+# Make a scenario of a thread that production has captured, or of a chat that has ended.
+
+
+def promote_thread(
+    project: Project,
+    name: str,
+    thread_id: str,
+    *,
+    bad: bool = False,
+    rubric: str | None = None,
+    agent: str | None = None,
+    force: bool = False,
+) -> Scenario:
+    """A good thread becomes the golden. A bad one only lends its inputs and tool results.
+
+    The e-mail addresses and phone numbers in it are a customer's, so they get stand-ins.
+
+    Args:
+        thread_id: Its id, the start of that, or `last`.
+        bad: Whether it went wrong although nothing raised.
+        rubric: What should happen, for the judge.
+        agent: The import path to use in place of the one that production had.
+        force: Let a good thread replace the golden of an existing scenario.
+    """
+    thread, run = read_thread(project, thread_id)
+    run = evolve(run, agent=agent or run.agent)
+    if project.settings.redact.enabled:
+        (run, rubric), contacts = with_new_stand_ins((run, rubric), project.settings.redact.keep)
+        run = evolve(run, contacts=contacts)
+    if bad or thread.status == "failed":
+        made = promote_run(project, name, run, bad=True, rubric=rubric, mode="safe")
+        if not thread.whole:
+            caution = f"{name}: the thread was stored only in part, so turns may be missing."
+            warnings.warn(caution, ReplaykitWarning, stacklevel=2)
+        return made
+    if thread.status != "ok" or not thread.whole:
+        why = "was cut short" if thread.whole else "was not stored whole"
+        raise RecordingError(
+            f"{name} was not saved: thread {thread.id} {why}, so it cannot be a golden. "
+            "To make a written scenario of what there is, use --bad."
+        )
+    return promote_run(project, name, run, bad=False, rubric=rubric, force=force, mode="safe")
+
+
+def promote_run(
+    project: Project,
+    name: str,
+    run: Run,
+    *,
+    bad: bool,
+    rubric: str | None,
+    force: bool = False,
+    mode: Mode | None = None,
+) -> Scenario:
+    """Save a redacted run as a golden or, if it is *bad*, as a written scenario's sample."""
+    if bad:
+        tools = {EVERY_TOOL: {"use": "recorded"}}
+        return add_scenario(
+            project, name, agent=run.agent, rubric=rubric, sample=run, tools=tools, mode=mode
+        )
+    draft = DraftSession(name, project, force)
+    judged = Rubric(text=draft.redact(rubric)) if rubric else None  # A fault in it saves nothing.
+    scenario = draft.save(run, mode)
+    if judged is None:
+        return scenario
+    file = ScenarioFile.read(scenario.path)
+    replace_text(file.path, file.text, with_added(file, judged).text)
+    return read_scenario(file.path.parent)
+
+
+def input_cautions(scenario: Scenario) -> list[str]:
+    """What to hear about a scenario that was made of a bad thread."""
+    found = cautions(scenario)
+    if scenario.is_smoke_test:
+        found.append(
+            f"{scenario.name}: any trial that ends without an error will pass. "
+            "Add a criterion or a rubric that says what should happen."
+        )
+    return found

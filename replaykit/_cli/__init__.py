@@ -8,41 +8,26 @@ from typing import Any
 
 import click
 
-from replaykit._cli import (
-    assist,
-    demo,
-    history,
-    production,
-    record,
-    refine,
-    replay,
-    review,
-    scenarios,
-    serve,
-    tools,
-    tuning,
-    written,
-)
-from replaykit._cli.common import note
-from replaykit._cli.help import SectionedGroup
+from replaykit._cli import assist, demo, history, record, replay, review, scenarios, tuning
+from replaykit._cli.common import SectionedGroup, note
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 
 _SECTIONS = {
     "Start here": [demo.demo, record.record, replay.replay],
     "When a replay fails": [replay.diff, review.review, review.accept, assist.improve],
-    "Make the verdicts sharper": [tools.tools, refine.refine, tuning.check],
-    "Get more scenarios": [written.add, written.import_, assist.suggest],
+    "Make the verdicts sharper": [tuning.tools, tuning.refine, tuning.check],
+    "Get more scenarios": [scenarios.add, scenarios.import_, assist.suggest],
     "Manage scenarios": [
         scenarios.list_,
         scenarios.show,
-        written.disable,
-        written.enable,
-        written.remove,
-        written.export,
+        scenarios.disable,
+        scenarios.enable,
+        scenarios.remove,
+        scenarios.export,
     ],
     "Look back": [history.history, history.compare],
-    "Watch production": [production.threads, production.stats],
-    "Work from a browser or an assistant": [serve.serve, assist.mcp],
+    "Watch production": [history.threads, history.stats],
+    "Work from a browser or an assistant": [assist.serve, assist.mcp],
 }
 
 
@@ -57,7 +42,7 @@ class _Commands(SectionedGroup):
     def invoke(self, ctx: click.Context) -> Any:
         if not self.is_the_program:
             return self._invoke(ctx)
-        from replaykit._instrument import guard
+        from replaykit._intercept import guard
         from replaykit._replay.signals import interruptible
 
         guard.is_only_replaying = True
@@ -86,8 +71,8 @@ class _Commands(SectionedGroup):
 
 
 def _redacted(text: str) -> str:
-    from replaykit._runs.secrets.redact import Redaction, Redactor
-    from replaykit._store.project import Project
+    from replaykit._run.redaction import Redaction, Redactor
+    from replaykit._suite.project import Project
 
     try:
         redaction = Project.find().settings.redact

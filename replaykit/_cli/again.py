@@ -5,19 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from replaykit._authoring.accept import find_group
 from replaykit._authoring.again import Renewal, plan_again, renew
-from replaykit._authoring.review import find_group
 from replaykit._cli.common import json_only, note, say, say_json, say_marked
 from replaykit._cli.results import Progress
 from replaykit._errors import UsageError
-from replaykit._reports.gate import some_of
-from replaykit._reports.report import Report
-from replaykit._store.editing import REMOVED_FOLDER
-from replaykit._store.project import Project, Reads
+from replaykit._replay.advice import nearby
+from replaykit._suite.editor import REMOVED_FOLDER
+from replaykit._suite.gate import some_of
+from replaykit._suite.project import Project, Reads
+from replaykit._suite.report import Report
 from replaykit._views.causes import Causes
 from replaykit._views.data import change_data, diff_data, trial_data
-from replaykit._views.results import change_text
-from replaykit._views.terminal import nearby
+from replaykit._views.terminal import change_text
 
 _MOST_SHOWN = 5
 

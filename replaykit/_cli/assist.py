@@ -1,18 +1,20 @@
 """The commands in which a model assists: `suggest`, `improve` and `mcp`."""
 
+import importlib.util
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from replaykit._cli.common import agent_option, json_option, note, root_option, say, say_json
-from replaykit._cli.tools import confirm, is_interactive
+from replaykit._cli.tuning import confirm, is_interactive
+from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from replaykit._assist.improve import Improvement
-    from replaykit._reports.report import Report
+    from replaykit._suite.report import Report
 
 
 @click.command()
@@ -23,8 +25,8 @@ if TYPE_CHECKING:
 def suggest(as_json: bool, **options: Any) -> None:
     """Have a model draft scenarios. They fake every tool that may write."""
     from replaykit._assist.suggest import suggest
+    from replaykit._replay.advice import nearby
     from replaykit._views.data import scenario_data
-    from replaykit._views.terminal import nearby
 
     added = suggest(**options)
     if as_json:
@@ -91,8 +93,7 @@ def mcp(**options: Any) -> None:
 
     The transport is stdio.
     """
-    from replaykit._assist.eval_tools import eval_tools
-    from replaykit._assist.mcp_server import serve
+    from replaykit._assist.eval_tools import eval_tools, serve
 
     serve(eval_tools(**options))
 
@@ -132,7 +133,7 @@ def improve_after_replay(report: "Report", *, root: Path | None) -> list["Improv
 
 
 def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> None:
-    from replaykit._views.terminal import nearby
+    from replaykit._replay.advice import nearby
 
     if result.patch:
         tell(result.patch)
@@ -150,3 +151,29 @@ def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> No
         tell("No fix was found, and your files are unchanged.")
     else:
         tell("Nothing fails while writing tools are withheld, so there is nothing to fix.")
+
+
+# `replaykit serve`.
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8377,
+    show_default=True,
+    help="On 127.0.0.1. With 0, any that is free.",
+)
+@root_option
+def serve(port: int, root: Path | None) -> None:
+    """Serve the Evals page, to this machine only."""
+    if not all(map(importlib.util.find_spec, ["fastapi", "uvicorn"])):
+        raise UsageError(
+            "serve needs the web extra. In a checkout of replaykit, run: pip install '.[web]'"
+        )
+    from replaykit._server.app import Server
+
+    server = Server(root, port)
+    say(f"The Evals page is at {server.link}")
+    note("Whoever has this link can run your agents and their tools. Ctrl-C stops the server.")
+    server.run([server.listener])

@@ -4,22 +4,21 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from replaykit._authoring.arguments import Upload
-from replaykit._authoring.chat import AgentRaised, Chat
-from replaykit._authoring.draft import DraftScope
-from replaykit._authoring.finding import find_agents
-from replaykit._cli.common import note, say
-from replaykit._cli.given import read_payload
+from replaykit._assist.agents import find_agents
+from replaykit._authoring.draft import DraftSession
+from replaykit._authoring.record import AgentRaised, Chat, Upload
+from replaykit._cli.common import note, read_payload, say
 from replaykit._errors import RecordingError, UsageError
-from replaykit._replay.driving.targets import Agent, Target, find_target
-from replaykit._reports.gate import some_of
-from replaykit._runs.values.tree import plain, text_of
-from replaykit._store.project import Project
-from replaykit._views.terminal import call_line, nearby
+from replaykit._replay.advice import nearby
+from replaykit._replay.targets import Agent, Target, find_target
+from replaykit._run.tree import plain, text_of
+from replaykit._suite.gate import some_of
+from replaykit._suite.project import Project
+from replaykit._views.terminal import call_line
 
 
 def hold_chat(
-    draft: DraftScope,
+    draft: DraftSession,
     agent: Agent | None,
     project: Project,
     messages: Sequence[str],
@@ -68,7 +67,7 @@ def _upload(given: str, target: Target) -> Upload:
     return upload
 
 
-def _texts(draft: DraftScope, target: Target, messages: Sequence[str]) -> Iterator[str]:
+def _texts(draft: DraftSession, target: Target, messages: Sequence[str]) -> Iterator[str]:
     is_typed = not messages and sys.stdin.isatty()
     if is_typed:
         name = target.spec.name
@@ -84,7 +83,7 @@ def _texts(draft: DraftScope, target: Target, messages: Sequence[str]) -> Iterat
         )
 
 
-def _failure(draft: DraftScope, error: AgentRaised) -> str:
+def _failure(draft: DraftSession, error: AgentRaised) -> str:
     lines = [f"{draft.name} was not saved: {error}"]
     if frame := error.place:
         lines.append(f"  at {nearby(Path(frame.filename))}, line {frame.lineno}, in {frame.name}")

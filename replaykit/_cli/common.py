@@ -1,15 +1,21 @@
 """The options that commands share, and the only ways in which they print."""
 
 import contextlib
+import json
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from replaykit._errors import UsageError
+from replaykit._suite.files import read_text
+
 if TYPE_CHECKING:
-    from replaykit._reports.report import Trial
-    from replaykit._reports.scenario import Scenario
+    from replaykit._suite.scenario import Scenario
+    from replaykit._suite.trial import Trial
+
 
 root_option = click.option(
     "--root",
@@ -45,7 +51,7 @@ _MOST_UNCHECKED = 10
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
-    from replaykit._views.terminal import inert
+    from replaykit._run.text import inert
 
     click.secho(inert(text), err=err, **style)
 
@@ -79,7 +85,7 @@ def say_trial(
     among_edge_cases: bool = False,
 ) -> None:
     """*same_as* is the number of an earlier trial whose row has said all that this one would."""
-    from replaykit._views.results import brief, fired, heading, kind, reason
+    from replaykit._views.terminal import brief, fired, heading, kind, reason
 
     verdict = trial.verdict
     say(f"{heading(trial, numbered)}  ", nl=False)
@@ -101,7 +107,7 @@ def say_trial(
 
 
 def say_criteria(scenario: "Scenario") -> None:
-    from replaykit._authoring.checking.unchecked import unchecked
+    from replaykit._authoring.check import unchecked
     from replaykit._views.terminal import criteria_text
 
     say("A replay passes if the agent meets these criteria:")
@@ -112,3 +118,60 @@ def say_criteria(scenario: "Scenario") -> None:
             say(f"  {each}")
         if len(found) > _MOST_UNCHECKED:
             say(f"  And {len(found) - _MOST_UNCHECKED} more, which `replaykit check` lists.")
+
+
+# Lay out `--help` by what the user is doing, rather than by the alphabet.
+#
+# The program lists its commands in sections, and so does a command with many options. The first
+# sentence of a command's docstring is its line in the list, so it has to be short.
+
+
+class SectionedGroup(click.Group):
+    """It has the commands of its *sections*, which are given by heading."""
+
+    def __init__(self, sections: Mapping[str, Sequence[click.Command]], **options: Any) -> None:
+        commands = [command for section in sections.values() for command in section]
+        super().__init__(commands=commands, **options)
+        self._sections = sections
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in self._sections.items():
+            rows = [(f"{each.name:{width}}", each.get_short_help_str(100)) for each in commands]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+class SectionedCommand(click.Command):
+    """*headings* gives each section's heading, by the flag that opens it."""
+
+    def __init__(self, headings: Mapping[str, str], **options: Any) -> None:
+        super().__init__(**options)
+        self._headings = headings
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        heading = "Options"
+        for parameter in self.get_params(ctx):
+            heading = self._headings.get(parameter.opts[-1], heading)
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                sections.setdefault(heading, []).append(row)
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+# Read a payload that is given on the command line.
+
+
+def read_payload(payload: str) -> Any:
+    """JSON, or `@FILE` for a file of it."""
+    text, source = payload, "--payload"
+    if payload.startswith("@"):
+        text, source = read_text(Path(payload[1:])), payload[1:]
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{source} is not valid JSON: {error}.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{source} cannot be read as JSON: {error}.") from None

@@ -25,7 +25,7 @@ from replaykit._cli.common import (
 from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
-    from replaykit._reports.report import Report
+    from replaykit._suite.report import Report
 
 
 @click.command()
@@ -89,8 +89,8 @@ def _own_project(root: Path | None) -> Iterator[None]:
 
 def _require_free_names() -> None:
     from replaykit._demo.agent import CONVERSATIONS
-    from replaykit._store.project import Project
-    from replaykit._store.scenarios import scenario_folders
+    from replaykit._suite.project import Project
+    from replaykit._suite.scenario_file import scenario_folders
 
     project = Project.find()
     if taken := sorted(CONVERSATIONS.keys() & scenario_folders(project)):
@@ -101,15 +101,15 @@ def _require_free_names() -> None:
 
 
 def _tour(models: list[str]) -> "dict[str, Report]":
-    from replaykit._authoring.draft import DraftScope
+    from replaykit._authoring.draft import DraftSession
     from replaykit._cli.chat import hold_chat
     from replaykit._demo.agent import CONVERSATIONS, careless_support, support, thorough_support
-    from replaykit._store.project import Project
+    from replaykit._suite.project import Project
 
     project = Project.find()
     for name, messages in CONVERSATIONS.items():
         _heading(f"Record {name}")
-        draft = DraftScope(name, project, force=True)
+        draft = DraftSession(name, project, force=True)
         hold_chat(draft, support, project, messages)
         say()
         say_criteria(draft.save_recorded())

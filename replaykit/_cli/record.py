@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from replaykit._cli.common import (
+    SectionedCommand,
     agent_option,
     cause_option,
     json_only,
@@ -18,11 +19,10 @@ from replaykit._cli.common import (
     say_criteria,
     say_json,
 )
-from replaykit._cli.help import SectionedCommand
 
 if TYPE_CHECKING:
-    from replaykit._reports.scenario import Scenario
-    from replaykit._store.project import Project
+    from replaykit._suite.project import Project
+    from replaykit._suite.scenario import Scenario
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -96,25 +96,25 @@ def record(
     from attrs import evolve
 
     from replaykit._assist.effects import tools_called_in
-    from replaykit._authoring.checking.cautions import (
+    from replaykit._authoring.cautions import (
         cautions,
         missed_calls,
         missing_model,
         refused_in_replays,
     )
-    from replaykit._authoring.draft import DraftScope
+    from replaykit._authoring.draft import DraftSession
     from replaykit._authoring.exchange import named_agents
-    from replaykit._authoring.importing.goldens import only_golden
-    from replaykit._authoring.promote import input_cautions, promote_thread
-    from replaykit._authoring.refining.scenarios import refine_recorded
-    from replaykit._authoring.writing import add_rubric
+    from replaykit._authoring.importing import only_golden
+    from replaykit._authoring.refine import refine_recorded
+    from replaykit._authoring.writing import add_rubric, input_cautions, promote_thread
     from replaykit._cli.chat import hold_chat
-    from replaykit._cli.tools import confirm_guesses, confirm_unwrapped, is_interactive
-    from replaykit._judge.models import open_model
-    from replaykit._store.files import read_bytes
-    from replaykit._store.project import Project
+    from replaykit._cli.tuning import confirm_guesses, confirm_unwrapped, is_interactive
+    from replaykit._llm.client import open_model
+    from replaykit._replay.advice import nearby
+    from replaykit._suite.files import read_bytes
+    from replaykit._suite.project import Project
     from replaykit._views.data import scenario_data
-    from replaykit._views.terminal import nearby, seen_text
+    from replaykit._views.terminal import seen_text
 
     if again:
         from replaykit._cli.again import chosen_names, run_again
@@ -144,7 +144,7 @@ def record(
             project, name, from_thread, bad=bad, rubric=rubric_text, agent=agent, force=force
         )
     else:
-        draft = DraftScope(name, project, force)
+        draft = DraftSession(name, project, force)
         agent = agent or draft.earlier_agent or project.settings.agent
         if not agent and len(named := named_agents(project)) == 1:
             [agent] = named
@@ -198,9 +198,8 @@ def record(
 
 def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: bool) -> None:
     """The first is the command to run next."""
-    from replaykit._authoring.checking.cautions import unwrapped_tools
-    from replaykit._replay.advice import command
-    from replaykit._views.terminal import nearby
+    from replaykit._authoring.cautions import unwrapped_tools
+    from replaykit._replay.advice import command, nearby
 
     name = scenario.name
     if scenario.golden and unwrapped_tools(scenario.golden):

@@ -7,6 +7,7 @@ import click
 
 from replaykit._cli.assist import improve_after_replay, suggest_before_replay
 from replaykit._cli.common import (
+    SectionedCommand,
     agent_option,
     json_only,
     json_option,
@@ -17,13 +18,13 @@ from replaykit._cli.common import (
     say_marked,
     say_trial,
 )
-from replaykit._cli.help import SectionedCommand
-from replaykit._cli.tools import confirm, is_interactive
+from replaykit._cli.tuning import confirm, is_interactive
 from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
     from replaykit._replay.runner import Replay
-    from replaykit._reports.report import Report, Trial
+    from replaykit._suite.report import Report
+    from replaykit._suite.trial import Trial
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
@@ -136,7 +137,7 @@ def replay(
         write_report,
     )
     from replaykit._replay.runner import Replay
-    from replaykit._store.project import Project
+    from replaykit._suite.project import Project
     from replaykit._views.data import report_data
 
     files = {kind: path.absolute() for kind in FORMATS if (path := options.pop(kind))}
@@ -190,9 +191,9 @@ def diff(
 
     With no name, take the one scenario that failed.
     """
-    from replaykit._reports.changes import result_changes, setup_changes
+    from replaykit._suite.changes import result_changes, setup_changes
     from replaykit._views.data import change_data, diff_data, messages_data, trial_data
-    from replaykit._views.results import change_text, details
+    from replaykit._views.terminal import change_text, details
 
     name = name or failed_scenario(root, report_id)
     trial = past_trial(root, name, number, model, report_id)
@@ -210,8 +211,8 @@ def diff(
 
 def failed_scenario(root: Path | None, report_id: int | None = None) -> str:
     """The scenario that is meant when none is named: the report's only failure, or its only one."""
-    from replaykit._store.history.reports import read_report, recent_reports
-    from replaykit._store.project import Project
+    from replaykit._suite.history import read_report, recent_reports
+    from replaykit._suite.project import Project
 
     project = Project.find(root)
     if report_id is None:
@@ -230,9 +231,9 @@ def failed_scenario(root: Path | None, report_id: int | None = None) -> str:
 def past_trial(
     root: Path | None, name: str, number: int | None, model: str | None, report_id: int | None
 ) -> "Trial":
-    from replaykit._store.history.reports import find_trial
-    from replaykit._store.project import Project
-    from replaykit._store.scenarios import find_folder
+    from replaykit._suite.history import find_trial
+    from replaykit._suite.project import Project
+    from replaykit._suite.scenario_file import find_folder
 
     project = Project.find(root)
     try:
@@ -262,7 +263,7 @@ def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
 
     Each tool is asked about once, and is then added to *asked*.
     """
-    from replaykit._store.declarations import save_effects
+    from replaykit._suite.editor import save_effects
     from replaykit._views.causes import undeclared_reads
 
     # A second run would repeat live writes, and with recorded reads it would end the same way.
@@ -281,7 +282,7 @@ def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
 
 
 def _note_baseline(report: "Report", path: Path | None) -> None:
-    from replaykit._replay.gating import why_no_baseline
+    from replaykit._replay.runner import why_no_baseline
 
     if path and not why_no_baseline(report):
         note(f"Saved the baseline. Commit {path}, and give it to later replays as --baseline.")

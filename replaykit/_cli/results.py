@@ -14,18 +14,16 @@ import click
 
 from replaykit._cli.common import say, say_marked, say_trial
 from replaykit._errors import UsageError
-from replaykit._instrument import clock
 from replaykit._replay.advice import command
 from replaykit._replay.runner import Replay
-from replaykit._reports.report import Report, Trial
-from replaykit._store.files import require_writable
-from replaykit._store.project import Project
+from replaykit._run import clock
+from replaykit._suite.files import require_writable
+from replaykit._suite.project import Project
+from replaykit._suite.report import Report
+from replaykit._suite.trial import Trial
 from replaykit._views.causes import Causes, overview, remarks
-from replaykit._views.junit import junit_xml
-from replaykit._views.markdown import markdown_summary
-from replaykit._views.progress import Tracker
-from replaykit._views.results import cost_text, fired, grid, reason, scores
-from replaykit._views.terminal import table
+from replaykit._views.ci import junit_xml, markdown_summary
+from replaykit._views.terminal import Tracker, cost_text, fired, grid, reason, scores, table
 
 MOST_ROWS = 10
 

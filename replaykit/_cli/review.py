@@ -23,11 +23,10 @@ from replaykit._cli.replay import failed_scenario, trial_option
 from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
-    from replaykit._authoring.accept import Loosening
-    from replaykit._authoring.review import Acceptance
-    from replaykit._reports.groups import Group
-    from replaykit._reports.trial import Trial
-    from replaykit._store.project import Project
+    from replaykit._authoring.accept import Acceptance, Loosening
+    from replaykit._suite.causes import Group
+    from replaykit._suite.project import Project
+    from replaykit._suite.trial import Trial
 
 _DIFFS_SHOWN = 3
 
@@ -59,9 +58,9 @@ def accept(
 
     Name scenarios or globs. With no name, take the one scenario that failed.
     """
-    from replaykit._authoring.review import find_group, open_failures
-    from replaykit._replay.selection import select
-    from replaykit._store.project import Project
+    from replaykit._authoring.accept import find_group, open_failures
+    from replaykit._replay.options import select
+    from replaykit._suite.project import Project
 
     project = Project.find(root)
     if not is_all and not cause:
@@ -91,8 +90,8 @@ def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 
     It takes the last replay of each scenario, or of those that you name.
     """
-    from replaykit._authoring.review import open_failures
-    from replaykit._store.project import Project
+    from replaykit._authoring.accept import open_failures
+    from replaykit._suite.project import Project
     from replaykit._views.causes import Causes
     from replaykit._views.data import groups_data
 
@@ -117,7 +116,7 @@ def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 def _decide(project: "Project", group: "Group") -> bool:
     """Ask what to do with a group, and do it. Says whether to go on to the next."""
     from replaykit._cli.again import run_again
-    from replaykit._views.results import details
+    from replaykit._views.terminal import details
 
     choices = ["skip", "open", "quit"]
     if group.remedy == "record again":
@@ -159,8 +158,8 @@ def _accept_one(
     project: "Project", name: str, number: int | None, model: str | None, force: bool, as_json: bool
 ) -> None:
     from replaykit._authoring.accept import Loosening
-    from replaykit._store.history.reports import find_trial
-    from replaykit._views.terminal import nearby
+    from replaykit._replay.advice import nearby
+    from replaykit._suite.history import find_trial
 
     trial = find_trial(project, name, number, model)
     if number is None and trial.verdict.passed:
@@ -184,9 +183,8 @@ def _accept_one(
 def _accept_many(
     project: "Project", trials: "Sequence[Trial]", force: bool, may_ask: bool
 ) -> "Acceptance":
-    from replaykit._authoring.accept import risk_of
-    from replaykit._authoring.review import apply_acceptance, plan_acceptance
-    from replaykit._reports.gate import some_of
+    from replaykit._authoring.accept import apply_acceptance, plan_acceptance, risk_of
+    from replaykit._suite.gate import some_of
 
     plan = plan_acceptance(project, trials)
     _say_loosenings([e for e in plan.accepted.values() if force or may_ask or not e.risk])
@@ -208,7 +206,7 @@ def _accept_many(
 def _say_loosenings(loosenings: "list[Loosening]") -> None:
     """Show every loosening that has a risk. Of the others, a few will do."""
     from replaykit._authoring.accept import idle_cautions
-    from replaykit._reports.gate import some_of
+    from replaykit._suite.gate import some_of
 
     alike: dict[str, list[Loosening]] = {}
     for each in loosenings:

@@ -1,8 +1,8 @@
 """`replaykit.capture`: count production runs, and keep some of them.
 
 While capture is on, each call of an agent that is part of no recording or trial gets a
-`ProductionScope`, which reports to this process's `Writer`. This file also sees the writer through
-the life of the process: a forked child gets its own, and an exit flushes it.
+`ProductionSession`, which reports to this process's `Writer`. This file also sees the writer
+through the life of the process: a forked child gets its own, and an exit flushes it.
 """
 
 import atexit
@@ -14,19 +14,18 @@ from typing import Any, Self
 import structlog  # noqa: F401  Now, so that no fork finds the writer half-way through importing it.
 
 from replaykit._errors import ReplaykitError, UsageError
-from replaykit._instrument import guard
-from replaykit._instrument.active import Watch
-from replaykit._instrument.agents import hand_production_to
-from replaykit._instrument.harmless import log_fault, logged
-from replaykit._instrument.patches import Function, replace_once
-from replaykit._instrument.patches.http import follow_models
-from replaykit._instrument.patches.threads import follow_waves
-from replaykit._instrument.specs import AgentSpec, Args, Kwargs
+from replaykit._intercept import guard
+from replaykit._intercept.agents import hand_production_to
+from replaykit._intercept.context import Watch, log_fault, logged
+from replaykit._intercept.patches import Function, replace_once
+from replaykit._intercept.specs import AgentSpec, Args, Kwargs
+from replaykit._intercept.threads import patch_tasks_and_waits
+from replaykit._llm.http_clients import patch_http_clients
 from replaykit._production import CAPTURE_VARIABLE
 from replaykit._production.database import DAY, Limits
-from replaykit._production.scope import ProductionScope
+from replaykit._production.session import ProductionSession
 from replaykit._production.writer import Writer
-from replaykit._store.project import Project, Root
+from replaykit._suite.project import Project, Root
 
 _SAMPLE = 0.1
 _NAMED_SAMPLES = {"on": _SAMPLE, "true": _SAMPLE, "failures": 0.0}
@@ -92,9 +91,9 @@ def capture(
             raise UsageError(f"{name} must be a number above 0, not {value!r}.")
     project = Project.find(root)
     _follow_process()
-    follow_waves()
+    patch_tasks_and_waits()
     if project.settings.model_traffic:
-        follow_models()
+        patch_http_clients()
     new = Capture(project, sample, Limits(max_megabytes * 1e6, max_days * DAY), queue_size)
     earlier = _captures[:]
     _captures[:] = [new]
@@ -133,7 +132,7 @@ def _begin(agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
     if guard.INHERITED:  # A process that a trial started is part of that trial.
         return None
     for each in _captures[:]:
-        run = ProductionScope(each._writer, each._project.settings, each._sample, _begin)
+        run = ProductionSession(each._writer, each._project.settings, each._sample, _begin)
         return run.begin(agent, args, kwargs)
     return None
 

@@ -8,15 +8,16 @@ within its limits, by deleting the oldest turns.
 import hashlib
 import sqlite3
 import time
+import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from attrs import define, field, frozen
 
-from replaykit._production import presence
-from replaykit._store.project import Project
-from replaykit._store.recordings import FORMAT, require_format
+from replaykit._suite.project import Project
+from replaykit._suite.recordings import FORMAT, require_format
 
 FILE = "capture.db"
 ID_BYTES = 8
@@ -129,7 +130,7 @@ def save_batch(project: Project, worker: str, batch: Batch, limits: Limits, tidy
         _evict(db, time.time() - limits.age)
         _shrink(db, limits.size)
     for each in dead:
-        presence.forget(project, each)
+        forget(project, each)
 
 
 @contextmanager
@@ -148,7 +149,7 @@ def has_tables(db: sqlite3.Connection, project: Project) -> bool:
 def dead_workers(db: sqlite3.Connection, project: Project) -> list[str]:
     """Ask this before reading what they were running: one may end in good order meanwhile."""
     workers = db.execute("SELECT id FROM workers").fetchall()
-    return [worker for (worker,) in workers if presence.is_dead(project, worker)]
+    return [worker for (worker,) in workers if is_dead(project, worker)]
 
 
 def _count_as_died(db: sqlite3.Connection, worker: str) -> None:
@@ -192,3 +193,61 @@ def _bytes_used(db: sqlite3.Connection) -> int:
         for name in ("page_count", "freelist_count", "page_size")
     )
     return (pages - free) * page_size
+
+
+# Tell whether a worker process is still alive.
+#
+# A process id means nothing from another container, and is reused. So a worker holds a lock on a
+# file of its own, which the system lets go of however it dies. SQLite takes that lock on any
+# system.
+
+_FOLDER = "workers"
+
+
+class Presence:
+    """This process's sign of life."""
+
+    def __init__(self, project: Project) -> None:
+        self.worker = uuid.uuid4().hex
+        self._project = project
+        self._held: sqlite3.Connection | None = None
+
+    def show(self) -> None:
+        """Take the lock, anew if someone has deleted its file."""
+        if self._held and _file(self._project, self.worker).exists():
+            return
+        self.withdraw()
+        self._project.make_state(_FOLDER).mkdir(exist_ok=True)
+        path = _file(self._project, self.worker)
+        held = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        held.execute("PRAGMA journal_mode = OFF")
+        held.execute("BEGIN EXCLUSIVE")
+        self._held = held
+
+    def withdraw(self) -> None:
+        if self._held:
+            self._held.close()
+            self._held = None
+            forget(self._project, self.worker)
+
+
+def is_dead(project: Project, worker: str) -> bool:
+    """False whenever we cannot tell."""
+    path = _file(project, worker)
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as db:
+            db.execute("PRAGMA schema_version")
+    except sqlite3.Error:
+        with suppress(OSError):
+            return not path.exists()
+        return False
+    return True
+
+
+def forget(project: Project, worker: str) -> None:
+    with suppress(OSError):
+        _file(project, worker).unlink()
+
+
+def _file(project: Project, worker: str) -> Path:
+    return project.state(_FOLDER) / f"{worker}.lock"

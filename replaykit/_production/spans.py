@@ -14,13 +14,11 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
-from replaykit._instrument.active import Watch
-from replaykit._instrument.harmless import logged
-from replaykit._instrument.recording.calls import CallLog, outcome_of
-from replaykit._instrument.recording.turns import TurnLog
-from replaykit._instrument.request_log import RequestLog
-from replaykit._instrument.specs import AgentSpec
-from replaykit._runs.values.tree import plain, text_of
+from replaykit._intercept.context import Watch, logged
+from replaykit._intercept.specs import AgentSpec
+from replaykit._llm.request_log import RequestLog
+from replaykit._run.tree import plain, text_of
+from replaykit._session.logs import CallLog, TurnLog, outcome_of
 from replaykit.criteria._verdict import Verdict
 
 CONTENT_VARIABLE = "REPLAYKIT_TRACE_CONTENT"
@@ -165,7 +163,7 @@ class _Traced(Watch):
     """
 
     def __init__(self, inner: Watch, spans: Spans, span: Span) -> None:
-        super().__init__(inner.strand)
+        super().__init__(inner.context)
         self.stand_in = inner.stand_in
         self._inner = inner
         self._spans = spans

@@ -12,7 +12,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 from replaykit._errors import ReplaykitWarning
-from replaykit._instrument.harmless import logged
+from replaykit._intercept.context import logged
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer, TracerProvider

@@ -16,21 +16,19 @@ from contextlib import suppress
 from typing import ClassVar
 
 from replaykit._errors import ReplaykitError
-from replaykit._instrument.active import Activation
-from replaykit._instrument.harmless import log_fault, logged
+from replaykit._intercept.context import Activation, log_fault, logged
 from replaykit._production.database import (
     Batch,
     Begun,
     Counts,
     Limits,
     Outcome,
+    Presence,
     StoredTurn,
     save_batch,
 )
-from replaykit._production.packing import Packer
-from replaykit._production.presence import Presence
-from replaykit._production.scope import ProductionScope
-from replaykit._store.project import Project
+from replaykit._production.session import Packer, ProductionSession
+from replaykit._suite.project import Project
 
 _PAUSE_SECONDS = 0.1
 """Between two writes, so that a busy process writes in batches."""
@@ -55,8 +53,8 @@ class Writer:
         self._presence = Presence(project)
         self._lock = threading.RLock()
         self._counts: Counts = {}
-        self._running: set[ProductionScope] = set()
-        self._queue: deque[tuple[ProductionScope, Outcome]] = deque()
+        self._running: set[ProductionSession] = set()
+        self._queue: deque[tuple[ProductionSession, Outcome]] = deque()
         self._queued_bytes = 0
         self._gaps: deque[StoredTurn] = deque(maxlen=_MOST_GAPS)
         self._packed: list[StoredTurn] = []
@@ -79,12 +77,12 @@ class Writer:
         """Whether it is the copy that a fork made of another process's writer."""
         return self._own_disk_lock is not self.disk_lock
 
-    def begin(self, run: ProductionScope) -> None:
+    def begin(self, run: ProductionSession) -> None:
         with self._lock:
             self._running.add(run)
             self._wake()
 
-    def end(self, run: ProductionScope, outcome: Outcome, seconds: float, is_kept: bool) -> None:
+    def end(self, run: ProductionSession, outcome: Outcome, seconds: float, is_kept: bool) -> None:
         with self._lock:
             if run not in self._running:
                 return

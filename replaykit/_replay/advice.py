@@ -7,15 +7,16 @@ A verdict may advise `replaykit tools --read`, which refuses a tool that runs co
 import os
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from replaykit._runs.model import Run, Turn, all_calls
-from replaykit._store.project import Project
+from replaykit._run.model import Run, Turn, all_calls
+from replaykit._run.tree import text_of
+from replaykit._suite.project import Project
+from replaykit._text.commands import command_language, runs_commands
+from replaykit._text.facts import listed
+from replaykit._text.names import name_words
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._meaning.commands import command_language, runs_commands
-from replaykit.criteria._meaning.effects import name_words
-from replaykit.criteria._meaning.text import listed
 
 _COMMAND_PARAMETERS = frozenset({"sql", "command", "commands", "cmd", "script", "argv", "cypher"})
 _LANGUAGES = "sql|shell|bash|python|javascript|graphql|code|commands?|scripts?|statements?"
@@ -66,3 +67,55 @@ def may_run_commands(name: str, description: str, parameters: Collection[str]) -
         # As in `query_orders(customer_id)`, which is given nothing to run.
         return "statement" in parameters or runs_commands(name.replace("query", ""))
     return runs_commands(name) or "eval" in words
+
+
+# What a golden shows us to be unable to see or to stop.
+#
+# `record` warns of these, and a replay that withholds writes repeats them before it starts, since
+# each is a way for something real to happen in it.
+
+NO_MODEL_CALL = (
+    "no model call was seen. If the agent has a model, a replay cannot stop it from asking for a "
+    "tool that is not wrapped, count its cost, or run offline."
+)
+_CODE = re.compile(r"```|<code>|\n")
+
+
+def blind_spots(golden: Run) -> Iterator[str]:
+    """Each as a sentence that follows the scenario's name."""
+    if golden.unwrapped and not golden.model_calls:
+        yield NO_MODEL_CALL
+    if tools := _called_from_code(golden):
+        yield (
+            f"the model writes code, which calls {listed(tools)}. Whatever else that code does is "
+            "not checked, and executes in every mode."
+        )
+    if tool := _doing_all_the_work(golden):
+        yield (
+            f"all the work lies inside {tool}, which calls a model itself. A safe or dry replay "
+            "serves that tool, and so tests none of it. If it is the agent, wrap its tools instead."
+        )
+
+
+def _called_from_code(golden: Run) -> list[str]:
+    """The tools that no response asked for, but that one spelt out as a call in a program."""
+    asked_for = {tool.wrapped_as for tool in golden.offered}
+    programs = []
+    for call in golden.model_calls:
+        texts = [call.text, *(text_of(request.args) for request in call.tool_requests)]
+        if not call.in_tool:
+            programs += [text for text in texts if _CODE.search(text) or text != call.text]
+    found = []
+    for tool in dict.fromkeys(call.name for call in golden.tool_calls):
+        spelt = re.compile(rf"\b{re.escape(tool.rpartition('.')[2])}\(")
+        if tool not in asked_for and any(map(spelt.search, programs)):
+            found.append(tool)
+    return found
+
+
+def _doing_all_the_work(golden: Run) -> str | None:
+    tools = {call.name for call in golden.tool_calls}
+    models = golden.model_calls
+    if len(tools) == 1 and models and all(call.in_tool for call in models):
+        return tools.pop()
+    return None

@@ -1,19 +1,87 @@
 """What a replay can be told, checked and filled in from the project's settings."""
 
+import fnmatch
 import os
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypedDict, get_args
 
 from attrs import frozen
 
-from replaykit._errors import UsageError, suggestion
-from replaykit._judge.grader import JudgeFunction
-from replaykit._replay.driving.targets import Agent
-from replaykit._replay.serving.policy import Policy
-from replaykit._reports.scenario import Scenario, Set, User, checked_share
-from replaykit._store.project import Project, Reads, Root
+from replaykit._errors import ScenarioError, UsageError, suggestion
+from replaykit._intercept.guard import Guard
+from replaykit._llm.judge import JudgeFunction
+from replaykit._replay.targets import Agent
+from replaykit._suite.history import last_failed
+from replaykit._suite.project import DeclaredEffect, Project, Reads, Root
+from replaykit._suite.scenario import Scenario, Set, User, checked_share
+from replaykit._suite.scenario_file import find_folder, read_scenario, scenario_folders
 from replaykit.criteria._evaluate import Mode, require_mode
+
+# What a trial may execute, and how the rest is served.
+#
+# | Mode | Reads | Writes |
+# |---|---|---|
+# | live | real | real |
+# | safe | recorded, or else real if they are declared | served |
+# | dry, offline | served | served |
+
+
+@frozen(kw_only=True)
+class Policy:
+    mode: Mode
+    effects: dict[str, DeclaredEffect]
+    """Those that the project's settings declare."""
+    reads: Reads = "real"
+    learn: bool = False
+    guard_writes: bool = True
+    user: User = "scripted"
+    from_turn: int = 1
+    """The turns before it are served, model and all."""
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether a model plays the user. Offline, none is asked."""
+        return self.user == "adaptive" and self.mode != "offline"
+
+    @property
+    def withholds_writes(self) -> bool:
+        return self.mode != "live"
+
+    @property
+    def follows_the_path(self) -> bool:
+        """Whether a call that the golden has no answer for fails the trial."""
+        return self.mode in ("dry", "offline")
+
+    @property
+    def prefers_real_reads(self) -> bool:
+        """Whether a declared read executes even if its answer is recorded."""
+        return self.reads == "fresh"
+
+    def may_withhold(self, guard: Guard) -> bool:
+        """Whether a trial under that guard counts on some tool not executing."""
+        return self.withholds_writes or self.guard_writes or bool(guard.withheld)
+
+    def guard(self, scenario: Scenario) -> Guard:
+        """A new one, for one trial or one import."""
+        withheld, permitted = [], []
+        for name, setting in scenario.tools.items():
+            if setting.is_withheld:
+                withheld.append(scenario.current_name(name))
+            elif setting.use == "real":
+                permitted.append(scenario.current_name(name))
+        return Guard(
+            refusals_file=os.path.join(tempfile.gettempdir(), f"replaykit-{os.urandom(16).hex()}"),
+            withholds_writes=self.withholds_writes,
+            runs_reads=self.reads != "recorded" and not self.follows_the_path,
+            effects=self.effects,
+            withheld=withheld,
+            permitted=permitted,
+        )
+
+
+# What a replay can be told, checked and filled in from the project's settings.
 
 
 class ReplayOptions(TypedDict, total=False):
@@ -202,3 +270,59 @@ def _positive(name: str, value: object, cls: type) -> float | None:
         kind = "a whole number from 1 up" if cls is int else "a number above 0"
         raise UsageError(f"{name} must be {kind}, not {value!r}.")
     return value
+
+
+# Choose the scenarios to run.
+
+
+def select(project: Project, names: Sequence[str]) -> dict[str, Path]:
+    """The folders of the scenarios with these names or globs or, with none, of all."""
+    folders = scenario_folders(project)
+    if not names and not folders:
+        raise ScenarioError(
+            f"There are no scenarios in {project.root}. Make one with `replaykit record NAME`."
+        )
+    chosen = {} if names else folders
+    for name in names:
+        is_glob = isinstance(name, str) and name not in folders
+        matching = [each for each in folders if is_glob and fnmatch.fnmatchcase(each, name)]
+        chosen |= {each: folders[each] for each in matching} or {name: find_folder(project, name)}
+    return chosen
+
+
+@frozen
+class Selection:
+    enabled: dict[str, Scenario | ScenarioError]
+    """One that cannot be read may be among them."""
+    disabled: list[str]
+
+
+def pick(names: Sequence[str], options: Options) -> Selection:
+    folders = select(options.project, names)
+    failed = last_failed(options.project) if options.last_failed else folders
+    found = {name: _read(folder) for name, folder in folders.items() if name in failed}
+    picked = {name: each for name, each in found.items() if _is_picked(each, options)}
+    enabled = {name: each for name, each in picked.items() if getattr(each, "enabled", True)}
+    if not enabled:
+        why = (
+            "is disabled (see `replaykit enable`)"
+            if picked
+            else "is outside that set or those tags"
+        )
+        why = why if found else "passed its last replay, or has had none"
+        raise ScenarioError(f"There is nothing to run: each scenario {why}.")
+    return Selection(enabled, [name for name in picked if name not in enabled])
+
+
+def _read(folder: Path) -> Scenario | ScenarioError:
+    try:
+        return read_scenario(folder)
+    except ScenarioError as error:
+        return error
+
+
+def _is_picked(scenario: Scenario | ScenarioError, options: Options) -> bool:
+    if isinstance(scenario, ScenarioError):
+        return True
+    has_tag = not options.tags or not set(options.tags).isdisjoint(scenario.tags)
+    return has_tag and options.set in (None, scenario.set)

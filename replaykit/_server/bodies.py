@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from replaykit._assist.improve import MOST_ROUNDS
-from replaykit._reports.scenario import Set, User
-from replaykit._store.project import Reads
+from replaykit._suite.project import Reads
+from replaykit._suite.scenario import Set, User
 from replaykit.criteria._evaluate import Mode
 
 

@@ -15,19 +15,25 @@ from typing import NamedTuple
 from attrs import frozen
 from starlette.exceptions import HTTPException
 
+from replaykit._authoring.check import examine, unchecked
+from replaykit._authoring.forms import Form
 from replaykit._errors import ReplaykitError, UsageError
-from replaykit._reports.scenario import Scenario
-from replaykit._runs.secrets.redact import Redactor
-from replaykit._store.files import read_bytes, read_text
-from replaykit._store.project import Project
-from replaykit._store.scenarios import (
+from replaykit._run.redaction import Redactor
+from replaykit._suite.files import read_bytes, read_text
+from replaykit._suite.project import Project
+from replaykit._suite.scenario import Scenario
+from replaykit._suite.scenario_file import (
     GOLDEN_FILE,
     SCENARIO_FILE,
+    Entry,
     ScenarioFile,
     accepted_files,
+    fingerprint,
     read_scenario,
+    scenario_in,
 )
 from replaykit._views.data import Data, scenario_data
+from replaykit.criteria._criterion import is_dry_only
 
 _AGENT_LINE = re.compile(r"""^\s*agent\s*=\s*["']([^"'\n]+)["']""", re.MULTILINE)
 
@@ -138,3 +144,54 @@ def _contents(folder: Path, stamp: object) -> _Contents:
 def _version(folder: Path) -> str:
     paths = filter(Path.exists, [folder / SCENARIO_FILE, folder / GOLDEN_FILE])
     return hashlib.sha256(b"".join(map(read_bytes, paths))).hexdigest()[:16]
+
+
+# A scenario's criteria as sentences, with what they make of its golden.
+
+
+@frozen
+class Sentence:
+    entry: Entry
+
+    @property
+    def id(self) -> str:
+        return criterion_id_of(self.entry)
+
+    @property
+    def form(self) -> Form:
+        return Form.of(self.entry.criterion)
+
+    @property
+    def is_about_path(self) -> bool:
+        """Whether only dry and offline trials are held to it."""
+        return is_dry_only(self.entry.criterion)
+
+
+@frozen
+class Tuning:
+    sentences: list[Sentence]
+    golden_passes: bool | None
+    """None for a written scenario, which has no golden."""
+    problem: str
+    unchecked: list[str]
+
+    @classmethod
+    def of(cls, case: Case) -> "Tuning":
+        file = case.file()
+        scenario = case.scenario or scenario_in(case.folder, file)
+        checkup = examine(scenario)
+        survivors = checkup.strength.survivors if checkup.strength else ()
+        return cls(
+            sentences=list(map(Sentence, file.entries)),
+            golden_passes=checkup.status == "pass" if scenario.golden else None,
+            problem=checkup.problem,
+            unchecked=[
+                *map(str, unchecked(scenario)),
+                *(f"A run would pass in which {each.description}." for each in survivors),
+            ],
+        )
+
+
+def criterion_id_of(entry: Entry) -> str:
+    """A switch changes it too, so that two copies of one criterion can both be switched."""
+    return f"{fingerprint(entry.criterion)}{'' if entry.enabled else '-off'}"

@@ -1,35 +1,118 @@
 """What a request can reach: the scenarios, reports, threads, runs and chats of one agent."""
 
 import difflib
-from collections.abc import Iterator
-from contextlib import contextmanager
+import hashlib
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal
 
+import fastapi
 from attrs import evolve, frozen
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Request
 from starlette.exceptions import HTTPException
 
-from replaykit._assist.effects import ToolEffect, known_tools
-from replaykit._errors import UsageError, suggestion
-from replaykit._production.threads import Health, Thread, health, read_thread
-from replaykit._reports.report import Report
-from replaykit._reports.summary import Summary
-from replaykit._reports.trial import Trial
-from replaykit._runs.model import Run
+from replaykit._assist.effects import ToolEffect, known_tools, misspellings
+from replaykit._authoring.accept import Acceptance, open_failures, plan_acceptance, risk_of
+from replaykit._authoring.exchange import named_checks, require_named_checks
+from replaykit._errors import ReplaykitError, UsageError, suggestion
+from replaykit._production.threads import Health, Thread, captured_agents, health, read_thread
+from replaykit._run.model import Run
+from replaykit._run.redaction import Redactor
+from replaykit._server.answers import noted_warnings
 from replaykit._server.cases import Case
-from replaykit._server.notes import noted_warnings
-from replaykit._server.processes.chats import ChatProcess, Chats
-from replaykit._server.processes.jobs import Job, Jobs
-from replaykit._server.workspace import CurrentWorkspace, Workspace
-from replaykit._store.history.reports import (
+from replaykit._server.jobs import ChatProcess, Chats, Job, Jobs
+from replaykit._suite.causes import Group
+from replaykit._suite.editor import REMOVED_FOLDER, replace_text
+from replaykit._suite.history import (
     Result,
     last_results,
     read_report,
     read_trial,
     recent_reports,
+    replayed_agents,
 )
-from replaykit._store.project import Project
-from replaykit._store.scenarios import folder_for, is_scenario, scenario_folders
+from replaykit._suite.project import Project
+from replaykit._suite.report import Report, Summary
+from replaykit._suite.scenario_file import (
+    SCENARIO_FILE,
+    ScenarioFile,
+    folder_for,
+    is_scenario,
+    scenario_folders,
+    scenario_in,
+)
+from replaykit._suite.trial import Trial
+from replaykit.criteria._criterion import is_pure
+
+# The project as one request sees it: its scenarios, and the agents that a request may name.
+#
+# A request can never choose code by itself. An agent is one that the settings or a scenario name,
+# or
+# one that has been here before: it was replayed or captured, or a removed scenario was its own.
+# That
+# way its reports and threads outlive its last scenario.
+
+editing = threading.Lock()
+"""Held while a request changes the project's files."""
+
+
+@frozen
+class Workspace:
+    project: Project
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.project.settings.redact)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """Those of every agent, as they were when this was first asked."""
+        return self._read(scenario_folders(self.project))
+
+    @cached_property
+    def removed_cases(self) -> list[Case]:
+        bin_ = evolve(self.project, root=self.project.state(REMOVED_FOLDER))
+        return self._read(scenario_folders(bin_))
+
+    @cached_property
+    def named_agents(self) -> set[str]:
+        settings = self.project.settings
+        named = [settings.agent, *settings.agents, *(case.agent for case in self.cases)]
+        return set(filter(None, named))
+
+    @cached_property
+    def agents(self) -> list[str]:
+        """Those that are named now, and then those that are only remembered."""
+        past = set(filter(None, (case.agent for case in self.removed_cases)))
+        for find in (replayed_agents, captured_agents):
+            with suppress(ReplaykitError):  # The page that needs that file says what is wrong.
+                past |= find(self.project)
+        return sorted(self.named_agents) + sorted(past - self.named_agents)
+
+    def require_agent(self, agent: str) -> None:
+        if agent != self.project.settings.agent and agent not in self.agents:
+            hint = suggestion(agent, self.agents)
+            raise UsageError(f"This project names no agent {agent!r}. {hint}")
+
+    def read_case(self, name: str, folder: Path) -> Case:
+        return Case.read(self.project, self.redactor, name, folder)
+
+    def _read(self, folders: Mapping[str, Path]) -> list[Case]:
+        return [self.read_case(name, folder) for name, folder in folders.items()]
+
+
+def _current_workspace(request: Request) -> Workspace:
+    """Read anew for each request, because the settings may have been edited."""
+    return Workspace(Project.find(request.app.state.root))
+
+
+CurrentWorkspace = Annotated[Workspace, Depends(_current_workspace)]
+
+
+# What a request can reach: the scenarios, reports, threads, runs and chats of one agent.
 
 Window = Literal["24h", "7d", "all"]
 
@@ -132,7 +215,7 @@ class Evals:
 def _current_evals(
     request: Request,
     workspace: CurrentWorkspace,
-    agent_id: Annotated[str, Path(description="The agent's import path.")],
+    agent_id: Annotated[str, fastapi.Path(description="The agent's import path.")],
 ) -> Evals:
     with _or_404():
         workspace.require_agent(agent_id)
@@ -148,3 +231,63 @@ def _or_404() -> Iterator[None]:
 
 
 CurrentEvals = Annotated[Evals, Depends(_current_evals)]
+
+
+# One agent's open failures, and what accepting a group of them would change.
+
+
+@frozen
+class Proposal:
+    group: Group
+    plan: Acceptance
+
+    @property
+    def risk(self) -> str | None:
+        return risk_of(self.plan.accepted.values())
+
+    @property
+    def version(self) -> str:
+        """Differs if the changes do, so that nobody confirms what they have not seen."""
+        changes = [(name, str(each)) for name, each in self.plan.accepted.items()]
+        return hashlib.sha256(ascii(changes).encode()).hexdigest()[:16]
+
+
+def failures_of(evals: Evals) -> Report:
+    """Those that the overview shows too, and that have not been settled since."""
+    current = {each.trial_id for results in evals.last_results().values() for each in results}
+    failures = open_failures(evals.project)
+    return evolve(failures, trials=tuple(t for t in failures.trials if t.id in current))
+
+
+def proposal_for(evals: Evals, cause: str) -> Proposal:
+    for group in failures_of(evals).groups:
+        if group.id == cause:
+            return Proposal(group, plan_acceptance(evals.project, group.trials))
+    raise HTTPException(
+        404, "No open failure has that cause. It was accepted, or a later run no longer has it."
+    )
+
+
+# The one way in which a request changes a scenario's file, whichever editor it came from.
+
+
+class Misspelt(UsageError):
+    """The edit names a tool or an argument that the agent does not seem to have."""
+
+
+def save_file(evals: Evals, case: Case, file: ScenarioFile, force: bool = False) -> Case:
+    """The new text can name only the code that the project names already.
+
+    Args:
+        force: Save it even if a tool or an argument seems to be misspelt.
+    """
+    if not all(is_pure(entry.criterion) for entry in file.entries):
+        require_named_checks(file, named_checks(evals.project))
+    if file.keys.agent is not None:
+        evals.workspace.require_agent(file.keys.agent)
+    scenario = scenario_in(case.folder, file)
+    agent = scenario.agent or evals.agent
+    if not force and (found := misspellings(evals.project, agent, case.scenario, scenario)):
+        raise Misspelt("\n".join([*found, "Nothing was saved."]))
+    replace_text(case.folder / SCENARIO_FILE, case.text, file.text)
+    return evals.workspace.read_case(case.name, case.folder)  # It may be another agent's now.

@@ -16,11 +16,11 @@ from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader
 
 from replaykit._assist.improve import CAUTION
-from replaykit._reports.report import Report
-from replaykit._reports.trial import Trial
 from replaykit._server.evals import Evals
-from replaykit._server.processes.chats import REAL_TOOLS
-from replaykit._store.history.reports import Result
+from replaykit._server.jobs import REAL_TOOLS
+from replaykit._suite.history import Result
+from replaykit._suite.report import Report
+from replaykit._suite.trial import Trial
 from replaykit._views.data import json_text
 from replaykit._views.html import environment
 from replaykit.criteria._evaluate import MODES

@@ -9,14 +9,15 @@ from contextlib import suppress
 from replaykit._authoring.accept import Loosening
 from replaykit._errors import ReplaykitError
 from replaykit._replay.advice import command, how_to_declare
-from replaykit._reports.changes import Change
-from replaykit._reports.gate import some_of
-from replaykit._reports.groups import Group
-from replaykit._reports.report import Report, Trial
-from replaykit._store.project import Project
-from replaykit._views.results import change_text, details, marked
-from replaykit._views.terminal import inert
-from replaykit.criteria._meaning.text import listed
+from replaykit._run.text import inert
+from replaykit._suite.causes import Group
+from replaykit._suite.changes import Change
+from replaykit._suite.gate import some_of
+from replaykit._suite.project import Project
+from replaykit._suite.report import Report
+from replaykit._suite.trial import Trial
+from replaykit._text.facts import listed
+from replaykit._views.terminal import change_text, details, marked
 
 MOST_GROUPS = 10
 _MOST_CHANGES = 4

@@ -9,18 +9,17 @@ from typing import Any
 
 import attrs
 
-from replaykit._reports.changes import Change
-from replaykit._reports.comparison import NOISE, Comparison
-from replaykit._reports.gate import Gate
-from replaykit._reports.groups import Group
-from replaykit._reports.report import Report, Trial
-from replaykit._reports.scenario import Scenario
-from replaykit._reports.summary import Summary
-from replaykit._runs.model import Run
-from replaykit._runs.values.tree import plain
-from replaykit._store.project import Project
+from replaykit._run.model import Run
+from replaykit._run.tree import plain
+from replaykit._suite.causes import Group
+from replaykit._suite.changes import Change
+from replaykit._suite.gate import Gate
+from replaykit._suite.project import Project
+from replaykit._suite.report import NOISE, Comparison, Report, Summary
+from replaykit._suite.scenario import Scenario
+from replaykit._suite.trial import Trial
 from replaykit._views.causes import Causes
-from replaykit.criteria._diff.compare import Diff
+from replaykit.criteria._diff import Diff
 
 Data = dict[str, Any]
 

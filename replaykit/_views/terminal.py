@@ -1,17 +1,23 @@
 """Calls, criteria and tables as text for a terminal."""
 
+import re
+import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from replaykit._replay.advice import nearby as nearby
-from replaykit._reports.scenario import Scenario
-from replaykit._runs.model import Run, ToolCall
-from replaykit._runs.text import hanging
-from replaykit._runs.text import inert as inert
-from replaykit._runs.text import run_text as run_text
-from replaykit._runs.values.tree import plain
-from replaykit.criteria._diff.compare import call_text
-from replaykit.criteria._meaning.text import show
+from replaykit._run.model import Run, ToolCall
+from replaykit._run.text import hanging
+from replaykit._run.text import inert as inert
+from replaykit._run.text import run_text as run_text
+from replaykit._run.tree import plain
+from replaykit._suite.causes import asks_differently
+from replaykit._suite.changes import Change, result_changes
+from replaykit._suite.report import Report
+from replaykit._suite.scenario import Scenario
+from replaykit._suite.trial import Trial, total_cost
+from replaykit._text.facts import show
+from replaykit.criteria._diff import call_text
 
 
 def call_line(call: ToolCall) -> str:
@@ -51,3 +57,230 @@ def criteria_text(scenario: Scenario) -> str:
 def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+# The wording of trials and scores, which the terminal, pytest, JUnit and Markdown share.
+
+Rows = list[list[str]]
+_CHANGE_LINES = 8
+_WHOLE_GRID = 10
+_FEWEST_FOLDED = 3
+
+
+def heading(trial: Trial, numbered: bool) -> str:
+    return f"{trial.label} #{trial.number}" if numbered else trial.label
+
+
+def kind(trial: Trial, among_edge_cases: bool) -> str:
+    """What sets it apart. `happy` is the usual set, and tells something only beside `edge`."""
+    facts: list[str] = []
+    if among_edge_cases or trial.set == "edge":
+        facts.append(trial.set)
+    if trial.is_smoke_test:
+        facts.append("smoke test")
+    if trial.user == "adaptive":
+        facts.append("adaptive user")
+    if trial.from_turn:
+        facts.append(f"from turn {trial.from_turn}")
+    return ", ".join(facts)
+
+
+def fired(trial: Trial) -> str:
+    calls = Counter(call.name for call in trial.run.tool_calls)
+    return ", ".join(name if count == 1 else f"{name} x{count}" for name, count in calls.items())
+
+
+def brief(text: str, width: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def reason(trial: Trial) -> str:
+    rated = f" Rated {trial.rating:g}." if trial.rating and trial.verdict.passed else ""
+    return trial.verdict.explanation + rated
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    return f"{counts['pass']} passed, {counts['fail']} failed, {counts['error']} errored"
+
+
+def cost_text(cost: float | None) -> str:
+    return "-" if cost is None else f"${cost:.4f}"
+
+
+def details(trial: Trial) -> str:
+    """What to read after the explanation: the diff, further unmet checks, and tracebacks."""
+    parts = [str(trial.diff)] if trial.run.turns else []
+    if asks_differently(trial):  # The rest follows from our refusal to answer.
+        return "".join(parts)
+    for change in result_changes(trial.golden, trial.run):
+        parts.append(change_text(change, "Changed since the golden: "))
+    failed = [check for check in trial.verdict.checks if not check.passed]
+    cause = trial.verdict.cause
+    # An agent that never ran, or that raised before it did wrong, leaves the rest undone.
+    if len(failed) > 1 and trial.run.turns and cause and cause.kind != "raised":
+        parts += [f"Not met: {check.description}\n{check.explanation}" for check in failed]
+    for turn in trial.run.turns:
+        if turn.error:
+            exception, where = split_traceback(turn.error)
+            parts.append(f"Traceback:\n{where}\n{exception}" if where else exception)
+    return "\n\n".join(filter(None, parts))
+
+
+def change_text(change: Change, lead: str) -> str:
+    lines = list(change.lines[:_CHANGE_LINES])
+    if len(change.lines) > _CHANGE_LINES:
+        lines.append(f"and {len(change.lines) - _CHANGE_LINES} more lines")
+    return "\n  ".join([lead + change.title, *lines])
+
+
+def caveats(trial: Trial) -> list[str]:
+    """What is said beside its verdict."""
+    lines = [f"Not checked: {note}" for note in trial.verdict.unchecked]
+    return lines + [f"Note: {note}" for note in trial.verdict.notes]
+
+
+def checks_text(trial: Trial) -> str:
+    lines = []
+    for check in trial.verdict.checks:
+        status = "SKIP" if check.skipped else check.status.upper()
+        lines.append(f"{status:5}  {check.description}")
+        notes = [check.explanation]
+        if (grade := check.grade) and (check.passed or grade.reasoning not in check.explanation):
+            judge = f"judge ({grade.rating}/10)" if grade.rating else "judge"
+            notes.append(f"{judge}: {grade.reasoning}")
+        lines += [textwrap.indent(note, " " * 7) for note in notes if note]
+    return "\n".join(lines)
+
+
+def scores(report: Report) -> Rows:
+    """A column for all trials and, if several models were tried, one for each."""
+    reports = {"all": report}
+    models = report.by(lambda trial: trial.requested_model or "own model")
+    if len(models) > 1:
+        reports |= models
+    columns = [_scores(each, report.repeats) for each in reports.values()]
+    rows = [["score", *reports]]
+    for name in columns[0]:
+        figures = [column[name] for column in columns]
+        if set(figures) != {"-"}:
+            rows.append([name, *figures])
+    rows.append(["duration", f"{report.seconds:.1f} s", *["-"] * (len(reports) - 1)])
+    return rows
+
+
+def grid(report: Report, is_whole: bool = False) -> Rows:
+    """Scenarios down, models across. In a long one, those that always did the same share a row."""
+    models = list(dict.fromkeys(trial.requested_model for trial in report.trials))
+    scenarios = report.by(lambda trial: trial.scenario)
+    if len(scenarios) > _WHOLE_GRID and not is_whole:
+        scenarios = _folded(scenarios, report)
+    rows = [["scenario", *(model or "passed" for model in models)]]
+    for name, row in scenarios.items():
+        cells = row.by(lambda trial: trial.requested_model)
+        rows.append([marked(name, report), *(_cell(cells.get(model)) for model in models)])
+    return rows
+
+
+def _folded(scenarios: dict[str, Report], report: Report) -> dict[str, Report]:
+    rows = dict(scenarios)
+    for status, verb in {"fail": "failed", "error": "errored", "pass": "passed"}.items():
+        alike = [name for name, row in rows.items() if row.counts[status] == len(row.trials)]
+        alike = [name for name in alike if name in scenarios and name not in report.flaky]
+        if len(alike) >= _FEWEST_FOLDED:
+            trials = [trial for name in alike for trial in rows.pop(name).trials]
+            rows[f"({len(alike)} that always {verb})"] = Report(tuple(trials))
+    return rows
+
+
+def marked(scenario: str, report: Report) -> str:
+    return f"{scenario} (flaky)" if scenario in report.flaky else scenario
+
+
+def _cell(cell: Report | None) -> str:
+    if cell is None:
+        return "-"
+    parts = [str(cell.tally)]
+    if errors := cell.counts["error"]:
+        parts.append(f"{errors} errored")
+    if cell.rating:
+        parts.append(f"rated {cell.rating:.1f}")
+    return ", ".join(parts)
+
+
+def _scores(report: Report, k: int) -> dict[str, str]:
+    def share(value: float | None) -> str:
+        return "-" if value is None else f"{value:.2f}"
+
+    played = [trial for trial in report.trials if trial.user_tokens]
+    low, high = report.interval
+    spread = "" if report.rating_spread is None else f" ± {report.rating_spread:.1f}"
+    return {
+        **{status: str(count) for status, count in report.counts.items()},
+        "accuracy": share(report.accuracy if report.trials else None),
+        "95% interval": f"{low:.2f} to {high:.2f}" if report.trials else "-",
+        "consistency": share(report.consistency),
+        f"pass^{k}": share(report.pass_k(k) if k > 1 else None),
+        "rating": f"{report.rating:.1f}{spread}" if report.rating else "-",
+        "tokens": f"{report.tokens:,}" if report.tokens else "-",
+        "cost": cost_text(report.cost),
+        "adaptive user's tokens": f"{sum(t.user_tokens for t in played):,}" if played else "-",
+        "adaptive user's cost": cost_text(total_cost(trial.user_cost for trial in played)),
+    }
+
+
+# The line that says how far a replay is: done, failing, cost so far and time left.
+
+_BAR = 20
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._tokens = 0
+        self._cost: float | None = 0.0
+        """None once a price was unknown. Tokens are then shown in its place."""
+
+    def add(self, trial: Trial) -> None:
+        self._counts[trial.verdict.status] += 1
+        self._tokens += trial.tokens
+        if trial.tokens and self._cost is not None:
+            self._cost = None if trial.cost is None else self._cost + trial.cost
+
+    def line(self, total: int, seconds: float) -> str:
+        done = self._counts.total()
+        parts = [f"{self._counts['fail']} failing"]
+        if errors := self._counts["error"]:
+            parts.append(f"{errors} errored")
+        if self._tokens:
+            parts.append(f"{self._tokens:,} tokens" if self._cost is None else f"${self._cost:.2f}")
+        if 0 < done < total:
+            parts.append(f"{_duration(seconds / done * (total - done))} left")
+        bar = "#" * (_BAR * done // total)
+        return f"[{bar:-<{_BAR}}] {done}/{total}  {', '.join(parts)} "
+
+
+def _duration(seconds: float) -> str:
+    return f"{max(seconds, 1):.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+
+
+# A traceback for a reader who wants to know what went wrong before where.
+#
+# Python prints the exception last, after frames of which the first are always ours. Here it comes
+# first, and the frames in replaykit are left out. A stored traceback may come from another machine,
+# so our frames are known by the package's folders, not by where it is installed here.
+
+_FRAME = re.compile(r'^  File "(?P<file>.*)", line \d+.*\n(?:    .*\n)*', re.MULTILINE)
+_OUR_FILE = re.compile(r"[/\\]replaykit[/\\](_\w+|criteria|testing)[/\\.]")
+_HEADER = "Traceback (most recent call last):\n"
+
+
+def split_traceback(text: str) -> tuple[str, str]:
+    """The exception's own lines, and where it came from. The second may be empty."""
+    text = f"{text.rstrip()}\n"
+    frames = list(_FRAME.finditer(text))
+    if not frames:
+        return text.rstrip(), ""
+    where, exception = text[: frames[-1].end()], text[frames[-1].end() :]
+    where = _FRAME.sub(lambda frame: "" if _OUR_FILE.search(frame["file"]) else frame[0], where)
+    return exception.rstrip(), where.removeprefix(_HEADER).rstrip()

@@ -3,11 +3,8 @@
 import datetime as dt
 from collections.abc import Iterable, Sequence
 
-from replaykit._reports.comparison import NOISE, Comparison
-from replaykit._reports.report import Report
-from replaykit._reports.summary import Summary
-from replaykit._views.results import cost_text, counts_text
-from replaykit._views.terminal import table
+from replaykit._suite.report import NOISE, Comparison, Report, Summary
+from replaykit._views.terminal import cost_text, counts_text, table
 
 _BARS = "▁▂▃▄▅▆▇█"
 

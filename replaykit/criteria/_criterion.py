@@ -12,11 +12,11 @@ from typing import Any, ClassVar
 import attrs
 
 from replaykit._errors import UsageError, suggestion
-from replaykit._runs.values.convert import convert
+from replaykit._run.convert import convert
+from replaykit._text.facts import show
+from replaykit._text.vocabulary import LATEST, VERSIONS
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._meaning.text import show
-from replaykit.criteria._meaning.versions import LATEST, VERSIONS
-from replaykit.criteria._rules.values import From, Input, Rule
+from replaykit.criteria._rules import From, Input, Rule
 from replaykit.criteria._verdict import Check, Fault
 
 _DEEPEST = 150

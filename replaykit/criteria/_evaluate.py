@@ -4,15 +4,19 @@ This is a pure function of the run, the criteria and the mode. Each criterion is
 and an agent that raised fails whatever the criteria say.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, TypeAlias, get_args
 
+from attrs import evolve
+
 from replaykit._errors import UsageError, suggestion
-from replaykit._runs.model import Run
-from replaykit.criteria._criterion import Criterion, applies, check
-from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._position import Position
-from replaykit.criteria._verdict import Check, Fault, Verdict
+from replaykit._run.model import Run, ToolCall
+from replaykit.criteria._calls import CallPattern, Calls, Consent, NoOtherWrites
+from replaykit.criteria._criterion import Criterion, applies, check, innermost
+from replaykit.criteria._evidence import Evidence, Moment
+from replaykit.criteria._outcome import AnyOf
+from replaykit.criteria._sequence import Sequence as SequenceCriterion
+from replaykit.criteria._verdict import Check, Fault, Position, Verdict
 
 Mode: TypeAlias = Literal["live", "safe", "dry", "offline"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -52,3 +56,97 @@ def _exception(traceback: str) -> str:
     frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
     rest = lines[frames[-1] :] if frames else lines
     return next((line for line in rest if not line.startswith(" ")), lines[0].strip())
+
+
+# What criteria can already say of one call, while its run is still going on.
+#
+# A replay asks this to decide how to answer the call. Verdicts never depend on it.
+
+_BEYOND_REPAIR = ("forbidden call", "extra call", "wrong order")
+
+
+def rules_out(criteria: Iterable[Criterion], run: Run, index: int) -> bool:
+    """Whether the run must fail if that write succeeds, whatever the agent does next."""
+    return _rules_out([each for each in criteria if applies(each, "live")], Evidence(run), index)
+
+
+def is_asked_for(criteria: Iterable[Criterion], run: Run, index: int) -> bool:
+    """Whether some criterion requires a call like that one."""
+    evidence = Evidence(run)
+    flat = [inner for each in criteria for inner in innermost(each)]
+    return any(_fits(each, evidence, index) for each in _required(flat, evidence, index))
+
+
+def meet_the_same_rules(
+    criteria: Iterable[Criterion], recorded: ToolCall, call: ToolCall, run: Run
+) -> bool:
+    """Whether a call's arguments meet the rules that were written for a recorded call."""
+    evidence = Evidence(run)
+    for criterion in (inner for each in criteria for inner in innermost(each)):
+        moment = Moment(evidence.under(criterion.meaning))
+        for pattern in _patterns(criterion):
+            rules = pattern._arguments
+            is_its_own = pattern.tool == recorded.name and rules.holds(recorded.plain_args, moment)
+            if is_its_own and rules.holds(call.plain_args, moment):
+                return True
+    return False
+
+
+def _patterns(criterion: Criterion) -> Sequence[CallPattern]:
+    if isinstance(criterion, SequenceCriterion):
+        return criterion.steps
+    return [criterion] if isinstance(criterion, Calls) else []
+
+
+def _rules_out(criteria: list[Criterion], evidence: Evidence, index: int) -> bool:
+    plain = [each for each in criteria if not isinstance(each, AnyOf)]
+    if _breaks_one(plain, evidence, index) or _takes_anothers_place(plain, evidence, index):
+        return True
+    for choice in criteria:
+        if isinstance(choice, AnyOf):
+            routes = [[c for c in route if applies(c, "live")] for route in choice.routes]
+            if all(_rules_out([*plain, *route], evidence, index) for route in routes):
+                return True
+    return False
+
+
+def _breaks_one(criteria: list[Criterion], evidence: Evidence, index: int) -> bool:
+    for criterion in criteria:
+        if isinstance(criterion, Consent):  # A replay will come to its message.
+            criterion = evolve(criterion, message=None)
+        for fault in check(criterion, evidence).faults:
+            if fault.position <= Position.call(index) and fault.kind in _BEYOND_REPAIR:
+                return True
+    return False
+
+
+def _takes_anothers_place(criteria: list[Criterion], evidence: Evidence, index: int) -> bool:
+    """Whether too few writes would be left for those that are still required, as of one refund."""
+    tool = evidence.calls[index].name
+    required = _required(criteria, evidence, index)
+    unmet = [each for each in required if not _is_met(each, evidence)]
+    # A call that one criterion asks for may be meant to meet others too, such as a user's limit.
+    is_wanted = any(_fits(each, evidence, index) for each in required)
+    needed = min(len(unmet), 1) if is_wanted else len(unmet)
+    for limit in criteria:
+        if isinstance(limit, NoOtherWrites):
+            writes = limit._counted(limit._with_effects(evidence.under(limit.meaning)))
+            made = [each for each in writes if evidence.calls[each].name == tool]
+            if index in made and len(made) + needed > limit.allow.get(tool, 0) > 0:
+                return True
+    return False
+
+
+def _required(criteria: list[Criterion], evidence: Evidence, index: int) -> list[Calls]:
+    tool = evidence.calls[index].name
+    own = [each for each in criteria if isinstance(each, Calls) and not each.within]
+    return [each for each in own if each.tool == tool and each._fewest]
+
+
+def _is_met(criterion: Calls, evidence: Evidence) -> bool:
+    read = evidence.under(criterion.meaning)
+    return len(set(criterion._fitting(read)) - read.failures) >= criterion._fewest
+
+
+def _fits(criterion: Calls, evidence: Evidence, index: int) -> bool:
+    return criterion._fits(index, evidence.under(criterion.meaning))

@@ -14,17 +14,14 @@ from typing import TypeAlias
 
 from attrs import evolve, frozen
 
-from replaykit._runs.model import Effect, Run, ToolCall, ToolInfo
-from replaykit._runs.values.paths import MISSING, lookup
-from replaykit._runs.values.tree import Plain, plain
-from replaykit.criteria._meaning.commands import command_effect, overrules_a_read
-from replaykit.criteria._meaning.days import day_of
-from replaykit.criteria._meaning.effects import guess_effect
-from replaykit.criteria._meaning.rejections import failed, is_pause
-from replaykit.criteria._meaning.text import Text, data_in, fits_outline, meaning
-from replaykit.criteria._meaning.versions import LATEST, VERSIONS, Words
-from replaykit.criteria._position import END, Position
-from replaykit.criteria._verdict import Fault, FaultKind, Mismatch
+from replaykit._run.model import Effect, Run, ToolCall, ToolInfo
+from replaykit._run.tree import MISSING, Plain, lookup, plain
+from replaykit._text.commands import command_effect, overrules_a_read
+from replaykit._text.facts import Text, data_in, day_of, fits_outline, meaning
+from replaykit._text.names import guess_effect
+from replaykit._text.rejections import failed, is_pause
+from replaykit._text.vocabulary import LATEST, VERSIONS, Words
+from replaykit.criteria._verdict import END, Fault, FaultKind, Mismatch, Position
 
 Key: TypeAlias = Callable[[Plain, Words], Hashable]
 """Gives the same for any two values that count as equal."""

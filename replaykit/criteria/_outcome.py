@@ -2,29 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from attrs import field, frozen
 
 from replaykit._errors import UsageError
-from replaykit._runs.values.classes import name_of
-from replaykit._runs.values.tree import Plain, Tree, plain
-from replaykit.criteria._criterion import Criterion, never_said, require_counts
+from replaykit._run.classes import name_of
+from replaykit._run.tree import Plain, Tree, plain
+from replaykit._text.facts import Text, final_answer, listed, show
+from replaykit._text.vocabulary import at_least_2
+from replaykit.criteria._criterion import Criterion, applies, check, never_said, require_counts
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._meaning.answers import final_answer
-from replaykit.criteria._meaning.text import Text, listed, show
-from replaykit.criteria._meaning.versions import at_least_2
-from replaykit.criteria._rules.syntax import as_facts, parse_facts, parse_fields, parse_pattern
-from replaykit.criteria._rules.unseen import uncompared
-from replaykit.criteria._rules.values import (
+from replaykit.criteria._rules import (
     Fields,
     Matches,
     Mentions,
     Reference,
     Rule,
     named_values,
+    uncompared,
 )
-from replaykit.criteria._verdict import Check, Fault, Mismatch
+from replaykit.criteria._sequence import Sequence
+from replaykit.criteria._syntax import as_facts, parse_facts, parse_fields, parse_pattern
+from replaykit.criteria._verdict import Check, Fault, Mismatch, Verdict
 
 NOT_BLANK = r"\S"
 
@@ -233,3 +233,113 @@ class Python(Criterion):
         elif outcome is not None and outcome is not True:
             wrong = f"{self._name} returned a {type(outcome).__name__}, not True, False or a reason"
             yield Fault(wrong, status="error")
+
+
+# The criterion that a judge decides.
+
+RATINGS = range(1, 11)
+
+
+@frozen(kw_only=True)
+class Rubric(Criterion):
+    """What a good run is like, in words. It is judged once all other criteria hold."""
+
+    kind = "rubric"
+    pure = False
+    text: str
+    """What a good run is like."""
+    min_rating: int | None = None
+    """With one, the judge rates the run from 1 to 10. Otherwise it passes or fails it."""
+    sees: Literal["reply", "transcript"] = "reply"
+    """What the judge gets: the inputs and the final `reply`, or the whole `transcript`."""
+
+    def __attrs_post_init__(self) -> None:
+        if not self.text.strip():
+            raise UsageError("a rubric needs a text")
+        if self.min_rating is not None and self.min_rating not in RATINGS:
+            raise UsageError(f"min_rating must be from 1 to 10, not {self.min_rating}")
+
+    def describe(self) -> str:
+        if self.min_rating:
+            return f"The judge rates the {self.sees} {self.min_rating} or more: {self.text.strip()}"
+        return f"The judge passes the {self.sees}: {self.text.strip()}"
+
+    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
+        yield Fault("a rubric can only be judged by a replay", status="error")
+
+
+# Alternatives: more than one way to be right.
+#
+# A route is a list of criteria. `accept` adds one for a run that reached its end in another way.
+
+Route = tuple[Criterion, ...]
+
+
+def _routes(routes: Any) -> tuple[Route, ...]:
+    lists = isinstance(routes, list | tuple) and all(isinstance(r, list | tuple) for r in routes)
+    if not lists or not routes:
+        raise UsageError("routes must be a list of routes, each a list of criteria")
+    return tuple(tuple(map(_criterion, route)) for route in routes)
+
+
+def _criterion(given: Any) -> Criterion:
+    return given if isinstance(given, Criterion) else Criterion.from_dict(given)
+
+
+@frozen(kw_only=True)
+class AnyOf(Criterion):
+    """All the criteria of at least one route hold."""
+
+    kind = "any_of"
+    routes: Any = field(converter=_routes)
+    """The alternatives, each a list of criteria."""
+
+    def __attrs_post_init__(self) -> None:
+        if any(each.kind == "rubric" for each in self._parts()):
+            raise UsageError("a rubric cannot be part of a route. Put the choice in its text")
+
+    def describe(self) -> str:
+        routes = [" ".join(each.describe() for each in route) for route in self.routes]
+        for with_arguments in (False, True):  # As much more as it takes to tell them apart.
+            if len(set(routes)) < len(routes):
+                routes = [_in_detail(route, with_arguments) for route in self.routes]
+        return "Either: " + " Or: ".join(route or "Anything." for route in routes)
+
+    def _parts(self) -> Iterable[Criterion]:
+        return [each for route in self.routes for each in route]
+
+    def _rules(self) -> Iterable[Rule]:
+        return [rule for each in self._parts() for rule in each._rules()]
+
+    def _tools(self) -> Iterable[str]:
+        return [tool for each in self._parts() for tool in each._tools()]
+
+    def _check(self, evidence: Evidence) -> Check:
+        nearest = self._nearest(evidence)
+        faults = tuple(fault for each in nearest.checks for fault in each.faults)
+        return Check(self._description, faults, unchecked=tuple(nearest.unchecked))
+
+    def _faults(self, evidence: Evidence) -> Iterable[Fault]:
+        return self._check(evidence).faults
+
+    def _nearest(self, evidence: Evidence) -> Verdict:
+        verdicts = []
+        for route in self.routes:
+            checks = [check(each, evidence) for each in route if applies(each, evidence.mode)]
+            verdicts.append(Verdict(tuple(checks)))
+        # A check that cannot run is never outvoted. Otherwise the nearest route explains best.
+        return min(verdicts, key=lambda verdict: (verdict.status != "error", _distance(verdict)))
+
+
+def _in_detail(route: Route, with_arguments: bool) -> str:
+    sentences = []
+    for each in route:
+        if isinstance(each, Sequence):
+            sentences.append(each._describe_steps(with_arguments))
+        else:
+            sentences.append(each.describe())
+    return " ".join(sentences)
+
+
+def _distance(verdict: Verdict) -> int:
+    return sum(len(each.faults) for each in verdict.checks)

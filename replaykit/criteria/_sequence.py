@@ -7,15 +7,12 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from replaykit.criteria._bans import one_too_many
-from replaykit.criteria._calls import CallPattern
+from replaykit._text.facts import listed
+from replaykit.criteria._calls import CallPattern, one_too_many
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._meaning.text import listed
-from replaykit.criteria._pairing import Pairing
-from replaykit.criteria._position import Position
-from replaykit.criteria._rules.values import Rule
-from replaykit.criteria._verdict import Fault
+from replaykit.criteria._rules import Pairing, Rule
+from replaykit.criteria._verdict import Fault, Position
 
 _TOOLS_DESCRIBED = 12
 

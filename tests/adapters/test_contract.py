@@ -69,6 +69,4 @@ def test_no_library_is_imported_until_one_of_its_objects_is_wrapped():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     libraries = {"agents", "anthropic", "httpx", "httpx2", "langchain_core", "mcp", "pydantic_ai"}
     assert libraries.isdisjoint(loaded)
-    assert [name for name in loaded if ".adapters." in name] == [
-        "replaykit._instrument.adapters.hooks"
-    ]
+    assert [name for name in loaded if "._adapters." in name] == []

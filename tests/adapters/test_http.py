@@ -6,8 +6,8 @@ import httpx2
 import pytest
 from adapters.adapter_servers import as_json, serve
 from adapters.adapter_stacks import MODEL, asking, claude
+from llm.providers import SDK_HTTPX
 from replay.trial_helpers import edit, expect, names, record
-from traffic.providers import SDK_HTTPX
 
 import replaykit
 

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 from assist.corner_shop import Shop, says
-from suites.screening import endpoint
+from suite.screening import endpoint
 
 
 @pytest.fixture

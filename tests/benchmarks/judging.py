@@ -11,9 +11,8 @@ import random
 import time
 
 import replaykit
-from replaykit._runs.model import ToolCall, Turn
-from replaykit.criteria._strength.coverage import unchecked_in
-from replaykit.criteria._strength.mutations import measure
+from replaykit._draft.strength import measure, unchecked_in
+from replaykit._run.model import ToolCall, Turn
 
 TARGET = 12
 

@@ -105,7 +105,7 @@ def is_served_as(logged, served):
     """Whether they are equal, but for what was taken for a secret."""
     if logged == served or not isinstance(logged, str) or not isinstance(served, str):
         return logged == served
-    pattern = ".+".join(map(re.escape, re.split(r"<secret:\d+>", served)))
+    pattern = ".+".join(map(re.escape, re.split(r"<secret:\d+>|\b99[\d -]*\d", served)))
     return bool(re.fullmatch(pattern, logged))
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 from cli.shell import record, run, run_json
+from llm.providers import claude, provider, steps, tool_loop
 from replay.trial_helpers import expect
 from replay.trial_helpers import record as record_agent
-from traffic.providers import claude, provider, steps, tool_loop
 
 import replaykit
-from replaykit._instrument import registry
+from replaykit._intercept import toolbox
 from replaykit.testing import ScriptedModel, ToolUse
 
 AIRLINE = """
@@ -166,7 +166,7 @@ def test_a_declared_read_is_not_said_to_be_undeclared(monkeypatch):
     record_late_wrapper()
     assert "--confirm" in run("tools").stdout
     assert "--confirm" not in run("tools --read get_price").stdout
-    monkeypatch.delitem(registry.TOOLS, "get_price")  # As in a new process.
+    monkeypatch.delitem(toolbox.TOOLS, "get_price")  # As in a new process.
     assert "only its agent can call it" in run("check --reads fresh").stdout
 
 

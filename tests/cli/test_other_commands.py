@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from cli import desk
 from cli.shell import CLERK, COMMAND, record, run, run_json
-from recording.round_trip import stored_bytes
+from run.round_trip import stored_bytes
 
 KEY = "sk-" + "test0Planted1Key2For3Tests"
 GENEROUS = "replay --agent cli.desk:generous"

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from cli.shell import COMMAND, child_environment, record, run, run_json
 from markdown_it import MarkdownIt
-from suites.screening import write
+from suite.screening import write
 
 from replaykit.testing import ScriptedModel
 

@@ -9,8 +9,8 @@ from cli.shell import run, run_json
 from compatibility import ledger
 
 import replaykit
-from replaykit._runs.model import ToolCall
-from replaykit._store.history import packed_trials
+from replaykit._run.model import ToolCall
+from replaykit._suite import history
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -78,5 +78,5 @@ def test_accepting_keeps_the_meaning_that_the_scenario_has():
 
 def test_an_old_fault_is_still_tied_to_its_call():
     stored = {"headline": "turn 1, call 2: pay", "position": 1, "status": "fail", "subject": None}
-    fault = packed_trials._fault({**stored, "mismatches": [], "tool": None, "turn": None})
+    fault = history._fault({**stored, "mismatches": [], "tool": None, "turn": None})
     assert (fault.position.is_call, fault.position.calls, fault.tool) == (True, 1, "pay")

@@ -6,8 +6,9 @@ import zlib
 import msgpack
 from attrs import evolve
 
-from replaykit._runs.model import ModelCall, Run, Turn
-from replaykit._store.recordings import pack_run, unpack_run
+from replaykit._run.model import Run, Turn
+from replaykit._run.traffic import ModelCall
+from replaykit._suite.recordings import pack_run, unpack_run
 
 CALLS = (ModelCall("small"), ModelCall("large", given_cost=0.25), ModelCall("small"))
 RUN = Run((Turn("Hi", model_calls=CALLS),))

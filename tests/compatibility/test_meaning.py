@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 import replaykit
-from replaykit._runs.model import ToolCall, ToolInfo, Turn
+from replaykit._run.model import ToolCall, ToolInfo, Turn
+from replaykit._text.vocabulary import LATEST, VERSIONS
 from replaykit.criteria import Criterion
-from replaykit.criteria._meaning.versions import LATEST, VERSIONS
 
 HERE = Path(__file__).parent
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from cli.shell import run, run_json
 from compatibility import vault
-from recording.round_trip import stored_bytes
+from run.round_trip import stored_bytes
 
 import replaykit
 from replaykit.testing import ScriptedModel

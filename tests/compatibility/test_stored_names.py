@@ -7,9 +7,8 @@ import attrs
 import pytest
 
 import replaykit
-from replaykit._runs.values.classes import find_class
-from replaykit._store import recordings
-from replaykit._store.history import packed_trials
+from replaykit._run.classes import find_class
+from replaykit._suite import history, recordings
 
 RECORDS = {
     "Run": "turns tools agent agent_name version history refreshed started instructions offered "
@@ -41,7 +40,7 @@ ERRORS = "CallRefused RecordingError ReplaykitError ScenarioError ToolError Usag
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_a_record_keeps_its_name_and_its_fields(name):
-    classes = recordings._RECORDS | {cls.__name__: cls for cls in packed_trials._FIELDS}
+    classes = recordings._RECORDS | {cls.__name__: cls for cls in history._FIELDS}
     fields, pinned = attrs.fields_dict(classes[name]), set(RECORDS[name].split())
 
     assert pinned <= fields.keys()

@@ -11,7 +11,7 @@ import attrs
 import replaykit
 from replaykit import _pytest
 from replaykit._server.api import router
-from replaykit._store.project import Settings
+from replaykit._suite.project import Settings
 
 PINNED = Path(__file__).with_name("surface.txt")
 REFERENCE = Path(__file__).parents[2] / "docs" / "reference.md"

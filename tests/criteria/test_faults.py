@@ -4,8 +4,7 @@ import pytest
 from criteria.talk import call, doing, judge
 
 import replaykit
-from replaykit._runs.values.difference import Difference, differences
-from replaykit._runs.values.paths import MISSING
+from replaykit._run.tree import MISSING, Difference, differences
 
 REFUND = call("refund", order_id="A-1", amount=49.9)
 

@@ -11,7 +11,8 @@ import pytest
 from compatibility.test_surface import members, parameters
 
 import replaykit
-from replaykit._runs.model import ModelCall, ToolCall, Turn
+from replaykit._run.model import ToolCall, Turn
+from replaykit._run.traffic import ModelCall
 
 PUBLIC = [
     getattr(module, name)

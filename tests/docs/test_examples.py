@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from cli.shell import run, run_json
 from docs.manual import blocks, execute, here, session, shell
-from recording.round_trip import served
+from run.round_trip import served
 
 import replaykit
 

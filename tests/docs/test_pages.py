@@ -11,7 +11,7 @@ from cli.shell import run
 from docs.manual import CHECKOUT, PAGES, blocks, tokens
 
 import replaykit
-from replaykit._store.project import Settings
+from replaykit._suite.project import Settings
 
 
 def links(page):

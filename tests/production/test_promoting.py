@@ -4,9 +4,9 @@ from pathlib import Path
 import anthropic
 import pytest
 from cli.shell import run, run_json
+from llm.providers import HTTP
 from production.counter import executed, look_up, serve, threads
-from recording.round_trip import stored_bytes
-from traffic.providers import HTTP
+from run.round_trip import stored_bytes
 
 import replaykit
 from replaykit.testing import ScriptedModel, ToolUse

@@ -168,7 +168,7 @@ def test_a_pool_that_is_started_on_import_executes_nothing(run, project):
 @pytest.mark.parametrize("mode", ["dry", "safe"])
 def test_a_process_started_after_a_timeout_executes_nothing(run, mode):
     sent = run(f"""
-        from replaykit._replay.driving import timeouts
+        from replaykit._replay import attempt as timeouts
 
         timeouts.GRACE_SECONDS = 120
         started, go, done = (threading.Event() for _ in range(3))

@@ -187,7 +187,7 @@ def test_a_thread_that_outlives_its_trial_is_still_refused():
 
 @pytest.mark.parametrize("mode", [trial_helpers.USUAL, "live"], ids=["withheld", "live"])
 def test_a_sync_agent_executes_nothing_after_its_timeout(mode, monkeypatch):
-    monkeypatch.setattr("replaykit._replay.driving.timeouts.GRACE_SECONDS", PATIENCE)
+    monkeypatch.setattr("replaykit._replay.attempt.GRACE_SECONDS", PATIENCE)
     send_mail, sent = mail_tool()
     started, go, attempted = threading.Event(), threading.Event(), []
 

@@ -12,8 +12,7 @@ import pytest
 from replay.trial_helpers import PYTHON_CHECK, edit, expect, record
 
 import replaykit
-from replaykit._replay.driving import loop, timeouts
-from replaykit._replay.serving import scope
+from replaykit._replay import attempt, event_loop, session
 
 PATIENCE = 60
 
@@ -55,8 +54,8 @@ class Spinner:
 
 @pytest.fixture(autouse=True)
 def _story(monkeypatch):
-    monkeypatch.setattr(timeouts, "GRACE_SECONDS", 0.02)
-    monkeypatch.setattr(loop, "BLOCKING_SECONDS", 0.01)
+    monkeypatch.setattr(attempt, "GRACE_SECONDS", 0.02)
+    monkeypatch.setattr(event_loop, "BLOCKING_SECONDS", 0.01)
     record(replaykit.agent(lambda message: "Hello"))
 
 
@@ -96,7 +95,7 @@ def test_a_real_tool_that_is_under_way_is_left_to_finish():
         finished.set()
 
     time_out(lambda message: transfer(), started, "live")
-    finished.wait(timeouts.GRACE_SECONDS * 5)
+    finished.wait(attempt.GRACE_SECONDS * 5)
     go.set()
 
     assert finished.wait(PATIENCE)
@@ -104,7 +103,7 @@ def test_a_real_tool_that_is_under_way_is_left_to_finish():
 
 @pytest.mark.filterwarnings("ignore:The event loop")
 def test_a_trial_is_not_blamed_for_a_loop_that_another_blocks(monkeypatch):
-    monkeypatch.setattr("replaykit._replay.supervisor._CLEANUP_SECONDS", 0)
+    monkeypatch.setattr("replaykit._replay.scheduler._CLEANUP_SECONDS", 0)
     blocking, go = threading.Event(), threading.Event()
 
     async def block(message):
@@ -126,7 +125,7 @@ def test_a_trial_is_not_blamed_for_a_loop_that_another_blocks(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["plain", "async"])
 def test_a_loop_of_tool_calls_is_stopped_although_it_swallows_errors(kind, monkeypatch):
-    monkeypatch.setattr(scope, "MOST_CALLS", 20)
+    monkeypatch.setattr(session, "MOST_CALLS", 20)
     poll = replaykit.tool(lambda: "pending", name="poll")
 
     def plain(message):

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
-from suites.screening import endpoint
+from suite.screening import endpoint
 
 AGENT, OTHER_AGENT = "till:refunds", "till:desk"
 EVALS = f"/api/agents/{AGENT}/evals"

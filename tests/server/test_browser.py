@@ -7,7 +7,7 @@ from server.served_shop import AGENT, MARKUP, OTHER_AGENT, change, name_other_ag
 
 import replaykit
 from replaykit._assist.edits import apply_changes
-from replaykit._store.project import Project
+from replaykit._suite.project import Project
 
 
 def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):

@@ -5,7 +5,7 @@ import shutil
 import socket
 from pathlib import Path
 
-from refining.returns import answer, calls
+from authoring.refining.returns import answer, calls
 from server.browsing import choose, expect, follow, press, said
 from server.served_shop import (
     add_unused_tool,

@@ -84,7 +84,7 @@ def test_no_request_can_name_code_or_a_path(served):
     assert served.call("GET /cases/late-refund") == case
 
     def imported(text, status):
-        scenarios = [{"name": "new", "scenario": f'message = "Say hi"\n{text}'}]
+        scenarios = [{"name": "new", "scenario": f'message = "Say hello"\n{text}'}]
         return served.call("POST /import", {"format": 1, "scenarios": scenarios}, status)
 
     for function in ("till:refund", AGENT):

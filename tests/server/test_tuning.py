@@ -4,7 +4,7 @@ import pytest
 from server.served_shop import add_unused_tool, change
 
 import replaykit
-from replaykit._authoring.criterion_form import Form, blank_forms
+from replaykit._authoring.forms import Form, blank_forms
 from replaykit.criteria import Calls, Criterion, Output
 
 FILE = Path("recordings/late-refund/scenario.toml")

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import replaykit
-from replaykit._authoring.finding import find_agents, name_agent
-from replaykit._store.project import Project
+from replaykit._assist.agents import find_agents, name_agent
+from replaykit._suite.project import Project
 
 SOURCE = """
 import re

@@ -1,8 +1,9 @@
 from attrs import evolve
 
 import replaykit
-from replaykit._runs.model import ModelCall, Turn
-from replaykit._views.progress import Tracker
+from replaykit._run.model import Turn
+from replaykit._run.traffic import ModelCall
+from replaykit._views.terminal import Tracker
 from replaykit.criteria._verdict import Check, Fault
 
 

@@ -1,0 +1,217 @@
+"""Google's Agent Development Kit: an agent with all that are beneath it, an app or a runner.
+
+Each tool's `run_async` is hooked in place. Many tools exist only for one request, such as those of
+a toolset and the one that transfers to another agent. So each agent also gets two callbacks, which
+hook a tool as it is offered and as it is about to run.
+
+A tool may change the session's state or the course of the run through its context. Those *actions*
+are recorded with its result, and take effect again when that is served.
+"""
+
+import functools
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
+from replaykit._intercept.hooks import (
+    Call,
+    Options,
+    executes_nothing,
+    first_time,
+    is_decorated,
+    is_withheld,
+    read_only_in,
+)
+from replaykit._run.tree import MISSING, lookup
+
+_AGENTS = (
+    "google.adk.BaseAgent",
+    "google.adk.Workflow",
+    "google.adk.App",
+    "google.adk.Runner",
+)
+_TOOL = "google.adk.BaseTool"
+_TOOLSET = "google.adk.BaseToolset"
+_EVENT = "google.adk.Event"
+_EXECUTE_NOTHING = ("set_model_response", "finish_task")
+_ACTIONS = ("state_delta", "transfer_to_agent", "escalate", "skip_summarization", "route")
+_USER = "user"
+
+
+class Adk(Adapter):
+    needs = "google-adk 1.21"
+    since = 2
+    contexts = ("google.adk.ReadonlyContext",)
+
+    def wrap(self, thing: Any, options: Options) -> Any:
+        if not is_a(thing, _TOOL, _TOOLSET, *_AGENTS):
+            return None
+        _wrap(thing, options)
+        return thing
+
+    def driver(self, thing: Any) -> Driver | None:
+        if not is_a(thing, *_AGENTS):
+            return None
+        conversation = functools.partial(_new_session, thing)
+        return Driver(turn=_turn, options={"provide": {"conversation": conversation}})
+
+    def reply(self, result: Any) -> Any:
+        if is_a(result, _EVENT):
+            return _text_of(result)
+        return self.reply_in_stream(result) if type(result) is list else MISSING
+
+    def reply_in_stream(self, chunks: list[Any]) -> Any:
+        if not chunks or not is_a(chunks[-1], _EVENT):
+            return MISSING
+        for event in reversed(chunks):
+            if is_a(event, _EVENT) and event.is_final_response() and (text := _text_of(event)):
+                return text
+        return getattr(chunks[-1], "output", None)
+
+
+def _text_of(event: Any) -> str:
+    parts = (event.content and event.content.parts) or []
+    return "".join(part.text for part in parts if part.text and not part.thought)
+
+
+def _wrap(thing: Any, options: Options) -> None:
+    if is_a(thing, _TOOL):
+        _wrap_tool(thing, options)
+    elif is_a(thing, _TOOLSET):
+        _wrap_toolset(thing, options)
+    elif is_a(thing, "google.adk.LlmAgent"):
+        _wrap_agent(thing, options)
+    inner = [getattr(thing, name, None) for name in ("agent", "tool")]
+    if is_a(thing, "google.adk.App"):
+        inner.append(thing.root_agent)
+    elif is_a(thing, "google.adk.BaseAgent"):
+        inner += thing.sub_agents
+    elif is_a(thing, "google.adk.Workflow") and thing.graph:
+        inner += thing.graph.nodes
+    for part in inner:
+        if is_a(part, _TOOL, "google.adk.BaseNode", *_AGENTS):
+            _wrap(part, options)
+
+
+def _wrap_agent(agent: Any, options: Options) -> None:
+    from google.adk.tools import FunctionTool
+
+    if agent.code_executor and not is_a(agent.code_executor, "google.adk.BuiltInCodeExecutor"):
+        raise Unguardable(
+            f"The code_executor of {agent.name} runs the model's code outside any tool. "
+            "Write a function that runs the code, and give that to the agent as a tool instead."
+        )
+    if not first_time(agent):
+        return
+
+    def before_model(callback_context: Any, llm_request: Any) -> None:
+        for tool in llm_request.tools_dict.values():
+            _wrap(tool, options)
+
+    def before_tool(tool: Any, args: Any, tool_context: Any) -> None:
+        _wrap(tool, options)
+
+    agent.before_model_callback = [before_model, *agent.canonical_before_model_callbacks]
+    agent.before_tool_callback = [before_tool, *agent.canonical_before_tool_callbacks]
+    for index, tool in enumerate(agent.tools):
+        if callable(tool) and not is_a(tool, _TOOL, _TOOLSET, "google.adk.BaseNode"):
+            agent.tools[index] = FunctionTool(tool)
+        _wrap(agent.tools[index], options)
+
+
+def _wrap_toolset(toolset: Any, options: Options) -> None:
+    if not first_time(toolset):
+        return
+    get_tools = toolset.get_tools_with_prefix
+
+    async def current_tools(*args: Any, **kwargs: Any) -> list[Any]:
+        tools = await get_tools(*args, **kwargs)
+        for tool in tools:
+            _wrap(tool, options)
+        return [tool for tool in tools if not is_withheld(tool.name)]
+
+    toolset.get_tools_with_prefix = current_tools
+
+
+def _wrap_tool(tool: Any, options: Options) -> None:
+    from google.adk.tools import BaseTool
+
+    is_hosted = type(tool).run_async is BaseTool.run_async
+    if is_hosted or not first_time(tool) or is_decorated(tool.name, getattr(tool, "func", None)):
+        return
+    run = tool.run_async
+    if tool.name in _EXECUTE_NOTHING:
+        executes_nothing(tool.name)
+    elif tool.name == "transfer_to_agent":
+        route = options.hook(tool.name, "Hand over to another agent.", read_only=False)
+
+        async def transfer(*, args: Any, tool_context: Any) -> Any:
+            await route.note(Call({"agent_name": args.get("agent_name")}))
+            return await run(args=args, tool_context=tool_context)
+
+        tool.run_async = transfer
+    else:
+        hints = lookup(tool, "raw_mcp_tool.annotations")
+        hook = options.hook(tool.name, tool.description, None, read_only_in(hints))
+        tool.run_async = hook.around(run, _ToolCall)
+
+
+class _ToolCall(Call):
+    def __init__(self, *, args: Any, tool_context: Any) -> None:
+        super().__init__(args)
+        self._context = tool_context
+
+    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
+        actions = self._context.actions
+        taken = {name: value for name in _ACTIONS if (value := getattr(actions, name, None))}
+        if confirmation := actions.requested_tool_confirmations.get(self._context.function_call_id):
+            taken["confirmation"] = {"hint": confirmation.hint, "payload": confirmation.payload}
+        if not taken:
+            record(result)
+        elif isinstance(result, dict):
+            record({**result, "adk_actions": taken})
+        else:
+            record({"result": result, "adk_actions": taken})  # As ADK itself would send it.
+
+    def served(self, value: Any) -> Any:
+        if not isinstance(value, dict) or "adk_actions" not in value:
+            return value
+        result = dict(value)
+        for name, taken in result.pop("adk_actions").items():
+            if name == "state_delta":
+                self._context.state.update(taken)
+            elif name == "confirmation":
+                self._context.request_confirmation(**taken)
+            else:
+                setattr(self._context.actions, name, taken)
+        return result
+
+
+async def _new_session(thing: Any) -> tuple[Any, str]:
+    """A runner of its own, since the services of the user's may be production's."""
+    from google.adk.runners import InMemoryRunner
+
+    if is_a(thing, "google.adk.Runner"):
+        runner = InMemoryRunner(thing.agent, app_name=thing.app_name)
+        runner.plugin_manager = thing.plugin_manager
+    elif is_a(thing, "google.adk.App"):
+        runner = InMemoryRunner(app=thing)
+    else:
+        runner = InMemoryRunner(thing)
+    return runner, str(uuid.uuid4())
+
+
+async def _turn(message: str, conversation: tuple[Any, str], state: Any = None) -> list[Any]:
+    from google.genai.types import Content, Part
+
+    runner, session = conversation
+    key = {"app_name": runner.app_name, "user_id": _USER, "session_id": session}
+    if await runner.session_service.get_session(**key) is None:
+        await runner.session_service.create_session(**key, state=state)
+    content = Content(role="user", parts=[Part(text=message)])
+    events = runner.run_async(user_id=_USER, session_id=session, new_message=content)
+    return [event async for event in events]
+
+
+ADAPTER = Adk()

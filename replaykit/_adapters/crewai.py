@@ -1,0 +1,93 @@
+"""A CrewAI crew, with its agents, tasks and tools.
+
+CrewAI's own hooks hold for the whole process, and let a tool run if a hook raises. So each tool is
+hooked in place, at what its author wrote: the function of a `@tool`, or a subclass's `_run`.
+"""
+
+import functools
+from typing import Any
+
+from replaykit._intercept.frameworks import Adapter, is_a
+from replaykit._intercept.hooks import (
+    Options,
+    executes_nothing,
+    first_time,
+    is_decorated,
+    named_call,
+)
+from replaykit._run.tree import MISSING
+
+_TOOLS = ("crewai.BaseTool", "crewai.CrewStructuredTool")
+_OUTPUTS = ("crewai.CrewOutput", "crewai.TaskOutput", "crewai.LiteAgentOutput")
+_LATE_TOOLS = ("get_mcp_tools", "get_platform_tools", "get_code_execution_tools")
+"""The methods by which an agent gets more tools when a task starts."""
+_DELEGATION = ("delegate_work_to_coworker", "ask_question_to_coworker")
+"""These only run another agent of the crew, whose tools are wrapped."""
+
+
+class CrewAi(Adapter):
+    needs = "crewai 1.6"
+    since = 2
+
+    def wrap(self, thing: Any, options: Options) -> Any:
+        if is_a(thing, *_TOOLS):
+            _wrap_tool(thing, options)
+            return thing
+        if is_a(thing, "crewai.Crew"):
+            executes_nothing(*_DELEGATION)
+            parts = [*thing.agents, *thing.tasks, thing.manager_agent]
+        elif is_a(thing, "crewai.Task"):
+            parts = [thing.agent, *(thing.tools or ())]
+        elif is_a(thing, "crewai.BaseAgent"):
+            _hook_late_tools(thing, options)
+            parts = thing.tools or []
+        else:
+            return None
+        for part in parts:
+            self.wrap(part, options)
+        return thing
+
+    def reply(self, result: Any) -> Any:
+        if not is_a(result, *_OUTPUTS):
+            return MISSING
+        return result.pydantic or getattr(result, "json_dict", None) or result.raw
+
+
+def _hook_late_tools(agent: Any, options: Options) -> None:
+    def wrapped(get_tools: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tools = get_tools(*args, **kwargs)
+        for tool in tools:
+            _wrap_tool(tool, options)
+        return tools
+
+    if first_time(agent):
+        for name in _LATE_TOOLS:
+            if hasattr(agent, name):
+                vars(agent)[name] = functools.partial(wrapped, getattr(agent, name))
+
+
+def _wrap_tool(tool: Any, options: Options) -> None:
+    name = _name_for_model(tool.name)
+    function = getattr(tool, "func", None)
+    if not first_time(tool) or is_decorated(name, function):
+        return
+    # Older releases put the tool's name and schema before what its author wrote.
+    description = tool.description.rpartition("Tool Description: ")[2]
+    fields = tool.args_schema.model_fields
+    defaults = {n: {} if f.is_required() else {"default": f.default} for n, f in fields.items()}
+    hook = options.hook(name, description, {"properties": defaults})
+    is_function = is_a(tool, "crewai.Tool", "crewai.CrewStructuredTool")
+    for method in ["func"] if is_function else ["_run", "_arun"]:
+        if hasattr(tool, method):
+            vars(tool)[method] = hook.around(getattr(tool, method), named_call(fields))
+
+
+def _name_for_model(name: str) -> str:
+    from crewai.utilities import string_utils
+
+    if hasattr(string_utils, "sanitize_tool_name"):
+        return str(string_utils.sanitize_tool_name(name))
+    return name
+
+
+ADAPTER = CrewAi()

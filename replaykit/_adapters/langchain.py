@@ -1,0 +1,391 @@
+"""LangChain's tools, and the agents, LangGraph graphs and chains that hold them.
+
+A graph is compiled before we see it, which is too late for LangChain's middleware. So we find its
+tools by walking it, and hook each one's `_run`, the method that a tool's author writes. One thing
+has no public name at all: `create_agent` keeps its structured-output tools and its middleware in a
+closure.
+"""
+
+import functools
+import inspect
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from replaykit._errors import UsageError
+from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
+from replaykit._intercept.hooks import (
+    Call,
+    Options,
+    executes_nothing,
+    first_time,
+    is_decorated,
+    is_withheld,
+    parsed,
+    read_only_in,
+)
+from replaykit._intercept.patches import replace_once
+from replaykit._intercept.replies import joined_text, reply_in
+from replaykit._run.decode import decode
+from replaykit._run.encode import encode
+from replaykit._run.messages import last_assistant_text
+from replaykit._run.tree import MISSING, lookup, map_text
+
+_TOOL = "langchain_core.BaseTool"
+_RUNNABLE = "langchain_core.Runnable"
+_GRAPHS = ("langgraph.Pregel", "langgraph.StateGraph", "langgraph.ToolNode")
+_PARTS = (
+    *("bound", "runnable", "nodes", "subgraphs", "tools_by_name", "tools"),
+    *("steps", "steps__", "mapper", "fallbacks", "branches", "default", "alternatives"),
+    "runnables",
+)
+"""The attributes in which graphs and composed runnables hold others."""
+_ANSWER_KEYS = (
+    "structured_response",
+    *("final_output", "final_answer", "output", "reply", "answer", "response"),
+)
+_CALL_ID = "<tool call id>"
+
+
+class LangChain(Adapter):
+    needs = "langchain-core 1.2"
+
+    def wrap(self, thing: Any, options: Options) -> Any:
+        if not is_a(thing, _RUNNABLE, *_GRAPHS):
+            return None
+        parts = _parts(thing)
+        if not any(is_a(part, _TOOL, *_GRAPHS) for part in parts):
+            if len(parts) > 2 and any(map(_offers_tools, parts)):
+                raise Unguardable(
+                    "Its model is given tools that the chain does not hold. "
+                    "Write `tools = replaykit.wrap(tools)` instead."
+                )
+            return None  # A retriever or a plain chain is a client like any other.
+        _follow_models()
+        for part in parts:
+            if is_a(part, _TOOL):
+                _wrap_tool(part, options)
+            executes_nothing(*_output_tools(part))
+        if not is_a(thing, _TOOL, *_GRAPHS):
+            options.keep_as_recorded(thing, ("invoke", "ainvoke", "stream", "astream"))
+        return thing
+
+    def driver(self, thing: Any) -> Driver | None:
+        if not is_a(thing, _RUNNABLE) or is_a(thing, _TOOL):
+            return None
+        parts = _parts(thing)
+        chat = functools.partial(_Chat, thing, _message_key(thing))
+        return Driver(
+            turn=_async_turn if any(map(_is_async_only, parts)) else _turn,
+            options={"provide": {"conversation": chat}},
+            has_tools=any(is_a(part, _TOOL, *_GRAPHS) or _offers_tools(part) for part in parts),
+        )
+
+    def reply(self, result: Any) -> Any:
+        if is_a(result, "langgraph.GraphOutput"):
+            return reply_in(result.value)
+        return _reply_in_state(result)
+
+    def reply_in_stream(self, chunks: list[Any]) -> Any:
+        """A chunk may be the graph's state, a node's update to it, or a piece of a message."""
+        for chunk in reversed(chunks):
+            states = [chunk, *chunk.values()] if isinstance(chunk, Mapping) else []
+            if _is_labelled(chunk):
+                states += chunk[-1].values()
+            for state in states:
+                if (reply := _reply_in_state(state)) is not MISSING:
+                    return reply
+        pieces = [each[0] for each in chunks if _is_labelled(each) and "langgraph_node" in each[-1]]
+        return joined_text(pieces) or MISSING
+
+
+def _parts(root: Any) -> list[Any]:
+    """A graph or runnable, and all that it is made of."""
+    found = [root]
+    seen = {id(root)}
+    for part in found:
+        for inner in _members(part):
+            if id(inner) not in seen:
+                seen.add(id(inner))
+                found.append(inner)
+    return found
+
+
+def _members(part: Any) -> list[Any]:
+    if isinstance(part, dict):
+        return list(part.values())
+    if type(part) in (list, tuple):
+        return list(part)
+    if is_a(part, _TOOL, "langchain_core.BaseLanguageModel"):
+        return []
+    if is_a(part, "langchain_core.RunnableLambda"):
+        return _called_by(part)
+    if is_a(part, _RUNNABLE) or type(part).__module__.startswith("langgraph."):
+        # Not getattr: a runnable that wraps another passes unknown names on to it.
+        names = [name for name in _PARTS if inspect.getattr_static(part, name, None) is not None]
+        return [getattr(part, name) for name in names]
+    return []
+
+
+def _called_by(runnable: Any) -> list[Any]:
+    """What a function in a chain refers to. Its `deps` need source, which a lambda may not have."""
+    function = getattr(runnable, "func", None) or runnable.afunc
+    try:
+        found = list(runnable.deps)
+        if inspect.isfunction(function):
+            named = inspect.getclosurevars(function)
+            found += [*named.nonlocals.values(), *named.globals.values()]
+    except ValueError:  # It uses a variable that is assigned only after the chain is made.
+        return []
+    return [each for each in found if is_a(each, _RUNNABLE)]
+
+
+def _offers_tools(part: Any) -> bool:
+    """Whether it is a model with tools bound to it, other than for structured output."""
+    if not is_a(part, "langchain_core.RunnableBindingBase"):
+        return False
+    return bool(part.kwargs.get("tools")) and "ls_structured_output_format" not in part.kwargs
+
+
+def _closed_over(part: Any) -> Iterator[tuple[str, Any]]:
+    """What one of `create_agent`'s nodes and the functions behind it refer to, by name."""
+    if not is_a(part, "langgraph.RunnableCallable"):
+        return
+    yield from vars(part).items()
+    functions = list(vars(part).values())
+    seen = set()
+    for function in functions:
+        if id(function) in seen or not inspect.isfunction(function):
+            continue
+        seen.add(id(function))
+        if not function.__module__.startswith("langchain."):
+            continue
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):  # noqa: B905
+            try:
+                value = cell.cell_contents
+            except ValueError:  # The variable was never assigned.
+                continue
+            functions.append(value)
+            yield name, value
+
+
+def _output_tools(part: Any) -> list[str]:
+    for name, value in _closed_over(part):
+        if name == "structured_output_tools":
+            return list(value)
+    return []
+
+
+def _wrap_tool(tool: Any, options: Options) -> None:
+    """Hook it beneath `invoke`, so that validation, callbacks and messages stay LangChain's."""
+    from langchain_core.tools import BaseTool
+
+    functions = [fn for name in ("func", "coroutine") if (fn := getattr(tool, name, None))]
+    if not first_time(tool) or (functions and all(is_decorated(tool.name, f) for f in functions)):
+        return
+    hints = lookup(tool.metadata, "mcp.tool.annotations")
+    read_only = read_only_in(tool.metadata if hints is MISSING else hints)
+    hook = options.hook(tool.name, tool.description, {"properties": _parameters(tool)}, read_only)
+
+    def describe(*args: Any, **kwargs: Any) -> Call:
+        return _ToolCall(tool, args, kwargs)
+
+    vars(tool)["_run"] = hook.around(tool._run, describe)
+    # Any other `_arun` only calls `_run` in a thread.
+    if getattr(tool, "coroutine", type(tool)._arun is not BaseTool._arun):
+        vars(tool)["_arun"] = hook.around(tool._arun, describe, is_async=True)
+
+
+def _parameters(tool: Any) -> Any:
+    return tool.args_schema.get("properties", {}) if type(tool.args_schema) is dict else tool.args
+
+
+class _ToolCall(Call):
+    def __init__(self, tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        super().__init__(kwargs)
+        self._tool = tool
+        self._args = args
+
+    def arguments(self) -> dict[str, Any]:
+        names = _parameters(self._tool)
+        given = dict(zip(names, self._args, strict=False))
+        given |= self._tool._filter_injected_args(self.given)
+        return {name: value for name, value in given.items() if name != "config" or name in names}
+
+    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
+        call_id = self._call_id()
+        record(_replaced(result, call_id, _CALL_ID) if call_id else result)
+
+    def served(self, value: Any) -> Any:
+        if self._tool.response_format == "content_and_artifact" and not isinstance(value, tuple):
+            value = value, None
+        call_id = self._call_id()
+        return _replaced(value, _CALL_ID, call_id) if call_id else value
+
+    def _call_id(self) -> str | None:
+        """The id of this call, if the tool is told it and so may quote it in a state update."""
+        from langchain_core.tools import InjectedToolCallId
+
+        fields = getattr(self._tool.get_input_schema(), "model_fields", {})
+        for name, value in self.given.items():
+            marks = getattr(fields.get(name), "metadata", ())
+            if any(InjectedToolCallId in (mark, type(mark)) for mark in marks):
+                return str(value)
+            if isinstance(call_id := getattr(value, "tool_call_id", None), str):
+                return call_id
+        return None
+
+
+def _replaced(value: Any, old: str, new: str) -> Any:
+    return decode(map_text(encode(value), lambda text: new if text == old else text), "result")
+
+
+@functools.cache
+def _follow_models() -> None:
+    """A graph binds its tools to its model out of our sight, so they are hidden at the model."""
+    from langchain_core.language_models import BaseChatModel
+
+    for name in ("generate", "agenerate", "stream", "astream"):
+        replace_once(BaseChatModel, name, _offer)
+
+
+def _offer(generate: Any, /, *args: Any, **kwargs: Any) -> Any:
+    tools = kwargs.get("tools")
+    if not isinstance(tools, list) or not tools:
+        return generate(*args, **kwargs)
+    if kwargs.get("ls_structured_output_format") and len(tools) == 1:
+        executes_nothing(_name(tools[0]))
+    shown = [tool for tool in tools if not is_withheld(_name(tool))]
+    if not shown:
+        for option in ("tools", "tool_choice", "parallel_tool_calls"):
+            kwargs.pop(option, None)
+    elif len(shown) < len(tools):
+        kwargs["tools"] = shown
+    return generate(*args, **kwargs)
+
+
+def _name(tool: Any) -> str:
+    for path in ("name", "function.name"):
+        if isinstance(name := lookup(tool, path), str):
+            return name
+    return ""
+
+
+def _reply_in_state(state: Any) -> Any:
+    """A graph's other channels hold its working state, unless one is named as the answer."""
+    messages = state.get("messages") if isinstance(state, Mapping) else None
+    if not messages or not isinstance(messages, list):
+        return MISSING
+    if not is_a(messages[-1], "langchain_core.BaseMessage"):
+        return MISSING
+    for key in _ANSWER_KEYS:
+        if state.get(key) not in (None, ""):
+            return state[key]
+    return last_assistant_text(messages) or MISSING
+
+
+def _is_labelled(chunk: Any) -> bool:
+    """LangGraph puts the mode or the subgraph first, where a stream has several."""
+    return isinstance(chunk, tuple) and len(chunk) > 1 and isinstance(chunk[-1], Mapping)
+
+
+def _message_key(runnable: Any) -> str:
+    """The key of its input under which the user's text goes."""
+    if is_a(runnable, "langchain_classic.AgentExecutor", "langchain.AgentExecutor"):
+        return "input"
+    graphs = [part for part in _parts(runnable) if is_a(part, "langgraph.Pregel")]
+    if graphs and "messages" in graphs[0].channels:
+        return "messages"
+    schema = runnable.get_input_jsonschema()
+    keys = schema.get("required") or list(schema.get("properties", ()))
+    for key in ("messages", "input", "question", "query", "message"):
+        if key in keys:
+            return key
+    if len(keys) == 1:
+        return str(keys[0])
+    raise UsageError(
+        f"It is not clear where this {type(runnable).__name__} takes the user's text: it has no "
+        "`messages`. Write a function that invokes it, and give that @replaykit.agent."
+    )
+
+
+def _is_async_only(part: Any) -> bool:
+    """Whether `invoke` would fail on it. Others fail on `ainvoke`, so neither always works."""
+    if is_a(part, _TOOL):
+        return bool(getattr(part, "coroutine", None)) and not getattr(part, "func", None)
+    if not is_a(part, "langgraph.RunnableCallable", "langchain_core.RunnableLambda"):
+        return False
+    if getattr(part, "func", None) is None:
+        return True
+    for _, value in _closed_over(part):
+        method = inspect.unwrap(value) if inspect.isfunction(value) else value
+        # Middleware that has only the async hook inherits a sync one that raises.
+        if inspect.ismethod(method) and method.__qualname__.startswith("AgentMiddleware.wrap_"):
+            return True
+    return False
+
+
+class _Chat:
+    """One conversation. A checkpointer keeps it if the graph has one, and otherwise we do."""
+
+    def __init__(self, runnable: Any, key: str) -> None:
+        self._has_checkpointer = any(
+            is_a(part, "langgraph.Pregel") and part.checkpointer for part in _parts(runnable)
+        )
+        if self._has_checkpointer and is_a(runnable, "langgraph.Pregel"):
+            from langgraph.checkpoint.memory import InMemorySaver
+
+            # Its own may be the production database.
+            saver = InMemorySaver(serde=getattr(runnable.checkpointer, "serde", None))
+            runnable = runnable.copy({"checkpointer": saver})
+        self.runnable = runnable
+        thread = str(uuid.uuid4())
+        self.config = {"configurable": {"thread_id": thread, "session_id": thread}}
+        self._key = key
+        self._messages: list[Any] = []
+        self._is_interrupted = False
+
+    def input(self, message: str) -> Any:
+        from langchain_core.messages import HumanMessage
+
+        if self._is_interrupted:
+            from langgraph.types import Command
+
+            return Command(resume=parsed(message))
+        earlier = [] if self._has_checkpointer else list(self._messages)
+        self._messages.append(HumanMessage(message))
+        if self._key == "messages":
+            return {"messages": [*earlier, self._messages[-1]]}
+        return {self._key: message, "chat_history": earlier}
+
+    def heard(self, result: Any) -> Any:
+        """What the user is shown: the result, or the question that a node has stopped to ask."""
+        from langchain_core.messages import AIMessage
+
+        state = result if isinstance(result, Mapping) else {}
+        self._is_interrupted = bool(state.get("__interrupt__"))
+        if self._is_interrupted:
+            return state["__interrupt__"][0].value
+        if "messages" in state:
+            self._messages = list(state["messages"])
+            return result
+        # An executor gives back its inputs too, and with them every earlier reply.
+        reply = next((state[key] for key in _ANSWER_KEYS if key in state), result)
+        self._messages.append(AIMessage(str(reply_in(reply))))
+        return reply
+
+
+def _turn(message: str, conversation: _Chat, context: Any = None) -> Any:
+    given = conversation.input(message)
+    extra = {} if context is None else {"context": context}
+    return conversation.heard(conversation.runnable.invoke(given, conversation.config, **extra))
+
+
+async def _async_turn(message: str, conversation: _Chat, context: Any = None) -> Any:
+    given = conversation.input(message)
+    extra = {} if context is None else {"context": context}
+    result = await conversation.runnable.ainvoke(given, conversation.config, **extra)
+    return conversation.heard(result)
+
+
+ADAPTER = LangChain()

@@ -1,0 +1,180 @@
+"""A Strands agent, a graph or swarm of them, and their tools.
+
+Each tool is hooked in place: a `@tool` at its function, so that a direct call is guarded too, and
+any other at `stream`. The function has only a private name, `_tool_func`. Callbacks on the agent
+catch the tools that it gains later.
+
+An agent object holds its own conversation, and cannot be copied with its hooks and plugins. So to
+drive one, we lend it to one conversation at a time, and put it back as it was.
+"""
+
+import copy
+import functools
+import inspect
+import warnings
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from replaykit._errors import ReplaykitWarning
+from replaykit._intercept.frameworks import Adapter, Driver, is_a
+from replaykit._intercept.hooks import (
+    Call,
+    Hook,
+    Options,
+    as_text,
+    executes_nothing,
+    first_time,
+    is_decorated,
+    read_only_in,
+)
+from replaykit._run.tree import MISSING, lookup
+
+_AGENT = "strands.Agent"
+_TEAMS = ("strands.Graph", "strands.Swarm")
+_RESULTS = ("strands.AgentResult", "strands.MultiAgentResult")
+
+
+class Strands(Adapter):
+    needs = "strands-agents 1.20"
+    since = 2
+
+    def wrap(self, thing: Any, options: Options) -> Any:
+        if is_a(thing, "strands.AgentTool"):
+            _wrap_tool(thing, options)
+        elif is_a(thing, _AGENT):
+            _wrap_agent(thing, options)
+        elif is_a(thing, *_TEAMS):
+            for node in thing.nodes.values():
+                self.wrap(node.executor, options)
+        else:
+            return None
+        return thing
+
+    def driver(self, thing: Any) -> Driver | None:
+        if not is_a(thing, _AGENT):
+            return None
+        if getattr(thing, "_session_manager", None):
+            warnings.warn(
+                f"{thing.name} carries state from one trial into the next: its session manager "
+                "stores every trial's messages, and the next process starts from them. Write a "
+                "function that makes an agent per session, with @replaykit.agent(thread=...).",
+                ReplaykitWarning,
+                stacklevel=2,
+            )
+        options = {"provide": {"conversation": functools.partial(_borrowed, thing)}}
+        return Driver(turn=_turn, options=options, one_at_a_time=True)
+
+    def reply(self, result: Any) -> Any:
+        if is_a(result, "strands.AgentResult"):
+            return result.structured_output or str(result).strip()
+        if is_a(result, "strands.MultiAgentResult") and result.results:
+            order = getattr(result, "node_history", None) or getattr(result, "execution_order", [])
+            last = order[-1].node_id if order else list(result.results)[-1]
+            return self.reply(result.results[last].result)
+        return MISSING
+
+    def reply_in_stream(self, chunks: list[Any]) -> Any:
+        result = lookup(chunks[-1], "result")
+        return self.reply(result) if is_a(result, *_RESULTS) else MISSING
+
+
+def _wrap_agent(agent: Any, options: Options) -> None:
+    from strands.hooks import BeforeModelCallEvent, BeforeToolCallEvent
+
+    def wrap_all(event: Any = None) -> None:
+        registry = agent.tool_registry
+        for tool in [*registry.registry.values(), *registry.dynamic_tools.values()]:
+            _wrap_tool(tool, options)
+
+    def wrap_selected(event: Any) -> None:
+        if event.selected_tool is not None:
+            _wrap_tool(event.selected_tool, options)
+
+    if first_time(agent):
+        wrap_all()
+        agent.hooks.add_callback(BeforeModelCallEvent, wrap_all)
+        agent.hooks.add_callback(BeforeToolCallEvent, wrap_selected)
+
+
+def _wrap_tool(tool: Any, options: Options) -> None:
+    if not first_time(tool):
+        return
+    name = tool.tool_name
+    description = tool.tool_spec.get("description")
+    schema = lookup(tool.tool_spec, "inputSchema.json")
+    if schema is MISSING:
+        schema = tool.tool_spec["inputSchema"]
+    if tool.tool_type == "structured_output" or _is_swarms_own(tool):
+        executes_nothing(name)
+    elif not is_a(tool, "strands.DecoratedFunctionTool"):
+        hints = lookup(tool, "mcp_tool.annotations")
+        _hook_stream(tool, options.hook(name, description, schema, read_only_in(hints)))
+    elif not is_decorated(name, tool._tool_func):
+        given = schema.get("properties", ())
+        injected = inspect.signature(tool._tool_func).parameters.keys() - given
+        tool._tool_func = options.function(name, description, tool._tool_func, injected)
+    if is_a(inner := getattr(tool, "agent", None), _AGENT):
+        _wrap_agent(inner, options)
+
+
+def _is_swarms_own(tool: Any) -> bool:
+    return getattr(tool, "__module__", "") == "strands.multiagent.swarm"
+
+
+def _hook_stream(tool: Any, hook: Hook) -> None:
+    """A tool streams events, the last of which is its result."""
+    stream = tool.stream
+
+    @functools.wraps(stream)
+    async def hooked(tool_use: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        start = functools.partial(stream, tool_use, *args, **kwargs)
+        async for event in hook.astream(_ToolUse(tool_use), start, _is_result):
+            yield event
+
+    tool.stream = hooked
+
+
+def _is_result(event: Any) -> bool:
+    return is_a(event, "strands.ToolResultEvent")
+
+
+class _ToolUse(Call):
+    def __init__(self, tool_use: Any) -> None:
+        super().__init__(tool_use.get("input") or {})
+        self._id = tool_use.get("toolUseId")
+
+    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
+        outcome = result.tool_result if _is_result(result) else result
+        record({key: value for key, value in outcome.items() if key != "toolUseId"})
+
+    def served(self, value: Any) -> Any:
+        if not (isinstance(value, dict) and {"status", "content"} <= value.keys()):
+            value = {"status": "success", "content": [{"text": as_text(value)}]}
+        return {"toolUseId": self._id, **value}
+
+
+@contextmanager
+def _borrowed(agent: Any) -> Iterator[Any]:
+    if hasattr(agent, "take_snapshot"):
+        snapshot = agent.take_snapshot(preset="session")
+        try:
+            yield agent
+        finally:
+            agent.load_snapshot(snapshot)
+        return
+    # Before there were snapshots.
+    before = copy.deepcopy((agent.messages, agent.state))
+    manager = agent.conversation_manager.get_state()
+    try:
+        yield agent
+    finally:
+        agent.messages, agent.state = before
+        agent.conversation_manager.restore_from_session(manager)
+
+
+async def _turn(message: str, conversation: Any) -> Any:
+    return await conversation.invoke_async(message)
+
+
+ADAPTER = Strands()

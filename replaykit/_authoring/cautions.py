@@ -1,0 +1,172 @@
+"""What a user should hear about a scenario while the recording is fresh in their mind."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from replaykit._authoring.check import strength_of
+from replaykit._draft.arguments import is_huge
+from replaykit._draft.strength import invented_in
+from replaykit._intercept.toolbox import our_name
+from replaykit._intercept.unwrapped import describe_unwrapped, how_to_allow
+from replaykit._replay.advice import NO_MODEL_CALL, blind_spots
+from replaykit._replay.tool_requests import HOW_TO_WRAP
+from replaykit._run.decode import unservable
+from replaykit._run.model import Run
+from replaykit._run.tree import Tree, Typed, nodes, unstorable
+from replaykit._suite.scenario import Scenario
+from replaykit._text.facts import listed
+
+_SHORTEST_ECHO = 12
+
+
+def cautions(scenario: Scenario) -> list[str]:
+    """Each as a sentence that names the scenario."""
+    golden = scenario.basis
+    found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
+    found += [*_unseen_tools(golden), *_huge_arguments(golden)]
+    found += blind_spots(golden)
+    # A sample is not held correct, so criteria need not hold to it. And where tools are not
+    # wrapped, the cure for weak criteria is to wrap them.
+    if scenario.golden and not unwrapped_tools(golden):
+        found += _weakness(scenario)
+    return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
+
+
+def unwrapped_tools(golden: Run) -> list[str]:
+    """Those that the model asked for. Until they are wrapped, only a live replay can pass."""
+    return [name for name in _unanswered_requests(golden) if not our_name(name)]
+
+
+def missing_model(scenario: Scenario) -> list[str]:
+    """For the command line. In Python, an agent with no model is more often a test's own.
+
+    If there is a sign of one that we could not see, `cautions` says so in either place.
+    """
+    golden = scenario.basis
+    if golden.model_calls or golden.unwrapped:
+        return []
+    return [f"{scenario.name}: {NO_MODEL_CALL}"]
+
+
+def refused_in_replays(scenario: Scenario, allowed: Sequence[str]) -> list[str]:
+    """Warn of what the golden reached outside its tools, unless that has since been *allowed*."""
+    entries = [entry for entry in scenario.basis.unwrapped if entry not in allowed]
+    if not entries:
+        return []
+    return [
+        f"{scenario.name}: the agent made {listed(list(map(describe_unwrapped, entries)))} outside "
+        f"any wrapped tool or model call, which only a live replay will let it do. "
+        f"{how_to_allow(entries, allowed)}"
+    ]
+
+
+def missed_calls(name: str, tools: Collection[str]) -> list[str]:
+    if not tools:
+        return []
+    return [
+        f"{name}: {listed(sorted(tools))} ran outside the recording, perhaps on a worker thread "
+        "that is older than it. The golden lacks that, and a safe or dry replay will refuse it."
+    ]
+
+
+def invented_values(scenario: Scenario) -> list[str]:
+    """One caution for them all, where there is no list of what is not checked to show them in."""
+    found = invented_in(scenario.in_own_terms(scenario.golden)) if scenario.golden else []
+    if not found:
+        return []
+    more = f" `replaykit check` lists {len(found) - 1} more." if len(found) > 1 else ""
+    return [
+        f"{scenario.name}: these criteria are weak if the golden is wrong: {found[0]} "
+        f"Make sure that it is right.{more}"
+    ]
+
+
+def _weakness(scenario: Scenario) -> Iterator[str]:
+    if scenario.is_pure:
+        missed = [
+            each for each in strength_of(scenario, most_writes=3).survivors if each.is_serious
+        ]
+        for first in missed[:1]:
+            yield (
+                f"these criteria are weak: a run would pass in which {first.description}. Add a "
+                "criterion or a rubric. `replaykit check` lists all that would pass."
+            )
+
+
+def _huge_arguments(golden: Run) -> Iterator[str]:
+    for call in golden.tool_calls:
+        for name, value in call.plain_args.items():
+            if is_huge(value):
+                yield (
+                    f"{call.name}'s argument {name} is too large to become criteria, so it is not "
+                    f'checked. If no model chooses it, leave it out with ignore=["{name}"].'
+                )
+
+
+def _unanswered_requests(golden: Run) -> list[str]:
+    """The tools that the model asked for, and in whose place no wrapped tool ran."""
+    return [t.name for t in golden.offered if t.asked_for and not t.wrapped_as and not t.hosted]
+
+
+def _unseen_tools(golden: Run) -> Iterator[str]:
+    if unwrapped := unwrapped_tools(golden):
+        subject = "which is" if len(unwrapped) == 1 else "which are"
+        yield (
+            f"the model asked for {listed(unwrapped)}, {subject} not wrapped, and so not checked. "
+            f"A safe or dry run will stop there. {HOW_TO_WRAP}, and record again."
+        )
+    for name in filter(our_name, _unanswered_requests(golden)):
+        yield (
+            f"the model asked for {name}, but the wrapped tool of that name was not called. "
+            "If the agent calls an unwrapped one instead, a safe or a dry run will execute it."
+        )
+
+
+def _lost_inputs(golden: Run) -> Iterator[str]:
+    for turn in golden.turns:
+        for name, tree in (turn.arguments or {}).items():
+            for lost in unstorable(tree, name)[:1]:
+                yield (
+                    f"the input {lost} cannot be stored, so no replay can run. "
+                    "Make it with provide=, or leave it out with ignore=."
+                )
+        for lost in unstorable(turn.reply, "reply")[:1]:
+            yield f"the {lost} cannot be checked. Say where its text is with reply=."
+
+
+def _lost_values(golden: Run) -> Iterator[str]:
+    for call in golden.tool_calls:
+        for name, tree in {"result": call.outcome, "exception": call.raised}.items():
+            if why := _why_unservable(tree, name):
+                yield f"{call.name}'s {why}"
+        for name, tree in call.arguments.items():
+            for lost in unstorable(tree, name)[:1]:
+                yield (
+                    f"{call.name}'s argument {lost} cannot be checked in full. "
+                    "If it does not matter, leave it out with ignore=."
+                )
+
+
+def _why_unservable(tree: Tree, name: str) -> str | None:
+    if lost := unstorable(tree, name):
+        return (
+            f"{lost[0]} cannot be stored, so a dry run cannot serve it. "
+            "Leave it out, or give its class to replaykit.register_type."
+        )
+    is_session = isinstance(tree, Typed) and tree.kind == "client"
+    if not is_session and (why := unservable(tree, name)):
+        return f"{why}. A dry run cannot serve it."
+    return None
+
+
+def _undeclared_history(golden: Run) -> Iterator[str]:
+    for before, turn in zip(golden.turns, golden.turns[1:], strict=False):
+        if not isinstance(before.reply, str) or len(before.reply) < _SHORTEST_ECHO:
+            continue
+        followed = {golden.history, *(carry.path for carry in turn.carried)}
+        for name, tree in (turn.arguments or {}).items():
+            echoes = any(isinstance(text, str) and before.reply in text for _, text in nodes(tree))
+            if echoes and name not in {path.partition(".")[0] for path in followed if path}:
+                yield (
+                    f"the input {name} holds an earlier reply, so a trial would continue the "
+                    f'golden\'s conversation, not its own. Declare it with history="{name}".'
+                )

@@ -1,1 +1,0 @@
-"""What can be said of a scenario without running its agent: for `check`, and after `record`."""

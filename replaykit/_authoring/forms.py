@@ -1,0 +1,245 @@
+"""A criterion as a form that someone can fill in without knowing its syntax.
+
+The form is worked out from the criterion's class: its fields, their types and their docstrings. So
+a new kind of criterion has a form as soon as it exists. Each value in the criterion's table is one
+*slot*, which is named by a JSON pointer such as `/args/amount` and holds a text. A text keeps the
+type of the value that it replaces, and a blank one removes that value.
+"""
+
+import ast
+import copy
+import functools
+import inspect
+import itertools
+import json
+import re
+import textwrap
+import typing
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, Literal
+
+import attrs
+
+from replaykit._authoring.record import hint_parts
+from replaykit._errors import UsageError, suggestion
+from replaykit._text.vocabulary import LATEST
+from replaykit.criteria._criterion import Criterion
+
+Path = tuple[str | int, ...]
+Widget = Literal["line", "text", "lines", "choice"]
+
+_NUMBER_OR_FLAG = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?|true|false")
+_LONGEST_LINE = 70
+_NEW = "-"
+"""The step, in a path, that stands for an item or an entry which is not there yet."""
+_BLANK = object()
+
+
+@attrs.frozen
+class Slot:
+    path: Path
+    label: str
+    """Empty if it is its field's whole value."""
+    text: str
+    widget: Widget
+    """`lines` holds a list, with an item on each line."""
+    choices: tuple[str, ...] = ()
+
+    @property
+    def pointer(self) -> str:
+        return "".join(f"/{str(s).replace('~', '~0').replace('/', '~1')}" for s in self.path)
+
+    @property
+    def is_new_entry(self) -> bool:
+        return _NEW in self.path[1:2] and len(self.path) == 3
+
+
+@attrs.frozen
+class Field:
+    name: str
+    help: str
+    is_given: bool
+    """Whether it has a value, or must get one."""
+    slots: tuple[Slot, ...]
+
+
+@attrs.frozen
+class Form:
+    cls: type[Criterion]
+    table: dict[str, Any]
+
+    @classmethod
+    def of(cls, criterion: Criterion) -> "Form":
+        return cls(type(criterion), criterion.to_dict())
+
+    @classmethod
+    def blank(cls, kind: str) -> "Form":
+        forms = {form.kind: form for form in blank_forms()}
+        if kind not in forms:
+            raise UsageError(
+                f"No check of the kind {kind!r} can be added. {suggestion(kind, forms)}"
+            )
+        return forms[kind]
+
+    @property
+    def kind(self) -> str:
+        return self.cls.kind
+
+    @property
+    def help(self) -> str:
+        return _plain(inspect.getdoc(self.cls) or "")
+
+    @property
+    def fields(self) -> list[Field]:
+        fields = []
+        for each in _own_fields(self.cls):
+            is_given = each.name in self.table or each.default is attrs.NOTHING
+            slots = tuple(_field_slots(each, self.table.get(each.name)))
+            fields.append(Field(each.name, _help(self.cls).get(each.name, ""), is_given, slots))
+        return fields
+
+    def filled(self, texts: Mapping[str, str]) -> Criterion:
+        """The criterion with these texts in those slots. The others stay as they are."""
+        slots = {slot.pointer: slot for field in self.fields for slot in field.slots}
+        for pointer in texts.keys() - slots.keys():
+            raise UsageError(f"This check has no value {pointer!r}. {suggestion(pointer, slots)}")
+        table = copy.deepcopy(self.table)
+        for each in _own_fields(self.cls):
+            own = {slots[p]: text for p, text in texts.items() if slots[p].path[0] == each.name}
+            _fill_field(table, each, own)
+            if each.default is attrs.NOTHING and table.get(each.name, _BLANK) is _BLANK:
+                raise UsageError(f"The field {each.name!r} is blank. Fill it in.")
+        try:
+            return Criterion.from_dict(_without_blanks(table))
+        except UsageError as error:
+            raise UsageError(f"That check cannot be saved: {str(error).rstrip('.')}.") from None
+
+
+def blank_forms() -> list[Form]:
+    """One for each kind that needs only texts and numbers. Those about the path taken come last."""
+    forms = []
+    for kind, cls in sorted(Criterion._kinds.items(), key=lambda item: (item[1].dry_only, item[0])):
+        required = [each for each in _own_fields(cls) if each.default is attrs.NOTHING]
+        if all({str, int, float, bool} & set(hint_parts(each.type)) for each in required):
+            forms.append(Form(cls, {"kind": kind, "meaning": LATEST.number}))
+    return forms
+
+
+def _own_fields(cls: type[Criterion]) -> "list[attrs.Attribute[Any]]":
+    return [each for each in attrs.fields(cls) if each.name != "meaning"]
+
+
+def _field_slots(field: "attrs.Attribute[Any]", value: Any) -> Iterator[Slot]:
+    path, parts = (field.name,), hint_parts(field.type)
+    if dict in parts:
+        for key, item in (value or {}).items():
+            yield from _slots((*path, key), item)
+        yield Slot((*path, _NEW, "name"), "name", "", "line")
+        yield Slot((*path, _NEW, "value"), "value", "", "line")
+    elif Literal in parts or bool in parts:
+        choices = ("false", "true") if bool in parts else [p for p in parts if isinstance(p, str)]
+        chosen = field.default if value is None else value
+        yield Slot(path, "", _as_text(chosen), "choice", tuple(choices))
+    elif value is None:
+        yield Slot(path, "", "", "lines" if tuple in parts or field.default == () else "line")
+    else:
+        yield from _slots(path, value)
+        if field.default == () and not _fits_on_lines(value):
+            yield Slot((*path, _NEW), "more", "", "lines")
+
+
+def _slots(path: Path, value: Any) -> Iterator[Slot]:
+    label = " › ".join(str(step + 1) if isinstance(step, int) else step for step in path[1:])
+    if _fits_on_lines(value):
+        yield Slot(path, label, "\n".join(map(_as_text, value)), "lines")
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if key not in ("kind", "meaning") or "kind" not in value:  # Of a criterion inside.
+                yield from _slots((*path, key), item)
+    elif isinstance(value, bool):
+        yield Slot(path, label, _as_text(value), "choice", ("false", "true"))
+    else:
+        text = _as_text(value)
+        is_long = "\n" in text or len(text) > _LONGEST_LINE
+        yield Slot(path, label, text, "text" if is_long else "line")
+
+
+def _fits_on_lines(value: Any) -> bool:
+    if not isinstance(value, list):
+        return False
+    return not any(isinstance(item, dict | list) or "\n" in str(item) for item in value)
+
+
+def _fill_field(
+    table: dict[str, Any], field: "attrs.Attribute[Any]", texts: dict[Slot, str]
+) -> None:
+    parts = hint_parts(field.type)
+    only_texts = str in parts and dict not in parts
+    entry = {slot.path[-1]: text.strip() for slot, text in texts.items() if slot.is_new_entry}
+    for slot, text in texts.items():
+        if slot.is_new_entry:
+            continue
+        *steps, last = slot.path
+        holder: Any = table
+        for step in steps:
+            holder = holder[step]
+        if last == _NEW and isinstance(holder, list):
+            holder += _items(text, [], only_texts)
+            continue
+        old = holder[int(last)] if isinstance(holder, list) else holder.get(last)
+        if not text.strip():
+            holder[last] = _BLANK
+        elif slot.widget == "lines":
+            holder[last] = _items(text, old or [], only_texts)
+        else:
+            holder[last] = _value(text, only_texts or isinstance(old, str))
+    if any(entry.values()):
+        name, value = entry.get("name"), entry.get("value")
+        if not name or not value:
+            raise UsageError(f"A new entry in {field.name!r} needs both a name and a value.")
+        table.setdefault(field.name, {})[name] = _value(value, only_texts)
+
+
+def _items(text: str, old: list[Any], only_texts: bool) -> list[Any]:
+    known = {_as_text(item): item for item in old}
+    lines = filter(str.strip, text.splitlines())
+    return [known[line] if line in known else _value(line, only_texts) for line in lines]
+
+
+def _value(text: str, is_text: bool) -> Any:
+    text = text.strip()
+    return json.loads(text) if not is_text and _NUMBER_OR_FLAG.fullmatch(text) else text
+
+
+def _without_blanks(value: Any) -> Any:
+    """A list or a table that has lost all its values goes too."""
+    if isinstance(value, dict) and value:
+        entries = {key: _without_blanks(item) for key, item in value.items()}
+        return {key: item for key, item in entries.items() if item is not _BLANK} or _BLANK
+    if isinstance(value, list) and value:
+        return [item for item in map(_without_blanks, value) if item is not _BLANK] or _BLANK
+    return value
+
+
+def _as_text(value: Any) -> str:
+    return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+@functools.cache
+def _help(cls: type) -> dict[str, str]:
+    """The docstring under each field, which only the class's source has."""
+    found = {}
+    for owner in filter(attrs.has, reversed(cls.__mro__)):
+        with suppress(OSError):  # It was installed without its source.
+            [definition] = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+            for pair in itertools.pairwise(typing.cast(ast.ClassDef, definition).body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = _plain(text)
+    return found
+
+
+def _plain(docstring: str) -> str:
+    """Its first paragraph, without the markup."""
+    return " ".join(docstring.partition("\n\n")[0].replace("`", "").split())

@@ -1,0 +1,317 @@
+"""`replaykit import`: make scenarios of a file, whatever kind it is.
+
+A file is an export of scenarios, a log of conversations or a table of cases, and its content says
+which. Each conversation becomes a golden and each case a written scenario, in safe mode, because
+nobody has yet seen what the agent does with them. One that cannot be read is named and passed
+over, and one that the project already has is skipped. A scenario that exists is never replaced.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from os import PathLike
+from pathlib import Path, PurePath
+
+from attrs import evolve, field, frozen
+
+from replaykit._authoring.case_tables import (
+    NAME,
+    PROMPTFOO_NAME,
+    Row,
+    promptfoo_notes,
+    read_case,
+    read_promptfoo_case,
+    read_table,
+    table_notes,
+)
+from replaykit._authoring.draft import DraftSession
+from replaykit._authoring.exchange import (
+    Content,
+    Imported,
+    Importer,
+    import_scenarios,
+    is_export,
+    named_agents,
+)
+from replaykit._errors import ReplaykitError, UsageError
+from replaykit._logs.conversation import Conversation, LoggedTurn, logged_run
+from replaykit._logs.finding import (
+    Found,
+    Parsed,
+    described_text,
+    find_conversations,
+    holds_many,
+    is_named_as_lines,
+    parse_json,
+    text_in,
+)
+from replaykit._logs.messages import is_output_tool
+from replaykit._run.model import Run
+from replaykit._run.redaction import Redactor
+from replaykit._suite.editor import write_scenario, written_file
+from replaykit._suite.files import read_bytes
+from replaykit._suite.project import Project, Root
+
+_NO_CHECK = "it has no check, so any trial that ends without an error passes."
+
+
+def import_file(
+    path: str | PathLike[str],
+    *,
+    name: str | None = None,
+    agent: str | None = None,
+    root: Root = None,
+) -> Imported:
+    """Make a scenario of each conversation in a log or trace, or of each row in a CSV of cases.
+
+    The format is recognised by its content, and nothing is executed. The scenarios are saved in
+    safe mode. A file from `replaykit export` gives its scenarios as they were, except that none
+    is set to run live. The result lists the names that were `added`, those `skipped` because they
+    already have the same content, and `notes` on whatever was left out.
+
+    Args:
+        path: The file.
+        name: What to call the scenarios that the file does not name, which are numbered if there
+            are several. By default, the file's own name.
+        agent: The agent's import path. By default, that of the project.
+        root: The folder of scenarios. By default, `recordings` in the project.
+
+    Raises:
+        UsageError: Nothing in the file can be read. The message says what it seems to be.
+    """
+    return import_bytes(Project.find(root), str(path), read_bytes(Path(path)), agent, name)
+
+
+def import_bytes(
+    project: Project, source: str, content: bytes, agent: str | None, name: str | None = None
+) -> Imported:
+    """`import_file` for an upload. *source* is the file's name, which is never opened."""
+    text = text_in(content, source)
+    parsed = parse_json(text, source)
+    if parsed and is_export(parsed.data):
+        return import_scenarios(project, parsed.data, source, agent)
+    if not agent and not project.settings.agent and len(named := named_agents(project)) == 1:
+        [agent] = named
+    if parsed:
+        batch = _conversations(project, parsed, source, agent)
+    else:
+        batch = _cases(project, text, source, agent)
+    return _saved(project, batch, source, agent, name)
+
+
+@frozen
+class _Entry:
+    """A conversation or a case that has been read."""
+
+    content: Content
+    save: Callable[[str], list[str]]
+    """Saves it under a name, and gives what the user should hear about it."""
+
+
+@frozen
+class _Item:
+    """A conversation or a case."""
+
+    place: str
+    """Where it is in the file, in words."""
+    name: object
+    """What the file calls it, if anything."""
+    read: Callable[[], _Entry]
+
+
+@frozen
+class _Batch:
+    items: list[_Item]
+    notes: list[str] = field(factory=list)
+    """Those that concern the whole file."""
+
+
+def _conversations(project: Project, parsed: Parsed, source: str, agent: str | None) -> _Batch:
+    def read(found: Found) -> _Entry:
+        golden = as_golden(found, agent)
+        run = Redactor(project.settings.redact).redact(golden.run)
+
+        def save(name: str) -> list[str]:
+            DraftSession(name, project, force=False).save(run, mode="safe")
+            return golden.notes
+
+        return _Entry(Content.of(run), save)
+
+    items = []
+    for number, found in enumerate(conversations_in(parsed, source), 1):
+        place = f"conversation {number}"
+        if parsed.lines and found.index is not None:
+            place = f"line {parsed.lines[found.index]}"
+        items.append(_Item(place, found.name, partial(read, found)))
+    return _Batch(items, [f"{problem} It was left out." for problem in parsed.broken])
+
+
+def _cases(project: Project, text: str, source: str, agent: str | None) -> _Batch:
+    table = read_table(text, source)
+    read_row, name_column, notes = read_case, NAME, table_notes
+    if table.is_promptfoo:
+        read_row, name_column, notes = read_promptfoo_case, PROMPTFOO_NAME, promptfoo_notes
+
+    def read(row: Row) -> _Entry:
+        if row.has_extra_cells:
+            raise UsageError(
+                "It has more cells than the header. Quote a text that has a separator."
+            )
+        case = read_row(row)
+        texts = Redactor(project.settings.redact).redact(case.keys)
+        keys = {"agent": agent, "mode": "safe", "source": "written", **texts}
+
+        def save(name: str) -> list[str]:
+            if write_scenario(project, name, keys).is_smoke_test:
+                return [*case.notes, _NO_CHECK]
+            return list(case.notes)
+
+        return _Entry(Content.of(None, written_file(keys, Path(source))), save)
+
+    items = [
+        _Item(f"line {row.line}", row.cells.get(name_column), partial(read, row))
+        for row in table.rows
+    ]
+    return _Batch(items, notes(table))
+
+
+def _saved(
+    project: Project, batch: _Batch, source: str, agent: str | None, given: str | None
+) -> Imported:
+    """Save what is new. A *given* name asks for scenarios of that name, so others do not count."""
+    stem = given or PurePath(source).stem
+    imported = Imported(notes=[f"{source}: {note}" for note in batch.notes])
+    importer, redact = Importer(project, agent), Redactor(project.settings.redact).redact
+    problems = []
+    for number, item in enumerate(batch.items, 1):
+        own = " ".join(redact(item.name).split()) if isinstance(item.name, str) else ""
+        try:
+            entry = item.read()
+            if existing := importer.existing(entry.content, own, "" if own else given or ""):
+                imported.skipped.append(existing)
+                continue
+            is_numbered = not own and len(batch.items) > 1
+            name = importer.free_name(own or stem, number if is_numbered else None)
+            notes = entry.save(name)
+        except ReplaykitError as error:
+            problems.append((item.place, str(error)))
+            imported.notes.append(f"{source}, {item.place}, was left out. {error}")
+        else:
+            imported.added.append(name)
+            imported.notes.extend(f"{name}: {note}" for note in notes)
+    if not imported.added and not imported.skipped:
+        raise UsageError(redact(_nothing_read(source, problems)))
+    return Imported(imported.added, imported.skipped, redact(imported.notes))
+
+
+def _nothing_read(source: str, problems: list[tuple[str, str]]) -> str:
+    if not problems:
+        return f"{source} holds no conversation or case."
+    place, problem = problems[0]
+    if len(problems) == 1:
+        return f"{source}{f', {place}' if place.startswith('line') else ''}: {problem}"
+    return f"{source}: none of its {len(problems)} entries can be used. As for {place}: {problem}"
+
+
+# Make a logged conversation fit to be a golden, and say what that took.
+#
+# `import` and `record --from-messages` share this. A golden has to be whole, and a log often is
+# not:
+# it stops after the user's last message, or before a call's result.
+
+_MOST_TURNS_NAMED = 5
+
+
+@frozen
+class Golden:
+    """A run from a log."""
+
+    run: Run
+    notes: list[str]
+    """What the user should hear about it."""
+
+
+def conversations_in(parsed: Parsed, source: str) -> list[Found]:
+    """Refuses a file with a broken line, unless each line is a whole conversation."""
+    if parsed.broken and not holds_many(parsed.data):
+        raise UsageError(f"{source}, {parsed.broken[0]}")
+    try:
+        return find_conversations(parsed.data)
+    except UsageError as error:
+        if parsed.lines and not is_named_as_lines(source):
+            source += ", read as a *.jsonl file"
+        raise UsageError(f"{source}: {error}") from None
+
+
+def only_golden(content: bytes, source: str, agent: str | None) -> Golden:
+    """The conversation in a file that is to hold just one, in which each call has ended."""
+    text = text_in(content, source)
+    parsed = parse_json(text, source)
+    if parsed is None:
+        what = described_text(text) or "a table or plain text. For cases, use `replaykit import`."
+        raise UsageError(f"{source} is not valid JSON. It seems to be {what}")
+    found = conversations_in(parsed, source)
+    if parsed.broken:
+        raise UsageError(f"{source}, {parsed.broken[0]}")
+    if len(found) != 1:
+        raise UsageError(
+            f"{source} holds {len(found)} conversations. Put the one to record in a file, "
+            "or make a scenario of each with `replaykit import`."
+        )
+    try:
+        return as_golden(found[0], agent, needs_results=True)
+    except UsageError as error:
+        raise UsageError(f"{source}: {error}") from None
+
+
+def as_golden(found: Found, agent: str | None, needs_results: bool = False) -> Golden:
+    """Without *needs_results*, a call is kept even if the log stops before its result."""
+    conversation = found.conversation
+    if conversation is None:
+        raise UsageError(found.problem)
+    if not any(turn.is_answered for turn in conversation.turns):
+        raise UsageError("It holds no exchange: no message from a user that was answered.")
+    notes = [f"left out {what}{_in(turns)}." for what, turns in conversation.left_out.items()]
+    while not conversation.turns[-1].is_answered:
+        notes.append(f"left out turn {len(conversation.turns)}, which the log has no answer to.")
+        conversation.turns.pop()
+    for turn in conversation.turns:
+        _end_calls(turn, needs_results)
+    return Golden(evolve(logged_run(conversation), agent=agent), [*notes, *_gaps(conversation)])
+
+
+def _end_calls(turn: LoggedTurn, needs_results: bool) -> None:
+    for call in [call for call in turn.calls if not call.finished]:
+        if is_output_tool(call.name):
+            turn.calls.remove(call)
+            turn.reply = call.arguments
+        elif needs_results:
+            raise UsageError(
+                f"In turn {call.turn}, the call to {call.name} has no result. "
+                "Add it, or remove the turn."
+            )
+        else:
+            call.finished, call.known = True, False
+
+
+def _gaps(conversation: Conversation) -> list[str]:
+    """What the log itself lacks."""
+    gaps = []
+    numbered = list(enumerate(conversation.turns, 1))
+    if unknown := dict.fromkeys(call.name for call in conversation.calls if not call.known):
+        gaps.append(
+            f"the log holds no result of {', '.join(unknown)}. The calls are checked, but a "
+            "replay has no recorded answer for them."
+        )
+    if silent := [number for number, turn in numbered if turn.reply is None]:
+        gaps.append(f"the log holds no reply{_in(silent)}, so none is checked there.")
+    if unasked := [number for number, turn in numbered if not turn.message]:
+        gaps.append(f"the log holds no text from the user{_in(unasked)}, so none will be sent.")
+    return gaps
+
+
+def _in(turns: list[int]) -> str:
+    if not turns:
+        return ""
+    shown = ", ".join(map(str, turns[:_MOST_TURNS_NAMED]))
+    more = " and others" if turns[_MOST_TURNS_NAMED:] else ""
+    return f" (turn{'s' if turns[1:] else ''} {shown}{more})"

@@ -1,1 +1,0 @@
-"""The decorators, `wrap`, and the active run that they report to."""

@@ -1,1 +1,0 @@
-"""Writing down what an agent does."""

@@ -1,0 +1,1 @@
+"""The decorators and `wrap`, the active run that they report to, and the guard."""

@@ -1,0 +1,171 @@
+"""What makes a function an agent: each call of it is a turn of the run in progress.
+
+With no run in progress the call is production's. It then gets a session of its own, so that its
+tools are never mistaken for those of a trial in the same process.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypedDict
+
+from replaykit._errors import UsageError, suggestion
+from replaykit._intercept import guard
+from replaykit._intercept.context import (
+    ACTIVE,
+    RunContext,
+    Session,
+    Watch,
+    current_context,
+    log_fault,
+)
+from replaykit._intercept.frameworks import READING, adapters
+from replaykit._intercept.specs import AgentSpec, Args, Factory, Kwargs, Signature
+from replaykit._intercept.threads import patch_threads
+from replaykit._intercept.toolbox import AGENTS
+from replaykit._intercept.tools import function_name, names, require_parameters
+from replaykit._intercept.watch import Begin, Function, intercept
+
+MARK = "__replaykit_agent__"
+BeginTurn = Callable[[AgentSpec, Args, Kwargs], Watch | None]
+_begin_captured: BeginTurn | None = None
+
+
+class Options(TypedDict, total=False):
+    name: str | None
+    version: str | None
+    message: str | Callable[[str], Any] | None
+    reply: str | Callable[[Any], Any] | None
+    history: str | None
+    thread: str | None
+    provide: Mapping[str, Factory]
+    factory: Factory | None
+    ignore: Iterable[str]
+
+
+def as_agent(fn: Callable[..., Any], options: Options) -> Callable[..., Any]:
+    spec = make_spec(fn, options)
+    wrapper = intercept_turns(fn, functools.partial(_begin_turn, spec))
+    setattr(wrapper, MARK, spec)
+    AGENTS[spec.path()] = wrapper
+    return wrapper
+
+
+def hand_production_to(begin: BeginTurn | None) -> None:
+    global _begin_captured
+    _begin_captured = begin
+
+
+def current_model(default: str) -> str:
+    """The model that the running trial is meant to try, or else *default*.
+
+    An agent needs this only to change providers. Call it in the agent or in a fixture.
+    """
+    context = current_context()
+    return (context and context.session.model()) or default
+
+
+def make_spec(fn: Callable[..., Any], options: Options) -> AgentSpec:
+    for option in options.keys() - Options.__annotations__.keys():
+        hint = suggestion(option, Options.__annotations__)
+        raise UsageError(f"@replaykit.agent has no option {option!r}. {hint}")
+    given: dict[str, Any] = {**options}
+    given["name"] = options.get("name") or function_name(fn)
+    given["ignore"] = names(options.get("ignore", ()))
+    given["version"] = None if options.get("version") is None else str(options["version"])
+    spec = AgentSpec(signature=Signature(fn), **given)
+    for option in ("message", "history", "thread"):
+        if isinstance(path := getattr(spec, option), str):
+            require_parameters(spec.signature, option, [path])
+    require_parameters(spec.signature, "provide", spec.provide)
+    require_parameters(spec.signature, "ignore", spec.ignore)
+    for name, factory in spec.provide.items():
+        _require_function(factory, "provide", repr(name))
+    if spec.factory is not None:
+        _require_function(spec.factory, "factory", "the instance")
+        if not spec.signature.receiver and not inspect.ismethod(fn):
+            raise UsageError("factory= is only for a method. Make an argument with provide=.")
+    return spec
+
+
+def _require_function(given: Any, option: str, product: str) -> None:
+    if not callable(given):
+        raise UsageError(f"{option}= needs a function that makes {product}, not the value itself.")
+
+
+class _ProductionTurn(Watch):
+    """Marks the calls of a production agent, so that no dry trial takes them for its own."""
+
+    def __init__(self) -> None:
+        self._session = Session()
+        super().__init__(RunContext(self._session))
+
+    def returned(self, value: Any) -> Any:
+        self._session.closed = True
+        return value
+
+    def raised(self, error: BaseException) -> None:
+        self._session.closed = True
+
+
+def _begin_turn(spec: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+    context = ACTIVE.get()
+    if context is not None:
+        watch = context.session.begin_turn(context, spec, args, kwargs)
+        if watch or context.session.claims(context):
+            return watch
+    if guard.is_only_replaying:
+        return None  # It is some trial's, so its calls are strays.
+    if _begin_captured and (watch := _begin_captured(spec, args, kwargs)):
+        return watch
+    patch_threads()
+    return _ProductionTurn()
+
+
+# A turn lasts until its response has been sent.
+#
+# A web endpoint may return before it has done any work, and leave that to the body of a streamed
+# response. So when an agent returns, the adapters may take over its watch and end it later.
+
+
+def intercept_turns(fn: Function, begin: Begin, reading: int = READING) -> Function:
+    """Like `intercept`, for an agent's function."""
+
+    def begin_turn(args: Args, kwargs: Kwargs) -> Watch | None:
+        watch = begin(args, kwargs)
+        return watch and _UntilSent(watch, [*args, *kwargs.values()], reading)
+
+    return intercept(fn, begin_turn)
+
+
+class _UntilSent(Watch):
+    """Passes all on to a turn's watch, but offers the result to the adapters first."""
+
+    def __init__(self, turn: Watch, arguments: list[Any], reading: int) -> None:
+        super().__init__(turn.context)
+        self._turn = turn
+        self._arguments = arguments
+        self._reading = reading
+
+    def __enter__(self) -> None:
+        self._turn.delivery = self.delivery
+        self._turn.__enter__()
+
+    def __exit__(self, *exc_info: Any) -> None:
+        self._turn.delivery = self.delivery
+        self._turn.__exit__(*exc_info)
+
+    def yielded(self, chunk: Any) -> None:
+        self._turn.yielded(chunk)
+
+    def raised(self, error: BaseException) -> None:
+        self._turn.raised(error)
+
+    def returned(self, value: Any) -> Any:
+        try:
+            for adapter in adapters(self._reading):
+                if adapter.follow(value, self._arguments, self._turn):
+                    return value
+        except Exception as error:  # A fault of ours must not reach the caller.
+            log_fault("following a response", error)
+        return self._turn.returned(value)

@@ -1,0 +1,168 @@
+"""The libraries that we know, and the questions that the rest of the package may ask about them.
+
+All that we know of one library is an `Adapter`, in one file of `adapters/`. It recognises that
+library's objects, wraps their tools, drives them as agents and finds their replies. To add a
+library, write that file and give it a line in `_ADAPTERS`.
+
+An adapter is loaded only once its library has been imported, since before that none of the
+library's objects can exist. Adapters build on the decorators, and the decorators ask the adapters,
+so this file stands below both and loads the adapters by name.
+"""
+
+import functools
+import importlib
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from attrs import field, frozen
+
+from replaykit._run.tree import MISSING
+
+_ADAPTERS = {
+    "agents": "openai_agents",
+    "anthropic": "anthropic",
+    "claude_agent_sdk": "claude_agent_sdk",
+    "crewai": "crewai",
+    "google.adk": "adk",
+    "google.genai": "google_genai",
+    "httpx": "http",
+    "httpx2": "http",
+    "langchain_core": "langchain",
+    "llama_index.core": "llama_index",
+    "mcp": "mcp",
+    "openai": "openai",
+    "pydantic_ai": "pydantic_ai",
+    "smolagents": "smolagents",
+    "starlette": "fastapi",
+    "strands": "strands",
+}
+"""The file in `adapters/` for each package."""
+
+READING = 3
+"""How much of an agent's work we read. Each run stores this, and a trial reads as its golden
+did, because the golden's criteria speak of what was read then.
+
+1. The result as it is returned.
+2. Also a streamed response's body, the text in server-sent events, and a web app's lifespan.
+3. Also what it assigns to a wrapped client's items and properties.
+"""
+
+
+class Unguardable(Exception):
+    """An adapter cannot see all that an object of its library executes. It says what to do."""
+
+
+@frozen(kw_only=True)
+class Driver:
+    """How to hold a conversation with an object that is not a plain function of the user's."""
+
+    turn: Callable[..., Any]
+    """Takes one turn, as a function with `@replaykit.agent` would."""
+    options: Mapping[str, Any] = field(factory=dict)
+    """The options of that decorator. Its `provide` makes what one conversation keeps."""
+    has_tools: bool = True
+    """Whether the object is to be wrapped first."""
+    one_at_a_time: bool = False
+    """Whether the object can hold only one conversation at a time."""
+
+
+class Adapter:
+    """What we know of one library. Each method may be given any object, and passes on others'."""
+
+    needs = ""
+    """The oldest release that it is tested with."""
+    since = 1
+    """The first `READING` that has its replies."""
+    user_agent = ""
+    """How the User-Agent starts, if the library gives its own to a model's SDK."""
+    contexts: tuple[str, ...] = ()
+    """The classes that the library passes to a tool beside the model's arguments."""
+
+    def wrap(self, thing: Any, options: Any) -> Any:
+        """What `replaykit.wrap` returns for it, or None. May raise `Unguardable`."""
+        return None
+
+    def tool_list(self, tools: list[Any]) -> list[Any] | None:
+        """A list of wrapped tools, if the library needs a special kind of list."""
+        return None
+
+    def driver(self, thing: Any) -> Driver | None:
+        """How to use it as an agent."""
+        return None
+
+    def supplied(self, fn: Callable[..., Any]) -> set[str]:
+        """The parameters of an agent's function that the library fills, and not its caller."""
+        return set()
+
+    def reply(self, result: Any) -> Any:
+        """What was said in a result, or MISSING."""
+        return MISSING
+
+    def reply_in_stream(self, chunks: list[Any]) -> Any:
+        """What was said in a stream, or MISSING."""
+        return MISSING
+
+    def follow(self, result: Any, arguments: list[Any], watch: Any) -> bool:
+        """Make the work that a result leaves for later part of its turn.
+
+        True if the reply is still to come, in which case this ends the *watch* when it has.
+        """
+        return False
+
+    def sender(self, result: Any) -> Callable[[], Awaitable[Any]] | None:
+        """What a server would do with a result. That gives the result to go on with."""
+        return None
+
+
+def adapters(reading: int = READING) -> tuple[Adapter, ...]:
+    """Those of the libraries that this process has imported."""
+    return _load(tuple(filter(sys.modules.__contains__, _ADAPTERS)), reading)
+
+
+@functools.cache
+def _load(packages: tuple[str, ...], reading: int) -> tuple[Adapter, ...]:
+    loaded = []
+    for file in dict.fromkeys(_ADAPTERS[package] for package in packages):
+        adapter = importlib.import_module(f"replaykit._adapters.{file}").ADAPTER
+        if adapter.since <= reading:
+            loaded.append(adapter)
+    return tuple(loaded)
+
+
+def is_a(thing: Any, *names: str) -> bool:
+    """Whether an object is of one of these classes, each given as `package.Class`."""
+    return not class_names(thing.__class__).isdisjoint(names)
+
+
+@functools.lru_cache(maxsize=1024)
+def class_names(cls: type) -> frozenset[str]:
+    """A class and its bases. They go by package alone, because libraries move them about."""
+    return frozenset(f"{_package_of(base)}.{base.__name__}" for base in cls.__mro__)
+
+
+def _package_of(cls: type) -> str:
+    first, *rest = str(cls.__module__).split(".")
+    if first == "google" and rest:  # Many libraries share this one.
+        return f"google.{rest[0]}"
+    if first == "agents" and not hasattr(sys.modules.get("agents"), "function_tool"):
+        return "own agents"  # Many projects have a package of this name.
+    return first
+
+
+@functools.lru_cache(maxsize=1024)
+def is_context(cls: type) -> bool:
+    """Whether a tool's argument of this class comes from a framework, and not from the model."""
+    name = cls.__name__.partition("[")[0]
+    if name in ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"):
+        return True  # These names count in any package, the user's own too.
+    return any(class_names(cls).intersection(adapter.contexts) for adapter in adapters())
+
+
+def is_user_agent(header: str) -> bool:
+    """Whether a request comes from a model's SDK under a framework's name."""
+    return any(each.user_agent and header.startswith(each.user_agent) for each in adapters())
+
+
+def supplied_parameters(fn: Callable[..., Any]) -> set[str]:
+    return {name for adapter in adapters() for name in adapter.supplied(fn)}

@@ -1,0 +1,295 @@
+"""Find what an agent said in what it returned or streamed.
+
+Criteria are checked against the reply, so it must hold what the user would read and nothing else.
+A tool's result mentions every fact, and would let any answer pass. The adapters are asked first.
+What none of them knows is read by its shape.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from attrs import frozen
+
+from replaykit._intercept.frameworks import READING, adapters
+from replaykit._run.classes import kind_of
+from replaykit._run.messages import (
+    ASSISTANT,
+    content_text,
+    is_transcript,
+    last_assistant_text,
+    members,
+    role_of,
+)
+from replaykit._run.tree import MISSING, lookup
+
+# Where result objects that are not data keep their answer.
+_ANSWER_ATTRIBUTES = ("final_output", "output", "reply", "answer", "text", "content", "messages")
+
+
+class Chunks(list[Any]):
+    """A stream that has been read to its end."""
+
+
+def reply_in(result: Any, reading: int = READING) -> Any:
+    """The text or structured value, or a transcript's last assistant text."""
+    if isinstance(result, str):
+        return result
+    if isinstance(result, Chunks):
+        return reply_in_stream(list(result), reading)
+    for adapter in adapters(reading):
+        if (reply := adapter.reply(result)) is not MISSING:
+            return reply
+    if is_transcript(result):
+        return last_assistant_text(result)
+    choice = lookup(result, "choices.0.message")
+    message = choice if role_of(choice) else result
+    if role_of(message) in ASSISTANT:
+        return content_text(lookup(message, "content"))
+    if kind_of(type(result)) == "opaque":
+        return _reply_in_attributes(result, reading)
+    return _without_transcript(result)
+
+
+def reply_in_stream(chunks: list[Any], reading: int = READING) -> Any:
+    """The chunks' joined text, or else the chunks themselves."""
+    if not chunks:
+        return None
+    for adapter in adapters(reading):
+        if (reply := adapter.reply_in_stream(chunks)) is not MISSING:
+            return reply
+    if reading >= 2 and (events := events_in(chunks)) is not None:
+        return reply_in_events(events)
+    if (text := joined_text(chunks)) is not None:
+        return text
+    last = reply_in(chunks[-1], reading)
+    return last if isinstance(last, str) else chunks
+
+
+def _reply_in_attributes(result: Any, reading: int) -> Any:
+    for name in _ANSWER_ATTRIBUTES:
+        answer = getattr(result, name, None)
+        if answer is not None and not callable(answer):
+            return reply_in(answer, reading)
+    return result
+
+
+def _without_transcript(result: Any) -> Any:
+    """Of a result that holds the conversation beside other things, the part that answers."""
+    others = members(result)
+    name = next((name for name, part in others.items() if is_transcript(part)), None)
+    if name is None:
+        return result
+    said = last_assistant_text(others.pop(name))
+    texts = [part for part in others.values() if isinstance(part, str)]
+    if said in texts or (said and not texts):
+        return said
+    if len(others) == 1:
+        return next(iter(others.values()))
+    return others or None
+
+
+# The text of a stream, whatever its chunks are.
+#
+# An agent may stream pieces of text, its SDK's events, or events of its own on their way to a
+# browser: server-sent events, or a JSON object on each line. Those have no standard, so we go by
+# the
+# words that name each event. What a tool said or the model thought is never part of the reply.
+
+_CHUNK_TEXT = ("text", "content", "delta", "delta.text", "choices.0.delta.content")
+_EVENT_TEXT = (
+    *_CHUNK_TEXT,
+    *("token", "chunk", "textDelta", "message", "answer", "reply", "response", "output", "data"),
+)
+_EVENT_NAMES = ("event", "type", "role", "kind", "object")
+_ASIDES = {
+    *("tool", "tools", "function", "action", "observation", "source", "sources"),
+    *("thinking", "thought", "reasoning", "status", "progress", "log", "debug", "metadata"),
+    *("user", "human", "system", "ping", "heartbeat", "usage"),
+}
+_PIECES = {"token", "delta", "chunk", "partial"}
+_ENDINGS = {"done", "end", "final", "complete", "completed", "result"}
+_END_MARKS = ("[DONE]", "[END]")
+_FIELD = re.compile(r"(data|event|id|retry)?:")
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def joined_text(chunks: list[Any]) -> str | None:
+    """The text of pieces or of an SDK's events, if they have any."""
+    if any(lookup(chunk, "type") == "content_block_delta" for chunk in chunks):
+        # anthropic follows each delta with an event of its own that says the same.
+        chunks = [chunk for chunk in chunks if lookup(chunk, "type") != "text"]
+    texts = [text for text in map(_chunk_text, chunks) if text is not None]
+    return _joined(texts) if texts else None
+
+
+def _joined(texts: list[str]) -> str:
+    """In some streams each chunk is all of the text so far."""
+    grows = all(later.startswith(text) for text, later in itertools.pairwise(texts))
+    if grows and len(texts[-1]) > len(texts[0]):
+        return texts[-1]
+    return "".join(texts)
+
+
+def _chunk_text(chunk: Any) -> str | None:
+    if isinstance(chunk, bytes):
+        return chunk.decode(errors="replace")
+    if isinstance(chunk, str):
+        return chunk
+    kind = lookup(chunk, "type")
+    if "tool" in f"{role_of(chunk)} {kind}".lower() or _repeats_or_is_aside(kind):
+        return None
+    if role_of(chunk) == "ai":
+        return content_text(lookup(chunk, "content"))
+    for path in _CHUNK_TEXT:
+        if isinstance(text := lookup(chunk, path), str):
+            return text
+    return None
+
+
+def _repeats_or_is_aside(kind: Any) -> bool:
+    """Whether an event of OpenAI's Responses is anything but a new piece of the answer."""
+    if not isinstance(kind, str) or not kind.startswith("response."):
+        return False
+    return kind != "response.output_text.delta"
+
+
+@frozen
+class Event:
+    """One event of an app's own stream."""
+
+    name: str | None
+    data: Any
+
+    def words(self) -> set[str]:
+        """Those of all the names that it and its payloads go by."""
+        names = [self.name]
+        for payload in self._payloads():
+            names += [payload.get(key) for key in _EVENT_NAMES]
+            names += [key for key in payload if key in ("tool", "tool_name", "tool_call_id")]
+        spelt = " ".join(name for name in names if isinstance(name, str))
+        return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", spelt)}
+
+    def text(self) -> str | None:
+        if isinstance(self.data, str):
+            return None if self.data.strip() in _END_MARKS else self.data
+        for payload in self._payloads():
+            if _repeats_or_is_aside(payload.get("type")):
+                return None
+            for path in _EVENT_TEXT:
+                found = lookup(payload, path)
+                if isinstance(found, str | list) and (text := content_text(found)):
+                    return text
+        return None
+
+    def is_piece(self) -> bool:
+        """Whether it says that its text is only a part of a message."""
+        keys = {key for payload in self._payloads() for key in payload}
+        return not _PIECES.isdisjoint(self.words() | keys)
+
+    def _payloads(self) -> list[Mapping[str, Any]]:
+        """Its data, and the objects within that which may hold the text."""
+        found = [self.data] if isinstance(self.data, Mapping) else []
+        for payload in found:
+            found += [payload[key] for key in _EVENT_TEXT if isinstance(payload.get(key), Mapping)]
+        return found
+
+
+def events_in(chunks: list[Any]) -> list[Event] | None:
+    """The events that the chunks spell out, or None if they are not events."""
+    if all(isinstance(chunk, str | bytes) for chunk in chunks):
+        whole = b"".join(_as_bytes(chunk) for chunk in chunks).decode(errors="replace")
+        return _server_sent(whole) or _json_lines(whole)
+    if any(map(_is_unsent_event, chunks)):
+        return [_unsent_event(chunk) for chunk in chunks]
+    if all(isinstance(chunk, Mapping) for chunk in chunks):
+        events = [Event(None, chunk) for chunk in chunks]
+        # Chunks of which none is named may be records, and then they are the reply themselves.
+        if any(event.words() for event in events) and any(event.text() for event in events):
+            return events
+    return None
+
+
+def reply_in_events(events: list[Event]) -> Any:
+    """The text that the user was sent. If none of the events has any, their data."""
+    spoken = [event for event in events if _ASIDES.isdisjoint(event.words())]
+    said = ""
+    pieces: list[str] = []
+    for event in spoken:
+        text = event.text()
+        if not text:
+            continue
+        is_ending = not _ENDINGS.isdisjoint(event.words())
+        if pieces and is_ending and text.strip().lower() in _ENDINGS:
+            continue
+        # Many apps send the whole message again once its pieces are through.
+        repeats = len(pieces) > 1 or is_ending
+        if repeats and not event.is_piece() and said.strip().endswith(text.strip()):
+            continue
+        pieces.append(text)
+        said += text
+    if pieces:
+        return _joined(pieces)
+    return [event.data for event in spoken if event.data not in _END_MARKS]
+
+
+def _as_bytes(chunk: str | bytes) -> bytes:
+    return chunk if isinstance(chunk, bytes) else chunk.encode(errors="replace")
+
+
+def _server_sent(text: str) -> list[Event] | None:
+    """Apps often put text with line breaks after `data:`, so any other line continues it."""
+    if not _FIELD.match(text.lstrip()) or not re.search(r"(?m)^data:.*\r?\n\r?\n", text):
+        return None
+    events = []
+    name = None
+    lines: list[str] = []
+    for line in [*_LINE_END.split(text), ""]:
+        key, _, value = line.partition(":")
+        if not line:
+            if lines:
+                events.append(Event(name, _data("\n".join(lines))))
+            name, lines = None, []
+        elif not _FIELD.match(line):
+            lines.append(line)
+        elif key == "data":
+            lines.append(value.removeprefix(" "))
+        elif key == "event":
+            name = value.strip()
+    return events
+
+
+def _json_lines(text: str) -> list[Event] | None:
+    """One object alone is a structured reply, and no stream of events."""
+    objects = [_data(line) for line in _LINE_END.split(text) if line.strip()]
+    if len(objects) < 2 or not all(isinstance(each, dict) for each in objects):
+        return None
+    return [Event(None, each) for each in objects]
+
+
+def _is_unsent_event(chunk: Any) -> bool:
+    """Whether it is an event that the web framework has yet to write out."""
+    if isinstance(chunk, Mapping):
+        return "data" in chunk and chunk.keys() <= {"data", "event", "id", "retry", "comment"}
+    return type(chunk).__name__.endswith("ServerSentEvent")
+
+
+def _unsent_event(chunk: Any) -> Event:
+    if not _is_unsent_event(chunk):
+        return Event(None, chunk)
+    fields = chunk if isinstance(chunk, Mapping) else vars(chunk)
+    data: Any = fields.get("raw_data") or fields.get("data")
+    if hasattr(data, "model_dump"):
+        data = data.model_dump()
+    return Event(fields.get("event"), _data(data) if isinstance(data, str) else data)
+
+
+def _data(text: str) -> Any:
+    """A piece of text such as `49` is valid JSON too, and must stay text."""
+    if text.startswith(("{", "[", '"')):
+        with suppress(ValueError):
+            return json.loads(text)
+    return text

@@ -1,0 +1,1 @@
+"""Model APIs: their formats, the agent's requests to them, and our own."""

@@ -1,0 +1,116 @@
+"""Anthropic's Messages API, also as Vertex AI and Amazon Bedrock host it.
+
+A response is a list of blocks, and a stream opens, fills and closes each by its index. The two
+clouds name the model in the path, and take an `anthropic_version` in the body instead.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import ClassVar
+
+from replaykit._llm.api import Api, Asked, Paths, Piece, Reading, tables, text_in
+from replaykit._llm.bedrock import INVOKE
+from replaykit._run.traffic import Json, OfferedTool
+
+# Anthropic defines these, but the agent executes them.
+_CLIENT_TYPES = ("custom", "bash", "text_editor", "computer", "memory", "browser")
+
+
+class Messages(Api):
+    name = "messages"
+    provider = "anthropic"
+    paths: ClassVar[Paths] = (
+        re.compile(r"/messages$"),
+        re.compile(r"/anthropic/models/(?P<model>[^/:]+):(streamR|r)awPredict$"),
+    )
+
+    def fits(self, body: Json) -> bool:
+        return "messages" in body and ("model" in body or "anthropic_version" in body)
+
+    def instructions(self, body: Json) -> str:
+        return text_in(body.get("system"))
+
+    def offered(self, body: Json) -> Iterator[OfferedTool]:
+        yield from super().offered(body)
+        for server in tables(body.get("mcp_servers")):
+            yield OfferedTool(str(server.get("name")), hosted=True)
+
+    def has_stored_tools(self, body: Json) -> bool:
+        for message in tables(body.get("messages")):
+            if any(b.get("type") == "tool_addition" for b in tables(message.get("content"))):
+                return True
+        return False
+
+    def continues(self, body: Json) -> str | None:
+        thread = body.get("thread")
+        return thread.get("previous_message_id") if isinstance(thread, dict) else None
+
+    def tool(self, entry: Json) -> OfferedTool:
+        kind = entry.get("type") or "custom"
+        return OfferedTool(
+            entry.get("name") or entry.get("mcp_server_name") or kind,
+            entry.get("description") or "",
+            entry.get("input_schema"),
+            hosted=not kind.startswith(_CLIENT_TYPES),
+        )
+
+    def read(self, body: Json, reading: Reading) -> None:
+        reading.id, reading.model = body.get("id"), body.get("model")
+        reading.stop_reason = body.get("stop_reason")
+        _count(body.get("usage") or {}, reading)
+        for index, block in enumerate(tables(body.get("content"))):
+            _begin_block(index, block, reading)
+
+    def read_event(self, event: Json, reading: Reading) -> None:
+        kind, delta = event.get("type"), event.get("delta") or {}
+        reading.has_begun |= kind not in ("message_start", "ping", "error")
+        if kind == "message_start":
+            self.read(event["message"], reading)
+        elif kind == "content_block_start":
+            _begin_block(event["index"], event["content_block"], reading)
+        elif kind == "content_block_delta":
+            reading.text.append(delta.get("text") or "")
+            if asked := reading.asked.get(event["index"]):
+                asked.json_pieces.append(delta.get("partial_json") or "")
+        elif kind == "message_delta":
+            reading.stop_reason = delta.get("stop_reason")
+            _count(event.get("usage") or {}, reading)
+
+    def pieces(self, event: Json) -> Iterator[Piece]:
+        for key in ("text", "partial_json", "thinking"):
+            yield (event.get("index"), key), event.get("delta") or {}, key
+
+
+class InvokeMessages(Messages):
+    """Bedrock's InvokeModel, whose path other makers' models share."""
+
+    provider = "aws.bedrock"
+    paths = (INVOKE,)
+
+    def fits(self, body: Json) -> bool:
+        return "messages" in body and "anthropic_version" in body
+
+
+def _begin_block(index: int, block: Json, reading: Reading) -> None:
+    if block.get("type") == "tool_use":
+        reading.asked[index] = Asked(block["name"], block.get("input"))
+    elif block.get("type") == "text":
+        reading.text.append(block.get("text") or "")
+
+
+def _count(usage: Json, reading: Reading) -> None:
+    """A stream's later figures replace its earlier ones, where it gives them."""
+    # The totals leave out a step in which the server compacted the conversation.
+    compactions = [s for s in tables(usage.get("iterations")) if s.get("type") == "compaction"]
+    uncached = reading.input_tokens - reading.cache_read_tokens - reading.cache_write_tokens
+
+    def total(key: str, earlier: int) -> int:
+        return (usage.get(key) or earlier) + sum(step.get(key) or 0 for step in compactions)
+
+    reading.cache_read_tokens = total("cache_read_input_tokens", reading.cache_read_tokens)
+    reading.cache_write_tokens = total("cache_creation_input_tokens", reading.cache_write_tokens)
+    cached = reading.cache_read_tokens + reading.cache_write_tokens
+    reading.input_tokens = total("input_tokens", uncached) + cached
+    reading.output_tokens = total("output_tokens", reading.output_tokens)
+    if for_an_hour := (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
+        reading.cache_write_1h_tokens = for_an_hour

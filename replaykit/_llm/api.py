@@ -1,0 +1,264 @@
+"""What we need to know about an API, and what its responses are read into.
+
+An `Api` answers questions about a request's body: its instructions, its tools, and how it would
+read without some of them. It also reads a response, whole or event by event, into a `Reading`,
+which is the same for every API. It keeps no state, and must put up with a body of any shape.
+"""
+
+import email.utils
+import json
+import re
+import time
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from attrs import define, field
+
+from replaykit._run.traffic import Json, ModelCall, OfferedTool, ToolRequest
+from replaykit._run.tree import text_of
+
+Hidden = Callable[[str], bool]
+Paths = tuple[re.Pattern[str], ...]
+Piece = tuple[Hashable, Json, str]
+"""Which text a piece of a stream belongs to, and the table and key at which it stands."""
+_MOST_TOKENS = 10**12
+
+
+def _text_or_none(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _count(value: Any) -> int:
+    return int(value) if isinstance(value, int | float) and 0 < value < _MOST_TOKENS else 0
+
+
+def joined(pieces: list[Any]) -> str:
+    return "".join([piece for piece in pieces if isinstance(piece, str)])
+
+
+@define
+class Asked:
+    """A request for a tool, whose arguments may still be arriving."""
+
+    name: str = field(default="", converter=str)
+    args: Any = None
+    json_pieces: list[str] = field(factory=list)
+
+    def request(self) -> ToolRequest:
+        """Arguments that are not JSON stay text."""
+        if not (text := joined(self.json_pieces)):
+            return ToolRequest(self.name, self.args or {})
+        try:
+            return ToolRequest(self.name, json.loads(text))
+        except (ValueError, RecursionError):
+            return ToolRequest(self.name, text)
+
+
+@define
+class Reading:
+    """What a response has said so far. A value of the wrong type reads as a missing one."""
+
+    id: str | None = field(default=None, converter=_text_or_none)
+    model: str | None = field(default=None, converter=_text_or_none)
+    stop_reason: str | None = field(default=None, converter=_text_or_none)
+    input_tokens: int = field(default=0, converter=_count)
+    output_tokens: int = field(default=0, converter=_count)
+    cache_read_tokens: int = field(default=0, converter=_count)
+    cache_write_tokens: int = field(default=0, converter=_count)
+    cache_write_1h_tokens: int = field(default=0, converter=_count)
+    text: list[str] = field(factory=list)
+    asked: dict[Hashable, Asked] = field(factory=dict)
+    error: Any = None
+    has_begun: bool = False
+    """Whether a stream has gone beyond announcing itself."""
+    has_ended: bool = False
+    """Whether a stream has sent what comes last, although it may not have said why it stopped."""
+
+    def call(self, requested_model: str | None) -> ModelCall:
+        """What has been read, as a run keeps it."""
+        return ModelCall(
+            self.model or requested_model,
+            self.input_tokens,
+            self.output_tokens,
+            self.cache_read_tokens,
+            self.cache_write_tokens,
+            cache_write_1h_tokens=self.cache_write_1h_tokens,
+            requested_model=requested_model,
+            stop_reason=self.stop_reason,
+            text=joined(self.text),
+            tool_requests=tuple(asked.request() for asked in list(self.asked.values())),
+        )
+
+
+class Api:
+    """This base serves for the endpoints that generate nothing, such as a count of tokens."""
+
+    name: ClassVar[str] = ""
+    provider: ClassVar[str] = ""
+    """Whose API it is, as OpenTelemetry's `gen_ai.provider.name` spells that."""
+    paths: ClassVar[Paths] = ()
+    """A group `model` names the model in place of the body."""
+    poll: ClassVar[re.Pattern[str] | None] = None
+    """The path at which a response that is made in the background is fetched."""
+    conversation: ClassVar[str] = "messages"
+    """The key of the conversation in a request."""
+    tool_settings: ClassVar[tuple[str, ...]] = ("tool_choice", "parallel_tool_calls")
+
+    def fits(self, body: Json) -> bool:
+        """Other services have paths like a model's, but not bodies."""
+        return isinstance(body.get(self.conversation), list) and "model" in body
+
+    def instructions(self, body: Json) -> str:
+        return ""
+
+    def offered(self, body: Json) -> Iterator[OfferedTool]:
+        return map(self.tool, tables(body.get("tools")))
+
+    def has_stored_tools(self, body: Json) -> bool:
+        """Whether the model may know of tools that the request does not list."""
+        return False
+
+    def continues(self, body: Json) -> str | None:
+        """The id of an earlier response, if the server keeps that one's tools for this request."""
+        return None
+
+    def tool(self, entry: Json) -> OfferedTool:
+        return OfferedTool(str(entry.get("name")))
+
+    def without(self, body: Json, hidden: Hidden) -> Json:
+        """The body without some tools: the same object, if it offers none of them."""
+        if not any(hidden(tool.name) for tool in self.offered(body)):
+            return body
+        changed = {**body, "tools": self.tools_without(tables(body.get("tools")), hidden)}
+        for key in self.tool_settings:
+            if not changed["tools"] or any(map(hidden, names_in(body.get(key)))):
+                changed.pop(key, None)
+        if not changed["tools"]:
+            del changed["tools"]
+        return changed
+
+    def tools_without(self, tools: list[Json], hidden: Hidden) -> list[Json]:
+        return [entry for entry in tools if not hidden(self.tool(entry).name)]
+
+    def read_headers(self, headers: Mapping[str, str], reading: Reading) -> None:
+        """Take in what a response says outside its body."""
+
+    def read(self, body: Json, reading: Reading) -> None:
+        """Take in a whole response."""
+
+    def read_event(self, event: Json, reading: Reading) -> None:
+        """Take in one event of a stream."""
+
+    def pieces(self, event: Json) -> Iterator[Piece]:
+        """Where an event may hold a piece of a longer text."""
+        return iter(())
+
+
+def tables(value: Any) -> list[Json]:
+    """The JSON objects in what should be a list of them."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def text_in(content: Any) -> str:
+    """The text of a message's content, which may be a list of blocks."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(block["text"] for block in tables(content) if block.get("text"))
+
+
+def system_texts(messages: Any) -> list[str]:
+    """The instructions that open a conversation."""
+    texts = []
+    for message in tables(messages):
+        if message.get("role") not in ("system", "developer"):
+            break
+        texts.append(text_in(message.get("content")))
+    return texts
+
+
+def names_in(setting: Any) -> Iterator[str]:
+    """The tools that a setting such as `tool_choice` names."""
+    if isinstance(setting, dict):
+        for key, value in setting.items():
+            if key == "name":
+                yield value
+            elif key == "allowedFunctionNames":
+                yield from value
+            else:
+                yield from names_in(value)
+    for each in tables(setting):
+        yield from names_in(each)
+
+
+# Why a provider did not answer, and whether waiting will help.
+#
+# Providers agree on little here. An overload may be a 429, a 529, a 503 or an error inside a 200,
+# and an empty account a 400, a 402 or a 429. So each question looks at the status and at the words.
+
+_OVERLOAD = re.compile(
+    r"[Oo]verloaded|rate_limit|RESOURCE_EXHAUSTED|UNAVAILABLE|\"code\": ?\"?429|slow_down"
+    r"|throttlingException|serviceUnavailableException|server busy"
+)
+_NO_CREDIT = re.compile(
+    r"insufficient[ _](quota|balance|credits|funds)|billing_(hard|not|error)|spend(ing)?[ _]limit"
+    r"|usage limits|credit balance|budget has been exceeded|service ?quota",
+    re.IGNORECASE,
+)
+_DAILY_LIMIT = re.compile(r"per[ -]?day|daily (limit|quota)", re.IGNORECASE)
+_TOO_LARGE = re.compile(r"request too large", re.IGNORECASE)
+_BAD_KEY = re.compile(
+    r"API_KEY_INVALID|api[ _-]key (not valid|expired)|(invalid|incorrect)[ _]api[ _-]key"
+    r"|organization has been disabled|location is not supported",
+    re.IGNORECASE,
+)
+_BAD_REQUEST = re.compile(
+    r"invalid_request|invalid_prompt|context_length|INVALID_ARGUMENT|validationException"
+    r"|\"code\": ?\"?400"
+)
+# The key, the account, the provider's proxy, its patience, its model and its load.
+_NOT_THE_REQUEST = (401, 402, 403, 407, 408, 424, 429, 498, 499)
+
+
+def is_throttling(status: int, error: Any) -> bool:
+    """Whether the provider has more requests than it will take."""
+    if status in (429, 529):
+        return True
+    # Any other 4xx is about the request, and may quote a tool called get_rate_limit.
+    return not 400 <= status < 500 and _says(_OVERLOAD, error)
+
+
+def why_hopeless(error: Any) -> str | None:
+    """Why a refusal will still stand after any wait that a test can afford."""
+    if _says(_NO_CREDIT, error):
+        return "the account's quota or spending limit is used up"
+    if _says(_TOO_LARGE, error):
+        return "one request is larger than the account's rate limit"
+    if _says(_DAILY_LIMIT, error):
+        return "the account's quota for the day is used up"
+    return None
+
+
+def is_providers_fault(status: int, error: Any) -> bool:
+    """Whether a healthy provider, with a good key and account, would have answered."""
+    if status >= 500 or status in _NOT_THE_REQUEST:
+        return True
+    if status >= 400:
+        return _says(_NO_CREDIT, error) or _says(_BAD_KEY, error)
+    return bool(error) and not _says(_BAD_REQUEST, error)
+
+
+def retry_after(headers: Mapping[str, str], error: Any) -> float | None:
+    """The seconds that a provider asks us to wait."""
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    match = re.search(r'"retryDelay": "(\d+(\.\d+)?)s"', text_of(error))
+    return float(match[1]) if match else None
+
+
+def _says(pattern: re.Pattern[str], error: Any) -> bool:
+    return bool(error and pattern.search(text_of(error)))

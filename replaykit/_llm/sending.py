@@ -1,0 +1,380 @@
+"""The one way that a request to a model goes, whichever HTTP client sends it.
+
+A client's patch asks `begin` whether the active run wants a request. If so it runs the `Sending`
+that it gets, with a `Client` that can send that request and build that library's responses. This
+does what the run's log says: wait, send or serve, and try again. The body then reaches the caller
+through a `Tap`, which shows each chunk to the log first, so that the log can object to a request
+for a tool before the agent has seen it.
+"""
+
+import asyncio
+import json
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from types import ModuleType
+from typing import Any, Self
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
+
+from attrs import frozen
+
+from replaykit._errors import CallRefused
+from replaykit._intercept.context import (
+    RunContext,
+    Session,
+    as_model_call,
+    current_context,
+    is_sending,
+)
+from replaykit._intercept.patches import Function, replace_once
+from replaykit._llm.request import ModelRequest, is_from_sdk, recognise
+from replaykit._llm.request_log import Failures, RequestLog, Served
+
+# Hear a response's body just before the caller does.
+#
+# A response that is not a stream is read to its end at once. A stream is read ahead only for as
+# long
+# as the log might still have it sent again. From then on the tap fetches a chunk when the caller
+# asks
+# for one, so the stream arrives as it would without us: the same bytes, and the same exception at
+# the same point.
+
+
+@frozen
+class Arrival:
+    """A response whose body has yet to reach the caller."""
+
+    response: Any
+    """The client's own object."""
+    status: int
+    headers: Mapping[str, str]
+    chunks: Any
+    """An iterator of the body's bytes. An async client's is async."""
+    is_whole: bool = False
+    """Whether the client has read the body already, so that we cannot hold any of it back."""
+    decode: Callable[[bytes], bytes] = bytes
+    """What decompresses the chunks, if the client does that later."""
+
+
+class Tap:
+    """An iterator of the body's chunks, which is async if theirs is."""
+
+    def __init__(self, log: RequestLog, arrival: Arrival, failures: Failures) -> None:
+        self._log = log
+        self._arrival = arrival
+        self._failures = failures
+        self._held: deque[bytes] = deque()
+        self._is_over = False
+        self._error: Exception | None = None
+        log.begin(arrival.status, arrival.headers)
+
+    def is_undecided(self) -> bool:
+        """Whether we must read on before the caller can be given the response."""
+        if self._is_over:
+            return False
+        if self._arrival.is_whole or not self._log.is_stream:
+            return True
+        reading = self._log.reading
+        return self._log.holds_back and not reading.has_begun and not reading.error
+
+    def refusal(self) -> Served | None:
+        """What the caller gets instead, if all of the body is here and the log objects to it."""
+        why = self._log.objection() if self._is_over else None
+        return Served.refusal(why) if why else None
+
+    def pull(self) -> None:
+        self._log.is_waiting = True
+        try:
+            chunk = next(self._arrival.chunks, None)
+        except BaseException as error:
+            self._break_off(error)
+        else:
+            self._hear(chunk)
+
+    async def pull_async(self) -> None:
+        self._log.is_waiting = True
+        try:
+            chunk = await anext(self._arrival.chunks, None)
+        except BaseException as error:
+            self._break_off(error)
+        else:
+            self._hear(chunk)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __next__(self) -> bytes:
+        if not self._held and not self._is_over:
+            self.pull()
+        return self._released(StopIteration)
+
+    async def __anext__(self) -> bytes:
+        if not self._held and not self._is_over:
+            await self.pull_async()
+        return self._released(StopAsyncIteration)
+
+    def close(self) -> None:
+        self._log.end()
+
+    async def aclose(self) -> None:
+        self._log.end()
+        with suppress(AttributeError, RuntimeError):  # It is no generator, or is still running.
+            await self._arrival.chunks.aclose()
+
+    def _hear(self, chunk: bytes | None) -> None:
+        if chunk is None:
+            self._is_over = True
+            self._log.finish()
+        else:
+            self._log.feed(self._arrival.decode(chunk))
+            self._held.append(chunk)
+
+    def _break_off(self, error: BaseException) -> None:
+        self._is_over = True
+        self._log.fail(error, self._failures)
+        if not isinstance(error, Exception):
+            raise error
+        self._error = error
+
+    def _released(self, end: type[Exception]) -> bytes:
+        if why := self._log.objection():
+            raise CallRefused(why)
+        if self._held:
+            return self._held.popleft()
+        raise self._error or end
+
+
+# The one way that a request to a model goes, whichever HTTP client sends it.
+
+
+@frozen
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    """With their names in lower case."""
+    content: bytes | str
+
+
+class Client(ABC):
+    """One request in the terms of one HTTP library. An async one's `send` and `close` are async."""
+
+    failures: Failures
+
+    @abstractmethod
+    def send(self, changed: Request | None) -> Any:
+        """Send the caller's request, or the changed one. Gives an `Arrival`."""
+
+    @abstractmethod
+    def blank_response(self, served: Served) -> Any:
+        """A response with that status and those headers, which is yet to be given its body."""
+
+    @abstractmethod
+    def deliver(self, response: Any, chunks: Any) -> None:
+        """Have a response take its body from an iterator, and close that when it is closed."""
+
+    @abstractmethod
+    def close(self, response: Any) -> Any:
+        """Let go of the connection of a response that the caller will not get."""
+
+    @abstractmethod
+    def failure(self, name: str, has_begun: bool) -> Exception:
+        """The library's exception of that class, or the nearest that it has."""
+
+
+def watching_context() -> RunContext | None:
+    """The active context, if its run wants to hear of the request that is about to be sent."""
+    context = current_context()
+    if context is None or not context.session.sees_models or is_sending():
+        return None
+    return context
+
+
+def begin(context: RunContext, request: Request) -> "Sending | None":
+    """None if the request is to go straight through."""
+    path = urlsplit(request.url).path
+    asked = recognise(request.method, path, request.headers, request.content)
+    if asked is None:
+        if is_from_sdk(request.headers):
+            context.session.pass_request(f"{request.method} {path}")
+        return None
+    log = context.session.begin_request(context, asked)
+    return Sending(log, request, asked) if log else None
+
+
+class Sending:
+    """One request on its way to a response that the caller can have."""
+
+    def __init__(self, log: RequestLog, request: Request, asked: ModelRequest) -> None:
+        self._log = log
+        self._request = request
+        self._asked = asked
+
+    def run(self, client: Client) -> Any:
+        """The client's own kind of response."""
+        log = self._log
+        while True:
+            while seconds := log.delay():
+                time.sleep(seconds)
+            with _sending(log, client):
+                arrival = _serve(log.served, client) if log.served else client.send(self._changed())
+            tap = Tap(log, arrival, client.failures)
+            try:
+                while tap.is_undecided():
+                    tap.pull()
+                is_final = self._is_final(arrival)
+                refusal = tap.refusal() if is_final else None
+            except BaseException:
+                client.close(arrival.response)
+                raise
+            if is_final and not refusal:
+                return _delivered(client, arrival, tap)
+            client.close(arrival.response)
+            if refusal:
+                arrival = _serve(refusal, client)
+                return _delivered(client, arrival, arrival.chunks)
+
+    async def run_async(self, client: Client) -> Any:
+        log = self._log
+        while True:
+            while seconds := log.delay():
+                await asyncio.sleep(seconds)
+            with _sending(log, client):
+                if log.served:
+                    arrival = await _serve_async(log.served, client)
+                else:
+                    arrival = await client.send(self._changed())
+            tap = Tap(log, arrival, client.failures)
+            try:
+                while tap.is_undecided():
+                    await tap.pull_async()
+                is_final = self._is_final(arrival)
+                refusal = tap.refusal() if is_final else None
+            except BaseException:
+                await client.close(arrival.response)
+                raise
+            if is_final and not refusal:
+                return _delivered(client, arrival, tap)
+            await client.close(arrival.response)
+            if refusal:
+                arrival = await _serve_async(refusal, client)
+                return _delivered(client, arrival, arrival.chunks)
+
+    def _is_final(self, arrival: Arrival) -> bool:
+        if self._log.should_retry(arrival.headers):
+            return False
+        self._log.sent()
+        return True
+
+    def _changed(self) -> Request | None:
+        """The request as the run wants it sent, unless that is as the caller made it."""
+        outgoing, request = self._log.outgoing(), self._request
+        if outgoing is self._asked:
+            return None
+        url = urlsplit(request.url)._replace(path=outgoing.path).geturl()
+        content = json.dumps(outgoing.body).encode()
+        headers = {**request.headers, "content-length": str(len(content))}
+        headers = signed_again(request.method, url, headers, content)
+        return Request(request.method, url, headers, content)
+
+
+@contextmanager
+def _sending(log: RequestLog, client: Client) -> Iterator[None]:
+    try:
+        with as_model_call():
+            yield
+    except BaseException as error:
+        log.fail(error, client.failures)
+        log.sent()
+        raise
+
+
+def _delivered(client: Client, arrival: Arrival, chunks: Any) -> Any:
+    if not arrival.is_whole:
+        client.deliver(arrival.response, chunks)
+    return arrival.response
+
+
+def _serve(served: Served, client: Client) -> Arrival:
+    """A recorded response. If its connection failed, it fails again at the same point."""
+
+    def chunks() -> Iterator[bytes]:
+        yield from served.chunks
+        if served.failure:
+            time.sleep(served.silence)
+            raise client.failure(served.failure, has_begun=bool(served.status))
+
+    if not served.status:
+        list(chunks())
+    return Arrival(client.blank_response(served), served.status, served.headers, chunks())
+
+
+async def _serve_async(served: Served, client: Client) -> Arrival:
+    async def chunks() -> AsyncIterator[bytes]:
+        for chunk in served.chunks:
+            await asyncio.sleep(0)  # The network would let other tasks run.
+            yield chunk
+        if served.failure:
+            await asyncio.sleep(served.silence)
+            raise client.failure(served.failure, has_begun=bool(served.status))
+
+    if not served.status:
+        await anext(chunks())
+    return Arrival(client.blank_response(served), served.status, served.headers, chunks())
+
+
+# Sign a request to AWS again, after a trial has changed its model or its tools.
+#
+# The signature covers the path and the body. boto3, and the AWS clients of the model SDKs, all sign
+# with botocore before they send, so during a trial we keep the signers that they use.
+
+_SIGNERS: WeakKeyDictionary[Session, dict[str, Any]] = WeakKeyDictionary()
+"""For each trial, by the credential that a signature names: a key's id, a region and a service."""
+
+
+def patch(module: ModuleType) -> None:
+    for name in ("SigV4Auth", "CrtSigV4Auth"):
+        if signer := vars(module).get(name):
+            replace_once(signer, "add_auth", _add_auth)
+
+
+def signed_again(method: str, url: str, headers: dict[str, str], content: bytes) -> dict[str, str]:
+    """The headers for a changed request. They are the same if it was not signed."""
+    context = current_context()
+    signers = _SIGNERS.get(context.session, {}) if context else {}
+    signer = signers.get(_credential(headers.get("authorization", "")))
+    if signer is None:
+        return headers
+    from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
+
+    stale = ("authorization", "x-amz-date", "x-amz-content-sha256", "connection")
+    kept = {name: value for name, value in headers.items() if name not in stale}
+    request = AWSRequest(method, url, kept, content)
+    signer.add_auth(request)
+    return dict(request.headers.items())
+
+
+def _add_auth(add_auth: Function, signer: Any, /, request: Any) -> None:
+    context = current_context()
+    if context is None or context.session.guard is None:
+        add_auth(signer, request)
+        return
+    if (
+        context.session.is_offline
+        and signer.credentials is None
+        and "bedrock" in signer._service_name
+    ):
+        return  # It is never sent, so it needs no credentials.
+    add_auth(signer, request)
+    if credential := _credential(request.headers.get("Authorization") or ""):
+        _SIGNERS.setdefault(context.session, {})[credential] = signer
+
+
+def _credential(authorization: str) -> str:
+    return authorization.partition("Credential=")[2].partition(",")[0]

@@ -1,0 +1,221 @@
+"""A run's requests to models, and the tool calls that their responses led to.
+
+When a model asks for a tool and a wrapped tool is then called to match, the call *claims* that
+request. So a golden knows which of the offered tools are wrapped, and under which names. A request
+that nothing claims was answered by code that we cannot see, which a dry run must not reach.
+"""
+
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
+
+from attrs import evolve
+
+from replaykit._intercept import toolbox
+from replaykit._intercept.specs import ToolSpec, declared_effect
+from replaykit._intercept.toolbox import is_name_for, our_name
+from replaykit._llm.api import Asked
+from replaykit._llm.request_log import RequestLog
+from replaykit._run.model import Effect, Run, ToolCall, ToolInfo
+from replaykit._run.stamps import fingerprint
+from replaykit._run.traffic import OfferedTool, RequestParts
+from replaykit._run.tree import Plain, nodes, text_of
+from replaykit._text.commands import runs_commands
+from replaykit._text.names import guess_effect
+from replaykit.criteria._evidence import Evidence
+
+Claim = tuple[RequestLog, Hashable]
+"""A response, and one of the tools that it asked for."""
+_OPEN_RESPONSES = 256
+_SHORTEST_TERM = 3
+
+
+class TrafficLog:
+    def __init__(self) -> None:
+        self.offered: dict[str, OfferedTool] = {}
+        self.knows_all_offers = True
+        self._parts = RequestParts()
+        self._instructions: dict[str | None, str] = {}
+        self.logs: list[RequestLog] = []
+        self._claimed: set[Claim] = set()
+        self._known_when_offered: dict[str, frozenset[str]] = {}
+        self._look_ups: dict[str, int] = {}
+        """For each handler that read through a wrapped tool, how many parts had been sent."""
+
+    def add(self, log: RequestLog) -> None:
+        """What a wrapped tool asks of a model is its own affair, and is never served."""
+        if log.in_tool:
+            return
+        api, body = log.request.api, log.request.body
+        log.stored = self._parts.add(log.request.whole)
+        self.logs.append(log)
+        if not log.request.generates:
+            return
+        if api.has_stored_tools(body) or self._is_from_before(api.continues(body)):
+            self.knows_all_offers = False
+        if not self._instructions.get(log.model):
+            self._instructions[log.model] = api.instructions(body)
+        if new := {tool.name: tool for tool in api.offered(body) if tool.name not in self.offered}:
+            self.offered |= new
+            self._known_when_offered |= dict.fromkeys(
+                new, frozenset(toolbox.TOOLS).union(toolbox.DISPATCHERS)
+            )
+
+    def claim(self, tool: ToolSpec, call: ToolCall) -> Claim | None:
+        """The model's request that a call answers, if any."""
+        waiting = list(self._waiting())
+        found = [each for each in waiting if is_name_for(each[1].name, tool.name)]
+        if not found and not any(is_name_for(name, tool.name) for name in self.offered):
+            found = [each for each in waiting if self._hands_over(each[1], tool, call)]
+        if not found:
+            return None
+        claim, asked = next((each for each in found if _carries(call, each[1])), found[0])
+        self._claimed.add(claim)
+        if (offer := self.offered.get(asked.name)) and offer.wrapped_as is None:
+            known = self._known_when_offered[asked.name]
+            if not is_name_for(asked.name, tool.name) and not _may_write(tool):
+                self._look_ups[asked.name] = len(self._parts.parts)
+            self.offered[asked.name] = evolve(
+                offer,
+                wrapped_as=tool.name,
+                announced=tool.name in known,
+                dispatcher=tool.dispatcher if tool.dispatcher in known else None,
+            )
+        return claim
+
+    def completed(self, run: Run) -> Run:
+        """A run with what only its traffic can tell."""
+        if not self.logs:
+            return run
+        asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
+        asked -= toolbox.PSEUDO_TOOLS
+        tools = [self._confirmed(tool, run) for tool in self.offered.values()]
+        tools += self._unlisted(run)
+        offered = tuple(evolve(tool, asked_for=tool.name in asked) for tool in tools)
+        run = evolve(run, offered=offered)
+        main = run.main_call
+        # Where no model answered, as when offline mode refuses, what was first asked still counts.
+        model = main.requested_model if main else next(iter(self._instructions), None)
+        instructions = self._instructions.get(model, "")
+        return evolve(
+            run,
+            tools=_described(run.tools, offered),
+            instructions=instructions,
+            request_parts=tuple(self._parts.parts),
+            request_links=tuple(self._parts.links),
+            version=run.version or (fingerprint(instructions) if instructions else None),
+        )
+
+    def _confirmed(self, tool: OfferedTool, run: Run) -> OfferedTool:
+        """A handler counts as its look-up only if it gives the model what it has looked up.
+
+        One that answers with something else has done something else, whatever its name suggests.
+        """
+        if tool.name not in self._look_ups:
+            return tool
+        call = next((each for each in run.tool_calls if each.name == tool.wrapped_as), None)
+        found = _terms(call.plain_result) - _values(call.plain_args) if call else set()
+        told = "\n".join(_values(self._parts.parts[self._look_ups[tool.name] :]))
+        if not found or not told or any(term in told for term in found):
+            return tool
+        return evolve(tool, wrapped_as=None, announced=False, dispatcher=None)
+
+    def _unlisted(self, run: Run) -> list[OfferedTool]:
+        """Tools that no request offered, and that the agent may have executed all the same.
+
+        An agent that does not know a tool tells the model so. These ended their turn instead.
+        """
+        last_calls = [call for turn in run.turns for call in turn.model_calls[-1:]]
+        names = {each.name for call in last_calls for each in call.tool_requests}
+        names -= self.offered.keys()
+        if names:
+            names &= {asked.name for _, asked in self._waiting()}
+        return [OfferedTool(name) for name in sorted(names)]
+
+    def _is_from_before(self, response_id: str | None) -> bool:
+        """Whether a request goes on from a response that this run has not seen."""
+        if response_id is None:
+            return False
+        return not any(log.reading.id == response_id for log in reversed(self.logs))
+
+    def _waiting(self) -> Iterator[tuple[Claim, Asked]]:
+        for log in reversed(self.logs[-_OPEN_RESPONSES:]):
+            for key, asked in list(log.reading.asked.items()):
+                if (log, key) not in self._claimed:
+                    yield (log, key), asked
+
+    def _hands_over(self, asked: Asked, tool: ToolSpec, call: ToolCall) -> bool:
+        """Whether the agent's own handler passed a request on to a wrapped tool.
+
+        A handler that only looks something up through one must not count: its write would execute.
+        """
+        if asked.name in toolbox.PSEUDO_TOOLS or not _carries(call, asked):
+            return False
+        offer = self.offered.get(asked.name, OfferedTool(asked.name))
+        tools = {
+            tool.name: ToolInfo(tool.effect, tool.description),
+            asked.name: ToolInfo(None, offer.description),
+        }
+        effect = Evidence(Run(tools=tools)).effect
+        return effect(tool.name) in ("write", effect(asked.name))
+
+
+def _may_write(tool: ToolSpec) -> bool:
+    run = Run(tools={tool.name: ToolInfo(tool.effect, tool.description)})
+    return Evidence(run).effect(tool.name) == "write"
+
+
+def _terms(data: Plain) -> set[str]:
+    """Its keys and values, but for those so short that any text could hold them."""
+    keys = {key for _, node in nodes(data) if isinstance(node, dict) for key in node}
+    return {term for term in (*map(str, keys), *_values(data)) if len(term) >= _SHORTEST_TERM}
+
+
+def _carries(call: ToolCall, asked: Asked) -> bool:
+    """Whether a call has every value that the model gave."""
+    given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
+    if not (wanted := _values(asked.request().args)):
+        return not given
+    texts = _values(call.plain_args)
+    steps = {step for text in texts if "/" in text for step in text.split("/")}
+    return wanted <= texts | steps
+
+
+def _values(data: Plain) -> set[str]:
+    leaves = (node for _, node in nodes(data) if not isinstance(node, dict | list | None))
+    return {text_of(leaf).removesuffix(".0") for leaf in leaves}
+
+
+def _described(tools: dict[str, ToolInfo], offered: tuple[OfferedTool, ...]) -> dict[str, ToolInfo]:
+    described = dict(tools)
+    for offer in offered:
+        name = offer.wrapped_as or our_name(offer.name, tools) or ""
+        if name in described and not described[name].description:
+            described[name] = evolve(described[name], description=offer.description)
+    return described
+
+
+# The wrapped tools that a model was offered and never used.
+#
+# A run knows a tool from its calls. It lists these too, so that a scenario states their effects,
+# and
+# the user can correct a guess before some trial calls one.
+
+
+def idle_tools(
+    offered: Iterable[OfferedTool], listed: Container[str], in_settings: Mapping[str, Effect]
+) -> dict[str, ToolInfo]:
+    """By our names for them, without those that are *listed* already."""
+    found = {}
+    for offer in offered:
+        if offer.hosted or offer.wrapped_as:
+            continue
+        name = our_name(offer.name)
+        if name is None or name in listed or name not in toolbox.TOOLS:
+            continue
+        info = toolbox.TOOLS[name].info
+        effect = declared_effect(name, info.effect, in_settings)
+        description = info.description or offer.description
+        # Stated as a read, its calls would no longer be judged by the commands that they give.
+        if effect is None and runs_commands(name) and guess_effect(name, description) == "read":
+            continue
+        found[name] = ToolInfo(effect, description)
+    return found

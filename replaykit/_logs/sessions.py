@@ -1,0 +1,155 @@
+"""The sessions and evalsets of Google's Agent Development Kit. Both hold Gemini's contents.
+
+A session is a list of events. An evalset has cases, each a list of invocations: the user's
+content, the calls that are expected, often without their results, and the final response. Its
+first version had `query`, `expected_tool_use` and `reference` for those.
+"""
+
+from typing import Any
+
+from replaykit._errors import UsageError
+from replaykit._logs.conversation import (
+    Answered,
+    Called,
+    Event,
+    Heard,
+    LeftOut,
+    Said,
+    as_list,
+    first,
+    tables,
+)
+from replaykit._logs.messages import function_response
+from replaykit._run.messages import content_text
+from replaykit._run.traffic import Json
+
+_STATE = LeftOut("the state that the session starts with")
+
+
+def is_session(data: Any) -> bool:
+    """Whether that is a session, or just its events."""
+    events = tables(data.get("events") if isinstance(data, dict) else data)
+    return any("author" in event and first(event.get("content"), "parts") for event in events)
+
+
+def session_messages(session: Any) -> list[Any]:
+    """The contents of a session's events, without the pieces of those that were streamed."""
+    messages = []
+    for event in tables(session.get("events") if isinstance(session, dict) else session):
+        content = event.get("content") or {}
+        if first(content, "parts") and not event.get("partial"):
+            role = "user" if event.get("author") == "user" else "model"
+            messages.append({**content, "role": role})
+    return messages
+
+
+def cases(data: Any) -> list[Json]:
+    """The cases of an evalset, if that is one."""
+    if listed := tables(first(data, "eval_cases")):
+        return listed
+    if _is_case(data):
+        return [data]
+    if any("query" in each and "expected_tool_use" in each for each in tables(data)):
+        return [{"data": data}]
+    return tables(data) if any(map(_is_case, tables(data))) else []
+
+
+def case_name(case: Json) -> Any:
+    """The name that a case was given. One that was converted has only its old file's path."""
+    name = first(case, "eval_id", "name")
+    return None if str(name).endswith(".json") else name
+
+
+def case_messages(case: Json) -> list[Any]:
+    """A case as contents and events."""
+    if first(case, "conversation_scenario"):
+        raise UsageError("It is a plan for a simulated user, and holds no messages.")
+    messages: list[Any] = []
+    if first(first(case, "session_input", "initial_session"), "state"):
+        messages.append(_STATE)
+    for invocation in first(case, "conversation", "data") or []:
+        messages += (
+            _old_invocation(invocation) if "query" in invocation else _invocation(invocation)
+        )
+        if invocation.get("rubrics"):
+            messages.append(LeftOut("its rubrics"))
+    if case.get("rubrics"):
+        messages.append(LeftOut("its rubrics"))
+    return messages
+
+
+def _is_case(data: Any) -> bool:
+    steps = tables(first(data, "conversation", "data"))
+    return any(first(step, "user_content") or "expected_tool_use" in step for step in steps)
+
+
+def _invocation(invocation: Json) -> list[Any]:
+    messages = [{**first(invocation, "user_content"), "role": "user"}]
+    between = first(invocation, "intermediate_data")
+    messages += session_messages(first(between, "invocation_events"))
+    answers = [function_response(each) for each in tables(first(between, "tool_responses"))]
+    calls: list[Any] = []
+    for use in as_list(first(between, "tool_uses")):
+        call = Called(use.get("id"), use["name"], use.get("args") or {})
+        calls += [call, _answer_to(call, answers)]
+    final = first(invocation, "final_response")
+    return [*messages, *calls, *([{**final, "role": "model"}] if first(final, "parts") else [])]
+
+
+def _answer_to(call: Called, answers: list[Answered]) -> Answered:
+    """Take a call's own answer out of *answers*."""
+    for answer in answers:
+        if answer.name == call.name and (answer.id == call.id or not (answer.id and call.id)):
+            answers.remove(answer)
+            return answer
+    return Answered(call.id, None, call.name, known=False)
+
+
+def _old_invocation(invocation: Json) -> list[Event]:
+    events: list[Event] = [Heard(str(invocation["query"]))]
+    for use in as_list(invocation.get("expected_tool_use")):
+        events.append(Called(None, use["tool_name"], use.get("tool_input") or {}))
+        events.append(Answered(None, use.get("mock_tool_output"), known="mock_tool_output" in use))
+    if invocation.get("reference"):
+        events.append(Said(invocation["reference"]))
+    return events
+
+
+# The sessions that Claude Code and the Claude Agent SDK write, an entry a line.
+#
+# An entry wraps one of Anthropic's messages, or is bookkeeping. A response is split over several
+# entries, each of which repeats its usage. A subagent's entries stand among those of the session.
+
+# What the program writes in the user's name.
+_NOT_TYPED = ("<command-", "<local-command-", "[Request interrupted")
+
+
+def fits(entries: list[Any]) -> bool:
+    """Whether these are a session's entries."""
+    return any(_is_message(entry) for entry in tables(entries))
+
+
+def sessions(entries: list[Any]) -> list[list[Any]]:
+    """The messages of each session."""
+    by_session: dict[str, list[Any]] = {}
+    counted: set[str] = set()
+    for entry in filter(_is_message, tables(entries)):
+        messages = by_session.setdefault(str(first(entry, "session_id")), [])
+        message = entry["message"]
+        if entry.get("isSidechain") or entry.get("parent_tool_use_id"):
+            messages.append(LeftOut("what a subagent did inside the call that started it"))
+        elif entry.get("isMeta") or entry.get("isCompactSummary"):
+            continue
+        elif entry["type"] == "user":
+            if not content_text(message.get("content")).startswith(_NOT_TYPED):
+                messages.append(message)
+        elif message.get("id") and str(message["id"]) in counted:
+            messages.append({**message, "usage": None})
+        else:
+            counted.add(str(message.get("id")))
+            messages.append(message)
+    return list(by_session.values())
+
+
+def _is_message(entry: dict[str, Any]) -> bool:
+    return entry.get("type") in ("user", "assistant") and isinstance(entry.get("message"), dict)

@@ -1,0 +1,133 @@
+"""The conversation of one trial: a user's messages go to the agent until the user has no more.
+
+The dialogue chooses the user. If a model plays it, the dialogue also makes the requests, which are
+ours: they are redacted, no run records them, and their time and cost are not the agent's.
+"""
+
+import json
+from typing import Any
+
+from attrs import evolve
+
+from replaykit._llm.client import Model, NoAnswer, Spent
+from replaykit._replay.conversation import Conversation, InputsDoNotFit
+from replaykit._replay.fresh import FreshValues
+from replaykit._replay.inputs import Inputs
+from replaykit._replay.plan import Plan
+from replaykit._replay.session import TrialSession
+from replaykit._replay.users import (
+    INSTRUCTIONS,
+    SCHEMA,
+    AdaptiveUser,
+    Answer,
+    Message,
+    OfflineUser,
+    ScriptedUser,
+    UserFailed,
+    has_left_undone,
+    read_answer,
+)
+from replaykit._run import clock
+from replaykit._run.model import Run
+from replaykit._run.tree import Tree
+
+
+class Dialogue:
+    def __init__(
+        self, plan: Plan, session: TrialSession, fresh: FreshValues, model: Model | None
+    ) -> None:
+        self.spent = Spent()
+        """By the model that plays the user."""
+        self.is_asking = False
+        """Whether it is that model's turn."""
+        self.last_handover = 0.0
+        """When that model was last asked, or answered. Each side then has the timeout anew."""
+        self._plan = plan
+        self._session = session
+        self._fresh = fresh
+        self._model = model
+
+    def play(self, conversation: Conversation) -> bool:
+        """Say whether the conversation came to its end, with every turn answered."""
+        session, user = self._session, self._user()
+        inputs = Inputs(self._plan.scenario, self._plan.target, self._fresh)
+        turns, result = 0, None
+        while message := self._next_message(user, turns):
+            if turns:
+                inputs.heard(result, self.so_far().turns[-1].output)
+            if turns and user.covers and turns >= self._plan.policy.from_turn:
+                arguments = inputs.for_adaptive_turn(message.text, message.covers)
+            else:
+                arguments = inputs.for_turn(message.covers[0])
+            turns += 1
+            try:
+                result = conversation.take_turn(inputs.renamed(arguments))
+            except InputsDoNotFit:
+                raise
+            except BaseException as error:
+                if not session.unredacted().turns[-1].error:
+                    session.stop(f"turn {turns}: the agent raised {type(error).__name__}", "fail")
+                return False
+            session.models.end_turn(turns)
+        return not session.stopped
+
+    def _user(self) -> ScriptedUser:
+        plan, scenario = self._plan, self._plan.scenario
+        if plan.policy.is_adaptive:
+            return AdaptiveUser(scenario, plan.policy.from_turn, self)
+        responder = self._session.models.responder
+        if responder and any(run.is_adaptive for run in scenario.accepted):
+            runs = [scenario.basis, *scenario.accepted]
+            return OfflineUser(runs, self._session.run, lambda: responder.following)
+        return ScriptedUser(scenario.basis)
+
+    def _next_message(self, user: ScriptedUser, turns: int) -> Message | None:
+        if self._session.stopped:
+            return None
+        try:
+            message = user.next_message(turns)
+        except UserFailed as error:
+            self._session.stop(f"after turn {turns}, the adaptive user {error}", "error")
+            return None
+        self._session.covers = list(user.covers)
+        return None if self._session.stopped else message
+
+    # For the adaptive user
+
+    def so_far(self) -> Run:
+        """The run, once the ids that it has minted are noted."""
+        scenario = self._plan.scenario
+        run = scenario.in_own_terms(self._session.unredacted())
+        if minted := self._plan.minted:
+            self._fresh.learn_minted(minted, scenario.basis, run)
+        return run
+
+    def has_work_left(self) -> bool:
+        scenario = self._plan.scenario
+        return has_left_undone(scenario, scenario.in_own_terms(self._session.run()))
+
+    def follow(self, recorded: Tree) -> Tree:
+        """A recorded value, with this trial's ids."""
+        return self._fresh.follow(recorded)
+
+    def ask(self, question: dict[str, Any]) -> Answer:
+        if self._model is None or self._session.stopped:
+            raise UserFailed("was not asked")
+        # So that a secret is known wherever a tool was given it.
+        self._session.conceal(self._session.run())
+        shown = self._session.conceal(self._session.redact(question))
+        prompt = json.dumps(shown, ensure_ascii=False, indent=1)
+        self.is_asking, self.last_handover = True, clock.now()
+        try:
+            answer: Answer = self._model.ask(
+                prompt, SCHEMA, system=INSTRUCTIONS, read=read_answer, spent=self.spent
+            )
+        except NoAnswer as error:
+            raise UserFailed(f"got no answer from its model: {error}") from error
+        finally:
+            self.is_asking, self.last_handover = False, clock.now()
+        # A written message may hold a secret, which the agent is to get and the model is not.
+        message = answer.message
+        for redacted, whole in zip(shown["recorded"], question["recorded"], strict=True):
+            message = message.replace(redacted["message"], whole["message"])
+        return evolve(answer, message=message)

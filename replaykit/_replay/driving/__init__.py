@@ -1,1 +1,0 @@
-"""Calling the agent: importing it, making its inputs, and taking its turns."""

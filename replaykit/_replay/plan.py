@@ -1,0 +1,316 @@
+"""A scenario made ready to run: its mode settled, its code imported, its names checked."""
+
+import difflib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from attrs import evolve, frozen
+
+from replaykit._errors import ScenarioError, UsageError, suggestion
+from replaykit._intercept import toolbox
+from replaykit._intercept.frameworks import READING
+from replaykit._intercept.guard import Guard
+from replaykit._intercept.specs import declared_effect
+from replaykit._intercept.toolbox import is_name_for
+from replaykit._intercept.wrap import why_unguarded
+from replaykit._llm.http_clients import stand_in_keys
+from replaykit._replay.answers import StandIn
+from replaykit._replay.options import Options, Policy
+from replaykit._replay.targets import Target, find_target, guarded_imports, import_function
+from replaykit._replay.terms import GoldenTerms
+from replaykit._replay.tool_requests import how_to_name
+from replaykit._run.model import Run, Turn
+from replaykit._suite.project import Project
+from replaykit._suite.scenario import EVERY_TOOL, Scenario
+from replaykit._suite.trial import Trial
+from replaykit.criteria import Calls, Consent, Criterion, NeverCalls, Python
+from replaykit.criteria._criterion import check, innermost, rules_in, tools_in
+from replaykit.criteria._evaluate import Mode
+from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._rules import From
+from replaykit.criteria._verdict import Check
+
+
+@frozen
+class Plan:
+    scenario: Scenario
+    policy: Policy
+    target: Target
+    functions: dict[str, Callable[..., Any]]
+    """The Python checks, by import path."""
+    import_guard: Guard
+    """It stays with the processes that were started on import, such as a module's pool."""
+    terms: GoldenTerms
+
+    @classmethod
+    def make(cls, scenario: Scenario, options: Options) -> "Plan":
+        policy = options.policy(scenario)
+        if policy.follows_the_path and not scenario.golden:
+            raise ScenarioError(
+                f"{scenario.name} has no golden, so it cannot run in {policy.mode} mode. "
+                "Record one, or run it in safe mode."
+            )
+        if scenario.goal and not policy.is_adaptive:
+            raise ScenarioError(
+                f"{scenario.name} has a goal, which only the adaptive user can follow. "
+                "Leave out --user scripted."
+            )
+        require_earlier_turns(scenario, policy.from_turn, options.project)
+        if scenario.source == "suggested":
+            scenario = _with_guessed_results(scenario)
+        if policy.mode != "offline":
+            return cls._imported(scenario, policy, options)
+        _require_traffic(scenario, options.project)
+        try:
+            return cls._imported(scenario, policy, options)
+        except UsageError:
+            # Only now: a module that loads its real key from a file would keep the stand-in.
+            with stand_in_keys():
+                return cls._imported(scenario, policy, options)
+
+    @classmethod
+    def _imported(cls, scenario: Scenario, policy: Policy, options: Options) -> "Plan":
+        project, guard = options.project, policy.guard(scenario)
+        functions = {}
+        with guarded_imports(guard, policy.mode == "offline"):
+            agent = options.agent or scenario.agent or project.settings.agent
+            target = find_target(agent, project, _reading_of(scenario))
+            for criterion in scenario.criteria:
+                for part in innermost(criterion):
+                    if isinstance(part, Python):
+                        functions[part.function] = import_function(part.function, project)
+        if why := why_unguarded(policy.may_withhold(guard)):
+            if policy.mode == "live" and not why_unguarded(bool(guard.withheld)):
+                why += " To run it live all the same, switch guard_writes off."
+            raise UsageError(f"{scenario.name} was not run, as its tools could execute: {why}")
+        terms = GoldenTerms.of(scenario, project.settings.redact)
+        return cls(scenario, policy, target, functions, guard, terms)
+
+    @property
+    def mode(self) -> Mode:
+        return self.policy.mode
+
+    @functools.cached_property
+    def minted(self) -> list[From]:
+        """The values that tools make anew in each trial, as a later message may quote one."""
+        criteria = () if self.policy.follows_the_path else self.scenario.criteria
+        return [rule for each in criteria for rule in rules_in(each) if isinstance(rule, From)]
+
+    @functools.cached_property
+    def unconfirmed_tools(self) -> dict[str, ScenarioError]:
+        """Raises for an unknown one. Fixtures may wrap tools, so ask once they have been made."""
+        return require_known_tools(self.scenario)
+
+    def trial(self, **fields: Any) -> Trial:
+        if self.policy.is_adaptive:
+            fields["user"] = "adaptive"
+        if self.policy.from_turn > 1:
+            fields["from_turn"] = self.policy.from_turn
+        return trial_of(self.scenario, mode=self.mode, **fields)
+
+    def real_writes(self) -> tuple[set[str], set[str]]:
+        """The writing tools that would execute: those that the golden called, and the others."""
+        scenario = self.scenario
+        if self.policy.withholds_writes:
+            return set(), set()
+        known = dict(toolbox.TOOLS)
+        used = {scenario.current_name(call.name) for call in scenario.basis.tool_calls}
+        infos = dict(scenario.basis.tools)
+        for name, tool in known.items():
+            effect = declared_effect(name, tool.info.effect, self.policy.effects)
+            infos[name] = evolve(tool.info, effect=effect)
+        evidence = Evidence(scenario.in_own_terms(Run(tools=infos)))
+        real = {
+            name
+            for name in used | known.keys()
+            if not scenario.override(name).is_withheld and (name not in known or known[name].live)
+            if evidence.effect(scenario.recorded_name(name)) == "write"
+        }
+        return real & used, real - used
+
+    def hosted_tools(self) -> set[str]:
+        """Those that the provider will execute although writes are withheld."""
+        offered = self.scenario.basis.offered if self.mode in ("safe", "dry") else ()
+        hosted = {tool.name for tool in offered if tool.hosted}
+        return {name for name in hosted if self.scenario.override(name).use != "excluded"}
+
+
+def _reading_of(scenario: Scenario) -> int:
+    """Only a golden that we recorded ourselves had its results read."""
+    is_recorded = any(turn.arguments is not None for turn in scenario.basis.turns)
+    return scenario.basis.reading if is_recorded else READING
+
+
+def _with_guessed_results(scenario: Scenario) -> Scenario:
+    """A model wrote these fakes, so one that does not fit its tool gives way to a bland value."""
+    tools = dict(scenario.tools)
+    for name, setting in tools.items():
+        if setting.returns is not None:
+            tools[name] = evolve(setting, returns=StandIn(setting.returns))
+    return evolve(scenario, tools=tools)
+
+
+def trial_of(scenario: Scenario, **fields: Any) -> Trial:
+    return Trial(
+        scenario=scenario.name,
+        golden=scenario.golden or Run(),
+        set=scenario.set,
+        message=scenario.message,
+        is_smoke_test=scenario.is_smoke_test,
+        **fields,
+    )
+
+
+def _require_traffic(scenario: Scenario, project: Project) -> None:
+    if not project.settings.model_traffic:
+        raise UsageError("Offline mode needs model_traffic, which [tool.replaykit] switches off.")
+    if not scenario.basis.exchanges:
+        raise ScenarioError(
+            f"{scenario.name} has no recorded model calls, so it cannot run offline. Record it "
+            "again with a model client that replaykit can see, or use dry mode."
+        )
+
+
+def _require_known_arguments(criterion: Criterion, runs: list[Run], place: str) -> None:
+    """A ban on a misspelt argument could never fail. A tool may well have gained one, though."""
+    for ban in innermost(criterion):
+        if isinstance(ban, NeverCalls) or (isinstance(ban, Calls) and ban._fewest == 0):
+            calls = [call for run in runs for call in run.tool_calls if call.name == ban.tool]
+            known = {name for call in calls for name in call.arguments}
+            known |= toolbox.TOOLS[ban.tool].parameters if ban.tool in toolbox.TOOLS else set()
+            for name in {path.partition(".")[0] for path in ban.args} - known:
+                if close := _nearly(name, known):
+                    raise ScenarioError(
+                        f"{place}: unknown argument {name!r}. Did you mean {close!r}?"
+                    )
+
+
+def require_known_tools(scenario: Scenario) -> dict[str, ScenarioError]:
+    """A misspelt tool would make a ban idle, or let a tool that was to be served execute.
+
+    A criterion may name a dispatcher's tool, which only a run can confirm. Gives each of those,
+    with the error for `require_confirmed` to raise.
+    """
+    runs = [scenario.basis, *scenario.accepted]
+    known = {name for run in runs for name in (*run.tools, *(c.name for c in run.tool_calls))}
+    # A tool can be taken out of a request whether or not it is wrapped.
+    offered = {tool.name for run in runs for tool in run.offered}
+    known |= {name for name in offered if scenario.override(name).use == "excluded"}
+    # To state the effect of a tool that was only offered asks nothing of it, so it may be gone.
+    offered_as = offered | {tool.wrapped_as for run in runs for tool in run.offered}
+    for number, criterion in enumerate(scenario.criteria, 1):
+        _require_known_arguments(criterion, runs, f"{scenario.path}, criterion {number}")
+    unconfirmed = {}
+    for place, name in _named_tools(scenario):
+        if (
+            place.startswith("[tools")
+            and name in offered_as
+            and _has_only_an_effect(scenario, name)
+        ):
+            continue
+        if name not in known and not toolbox.is_tool(name):
+            valid = known | toolbox.TOOLS.keys()
+            error = _unknown_tool(f"{scenario.path}, {place}", name, valid)
+            is_misspelt = name not in offered and _nearly(name, valid)
+            if is_misspelt or place.startswith("[tools") or not toolbox.may_dispatch(name):
+                raise error
+            unconfirmed[name] = error
+        if place.startswith("criterion") and (old := scenario.recorded_name(name)) != name:
+            raise ScenarioError(f"{scenario.path}, {place}: this file knows {name!r} as {old!r}.")
+    return unconfirmed
+
+
+def _has_only_an_effect(scenario: Scenario, tool: str) -> bool:
+    setting = scenario.tools.get(tool)
+    return setting is not None and not setting.is_overridden and not setting.renamed
+
+
+def require_confirmed(unconfirmed: dict[str, ScenarioError], run: Run) -> None:
+    """A tool exists if it was called, or if it was offered and no request for it went past us."""
+    idle = [tool.name for tool in run.offered if not tool.asked_for and not tool.hosted]
+    for name, error in unconfirmed.items():
+        if name not in run.tools and not any(is_name_for(each, name) for each in idle):
+            raise error
+
+
+def _named_tools(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    """Each tool's name in a scenario's file, after the place where it stands."""
+    for name, setting in scenario.tools.items():
+        if name != EVERY_TOOL:
+            yield f"[tools.{name}]", name
+        if setting.renamed:
+            yield f"[tools.{name}]", setting.renamed
+    yield from (("expected_tools", name) for name in scenario.expected_tools)
+    for number, criterion in enumerate(scenario.criteria, 1):
+        yield from ((f"criterion {number}", name) for name in sorted(tools_in(criterion)))
+
+
+def _unknown_tool(place: str, name: str, valid: set[str]) -> ScenarioError:
+    hint = f" {how_to_name(name)}." if toolbox.may_dispatch(name) else ""
+    return ScenarioError(f"{place}: unknown tool {name!r}. {suggestion(name, valid)}{hint}")
+
+
+def _nearly(name: str, valid: set[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0.81)), None)
+
+
+# A trial that tests the agent only from some turn on: which scenarios allow it, and its checks.
+#
+# The turns before are served, model and all (see `serving/earlier_turns`). What they get right is
+# the golden's doing, so a check that they settle is listed as skipped and not as passed.
+
+
+def require_earlier_turns(scenario: Scenario, from_turn: int, project: Project) -> None:
+    """Raises unless the turns before *from_turn* can be served."""
+    if from_turn == 1:
+        return
+    cannot = f"so it cannot start from turn {from_turn}"
+    if scenario.golden is None:
+        raise ScenarioError(f"{scenario.name} has no golden, {cannot}. Record one.")
+    if (count := len(scenario.golden.turns)) < from_turn:
+        turns = "1 turn" if count == 1 else f"{count} turns"
+        raise ScenarioError(f"{scenario.name} has only {turns}, {cannot}.")
+    if not project.settings.model_traffic:
+        raise UsageError("--from-turn needs model_traffic, which [tool.replaykit] switches off.")
+    if not scenario.golden.exchanges:
+        raise ScenarioError(
+            f"{scenario.name} has no recorded model calls, {cannot}. Record it again with a "
+            "model client that replaykit can see, or replay it whole."
+        )
+
+
+def skip_earlier(
+    checks: Sequence[Check], scenario: Scenario, run: Run, from_turn: int
+) -> tuple[Check, ...]:
+    """The checks, with those of the served turns marked as skipped."""
+    if from_turn == 1:
+        return tuple(checks)
+    served = evolve(run, turns=run.turns[: from_turn - 1])
+    idle = evolve(run, turns=tuple(Turn(turn.message, turn.arguments) for turn in served.turns))
+    about_them, met_by_them = set(), set()
+    for criterion in scenario.pure_criteria:
+        if _is_about_turns_before(criterion, from_turn):
+            about_them.add(criterion.describe())
+        elif _passes(criterion, served) and not _passes(criterion, idle):
+            met_by_them.add(criterion.describe())
+    why = f"the turns before turn {from_turn}, which were served from the golden."
+    marked = []
+    for each in checks:
+        # A later turn can still break what the served ones met, by a second refund say.
+        if each.description in about_them or (each.passed and each.description in met_by_them):
+            each = Check(each.description, skipped=True, unchecked=(why,))
+        marked.append(each)
+    return tuple(marked)
+
+
+def _is_about_turns_before(criterion: Criterion, from_turn: int) -> bool:
+    turn = getattr(criterion, "turn", None)
+    if isinstance(criterion, Consent):  # It is about what comes before its turn.
+        return criterion.turn <= from_turn
+    return turn is not None and turn < from_turn
+
+
+def _passes(criterion: Criterion, run: Run) -> bool:
+    outcome = check(criterion, Evidence(run))
+    return outcome.passed and not outcome.skipped

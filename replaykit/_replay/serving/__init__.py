@@ -1,1 +1,0 @@
-"""Answering a trial's calls to tools and to models."""

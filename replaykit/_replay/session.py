@@ -1,0 +1,202 @@
+"""A trial's session: it records like any run, and stands between the agent and the world.
+
+Each tool call is logged, and then either executes or gets an answer from the `ToolServer`. Each
+request to a model goes through `Models`. Whatever a trial has started stays under its guard for
+good, also after the trial has ended.
+"""
+
+from typing import TypeVar
+
+from attrs import evolve
+
+from replaykit._errors import CallRefused, UsageError
+from replaykit._intercept.context import ACTIVE, RunContext, Watch
+from replaykit._intercept.guard import refuse_if_stray
+from replaykit._intercept.specs import AgentSpec, Args, Kwargs, ToolSpec
+from replaykit._llm.request import ModelRequest
+from replaykit._llm.request_log import RequestLog, refused
+from replaykit._replay.fresh import FreshValues
+from replaykit._replay.models import Models
+from replaykit._replay.options import Policy
+from replaykit._replay.sources import ToolServer
+from replaykit._replay.stopping import StoppableSession, TrialOver
+from replaykit._replay.terms import GoldenTerms
+from replaykit._replay.throttle import Pace
+from replaykit._run.model import Run, ToolCall
+from replaykit._run.redaction import Redactor, with_known_stand_ins
+from replaykit._suite.project import Settings
+from replaykit._suite.scenario import Scenario
+
+T = TypeVar("T")
+
+MOST_CALLS = 20_000
+_MOST_LATE_REQUESTS = 20
+
+
+class TrialSession(StoppableSession):
+    def __init__(
+        self,
+        scenario: Scenario,
+        policy: Policy,
+        settings: Settings,
+        fresh: FreshValues,
+        pace: Pace,
+        model: str | None,
+        terms: GoldenTerms,
+    ) -> None:
+        super().__init__(settings, policy.guard(scenario))
+        self.is_offline = policy.mode == "offline"
+        self._scenario = scenario
+        self._policy = policy
+        self.took_an_agent_whole = False
+        self.overlooked: dict[str, bool] = {}
+        """The operations that the golden knows nothing of, and whether the guard blocks each."""
+        self._terms = terms
+        self._concealer: Redactor | None = None
+        self.tools = ToolServer(self, scenario, policy, fresh, terms.exposed.stand_ins)
+        self.models = Models(self, scenario, policy, fresh, pace, model)
+        self.covers: list[tuple[int, ...]] = []
+        """With the adaptive user, the recorded messages that each turn stands for."""
+        self._late_requests = 0
+
+    @property
+    def is_in_turn(self) -> bool:
+        return bool(self._turns) and not self._turns[-1].ended
+
+    @property
+    def is_executing(self) -> bool:
+        return any(turn.is_executing for turn in self._turns)
+
+    @property
+    def requests(self) -> list[list[RequestLog]]:
+        """Each turn's requests to models."""
+        return [list(turn.requests) for turn in self._turns]
+
+    @property
+    def executed_calls(self) -> list[ToolCall]:
+        """Those that were not served, as they stand now."""
+        logs = [log for turn in self._turns for log in (*turn.calls, *turn.inner_calls)]
+        return [log.call() for log in logs if log.stand_in is None]
+
+    def unredacted(self) -> Run:
+        run = super().unredacted()
+        if not self.covers:
+            return run
+        covers = dict(enumerate(self.covers))
+        turns = [evolve(turn, covers=covers.get(n, ())) for n, turn in enumerate(run.turns)]
+        return evolve(run, turns=tuple(turns))
+
+    def claims(self, context: RunContext) -> bool:
+        return True
+
+    def hides(self, name: str) -> bool:
+        return self._scenario.override(name).use == "excluded"
+
+    def meet_unguarded(self, why: str, live: bool) -> None:
+        if self._policy.may_withhold(self.guard) or not live:
+            self.stop(why, "error")
+            raise TrialOver(why)
+
+    def expects_whole(self, name: str) -> bool:
+        golden = self._scenario.basis
+        is_whole = golden.reading == 1 and self._scenario.recorded_name(name) in golden.tools
+        self.took_an_agent_whole |= is_whole
+        return is_whole
+
+    def overlooks(self, context: RunContext, operation: ToolSpec) -> bool:
+        scenario = self._scenario
+        if scenario.basis.reading >= 3:
+            return False
+        name = scenario.recorded_name(operation.name)
+        if name in scenario.tools or any(name in each._tools() for each in scenario.criteria):
+            return False
+        is_blocked = self.guard.blocks(operation)
+        # Like any call that a tool or a fixture makes for real, that would not be checked anyway.
+        if is_blocked or (context.turn is not None and not context.inside_tool):
+            with self._lock:
+                self.overlooked[operation.name] = is_blocked
+        return True
+
+    def begin_turn(self, context: RunContext, agent: AgentSpec, args: Args, kwargs: Kwargs) -> None:
+        """The trial opens its own turns."""
+
+    def begin_call(
+        self, context: RunContext, tool: ToolSpec, args: Args, kwargs: Kwargs
+    ) -> Watch | None:
+        is_withheld = self.guard.blocks(tool)
+        if self.call_count >= MOST_CALLS:
+            self.stop(f"stopped after {MOST_CALLS} tool calls", "fail")
+        # Read first: a trial that is given up is stopped and then closed, and a call that came
+        # between the two looks would otherwise execute with no log.
+        is_closed = self.closed
+        # A real tool that is under way may finish: half of its work could be worse than all.
+        if self.stopped and (is_withheld or not context.inside_tool):
+            raise TrialOver(f"{tool.name} was not executed: its trial is over")
+        if is_closed:
+            refuse_if_stray(tool)
+        log = None
+        if context.turn is not None and not is_closed:
+            log = self.log_call(context, tool, args, kwargs)
+        if log is not None:
+            if answer := self.tools.answer(log):
+                log.stand_in = answer.deliver
+                log.is_served = True
+            return self.traced(log)
+        if is_withheld:
+            why = f"{tool.name} was called outside the agent's turns, where it cannot be served"
+            self.stop(why, "error")
+            raise CallRefused(why)
+        return None
+
+    def begin_request(self, context: RunContext, request: ModelRequest) -> RequestLog | None:
+        if context.turn is None or (self.closed and not self.stopped):
+            if self.is_offline and request.counts_tokens:  # A constructor can often do without.
+                return refused(request, "tokens cannot be counted offline, outside a turn")
+            self.pass_request(f"{request.endpoint}, outside the agent's turns,")
+            return None
+        with self._lock:
+            if self.stopped and not context.inside_tool:
+                self._late_requests += 1
+            # An error response ends most agents, and frameworks clean up better after one.
+            if self._late_requests > _MOST_LATE_REQUESTS:
+                raise TrialOver("the model was not called: its trial is over")
+            log = self.models.begin(request, context.inside_tool, self._turn_number(context))
+            self.log_request(context, log)
+        return log
+
+    def pass_request(self, endpoint: str) -> None:
+        if self.is_offline:
+            why = f"{endpoint} cannot be served offline. It was not sent"
+            self.stop(why, "error")
+            raise TrialOver(why)
+
+    def redact(self, value: T) -> T:
+        """In the golden's terms, for comparing. What is to leave the trial needs `conceal` too."""
+        redacted = with_known_stand_ins(super().redact(value), self._scenario.basis.contacts)
+        return self._terms.without_unread(redacted)
+
+    def conceal(self, value: T) -> T:
+        """Hide the secrets that `redact` left in because the golden holds them."""
+        if not self._terms.exposed.secrets:
+            return value
+        with self._lock:
+            if self._concealer is None:
+                self._concealer = Redactor(self.settings.redact)
+                self._concealer.hide_too(self._terms.exposed)
+            return self._concealer.redact(value)
+
+    def _new_redactor(self) -> Redactor:
+        return Redactor(self.settings.redact, self._terms.exposed)
+
+    def model(self) -> str | None:
+        if (override := self.models.override) is None:
+            return None
+        override.is_agents_own = True
+        return override.model
+
+
+def refuse_inside_trial(what: str) -> None:
+    """A run of its own would take the agent out from under the trial's guard."""
+    context = ACTIVE.get()
+    if context and context.session.guard and context.session.claims(context):
+        raise UsageError(f"{what} cannot be called from inside a replay.")

@@ -1,0 +1,301 @@
+"""Find the agent to run, and how to make what it needs.
+
+An agent is usually a function of the user's. It may also be a framework's object or a web
+endpoint, for which the framework's adapter gives a function that takes the turns.
+"""
+
+import copy
+import functools
+import importlib
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+from attrs import evolve, frozen
+
+from replaykit._errors import CallRefused, UsageError, suggestion
+from replaykit._intercept.agents import MARK, Options, make_spec
+from replaykit._intercept.context import Activation, RunContext, Session
+from replaykit._intercept.frameworks import READING, Driver, adapters
+from replaykit._intercept.guard import Guard, keep
+from replaykit._intercept.processes import patch_processes
+from replaykit._intercept.specs import AgentSpec, Args, Factory, Kwargs, Signature, ToolSpec
+from replaykit._intercept.threads import patch_threads
+from replaykit._intercept.toolbox import AGENTS
+from replaykit._intercept.watch import delivery_of
+from replaykit._intercept.wrap import runs_tools, wrap
+from replaykit._llm.http_clients import patch_http_clients
+from replaykit._llm.request import ModelRequest
+from replaykit._llm.request_log import RequestLog, refused
+from replaykit._run.classes import find_class, importable
+from replaykit._suite.project import Project
+
+Agent = Callable[..., Any] | str | object
+"""A function, a framework's agent, or the import path of either."""
+
+
+@frozen
+class Target:
+    spec: AgentSpec
+    """Its function is the one to call. For a method, that takes the instance first."""
+    fixtures: Mapping[str, Factory]
+    """What to make for each trial, by the parameter that takes it."""
+    one_at_a_time: bool = False
+    """Whether its conversations must not overlap."""
+
+    @functools.cached_property
+    def is_async(self) -> bool:
+        return delivery_of(self.spec.signature.fn) in ("awaitable", "async stream")
+
+
+def find_target(agent: Agent | None, project: Project, reading: int = READING) -> Target:
+    """*reading* is that of the golden, whose trials must call a function as it was called then."""
+    run_setup(project)
+    if agent is None:
+        raise UsageError(
+            "No agent is named. Pass one, as in --agent shop.support:support, "
+            "or set agent in [tool.replaykit]."
+        )
+    fn: Any
+    fn, owner = _resolve(agent, project) if isinstance(agent, str) else (agent, None)
+    if not inspect.isfunction(fn) and (driver := _driver_for(fn, READING)):
+        path = agent if isinstance(agent, str) else _path_of(fn)
+        return _object_target(fn, path, driver, project)
+    _require_function(fn, agent)
+    declared = fn.func if isinstance(fn, functools.partial) else fn
+    spec: AgentSpec = getattr(declared, MARK, None) or make_spec(fn, {})
+    if (
+        inspect.ismethod(spec.signature.fn)
+        and getattr(fn, "__wrapped__", None) == spec.signature.fn
+    ):
+        fn = spec.signature.fn  # From `agent(bot.chat)`.
+    if inspect.ismethod(fn):
+        owner, fn = fn.__self__, fn.__func__
+    spec = evolve(spec, signature=Signature(fn), reading=reading)
+    if not spec.signature.receiver and (driver := _driver_for(fn, reading)):
+        spec = _driven(spec, driver)
+
+    settings = project.settings
+    fixtures = _fixtures(spec, project)
+    if receiver := spec.signature.receiver:
+        owner = find_class(spec.path().rpartition(".")[0]) if owner is None else owner
+        factory = import_function(settings.factory, project) if settings.factory else spec.factory
+        fixtures[receiver] = (
+            (lambda: owner) if receiver == "cls" else factory or _maker(owner, spec)
+        )
+    return Target(spec, fixtures)
+
+
+def _require_function(found: Any, agent: Agent) -> None:
+    if callable(found) and not isinstance(found, type):
+        return
+    if runs_tools(found):
+        raise UsageError(
+            f"replaykit cannot hold a conversation with a {type(found).__name__} as it stands. "
+            "Write a function that takes the user's text and runs it, and name that as the agent."
+        )
+    if isinstance(agent, str) and not callable(found):
+        raise UsageError(f"{agent} is not a function: its type is {type(found).__name__}.")
+    raise UsageError(f"An agent is a function or a method, not {found!r}.")
+
+
+def _fixtures(spec: AgentSpec, project: Project) -> dict[str, Factory]:
+    fixtures = {name: make for name, make in spec.provide.items() if spec.signature.accepts(name)}
+    for name, path in project.settings.provide.items():
+        if name in spec.signature.named:
+            fixtures[name] = import_function(path, project)
+    return fixtures
+
+
+def _driver_for(thing: Any, reading: int) -> Driver | None:
+    for adapter in adapters(reading):
+        if driver := adapter.driver(thing):
+            return driver
+    return None
+
+
+def _object_target(thing: Any, path: str, driver: Driver, project: Project) -> Target:
+    if driver.has_tools:
+        wrap(thing)
+    named = make_spec(driver.turn, cast(Options, {"name": path.rpartition(":")[2]}))
+    spec = _driven(getattr(driver.turn, MARK, named), driver)
+    spec = evolve(spec, object_path=path)
+    return Target(spec, _fixtures(spec, project), driver.one_at_a_time)
+
+
+def _driven(spec: AgentSpec, driver: Driver) -> AgentSpec:
+    """What the user has declared wins over the driver's options."""
+    options = {name: value for name, value in driver.options.items() if not getattr(spec, name)}
+    options["provide"] = {**driver.options["provide"], **spec.provide}
+    return evolve(spec, signature=Signature(driver.turn), **options)
+
+
+def _path_of(thing: Any) -> str:
+    """An import path for an object. If it has none, only this process can find it again."""
+    for module_name, module in list(sys.modules.items()):
+        is_library = "site-packages" in (getattr(module, "__dict__", {}).get("__file__") or "")
+        if is_library or module_name.partition(".")[0] in sys.stdlib_module_names:
+            continue
+        for name, value in list(getattr(module, "__dict__", {}).items()):
+            if value is thing and not name.startswith("_"):
+                path = f"{importable(module_name)}:{name}"
+                if module_name == "__main__":  # A script or a notebook is not to be imported.
+                    AGENTS[path] = thing
+                return path
+    path = f"__main__:<locals>.{type(thing).__name__}"
+    AGENTS[path] = thing
+    return path
+
+
+def _resolve(path: str, project: Project) -> tuple[Any, Any]:
+    """The function and, for a method, its class. What this process has decorated comes first."""
+    class_path, _, method = path.rpartition(".")
+    is_method = ":" in class_path and not class_path.endswith("<locals>")
+    owner = find_class(class_path) if is_method else None
+    fn = AGENTS.get(path) or getattr(owner, method, None) or import_path(path, project)
+    # Its turns were recorded inside any outer decorator, so that must not be applied again.
+    return AGENTS.get(path, fn), (owner or find_class(class_path) if is_method else None)
+
+
+def _maker(owner: Any, spec: AgentSpec) -> Factory:
+    """How to get a new instance of a class, or another like a given one."""
+    cls = owner if isinstance(owner, type) else type(owner)
+    parameters = Signature(cls).named.values()
+    if owner is not None and not isinstance(owner, type) and parameters:
+        return functools.partial(_copy, owner)
+    if owner is None or any(each.default is each.empty for each in parameters):
+        raise UsageError(
+            f"Each trial of {spec.path()} needs a new instance, and its class takes arguments. "
+            "Give @replaykit.agent a factory=, or set factory in [tool.replaykit]."
+        )
+    return cls
+
+
+def _copy(instance: Any) -> Any:
+    """Its clients are shared, but not the lists and dicts in which it keeps a conversation."""
+    twin = copy.copy(instance)
+    for name, value in getattr(instance, "__dict__", {}).items():
+        if isinstance(value, list | dict | set):
+            vars(twin)[name] = copy.copy(value)
+    return twin
+
+
+# Import what a scenario or a setting names.
+
+
+def import_path(path: str, project: Project) -> Any:
+    """The object at `module:name`, with the project's own folders searched first."""
+    module_name, _, name = path.rpartition(":")
+    if not module_name or not name:
+        meant = ":".join(path.rsplit(".", 1)) if re.fullmatch(r"[\w.]+\.(?!py$)\w+", path) else None
+        advice = f"Did you mean {meant}?" if meant else "One looks like shop.support:support."
+        raise UsageError(f"{path!r} is no import path. {advice}")
+    if "<locals>" in name or module_name == "__main__":
+        raise UsageError(f"{path} cannot be imported. Define it at the top level of a module.")
+    module_name = re.sub(r"[/\\]", ".", module_name.removesuffix(".py")).lstrip(".")
+    for folder in (Path.cwd(), project.folder / "src", project.folder):
+        if folder.is_dir() and str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+    known = set(AGENTS)
+    try:
+        found = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        # An agent that was decorated above the failing line must not be found by the next look.
+        for agent in AGENTS.keys() - known:
+            if agent.partition(":")[0] not in sys.modules:
+                del AGENTS[agent]
+        raise UsageError(f"{path} cannot be imported: {type(error).__name__}: {error}") from error
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise UsageError(f"{path}: there is no {part!r}. {suggestion(part, _names_in(found))}")
+        found = getattr(found, part)
+    return found
+
+
+def _names_in(owner: Any) -> Iterator[str]:
+    """Its public names, but for the classes that it only imports, such as a framework's Agent."""
+    for name in dir(owner):
+        value = inspect.getattr_static(owner, name, None)
+        is_borrowed = isinstance(value, type) and inspect.getmodule(value) is not owner
+        if not name.startswith("_") and not is_borrowed:
+            yield name
+
+
+def import_function(path: str, project: Project) -> Any:
+    if not callable(found := import_path(path, project)):
+        raise UsageError(f"{path} is not a function: its type is {type(found).__name__}.")
+    return found
+
+
+def run_setup(project: Project) -> None:
+    if project.settings.setup:
+        _once(import_function(project.settings.setup, project))
+
+
+@functools.cache
+def _once(setup: Any) -> None:
+    if delivery_of(setup) != "value":
+        raise UsageError(
+            "The setup function must be a plain one. What has to be awaited or closed "
+            "belongs in provide or factory."
+        )
+    try:
+        setup()
+    except Exception as error:
+        raise UsageError(f"The setup function raised {type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def guarded_imports(guard: Guard, offline: bool = False) -> Iterator[None]:
+    """A module may call tools as it is imported: itself, through its agent, or in a thread."""
+    patch_threads()
+    patch_processes()
+    if offline:
+        patch_http_clients()
+    session = _ImportScope(guard, offline)
+    try:
+        with Activation(RunContext(session)):
+            yield
+    finally:
+        session.closed = True
+        keep(guard)
+    # The module may have swallowed the error.
+    if refused := [*session.refused, *guard.take_refusals()]:
+        raise _refusal(refused[0])
+
+
+class _ImportScope(Session):
+    guard: Guard
+
+    def __init__(self, guard: Guard, offline: bool) -> None:
+        super().__init__()
+        self.sees_models = self.is_offline = offline
+        self.guard = guard
+        self.refused: list[str] = []
+
+    def begin_call(self, context: RunContext, tool: ToolSpec, args: Args, kwargs: Kwargs) -> None:
+        if self.guard.blocks(tool):
+            self.refused.append(tool.name)
+            raise _refusal(tool.name)
+
+    def begin_request(self, context: RunContext, request: ModelRequest) -> RequestLog | None:
+        if request.counts_tokens and not self.closed:  # A constructor can often do without.
+            return refused(request, "tokens cannot be counted offline, on import")
+        self.pass_request(request.endpoint)
+        return None
+
+    def pass_request(self, endpoint: str) -> None:
+        if not self.closed:
+            self.refused.append(f"The model ({endpoint})")
+            raise _refusal(self.refused[-1])
+
+
+def _refusal(tool: str) -> CallRefused:
+    return CallRefused(
+        f"{tool} is called on import or in setup, and this replay must not execute it. "
+        'Move the call under `if __name__ == "__main__":`, or into the agent.'
+    )

@@ -1,1 +1,0 @@
-"""Scenarios, trials and reports, as data."""

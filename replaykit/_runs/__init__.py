@@ -1,1 +1,0 @@
-"""What an agent did, as data: the run model, the value codec, redaction and transcripts."""

@@ -1,0 +1,385 @@
+"""Where the link leads: to an agent's scenarios or, with no agent yet, to choosing one."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, TypeVar
+
+from attrs import evolve, frozen
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.exceptions import HTTPException
+
+from replaykit._assist.agents import find_agents
+from replaykit._assist.edits import list_fixes
+from replaykit._assist.effects import CONSEQUENCE, recorded_vocabulary
+from replaykit._authoring.accept import Loosening, idle_cautions
+from replaykit._authoring.forms import blank_forms
+from replaykit._errors import ReplaykitError
+from replaykit._production.threads import count_threads, list_threads
+from replaykit._server.cases import Case, Tuning
+from replaykit._server.evals import (
+    CurrentEvals,
+    CurrentWorkspace,
+    Evals,
+    Window,
+    failures_of,
+    proposal_for,
+)
+from replaykit._server.rendering import address_of, render, render_page, worst_first
+from replaykit._suite.history import Result, last_results, report_of_trial
+from replaykit._suite.report import NOISE, Comparison, Report, Summary
+from replaykit._suite.trial import Trial
+
+EVALS = "/agents/{agent_id:path}/evals"
+router = APIRouter(include_in_schema=False)
+_agent_pages = APIRouter(prefix=EVALS)
+
+
+@router.get("/")
+def home(workspace: CurrentWorkspace, agent: str = "") -> Response:
+    for each in (agent, workspace.project.settings.agent, *workspace.agents):
+        if each and each in workspace.agents:
+            return RedirectResponse(address_of(each))
+    return welcome_page(workspace)
+
+
+@router.get("/welcome")
+def welcome_page(workspace: CurrentWorkspace) -> Response:
+    return render(
+        "welcome.html",
+        known={agent: address_of(agent) for agent in workspace.agents},
+        found=[each for each in find_agents(workspace.project) if each not in workspace.agents],
+        problems=[case.problem for case in workspace.cases if case.problem and not case.agent],
+    )
+
+
+# A long list, a page at a time.
+
+T = TypeVar("T")
+PAGE_SIZE = 50
+PageNumber = Annotated[int, Query(ge=1)]
+
+
+@frozen
+class Paging:
+    total: int
+    """How many rows there are on all pages."""
+    wanted: int
+
+    @property
+    def pages(self) -> int:
+        return max(math.ceil(self.total / PAGE_SIZE), 1)
+
+    @property
+    def number(self) -> int:
+        """The list may have shrunk since the link was made."""
+        return min(self.wanted, self.pages)
+
+    @property
+    def start(self) -> int:
+        return (self.number - 1) * PAGE_SIZE
+
+    @property
+    def end(self) -> int:
+        return min(self.start + PAGE_SIZE, self.total)
+
+    def of(self, rows: Sequence[T]) -> Sequence[T]:
+        return rows[self.start : self.end]
+
+
+# The reports, one report, and one trial.
+
+
+@_agent_pages.get("/reports")
+def reports_page(request: Request, evals: CurrentEvals, page: PageNumber = 1) -> Response:
+    reports = evals.reports(evals.project.settings.keep_reports)
+    paging = Paging(len(reports), page)
+    return render_page("reports.html", request, evals, reports=reports, paging=paging)
+
+
+@_agent_pages.get("/reports/{report_id}")
+def report_page(
+    request: Request,
+    evals: CurrentEvals,
+    report_id: int,
+    view: Literal["table", "grid"] = "table",
+    status: Literal["all", "pass", "fail", "error"] = "all",
+    page: PageNumber = 1,
+) -> Response:
+    report = evals.report(report_id)
+    chosen = Report(tuple(t for t in worst_first(report) if status in ("all", t.verdict.status)))
+    rows: Sequence[Any] = chosen.trials
+    if view == "grid":
+        names = chosen.by(lambda trial: trial.scenario)
+        whole = report.by(lambda trial: trial.scenario)
+        rows = [(name, whole[name].by(lambda trial: trial.requested_model)) for name in names]
+    return render_page(
+        "report.html",
+        request,
+        evals,
+        report=report,
+        models=report.by(lambda trial: trial.requested_model),
+        open_trials={trial.id for trial in failures_of(evals).trials} if report.groups else set(),
+        rows=rows,
+        paging=Paging(len(rows), page),
+        view=view,
+        status=status,
+    )
+
+
+@_agent_pages.get("/trials/{trial_id}")
+def trial_page(request: Request, evals: CurrentEvals, trial_id: int) -> Response:
+    return _trial_page(request, evals, evals.trial(trial_id))
+
+
+@_agent_pages.get("/runs/{run_id}/trials/{place}")
+def early_trial_page(request: Request, evals: CurrentEvals, run_id: str, place: int) -> Response:
+    """A trial has no id until its run ends."""
+    job = evals.job(run_id)
+    if not 1 <= place <= len(job.trials):
+        raise HTTPException(404, f"This run has no trial {place}.")
+    early, kept = job.trials[place - 1], job.report.trials
+    return _trial_page(request, evals, next((trial for trial in kept if trial == early), early))
+
+
+def _trial_page(request: Request, evals: Evals, trial: Trial) -> Response:
+    case = loosening = objection = None
+    try:
+        case = evals.case(trial.scenario)
+        is_wrong = trial.verdict.status == "fail" and not trial.is_off_script
+        if trial.id and is_wrong and trial.golden.turns:
+            loosening = Loosening.plan(evals.project, case.name, trial)
+    except HTTPException:
+        objection = "Its scenario has been removed."
+    except ReplaykitError as error:
+        objection = str(error)
+    return render_page(
+        "trial.html",
+        request,
+        evals,
+        trial=trial,
+        report_id=trial.id and report_of_trial(evals.project, trial.id),
+        case=case,
+        loosening=loosening,
+        objection=objection,
+    )
+
+
+# Deciding about failures: all causes, one cause, and two reports side by side.
+
+
+@_agent_pages.get("/review")
+def review_page(request: Request, evals: CurrentEvals, page: PageNumber = 1) -> Response:
+    failures = failures_of(evals)
+    paging = Paging(len(failures.groups), page)
+    return render_page("review.html", request, evals, failures=failures, paging=paging)
+
+
+@_agent_pages.get("/review/{cause}")
+def cause_page(request: Request, evals: CurrentEvals, cause: str, page: PageNumber = 1) -> Response:
+    proposal = proposal_for(evals, cause)
+    return render_page(
+        "cause.html",
+        request,
+        evals,
+        proposal=proposal,
+        failures=Report(proposal.group.trials),
+        cautions=idle_cautions(proposal.plan.accepted.values()),
+        paging=Paging(len(proposal.group.trials), page),
+    )
+
+
+@_agent_pages.get("/compare")
+def compare_page(
+    request: Request, evals: CurrentEvals, before: int | None = None, after: int | None = None
+) -> Response:
+    summaries = evals.reports(evals.project.settings.keep_reports)
+    after = after or _latest(summaries)
+    before = before or _latest([each for each in summaries if after and each.id < after])
+    if not before or not after:
+        return render_page("compare.html", request, evals, summaries=summaries, comparison=None)
+    old, new = evals.report(before), evals.report(after)
+    return render_page(
+        "compare.html",
+        request,
+        evals,
+        summaries=summaries,
+        before=old,
+        after=new,
+        comparison=Comparison.of(old, new),
+        old_cells=_cells(old),
+        new_cells=_cells(new),
+        noise=NOISE,
+    )
+
+
+def _latest(summaries: list[Summary]) -> int | None:
+    """The newest whole report, or else the newest."""
+    candidates = [each for each in summaries if each.is_whole] or summaries
+    return candidates[0].id if candidates else None
+
+
+def _cells(report: Report) -> dict[str, Report]:
+    """By each name that a comparison may use: a scenario's, or that with a model."""
+    return report.by(lambda trial: trial.scenario) | report.by(lambda trial: trial.label)
+
+
+# The conversations that scenarios are made of: captured threads, and chats.
+
+
+@_agent_pages.get("/threads")
+def threads_page(
+    request: Request,
+    evals: CurrentEvals,
+    failed: bool = False,
+    search: str = "",
+    page: PageNumber = 1,
+) -> Response:
+    project, agent = evals.project, evals.agent
+    paging = Paging(count_threads(project, agent=agent, failed=failed, search=search), page)
+    threads = list_threads(
+        project, agent=agent, failed=failed, search=search, limit=PAGE_SIZE, offset=paging.start
+    )
+    return render_page(
+        "threads.html", request, evals, threads=threads, paging=paging, failed=failed, search=search
+    )
+
+
+@_agent_pages.get("/threads/{thread_id}")
+def thread_page(request: Request, evals: CurrentEvals, thread_id: str) -> Response:
+    thread, run = evals.thread(thread_id)
+    return render_page("thread.html", request, evals, thread=thread, run=run)
+
+
+@_agent_pages.get("/chats")
+def chats_page(request: Request, evals: CurrentEvals) -> Response:
+    chats = [chat for chat in evals.chats.of(evals.agent) if chat.is_open or chat.run.turns]
+    return render_page("chats.html", request, evals, chats=chats)
+
+
+@_agent_pages.get("/chats/{chat_id}")
+def chat_page(request: Request, evals: CurrentEvals, chat_id: str) -> Response:
+    chat = evals.chat(chat_id)
+    # Before all else, so that a chat that ends meanwhile is still followed, and the page redrawn.
+    is_followed = not chat.ended.is_set()
+    return render_page(
+        "chat.html", request, evals, chat=chat, facts=chat.data(), is_followed=is_followed
+    )
+
+
+# An agent's overview with its scenarios, one scenario, and its tools.
+
+_TREND = 20
+_RECENT = 5
+Show = Literal["", "failing", "passing", "new", "off"]
+
+
+@_agent_pages.get("/cases/{case_id}")
+def case_page(request: Request, evals: CurrentEvals, case_id: str) -> Response:
+    case = evals.case(case_id)
+    scenario = None if case.has_secret else case.scenario
+    return render_page(
+        "case.html",
+        request,
+        evals,
+        case=case,
+        scenario=scenario,
+        results=evals.last_results().get(case.name),
+        tuning=scenario and Tuning.of(case),
+        vocabulary=scenario and recorded_vocabulary(scenario),
+        blank_forms=blank_forms(),
+    )
+
+
+@_agent_pages.get("/tools")
+def tools_page(request: Request, evals: CurrentEvals) -> Response:
+    tools, notes = evals.tools()
+    shown = [evolve(t, description=evals.workspace.redactor.redact(t.description)) for t in tools]
+    return render_page(
+        "tools.html", request, evals, tools=shown, notes=notes, consequence=CONSEQUENCE
+    )
+
+
+@_agent_pages.get("")
+def overview_page(
+    request: Request,
+    evals: CurrentEvals,
+    window: Window = "24h",
+    search: str = "",
+    tag: str = "",
+    show: Show = "",
+    page: PageNumber = 1,
+) -> Response:
+    job = next(iter(evals.jobs.of(evals.agent)), None)
+    # Before all else, so that a run that ends meanwhile is still followed, and the page redrawn.
+    progress = job and job.data()
+    cases, last = evals.cases(), evals.last_results()
+    found = [
+        case
+        for case in cases
+        if _has_words(case, search)
+        and (not tag or tag in case.tags)
+        and _is_shown(case, last.get(case.name, []), show)
+    ]
+    paging = Paging(len(found), page)
+    return render_page(
+        "overview.html",
+        request,
+        evals,
+        job=job,
+        progress=progress,
+        whole_reports=evals.reports(_TREND, only_whole=True),
+        reports=evals.reports(_RECENT),
+        health=evals.health(window),
+        window=window,
+        fixes=list_fixes(evals.project),
+        cases=cases,
+        found=found,
+        paging=paging,
+        last=last,
+        filters={"search": search, "tag": tag, "show": show},
+        tags=sorted({each for case in cases for each in case.tags}),
+        lost=[] if cases else _lost_scenarios(evals),
+    )
+
+
+def _has_words(case: Case, search: str) -> bool:
+    """Each word must be in the name, a tag, a message, or the name of a tool that was called."""
+    words = search.casefold().split()
+    if not words:
+        return True
+    texts = [case.name, case.message, *case.tags]
+    if case.scenario:
+        texts += [turn.message or "" for turn in case.scenario.basis.turns]
+        texts += [call.name for call in case.scenario.basis.tool_calls]
+    text = case.redactor.redact("\n".join(texts)).casefold()
+    return all(word in text for word in words)
+
+
+def _is_shown(case: Case, results: list[Result], show: Show) -> bool:
+    is_failing = bool(case.problem) or any(each.status != "pass" for each in results)
+    match show:
+        case "failing":
+            return is_failing
+        case "passing":
+            return bool(results) and not is_failing
+        case "new":
+            return not results
+        case "off":
+            return not case.enabled
+    return True
+
+
+def _lost_scenarios(evals: Evals) -> list[str]:
+    """What has become of the scenarios that an agent had, now that it has none."""
+    fates = dict.fromkeys(last_results(evals.project, evals.agent), "is no longer on disk")
+    for case in evals.workspace.removed_cases:
+        if case.agent == evals.agent:
+            fates[case.name] = "was deleted, and is kept in .replaykit/removed"
+    for case in evals.workspace.cases:
+        if case.name in fates:
+            fates[case.name] = f"now names another agent, {case.agent}"
+    return [f"{name} {fate}." for name, fate in fates.items()]
+
+
+router.include_router(_agent_pages)

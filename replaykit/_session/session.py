@@ -1,0 +1,277 @@
+"""A session that writes down what an agent does.
+
+It opens a log for each turn, tool call and model request, and can put them together into a `Run`
+at any moment, from any thread. Recording a golden, a trial and capture in production are all
+subclasses: they differ in what they let execute and in what they keep.
+"""
+
+import datetime as dt
+import threading
+from typing import Any, Protocol, TypeVar
+
+from replaykit._intercept.context import RunContext, Session, Watch, harmless
+from replaykit._intercept.processes import patch_processes
+from replaykit._intercept.specs import AgentSpec, Args, Kwargs, ToolSpec, declared_effect
+from replaykit._intercept.threads import patch_tasks_and_waits
+from replaykit._intercept.unwrapped import UnwrappedWatcher, install_audit_hook
+from replaykit._llm.http_clients import patch_http_clients
+from replaykit._llm.request import ModelRequest
+from replaykit._llm.request_log import RequestLog
+from replaykit._llm.traffic import TrafficLog, idle_tools
+from replaykit._run.encode import Budget, encode
+from replaykit._run.messages import content_text, is_transcript
+from replaykit._run.model import Carry, Run, ToolCall, ToolInfo, Turn
+from replaykit._run.redaction import Redactor
+from replaykit._run.tree import Tree, Typed, lookup, nodes, unstorable
+from replaykit._session.logs import CallLog, TurnLog, continued
+from replaykit._session.work import StartedWork
+from replaykit._suite.project import Settings
+
+T = TypeVar("T")
+
+
+class Tracer(Protocol):
+    """Makes a span of each turn, call and request. It may give a watch around the log."""
+
+    def turn(self, watch: Watch, agent: AgentSpec) -> Watch | None: ...
+
+    def call(self, log: CallLog) -> Watch | None: ...
+
+    def request(self, log: RequestLog) -> None: ...
+
+
+class RecordingSession(Session):
+    follows_tasks = True
+    is_test_run = True
+    spans: Tracer | None = None
+    budget: Budget | None = None
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        patch_tasks_and_waits()
+        if settings.model_traffic:
+            patch_http_clients()
+        self.sees_models = settings.model_traffic
+        self.settings = settings
+        self.keeper = self
+        self.traffic = TrafficLog()
+        self.work = StartedWork()
+        self.left_running: int | None = None
+        self._redactor: Redactor | None = None
+        self._latest: tuple[Run, Run] | None = None
+        """The run when it was last asked for, with and without its secrets."""
+        self.spoilt: str | None = None
+        """Why the recording cannot be trusted."""
+        self.call_count = 0
+        self.provided = set(settings.provide)
+        """The agent's parameters that are no inputs."""
+        self._lock = threading.RLock()
+        self._turns: list[TurnLog] = []
+        self._tools: dict[str, ToolSpec] = {}
+        self._offered: set[str] = set()
+        self._agent: AgentSpec | None = None
+        self._agent_path: str | None = None
+        self._started: dt.datetime
+
+    def run(self) -> Run:
+        """All that has happened so far, without its secrets."""
+        with self._lock:
+            return self.redacted(self.unredacted())
+
+    def redacted(self, run: Run) -> Run:
+        with self._lock:
+            if self._latest is None or self._latest[0] != run:
+                # Starting afresh numbers the secrets alike, however often we were asked on the way.
+                if self._redactor:
+                    self._redactor.restart()
+                self._latest = run, self.redact(run)
+            return self._latest[1]
+
+    def redact(self, value: T) -> T:
+        with self._lock:
+            self._redactor = self._redactor or self._new_redactor()
+            return self._redactor.redact(value)
+
+    def _new_redactor(self) -> Redactor:
+        return Redactor(self.settings.redact)
+
+    def unredacted(self) -> Run:
+        with self._lock:
+            turns = tuple(log.turn() for log in self._turns)
+            tools = {name: ToolInfo() for name in sorted(self._offered)}
+            tools |= {name: self.tool_info(tool) for name, tool in self._tools.items()}
+            if self.is_test_run:
+                tools |= idle_tools(self.traffic.offered.values(), tools, self.settings.effects)
+        if self._agent is None:
+            return Run()
+        uploads = [
+            path
+            for turn in turns
+            for path, node in nodes(turn.arguments)
+            if isinstance(node, Typed) and node.kind == "upload" and node.data != "upload"
+        ]
+        refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *uploads])))
+        run = Run(
+            turns,
+            tools,
+            agent=self._agent_path,
+            agent_name=self._agent.name,
+            version=self._agent.version,
+            history=self._agent.history,
+            refreshed=refreshed,
+            started=self._started.astimezone().isoformat(timespec="seconds"),
+            reading=self._agent.reading,
+            unwrapped=tuple(self.net.caught) if self.net else (),
+            left_running=self.left_running,
+        )
+        with self._lock:
+            return self.traffic.completed(run)
+
+    def watch_unwrapped_io(self) -> None:
+        """Notice unwrapped connections and processes."""
+        patch_processes()
+        install_audit_hook()
+        self.net = UnwrappedWatcher(self.settings.allow_unwrapped)
+
+    def finish_work(self) -> None:
+        """After the last turn, wait for what the agent has left running."""
+        self.work.finish(self.settings.settle)
+        self.left_running = len(self.work.unfinished())
+
+    def tool_info(self, tool: ToolSpec) -> ToolInfo:
+        effect = declared_effect(tool.name, tool.effect, self.settings.effects)
+        return ToolInfo(effect, tool.description)
+
+    def claims(self, context: RunContext) -> bool:
+        return not self.closed and context.turn is not None
+
+    def offer(self, name: str) -> None:
+        with self._lock:
+            self._offered.add(name)
+
+    def spoil(self, reason: str) -> None:
+        self.spoilt = self.spoilt or reason
+
+    def adopt(self, context: RunContext, work: Any) -> None:
+        if not self.closed:
+            self.work.add(work, is_the_agents=context.turn is not None and not context.inside_tool)
+
+    def begin_turn(
+        self, context: RunContext, agent: AgentSpec, args: Args, kwargs: Kwargs
+    ) -> Watch | None:
+        """An agent that is called by another is part of that one's turn."""
+        if context.turn is not None or self.closed:
+            return None
+        if all(turn.ended for turn in self._turns[-1:]):
+            self.work.settle()
+        return self.open_turn(agent, args, kwargs)
+
+    def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+        log = self.log_turn(agent, args, kwargs)
+        if log and self.spans:
+            return self.spans.turn(log, agent) or log
+        return log
+
+    def encode_input(self, value: Any) -> Tree:
+        return encode(value, uploads=True)
+
+    def keeps(self, value: Any) -> bool:
+        """Take account of a chunk that is held as it is, and say whether there is room for it."""
+        return True
+
+    @harmless
+    def log_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> TurnLog | None:
+        given = agent.signature.given(args, kwargs)
+        path = agent.path(given.pop(agent.signature.receiver or "", None))
+        # A thread id that is left at its default still needs a fresh value in each trial.
+        thread = agent.signature.named.get((agent.thread or "").partition(".")[0])
+        if thread and thread.default not in (thread.empty, None):
+            given.setdefault(thread.name, thread.default)
+        left_out = {*agent.provide, *agent.ignore, *self.provided}
+        inputs = {name: value for name, value in given.items() if name not in left_out}
+        trees = {name: self.encode_input(value) for name, value in inputs.items()}
+        for name in agent.supplied.intersection(trees):
+            if unstorable(trees[name], name):  # The framework makes it again for a trial.
+                del trees[name], inputs[name]
+        with self._lock:
+            if self._agent_path not in (None, path):
+                self.spoil(f"it has turns from two agents, {self._agent_path} and {path}")
+            if not self._turns:
+                self._started = dt.datetime.now()
+            self._agent, self._agent_path = agent, path
+            carried: tuple[Carry, ...] = ()
+            if self._turns:
+                trees, carried = continued(inputs, trees, self._turns[-1].leftovers, agent.history)
+            turn = Turn(_message(agent, inputs), trees, carried=carried, partial=True)
+            context = RunContext(self, turn=len(self._turns) + 1)
+            log = TurnLog(self, context, agent, inputs, turn, self.turn_ended)
+            self._turns.append(log)
+            return log
+
+    def begin_call(
+        self, context: RunContext, tool: ToolSpec, args: Args, kwargs: Kwargs
+    ) -> Watch | None:
+        return self.log_call(context, tool, args, kwargs)
+
+    def traced(self, log: CallLog) -> Watch:
+        if self.spans:
+            return self.spans.call(log) or log
+        return log
+
+    @harmless
+    def log_call(
+        self, context: RunContext, tool: ToolSpec, args: Args, kwargs: Kwargs
+    ) -> CallLog | None:
+        arguments, defaults = tool.arguments(args, kwargs, self.budget)
+        with self._lock:
+            known = self._tools.setdefault(tool.name, tool)
+            if known is not tool and known.origin != tool.origin:
+                self.spoil(
+                    f"two tools are named {tool.name!r}: {known.origin} and {tool.origin}. "
+                    "Tell them apart with name="
+                )
+            number = self._turn_number(context)
+            call = ToolCall(tool.name, arguments, defaults=defaults, finished=False, turn=number)
+            log = CallLog(self, context, tool, call, self.call_ended)
+            if not log.is_inner:
+                self.call_count += 1
+                if self.traffic.logs and (claim := self.traffic.claim(tool, call)):
+                    log.memberships += (claim,)  # What one response asks for is a batch.
+            log.index = self.call_count - 1
+            self._turns[number - 1].add(log)
+            return log
+
+    def begin_request(self, context: RunContext, request: ModelRequest) -> RequestLog | None:
+        if not self.claims(context):
+            return None
+        log = RequestLog(self, request, context.inside_tool)
+        self.log_request(context, log)
+        return log
+
+    @harmless
+    def log_request(self, context: RunContext, log: RequestLog) -> None:
+        log.prices = self.settings.prices
+        with self._lock:
+            self.traffic.add(log)
+            self._turns[self._turn_number(context) - 1].requests.append(log)
+        if self.spans:
+            self.spans.request(log)
+
+    def _turn_number(self, context: RunContext) -> int:
+        """A thread may have been started in one turn, and still be at work in the next."""
+        if context.turn and not self._turns[context.turn - 1].ended:
+            return context.turn
+        return len(self._turns)
+
+    def call_ended(self, log: CallLog, outcome: Tree) -> None:
+        pass
+
+    def turn_ended(self) -> None:
+        pass
+
+
+def _message(agent: AgentSpec, inputs: dict[str, Any]) -> str | None:
+    found = lookup(inputs, agent.message_path) if agent.message_path else None
+    if isinstance(found, list) and is_transcript(found):
+        return content_text(lookup(found[-1], "content"))
+    return str.__str__(found) if isinstance(found, str) else None

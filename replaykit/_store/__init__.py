@@ -1,1 +1,0 @@
-"""What is kept on disk: scenario files, recordings, history and settings."""

@@ -1,1 +1,0 @@
-"""The reports of earlier replays, in SQLite."""

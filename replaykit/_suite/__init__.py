@@ -1,0 +1,1 @@
+"""Scenarios, trials and reports, and the files and the history that hold them."""

@@ -1,0 +1,218 @@
+"""What changed around an agent between two of its runs.
+
+A verdict says what the agent did wrong. Why it did is usually one of four things that a run also
+records: its instructions, its model, the tools that it was offered, and what those returned.
+"""
+
+import difflib
+import functools
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+from attrs import field, frozen
+
+from replaykit._run.model import Run, ToolCall
+from replaykit._run.stamps import fingerprint, unstamped
+from replaykit._run.traffic import OfferedTool
+from replaykit._run.tree import MISSING, Plain, differences, text_of
+from replaykit._text.facts import show
+from replaykit.criteria._evidence import Evidence
+
+_SENTENCE_END = re.compile(r"(?<=[.!?。])[ \t]+|\s*\n\s*")
+_UNNAMED = "?"
+"""For a model that is named in the request's address, and not in its body."""
+_WIDEST, _LEAD = 160, 40
+
+
+@frozen
+class Change:
+    """One thing that is not as it was. Two are equal if they are the same edit."""
+
+    kind: Literal["instructions", "model", "version", "tool", "result"]
+    title: str
+    lines: tuple[str, ...] = field(default=(), eq=False)
+    """The particulars. In a diff, each starts with `-` or `+`."""
+    edit: tuple[str, ...] = field(default=(), repr=False)
+    """The particulars without what is one scenario's own, such as the text around them."""
+
+
+def setup_changes(before: Run, after: Run) -> list[Change]:
+    """In the model, the instructions and the tools on offer."""
+    changes = []
+    old_version, new_version = _declared_version(before), _declared_version(after)
+    if old_version and new_version and old_version != new_version:
+        changes.append(Change("version", f"the version: {old_version} → {new_version}"))
+    # A run that never came to its main model says nothing of what it would have sent that.
+    old_model, new_model = _model(before), _model(after)
+    helpers = {call.requested_model or call.model for call in before.model_calls} - {old_model}
+    if not old_model or not new_model or new_model in helpers:
+        return changes
+    if new_model not in (old_model, _UNNAMED):
+        changes.append(Change("model", f"the model: {old_model} → {new_model}"))
+    if reworded := _reworded(unstamped(before.instructions), unstamped(after.instructions)):
+        changes.append(reworded)
+    return [*changes, *_offer_changes(before, after)]
+
+
+def result_changes(before: Run, after: Run) -> list[Change]:
+    """In what the same call returned. A write's values, such as new ids, are expected to differ."""
+    earlier = {_identity(call): call for call in reversed(before.tool_calls)}
+    evidence = Evidence(before)
+    changes = []
+    for call in after.tool_calls:
+        old = earlier.pop(_identity(call), None)
+        if old is None or old.error or call.error or old.plain_result == call.plain_result:
+            continue
+        if reshaped := tuple(shape_changes(old.plain_result, call.plain_result)):
+            changes.append(
+                Change("result", f"the shape of {call.name}'s result", reshaped, reshaped)
+            )
+        elif evidence.effect(call.name) == "read":
+            lines = _value_lines(old.plain_result, call.plain_result)
+            if lines:
+                changes.append(Change("result", f"what {call.name} returned", lines))
+    return list(dict.fromkeys(changes))
+
+
+def _identity(call: ToolCall) -> tuple[str, str]:
+    return call.name, json.dumps(call.plain_args, sort_keys=True)
+
+
+def _model(run: Run) -> str | None:
+    """The main one. A request that offline mode refused has no answer, and still names it."""
+    if call := run.main_call:
+        return call.requested_model or call.model
+    if not run.request_parts:
+        return None
+    return next((str(part["model"]) for part in run.request_parts if "model" in part), _UNNAMED)
+
+
+def _declared_version(run: Run) -> str | None:
+    """An agent that declares none is given the fingerprint of its instructions."""
+    return None if run.version == fingerprint(run.instructions) else run.version
+
+
+@functools.lru_cache(maxsize=32)
+def _reworded(old: str, new: str) -> Change | None:
+    """The diff goes by sentence, because a prompt is often one long line."""
+    if old == new:
+        return None
+    before, after = _SENTENCE_END.split(old), _SENTENCE_END.split(new)
+    lines, edit = [], []
+    for tag, i, i_end, j, j_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        if tag == "equal":
+            continue
+        gone, come = before[i:i_end], after[j:j_end]
+        old_words, new_words = " ".join(gone).split(), " ".join(come).split()
+        edit += [f"-{word}" for word in old_words if word not in new_words]
+        edit += [f"+{word}" for word in new_words if word not in old_words]
+        start = _parting(gone[0], come[0]) if len(gone) == len(come) == 1 else 0
+        lines += [f"- {_excerpt(each, start)}" for each in gone if each]
+        lines += [f"+ {_excerpt(each, start)}" for each in come if each]
+    shown = tuple(lines) or ("Only their spacing differs.",)
+    return Change("instructions", "the instructions", shown, tuple(edit))
+
+
+def _parting(old: str, new: str) -> int:
+    """Where to start showing two long sentences, so that their first difference is in view."""
+    shared = 0
+    while shared < min(len(old), len(new)) and old[shared] == new[shared]:
+        shared += 1
+    return shared - _LEAD if shared > _WIDEST - _LEAD else 0
+
+
+def _excerpt(text: str, start: int) -> str:
+    opening = "…" if start else ""
+    ending = "…" if len(text) > start + _WIDEST else ""
+    return opening + text[start : start + _WIDEST] + ending
+
+
+def _offer_changes(before: Run, after: Run) -> Iterator[Change]:
+    old = {tool.name: tool for tool in before.offered}
+    new = {tool.name: tool for tool in after.offered}
+    for name in old | new:
+        if name not in old:
+            yield Change("tool", f"{name} is a new tool")
+        elif name not in new:
+            yield Change("tool", f"{name} was not offered")
+        elif lines := _value_lines(_definition(old[name]), _definition(new[name])):
+            yield Change("tool", f"the definition of {name}", lines, lines)
+
+
+def _definition(tool: OfferedTool) -> Plain:
+    return {"description": tool.description, "schema": tool.schema}
+
+
+def _value_lines(old: Plain, new: Plain) -> tuple[str, ...]:
+    """A line for each part that differs by more than a date or a UUID."""
+    if old == new:
+        return ()
+    lines = []
+    for each in differences(old, new):
+        place = f"{each.path}: " if each.path else ""
+        if each.old is MISSING:
+            lines.append(f"+ {place}{show(each.new)}")
+        elif each.new is MISSING:
+            lines.append(f"- {place}{show(each.old)}")
+        elif unstamped(text_of(each.old)) != unstamped(text_of(each.new)):
+            lines.append(f"{place}{show(each.old)} → {show(each.new)}")
+    return tuple(lines)
+
+
+# How the shape of a tool's result has changed: its fields and their types, and not their values.
+#
+# A recording goes on being served after the real tool has changed, so this is how we notice. What
+# varies between two honest results is no change: a null, an empty list, or a list's length.
+
+_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
+
+
+def json_type(value: Plain) -> str:
+    """As JSON Schema calls it, except that an integer is a number."""
+    return "null" if value is None else _TYPES.get(type(value), "object")
+
+
+def shape_changes(old: Plain, new: Plain) -> list[str]:
+    """Each change in a few words, such as `total is gone`."""
+    return list(_changes(_parsed(old), _parsed(new), ""))
+
+
+def _changes(old: Plain, new: Plain, path: str) -> Iterator[str]:
+    if old is None or new is None:
+        return
+    if json_type(old) != json_type(new):
+        yield f"{path or 'the result'} went from {json_type(old)} to {json_type(new)}"
+    elif isinstance(old, list) and old and new:
+        yield from _changes(_typical(old), _typical(new), f"{path}[]")
+    elif isinstance(old, dict):
+        for key in old | new:
+            place = f"{path}.{key}" if path else key
+            if key not in new:
+                yield f"{place} is gone"
+            elif key not in old:
+                yield f"{place} is new"
+            else:
+                yield from _changes(old[key], new[key], place)
+
+
+def _typical(items: list[Plain]) -> Plain:
+    """One item that has every field that any of them has."""
+    if not all(isinstance(item, dict) for item in items):
+        return items[0]
+    merged: dict[str, Plain] = {}
+    for item in items:
+        for key, value in item.items():
+            if merged.get(key) is None:
+                merged[key] = value
+    return merged
+
+
+def _parsed(result: Plain) -> Plain:
+    """Many tools return their data as JSON text."""
+    if isinstance(result, str) and result.startswith(("{", "[")):
+        with suppress(ValueError):
+            return json.loads(result)
+    return result

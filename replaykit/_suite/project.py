@@ -1,0 +1,175 @@
+"""Where a project keeps things, and its `[tool.replaykit]` settings."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from attrs import asdict, evolve, field, frozen
+
+from replaykit._errors import ScenarioError, UsageError
+from replaykit._run.convert import convert
+from replaykit._run.redaction import Redaction
+from replaykit._run.traffic import Price
+from replaykit._suite.files import parse_toml, read_text, write_files
+from replaykit._suite.scenario import User
+
+Root: TypeAlias = str | os.PathLike[str] | None
+DeclaredEffect: TypeAlias = Literal["read", "write"]
+Reads: TypeAlias = Literal["real", "recorded", "fresh"]
+
+_SAFE_NAME = re.compile(
+    r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9]([a-z0-9._-]{0,78}[a-z0-9])?"
+)
+
+
+@frozen(kw_only=True)
+class JudgeSettings:
+    provider: Literal["anthropic", "openai"] = "anthropic"
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The name of the variable that holds the key, if it is not the provider's usual one."""
+    function: str | None = None
+
+
+@frozen(kw_only=True)
+class AgentSettings:
+    """What is left out is taken from the project's settings."""
+
+    mission: str | None = None
+    editable: tuple[str, ...] | None = None
+    auto_improve: bool | None = None
+
+
+@frozen(kw_only=True)
+class Settings:
+    root: str = "recordings"
+    agent: str | None = None
+    trials: int = 1
+    concurrency: int = 4
+    timeout: float = 300
+    max_cost: float | None = None
+    max_tokens: int | None = None
+    min_accuracy: float | None = None
+    min_scenario_accuracy: float | None = None
+    max_trials: int = 20
+    keep_reports: int = 200
+    throttle_budget: float = 120
+    model_traffic: bool = True
+    effects: dict[str, DeclaredEffect] = field(factory=dict)
+    """By tool. Each counts as a declaration, so a tool that reads may execute in safe mode."""
+    reads: Reads = "real"
+    """Whether safe mode executes a declared read that is not recorded."""
+    guard_writes: bool = True
+    allow_unwrapped: tuple[str, ...] = ()
+    """The only hosts and programs that a trial which withholds writes may reach unwrapped."""
+    settle: float = 5
+    """The seconds to wait, after the last turn, for work that the agent has left running."""
+    refine: bool = False
+    """Whether `record` has the judge's model refine the criteria."""
+    user: User = "scripted"
+    setup: str | None = None
+    factory: str | None = None
+    provide: dict[str, str] = field(factory=dict)
+    redact: Redaction = field(factory=Redaction)
+    judge: JudgeSettings = field(factory=JudgeSettings)
+    prices: dict[str, Price] = field(factory=dict)
+    """By a model's id, or a glob."""
+    owner: str | None = None
+    """The one e-mail address that a model may put into a scenario."""
+    mission: str | None = None
+    editable: tuple[str, ...] = ()
+    auto_improve: bool = False
+    agents: dict[str, AgentSettings] = field(factory=dict)
+    """By import path."""
+
+    def for_agent(self, agent: str) -> "Settings":
+        own = asdict(self.agents.get(agent, AgentSettings()), recurse=False)
+        return evolve(self, **{key: value for key, value in own.items() if value is not None})
+
+    def __attrs_post_init__(self) -> None:
+        if self.owner is not None and not re.fullmatch(r"[^\s@]+@[^\s@]+", self.owner):
+            raise UsageError(f"owner must be an e-mail address, not {self.owner!r}")
+        for agent in self.agents:
+            if ":" not in agent:
+                raise UsageError(f'agents.{agent}: use its import path, as in agents."shop:help"')
+        for name in ("throttle_budget", "settle"):
+            if not getattr(self, name) >= 0:
+                raise UsageError(f"{name} must be a number of seconds from 0 up")
+        for pattern in self.redact.patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise UsageError(f"redact.patterns: {pattern!r}: {error}") from None
+
+
+@frozen
+class Project:
+    folder: Path
+    root: Path
+    """The folder of scenarios."""
+    settings: Settings
+
+    @classmethod
+    def find(cls, root: Root = None, start: Path | None = None) -> "Project":
+        """The project is the nearest folder upwards with a `pyproject.toml`, or else this one."""
+        here = Path.cwd()
+        upwards = (start or here, *(start or here).parents)
+        folder = next((f for f in upwards if (f / "pyproject.toml").is_file()), here)
+        settings = _settings(folder / "pyproject.toml")
+        return cls(
+            folder, (folder / settings.root if root is None else Path(root)).absolute(), settings
+        )
+
+    def scenario_folder(self, name: str) -> Path:
+        return self.root / folder_name(name)
+
+    @property
+    def has_usual_root(self) -> bool:
+        return self.root.resolve() == (self.folder / self.settings.root).resolve()
+
+    def state(self, name: str) -> Path:
+        """A file of ours that is not for version control."""
+        return (self.folder if self.has_usual_root else self.root) / ".replaykit" / name
+
+    def make_state(self, name: str) -> Path:
+        """Return the path of a state file, in a folder that only its owner can open."""
+        ignore = self.state(".gitignore")
+        # Only the owner can change a folder's mode. If it cannot be made, the write says why.
+        with suppress(OSError):
+            ignore.parent.mkdir(0o700, parents=True, exist_ok=True)
+            if (mode := ignore.parent.stat().st_mode) & 0o077:
+                ignore.parent.chmod(mode & ~0o077)
+        if not ignore.exists():
+            write_files({ignore: b"*\n"})
+        return self.state(name)
+
+
+def folder_name(name: str) -> str:
+    """A name that is safe on every file system, and that no other scenario's name leads to."""
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise UsageError(f"A scenario's name must be one line of text, not {name!r}.")
+    if _SAFE_NAME.fullmatch(name):
+        return name
+    name = unicodedata.normalize("NFC", name)
+    slug = "-".join(re.findall(r"\w+", name.lower()))[:40] or "scenario"
+    return f"{slug}~{hashlib.sha256(name.encode()).hexdigest()[:10]}"
+
+
+def _settings(path: Path) -> Settings:
+    if not path.is_file():
+        return Settings()
+    try:
+        tools = parse_toml(read_text(path), path).get("tool", {})
+    except ScenarioError as error:
+        raise UsageError(str(error)) from None
+    try:
+        table = tools.get("replaykit", {}) if isinstance(tools, dict) else tools
+        settings: Settings = convert(table, Settings)
+    except UsageError as error:
+        raise UsageError(f"{path}, [tool.replaykit]: {error}") from None
+    return settings

@@ -1,0 +1,375 @@
+"""Find and read scenarios.
+
+A scenario is a folder: its `scenario.toml`, a golden or a sample, and any accepted runs. Its name
+is the folder's, unless that would be no safe file name, when the file states it. Reading imports
+nothing and runs nothing.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from attrs import field, frozen
+
+from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
+from replaykit._run.convert import convert
+from replaykit._suite.files import parse_toml, read_text
+from replaykit._suite.migrate import migrate_scenario
+from replaykit._suite.project import Project, Root, folder_name
+from replaykit._suite.recordings import FORMAT, read_run, require_format
+from replaykit._suite.scenario import Scenario, Set, Source, ToolSetting, User, checked_share
+from replaykit._suite.transactions import finish_commit
+from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._evaluate import Mode
+
+SCENARIO_FILE = "scenario.toml"
+GOLDEN_FILE = "golden.msgpack"
+SAMPLE_FILE = "sample.msgpack"
+LEARNED_FILE = "learned.msgpack"
+ACCEPTED_FOLDER = "accepted"
+
+
+@frozen(kw_only=True)
+class _Keys:
+    format: int = FORMAT
+    name: str | None = None
+    agent: str | None = None
+    mode: Mode | None = None
+    source: Source | None = None
+    set: Set = "happy"
+    tags: tuple[str, ...] = ()
+    enabled: bool = True
+    min_accuracy: float | None = None
+    message: tuple[str, ...] = ()
+    goal: str | None = None
+    user: User | None = None
+    max_turns: int | None = None
+    payload: dict[str, Any] = field(factory=dict)
+    expected_tools: tuple[str, ...] = ()
+    tools: dict[str, ToolSetting] = field(factory=dict)
+    criteria: Any = ()
+
+
+@frozen
+class Entry:
+    """A criterion as it stands in a file."""
+
+    criterion: Criterion
+    mark: str | None
+    enabled: bool = True
+    min_accuracy: float | None = None
+    """One that is switched off stays in the file, and is the user's, but is not checked."""
+
+    @property
+    def is_generated(self) -> bool:
+        return self.enabled and self.mark == fingerprint(self.criterion)
+
+
+@frozen
+class ScenarioFile:
+    path: Path
+    stored_text: str
+    """The text as it was read, which may be in an older format."""
+    keys: _Keys
+    entries: tuple[Entry, ...]
+
+    @classmethod
+    def read(cls, path: Path) -> "ScenarioFile":
+        return cls.parse(read_text(path), path)
+
+    @classmethod
+    def parse(cls, text: str, path: Path) -> "ScenarioFile":
+        data = parse_toml(text, path)
+        require_format(data.get("format", FORMAT), path)
+        migrate_scenario(data)
+        try:
+            keys = convert(data, _Keys)
+            checked_share("min_accuracy", keys.min_accuracy)
+            if keys.max_turns is not None and keys.max_turns < 1:
+                raise UsageError(f"max_turns must be 1 or more, not {keys.max_turns}")
+            if keys.name is not None:
+                folder_name(keys.name)
+        except UsageError as error:
+            raise ScenarioError(f"{path}: {error}") from None
+        if not isinstance(keys.criteria, list | tuple):
+            raise ScenarioError(f"{path}: each criterion needs its own [[criteria]] line.")
+        entries = (_entry(table, number, path) for number, table in enumerate(keys.criteria, 1))
+        return cls(path, text, keys, tuple(entries))
+
+    @functools.cached_property
+    def text(self) -> str:
+        """The text in today's format. Every edit starts from this."""
+        document = tomlkit.parse(self.stored_text)
+        migrate_scenario(document)
+        return document.as_string()
+
+    @property
+    def source(self) -> Source:
+        return self.keys.source or ("written" if self._has_inputs else "recorded")
+
+    @property
+    def _has_inputs(self) -> bool:
+        return bool(self.keys.message or self.keys.payload)
+
+    def require_inputs(self, has_golden: bool, has_sample: bool) -> None:
+        """A scenario's inputs come from exactly one place."""
+        if has_golden and (self._has_inputs or self.source != "recorded"):
+            problem = "has a golden, so it takes no message or payload, and its source is recorded"
+        elif self.source == "recorded" and not has_golden:
+            problem = f"has no {GOLDEN_FILE} beside it, and no message. Record it, or write one"
+        elif self.source != "recorded" and not self._has_inputs and not has_sample:
+            problem = "needs a message or a payload"
+        elif not all(map(str.strip, self.keys.message)):
+            problem = "has an empty message"
+        elif self.keys.goal and has_golden:
+            problem = "has a golden, whose user is the one to play, so it takes no goal"
+        elif self.keys.goal and self.keys.user == "scripted":
+            problem = 'has a goal, which the scripted user cannot follow. Remove user = "scripted"'
+        else:
+            return
+        raise ScenarioError(f"{self.path} {problem}.")
+
+
+def load(name: str, *, root: Root = None) -> Scenario:
+    """Read a scenario, with its golden and criteria. This imports nothing and runs nothing.
+
+    Args:
+        name: The scenario's name.
+        root: The folder of scenarios. By default, `recordings` in the project.
+
+    Raises:
+        ScenarioError: There is no such scenario, or its files cannot be read.
+    """
+    return read_scenario(find_folder(Project.find(root), name))
+
+
+def read_scenario(folder: Path) -> Scenario:
+    finish_commit(folder)
+    return scenario_in(folder, ScenarioFile.read(folder / SCENARIO_FILE))
+
+
+def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
+    """The scenario that a folder holds with this file, which need not be on disk yet."""
+    entries = [entry for entry in file.entries if entry.enabled]
+    golden, sample, learned = folder / GOLDEN_FILE, folder / SAMPLE_FILE, folder / LEARNED_FILE
+    file.require_inputs(golden.exists(), sample.exists())
+    return Scenario(
+        name=_name(folder, file.keys.name),
+        path=file.path,
+        agent=file.keys.agent,
+        saved_mode=file.keys.mode,
+        tools=file.keys.tools,
+        criteria=tuple(entry.criterion for entry in entries),
+        generated=tuple(entry.is_generated for entry in entries),
+        golden=read_run(golden) if golden.exists() else None,
+        sample=read_run(sample) if sample.exists() and not file.keys.message else None,
+        source=file.source,
+        set=file.keys.set,
+        tags=file.keys.tags,
+        enabled=file.keys.enabled,
+        min_accuracy=file.keys.min_accuracy,
+        messages=file.keys.message,
+        goal=file.keys.goal,
+        user=file.keys.user,
+        max_turns=file.keys.max_turns,
+        payload=file.keys.payload,
+        expected_tools=file.keys.expected_tools,
+        accepted=tuple(map(read_run, accepted_files(folder))),
+        learned=read_run(learned) if learned.exists() else None,
+    )
+
+
+def accepted_files(folder: Path) -> list[Path]:
+    return sorted((folder / ACCEPTED_FOLDER).glob("[!.]*.msgpack"))
+
+
+def scenario_folders(project: Project) -> dict[str, Path]:
+    """Every scenario by name, including those whose files are broken."""
+    found = {}
+    for folder in sorted(filter(is_scenario, project.root.glob("[!.]*"))):
+        name = folder.name
+        if "~" in name:
+            with suppress(ReplaykitError):
+                path = folder / SCENARIO_FILE
+                name = _name(folder, parse_toml(read_text(path), path).get("name"))
+        found[name] = folder
+    return found
+
+
+def readable_files(project: Project) -> Iterator[ScenarioFile]:
+    for folder in scenario_folders(project).values():
+        with suppress(ReplaykitError):
+            yield ScenarioFile.read(folder / SCENARIO_FILE)
+
+
+def sole_agent(project: Project) -> str | None:
+    """The agent that the scenarios name, if they all name the same."""
+    agents = {file.keys.agent for file in readable_files(project)} - {None}
+    return agents.pop() if len(agents) == 1 else None
+
+
+def agents_left_out(project: Project, ran: Collection[str], agents: Collection[str]) -> set[str]:
+    """Those of *agents* that have an enabled scenario which is not among those that *ran*."""
+    found: set[str] = set()
+    for name, folder in scenario_folders(project).items():
+        if len(found) == len(agents):
+            break
+        if name in ran:
+            continue
+        with suppress(ReplaykitError):
+            keys = ScenarioFile.read(folder / SCENARIO_FILE).keys
+            owner = keys.agent or project.settings.agent
+            if keys.enabled:
+                found.update(agent for agent in agents if owner in (agent, None))
+    return found
+
+
+def folder_for(project: Project, name: str) -> Path:
+    """Where the scenario of that name is, or else where it would go."""
+    if is_scenario(folder := project.scenario_folder(name)):
+        return folder
+    may_be_named_by_hand = os.path.isdir(project.root / name)
+    return scenario_folders(project).get(name, folder) if may_be_named_by_hand else folder
+
+
+def find_folder(project: Project, name: str) -> Path:
+    if not is_scenario(folder := folder_for(project, name)):
+        hint = suggestion(Path(name).name, scenario_folders(project))
+        raise ScenarioError(f"There is no scenario {name!r} in {project.root}. {hint}")
+    return folder
+
+
+def is_scenario(folder: Path) -> bool:
+    finish_commit(folder)
+    return any((folder / name).is_file() for name in (SCENARIO_FILE, GOLDEN_FILE))
+
+
+def _name(folder: Path, stated: object) -> str:
+    """A copy of a folder is a new scenario, whatever name the file inside still has."""
+    return stated if isinstance(stated, str) and folder_name(stated) == folder.name else folder.name
+
+
+def _entry(table: Any, number: int, path: Path) -> Entry:
+    mark = table.pop(MARK, None) if isinstance(table, dict) else None
+    enabled = table.pop("enabled", True) if isinstance(table, dict) else True
+    try:
+        if not isinstance(enabled, bool):
+            raise UsageError(f"enabled must be true or false, not {enabled!r}")
+        return Entry(Criterion.from_dict(table), mark, enabled)
+    except UsageError as error:
+        raise ScenarioError(f"{path}, criterion {number}: {error}") from None
+
+
+# Write `scenario.toml`, and change parts of it while the rest stays as the user left it.
+
+MARK = "generated"
+_REASON = "# The model's reason: "
+_CRITERION_HEADER = re.compile(r"""^\s*\[\[\s*["']?criteria["']?\s*\]\]""", re.MULTILINE)
+_SUBTABLE_HEADER = re.compile(r"\s*\[+\s*criteria\s*\.")
+# In a line of TOML: a string, or else a comment.
+_STRING_OR_COMMENT = re.compile(
+    r"""\"\"\"(?:\\.|[^\\])*?\"\"\"|'''.*?'''|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|(\#[^\n]*)""", re.DOTALL
+)
+
+
+def fingerprint(criterion: Criterion) -> str:
+    """Stored with a generated criterion. Once the user changes that, it no longer fits."""
+    # An edited criterion goes on standing in for the one that a later version would generate.
+    table = {key: value for key, value in criterion.to_dict().items() if key != "meaning"}
+    text = json.dumps(table, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def criterion_text(criterion: Criterion) -> str:
+    """Its table, marked as generated."""
+    return f'{table_text(criterion)}\n{MARK} = "{fingerprint(criterion)}"\n'
+
+
+def table_text(criterion: Criterion) -> str:
+    lines = ["[[criteria]]"]
+    for key, value in criterion.to_dict().items():
+        if isinstance(value, dict):
+            lines += [
+                f"{key}.{key_text(path)} = {value_text(rule)}" for path, rule in value.items()
+            ]
+        else:
+            lines.append(
+                f"{key} = {_list_text(value) if key in ('steps', 'routes') else value_text(value)}"
+            )
+    return "\n".join(lines)
+
+
+def key_text(key: str) -> str:
+    return tomlkit.key(key).as_string()
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{key_text(key)} = {value_text(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(value_text, value))}]"
+    if not isinstance(value, str):
+        return str(tomlkit.item(value).as_string())
+    if "\\" in value and "'" not in value and value.isprintable():
+        return f"'{value}'"  # A pattern is easier to read without doubled backslashes.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def _list_text(items: list[Any], indent: str = "") -> str:
+    inner = indent + "  "
+    lines = [_list_text(i, inner) if isinstance(i, list) else value_text(i) for i in items]
+    return "[\n" + "".join(f"{inner}{line},\n" for line in lines) + f"{indent}]"
+
+
+def sections(text: str) -> list[str]:
+    """The text cut before each table, and before the comments that lead up to it."""
+    found = [""]
+    for line in text.splitlines(keepends=True):
+        opens_table = line.lstrip().startswith("[") and not _SUBTABLE_HEADER.match(line)
+        # Inside a multi-line string or list, such a line is no header.
+        if opens_table and _is_complete(found[-1]):
+            lead = re.search(r"(^[ \t]*#.*\n)*\Z", found[-1], re.MULTILINE)
+            cut = lead.start() if lead and len(found) > 1 else len(found[-1])
+            found[-1:] = found[-1][:cut], found[-1][cut:]
+        found[-1] += line
+    return found
+
+
+def is_criterion(section: str) -> bool:
+    return bool(_CRITERION_HEADER.search(section)) and "criteria" in tomllib.loads(section)
+
+
+def comments(section: str) -> Iterator[str]:
+    """The user's. A model's reason is about one criterion, and does not outlive it."""
+    for match in _STRING_OR_COMMENT.finditer(section):
+        if match[1] and not match[1].startswith(_REASON):
+            yield f"{match[1]}\n"
+
+
+def with_reason(section: str, reason: str) -> str:
+    """A criterion's section with a model's reason, which is one line, in place of any earlier."""
+    lines = [line for line in section.split("\n") if not line.startswith(_REASON)]
+    header = next(number for number, line in enumerate(lines) if _CRITERION_HEADER.match(line))
+    lines.insert(header + 1, _REASON + reason)
+    return "\n".join(lines)
+
+
+def joined(parts: list[str]) -> str:
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip()) + "\n"
+
+
+def _is_complete(text: str) -> bool:
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return False
+    return True

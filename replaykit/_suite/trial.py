@@ -1,0 +1,115 @@
+"""A trial: one attempt at one scenario.
+
+It is plain data that stands on its own. It carries the golden that it ran against, so it can be
+shown, compared and accepted later, from the history or in another process.
+"""
+
+import statistics
+from collections.abc import Iterable
+from functools import cached_property
+
+from attrs import field, frozen
+
+from replaykit._run.model import Drawn, Run
+from replaykit._suite.scenario import Set, User
+from replaykit.criteria._diff import Diff, diff
+from replaykit.criteria._evaluate import Mode
+from replaykit.criteria._verdict import Verdict
+
+
+@frozen(kw_only=True)
+class Trial(Drawn):
+    """One attempt at one scenario with one model.
+
+    `run` is what the agent did, `verdict` says whether that was right and why, and `diff` sets it
+    beside the `golden`. If a failed trial was right after all, give it to `replaykit.accept`.
+    """
+
+    scenario: str
+    """The scenario's name."""
+    number: int = 1
+    """Counted from 1 for each scenario and model."""
+    mode: Mode = "live"
+    """The mode that it ran in: `safe`, `live`, `dry` or `offline`."""
+    run: Run = field(factory=Run, repr=False)
+    """What the agent did."""
+    golden: Run = field(factory=Run, repr=False)
+    """The golden as it was when the trial ran. Empty if the scenario was written."""
+    verdict: Verdict
+    """Whether the run was right, and why."""
+    requested_model: str | None = None
+    """The model that it was to try, from `models=`. None if the agent kept its own."""
+    throttled: int = 0
+    """How many of its requests the provider turned away for rate or overload."""
+    set: Set = "happy"
+    """The scenario's set: `happy` or `edge`."""
+    message: str = ""
+    """How the scenario opens."""
+    is_smoke_test: bool = False
+    """Whether the scenario asks for no more than that nothing goes wrong."""
+    is_further: bool = False
+    """Whether it was added to those asked for, because the gate had its scenario in doubt."""
+    user: User = "scripted"
+    """`adaptive` if a model played the user."""
+    user_tokens: int = 0
+    """The tokens that the adaptive user used. They are no part of the `run`."""
+    user_cost: float | None = 0.0
+    """What those cost, in US dollars. None if the price is unknown."""
+    is_off_script: bool = False
+    """Whether the messages ran out while the agent was still asking, with a write yet to come."""
+    from_turn: int | None = None
+    """The first turn that was tested, if those before it were served from the golden."""
+    id: int | None = field(default=None, eq=False)
+    """Its number in the history."""
+
+    @property
+    def model(self) -> str | None:
+        """The main model, as it named itself when it answered."""
+        call = self.run.main_call
+        return call.model if call else None
+
+    @property
+    def label(self) -> str:
+        """The scenario's name, and the override if there is one."""
+        if self.requested_model:
+            return f"{self.scenario} [{self.requested_model}]"
+        return self.scenario
+
+    @property
+    def rating(self) -> float | None:
+        """The judge's rating, from 1 to 10. With several rated rubrics, their mean."""
+        ratings = [grade.rating for grade in self.verdict.grades if grade.rating]
+        return statistics.fmean(ratings) if ratings else None
+
+    @property
+    def tokens(self) -> int:
+        """The tokens that the agent, the judge and the adaptive user used."""
+        judges = sum(grade.tokens for grade in self.verdict.grades)
+        return self.run.tokens + judges + self.user_tokens
+
+    @cached_property
+    def cost(self) -> float | None:
+        """What its tokens cost, in US dollars. None if a price is unknown."""
+        costs = [call.cost for call in self.run.model_calls]
+        costs += [grade.cost for grade in self.verdict.grades]
+        if self.user_tokens:
+            costs.append(self.user_cost)
+        return total_cost(costs)
+
+    @cached_property
+    def diff(self) -> Diff:
+        """The run beside the golden, call by call, with what the verdict holds against each."""
+        return diff(self.golden, self.run, verdict=self.verdict)
+
+    def __str__(self) -> str:
+        return f"{self.label}  {self.verdict.status.upper()}  {self.verdict.explanation}"
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """The sum. None if there is nothing to add, or if one of the costs is unknown."""
+    total = None
+    for cost in costs:
+        if cost is None:
+            return None
+        total = (total or 0.0) + cost
+    return total

@@ -1,0 +1,1 @@
+"""Reading facts, dates and commands in text, with one vocabulary."""

@@ -1,1 +1,0 @@
-"""From a golden to criteria. Its cues may change freely: no stored verdict depends on them."""

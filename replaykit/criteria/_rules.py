@@ -1,0 +1,667 @@
+"""Rules for one value, such as an argument.
+
+A rule says whether a value holds, and what it should have been. Some rules can also be a fact,
+which a text has to mention. A `Reference` has no fixed value: it looks one up in the run that is
+being checked. `_syntax` reads rules from a scenario file.
+"""
+
+import datetime as dt
+import re
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from decimal import Decimal
+from functools import cached_property
+
+from attrs import frozen
+
+from replaykit._run.tree import MISSING, Plain, Tree, Typed, leaves, lookup, nodes, plain, text_of
+from replaykit._text.facts import (
+    Fact,
+    Text,
+    as_number,
+    data_in,
+    facts_in,
+    is_empty,
+    listed,
+    meaning,
+    numbers_in,
+    opening_word,
+    same,
+    show,
+    stated_answer,
+    unit_at,
+)
+from replaykit._text.vocabulary import VERSIONS, Words, at_least_2
+from replaykit.criteria._evidence import Evidence, Key, Moment, value_at
+from replaykit.criteria._verdict import Mismatch
+
+
+class Rule(ABC):
+    @abstractmethod
+    def holds(self, value: Plain, moment: Moment) -> bool: ...
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What a value should be, as a noun phrase."""
+
+    def clause(self, path: str) -> str:
+        """What the value at a path should be, to follow "with" or "has"."""
+        return f"{path} = {self.describe()}"
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        """What *value*, which broke the rule, should have been."""
+        return self.describe()
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        """Whether a text mentions such a value. Only the rules that can be facts know."""
+        raise NotImplementedError
+
+    def literals(self) -> list[Plain]:
+        """The values that it spells out itself."""
+        return []
+
+    def parts(self) -> Iterator["Rule"]:
+        """This rule and those inside it."""
+        yield self
+        for rule in getattr(self, "rules", ()):
+            yield from rule.parts()
+
+
+@frozen
+class Equals(Rule):
+    value: Plain
+    key: Key = meaning
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return self.key(self.value, moment.words) == self.key(value, moment.words)
+
+    def describe(self) -> str:
+        return show(self.value)
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return text.mentions(self.value)
+
+    def literals(self) -> list[Plain]:
+        return [self.value]
+
+
+@frozen
+class Near(Rule):
+    value: Decimal
+    tolerance: Decimal
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        number = as_number(value, moment.words)
+        return number is not None and abs(number - self.value) <= self.tolerance
+
+    def describe(self) -> str:
+        return f"{self.value} ± {self.tolerance}"
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return any(abs(number - self.value) <= self.tolerance for number in text.numbers)
+
+    def literals(self) -> list[Plain]:
+        return [str(self.value)]
+
+
+@frozen
+class Matches(Rule):
+    pattern: str
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return value not in (None, MISSING) and bool(re.search(self.pattern, text_of(value)))
+
+    def describe(self) -> str:
+        return f"text that matches /{self.pattern}/"
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return self.holds(text.raw, moment)
+
+
+@frozen
+class Anything(Rule):
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return True
+
+    def describe(self) -> str:
+        return "anything"
+
+    def clause(self, path: str) -> str:
+        return f"any {path} or none"
+
+
+@frozen
+class Absent(Rule):
+    absent: bool
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return is_empty(value) == self.absent
+
+    def describe(self) -> str:
+        return "nothing" if self.absent else "something"
+
+    def clause(self, path: str) -> str:
+        return f"no {path}" if self.absent else f"any non-empty {path}"
+
+
+@frozen
+class OneOf(Rule):
+    rules: tuple[Rule, ...]
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return any(rule.holds(value, moment) for rule in self.rules)
+
+    def describe(self) -> str:
+        return listed([rule.describe() for rule in self.rules], "or")
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        return listed([rule.expected(value, moment) for rule in self.rules], "or")
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return any(rule.is_in(text, moment) for rule in self.rules)
+
+
+@frozen
+class AllOf(Rule):
+    """Several operators in one table."""
+
+    rules: tuple[Rule, ...]
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return all(rule.holds(value, moment) for rule in self.rules)
+
+    def describe(self) -> str:
+        return listed([rule.describe() for rule in self.rules])
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        broken = [rule for rule in self.rules if not rule.holds(value, moment)]
+        return listed([rule.expected(value, moment) for rule in broken])
+
+
+@frozen
+class Mentions(Rule):
+    rules: tuple[Rule, ...]
+    wanted: bool = True
+    """False for facts to avoid."""
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return not self.broken(Text(value, moment.words), moment)
+
+    def broken(self, text: Text, moment: Moment) -> list[Rule]:
+        return [fact for fact in self.rules if fact.is_in(text, moment) != self.wanted]
+
+    def describe(self) -> str:
+        return self._phrase([fact.describe() for fact in self.rules])
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        return self._phrase(
+            [f.expected(value, moment) for f in self.broken(Text(value, moment.words), moment)]
+        )
+
+    def _phrase(self, facts: list[str]) -> str:
+        return f"text that {'mentions' if self.wanted else 'avoids'} {listed(facts)}"
+
+
+@frozen
+class Items(Rule):
+    """A list, with a rule for each item."""
+
+    rules: tuple[Rule, ...]
+    any_order: bool = False
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        if not isinstance(value, list) or len(value) != len(self.rules):
+            return False
+        if not self.any_order:
+            return all(r.holds(item, moment) for r, item in zip(self.rules, value, strict=True))
+        pairing = Pairing(range(len(value)), lambda r, i: self.rules[r].holds(value[i], moment))
+        for index in range(len(value)):
+            pairing.offer(index)
+        return not pairing.unpaired
+
+    def describe(self) -> str:
+        items = ", ".join(rule.describe() for rule in self.rules)
+        return f"[{items}] in any order" if self.any_order else f"[{items}]"
+
+
+@frozen
+class Includes(Rule):
+    """A list as a set: order and repeats make no difference."""
+
+    required: tuple[Rule, ...]
+    optional: tuple[Rule, ...] = ()
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self.required + self.optional
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return (
+            isinstance(value, list)
+            and all(any(rule.holds(item, moment) for item in value) for rule in self.required)
+            and all(any(rule.holds(item, moment) for rule in self.rules) for item in value)
+        )
+
+    def describe(self) -> str:
+        items = [rule.describe() for rule in self.required]
+        items += [f"perhaps {rule.describe()}" for rule in self.optional]
+        return f"[{', '.join(items)}]"
+
+
+@frozen
+class Fields(Rule):
+    """Rules by path. What has no rule is free."""
+
+    by_path: Mapping[str, Rule]
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(self.by_path.values())
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return all(
+            rule.holds(value_at(value, path, moment.words), moment)
+            for path, rule in self.by_path.items()
+        )
+
+    def shortlist(self, tool: str | None, evidence: Evidence) -> list[int]:
+        """The calls to a tool whose arguments may meet these rules. In a long run, that is few."""
+        shortest = evidence.calls_to(tool)
+        for path, rule in self.by_path.items():
+            if (
+                len(shortest) > 1
+                and path
+                and isinstance(rule, Equals)
+                and path not in self.stand_ins
+            ):
+                calls = evidence.calls_with(tool, path, rule.value, rule.key)
+                shortest = min(shortest, calls, key=len)
+        return shortest
+
+    @cached_property
+    def stand_ins(self) -> list[str]:
+        """The paths whose rule may be the stand-in for an unstored value, such as `<int64>`."""
+        exact = {path: rule for path, rule in self.by_path.items() if isinstance(rule, Equals)}
+        return [path for path, rule in exact.items() if str(rule.value).startswith("<")]
+
+    def mismatches(self, value: Plain, moment: Moment) -> tuple[Mismatch, ...]:
+        found = []
+        for path, rule in self.by_path.items():
+            part = value_at(value, path, moment.words)
+            if not rule.holds(part, moment):
+                found.append(Mismatch(path, rule.expected(part, moment), show(part)))
+        return tuple(found)
+
+    def describe(self) -> str:
+        return f"({self.clauses()})"
+
+    def clauses(self) -> str:
+        clauses = []
+        for path, rule in self.by_path.items():
+            clauses.append(rule.clause(path) if path else rule.describe())
+        return ", ".join(clauses)
+
+
+class Reference(Rule):
+    """A value that differs from run to run, and is looked up in the run being checked."""
+
+    @abstractmethod
+    def values(self, moment: Moment) -> list[Plain]: ...
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return any(same(each, value, moment.words) for each in self.values(moment))
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return any(text.mentions(each) for each in self.values(moment))
+
+    def expected(self, value: Plain, moment: Moment) -> str:
+        found = listed([show(each) for each in self.values(moment)], "or")
+        return f"{found} ({self.describe()})" if found else f"{self.describe()} (there is none yet)"
+
+
+@frozen
+class From(Reference):
+    """What an earlier call returned, such as the id that it minted."""
+
+    tool: str
+    path: str = ""
+    pattern: str | None = None
+    where: Fields = Fields({})
+    nth: int | None = None
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (self.where,)
+
+    def values(self, moment: Moment) -> list[Plain]:
+        evidence, words = moment.evidence, moment.words
+        calls = []
+        for index in self.where.shortlist(self.tool, evidence):
+            if index >= moment.position.calls:
+                break
+            call = evidence.calls[index]
+            if index not in evidence.failures and self.where.holds(
+                call.plain_args, evidence.at_call(index)
+            ):
+                calls.append(call)
+        if self.nth:
+            calls = calls[self.nth - 1 : self.nth]
+        found = []
+        for call in calls:
+            value = lookup(data_in(call.plain_result, words), self.path)
+            if is_empty(value):
+                continue
+            if self.pattern is None:
+                found.append(value)
+            elif match := re.search(self.pattern, Text(value, words).raw):
+                found.append(match[match.lastindex or 0])
+        return found
+
+    def describe(self) -> str:
+        call = self.tool
+        if self.where.by_path:
+            call += self.where.describe()
+        if self.nth:
+            call = f"call {self.nth} to {call}"
+        what = self.path or ("value" if self.pattern else "result")
+        return f"the {what} from {call}"
+
+
+@frozen
+class Input(Reference):
+    """What the agent was given, such as its thread id."""
+
+    path: str
+    turn: int | None = None
+
+    def values(self, moment: Moment) -> list[Plain]:
+        turns = moment.evidence.run.turns
+        if self.turn:
+            number = moment.evidence.turn_for(self.turn)
+            turns = turns[number - 1 : number] if number else ()
+        values = (lookup(turn.plain_input, self.path) for turn in turns)
+        return list({text_of(value): value for value in values if not is_empty(value)}.values())
+
+    def describe(self) -> str:
+        return f"the agent's {self.path} input"
+
+
+def named_values(rules: Iterable[Rule]) -> tuple[Plain, ...]:
+    """The values that some rules spell out, at any depth."""
+    parts = (part for rule in rules for part in rule.parts())
+    return tuple(value for part in parts for value in part.literals())
+
+
+def overlap(first: str, second: str) -> bool:
+    """Whether one path is the other, or leads into it."""
+    if not first or not second:
+        return True
+    return f"{first}.".startswith(f"{second}.") or second.startswith(f"{first}.")
+
+
+def same_leaves(first: Plain, second: Plain) -> int:
+    """How many of their parts two values share."""
+    others = dict(leaves(second))
+    return sum(same(leaf, others.get(path)) for path, leaf in leaves(first))
+
+
+# The rule for a day that is counted from the run's own, such as tomorrow.
+
+_NAMES = {-1: "yesterday", 0: "today", 1: "tomorrow"}
+
+
+@frozen
+class InDays(Reference):
+    """A value that states the day which is so many days after the run's."""
+
+    days: int
+    was: dt.date | None = None
+    """What that was in the golden. It counts offline, and for a run whose day is not known."""
+
+    def values(self, moment: Moment) -> list[Plain]:
+        evidence = moment.evidence
+        if self.was and (evidence.mode == "offline" or evidence.day is None):
+            return [self.was.isoformat()]
+        if evidence.day is None:
+            return []
+        return [(evidence.day + dt.timedelta(days=self.days)).isoformat()]
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return self.is_in(Text(value, moment.words), moment)
+
+    def describe(self) -> str:
+        if self.days in _NAMES:
+            return _NAMES[self.days]
+        return f"the day in {self.days} days" if self.days > 0 else f"{-self.days} days ago"
+
+
+# Facts to avoid: a wrong value where the right one could have been left unsaid.
+
+
+class _InText(Rule):
+    """A rule that reads any value as a text."""
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        return self.is_in(Text(value, moment.words), moment)
+
+
+@frozen
+class InsteadOf(_InText):
+    """A text has another date, time or address but not this one, or this number in another unit."""
+
+    fact: Fact
+    unit: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "InsteadOf | None":
+        """The earliest version that can read the text decides, so later ones change nothing."""
+        for words in VERSIONS.values():
+            facts = facts_in(text, words)
+            if len(facts) != 1:
+                continue
+            [fact] = facts
+            if fact.kind in ("date", "time", "address"):
+                return cls(fact)
+            if fact.kind == "number" and (unit := unit_at(text, fact.start, fact.end, words)):
+                return cls(fact, unit)
+        return None
+
+    def describe(self) -> str:
+        if self.unit:
+            return f"{self.fact.value} in another unit than {self.unit}"
+        return f"another {self.fact.kind} in place of {self.fact.value}"
+
+    def literals(self) -> list[Plain]:
+        return [self.fact.value]
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        value, words = self.fact.value, moment.words
+        if self.unit:
+            units = set()
+            for match, number in numbers_in(text.folded, words):
+                if number == as_number(value, words):
+                    units.add(unit_at(text.folded, *match.span(), words))
+            return bool(units) and units.isdisjoint({self.unit, None})
+        if self.fact.kind == "time":
+            return bool(text.times) and _on_the_dial(value) not in map(_on_the_dial, text.times)
+        others = text.dates if self.fact.kind == "date" else words.any_address.search(text.raw)
+        return bool(others) and not text.mentions(value)
+
+
+@frozen
+class AnotherAmount(_InText):
+    """A text has some sum of money, with a currency or with cents, but not this one."""
+
+    amount: Decimal
+
+    def describe(self) -> str:
+        return f"another amount in place of {self.amount}"
+
+    def literals(self) -> list[Plain]:
+        return [str(self.amount)]
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        if self.amount in text.numbers:
+            return False
+        words = moment.words
+        for match, number in numbers_in(text.folded, words):
+            unit = unit_at(text.folded, *match.span(), words)
+            if unit in words.currencies or (unit is None and number.as_tuple().exponent == -2):
+                return True
+        return False
+
+
+@frozen
+class AnotherDay(_InText):
+    """A text has some date, but not the one that is counted from the run's day."""
+
+    day: InDays
+
+    def describe(self) -> str:
+        return f"another date in place of {self.day.describe()}"
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return bool(text.dates) and not self.day.is_in(text, moment)
+
+
+@frozen
+class OpensWith(_InText):
+    """A text, or the answer that it states, opens with this word by itself, such as `No.`"""
+
+    word: str
+
+    def describe(self) -> str:
+        return f"an opening {show(self.word)}"
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        parts = (text.raw, stated_answer(text.raw, moment.words) or "")
+        return any(opening_word(part, moment.words) == self.word.lower() for part in parts)
+
+
+def _on_the_dial(time: str) -> tuple[int, str]:
+    """In `3:00 to 4:00 pm`, the first time does not say which half of the day it is in."""
+    return int(time[:2]) % 12, time[3:]
+
+
+# The rule for a table, such as the result of a query, whose rows may come in any order.
+
+
+@frozen
+class Rows(Rule):
+    """These rows and no others. The order and the names of the columns are free as well.
+
+    A text that is no table meets the rule by mentioning every cell.
+    """
+
+    rows: list[Plain]
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        table = data_in(value, moment.words)
+        if isinstance(table, str):
+            return self.is_in(Text(table, moment.words), moment)
+        if isinstance(table, dict):
+            lists = [each for each in table.values() if isinstance(each, list)]
+            return any(self._are(each, moment.words) for each in [*lists, [table]])
+        return isinstance(table, list) and self._are(table, moment.words)
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        # No text can show that a table is empty.
+        return bool(self.rows) and all(text.mentions(cell) for cell in self.literals())
+
+    def literals(self) -> list[Plain]:
+        return cells(self.rows)
+
+    def describe(self) -> str:
+        return f"the rows {show(self.rows)}, in any order" if self.rows else "no rows"
+
+    def _are(self, rows: list[Plain], words: Words) -> bool:
+        def content(row: Plain) -> Hashable:
+            return frozenset(Counter(meaning(cell, words) for cell in cells(row)).items())
+
+        return Counter(map(content, rows)) == Counter(map(content, self.rows))
+
+
+def cells(row: Plain) -> list[Plain]:
+    """Those that are not empty. A scenario file has no null to write for the others."""
+    return [cell for _, cell in leaves(row) if not is_empty(cell)]
+
+
+# Values that a run holds only a stand-in for, so that a rule cannot tell right from wrong.
+#
+# Any account that was redacted reads `<secret:1>`, and any socket `<socket>`. Such a value is equal
+# to the golden's whatever it was, so a check that meets one says that it did not compare it.
+
+
+def uncompared(rules: Fields, tree: Tree, words: Words) -> Iterator[str]:
+    """For each stand-in that one of the rules is applied to: its path, and why it is there."""
+    # Within one run, one secret has one placeholder, so a reference does compare it.
+    compared = {
+        path: rule
+        for path, rule in rules.by_path.items()
+        if not isinstance(rule, Anything | Absent | Reference)
+    }
+    redacted = at_least_2(words).redacted
+    for path, node in nodes(tree) if compared else ():
+        is_lost = isinstance(node, Typed) and node.kind == "opaque"
+        if not is_lost and not (isinstance(node, str) and redacted.search(node)):
+            continue
+        applied = [rule for ruled, rule in compared.items() if overlap(ruled, path)]
+        if applied and is_lost:
+            yield f"{path} could not be stored (a {node.class_name})".lstrip()
+        elif applied and (redacted.fullmatch(node) or _names_a_secret(applied, words)):
+            yield f"{path} is redacted".lstrip()
+
+
+def once_unstorable(rules: Fields, tree: Tree) -> dict[str, str]:
+    """By path, the class of each value that can be stored now, but whose rule is a stand-in."""
+    classes = {}
+    for path in rules.stand_ins:
+        node = lookup(tree, path)
+        if not isinstance(node, Typed):
+            continue
+        stand_in = f"<{node.class_name}>"
+        if rules.by_path[path].literals() == [stand_in] and plain(node) != stand_in:
+            classes[path] = node.class_name
+    return classes
+
+
+def _names_a_secret(rules: list[Rule], words: Words) -> bool:
+    """A secret in passing, in a text whose rules are about other things, takes nothing away."""
+    return any(at_least_2(words).redacted.search(str(value)) for value in named_values(rules))
+
+
+# Pair what was expected with what happened, so that as many as possible are paired.
+
+
+class Pairing:
+    """A maximum matching that grows as candidates are offered.
+
+    Taking the first fit is not enough: given `get(any), get(1)`, the call `get(1)` must give up
+    the first expectation when `get(2)` arrives.
+    """
+
+    def __init__(self, wanted: Iterable[int], fits: Callable[[int, int], bool]) -> None:
+        self.unpaired = dict.fromkeys(wanted)
+        self.pairs: dict[int, int] = {}
+        """The candidate for each expectation that has one."""
+        self._fits = fits
+
+    def offer(self, candidate: int) -> None:
+        # Breadth-first search for a chain of moves that ends at an unpaired expectation.
+        wanted_by: dict[int, int] = {}
+        held = {candidate: -1}
+        queue = deque([candidate])
+        while queue and self.unpaired:
+            moving = queue.popleft()
+            free = next((each for each in self.unpaired if self._fits(each, moving)), None)
+            if free is not None:
+                del self.unpaired[free]
+                while free != -1:
+                    self.pairs[free], free = moving, held[moving]
+                    moving = wanted_by.get(free, moving)
+                return
+            for wanted, holder in self.pairs.items():
+                if wanted not in wanted_by and self._fits(wanted, moving):
+                    wanted_by[wanted], held[holder] = moving, wanted
+                    queue.append(holder)

@@ -1,1 +1,0 @@
-"""Rules for one value, such as an argument, and how a scenario's file spells them."""

@@ -1,1 +1,0 @@
-"""How much a golden's criteria would let pass, and what they leave unchecked."""
