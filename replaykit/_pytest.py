@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from replaykit._options import MODES, OPTIONS, TRIAL_OPTIONS
+
 if TYPE_CHECKING:
     from replaykit._suite.project import Project
     from replaykit._suite.report import Report
@@ -24,29 +26,29 @@ if TYPE_CHECKING:
 
 _SCENARIO, _GOLDEN = "scenario.toml", "golden.msgpack"
 _NAMES_AN_AGENT = re.compile(r"""^agent *= *["'][\w./]+:[\w.<>]+["']""", re.MULTILINE)
-_MODES = ("live", "safe", "dry", "offline")
-_READS = ("real", "recorded", "fresh")
 _UNSENT = "replaykit_unsent"
 """The attribute with a test's replays, until its next report carries them to the main process."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("replaykit").addoption
-    add("--replaykit-mode", choices=_MODES, help="By default safe, unless a scenario states one.")
-    add("--replaykit-reads", choices=_READS, help="What safe mode may read.")
-    add("--replaykit-learn", action="store_true", help="Run safe, and store real reads' answers.")
-    guard: dict[str, Any] = {"dest": "replaykit_guard_writes", "default": None}
-    add(
-        "--replaykit-guard-writes",
-        action="store_true",
-        help="Live, withhold a wrong write.",
-        **guard,
-    )
-    add("--replaykit-no-guard-writes", action="store_false", help="Live, execute it too.", **guard)
-    add("--replaykit-user", choices=("scripted", "adaptive"), help="Who plays the user.")
-    add("--replaykit-from-turn", type=int, metavar="N", help="Serve the turns before this one.")
-    add("--replaykit-trials", type=int, metavar="N", help="How often to try each scenario.")
-    add("--replaykit-model", action="append", metavar="ID", help="A main model to try. Repeatable.")
+    for name in TRIAL_OPTIONS:
+        option = OPTIONS[name]
+        flag = option.flag_for(name)
+        common: dict[str, Any] = {"dest": f"replaykit_{name}", "default": None, "help": option.help}
+        if option.kind in ("flag", "switch"):
+            add(f"--replaykit-{flag}", action="store_true", **common)
+        else:
+            add(
+                f"--replaykit-{flag}",
+                action="append" if option.kind == "names" else "store",
+                type=int if option.kind == "count" else str,
+                choices=option.choices or None,
+                metavar=option.metavar,
+                **common,
+            )
+        if option.kind == "switch":
+            add(f"--replaykit-no-{flag}", action="store_false", **common | {"help": "Turn it off."})
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -98,7 +100,7 @@ class ScenarioFile(pytest.File):
         except ScenarioError:  # Its replay will say why, and the others still run.
             scenario = None
         name = scenario.name if scenario else self.path.parent.name
-        for model in dict.fromkeys(self.config.getoption("replaykit_model") or [None]):
+        for model in dict.fromkeys(self.config.getoption("replaykit_models") or [None]):
             label = f"{name}[{model}]" if model else name
             item = ScenarioTest.from_parent(self, name=label, model=model)
             if scenario:
@@ -235,20 +237,11 @@ def _replay(item: pytest.Item, names: Sequence[str], options: dict[str, Any]) ->
 
 def _with_flags(options: dict[str, Any], config: pytest.Config) -> dict[str, Any]:
     """A test's own options win, except that of two modes the one that executes less does."""
-    mode = config.getoption("replaykit_mode")
-    flags = {
-        "mode": mode,
-        "reads": config.getoption("replaykit_reads"),
-        "learn": config.getoption("replaykit_learn"),
-        "guard_writes": config.getoption("replaykit_guard_writes"),
-        "user": config.getoption("replaykit_user"),
-        "from_turn": config.getoption("replaykit_from_turn"),
-        "trials": config.getoption("replaykit_trials"),
-        "models": config.getoption("replaykit_model"),
-    }
+    flags = {name: config.getoption(f"replaykit_{name}") for name in TRIAL_OPTIONS}
+    mode = flags["mode"]
     merged = flags | {name: value for name, value in options.items() if value is not None}
-    if mode and merged["mode"] in _MODES:
-        merged["mode"] = max(mode, merged["mode"], key=_MODES.index)
+    if mode and merged["mode"] in MODES:
+        merged["mode"] = max(mode, merged["mode"], key=MODES.index)
     return merged
 
 

@@ -3,13 +3,14 @@
 import contextlib
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from replaykit._errors import UsageError
+from replaykit._options import OPTIONS, Option
 from replaykit._suite.files import read_text
 
 if TYPE_CHECKING:
@@ -17,17 +18,49 @@ if TYPE_CHECKING:
     from replaykit._suite.trial import Trial
 
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 root_option = click.option(
     "--root",
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder of scenarios. [default: recordings]",
 )
-reads_option = click.option(
-    "--reads",
-    type=click.Choice(["real", "recorded", "fresh"], case_sensitive=False),
-    help="In safe mode, a declared read executes if it is not recorded (real), never (recorded) "
-    "or always (fresh). [default: real]",
-)
+_TYPES: dict[str, Any] = {
+    "count": int,
+    "number": float,
+    "share": float,
+    "file": click.Path(dir_okay=False, path_type=Path),
+}
+
+
+def replay_options(*names: str) -> Callable[[F], F]:
+    """Return a decorator that gives a command these options of a replay, in this order."""
+
+    def decorate(command: F) -> F:
+        for name in reversed(names):
+            command = _click_option(name, OPTIONS[name])(command)
+        return command
+
+    return decorate
+
+
+def _click_option(name: str, option: Option) -> Callable[[F], F]:
+    flag = option.flag_for(name)
+    if option.kind == "switch":
+        return click.option(f"--{flag}/--no-{flag}", name, default=None, help=option.help)
+    if option.kind == "flag":
+        return click.option(f"--{flag}", name, is_flag=True, help=option.help)
+    is_list = option.kind == "names"
+    return click.option(
+        f"--{flag}",
+        name,
+        type=click.Choice(option.choices, False) if option.choices else _TYPES.get(option.kind),
+        multiple=is_list,
+        metavar=option.metavar,
+        help=f"{option.help} Repeatable." if is_list else option.help,
+    )
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 agent_option = click.option(
     "--agent", metavar="MODULE:NAME", help="The agent's import path, such as shop:support."

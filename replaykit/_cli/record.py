@@ -13,7 +13,7 @@ from replaykit._cli.common import (
     json_option,
     message_option,
     note,
-    reads_option,
+    replay_options,
     root_option,
     say,
     say_criteria,
@@ -61,7 +61,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     "new golden.",
 )
 @cause_option
-@reads_option
+@replay_options("reads")
 @click.option("--live", is_flag=True, help="Execute every tool, writes included.")
 @click.option("--force", is_flag=True, help="Replace an existing golden. Your own criteria stay.")
 @root_option

@@ -12,7 +12,7 @@ from replaykit._cli.common import (
     json_only,
     json_option,
     note,
-    reads_option,
+    replay_options,
     root_option,
     say_json,
     say_marked,
@@ -55,60 +55,12 @@ report_option = click.option(
     },
 )
 @click.argument("names", nargs=-1)
-@click.option(
-    "--mode",
-    type=click.Choice(["safe", "live", "dry", "offline"], case_sensitive=False),
-    help="See above. [default: safe, unless the scenario states a mode]",
-)
-@reads_option
-@click.option("--learn", is_flag=True, help="Run in safe mode, and store what real reads answer.")
-@click.option(
-    "--guard-writes/--no-guard-writes",
-    default=None,
-    help="In live mode, withhold a write that the criteria rule out, and go on in safe mode. "
-    "[default: on]",
-)
-@click.option("--set", type=click.Choice(["happy", "edge"], False), help="Only this set.")
-@click.option("--tag", "tags", multiple=True, help="Only those with this tag. Repeatable.")
-@click.option("--last-failed", is_flag=True, help="Only those that did not pass when last run.")
+@replay_options("mode", "reads", "learn", "guard_writes", "set", "tags", "last_failed")
 @click.option("--suggest", is_flag=True, help="If there are none, have a model draft some first.")
 @agent_option
-@click.option(
-    "--model", "models", multiple=True, metavar="ID", help="Try this as the main model. Repeatable."
-)
-@click.option(
-    "--user",
-    type=click.Choice(["scripted", "adaptive"], case_sensitive=False),
-    help="adaptive has the judge's model play the recorded user, so that the agent may ask in any "
-    "order. [default: scripted]",
-)
-@click.option(
-    "--from-turn", type=int, metavar="N", help="Take earlier turns as recorded, and test from here."
-)
-@click.option(
-    "--trials", type=int, metavar="N", help="How often to try each scenario. [default: 1]"
-)
-@click.option("--concurrency", type=int, metavar="N", help="How many trials at once. [default: 4]")
-@click.option("--timeout", type=float, metavar="SECONDS", help="For one trial. [default: 300]")
-@click.option("--max-cost", type=float, metavar="USD", help="Stop once more has been spent.")
-@click.option("--max-tokens", type=int, metavar="N", help="Stop once more have been used.")
-@click.option(
-    "--min-accuracy", type=float, metavar="0..1", help="If this share of all trials passes."
-)
-@click.option(
-    "--min-scenario-accuracy",
-    type=float,
-    metavar="0..1",
-    help="If this share of each scenario's trials passes.",
-)
-@click.option("--baseline", type=_FILE, help="If the replay is no worse than this, but for noise.")
-@click.option("--save-baseline", type=_FILE, help="Write a baseline: how often each one passed.")
-@click.option(
-    "--max-trials",
-    type=int,
-    metavar="N",
-    help="The most trials for a scenario that looks worse than its baseline. [default: 20]",
-)
+@replay_options("models", "user", "from_turn", "trials", "concurrency", "timeout")
+@replay_options("max_cost", "max_tokens", "min_accuracy", "min_scenario_accuracy")
+@replay_options("baseline", "save_baseline", "max_trials")
 @click.option("-v", "--verbose", is_flag=True, help="A row for each trial, however many there are.")
 @click.option("--junit", type=_FILE, help="Write JUnit XML.")
 @click.option("--markdown", type=_FILE, help="Write a Markdown summary.")

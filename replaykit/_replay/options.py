@@ -1,31 +1,29 @@
-"""What a replay can be told, checked and filled in from the project's settings."""
+"""What one replay was told, and which scenarios it therefore runs.
+
+An option's value is the one that the caller gave, or else the project's setting of that name.
+`_options.py` lists the options, and the front ends that offer them.
+"""
 
 import fnmatch
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict, get_args
 
 from attrs import frozen
 
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._intercept.guard import Guard
 from replaykit._llm.judge import JudgeFunction
+from replaykit._options import OPTIONS, Mode, Reads, ReplayOptions, Set, User
 from replaykit._replay.targets import Agent
 from replaykit._suite.history import last_failed
-from replaykit._suite.project import DeclaredEffect, Project, Reads, Root
-from replaykit._suite.scenario import Scenario, Set, User, checked_share
+from replaykit._suite.project import DeclaredEffect, Project
+from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import find_folder, read_scenario, scenario_folders
-from replaykit.criteria._evaluate import Mode, require_mode
 
-# What a trial may execute, and how the rest is served.
-#
-# | Mode | Reads | Writes |
-# |---|---|---|
-# | live | real | real |
-# | safe | recorded, or else real if they are declared | served |
-# | dry, offline | served | served |
+_NOT_FROM_SETTINGS = ("user", "min_accuracy")
+"""A scenario's own `user` comes before the setting, and `min_accuracy` is for the exit code."""
 
 
 @frozen(kw_only=True)
@@ -84,59 +82,68 @@ class Policy:
 # What a replay can be told, checked and filled in from the project's settings.
 
 
-class ReplayOptions(TypedDict, total=False):
-    root: Root
-    agent: Agent | None
-    mode: Mode | None
-    reads: Reads | None
-    learn: bool
-    guard_writes: bool | None
-    user: User | None
-    from_turn: int | None
-    trials: int | None
-    models: Iterable[str] | None
-    concurrency: int | None
-    timeout: float | None
-    set: Set | None
-    tags: Iterable[str] | None
-    last_failed: bool
-    max_cost: float | None
-    max_tokens: int | None
-    judge: JudgeFunction | None
-    baseline: str | os.PathLike[str] | None
-    save_baseline: str | os.PathLike[str] | None
-    max_trials: int | None
-    min_accuracy: float | None
-    min_scenario_accuracy: float | None
-
-
 @frozen(kw_only=True)
 class Options:
+    """The options of one replay, checked. `replaykit.replay` describes each."""
+
     project: Project
-    agent: Agent | None
-    mode: Mode | None
     reads: Reads
-    learn: bool
     guard_writes: bool
-    user: User | None
-    from_turn: int | None
     trials: int
-    models: tuple[str, ...]
     concurrency: int
     timeout: float
-    set: Set | None
-    tags: tuple[str, ...]
-    last_failed: bool
-    max_cost: float | None
-    max_tokens: float | None
-    judge: JudgeFunction | None
-    baseline: Path | None
-    save_baseline: Path | None
     max_trials: int
-    min_accuracy: float | None
-    min_scenario_accuracy: float | None
+    agent: Agent | None = None
+    judge: JudgeFunction | None = None
+    mode: Mode | None = None
+    learn: bool = False
+    user: User | None = None
+    from_turn: int | None = None
+    models: tuple[str, ...] = ()
+    set: Set | None = None
+    tags: tuple[str, ...] = ()
+    last_failed: bool = False
+    max_cost: float | None = None
+    max_tokens: int | None = None
+    baseline: Path | None = None
+    save_baseline: Path | None = None
+    min_accuracy: float | None = None
+    min_scenario_accuracy: float | None = None
     is_rehearsal: bool = False
     """Whether a model has changed the agent, so that no write may execute."""
+
+    @classmethod
+    def checked(cls, given: ReplayOptions) -> "Options":
+        """Fill in what was not given from the settings. Raises UsageError for a bad value."""
+        for name in given.keys() - ReplayOptions.__annotations__.keys():
+            hint = suggestion(name, ReplayOptions.__annotations__)
+            raise UsageError(f"replay has no option {name!r}. {hint}")
+        project = Project.find(given.get("root"))
+        OPTIONS["trials"].checked("keep_reports", project.settings.keep_reports)
+        values = {}
+        for name, option in OPTIONS.items():
+            value = given.get(name)
+            if value is None and name not in _NOT_FROM_SETTINGS:
+                value = getattr(project.settings, name, None)
+            if value is not None:
+                values[name] = option.checked(name, value)
+        if values.get("learn"):
+            values.setdefault("mode", "safe")
+        return cls(project=project, agent=given.get("agent"), judge=given.get("judge"), **values)
+
+    def __attrs_post_init__(self) -> None:
+        require_real_model(self.models, self.mode)
+        if self.learn and self.mode != "safe":
+            raise UsageError(f"Only safe mode learns answers, not {self.mode} mode.")
+        if self.learn and self.reads == "recorded":
+            raise UsageError('With reads = "recorded" no read executes. To learn, make it "real".')
+        if self.from_turn and self.mode in ("live", "offline"):
+            raise UsageError(f"A replay from a later turn runs safe or dry, not {self.mode}.")
+        if self.from_turn and (self.baseline or self.save_baseline):
+            raise UsageError(
+                "A replay from a later turn tests only a part of each scenario, so it cannot be "
+                "held to a baseline, or become one. Leave out one of the two."
+            )
 
     def policy(self, scenario: Scenario) -> Policy:
         """Settle the mode, and what goes with it, for one scenario."""
@@ -165,114 +172,10 @@ class Options:
         """None stands for the agent's own."""
         return self.models or (None,)
 
-    @classmethod
-    def checked(cls, given: ReplayOptions) -> "Options":
-        for option in given.keys() - ReplayOptions.__annotations__.keys():
-            hint = suggestion(option, ReplayOptions.__annotations__)
-            raise UsageError(f"replay has no option {option!r}. {hint}")
-        project = Project.find(given.get("root"))
-        if (mode := given.get("mode")) is not None:
-            require_mode(mode)
-        _require_choice("set", given.get("set"), get_args(Set))
-        _require_choice("reads", given.get("reads"), get_args(Reads))
-        _require_choice("user", given.get("user"), get_args(User))
-        if _positive("from_turn", given.get("from_turn"), int):
-            _require_able_to_start_late(mode, given)
-        reads = given.get("reads") or project.settings.reads
-        if given.get("learn"):
-            mode = mode or "safe"
-            _require_able_to_learn(mode, reads)
-        guard_writes = given.get("guard_writes")
-        models = _texts("models", given.get("models"))
-        require_real_model(models, mode)
-        _positive("keep_reports", project.settings.keep_reports, int)
-
-        def positive(name: str, cls: type) -> float | None:
-            value = given.get(name)
-            return _positive(name, getattr(project.settings, name) if value is None else value, cls)
-
-        if (floor := given.get("min_scenario_accuracy")) is None:
-            floor = project.settings.min_scenario_accuracy
-        return cls(
-            project=project,
-            agent=given.get("agent"),
-            mode=mode,
-            reads=reads,
-            learn=bool(given.get("learn")),
-            guard_writes=project.settings.guard_writes if guard_writes is None else guard_writes,
-            user=given.get("user"),
-            from_turn=given.get("from_turn"),
-            trials=int(positive("trials", int) or 1),
-            models=models,
-            concurrency=int(positive("concurrency", int) or 1),
-            timeout=positive("timeout", float) or 1,
-            set=given.get("set"),
-            tags=_texts("tags", given.get("tags")),
-            last_failed=given.get("last_failed", False),
-            max_cost=positive("max_cost", float),
-            max_tokens=positive("max_tokens", int),
-            judge=given.get("judge"),
-            baseline=_file("baseline", given.get("baseline")),
-            save_baseline=_file("save_baseline", given.get("save_baseline")),
-            max_trials=int(positive("max_trials", int) or 1),
-            # The setting of that name is for the exit code, and the command line passes it in.
-            min_accuracy=checked_share("min_accuracy", given.get("min_accuracy")),
-            min_scenario_accuracy=checked_share("min_scenario_accuracy", floor),
-        )
-
 
 def require_real_model(models: tuple[str, ...], mode: Mode | None) -> None:
     if models and mode == "offline":
         raise UsageError("Offline mode calls no model, so it cannot try another. Use dry mode.")
-
-
-def _require_choice(name: str, given: object, choices: tuple[str, ...]) -> None:
-    if given is not None and given not in choices:
-        raise UsageError(f"There is no {name} {given!r}. {suggestion(str(given), choices)}")
-
-
-def _require_able_to_learn(mode: Mode, reads: Reads) -> None:
-    if mode != "safe":
-        raise UsageError(f"Only safe mode learns answers, not {mode} mode. Use --mode safe.")
-    if reads == "recorded":
-        raise UsageError('With reads = "recorded" no read executes. To learn, add --reads real.')
-
-
-def _require_able_to_start_late(mode: Mode | None, given: ReplayOptions) -> None:
-    if mode not in (None, "safe", "dry"):
-        raise UsageError(f"--from-turn runs safe or dry, not {mode}. Use --mode safe.")
-    if given.get("baseline") or given.get("save_baseline"):
-        raise UsageError(
-            "--from-turn tests only a part of each scenario, so it cannot be held to a baseline, "
-            "or become one. Leave out one of the two."
-        )
-
-
-def _texts(name: str, given: Iterable[str] | None) -> tuple[str, ...]:
-    texts = [given] if isinstance(given, str) else list(given or ())
-    if not all(isinstance(text, str) and text.strip() for text in texts):
-        raise UsageError(f"{name} must be a list of names, not {given!r}.")
-    return tuple(dict.fromkeys(texts))
-
-
-def _file(name: str, given: object) -> Path | None:
-    if given is None:
-        return None
-    if not isinstance(given, str | os.PathLike):
-        raise UsageError(f"{name} must be the path of a file, not {given!r}.")
-    return Path(given).absolute()
-
-
-def _positive(name: str, value: object, cls: type) -> float | None:
-    if value is None:
-        return None
-    if not isinstance(value, int | float) or type(value) not in (int, cls) or not value > 0:
-        kind = "a whole number from 1 up" if cls is int else "a number above 0"
-        raise UsageError(f"{name} must be {kind}, not {value!r}.")
-    return value
-
-
-# Choose the scenarios to run.
 
 
 def select(project: Project, names: Sequence[str]) -> dict[str, Path]:

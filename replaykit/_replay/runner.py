@@ -15,10 +15,11 @@ from attrs import evolve
 from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError, UsageError
 from replaykit._intercept.context import Activation
 from replaykit._llm.http_clients import stand_in_keys
+from replaykit._options import ReplayOptions
 from replaykit._replay.advice import blind_spots
 from replaykit._replay.attempt import CutOff
 from replaykit._replay.event_loop import BLOCKING_SECONDS, SharedLoop
-from replaykit._replay.options import Options, ReplayOptions, pick, require_real_model
+from replaykit._replay.options import Options, pick, require_real_model
 from replaykit._replay.plan import Plan, trial_of
 from replaykit._replay.scheduler import Job, Scheduler
 from replaykit._replay.session import refuse_inside_trial

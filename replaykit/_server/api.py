@@ -22,8 +22,9 @@ from replaykit._authoring.refine import refine_scenario
 from replaykit._authoring.writing import add_scenario, input_cautions, promote_run, promote_thread
 from replaykit._errors import RecordingError, UsageError
 from replaykit._llm.client import open_model
+from replaykit._options import ReplayOptions
 from replaykit._production.threads import list_threads
-from replaykit._replay.options import Options, ReplayOptions
+from replaykit._replay.options import Options
 from replaykit._server import bodies
 from replaykit._server.answers import (
     EVALS,

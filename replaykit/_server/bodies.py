@@ -1,12 +1,12 @@
 """What a request may say. No field takes a file's path, or an import path that is not checked."""
 
 import base64
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast, get_type_hints
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
 from replaykit._assist.improve import MOST_ROUNDS
-from replaykit._suite.project import Reads
+from replaykit._options import OPTIONS, TRIAL_OPTIONS, ReplayOptions
 from replaykit._suite.scenario import Set, User
 from replaykit.criteria._evaluate import Mode
 
@@ -94,16 +94,25 @@ class CaseSettings(_Body):
     tags: list[_Word] | None = None
 
 
-class NewRun(_Body):
-    names: _Names = []
-    mode: Mode | None = None
-    reads: Reads | None = Field(None, description="In safe mode, `recorded` executes no read.")
-    learn: bool = Field(False, description="Run in safe mode, and store what real reads answer.")
-    guard_writes: bool | None = Field(None, description="Withhold live writes that are ruled out.")
-    user: User | None = Field(None, description="`adaptive` has a model play the recorded user.")
-    from_turn: int | None = Field(None, ge=1, description="Serve the turns before this one.")
-    models: list[_Word] = Field([], max_length=20)
-    trials: int | None = Field(None, ge=1, le=1000)
+def _field_for(name: str) -> tuple[Any, Any]:
+    """Return the type and the field with which a request gives an option of a replay."""
+    option = OPTIONS[name]
+    if option.kind == "names":
+        return list[_Word], Field([], max_length=20, description=option.help)
+    if option.kind == "count":
+        return int | None, Field(None, ge=1, le=1000, description=option.help)
+    return get_type_hints(ReplayOptions)[name] | None, Field(None, description=option.help)
+
+
+_TrialOptions: Any = create_model(
+    "TrialOptions",
+    __base__=_Body,
+    **cast(Any, {name: _field_for(name) for name in TRIAL_OPTIONS}),
+)
+
+
+class NewRun(_TrialOptions):  # type: ignore[misc]
+    names: _Names = Field([])
     confirmed: bool = Field(False, description="Do not wait, even if writing tools will execute.")
     suggest: bool = Field(False, description="With no scenarios, have a model draft some first.")
 

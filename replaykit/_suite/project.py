@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 from attrs import asdict, evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
+from replaykit._options import Reads as Reads
 from replaykit._run.convert import convert
 from replaykit._run.redaction import Redaction
 from replaykit._run.traffic import Price
@@ -19,7 +20,6 @@ from replaykit._suite.scenario import User
 
 Root: TypeAlias = str | os.PathLike[str] | None
 DeclaredEffect: TypeAlias = Literal["read", "write"]
-Reads: TypeAlias = Literal["real", "recorded", "fresh"]
 
 _SAFE_NAME = re.compile(
     r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9]([a-z0-9._-]{0,78}[a-z0-9])?"

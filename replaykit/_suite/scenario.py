@@ -12,6 +12,9 @@ from typing import Any, Literal, TypeAlias
 from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
+from replaykit._options import Set as Set
+from replaykit._options import User as User
+from replaykit._options import checked_share as checked_share
 from replaykit._run.model import Drawn, Effect, Run, ToolInfo, Turn, all_calls
 from replaykit._run.tree import text_of
 from replaykit._text.names import guess_effect
@@ -20,8 +23,6 @@ from replaykit.criteria._criterion import is_pure
 from replaykit.criteria._evaluate import Mode
 
 EVERY_TOOL = "*"
-Set: TypeAlias = Literal["happy", "edge"]
-User: TypeAlias = Literal["scripted", "adaptive"]
 Source: TypeAlias = Literal["recorded", "written", "suggested"]
 
 
@@ -222,9 +223,3 @@ class Scenario(Drawn):
             for turn in run.turns
         ]
         return evolve(run, tools=tools, turns=tuple(turns))
-
-
-def checked_share(name: str, value: float | None) -> float | None:
-    if value is not None and (type(value) not in (int, float) or not 0 <= value <= 1):
-        raise UsageError(f"{name} must be a share from 0 to 1, such as 0.9, not {value!r}.")
-    return value

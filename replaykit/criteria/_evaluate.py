@@ -5,11 +5,12 @@ and an agent that raised fails whatever the criteria say.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, TypeAlias, get_args
 
 from attrs import evolve
 
-from replaykit._errors import UsageError, suggestion
+from replaykit._options import MODES as MODES
+from replaykit._options import Mode as Mode
+from replaykit._options import checked_choice
 from replaykit._run.model import Run, ToolCall
 from replaykit.criteria._calls import CallPattern, Calls, Consent, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, applies, check, innermost
@@ -17,9 +18,6 @@ from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._outcome import AnyOf
 from replaykit.criteria._sequence import Sequence as SequenceCriterion
 from replaykit.criteria._verdict import Check, Fault, Position, Verdict
-
-Mode: TypeAlias = Literal["live", "safe", "dry", "offline"]
-MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 def evaluate(run: Run, criteria: Iterable[Criterion], *, mode: Mode = "live") -> Verdict:
@@ -30,16 +28,11 @@ def evaluate(run: Run, criteria: Iterable[Criterion], *, mode: Mode = "live") ->
         criteria: From `generate_criteria`, a scenario, or the classes in `replaykit.criteria`.
         mode: With `dry` or `offline`, the criteria about the path that it took count as well.
     """
-    require_mode(mode)
+    checked_choice("mode", mode, MODES)
     evidence = Evidence(run, mode)
     crashes = tuple(_crashes(evidence))
     checks = [check(criterion, evidence) for criterion in criteria if applies(criterion, mode)]
     return Verdict((Check("Does not raise.", crashes), *checks) if crashes else tuple(checks))
-
-
-def require_mode(mode: str) -> None:
-    if mode not in MODES:
-        raise UsageError(f"There is no mode {mode!r}. {suggestion(str(mode), MODES)}")
 
 
 def _crashes(evidence: Evidence) -> Iterator[Fault]:

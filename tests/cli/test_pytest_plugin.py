@@ -94,7 +94,7 @@ def test_a_project_that_never_uses_replaykit_does_not_notice_it(project):
         "import sys\n"
         "def test_nothing_heavy_is_loaded():\n"
         "    ours = {name for name in sys.modules if name.startswith('replaykit')}\n"
-        "    assert ours == {'replaykit', 'replaykit._pytest'}\n"
+        "    assert ours == {f'replaykit{m}' for m in ('', '._pytest', '._options', '._errors')}\n"
         "    assert not {'cattrs', 'msgpack', 'click', 'sqlite3'} & set(sys.modules)\n"
     )
 

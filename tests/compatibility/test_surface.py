@@ -5,6 +5,7 @@ import re
 import typing
 from importlib.metadata import entry_points
 from pathlib import Path
+from unittest import mock
 
 import attrs
 
@@ -51,7 +52,9 @@ def commands():
     [script] = entry_points(group="console_scripts", name="replaykit")
     for name, command in sorted(script.load().commands.items()):
         yield f"replaykit {name}", [flag for each in command.params for flag in each.opts]
-    yield "pytest", sorted(set(re.findall(r'"(--replay[\w-]*)"', inspect.getsource(_pytest))))
+    parser = mock.Mock()
+    _pytest.pytest_addoption(parser)
+    yield "pytest", sorted(call.args[0] for call in parser.getgroup().addoption.call_args_list)
     yield "[tool.replaykit]", [each.name for each in attrs.fields(Settings)]
 
 
