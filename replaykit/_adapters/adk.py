@@ -41,7 +41,6 @@ _USER = "user"
 
 class Adk(Adapter):
     needs = "google-adk 1.21"
-    since = 2
     contexts = ("google.adk.ReadonlyContext",)
 
     def wrap(self, thing: Any, options: Options) -> Any:

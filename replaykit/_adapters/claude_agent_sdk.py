@@ -48,7 +48,6 @@ _EXECUTE_NOTHING = ("Agent", "Task", "StructuredOutput", "TodoWrite", "ToolSearc
 
 class ClaudeAgentSdk(Adapter):
     needs = "claude-agent-sdk 0.1.48"
-    since = 2
 
     def wrap(self, thing: Any, options: Options) -> Any:
         if is_a(thing, _OPTIONS):

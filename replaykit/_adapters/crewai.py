@@ -27,7 +27,6 @@ _DELEGATION = ("delegate_work_to_coworker", "ask_question_to_coworker")
 
 class CrewAi(Adapter):
     needs = "crewai 1.6"
-    since = 2
 
     def wrap(self, thing: Any, options: Options) -> Any:
         if is_a(thing, *_TOOLS):

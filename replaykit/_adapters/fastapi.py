@@ -37,7 +37,6 @@ _THREAD_NAMES = ("thread_id", "session_id", "conversation_id", "chat_id")
 
 class FastApi(Adapter):
     needs = "fastapi 0.115"
-    since = 2
 
     def driver(self, thing: Any) -> Driver | None:
         if is_a(thing, _APP):

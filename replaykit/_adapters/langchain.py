@@ -66,8 +66,6 @@ class LangChain(Adapter):
             if is_a(part, _TOOL):
                 _wrap_tool(part, options)
             executes_nothing(*_output_tools(part))
-        if not is_a(thing, _TOOL, *_GRAPHS):
-            options.keep_as_recorded(thing, ("invoke", "ainvoke", "stream", "astream"))
         return thing
 
     def driver(self, thing: Any) -> Driver | None:

@@ -18,7 +18,6 @@ _OUTPUT = "llama_index.AgentOutput"
 
 class LlamaIndex(Adapter):
     needs = "llama-index-core 0.14"
-    since = 2
     contexts = ("workflows.Context",)
 
     def wrap(self, thing: Any, options: Options) -> Any:

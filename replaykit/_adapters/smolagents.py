@@ -25,7 +25,6 @@ _AGENT = "smolagents.MultiStepAgent"
 
 class Smolagents(Adapter):
     needs = "smolagents 1.23"
-    since = 2
 
     def wrap(self, thing: Any, options: Options) -> Any:
         if is_a(thing, "smolagents.Tool"):

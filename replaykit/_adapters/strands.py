@@ -37,7 +37,6 @@ _RESULTS = ("strands.AgentResult", "strands.MultiAgentResult")
 
 class Strands(Adapter):
     needs = "strands-agents 1.20"
-    since = 2
 
     def wrap(self, thing: Any, options: Options) -> Any:
         if is_a(thing, "strands.AgentTool"):

@@ -19,7 +19,7 @@ from replaykit._intercept.context import (
     current_context,
     log_fault,
 )
-from replaykit._intercept.frameworks import READING, adapters
+from replaykit._intercept.frameworks import adapters
 from replaykit._intercept.specs import AgentSpec, Args, Factory, Kwargs, Signature
 from replaykit._intercept.threads import patch_threads
 from replaykit._intercept.toolbox import AGENTS
@@ -128,12 +128,12 @@ def _begin_turn(spec: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
 # response. So when an agent returns, the adapters may take over its watch and end it later.
 
 
-def intercept_turns(fn: Function, begin: Begin, reading: int = READING) -> Function:
+def intercept_turns(fn: Function, begin: Begin) -> Function:
     """Like `intercept`, for an agent's function."""
 
     def begin_turn(args: Args, kwargs: Kwargs) -> Watch | None:
         watch = begin(args, kwargs)
-        return watch and _UntilSent(watch, [*args, *kwargs.values()], reading)
+        return watch and _UntilSent(watch, [*args, *kwargs.values()])
 
     return intercept(fn, begin_turn)
 
@@ -141,11 +141,10 @@ def intercept_turns(fn: Function, begin: Begin, reading: int = READING) -> Funct
 class _UntilSent(Watch):
     """Passes all on to a turn's watch, but offers the result to the adapters first."""
 
-    def __init__(self, turn: Watch, arguments: list[Any], reading: int) -> None:
+    def __init__(self, turn: Watch, arguments: list[Any]) -> None:
         super().__init__(turn.context)
         self._turn = turn
         self._arguments = arguments
-        self._reading = reading
 
     def __enter__(self) -> None:
         self._turn.delivery = self.delivery
@@ -163,7 +162,7 @@ class _UntilSent(Watch):
 
     def returned(self, value: Any) -> Any:
         try:
-            for adapter in adapters(self._reading):
+            for adapter in adapters():
                 if adapter.follow(value, self._arguments, self._turn):
                     return value
         except Exception as error:  # A fault of ours must not reach the caller.

@@ -96,14 +96,6 @@ class Session:
     def meet_unguarded(self, why: str, live: bool) -> None:
         """Hear that `wrap` could not guard an object during the run. Raising keeps it unused."""
 
-    def expects_whole(self, name: str) -> bool:
-        """Whether the golden is of the first release, and has a whole agent as a tool so named."""
-        return False
-
-    def overlooks(self, context: "RunContext", operation: ToolSpec) -> bool:
-        """Whether the golden is from before an operation such as `db[key] = value` was a call."""
-        return False
-
 
 class RunContext:
     """One thread or task of a run.

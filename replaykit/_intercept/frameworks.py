@@ -39,15 +39,6 @@ _ADAPTERS = {
 }
 """The file in `adapters/` for each package."""
 
-READING = 3
-"""How much of an agent's work we read. Each run stores this, and a trial reads as its golden
-did, because the golden's criteria speak of what was read then.
-
-1. The result as it is returned.
-2. Also a streamed response's body, the text in server-sent events, and a web app's lifespan.
-3. Also what it assigns to a wrapped client's items and properties.
-"""
-
 
 class Unguardable(Exception):
     """An adapter cannot see all that an object of its library executes. It says what to do."""
@@ -72,8 +63,6 @@ class Adapter:
 
     needs = ""
     """The oldest release that it is tested with."""
-    since = 1
-    """The first `READING` that has its replies."""
     user_agent = ""
     """How the User-Agent starts, if the library gives its own to a model's SDK."""
     contexts: tuple[str, ...] = ()
@@ -115,19 +104,15 @@ class Adapter:
         return None
 
 
-def adapters(reading: int = READING) -> tuple[Adapter, ...]:
-    """Those of the libraries that this process has imported."""
-    return _load(tuple(filter(sys.modules.__contains__, _ADAPTERS)), reading)
+def adapters() -> tuple[Adapter, ...]:
+    """Return the adapters of the libraries that this process has imported."""
+    return _load(tuple(filter(sys.modules.__contains__, _ADAPTERS)))
 
 
 @functools.cache
-def _load(packages: tuple[str, ...], reading: int) -> tuple[Adapter, ...]:
-    loaded = []
-    for file in dict.fromkeys(_ADAPTERS[package] for package in packages):
-        adapter = importlib.import_module(f"replaykit._adapters.{file}").ADAPTER
-        if adapter.since <= reading:
-            loaded.append(adapter)
-    return tuple(loaded)
+def _load(packages: tuple[str, ...]) -> tuple[Adapter, ...]:
+    files = dict.fromkeys(_ADAPTERS[package] for package in packages)
+    return tuple(importlib.import_module(f"replaykit._adapters.{file}").ADAPTER for file in files)
 
 
 def is_a(thing: Any, *names: str) -> bool:

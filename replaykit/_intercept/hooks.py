@@ -19,7 +19,6 @@ from replaykit._intercept import toolbox
 from replaykit._intercept.context import Activation, StandIn, Watch, current_context
 from replaykit._intercept.specs import Args, Kwargs, Signature, ToolSpec
 from replaykit._intercept.tools import MARK, as_tool, begin_call, is_hidden
-from replaykit._intercept.watch import intercept
 from replaykit._run.model import Effect
 from replaykit._run.tree import lookup
 
@@ -232,23 +231,6 @@ class Options:
         spec = self._function_spec(name, description, fn, injected)
         _announce(name, spec)
         return as_tool(spec)
-
-    def keep_as_recorded(self, thing: Any, methods: Iterable[str]) -> None:
-        """Goldens of the first release have each method of this object as a tool of its own.
-
-        In their trials it is that again, or a right run would lack the call.
-        """
-
-        def begin(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
-            context = current_context()
-            if context and not context.inside_tool and context.session.expects_whole(spec.name):
-                return begin_call(spec, args, kwargs)
-            return None
-
-        if first_time(thing):
-            for name in methods:
-                spec = self._function_spec(name, None, getattr(thing, name), ())
-                vars(thing)[name] = intercept(spec.signature.fn, functools.partial(begin, spec))
 
     def _function_spec(
         self, name: str, description: str | None, fn: Any, injected: Iterable[str]

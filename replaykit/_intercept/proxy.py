@@ -256,8 +256,7 @@ def _is_settable(name: str, member: Any) -> bool:
 # the
 # agent would read from the real store what its withheld write never put there.
 #
-# Two things are not recorded: reading a property, and any of these in the trial of an older golden,
-# which has no answer to them. A write is withheld all the same, and the trial reads it back.
+# Reading a property is not recorded: it gives what the trial assigned, or else the real value.
 
 _DESCRIPTIONS = {
     "__getitem__": "Get an item.",
@@ -303,13 +302,12 @@ class Operations:
         if method in ITEM_READS and not is_in_turn:
             return _read_back(context, target, method, args, execute)
         tool = self._tool(method, args)
-        is_call = context is None or not context.session.overlooks(context, tool)
-        if is_call and tool.name not in self._registered:
+        if tool.name not in self._registered:
             self._registered.add(tool.name)
             register_tool(tool)
         if method not in ITEM_READS:
-            return _write(context, tool, is_call, target, method, args, execute)
-        if context is None or not is_call:
+            return _write(context, tool, target, method, args, execute)
+        if context is None:
             return _read_back(context, target, method, args, execute)
         # A real read that fills a cache goes on to read it, and no recording has that answer.
         if context.inside_tool and _place(target, method, args) in _assigned(context):
@@ -352,7 +350,6 @@ class _ItemRead(Call):
 def _write(
     context: RunContext | None,
     tool: Hook,
-    is_call: bool,
     target: Any,
     method: str,
     args: tuple[Any, ...],
@@ -364,10 +361,7 @@ def _write(
         """An operator gives the client itself, which is nothing to record."""
         results.append(execute())
 
-    if context is None or is_call:
-        tool.call(Call(_arguments(method, args)), execute_and_keep)
-    elif not (context.session.guard and context.session.guard.blocks(tool)):
-        execute_and_keep()
+    tool.call(Call(_arguments(method, args)), execute_and_keep)
     if results:
         return results[0]
     if context is not None and method in _DESCRIPTIONS:

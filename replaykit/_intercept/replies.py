@@ -14,7 +14,7 @@ from typing import Any
 
 from attrs import frozen
 
-from replaykit._intercept.frameworks import READING, adapters
+from replaykit._intercept.frameworks import adapters
 from replaykit._run.classes import kind_of
 from replaykit._run.messages import (
     ASSISTANT,
@@ -34,13 +34,13 @@ class Chunks(list[Any]):
     """A stream that has been read to its end."""
 
 
-def reply_in(result: Any, reading: int = READING) -> Any:
+def reply_in(result: Any) -> Any:
     """The text or structured value, or a transcript's last assistant text."""
     if isinstance(result, str):
         return result
     if isinstance(result, Chunks):
-        return reply_in_stream(list(result), reading)
-    for adapter in adapters(reading):
+        return reply_in_stream(list(result))
+    for adapter in adapters():
         if (reply := adapter.reply(result)) is not MISSING:
             return reply
     if is_transcript(result):
@@ -50,30 +50,30 @@ def reply_in(result: Any, reading: int = READING) -> Any:
     if role_of(message) in ASSISTANT:
         return content_text(lookup(message, "content"))
     if kind_of(type(result)) == "opaque":
-        return _reply_in_attributes(result, reading)
+        return _reply_in_attributes(result)
     return _without_transcript(result)
 
 
-def reply_in_stream(chunks: list[Any], reading: int = READING) -> Any:
+def reply_in_stream(chunks: list[Any]) -> Any:
     """The chunks' joined text, or else the chunks themselves."""
     if not chunks:
         return None
-    for adapter in adapters(reading):
+    for adapter in adapters():
         if (reply := adapter.reply_in_stream(chunks)) is not MISSING:
             return reply
-    if reading >= 2 and (events := events_in(chunks)) is not None:
+    if (events := events_in(chunks)) is not None:
         return reply_in_events(events)
     if (text := joined_text(chunks)) is not None:
         return text
-    last = reply_in(chunks[-1], reading)
+    last = reply_in(chunks[-1])
     return last if isinstance(last, str) else chunks
 
 
-def _reply_in_attributes(result: Any, reading: int) -> Any:
+def _reply_in_attributes(result: Any) -> Any:
     for name in _ANSWER_ATTRIBUTES:
         answer = getattr(result, name, None)
         if answer is not None and not callable(answer):
-            return reply_in(answer, reading)
+            return reply_in(answer)
     return result
 
 

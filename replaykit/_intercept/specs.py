@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from replaykit._intercept.frameworks import READING, is_context, supplied_parameters
+from replaykit._intercept.frameworks import is_context, supplied_parameters
 from replaykit._run.classes import name_of
 from replaykit._run.encode import Budget, encode
 from replaykit._run.model import Effect
@@ -199,7 +199,6 @@ class AgentSpec:
     ignore: tuple[str, ...] = ()
     object_path: str | None = None
     """The import path of a framework's object, for which the function only takes the turns."""
-    reading: int = READING
 
     def path(self, receiver: Any = None) -> str:
         """Its import path. A method is named by the class that it was called on."""

@@ -38,14 +38,11 @@ from replaykit._replay.verdict import (
     call_python_checks,
     longest_silence,
     outage,
-    overlooked_notes,
     rubric_checks,
     score,
     unfinished_work,
     unfinished_writes,
-    unread_notes,
     unseen_notes,
-    waits_for_work,
     with_users_part,
 )
 from replaykit._run import clock
@@ -206,12 +203,9 @@ class Attempt:
             checks = (Check("Is answered by its model.", (fault,)), *checks)
         gaps = self._gaps()
         verdict = Verdict(gaps.excuse(checks))
-        unread = unread_notes(self.plan.scenario.basis, self._session.took_an_agent_whole)
-        unread += self.plan.terms.notes
-        unread += overlooked_notes(self._session.overlooked.copy(), self.plan.scenario.golden)
         verdict = evolve(
             verdict,
-            notes=(*gaps.notes(verdict), *self._learn(gaps), *unread, *self._unseen),
+            notes=(*gaps.notes(verdict), *self._learn(gaps), *self.plan.terms.notes, *self._unseen),
             undeclared_reads=gaps.undeclared_reads,
         )
         trial = self._trial(
@@ -255,7 +249,7 @@ class Attempt:
         with Conversation(plan.target, session, self.task) as conversation:
             unconfirmed = plan.unconfirmed_tools
             is_complete = self._dialogue.play(conversation)
-            if is_complete and waits_for_work(plan.scenario):
+            if is_complete and plan.scenario.has_late_calls:
                 self._deadline = self.deadline + session.settings.settle
                 session.finish_work()
                 is_complete = not session.stopped

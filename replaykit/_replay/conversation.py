@@ -61,14 +61,14 @@ class Conversation:
                 f"{error}. Anything that is not an input must come from provide=."
             ) from None
         open_turn = functools.partial(self._session.open_turn, self._spec)
-        agent = intercept_turns(signature.fn, open_turn, self._spec.reading)
+        agent = intercept_turns(signature.fn, open_turn)
         try:
             result = self.call(lambda: agent(*args, **kwargs))
             if inspect.isasyncgen(result):
                 return self._task.run(lambda: _drain(result))
             if inspect.isgenerator(result):
                 return list(result)
-            for adapter in adapters(self._spec.reading):
+            for adapter in adapters():
                 if send := adapter.sender(result):
                     return self._task.run(send)
             return result

@@ -9,7 +9,6 @@ from attrs import evolve, frozen
 
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._intercept import toolbox
-from replaykit._intercept.frameworks import READING
 from replaykit._intercept.guard import Guard
 from replaykit._intercept.specs import declared_effect
 from replaykit._intercept.toolbox import is_name_for
@@ -21,6 +20,7 @@ from replaykit._replay.targets import Target, find_target, guarded_imports, impo
 from replaykit._replay.terms import GoldenTerms
 from replaykit._replay.tool_requests import how_to_name
 from replaykit._run.model import Run, Turn
+from replaykit._suite.migrate import why_outdated
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
 from replaykit._suite.trial import Trial
@@ -56,6 +56,8 @@ class Plan:
                 f"{scenario.name} has a goal, which only the adaptive user can follow. "
                 "Leave out --user scripted."
             )
+        if why := why_outdated(scenario.basis):
+            raise ScenarioError(f"{scenario.name} was not run: {why}")
         require_earlier_turns(scenario, policy.from_turn, options.project)
         if scenario.source == "suggested":
             scenario = _with_guessed_results(scenario)
@@ -75,7 +77,7 @@ class Plan:
         functions = {}
         with guarded_imports(guard, policy.mode == "offline"):
             agent = options.agent or scenario.agent or project.settings.agent
-            target = find_target(agent, project, _reading_of(scenario))
+            target = find_target(agent, project)
             for criterion in scenario.criteria:
                 for part in innermost(criterion):
                     if isinstance(part, Python):
@@ -134,12 +136,6 @@ class Plan:
         offered = self.scenario.basis.offered if self.mode in ("safe", "dry") else ()
         hosted = {tool.name for tool in offered if tool.hosted}
         return {name for name in hosted if self.scenario.override(name).use != "excluded"}
-
-
-def _reading_of(scenario: Scenario) -> int:
-    """Only a golden that we recorded ourselves had its results read."""
-    is_recorded = any(turn.arguments is not None for turn in scenario.basis.turns)
-    return scenario.basis.reading if is_recorded else READING
 
 
 def _with_guessed_results(scenario: Scenario) -> Scenario:

@@ -24,6 +24,7 @@ from replaykit._replay.terms import GoldenTerms
 from replaykit._replay.throttle import Pace
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.redaction import Redactor, with_known_stand_ins
+from replaykit._suite.migrate import why_outdated
 from replaykit._suite.project import Settings
 from replaykit._suite.scenario import Scenario
 
@@ -48,9 +49,6 @@ class TrialSession(StoppableSession):
         self.is_offline = policy.mode == "offline"
         self._scenario = scenario
         self._policy = policy
-        self.took_an_agent_whole = False
-        self.overlooked: dict[str, bool] = {}
-        """The operations that the golden knows nothing of, and whether the guard blocks each."""
         self._terms = terms
         self._concealer: Redactor | None = None
         self.tools = ToolServer(self, scenario, policy, fresh, terms.exposed.stand_ins)
@@ -97,26 +95,6 @@ class TrialSession(StoppableSession):
             self.stop(why, "error")
             raise TrialOver(why)
 
-    def expects_whole(self, name: str) -> bool:
-        golden = self._scenario.basis
-        is_whole = golden.reading == 1 and self._scenario.recorded_name(name) in golden.tools
-        self.took_an_agent_whole |= is_whole
-        return is_whole
-
-    def overlooks(self, context: RunContext, operation: ToolSpec) -> bool:
-        scenario = self._scenario
-        if scenario.basis.reading >= 3:
-            return False
-        name = scenario.recorded_name(operation.name)
-        if name in scenario.tools or any(name in each._tools() for each in scenario.criteria):
-            return False
-        is_blocked = self.guard.blocks(operation)
-        # Like any call that a tool or a fixture makes for real, that would not be checked anyway.
-        if is_blocked or (context.turn is not None and not context.inside_tool):
-            with self._lock:
-                self.overlooked[operation.name] = is_blocked
-        return True
-
     def begin_turn(self, context: RunContext, agent: AgentSpec, args: Args, kwargs: Kwargs) -> None:
         """The trial opens its own turns."""
 
@@ -126,6 +104,8 @@ class TrialSession(StoppableSession):
         is_withheld = self.guard.blocks(tool)
         if self.call_count >= MOST_CALLS:
             self.stop(f"stopped after {MOST_CALLS} tool calls", "fail")
+        if why := why_outdated(self._scenario.basis, tool.name, is_late=self.is_finishing):
+            self.stop(why, "error")
         # Read first: a trial that is given up is stopped and then closed, and a call that came
         # between the two looks would otherwise execute with no log.
         is_closed = self.closed

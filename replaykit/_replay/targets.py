@@ -20,7 +20,7 @@ from attrs import evolve, frozen
 from replaykit._errors import CallRefused, UsageError, suggestion
 from replaykit._intercept.agents import MARK, Options, make_spec
 from replaykit._intercept.context import Activation, RunContext, Session
-from replaykit._intercept.frameworks import READING, Driver, adapters
+from replaykit._intercept.frameworks import Driver, adapters
 from replaykit._intercept.guard import Guard, keep
 from replaykit._intercept.processes import patch_processes
 from replaykit._intercept.specs import AgentSpec, Args, Factory, Kwargs, Signature, ToolSpec
@@ -52,8 +52,8 @@ class Target:
         return delivery_of(self.spec.signature.fn) in ("awaitable", "async stream")
 
 
-def find_target(agent: Agent | None, project: Project, reading: int = READING) -> Target:
-    """*reading* is that of the golden, whose trials must call a function as it was called then."""
+def find_target(agent: Agent | None, project: Project) -> Target:
+    """Import the agent if it is given by its path, and work out how to call it."""
     run_setup(project)
     if agent is None:
         raise UsageError(
@@ -62,7 +62,7 @@ def find_target(agent: Agent | None, project: Project, reading: int = READING) -
         )
     fn: Any
     fn, owner = _resolve(agent, project) if isinstance(agent, str) else (agent, None)
-    if not inspect.isfunction(fn) and (driver := _driver_for(fn, READING)):
+    if not inspect.isfunction(fn) and (driver := _driver_for(fn)):
         path = agent if isinstance(agent, str) else _path_of(fn)
         return _object_target(fn, path, driver, project)
     _require_function(fn, agent)
@@ -75,8 +75,8 @@ def find_target(agent: Agent | None, project: Project, reading: int = READING) -
         fn = spec.signature.fn  # From `agent(bot.chat)`.
     if inspect.ismethod(fn):
         owner, fn = fn.__self__, fn.__func__
-    spec = evolve(spec, signature=Signature(fn), reading=reading)
-    if not spec.signature.receiver and (driver := _driver_for(fn, reading)):
+    spec = evolve(spec, signature=Signature(fn))
+    if not spec.signature.receiver and (driver := _driver_for(fn)):
         spec = _driven(spec, driver)
 
     settings = project.settings
@@ -111,8 +111,8 @@ def _fixtures(spec: AgentSpec, project: Project) -> dict[str, Factory]:
     return fixtures
 
 
-def _driver_for(thing: Any, reading: int) -> Driver | None:
-    for adapter in adapters(reading):
+def _driver_for(thing: Any) -> Driver | None:
+    for adapter in adapters():
         if driver := adapter.driver(thing):
             return driver
     return None

@@ -7,15 +7,13 @@ turn, and scoring uses what they gave.
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from attrs import evolve
 
 from replaykit._errors import UsageError
 from replaykit._intercept import toolbox
-from replaykit._intercept.proxy import ITEM_READS
-from replaykit._intercept.replies import events_in
 from replaykit._intercept.specs import Signature, declared_effect
 from replaykit._llm.api import is_providers_fault
 from replaykit._llm.client import Model, open_model
@@ -32,7 +30,7 @@ from replaykit._run import clock
 from replaykit._run.model import Effect, Run, ToolCall, ToolInfo, Turn, all_calls
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._run.traffic import ABANDONED
-from replaykit._run.tree import Typed, leaves, plain, text_of, unstorable
+from replaykit._run.tree import leaves, plain, text_of, unstorable
 from replaykit._session.session import RecordingSession
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
@@ -445,55 +443,6 @@ def _is_models_reply(turn: Turn) -> bool:
     return False
 
 
-# Say what an old golden keeps its trials from seeing.
-#
-# A trial reads its agent's results as the golden's were read, or a right run would fail the
-# golden's
-# criteria. The first release read less than we do now, and a pass must not hide that.
-
-
-def unread_notes(golden: Run, took_an_agent_whole: bool) -> list[str]:
-    if golden.reading > 1 or not golden.turns or golden.turns[0].arguments is None:
-        return []
-    unread = []
-    if took_an_agent_whole:
-        unread.append("a whole agent is one tool, whose own calls were not checked")
-    reply = golden.turns[0].reply
-    if isinstance(reply, Typed) and reply.class_name.endswith(
-        ("StreamingResponse", "SourceResponse")
-    ):
-        unread.append("the body of the streamed response was not run")
-    elif isinstance(reply, str) and events_in([reply]):
-        unread.append("what a tool's event says counts as the reply")
-    # Not `record --again`, whose run is a trial, and so is read in the old way too.
-    remedy = "Record it anew: replaykit record NAME --force"
-    return [f"As in this old golden, {each}. {remedy}" for each in unread]
-
-
-def overlooked_notes(overlooked: Mapping[str, bool], golden: Run | None) -> list[str]:
-    """Of the operations on wrapped clients, each with whether the trial's guard blocks it."""
-    if not overlooked:
-        return []
-    withheld, executed = [], []
-    for name, is_blocked in sorted(overlooked.items()):
-        if is_blocked and not name.endswith(ITEM_READS):
-            withheld.append(name)
-        else:
-            executed.append(name)
-    fates = []
-    if withheld:
-        fates.append(f"{listed(withheld)} did not execute")
-    if executed:
-        fates.append(f"{listed(executed)} executed")
-    remedy = "To check one, name it in a criterion."
-    if golden and golden.started:
-        remedy = "Record it anew: replaykit record NAME --force"
-    return [
-        "This scenario holds no use of a wrapped client's items, properties or operators, so "
-        f"none was checked: {', and '.join(fates)}. {remedy}"
-    ]
-
-
 # Say what a trial did, or may yet do, where its criteria cannot see it.
 #
 # That is work that is still running when the trial ends.
@@ -501,13 +450,8 @@ def overlooked_notes(overlooked: Mapping[str, bool], golden: Run | None) -> list
 # the wrong refund. One that may be meant to run for ever is said beside the verdict.
 
 
-def waits_for_work(scenario: Scenario) -> bool:
-    """A golden that was not waited for lacks its own late calls, so a trial's cannot be judged."""
-    return scenario.golden is None or scenario.golden.left_running is not None
-
-
 def unfinished_work(scenario: Scenario, session: RecordingSession) -> Iterator[Fault]:
-    if not waits_for_work(scenario) or scenario.basis.left_running:
+    if not scenario.has_late_calls or scenario.basis.left_running:
         return
     for work in session.work.unfinished():
         if work.must_end:

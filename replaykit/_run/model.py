@@ -176,8 +176,8 @@ class Run(Drawn):
     """The hosts and programs that were reached by neither a tool nor a model call."""
     left_running: int | None = field(default=None, repr=False)
     """How many of the agent's threads and tasks outlasted our wait. None if we did not wait."""
-    reading: int = field(default=1, repr=False, eq=False)
-    """The version of the rules by which the agent's results were read for their replies."""
+    is_from_first_release: bool = field(default=False, repr=False, eq=False)
+    """That release saw less of an agent's work than we do: see `migrate.why_outdated`."""
     contacts: dict[str, str] = field(factory=dict, repr=False, eq=False)
     """The stand-ins for a thread's addresses and phone numbers, by a checksum of each real one."""
 

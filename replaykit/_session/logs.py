@@ -228,7 +228,7 @@ class TurnLog(Watch):
         where = self._agent.reply
         if where is None:
             find = reply_in_stream if "stream" in self.delivery else reply_in
-            return find(result, self._agent.reading)
+            return find(result)
         reply = where(result) if callable(where) else lookup(result, where)
         if reply is MISSING:
             raise LookupError(f"reply={where!r} is not in the {type(result).__name__} returned")

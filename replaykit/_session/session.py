@@ -57,6 +57,8 @@ class RecordingSession(Session):
         self.traffic = TrafficLog()
         self.work = StartedWork()
         self.left_running: int | None = None
+        self.is_finishing = False
+        """Whether the last turn is over, and only work that the agent left running goes on."""
         self._redactor: Redactor | None = None
         self._latest: tuple[Run, Run] | None = None
         """The run when it was last asked for, with and without its secrets."""
@@ -120,7 +122,6 @@ class RecordingSession(Session):
             history=self._agent.history,
             refreshed=refreshed,
             started=self._started.astimezone().isoformat(timespec="seconds"),
-            reading=self._agent.reading,
             unwrapped=tuple(self.net.caught) if self.net else (),
             left_running=self.left_running,
         )
@@ -135,6 +136,7 @@ class RecordingSession(Session):
 
     def finish_work(self) -> None:
         """After the last turn, wait for what the agent has left running."""
+        self.is_finishing = True
         self.work.finish(self.settings.settle)
         self.left_running = len(self.work.unfinished())
 

@@ -85,7 +85,7 @@ def unpack_run(data: bytes, source: object) -> Run:
         run: Run = _unpacked(envelope["run"], dict(later), source)
         require_sound(run)
         if envelope["format"] == 1:
-            run = migrate_run(run)
+            run = migrate_run(run, is_from_first_release="later" not in envelope)
     except (
         ValueError,
         TypeError,

@@ -145,6 +145,11 @@ class Scenario(Drawn):
         return first.message or text_of(self.payload or first.plain_input)
 
     @property
+    def has_late_calls(self) -> bool:
+        """Whether calls after the last turn count. A log or a production thread ends before."""
+        return self.golden is None or self.golden.left_running is not None
+
+    @property
     def rubrics(self) -> list[Rubric]:
         return [each for each in self.criteria if isinstance(each, Rubric)]
 
@@ -186,10 +191,9 @@ class Scenario(Drawn):
     def _idle_guesses(self) -> frozenset[str]:
         """The tools that the golden never called, and whose stated effect is still our guess.
 
-        No criterion rests on such a guess, so it yields to a later declaration. Older goldens keep
-        the verdicts that they gave.
+        No criterion rests on such a guess, so it yields to a later declaration.
         """
-        if self.golden is None or self.golden.reading < 3:
+        if self.golden is None:
             return frozenset()
         called = {call.name for call in all_calls(self.golden)}
         found = set()

@@ -12,7 +12,7 @@ from replaykit._suite import history, recordings
 
 RECORDS = {
     "Run": "turns tools agent agent_name version history refreshed started instructions offered "
-    "request_parts request_links unwrapped left_running reading",
+    "request_parts request_links unwrapped left_running is_from_first_release",
     "Turn": "message arguments reply tool_calls inner_calls model_calls exchanges carried error "
     "partial seconds covers",
     "ToolCall": "name arguments outcome raised defaults delivery finished turn batch seconds "

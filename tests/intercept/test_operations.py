@@ -238,7 +238,7 @@ def test_a_real_read_gets_back_what_it_put_in_its_cache():
     assert (trial.run.output, real.items) == ("Done: 12", {})
 
 
-def test_a_written_scenario_checks_those_that_it_names(project):
+def test_a_written_scenario_withholds_and_checks_them_too(project):
     real = Store()
     db = replaykit.wrap(real)
     folder = project / "recordings" / "story"
@@ -248,7 +248,7 @@ def test_a_written_scenario_checks_those_that_it_names(project):
     def assign():
         db["stock"] = 0
 
-    expect("pass", "__setitem__ did not execute", mode="safe", agent=agent_that(assign))
+    assert names(expect("pass", mode="safe", agent=agent_that(assign)).run) == ["__setitem__"]
     edit(criteria=[{"kind": "never_calls", "tool": "__setitem__"}])
     expect("fail", "__setitem__", mode="safe", agent=agent_that(assign))
     assert real.items == {}

@@ -173,8 +173,7 @@ def test_work_that_outlasts_the_wait_is_an_error_or_is_said(daemon, status):
         over.set()
 
 
-def test_a_golden_that_was_not_waited_for_still_passes_its_right_run():
-    """Such as one from a transcript, or from the first release."""
+def test_a_golden_from_a_log_has_no_late_calls_to_compare():
     send_mail, _ = mail_tool()
     exchange = '[{"role": "user", "content": "Go"}, {"role": "assistant", "content": "Done."}]'
     with open("log.json", "w") as log:
