@@ -179,8 +179,7 @@ def idle_cautions(loosenings: Iterable[Loosening]) -> Iterator[str]:
 
 
 def generated_criteria(scenario: Scenario) -> list[Criterion]:
-    pairs = zip(scenario.criteria, scenario.generated, strict=True)
-    return [criterion for criterion, is_generated in pairs if is_generated]
+    return [each for each in scenario.criteria if each.generated]
 
 
 def _idle_runs(scenario: Scenario) -> dict[str, Run]:
@@ -242,8 +241,7 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
 
 
 def _own_checks(project: Project, scenario: Scenario, run: Run, trial: Trial | None) -> list[Check]:
-    pairs = zip(scenario.criteria, scenario.generated, strict=True)
-    own = [criterion for criterion, is_generated in pairs if not is_generated]
+    own = [each for each in scenario.criteria if not each.generated]
     criteria = list(filter(is_pure, own))
     if trial:
         # The state that such a check looked at is gone, so the trial's word for it stands.

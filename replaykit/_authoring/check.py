@@ -313,7 +313,6 @@ def reread(project: Project, scenario: Scenario) -> Findings:
         golden=opening,
         accepted=(scenario.basis,),
         criteria=(),
-        generated=(),
         expected_tools=(),
     )
     policy = evolve(plan.policy, user="scripted")

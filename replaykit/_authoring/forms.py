@@ -23,8 +23,7 @@ import attrs
 
 from replaykit._authoring.record import hint_parts
 from replaykit._errors import UsageError, suggestion
-from replaykit._text.vocabulary import LATEST
-from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._criterion import Criterion, keys_of
 
 Path = tuple[str | int, ...]
 Widget = Literal["line", "text", "lines", "choice"]
@@ -93,7 +92,7 @@ class Form:
     @property
     def fields(self) -> list[Field]:
         fields = []
-        for each in _own_fields(self.cls):
+        for each in keys_of(self.cls):
             is_given = each.name in self.table or each.default is attrs.NOTHING
             slots = tuple(_field_slots(each, self.table.get(each.name)))
             fields.append(Field(each.name, _help(self.cls).get(each.name, ""), is_given, slots))
@@ -105,7 +104,7 @@ class Form:
         for pointer in texts.keys() - slots.keys():
             raise UsageError(f"This check has no value {pointer!r}. {suggestion(pointer, slots)}")
         table = copy.deepcopy(self.table)
-        for each in _own_fields(self.cls):
+        for each in keys_of(self.cls):
             own = {slots[p]: text for p, text in texts.items() if slots[p].path[0] == each.name}
             _fill_field(table, each, own)
             if each.default is attrs.NOTHING and table.get(each.name, _BLANK) is _BLANK:
@@ -120,14 +119,10 @@ def blank_forms() -> list[Form]:
     """One for each kind that needs only texts and numbers. Those about the path taken come last."""
     forms = []
     for kind, cls in sorted(Criterion._kinds.items(), key=lambda item: (item[1].dry_only, item[0])):
-        required = [each for each in _own_fields(cls) if each.default is attrs.NOTHING]
+        required = [each for each in keys_of(cls) if each.default is attrs.NOTHING]
         if all({str, int, float, bool} & set(hint_parts(each.type)) for each in required):
-            forms.append(Form(cls, {"kind": kind, "meaning": LATEST.number}))
+            forms.append(Form(cls, {"kind": kind}))
     return forms
-
-
-def _own_fields(cls: type[Criterion]) -> "list[attrs.Attribute[Any]]":
-    return [each for each in attrs.fields(cls) if each.name != "meaning"]
 
 
 def _field_slots(field: "attrs.Attribute[Any]", value: Any) -> Iterator[Slot]:
@@ -155,7 +150,7 @@ def _slots(path: Path, value: Any) -> Iterator[Slot]:
         yield Slot(path, label, "\n".join(map(_as_text, value)), "lines")
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if key not in ("kind", "meaning") or "kind" not in value:  # Of a criterion inside.
+            if key != "kind":  # That of a criterion inside.
                 yield from _slots((*path, key), item)
     elif isinstance(value, bool):
         yield Slot(path, label, _as_text(value), "choice", ("false", "true"))

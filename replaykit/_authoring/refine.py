@@ -46,7 +46,7 @@ from replaykit._text.commands import command_effect, command_language
 from replaykit._text.cues import is_amount
 from replaykit._text.facts import Text, facts_in, listed, times
 from replaykit._text.names import hands_over, is_identifier, name_words
-from replaykit._text.vocabulary import LATEST, word_set
+from replaykit._text.vocabulary import word_set
 from replaykit.criteria import AnyOf, Calls, CallsAny, Consent, Criterion, NoOtherWrites, Output
 from replaykit.criteria._criterion import check, innermost, is_dry_only, is_pure, rules_in, tools_in
 from replaykit.criteria._evidence import Evidence
@@ -267,7 +267,7 @@ def _tidied(table: Any, is_in_route: bool = False) -> dict[str, Any]:
             tidy[key] = [[_tidied(each, True) for each in _list(route)] for route in _list(value)]
         elif value is not None and key not in ("reason", "message"):
             tidy[key] = _mended(value)
-    return {**tidy, "meaning": LATEST.number}
+    return tidy
 
 
 def _mended(value: Any) -> Any:
@@ -584,7 +584,7 @@ def refine_criteria(
         warnings.warn(text, ReplaykitWarning, stacklevel=2)
     if not refinement.is_answered:
         return criteria
-    return [*(each for each in refinement.criteria if each not in case.own), *case.own]
+    return [*(c._as_generated() for c in refinement.criteria if c not in case.own), *case.own]
 
 
 def declared_in(golden: Run, settings: Settings) -> dict[str, Effect]:
@@ -721,12 +721,11 @@ def _case(scenario: Scenario, project: Project, in_code: InCode) -> Case:
         _with_only(declared, scenario.in_own_terms(run))
         for run in (scenario.basis, *scenario.accepted)
     )
-    pairs = zip(scenario.criteria, scenario.generated, strict=True)
     return Case(
         golden=golden,
         accepted=accepted,
         generated=generated_criteria(scenario),
-        own=[criterion for criterion, is_generated in pairs if not is_generated],
+        own=[each for each in scenario.criteria if not each.generated],
         declared=declared,
     )
 
@@ -780,7 +779,7 @@ _MOST_FAULTS = 10
 _MOST_OWN = 10
 # We carry these over from the draft ourselves.
 _UNSHOWN = {
-    *("meaning", "message", "only_args", "only_settings"),
+    *("message", "only_args", "only_settings"),
     *("commands", "hand_over", "nested", "allow_nested", "reads", "writes", "repeatable"),
 }
 

@@ -25,6 +25,7 @@ from replaykit._draft.provenance import (
 from replaykit._run.model import Effect, Run
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._run.tree import Plain, leaves, lookup, plain, text_of
+from replaykit._text import vocabulary
 from replaykit._text.commands import literals_of
 from replaykit._text.cues import (
     Question,
@@ -49,7 +50,6 @@ from replaykit._text.facts import (
     unit_at,
 )
 from replaykit._text.names import hands_over, is_identifier, is_named, name_words
-from replaykit._text.vocabulary import LATEST, Words
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._rules import InsteadOf
 from replaykit.criteria._syntax import parse_rule
@@ -84,12 +84,11 @@ class RuleWriter:
         self.evidence = evidence
         self.reads = reads
         """The tools that only their use shows to be reads."""
-        self.version = evidence.words.number
         self.provenance = Provenance(evidence)
 
     @classmethod
-    def of(cls, run: Run, mode: str = "live", words: Words = LATEST) -> "RuleWriter":
-        evidence = Evidence(run, mode, words)
+    def of(cls, run: Run, mode: str = "live") -> "RuleWriter":
+        evidence = Evidence(run, mode)
         reads = tuple(reads_by_use(evidence))
         return cls(evidence.assuming(dict.fromkeys(reads, "read")), reads)
 
@@ -635,7 +634,7 @@ def _is_dictated(text: str, provenance: Provenance) -> bool:
 
 
 def _words(text: str) -> int:
-    return len(text.split()) + len(re.findall(f"[{LATEST.unspaced}]", text)) // 3
+    return len(text.split()) + len(re.findall(f"[{vocabulary.UNSPACED}]", text)) // 3
 
 
 # The days of the week in a message, which are facts although they have no digit.

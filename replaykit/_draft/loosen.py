@@ -16,7 +16,6 @@ from replaykit._draft.writes import ban_on_other_writes, calls_for, nested_calls
 from replaykit._run.model import Run
 from replaykit._run.tree import MISSING, Plain, lookup, plain
 from replaykit._text.facts import Text, as_number, facts_in, is_empty
-from replaykit._text.vocabulary import LATEST, VERSIONS
 from replaykit.criteria import _sequence
 from replaykit.criteria._calls import Calls, CallsAny, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
@@ -46,18 +45,18 @@ def generate_criteria(golden: Run, *accepted: Run) -> list[Criterion]:
 
 def loosen(generated: Sequence[Criterion], run: Run) -> list[Criterion]:
     """Criteria that pass *run*, live and dry, and every run that the *generated* ones pass."""
-    version = max((each.meaning for each in generated), default=LATEST.number)
-    writer = RuleWriter.of(run, "dry", VERSIONS[version])
+    writer = RuleWriter.of(run, "dry")
     outputs = [each for each in generated if isinstance(each, Output)]
     paths = [each for each in generated if is_dry_only(each)]
     looks = [each for each in generated if isinstance(each, CallsAny) and not each.writes]
     writes = [each for each in generated if each not in (*outputs, *paths, *looks)]
-    return [
+    loosened = [
         *_with_run(writes, writer, _widened_writes, _new_writes),
         *filter(None, (_widened_output(each, writer) for each in outputs)),
         *(each for each in looks if _passes([each], writer.evidence)),
         *_with_run(paths, writer, _widened_path, _new_path),
     ]
+    return [each._as_generated() for each in loosened]
 
 
 def _with_run(
@@ -180,7 +179,7 @@ def _widened_path(route: Route, writer: RuleWriter) -> Route:
 def _new_path(nearest: Route, writer: RuleWriter) -> Route:
     kinds = {each.kind for each in nearest}
     # A run without calls has no sequence to delete.
-    if nearest == [_sequence.NoOtherCalls(meaning=writer.version)]:
+    if nearest == [_sequence.NoOtherCalls()]:
         kinds.add(_sequence.Sequence.kind)
     return [each for each in path_criteria(writer) if each.kind in kinds]
 
@@ -192,7 +191,7 @@ def _widened_output(output: Output, writer: RuleWriter) -> Output | None:
     turn = output._turn_in(evidence)
     replies = [plain(reply) for reply in output._replies(evidence)]
     last = replies[-1] if replies else None
-    said, position = Text(replies, evidence.words), evidence.reply_position(turn)
+    said, position = Text(replies), evidence.reply_position(turn)
     own = []
     for each in reply_criteria(writer):
         if isinstance(each, Output):
@@ -208,7 +207,7 @@ def _widened_output(output: Output, writer: RuleWriter) -> Output | None:
     )
     fallbacks = [wider] if wider.mentions or wider.avoids or wider.fields else []
     if facts and not output.message:
-        fallbacks.append(Output(matches=NOT_BLANK, meaning=output.meaning))
+        fallbacks.append(Output(matches=NOT_BLANK))
     return next((each for each in fallbacks if _passes([each], evidence)), None)
 
 

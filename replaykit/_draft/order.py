@@ -14,6 +14,7 @@ from replaykit._draft.arguments import RuleData, RuleWriter, is_remark
 from replaykit._draft.writes import required_writes
 from replaykit._run.model import ToolCall
 from replaykit._run.tree import Plain, leaves, plain, text_of
+from replaykit._text import vocabulary
 from replaykit._text.commands import (
     command_effect,
     command_language,
@@ -25,7 +26,7 @@ from replaykit._text.commands import (
 from replaykit._text.cues import is_consent, is_safeguard, is_write_verb, sends_out
 from replaykit._text.facts import Text, fold, same
 from replaykit._text.names import hands_over, is_identifier, is_named, name_words, switch_of
-from replaykit._text.vocabulary import LATEST, word_set
+from replaykit._text.vocabulary import word_set
 from replaykit.criteria._calls import Before, CallPattern, Consent
 from replaykit.criteria._criterion import check
 from replaykit.criteria._verdict import Position
@@ -83,7 +84,6 @@ def _before(writer: RuleWriter, first: int, then: int) -> Before:
         then=writer.evidence.calls[then].name,
         first_args=_picking(writer, first),
         then_args=_picking(writer, then),
-        meaning=writer.version,
     )
 
 
@@ -103,7 +103,7 @@ def _between_tools(writer: RuleWriter) -> Iterator[Before]:
         one, other = (evidence.calls[evidence.calls_to(tool)[0]] for tool in (first, then))
         undoes = switch_of(first) == switch_of(then) and same(one.plain_args, other.plain_args)
         guards = is_safeguard(first) and not is_safeguard(then) and not sends_out(then)
-        before = Before(first=first, then=then, meaning=writer.version)
+        before = Before(first=first, then=then)
         if (undoes or guards) and check(before, evidence).passed:
             yield before
 
@@ -129,7 +129,6 @@ def consents(writer: RuleWriter) -> Iterator[Consent]:
             turn=call.turn,
             message=writer.outline_of_message(call.turn),
             args={} if call.turn == first_turn else writer.distinguishing(index),
-            meaning=writer.version,
         )
         if consent not in found and check(consent, evidence).passed:
             found.append(consent)
@@ -153,7 +152,9 @@ _TABLE = re.compile(
     r"(?i)\b(?:from|into|join|table|truncate|update)(?: table)?(?: if(?: not)? exists)? (\S[\w.]*)"
 )
 # Their first operand says what they do.
-_WITH_A_VERB = word_set("apt-get az cargo gcloud go make pnpm yarn").union(LATEST.before_subcommand)
+_WITH_A_VERB = word_set("apt-get az cargo gcloud go make pnpm yarn").union(
+    vocabulary.BEFORE_SUBCOMMAND
+)
 
 _SENTENCE = re.compile(r"(?:[^.!?。！？]|\.(?=\S))+")
 _THEN = re.compile(
@@ -218,7 +219,7 @@ class Deed:
 
     @classmethod
     def _of_sql(cls, call: ToolCall, statement: str) -> "Deed":
-        bare = " ".join(LATEST.sql_string.sub("''", statement).lower().split())
+        bare = " ".join(vocabulary.SQL_STRING.sub("''", statement).lower().split())
         words = frozenset(bare.split()[:1])
         tables = frozenset(table.strip('"`[') for table in _TABLE.findall(bare))
         return cls(call, words, tables, tables if words & _DESTROYING else frozenset())
@@ -361,11 +362,11 @@ def _any_within(paths: Iterable[str], folder: str) -> bool:
 
 
 def _writing_commands(line: str) -> Iterator[_Command]:
-    for parts in commands_in(LATEST.discarded_output.sub("", line)):
+    for parts in commands_in(vocabulary.DISCARDED_OUTPUT.sub("", line)):
         outputs = frozenset(path for sign, path in itertools.pairwise(parts) if sign in (">", ">>"))
-        words = [part for part in parts if part.strip(LATEST.shell_punctuation)]
-        words = list(itertools.dropwhile(LATEST.shell_keywords.__contains__, words))
-        if not words or (not outputs and script_reads(shlex.join(words), LATEST)):
+        words = [part for part in parts if part.strip(vocabulary.SHELL_PUNCTUATION)]
+        words = list(itertools.dropwhile(vocabulary.SHELL_KEYWORDS.__contains__, words))
+        if not words or (not outputs and script_reads(shlex.join(words))):
             continue
         operands = []
         for previous, word in itertools.pairwise(words):

@@ -29,10 +29,10 @@ from replaykit._run.tree import (
     plain,
     text_of,
 )
+from replaykit._text import vocabulary
 from replaykit._text.cues import is_english, names_currency, quotations
 from replaykit._text.facts import Date, Fact, Text, data_in, day_told_by, facts_in, same, terms_of
 from replaykit._text.names import name_words
-from replaykit._text.vocabulary import LATEST
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import END, Position
 
@@ -186,7 +186,7 @@ class Provenance:
 
     def is_guessed(self, unit: str) -> bool:
         """Whether a unit is a currency that no input or result names."""
-        if unit not in LATEST.currencies:
+        if unit not in vocabulary.CURRENCIES:
             return False
         if unit not in self._is_named:
             seen = (source.text.raw for source in self.sources if source.kind != "argument")
@@ -366,7 +366,7 @@ def _starts(name: str, text: str) -> Iterator[int]:
     start = -1
     while (start := text.find(name, start + 1)) >= 0:
         end = start + len(name)
-        if not LATEST.word.search(text[max(start - 1, 0) : start] + text[end : end + 1]):
+        if not vocabulary.WORD.search(text[max(start - 1, 0) : start] + text[end : end + 1]):
             yield start
 
 
@@ -398,7 +398,7 @@ def _capitalised_runs(text: str) -> Iterator[str]:
 def _looks_like_a_name(text: str) -> bool:
     """It starts with a capital, or with a letter from a script that has none."""
     words = text.split()
-    if re.search(rf"[{LATEST.unspaced}]", text):
+    if re.search(rf"[{vocabulary.UNSPACED}]", text):
         return len(text) <= 16
     ends = (words[0][0], words[-1][0])
     return len(words) <= 6 and all(end.isalpha() and not end.islower() for end in ends)

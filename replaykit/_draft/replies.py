@@ -379,23 +379,23 @@ def reply_criteria(writer: RuleWriter, accepted: Sequence[Evidence] = ()) -> lis
         found += _for_quoted_amount(writer, answer)
         receipts += [each for each in answer.receipts if each not in receipts]
     if receipts:
-        found.append(Output(mentions=receipts, meaning=writer.version))
+        found.append(Output(mentions=receipts))
     is_checked = any(
         isinstance(each, Output) and not each.message and not each.avoids for each in found
     )
     if not is_checked and evidence.replies.raw.strip(" |\n\t\r"):
-        found.append(Output(matches=NOT_BLANK, meaning=writer.version))
+        found.append(Output(matches=NOT_BLANK))
     facts = [fact for answer in answers for fact in answer.facts]
     if wrong := _contradictions(writer, [*receipts, *facts]):
-        found.append(Output(avoids=wrong, meaning=writer.version))
+        found.append(Output(avoids=wrong))
     return [each for each in found if check(each, evidence).passed]
 
 
 def _output(writer: RuleWriter, turn: int, **claims: Any) -> Output:
     if len(writer.evidence.run.turns) == 1:
-        return Output(**claims, meaning=writer.version)
+        return Output(**claims)
     message = writer.outline_of_message(turn)
-    return Output(turn=turn, message=message, **claims, meaning=writer.version)
+    return Output(turn=turn, message=message, **claims)
 
 
 def _for_shape(writer: RuleWriter, turn: int) -> Iterator[Output]:
@@ -408,7 +408,7 @@ def _for_shape(writer: RuleWriter, turn: int) -> Iterator[Output]:
         position = writer.evidence.reply_position(turn)
         if fields := writer.fields(without_pause_ids(reply), position):
             number = turn if len(writer.evidence.run.turns) > 1 else None
-            yield Output(turn=number, fields=fields, meaning=writer.version)
+            yield Output(turn=number, fields=fields)
     elif isinstance(reply, str):
         opening = opening_word(stated_answer(reply) or reply)
         if opposites := _opposites_of(opening):
@@ -424,7 +424,7 @@ def _for_answer(writer: RuleWriter, answer: Answer) -> Iterator[Criterion]:
     # An agent that passes on whatever it got would pass on an error that quotes the answer.
     subjects = answer.facts if answer.is_copied else _subjects(writer, answer.source)
     if subjects:
-        yield CallsAny(mentions=subjects, meaning=writer.version)
+        yield CallsAny(mentions=subjects)
 
 
 def _subjects(writer: RuleWriter, index: int) -> list[Any]:

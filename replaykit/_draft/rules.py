@@ -21,7 +21,7 @@ from replaykit.criteria._verdict import Position
 def criteria_for(golden: Run, accepted: Sequence[Run] = ()) -> list[Criterion]:
     """What *golden* alone passes. The *accepted* runs only guide the choice of facts."""
     writer = RuleWriter.of(golden)
-    return [
+    criteria = [
         *calls_for(writer, required_writes(writer.evidence)),
         *nested_calls(writer),
         *orderings(writer),
@@ -30,6 +30,7 @@ def criteria_for(golden: Run, accepted: Sequence[Run] = ()) -> list[Criterion]:
         *reply_criteria(writer, [Evidence(run) for run in accepted]),
         *path_criteria(writer),
     ]
+    return [each._as_generated() for each in criteria]
 
 
 def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
@@ -47,6 +48,6 @@ def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
         turn = evidence.recorded_turn(call.turn)
         steps.append(path.Step(tool=call.name, turn=turn, batch=batch, args=args))
     if steps:
-        yield path.Sequence(steps=tuple(steps), meaning=writer.version)
+        yield path.Sequence(steps=tuple(steps))
     calls = Counter(call.name for call in evidence.calls)
-    yield path.NoOtherCalls(allow=dict(calls), meaning=writer.version)
+    yield path.NoOtherCalls(allow=dict(calls))

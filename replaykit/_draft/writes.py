@@ -34,7 +34,7 @@ from replaykit.criteria._verdict import Position
 
 def required_writes(evidence: Evidence) -> list[int]:
     """A hand-over to a person is required only where nothing else was done."""
-    counted = counted_writes(evidence, _repeatable(evidence), evidence.command_tools)
+    counted = counted_writes(evidence, _repeatable(evidence))
     done = [index for index in counted if index not in evidence.failures]
     own_work = [index for index in done if not hands_over(evidence.calls[index].name)]
     # To hand over twice does no more than to hand over once.
@@ -72,11 +72,11 @@ def _delegated_writes(writer: RuleWriter) -> list[int]:
 def call_criterion(writer: RuleWriter, index: int) -> Calls | CallsAny:
     evidence, position = writer.evidence, Position.call(index)
     call = evidence.calls[index]
-    if writer.version > 1 and (program := program_argument(call)):
+    if program := program_argument(call):
         values = key_values(call.plain_args[program], writer.provenance, position)
-        return CallsAny(tools=(call.name,), writes=True, mentions=values, meaning=writer.version)
+        return CallsAny(tools=(call.name,), writes=True, mentions=values)
     within = evidence.caller(index) if isinstance(evidence, NestedEvidence) else None
-    calls = functools.partial(Calls, tool=call.name, within=within, meaning=writer.version)
+    calls = functools.partial(Calls, tool=call.name, within=within)
     if hands_over(call.name):
         return calls(args=writer.fields(_codes(call.plain_args), position))
     rules = _argument_rules(writer, index)
@@ -112,16 +112,13 @@ def _argument_rules(writer: RuleWriter, index: int) -> dict[str, RuleData]:
 def ban_on_other_writes(writer: RuleWriter) -> NoOtherWrites:
     evidence, nested = writer.evidence, writer.evidence.nested
     repeatable = _repeatable(nested)
-    counted = counted_writes(evidence, repeatable, evidence.command_tools)
+    counted = counted_writes(evidence, repeatable)
     allow = _counts(evidence, counted)
-    ban = NoOtherWrites(allow=allow, hand_over=True, reads=writer.reads, meaning=writer.version)
-    if writer.version == 1:
-        commands = [tool for tool in evidence.command_tools if evidence.effect(tool) == "write"]
-        ban = evolve(ban, commands=tuple(sorted(commands)))
-    elif all(turn.arguments is None for turn in evidence.run.turns):
+    ban = NoOtherWrites(allow=allow, hand_over=True, reads=writer.reads)
+    if all(turn.arguments is None for turn in evidence.run.turns):
         ban = evolve(ban, nested=False)  # A transcript does not show what tools called.
     else:
-        inner = counted_writes(nested, repeatable, nested.command_tools)
+        inner = counted_writes(nested, repeatable)
         ban = evolve(ban, allow_nested=_counts(nested, filter(nested.is_delegated, inner)))
     operations = {each for i in counted for each in program_operations(evidence.calls[i])}
     return evolve(

@@ -16,6 +16,7 @@ from attrs import field, frozen
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._run.convert import convert
 from replaykit._suite.files import parse_toml, read_text, write_files
+from replaykit._suite.migrate import migrate_baseline
 from replaykit._suite.recordings import FORMAT, require_format
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import key_text, value_text
@@ -404,6 +405,7 @@ def read_baseline(path: Path) -> Baseline:
     if not path.exists():
         raise UsageError(f"There is no baseline {path}. Write one with --save-baseline.")
     tables = parse_toml(read_text(path), path)
+    migrate_baseline(tables)
     require_format(tables.pop("format", FORMAT), path)
     marks = {}
     for title, table in tables.items():

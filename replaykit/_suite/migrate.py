@@ -8,6 +8,7 @@ from attrs import evolve
 
 from replaykit._run.model import Run, ToolCall, ToolInfo
 from replaykit._run.tree import Tree, Typed
+from replaykit.criteria._criterion import table_fingerprint
 
 _EVENTS = re.compile(r"\s*((data|event|id|retry):.*\r?\n|\{.*\}\r?\n\{)")
 """The start of server-sent events, or of a JSON object on each line."""
@@ -21,6 +22,51 @@ def migrate_scenario(document: MutableMapping[str, Any]) -> None:
     # Recording always wrote this, so it was nobody's choice.
     if str(document.get("mode")).strip().lower() == "live":
         del document["mode"]
+    for table in _tables_in(document.get("criteria")):
+        _migrate_criterion(table)
+
+
+def _migrate_criterion(table: MutableMapping[str, Any]) -> None:
+    """Drop a criterion's `meaning`, and renew its mark if it is still as it was generated.
+
+    The mark of an edited criterion stays, since it names the draft that this one stands in for.
+    """
+    is_unedited = table.get("generated") == _fingerprint(table)
+    _drop_meaning(table)
+    if is_unedited:
+        table["generated"] = _fingerprint(table)
+
+
+def _drop_meaning(table: MutableMapping[str, Any]) -> None:
+    # Meaning 1 did not count the writes that tools make, so its bans do not list those allowed.
+    if table.pop("meaning", 1) == 1 and table.get("kind") == "no_other_writes":
+        table["nested"] = False
+    routes = table.get("routes")
+    for route in routes if isinstance(routes, list) else ():
+        for inner in _tables_in(route):
+            _drop_meaning(inner)
+
+
+def _fingerprint(table: MutableMapping[str, Any]) -> str:
+    keys = table.unwrap() if hasattr(table, "unwrap") else table  # It is tomlkit's, or plain.
+    beside = ("generated", "enabled", "meaning")
+    return table_fingerprint({key: value for key, value in keys.items() if key not in beside})
+
+
+def _tables_in(items: Any) -> list[MutableMapping[str, Any]]:
+    """Return the tables in a list. Whatever else is there is reported when the file is read."""
+    return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
+
+
+def migrate_baseline(tables: dict[str, Any]) -> None:
+    """Drop the fingerprints from a baseline of format 1, in place.
+
+    They covered each criterion's `meaning`, so every scenario would now be called edited.
+    """
+    if tables.get("format") == 1:
+        for table in _tables_in(list(tables.values())):
+            for line in _tables_in(list(table.values())):
+                line.pop("fingerprint", None)
 
 
 def migrate_run(run: Run, is_from_first_release: bool) -> Run:

@@ -94,8 +94,6 @@ class Scenario(Drawn):
     """Its `[tools.NAME]` tables, by name: effects, fakes and other overrides."""
     criteria: tuple[Criterion, ...] = ()
     """What a trial must meet, in the order of the file."""
-    generated: tuple[bool, ...] = ()
-    """For each criterion, whether it is still as we wrote it. The others are the user's."""
     golden: Run | None = None
     """The recorded run. None if the scenario was written."""
     accepted: tuple[Run, ...] = ()

@@ -6,7 +6,6 @@ nothing and runs nothing.
 """
 
 import functools
-import hashlib
 import json
 import os
 import re
@@ -27,7 +26,7 @@ from replaykit._suite.project import Project, Root, folder_name
 from replaykit._suite.recordings import FORMAT, read_run, require_format
 from replaykit._suite.scenario import Scenario, Set, Source, ToolSetting, User, checked_share
 from replaykit._suite.transactions import finish_commit
-from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._criterion import Criterion, table_fingerprint
 from replaykit.criteria._evaluate import Mode
 
 SCENARIO_FILE = "scenario.toml"
@@ -70,7 +69,7 @@ class Entry:
 
     @property
     def is_generated(self) -> bool:
-        return self.enabled and self.mark == fingerprint(self.criterion)
+        return self.criterion.generated
 
 
 @frozen
@@ -168,7 +167,6 @@ def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
         saved_mode=file.keys.mode,
         tools=file.keys.tools,
         criteria=tuple(entry.criterion for entry in entries),
-        generated=tuple(entry.is_generated for entry in entries),
         golden=read_run(golden) if golden.exists() else None,
         sample=read_run(sample) if sample.exists() and not file.keys.message else None,
         source=file.source,
@@ -263,7 +261,10 @@ def _entry(table: Any, number: int, path: Path) -> Entry:
     try:
         if not isinstance(enabled, bool):
             raise UsageError(f"enabled must be true or false, not {enabled!r}")
-        return Entry(Criterion.from_dict(table), mark, enabled)
+        criterion = Criterion.from_dict(table)
+        if enabled and mark == fingerprint(criterion):
+            criterion = criterion._as_generated()
+        return Entry(criterion, mark, enabled)
     except UsageError as error:
         raise ScenarioError(f"{path}, criterion {number}: {error}") from None
 
@@ -282,10 +283,7 @@ _STRING_OR_COMMENT = re.compile(
 
 def fingerprint(criterion: Criterion) -> str:
     """Stored with a generated criterion. Once the user changes that, it no longer fits."""
-    # An edited criterion goes on standing in for the one that a later version would generate.
-    table = {key: value for key, value in criterion.to_dict().items() if key != "meaning"}
-    text = json.dumps(table, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
+    return table_fingerprint(criterion.to_dict())
 
 
 def criterion_text(criterion: Criterion) -> str:

@@ -17,156 +17,151 @@ from typing import Literal
 
 from replaykit._run.model import ToolCall
 from replaykit._run.tree import Plain
+from replaykit._text import vocabulary
 from replaykit._text.names import guess_effect, is_named, name_words
-from replaykit._text.vocabulary import LATEST, Version2, Words, at_least_2
 
 
-def runs_commands(tool: str, words: Words = LATEST) -> bool:
+def runs_commands(tool: str) -> bool:
     """`run_sql` does. `save_query` is given a statement too, but does something else with it."""
-    parts = set(name_words(tool, words))
-    others = parts - words.runner_words
-    return others != parts and not others & words.write_verbs
+    parts = set(name_words(tool))
+    others = parts - vocabulary.RUNNER_WORDS
+    return others != parts and not others & vocabulary.WRITE_VERBS
 
 
-def command_effect(call: ToolCall, words: Words = LATEST) -> Literal["read", "write"] | None:
+def command_effect(call: ToolCall) -> Literal["read", "write"] | None:
     """What a call's command does. None if it has none."""
-    if isinstance(words, Version2) and words.viewing_command in call.plain_args.items():
+    if vocabulary.VIEWING_COMMAND in call.plain_args.items():
         return "read"
-    reads = list(_readings(call, words)) if runs_commands(call.name, words) else []
+    reads = list(_readings(call)) if runs_commands(call.name) else []
     if reads:
         return "read" if all(reads) else "write"
-    return _action_effect(call, words) if isinstance(words, Version2) else None
+    return _action_effect(call)
 
 
-def overrules_a_read(call: ToolCall, words: Words = LATEST) -> bool:
+def overrules_a_read(call: ToolCall) -> bool:
     """Whether a call has SQL that changes data. That is a write, even through a reading tool."""
-    if not isinstance(words, Version2) or not runs_commands(call.name, words):
+    if not runs_commands(call.name):
         return False
     for name, text in call.plain_args.items():
-        is_sql = isinstance(text, str) and command_language(name, text, words) == "sql"
-        if is_sql and words.sql_change.search(words.sql_string.sub("''", text)):
+        is_sql = isinstance(text, str) and command_language(name, text) == "sql"
+        if is_sql and vocabulary.SQL_CHANGE.search(vocabulary.SQL_STRING.sub("''", text)):
             return True
     return False
 
 
-def program_argument(call: ToolCall, words: Words = LATEST) -> str | None:
+def program_argument(call: ToolCall) -> str | None:
     """The name of the argument that holds a Python program, if the tool runs one."""
-    words = at_least_2(words)
-    if words.program_tools.isdisjoint(name_words(call.name, words)):
+    if vocabulary.PROGRAM_TOOLS.isdisjoint(name_words(call.name)):
         return None
     texts = [name for name, value in call.plain_args.items() if isinstance(value, str)]
-    named = [name for name in texts if is_named(name, words.program_names, words)]
+    named = [name for name in texts if is_named(name, vocabulary.PROGRAM_NAMES)]
     # `python(query=...)` has a program under another name, and `search_code(query=...)` has none.
-    if not named and len(texts) == 1 and set(name_words(call.name, words)) & words.python_tools:
+    if not named and len(texts) == 1 and set(name_words(call.name)) & vocabulary.PYTHON_TOOLS:
         named = texts
-    return named[0] if named and runs_commands(call.name, words) else None
+    return named[0] if named and runs_commands(call.name) else None
 
 
-def program_operations(call: ToolCall, words: Words = LATEST) -> frozenset[str]:
+def program_operations(call: ToolCall) -> frozenset[str]:
     """The functions, mutations and statements through which a call's program writes."""
-    name = program_argument(call, words)
-    return operations_of(call.plain_args[name], at_least_2(words)) if name else frozenset()
+    name = program_argument(call)
+    return operations_of(call.plain_args[name]) if name else frozenset()
 
 
-def command_language(name: str, text: str, words: Words = LATEST) -> Literal["sql", "shell"] | None:
+def command_language(name: str, text: str) -> Literal["sql", "shell"] | None:
     """What an argument is written in, if it is a command."""
-    if is_named(name, words.sql_names, words):
+    if is_named(name, vocabulary.SQL_NAMES):
         return "sql"
-    if is_named(name, words.maybe_sql_names, words) and words.sql.match(text):
+    if is_named(name, vocabulary.MAYBE_SQL_NAMES) and vocabulary.SQL.match(text):
         return "sql"
-    return "shell" if is_named(name, words.shell_names, words) else None
+    return "shell" if is_named(name, vocabulary.SHELL_NAMES) else None
 
 
-def code_meaning(text: Plain, words: Words = LATEST) -> Hashable:
+def code_meaning(text: Plain) -> Hashable:
     """The same for any spacing and, in SQL, for any case outside quotes."""
     if not isinstance(text, str):
         return None
-    if not words.sql.match(text):
-        return tuple(words.code_token.findall(text))
-    tokens = words.code_token.findall(text.strip().rstrip(";"))
+    if not vocabulary.SQL.match(text):
+        return tuple(vocabulary.CODE_TOKEN.findall(text))
+    tokens = vocabulary.CODE_TOKEN.findall(text.strip().rstrip(";"))
     return tuple(token if token[0] in "'\"" else token.casefold() for token in tokens)
 
 
-def _readings(call: ToolCall, words: Words) -> Iterator[bool]:
+def _readings(call: ToolCall) -> Iterator[bool]:
     """For each command among the arguments, whether it only reads."""
-    methods = words.reading_methods | words.writing_methods
-    if isinstance(words, Version2) and program_argument(call, words):
-        yield not program_operations(call, words)
+    methods = vocabulary.READING_METHODS | vocabulary.WRITING_METHODS
+    if program_argument(call):
+        yield not program_operations(call)
         return
     for name, value in call.plain_args.items():
-        text = command_line(value, words)
-        language = command_language(name, text, words) if text else None
-        if isinstance(words, Version2) and isinstance(value, str) and len(call.plain_args) == 1:
-            language = language or _language_of_tool(call.name, words)
-        if name == words.method_name and text.upper() in methods:
-            yield text.upper() in words.reading_methods
+        text = command_line(value)
+        language = command_language(name, text) if text else None
+        if isinstance(value, str) and len(call.plain_args) == 1:
+            language = language or _language_of_tool(call.name)
+        if name == vocabulary.METHOD_NAME and text.upper() in methods:
+            yield text.upper() in vocabulary.READING_METHODS
         elif language == "sql":
-            yield _sql_reads(text, words)
+            yield _sql_reads(text)
         elif language == "shell":
             # A tool named `git` is given `status`.
-            yield _shell_reads(text, words) or _shell_reads(f"{call.name} {text}", words)
+            yield script_reads(text) or script_reads(f"{call.name} {text}")
 
 
-def _action_effect(call: ToolCall, words: Version2) -> Literal["read", "write"] | None:
+def _action_effect(call: ToolCall) -> Literal["read", "write"] | None:
     """What the verb in a call's `action` does. None if it has none that we know."""
     arguments = call.plain_args
-    names = [name for name in arguments if name.lower() in words.action_names]
-    if len(names) != 1 or not _leaves_the_verb_open(call.name, words):
+    names = [name for name in arguments if name.lower() in vocabulary.ACTION_NAMES]
+    if len(names) != 1 or not _leaves_the_verb_open(call.name):
         return None
     action = arguments[names[0]]
-    parts = name_words(action, words) if isinstance(action, str) else []
+    parts = name_words(action) if isinstance(action, str) else []
     if not parts:
         return None
     others = {name: value for name, value in arguments.items() if name != names[0]}
-    if guess_effect(action, "", words) == "read":
-        is_a_look = not (words.looking_actions | words.read_nouns).isdisjoint(parts)
+    if guess_effect(action, "") == "read":
+        is_a_look = not (vocabulary.LOOKING_ACTIONS | vocabulary.READ_NOUNS).isdisjoint(parts)
         if not is_a_look:
             return None
-        return "read" if all(_is_inert(*each, words) for each in others.items()) else "write"
+        return "read" if all(_is_inert(*each) for each in others.items()) else "write"
     # To `add` two numbers changes nothing.
     is_arithmetic = len(others) > 1 and all(isinstance(n, int | float) for n in others.values())
-    if words.write_verbs.isdisjoint(parts) or (parts == ["add"] and is_arithmetic):
+    if vocabulary.WRITE_VERBS.isdisjoint(parts) or (parts == ["add"] and is_arithmetic):
         return None
     return "write"
 
 
-def _leaves_the_verb_open(tool: str, words: Version2) -> bool:
+def _leaves_the_verb_open(tool: str) -> bool:
     """`manage_order` does. In `create_rule` and `search_events`, an action is only data."""
-    parts = name_words(tool.rpartition(".")[2].rpartition("__")[2], words)
-    if not parts or words.about_actions.intersection(parts):
+    parts = name_words(tool.rpartition(".")[2].rpartition("__")[2])
+    if not parts or vocabulary.ABOUT_ACTIONS.intersection(parts):
         return False
-    if parts[0] in words.managing_verbs:
+    if parts[0] in vocabulary.MANAGING_VERBS:
         return True
-    verbs = words.write_verbs - words.also_nouns
-    return verbs.isdisjoint(parts) and guess_effect(tool, "", words) == "write"
+    verbs = vocabulary.WRITE_VERBS - vocabulary.ALSO_NOUNS
+    return verbs.isdisjoint(parts) and guess_effect(tool, "") == "write"
 
 
-def _is_inert(name: str, value: Plain, words: Version2) -> bool:
+def _is_inert(name: str, value: Plain) -> bool:
     """Whether an argument holds no command that writes, as that of a `query` action may."""
-    language = command_language(name, value, words) if isinstance(value, str) else None
+    language = command_language(name, value) if isinstance(value, str) else None
     if language == "sql":
-        return _sql_reads(value, words)
-    return language is None or script_reads(value, words)
+        return _sql_reads(value)
+    return language is None or script_reads(value)
 
 
-def _language_of_tool(tool: str, words: Version2) -> Literal["sql", "shell"] | None:
-    parts = name_words(tool, words)
-    if words.read_verbs.intersection(parts) - words.runner_words:
+def _language_of_tool(tool: str) -> Literal["sql", "shell"] | None:
+    parts = name_words(tool)
+    if vocabulary.READ_VERBS.intersection(parts) - vocabulary.RUNNER_WORDS:
         return None  # `sql_list_tables` is given no statement.
-    if words.sql_tools.intersection(parts[-1:]):
+    if vocabulary.SQL_TOOLS.intersection(parts[-1:]):
         return "sql"
-    return "shell" if words.shell_tools.intersection(parts) else None
+    return "shell" if vocabulary.SHELL_TOOLS.intersection(parts) else None
 
 
-def _shell_reads(text: str, words: Words) -> bool:
-    return script_reads(text, words) if isinstance(words, Version2) else shell_reads(text, words)
-
-
-def command_line(value: Plain, words: Words = LATEST) -> str:
+def command_line(value: Plain) -> str:
     """An argument as one text, even if it was given as a list of words."""
     match value:
         case [str(shell), str(option), str(script)] if (
-            shell in words.shells and option in words.script_options
+            shell in vocabulary.SHELLS and option in vocabulary.SCRIPT_OPTIONS
         ):
             return script
         case list():
@@ -174,11 +169,11 @@ def command_line(value: Plain, words: Words = LATEST) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _sql_reads(text: str, words: Words) -> bool:
-    for statement in words.sql_string.sub("''", text).split(";"):
+def _sql_reads(text: str) -> bool:
+    for statement in vocabulary.SQL_STRING.sub("''", text).split(";"):
         if not statement.strip():
             continue
-        if not words.sql_read.match(statement) or words.sql_change.search(statement):
+        if not vocabulary.SQL_READ.match(statement) or vocabulary.SQL_CHANGE.search(statement):
             return False
     return True
 
@@ -189,58 +184,40 @@ def _sql_reads(text: str, words: Words) -> bool:
 # read, and nothing is redirected into a file.
 
 
-def shell_reads(text: str, words: Words = LATEST) -> bool:
-    if words.substitution.search(text):
-        return False
-    for command in commands_in(words.discarded_output.sub("", text), words):
-        parts = [part for part in command if part not in words.separators]
-        if any(_is_punctuation(part, words) for part in parts):
-            return False
-        line = " ".join(parts)
-        if not words.reading_command.match(line) or words.changing_option.search(line):
-            return False
-    return True
-
-
-def shell_meaning(text: Plain, words: Words = LATEST) -> Hashable:
+def shell_meaning(text: Plain) -> Hashable:
     """The same for any quoting, order of options and wording of a `-m` message."""
     if not isinstance(text, str):
         return None
-    if isinstance(words, Version2):
-        text = without_asides(text, words)
-    return tuple(_command_meaning(command, words) for command in commands_in(text, words))
+    text = without_asides(text)
+    return tuple(_command_meaning(command) for command in commands_in(text))
 
 
-def commands_in(text: str, words: Words = LATEST) -> list[list[str]]:
+def commands_in(text: str) -> list[list[str]]:
     """The words of each command, with the separator that ends it."""
     lexer = shlex.shlex(
-        text.strip().rstrip(";"), posix=True, punctuation_chars=words.shell_punctuation
+        text.strip().rstrip(";"), posix=True, punctuation_chars=vocabulary.SHELL_PUNCTUATION
     )
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     commands: list[list[str]] = [[]]
     try:
         for part in lexer:
             commands[-1].append(part)
-            if part in words.separators:
+            if part in vocabulary.SEPARATORS:
                 commands.append([])
     except ValueError:  # A quote is left open.
         return [["(", text]]
     return commands
 
 
-def _is_punctuation(part: str, words: Words) -> bool:
-    return bool(part) and not part.strip(words.shell_punctuation)
-
-
-def _command_meaning(command: list[str], words: Words) -> Hashable:
+def _command_meaning(command: list[str]) -> Hashable:
     """An option goes with the word after it, which may be its value."""
     parts: list[list[str]] = []
     for word in command:
         follows_an_option = parts and len(parts[-1]) == 1 and parts[-1][0].startswith("-")
         if word.startswith("-"):
             parts.append(word.split("=", 1))
-        elif follows_an_option and word not in words.separators:
-            is_message = parts[-1][0] in words.message_options.get(command[0], ())
+        elif follows_an_option and word not in vocabulary.SEPARATORS:
+            is_message = parts[-1][0] in vocabulary.MESSAGE_OPTIONS.get(command[0], ())
             parts[-1].append("" if is_message else word)
         else:
             parts.append([word])
@@ -259,42 +236,42 @@ def _command_meaning(command: list[str], words: Words) -> Hashable:
 _DEEPEST = 8
 
 
-def script_reads(script: str, words: Version2) -> bool:
-    outer, inner = _without_substitutions(script.replace("\\\n", " "), words)
+def script_reads(script: str) -> bool:
+    outer, inner = _without_substitutions(script.replace("\\\n", " "))
     for text in (outer, *inner):
-        commands = _simple_commands(text, words)
-        if commands is None or not all(_command_reads(each, words) for each in commands):
+        commands = _simple_commands(text)
+        if commands is None or not all(_command_reads(each) for each in commands):
             return False
     return True
 
 
-def without_asides(script: str, words: Version2) -> str:
+def without_asides(script: str) -> str:
     """A script without what only shows how it went: `2>&1`, or a read after its last write.
 
     A read before a write stays, since it may be the write's condition, input or folder.
     """
-    tokens = list(words.shell_token.finditer(script))
-    if "`" in script or any(token[0] in words.shell_openings for token in tokens):
+    tokens = list(vocabulary.SHELL_TOKEN.finditer(script))
+    if "`" in script or any(token[0] in vocabulary.SHELL_OPENINGS for token in tokens):
         return script
     for operator, target in reversed(list(itertools.pairwise(tokens))):
-        if _is_harmless_redirection(operator["operator"] or "", target[0], words):
+        if _is_harmless_redirection(operator["operator"] or "", target[0]):
             script = script[: operator.start()] + script[target.end() :]
     end = len(script)
-    for token in reversed(list(words.shell_token.finditer(script))):
-        if token["operator"] in words.separators:
-            if not script_reads(script[token.end() : end], words):
+    for token in reversed(list(vocabulary.SHELL_TOKEN.finditer(script))):
+        if token["operator"] in vocabulary.SEPARATORS:
+            if not script_reads(script[token.end() : end]):
                 return script[:end]
             end = token.start()
-    return script if script_reads(script[:end], words) else script[:end]
+    return script if script_reads(script[:end]) else script[:end]
 
 
-def _is_harmless_redirection(operator: str, target: str, words: Version2) -> bool:
+def _is_harmless_redirection(operator: str, target: str) -> bool:
     # Without the `&`, a number is the name of a file.
     is_file = target.isdigit() and not operator.endswith("&")
-    return ">" in operator and target in words.harmless_targets and not is_file
+    return ">" in operator and target in vocabulary.HARMLESS_TARGETS and not is_file
 
 
-def _without_substitutions(script: str, words: Version2) -> tuple[str, list[str]]:
+def _without_substitutions(script: str) -> tuple[str, list[str]]:
     """The script with a plain word in place of each substitution, and their commands."""
     inner: list[str] = []
 
@@ -302,31 +279,31 @@ def _without_substitutions(script: str, words: Version2) -> tuple[str, list[str]
         command = match["inner"] or match["ticked"]
         if command and "$(" in command:
             # It holds arithmetic or quotes that hid another one.
-            command, deeper = _without_substitutions(command, words)
+            command, deeper = _without_substitutions(command)
             inner.extend(deeper)
         if command:
             inner.append(command)
         return "_" if command or match[0].startswith("$") else match[0]
 
     for _ in range(_DEEPEST):
-        script, before = words.shell_nesting.sub(take_out, script), script
+        script, before = vocabulary.SHELL_NESTING.sub(take_out, script), script
         if script == before:
             break
     return script, inner
 
 
-def _simple_commands(text: str, words: Version2) -> list[list[str]] | None:
+def _simple_commands(text: str) -> list[list[str]] | None:
     """The words of each command. None if it writes to a file, or cannot be made out."""
     commands: list[list[str]] = [[]]
     redirection = ""
-    for token in words.shell_token.finditer(text):
+    for token in vocabulary.SHELL_TOKEN.finditer(text):
         operator, word = token["operator"], token["word"]
         if token["stray"] or operator == "<<":
             return None
-        if word and '"' in word and words.substitution.search(word) and word[0] != "'":
+        if word and '"' in word and vocabulary.SUBSTITUTION.search(word) and word[0] != "'":
             return None  # Quotes hid it from the search for substitutions.
         if word and redirection:
-            if ">" in redirection and word not in words.harmless_targets:
+            if ">" in redirection and word not in vocabulary.HARMLESS_TARGETS:
                 return None
             redirection = ""
         elif word:
@@ -338,37 +315,37 @@ def _simple_commands(text: str, words: Version2) -> list[list[str]] | None:
     return commands
 
 
-def _command_reads(command: list[str], words: Version2) -> bool:
+def _command_reads(command: list[str]) -> bool:
     start = 0
-    while start < len(command) and _is_preamble(command[start], words):
+    while start < len(command) and _is_preamble(command[start]):
         start += 1
-    if start == len(command) or command[start] == words.shell_loop:
+    if start == len(command) or command[start] == vocabulary.SHELL_LOOP:
         return True
     name, *rest = command[start:]
-    if name in words.shells and len(rest) > 1 and rest[0] in words.script_options:
-        return script_reads(rest[1], words)
-    if name in words.command_wrappers:
-        return _command_reads(_after_options(rest, words.command_wrappers[name]), words)
-    if name == words.remote_shell and len(rest) > 1:
+    if name in vocabulary.SHELLS and len(rest) > 1 and rest[0] in vocabulary.SCRIPT_OPTIONS:
+        return script_reads(rest[1])
+    if name in vocabulary.COMMAND_WRAPPERS:
+        return _command_reads(_after_options(rest, vocabulary.COMMAND_WRAPPERS[name]))
+    if name == vocabulary.REMOTE_SHELL and len(rest) > 1:
         host, *remote = rest
         has_options = host.startswith("-") or remote[0].startswith("-")
-        return not has_options and script_reads(" ".join(remote), words)
-    own, *executed = _split_at_exec(rest, words)
+        return not has_options and script_reads(" ".join(remote))
+    own, *executed = _split_at_exec(rest)
     line = " ".join([name, *own])
-    is_known = words.reading_command.match(line) or _has_reading_verb([name, *own], words)
-    if not is_known or words.changing_option.search(line):
+    is_known = vocabulary.READING_COMMAND.match(line) or _has_reading_verb([name, *own])
+    if not is_known or vocabulary.CHANGING_OPTION.search(line):
         return False
-    return all(_command_reads(each, words) for each in executed)
+    return all(_command_reads(each) for each in executed)
 
 
-def _has_reading_verb(command: list[str], words: Version2) -> bool:
+def _has_reading_verb(command: list[str]) -> bool:
     # A quoted value stays one word, so that no part of it is taken for the verb.
     line = " ".join(part.replace(" ", "_") for part in command)
-    return any(form.match(line) for form in words.subcommand_reads)
+    return any(form.match(line) for form in vocabulary.SUBCOMMAND_READS)
 
 
-def _is_preamble(word: str, words: Version2) -> bool:
-    return word in words.shell_keywords or bool(words.shell_assignment.match(word))
+def _is_preamble(word: str) -> bool:
+    return word in vocabulary.SHELL_KEYWORDS or bool(vocabulary.SHELL_ASSIGNMENT.match(word))
 
 
 def _after_options(parts: list[str], with_value: tuple[str, ...]) -> list[str]:
@@ -378,12 +355,12 @@ def _after_options(parts: list[str], with_value: tuple[str, ...]) -> list[str]:
     return parts[start:]
 
 
-def _split_at_exec(parts: list[str], words: Version2) -> list[list[str]]:
+def _split_at_exec(parts: list[str]) -> list[list[str]]:
     """A command's own arguments, and then each command that it is told to run."""
     own: list[str] = []
     found, current = [own], own
     for part in parts:
-        if current is own and part in words.exec_options:
+        if current is own and part in vocabulary.EXEC_OPTIONS:
             current = []
             found.append(current)
         elif current is not own and part in (";", "+"):
@@ -405,12 +382,12 @@ _DATA = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp, a
 
 
 @functools.lru_cache(maxsize=256)
-def operations_of(source: str, words: Version2) -> frozenset[str]:
+def operations_of(source: str) -> frozenset[str]:
     """The names of the operations."""
     tree = _parsed(source)
     if tree is None:
         return frozenset([UNREADABLE])
-    return frozenset(_Program(tree, words).operations())
+    return frozenset(_Program(tree).operations())
 
 
 def literals_of(source: str) -> list[str | int | float]:
@@ -430,24 +407,23 @@ def _parsed(source: str) -> ast.Module | None:
 
 
 class _Program:
-    def __init__(self, tree: ast.Module, words: Version2) -> None:
-        self._words = words
+    def __init__(self, tree: ast.Module) -> None:
         self._calls: list[ast.Call] = []
         self._texts: list[str] = []
-        self._own = set(dir(builtins)) - words.evaluating_functions
+        self._own = set(dir(builtins)) - vocabulary.EVALUATING_FUNCTIONS
         """The names whose calls are harmless, or are judged by their own code."""
         self._data: set[str] = set()
         """The variables that hold the program's own lists and tables."""
         for node in ast.walk(tree):
             self._note(node)
-        self._statements = [text for text in self._texts if words.sql.match(text)]
+        self._statements = [text for text in self._texts if vocabulary.SQL.match(text)]
 
     def operations(self) -> set[str]:
         found = set()
         for text in self._texts:
-            found.update(self._words.graphql_mutation.findall(text))
+            found.update(vocabulary.GRAPHQL_MUTATION.findall(text))
         for statement in self._statements:
-            change = self._words.sql_change.match(statement.strip())
+            change = vocabulary.SQL_CHANGE.match(statement.strip())
             if change:
                 found.add(change[0].upper())
         found.update(filter(None, map(self._operation, self._calls)))
@@ -462,7 +438,7 @@ class _Program:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 self._own.add(node.name)
             case ast.ImportFrom(module=str(module)):
-                if module.partition(".")[0] in self._words.pure_modules:
+                if module.partition(".")[0] in vocabulary.PURE_MODULES:
                     self._own.update(each.asname or each.name for each in node.names)
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
                 if isinstance(value, ast.Lambda):
@@ -481,7 +457,7 @@ class _Program:
             case ast.Name(id="open") | ast.Attribute(attr="open"):
                 return "open" if self._opens_for_writing(call) else None
             case ast.Name(id=name):
-                is_write = name not in self._own and guess_effect(name, "", self._words) == "write"
+                is_write = name not in self._own and guess_effect(name, "") == "write"
                 return name if is_write and not name.istitle() else None
             case ast.Attribute(attr=method, value=owner):
                 return method if self._method_writes(method, owner, call) else None
@@ -492,34 +468,32 @@ class _Program:
         start = 0 if isinstance(call.func, ast.Attribute) and len(call.args) == 1 else 1
         for given in (*call.args[start:], *(each.value for each in call.keywords)):
             text = given.value if isinstance(given, ast.Constant) else None
-            if isinstance(text, str) and self._words.writing_modes.fullmatch(text):
+            if isinstance(text, str) and vocabulary.WRITING_MODES.fullmatch(text):
                 return True
         return False
 
     def _method_writes(self, method: str, owner: ast.expr, call: ast.Call) -> bool:
-        words = self._words
         while isinstance(owner, ast.Subscript):
             owner = owner.value
         name = owner.id if isinstance(owner, ast.Name) else None
-        if method in words.changing_methods:
+        if method in vocabulary.CHANGING_METHODS:
             return True
-        if name in words.file_modules and method in words.file_methods:
+        if name in vocabulary.FILE_MODULES and method in vocabulary.FILE_METHODS:
             return True
-        if method in words.exporting_methods:
+        if method in vocabulary.EXPORTING_METHODS:
             return bool(call.args)
-        if method in words.statement_methods:
+        if method in vocabulary.STATEMENT_METHODS:
             return not self._has_statement()
-        if method in words.harmless_methods or name in words.pure_modules:
+        if method in vocabulary.HARMLESS_METHODS or name in vocabulary.PURE_MODULES:
             return False
-        if method in words.container_methods and name in self._data:
+        if method in vocabulary.CONTAINER_METHODS and name in self._data:
             return False
-        has_verb = not words.write_verbs.isdisjoint(name_words(method, words)[:1])
-        return has_verb and guess_effect(method, "", words) == "write"
+        has_verb = not vocabulary.WRITE_VERBS.isdisjoint(name_words(method)[:1])
+        return has_verb and guess_effect(method, "") == "write"
 
     def _has_statement(self) -> bool:
         """Whether it holds SQL or GraphQL, which then says what its requests do."""
-        words = self._words
         return bool(self._statements) or any(
-            words.graphql_query.match(text) or words.graphql_mutation.search(text)
+            vocabulary.GRAPHQL_QUERY.match(text) or vocabulary.GRAPHQL_MUTATION.search(text)
             for text in self._texts
         )

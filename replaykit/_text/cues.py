@@ -11,10 +11,10 @@ from attrs import frozen
 
 from replaykit._run.model import Turn
 from replaykit._run.tree import plain
+from replaykit._text import vocabulary
 from replaykit._text.commands import command_language
 from replaykit._text.facts import Text, fold
 from replaykit._text.names import is_named, name_words
-from replaykit._text.vocabulary import LATEST
 
 _SENDING = {"charge", "forward", "notify", "pay", "refund", "reply", "send", "transfer"}
 _AMOUNTS = {
@@ -40,7 +40,7 @@ _ENGLISH = re.compile(r"\b(the|and|for|from|it|my|on|please|that|this|to|what|wi
 
 
 def is_write_verb(word: str) -> bool:
-    return word in LATEST.write_verbs
+    return word in vocabulary.WRITE_VERBS
 
 
 def is_repeatable(tool: str) -> bool:
@@ -49,7 +49,7 @@ def is_repeatable(tool: str) -> bool:
     verbs = [word for word in words if is_write_verb(word)]
     if verbs == ["run"] and words[-1] in _TRIALS:
         return True
-    return bool(verbs) and verbs[0] in LATEST.setting_verbs
+    return bool(verbs) and verbs[0] in vocabulary.SETTING_VERBS
 
 
 def is_safeguard(tool: str) -> bool:
@@ -95,9 +95,9 @@ def _is_small_edit(name: str, text: str) -> bool:
 
 def sql_subjects(statement: str) -> list[str]:
     """The tables and the texts that a query is about."""
-    bare = LATEST.sql_string.sub("", statement)
+    bare = vocabulary.SQL_STRING.sub("", statement)
     tables = re.findall(r"(?i)\b(?:from|join)\s+([\w.]+)(?![\w.)])", bare)
-    texts = [each.strip("'% ") for each in LATEST.sql_string.findall(statement)]
+    texts = [each.strip("'% ") for each in vocabulary.SQL_STRING.findall(statement)]
     return list(dict.fromkeys(filter(None, [*tables, *texts])))
 
 
@@ -106,7 +106,7 @@ def is_english(folded: str) -> bool:
 
 
 def names_currency(text: str, currency: str) -> bool:
-    spellings = LATEST.currencies[currency]
+    spellings = vocabulary.CURRENCIES[currency]
     return bool(re.search(f"(?<![a-z])(?:{spellings})(?![a-z])", text, re.IGNORECASE))
 
 

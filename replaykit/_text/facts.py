@@ -18,8 +18,8 @@ from attrs import frozen
 
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.tree import MISSING, Plain, keyed_leaves, leaves, text_of
+from replaykit._text import vocabulary
 from replaykit._text.names import is_named, name_words
-from replaykit._text.vocabulary import LATEST, VERSIONS, Version2, Words, at_least_2
 
 # The ways in which people write numbers, dates and times.
 #
@@ -40,14 +40,14 @@ class Date(NamedTuple):
 
     def __str__(self) -> str:
         if self.year is None:
-            return f"{VERSIONS[1].months[self.month - 1].title()} {self.day}"
+            return f"{vocabulary.MONTHS[self.month - 1].title()} {self.day}"
         return f"{self.year:04}-{self.month:02}-{self.day:02}"
 
 
-def as_number(value: object, words: Words = LATEST) -> Decimal | None:
+def as_number(value: object) -> Decimal | None:
     """The number that a value is, or spells. `True` and `"007"` are not numbers."""
     if isinstance(value, str):
-        spelt = words.plain_number.fullmatch(value.strip())
+        spelt = vocabulary.PLAIN_NUMBER.fullmatch(value.strip())
         return Decimal(spelt[0].replace(",", "")) if spelt else None
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
@@ -56,46 +56,46 @@ def as_number(value: object, words: Words = LATEST) -> Decimal | None:
     return number if number.is_finite() else None
 
 
-def numbers_in(text: str, words: Words = LATEST) -> Iterator[tuple[re.Match[str], Decimal]]:
+def numbers_in(text: str) -> Iterator[tuple[re.Match[str], Decimal]]:
     """Each number that is written in digits, or in Chinese or Japanese numerals."""
-    for match in words.written_number.finditer(text.translate(words.digits)):
-        if isinstance(words, Version2) and match["numerals"]:
-            yield match, Decimal(_from_numerals(match["numerals"], words))
+    for match in vocabulary.WRITTEN_NUMBER.finditer(text.translate(vocabulary.DIGITS)):
+        if match["numerals"]:
+            yield match, Decimal(_from_numerals(match["numerals"]))
             continue
         if match["european"]:
-            digits = words.european_group_marks.sub("", match["european"]).replace(",", ".")
+            digits = vocabulary.EUROPEAN_GROUP_MARKS.sub("", match["european"]).replace(",", ".")
         else:
-            digits = words.group_marks.sub("", match["grouped"] or match["bare"])
-        if words.leading_zero.match(digits):
+            digits = vocabulary.GROUP_MARKS.sub("", match["grouped"] or match["bare"])
+        if vocabulary.LEADING_ZERO.match(digits):
             continue
         number = Decimal(digits)
         if scale := match["scale"] or match["myriad"]:
-            number = number * words.scales.get(scale.lower(), 1) + int(match["rest"] or 0)
-        elif isinstance(words, Version2) and match["short"]:
-            number *= words.scales[match["short"].lower()]
+            number = number * vocabulary.SCALES.get(scale.lower(), 1) + int(match["rest"] or 0)
+        elif match["short"]:
+            number *= vocabulary.SCALES[match["short"].lower()]
         if match["sign"]:
             number = number.copy_negate()
         yield match, number
 
 
-def dates_in(text: str, words: Words = LATEST) -> Iterator[tuple[re.Match[str], Date]]:
+def dates_in(text: str) -> Iterator[tuple[re.Match[str], Date]]:
     """Each date. One like 03/04/2026 is given in both of its readings."""
-    for form in words.dates:
+    for form in vocabulary.DATES:
         for match in form.finditer(text):
-            month, day = _month(match["m"].lower(), words), int(match["d"])
+            month, day = _month(match["m"].lower()), int(match["d"])
             if 1 <= month <= 12 and 1 <= day <= 31:
                 yield match, Date(int(match["y"]) if match["y"] else None, month, day)
 
 
-def times_in(text: str, words: Words = LATEST) -> Iterator[tuple[re.Match[str], str]]:
+def times_in(text: str) -> Iterator[tuple[re.Match[str], str]]:
     """Each time of day, as `HH:MM`."""
-    for match in words.time.finditer(text):
+    for match in vocabulary.TIME.finditer(text):
         hour, minute, half = int(match[1]), int(match[2] or 0), (match[3] or "").lower()
         if half:
             hour = hour % 12 + (12 if half == "p" else 0)
         if hour < 24 and minute < 60:
             yield match, f"{hour:02}:{minute:02}"
-    for match in words.other_times.finditer(text):
+    for match in vocabulary.OTHER_TIMES.finditer(text):
         hour = int(match["h"])
         minute = 30 if match["half"] else int(match["m"] or match["dotted"] or 0)
         if hour >= 24 or minute >= 60:
@@ -106,23 +106,23 @@ def times_in(text: str, words: Words = LATEST) -> Iterator[tuple[re.Match[str], 
         yield match, f"{hour:02}:{minute:02}"
 
 
-def unit_at(text: str, start: int, end: int, words: Words = LATEST) -> str | None:
+def unit_at(text: str, start: int, end: int) -> str | None:
     """The currency or unit of the number that is there, by one name for all of its spellings."""
-    before = words.unit_before.search(text[max(start - 4, 0) : start])
-    match = before or words.unit_after.match(text, end)
+    before = vocabulary.UNIT_BEFORE.search(text[max(start - 4, 0) : start])
+    match = before or vocabulary.UNIT_AFTER.match(text, end)
     if match is None or match.lastindex is None:
         return None
-    return list(words.units)[match.lastindex - 1]
+    return list(vocabulary.UNITS)[match.lastindex - 1]
 
 
-def _from_numerals(numerals: str, words: Version2) -> int:
+def _from_numerals(numerals: str) -> int:
     """Ten, hundred and thousand scale the digit before them. Greater ones scale a whole group."""
     total = group = digits = 0
-    for part in words.numeral_part.findall(numerals.translate(words.numeral_digits)):
+    for part in vocabulary.NUMERAL_PART.findall(numerals.translate(vocabulary.NUMERAL_DIGITS)):
         if part.isdecimal():
             digits = int(part)
             continue
-        scale = words.scales[part]
+        scale = vocabulary.SCALES[part]
         if scale <= 1000:
             group += (digits or 1) * scale
         else:
@@ -132,17 +132,17 @@ def _from_numerals(numerals: str, words: Version2) -> int:
     return total + group + digits
 
 
-def _month(name: str, words: Words) -> int:
+def _month(name: str) -> int:
     if name.isdigit():
         return int(name)
-    if name[:3] in words.months:
-        return words.months.index(name[:3]) + 1
-    return words.other_months.get(name, 0)
+    if name[:3] in vocabulary.MONTHS:
+        return vocabulary.MONTHS.index(name[:3]) + 1
+    return vocabulary.OTHER_MONTHS.get(name, 0)
 
 
 # When two values are the same, and when a text mentions a fact.
 
-LETTER = LATEST.word.pattern.removesuffix("+")
+LETTER = vocabulary.WORD.pattern.removesuffix("+")
 """The pattern for a letter or digit of a script that puts spaces between its words."""
 _SAYS_NOTHING: tuple[Plain, ...] = (None, MISSING, [], {})
 _LONGEST_SHOWN = 200
@@ -152,57 +152,55 @@ _FEWEST_DIGITS_IN_A_CODE = 9
 class Text:
     """Something that was said, prepared for searching."""
 
-    def __init__(self, value: Plain, words: Words = LATEST) -> None:
+    def __init__(self, value: Plain) -> None:
         scalars = (leaf for _, leaf in keyed_leaves(value) if leaf not in _SAYS_NOTHING)
         self.raw = " | ".join(map(text_of, scalars))
-        self.words = words
 
     def mentions(self, fact: Plain) -> bool:
         """Whether the fact is here as a whole, in any spelling."""
-        if (number := as_number(fact, self.words)) is not None:
+        if (number := as_number(fact)) is not None:
             return number in self.numbers
         if isinstance(fact, dict | list):
             return all(self.mentions(leaf) for _, leaf in leaves(fact) if leaf not in ([], {}))
-        wanted = fold(text_of(fact), self.words)
+        wanted = fold(text_of(fact))
         return self._has_phrase(wanted) or self._has_moment(wanted)
 
     @functools.cached_property
     def folded(self) -> str:
-        return fold(self.raw, self.words)
+        return fold(self.raw)
 
     @functools.cached_property
     def terms(self) -> set[Hashable]:
         """All that `terms_of` can give for a fact that is mentioned here."""
         days = [(date.month, date.day) for date in self.dates]
-        found = self.words.word.findall(self.folded)
-        unprefixed = [word[1:] for word in found if self.words.joined_prefix.match(word[0])]
+        found = vocabulary.WORD.findall(self.folded)
+        unprefixed = [word[1:] for word in found if vocabulary.JOINED_PREFIX.match(word[0])]
         return {*found, *unprefixed, *self.numbers, *days, *self.times, None}
 
     @functools.cached_property
     def numbers(self) -> set[Decimal]:
-        found = {number for _, number in numbers_in(self.folded, self.words)}
-        said = set(self.words.number_word.findall(self.folded))
-        for series in self.words.number_words:
+        found = {number for _, number in numbers_in(self.folded)}
+        said = set(vocabulary.NUMBER_WORD.findall(self.folded))
+        for series in vocabulary.NUMBER_WORDS:
             found |= {Decimal(n) for n, word in enumerate(series.split()) if word in said}
-        if isinstance(self.words, Version2):
-            found |= {Decimal(n) * 1000 for n in self.words.maybe_thousands.findall(self.folded)}
+        found |= {Decimal(n) * 1000 for n in vocabulary.MAYBE_THOUSANDS.findall(self.folded)}
         return found
 
     @functools.cached_property
     def dates(self) -> set[Date]:
-        return {date for _, date in dates_in(self.folded, self.words)}
+        return {date for _, date in dates_in(self.folded)}
 
     @functools.cached_property
     def times(self) -> set[str]:
-        return {time for _, time in times_in(self.folded, self.words)}
+        return {time for _, time in times_in(self.folded)}
 
     def _has_phrase(self, phrase: str) -> bool:
         text, start = self.folded, -1
-        is_code = bool(self.words.code_character.search(phrase))
+        is_code = bool(vocabulary.CODE_CHARACTER.search(phrase))
         while phrase and (start := text.find(phrase, start + 1)) >= 0:
             end = start + len(phrase)
             before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
-            has_prefix = self.words.joined_prefix.match(before)
+            has_prefix = vocabulary.JOINED_PREFIX.match(before)
             starts = has_prefix or not self._runs_on(phrase[0], before, is_code)
             if starts and not self._runs_on(phrase[-1], after, is_code):
                 return True
@@ -210,27 +208,27 @@ class Text:
 
     def _runs_on(self, edge: str, beyond: str, is_code: bool) -> bool:
         """Whether the text beyond a phrase's edge makes it part of a longer word, id or address."""
-        if not self.words.word.match(edge):
+        if not vocabulary.WORD.match(edge):
             return False
-        is_joined = is_code and beyond[:1] in self.words.code_joints and not beyond[1:].isspace()
+        is_joined = is_code and beyond[:1] in vocabulary.CODE_JOINTS and not beyond[1:].isspace()
         if is_joined and edge.isdigit() == beyond[1:].isdigit():
             beyond = beyond[1:]
-        return bool(self.words.word.match(beyond))
+        return bool(vocabulary.WORD.match(beyond))
 
     def _has_moment(self, fact: str) -> bool:
-        date, time = _moment(fact, self.words)
+        date, time = _moment(fact)
         if date and not any(date.agrees_with(each) for each in self.dates):
             return False
         return time in self.times if time else bool(date)
 
 
-def terms_of(fact: Plain, words: Words = LATEST) -> list[list[Hashable]]:
+def terms_of(fact: Plain) -> list[list[Hashable]]:
     """A text that mentions a fact has all the terms of one of these lists."""
-    if (number := as_number(fact, words)) is not None:
+    if (number := as_number(fact)) is not None:
         return [[number]]
-    folded = "" if isinstance(fact, dict | list) else fold(text_of(fact), words)
-    spellings: list[list[Hashable]] = [[*words.word.findall(folded), None]]
-    date, time = _moment(folded, words)
+    folded = "" if isinstance(fact, dict | list) else fold(text_of(fact))
+    spellings: list[list[Hashable]] = [[*vocabulary.WORD.findall(folded), None]]
+    date, time = _moment(folded)
     if date:
         spellings.append([(date.month, date.day)])
     elif time:
@@ -238,62 +236,62 @@ def terms_of(fact: Plain, words: Words = LATEST) -> list[list[Hashable]]:
     return spellings
 
 
-def fold(text: str, words: Words = LATEST) -> str:
+def fold(text: str) -> str:
     """Without the differences of case, width, spacing, Markdown emphasis and URL scheme."""
     text = unicodedata.normalize("NFKC", text).replace(r"\n", " ").casefold()
-    return words.url_scheme.sub("", " ".join(text.translate(words.typography).split()))
+    return vocabulary.URL_SCHEME.sub("", " ".join(text.translate(vocabulary.TYPOGRAPHY).split()))
 
 
-def same(expected: Plain, actual: Plain, words: Words = LATEST) -> bool:
+def same(expected: Plain, actual: Plain) -> bool:
     """Equal, allowing for how numbers and moments are spelt, and for null against absent."""
-    return meaning(expected, words) == meaning(actual, words)
+    return meaning(expected) == meaning(actual)
 
 
-def meaning(value: Plain, words: Words = LATEST) -> Hashable:
+def meaning(value: Plain) -> Hashable:
     """What two values that are the same have in common, to look them up by."""
     if isinstance(value, str):
-        return _text_meaning(value, words)
+        return _text_meaning(value)
     if value is None or value is MISSING:
         return None
     if isinstance(value, dict):
         given = {key: item for key, item in value.items() if item is not None}
-        return frozenset((key, meaning(item, words)) for key, item in given.items())
+        return frozenset((key, meaning(item)) for key, item in given.items())
     if isinstance(value, list):
-        return tuple(meaning(item, words) for item in value)
-    number = as_number(value, words)
+        return tuple(meaning(item) for item in value)
+    number = as_number(value)
     return repr(value).encode() if number is None else number
 
 
-def likeness(value: Plain, words: Words = LATEST) -> Hashable:
+def likeness(value: Plain) -> Hashable:
     """Its `meaning`, also allowing for what `fold` removes and for a final stop or slash."""
     if not isinstance(value, str):
-        return meaning(value, words)
-    text = fold(value, words).rstrip(words.final_marks)
-    if is_grouped_code(text, words):
+        return meaning(value)
+    text = fold(value).rstrip(vocabulary.FINAL_MARKS)
+    if is_grouped_code(text):
         text = text.replace(" ", "")
-    return meaning(text, words)
+    return meaning(text)
 
 
-def is_grouped_code(text: str, words: Words = LATEST) -> bool:
+def is_grouped_code(text: str) -> bool:
     """An account, card or telephone number, with spaces to make it legible."""
-    if not words.grouped_code.fullmatch(text):
+    if not vocabulary.GROUPED_CODE.fullmatch(text):
         return False
     return sum(map(str.isdigit, text)) >= _FEWEST_DIGITS_IN_A_CODE
 
 
-def data_in(result: Plain, words: Words = LATEST) -> Plain:
+def data_in(result: Plain) -> Plain:
     """A result, parsed if it is JSON or a Python literal written out as text."""
-    if isinstance(result, str) and result.lstrip().startswith(words.data_openings):
-        return _parsed(result, words)
+    if isinstance(result, str) and result.lstrip().startswith(vocabulary.DATA_OPENINGS):
+        return _parsed(result)
     return result
 
 
-def fits_outline(text: str, outline: str, words: Words = LATEST) -> bool:
+def fits_outline(text: str, outline: str) -> bool:
     """Whether a text is like an outline, in which `…` stands for anything."""
-    said = fold(text, words)
-    first, *others = (fold(piece, words) for piece in outline.split("…"))
+    said = fold(text)
+    first, *others = (fold(piece) for piece in outline.split("…"))
     if not others:
-        return said.rstrip(words.final_marks) == first.rstrip(words.final_marks)
+        return said.rstrip(vocabulary.FINAL_MARKS) == first.rstrip(vocabulary.FINAL_MARKS)
     end = len(first) if said.startswith(first) else -1
     for piece in others:
         if end < 0 or (start := said.find(piece, end)) < 0:
@@ -324,26 +322,26 @@ def times(count: int) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _moment(fact: str, words: Words) -> tuple[Date | None, str | None]:
+def _moment(fact: str) -> tuple[Date | None, str | None]:
     """The date and time that a fact consists of, if it is nothing else."""
     date, time, rest = None, None, fact
-    if first_date := next(dates_in(rest, words), None):
+    if first_date := next(dates_in(rest), None):
         match, date = first_date
         rest = rest.replace(match[0], " ")
-    if first_time := next(times_in(rest, words), None):
+    if first_time := next(times_in(rest), None):
         match, time = first_time
         rest = rest.replace(match[0], " ")
-    return (date, time) if words.moment_filler.fullmatch(rest) else (None, None)
+    return (date, time) if vocabulary.MOMENT_FILLER.fullmatch(rest) else (None, None)
 
 
 @functools.lru_cache(maxsize=4096)
-def _text_meaning(text: str, words: Words) -> Hashable:
-    if (number := as_number(text, words)) is not None:
+def _text_meaning(text: str) -> Hashable:
+    if (number := as_number(text)) is not None:
         return number
     text = unicodedata.normalize("NFC", text.strip())
-    if clock := words.clock.fullmatch(text):
+    if clock := vocabulary.CLOCK.fullmatch(text):
         return f"{int(clock[1]):02}:{clock[2]}"
-    if words.iso_day.match(text):
+    if vocabulary.ISO_DAY.match(text):
         try:
             return dt.datetime.fromisoformat(text.upper())
         except ValueError:
@@ -352,9 +350,9 @@ def _text_meaning(text: str, words: Words) -> Hashable:
 
 
 @functools.lru_cache(maxsize=256)
-def _parsed(text: str, words: Words) -> Plain:
-    if fenced := words.fenced_data.fullmatch(text.strip()):
-        data = _parsed(fenced[1], words)
+def _parsed(text: str) -> Plain:
+    if fenced := vocabulary.FENCED_DATA.fullmatch(text.strip()):
+        data = _parsed(fenced[1])
         return text if isinstance(data, str) else data
     for parse in (json.loads, _python_literal):
         try:
@@ -386,12 +384,11 @@ class Fact:
     end: int
 
 
-def facts_in(text: str, words: Words = LATEST) -> list[Fact]:
+def facts_in(text: str) -> list[Fact]:
     """All but the names, in order. Each stretch of text counts for one kind only."""
     found: list[Fact] = []
-    rest = words.list_marker.sub(lambda match: _TAKEN * len(match[0]), text)
-    if isinstance(words, Version2):
-        rest = words.encoded_data.sub(lambda match: _TAKEN * len(match[0]), rest)
+    rest = vocabulary.LIST_MARKER.sub(lambda match: _TAKEN * len(match[0]), text)
+    rest = vocabulary.ENCODED_DATA.sub(lambda match: _TAKEN * len(match[0]), rest)
 
     def take(kind: Kind, matches: Iterable[tuple[re.Match[str], Plain]]) -> None:
         nonlocal rest
@@ -402,24 +399,27 @@ def facts_in(text: str, words: Words = LATEST) -> list[Fact]:
                 letters[match.start() : match.end()] = _TAKEN * len(match[0])
         rest = "".join(letters)
 
-    take("address", ((match, match[0]) for match in words.address.finditer(rest)))
-    take("date", ((m, str(date)) for m, date in dates_in(rest, words) if _stands_alone(m, words)))
-    take("time", times_in(rest, words))
-    take("id", ((match, match[0]) for match in words.identifier.finditer(rest)))
-    take("number", ((m, _plain(n)) for m, n in numbers_in(rest, words) if not _is_scale(m, words)))
+    take("address", ((match, match[0]) for match in vocabulary.ADDRESS.finditer(rest)))
+    take("date", ((m, str(date)) for m, date in dates_in(rest) if _stands_alone(m)))
+    take("time", times_in(rest))
+    take("id", ((match, match[0]) for match in vocabulary.IDENTIFIER.finditer(rest)))
+    take("number", ((m, _plain(n)) for m, n in numbers_in(rest) if not _is_scale(m)))
     return sorted(found, key=lambda fact: fact.start)
 
 
-def _stands_alone(match: re.Match[str], words: Words) -> bool:
+def _stands_alone(match: re.Match[str]) -> bool:
     """Whether a date is not part of a file name or an id."""
     before = match.string[max(match.start() - 2, 0) : match.start()]
-    return not words.inside_a_name.search(before)
+    return not vocabulary.INSIDE_A_NAME.search(before)
 
 
-def _is_scale(match: re.Match[str], words: Words) -> bool:
+def _is_scale(match: re.Match[str]) -> bool:
     """Whether a number is the 5 of `4.8 out of 5`."""
     before = match.string[max(match.start() - 12, 0) : match.start()]
-    return bool(words.out_of.search(before)) and float(match["bare"] or 0) in words.rating_scales
+    return (
+        bool(vocabulary.OUT_OF.search(before))
+        and float(match["bare"] or 0) in vocabulary.RATING_SCALES
+    )
 
 
 def _plain(number: Decimal) -> Plain:
@@ -431,37 +431,35 @@ def _plain(number: Decimal) -> Plain:
 # The final answer of a reply, as against what it mentions on the way there.
 
 
-def stated_answer(reply: str, words: Words = LATEST) -> str | None:
+def stated_answer(reply: str) -> str | None:
     """The paragraph that follows the last `The answer is` or `Answer:`, if the reply has one."""
-    words = at_least_2(words)
-    markers = list(words.answer_marker.finditer(reply))
+    markers = list(vocabulary.ANSWER_MARKER.finditer(reply))
     if not markers:
         return None
     rest = reply[markers[-1].end() :].strip()
-    return words.paragraph_break.split(rest, maxsplit=1)[0] or None
+    return vocabulary.PARAGRAPH_BREAK.split(rest, maxsplit=1)[0] or None
 
 
-def opening_word(text: str, words: Words = LATEST) -> str | None:
+def opening_word(text: str) -> str | None:
     """The yes, no or other word that stands by itself at the start of a text."""
-    match = at_least_2(words).opening_word.match(text.strip())
+    match = vocabulary.OPENING_WORD.match(text.strip())
     return match[1].lower() if match else None
 
 
-def final_answer(reply: str, words: Words = LATEST) -> str:
+def final_answer(reply: str) -> str:
     """The stated answer. Without one: how the reply opens, how it ends, and what is in bold."""
-    if stated := stated_answer(reply, words):
+    if stated := stated_answer(reply):
         return stated
-    words = at_least_2(words)
-    paragraphs = words.paragraph_break.split(reply.strip())
+    paragraphs = vocabulary.PARAGRAPH_BREAK.split(reply.strip())
     last = len(paragraphs) - 1
-    if last and paragraphs[last].endswith(words.question_marks):
+    if last and paragraphs[last].endswith(vocabulary.QUESTION_MARKS):
         last -= 1  # It only offers more help.
     kept: list[str] = []
     is_led_to = True
     for number, paragraph in enumerate(paragraphs):
         is_kept = is_led_to or number >= last
-        kept += [paragraph] if is_kept else words.emphasis.findall(paragraph)
-        is_led_to = is_kept and paragraph.rstrip("* ").endswith(words.colons)
+        kept += [paragraph] if is_kept else vocabulary.EMPHASIS.findall(paragraph)
+        is_led_to = is_kept and paragraph.rstrip("* ").endswith(vocabulary.COLONS)
     return "\n".join(kept)
 
 
@@ -471,34 +469,33 @@ _REACH = 60
 """How many characters after `today` its date may end."""
 
 
-def day_of(run: Run, words: Words = LATEST) -> dt.date | None:
+def day_of(run: Run) -> dt.date | None:
     """None for a transcript in which nobody says what day it is."""
     for call in run.tool_calls:
-        if day := day_told_by(call, words):
+        if day := day_told_by(call):
             return day
-    instructions = fold(run.instructions, words)
-    for cue in at_least_2(words).day_is_told.finditer(instructions):
-        if day := _first_day(instructions[cue.end() : cue.end() + _REACH], words):
+    instructions = fold(run.instructions)
+    for cue in vocabulary.DAY_IS_TOLD.finditer(instructions):
+        if day := _first_day(instructions[cue.end() : cue.end() + _REACH]):
             return day
     return dt.datetime.fromisoformat(run.started).date() if run.started else None
 
 
-def day_told_by(call: ToolCall, words: Words = LATEST) -> dt.date | None:
+def day_told_by(call: ToolCall) -> dt.date | None:
     """What a clock said. `get_current_time` is one, and `get_delivery_date` is not."""
-    words = at_least_2(words)
-    parts = set(name_words(call.name.rpartition(".")[2], words))
-    others = parts - words.clock_tools - words.clock_fillers
-    if call.raised is not None or others or not parts & words.clock_tools:
+    parts = set(name_words(call.name.rpartition(".")[2]))
+    others = parts - vocabulary.CLOCK_TOOLS - vocabulary.CLOCK_FILLERS
+    if call.raised is not None or others or not parts & vocabulary.CLOCK_TOOLS:
         return None
-    for path, leaf in leaves(data_in(call.plain_result, words)):
-        is_the_time = not path or is_named(path, words.day_keys, words)
-        if is_the_time and isinstance(leaf, str) and (day := _first_day(leaf, words)):
+    for path, leaf in leaves(data_in(call.plain_result)):
+        is_the_time = not path or is_named(path, vocabulary.DAY_KEYS)
+        if is_the_time and isinstance(leaf, str) and (day := _first_day(leaf)):
             return day
     return None
 
 
-def _first_day(text: str, words: Words) -> dt.date | None:
-    for _, date in sorted(dates_in(text, words), key=lambda found: found[0].start()):
+def _first_day(text: str) -> dt.date | None:
+    for _, date in sorted(dates_in(text), key=lambda found: found[0].start()):
         try:
             return dt.date(date.year or 0, date.month, date.day)
         except ValueError:  # It has no year, or its month has no such day.

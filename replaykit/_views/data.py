@@ -55,8 +55,8 @@ def run_data(run: Run) -> Data:
 
 def scenario_data(scenario: Scenario) -> Data:
     criteria = [
-        {**criterion.to_dict(), "description": criterion.describe(), "generated": generated}
-        for criterion, generated in zip(scenario.criteria, scenario.generated, strict=True)
+        {**each.to_dict(), "description": each.describe(), "generated": each.generated}
+        for each in scenario.criteria
     ]
     return {
         "name": scenario.name,

@@ -44,9 +44,8 @@ def seen_text(run: Run) -> str:
 
 def criteria_text(scenario: Scenario) -> str:
     lines = []
-    pairs = zip(scenario.criteria, scenario.generated, strict=True)
-    for number, (criterion, is_generated) in enumerate(pairs, 1):
-        owner = "" if is_generated else " (yours)"
+    for number, criterion in enumerate(scenario.criteria, 1):
+        owner = "" if criterion.generated else " (yours)"
         lines.append(f"{number:3}. {hanging(criterion.describe(), 5)}{owner}")
     lines += [f"   - {criterion}" for criterion in scenario.implied_criteria()]
     if scenario.is_smoke_test:

@@ -14,12 +14,12 @@ from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
 from replaykit._run.model import Effect, ToolCall
-from replaykit._run.tree import Plain
+from replaykit._run.tree import Plain, Typed, lookup
+from replaykit._text import vocabulary
 from replaykit._text.commands import program_operations, runs_commands
 from replaykit._text.facts import Text, is_empty, listed, meaning, show, times
 from replaykit._text.names import hands_over, is_identifier, is_named, switch_of
 from replaykit._text.rejections import may_have_happened
-from replaykit._text.vocabulary import Words
 from replaykit.criteria._criterion import Criterion, never_said, require_counts
 from replaykit.criteria._evidence import Evidence, NestedEvidence
 from replaykit.criteria._rules import (
@@ -28,7 +28,6 @@ from replaykit.criteria._rules import (
     Mentions,
     Rule,
     named_values,
-    once_unstorable,
     uncompared,
 )
 from replaykit.criteria._syntax import as_facts, parse_facts, parse_fields, parse_rule
@@ -66,18 +65,10 @@ class CallPattern:
     def _fits(self, index: int, evidence: Evidence) -> bool:
         if not self._is_in_turn(index, evidence):
             return False
-        rules = self._rules_for(index, evidence)
-        return rules.holds(evidence.calls[index].plain_args, evidence.at_call(index))
+        return self._arguments.holds(evidence.calls[index].plain_args, evidence.at_call(index))
 
     def _is_in_turn(self, index: int, evidence: Evidence) -> bool:
         return self.turn is None or evidence.calls[index].turn in evidence.turns_for(self.turn)
-
-    def _rules_for(self, index: int, evidence: Evidence) -> Fields:
-        """All but those that hold a stand-in for a value which could not be stored in their day."""
-        lost = once_unstorable(self._arguments, evidence.calls[index].arguments)
-        if not lost:
-            return self._arguments
-        return Fields({**self._arguments.by_path, **dict.fromkeys(lost, Anything())})
 
     def _fitting(self, evidence: Evidence) -> list[int]:
         return list(self._each_fitting(evidence))
@@ -90,8 +81,7 @@ class CallPattern:
 
     def _mismatches(self, index: int, evidence: Evidence) -> tuple[Mismatch, ...]:
         call = evidence.calls[index]
-        rules = self._rules_for(index, evidence)
-        found = rules.mismatches(call.plain_args, evidence.at_call(index))
+        found = self._arguments.mismatches(call.plain_args, evidence.at_call(index))
         if self._is_in_turn(index, evidence):
             return found
         return (Mismatch("(when)", f"turn {self.turn}", f"turn {call.turn}"), *found)
@@ -99,16 +89,16 @@ class CallPattern:
     def _uncompared(self, indexes: Iterable[int], evidence: Evidence) -> Iterator[str]:
         for index in indexes:
             call = evidence.calls[index]
-            for why in uncompared(self._arguments, call.arguments, evidence.words):
+            for why in uncompared(self._arguments, call.arguments):
                 yield f"{call.name}'s argument {why}, so it was not compared."
-            for path, name in once_unstorable(self._arguments, call.arguments).items():
-                yield (
-                    f"{call.name}'s argument {path} (a {name}) is not in the golden, so it was "
-                    "not compared. Record the scenario again."
-                )
 
     def _wrong_call(self, index: int, evidence: Evidence) -> Fault:
         mismatches = self._mismatches(index, evidence)
+        for each in mismatches:
+            value = lookup(evidence.calls[index].arguments, each.path)
+            if isinstance(value, Typed) and each.expected == show(f"<{value.class_name}>"):
+                why = f"cannot be compared: the golden lacks its {each.path}. Record it again."
+                return evolve(evidence.fault_at(index, "other", why), status="error")
         is_result = [each.path for each in mismatches] == ["(result)"]
         kind: FaultKind = "wrong result" if is_result else "wrong argument"
         return evidence.fault_at(index, kind, "", mismatches)
@@ -349,7 +339,7 @@ class CallsAny(Criterion):
         if index in evidence.failures or (self.writes and evidence.only_reads(index)):
             return False
         call, moment = evidence.calls[index], evidence.at_call(index)
-        said = Text([call.plain_args, call.plain_result], evidence.words)
+        said = Text([call.plain_args, call.plain_result])
         return not self._facts.broken(said, moment) and self._result.holds(
             call.plain_result, moment
         )
@@ -392,7 +382,7 @@ class NoOtherWrites(Criterion):
     repeatable: tuple[str, ...] = ()
     """Tools for which the very same call again is not another write."""
     commands: tuple[str, ...] = ()
-    """Tools whose calls are no writes if their command only reads. From meaning 2 on, all are."""
+    """Tools that run commands. This changes nothing: a command that only reads is always free."""
     hand_over: bool = False
     """Whether the conversation may be passed to a person, through any tool."""
     reads: tuple[str, ...] = ()
@@ -402,7 +392,7 @@ class NoOtherWrites(Criterion):
     operations: tuple[str, ...] | None = None
     """The only functions, mutations and statements through which a program may write."""
     nested: bool = True
-    """Whether the writes that tools make count too. In meaning 1, they never do."""
+    """Whether the writes that tools make count too."""
     allow_nested: dict[str, int] = field(factory=dict)
     """How often each tool may write from inside another."""
 
@@ -430,7 +420,7 @@ class NoOtherWrites(Criterion):
         evidence = self._with_effects(evidence)
         yield from self._excess(evidence, self._counted(evidence), self.allow)
         has_any = any(turn.inner_calls for turn in evidence.run.turns)
-        if has_any and self.nested and self.meaning > 1:
+        if has_any and self.nested:
             nested = evidence.nested
             delegated = filter(nested.is_delegated, self._counted(nested))
             yield from self._excess(nested, delegated, self.allow_nested)
@@ -440,8 +430,7 @@ class NoOtherWrites(Criterion):
         return evidence.assuming(effects | dict.fromkeys(self.writes, "write"))
 
     def _counted(self, evidence: Evidence) -> list[int]:
-        commands = evidence.command_tools if self.meaning > 1 else self.commands
-        return counted_writes(evidence, self.repeatable, commands)
+        return counted_writes(evidence, self.repeatable)
 
     def _excess(
         self, evidence: Evidence, writes: Iterable[int], allow: dict[str, int]
@@ -449,21 +438,21 @@ class NoOtherWrites(Criterion):
         counts: Counter[str] = Counter()
         for index in writes:
             call = evidence.calls[index]
-            if self.hand_over and hands_over(call.name, evidence.words):
+            if self.hand_over and hands_over(call.name):
                 continue
             counts[call.name] += 1
             if not allow.get(call.name):
                 why = "is a write that this scenario does not allow"
                 yield _with_grounds(banned(evidence, index, why), call, evidence)
-            elif others := self._other_operations(call, evidence.words):
+            elif others := self._other_operations(call):
                 yield banned(evidence, index, f"writes through {listed(others)}, which it may not")
             elif counts[call.name] > allow[call.name]:
                 yield _with_grounds(one_too_many(evidence, index, allow[call.name]), call, evidence)
 
-    def _other_operations(self, call: ToolCall, words: Words) -> list[str]:
+    def _other_operations(self, call: ToolCall) -> list[str]:
         if self.operations is None:
             return []
-        return sorted(program_operations(call, words).difference(self.operations))
+        return sorted(program_operations(call).difference(self.operations))
 
 
 @frozen(kw_only=True)
@@ -488,21 +477,18 @@ class NoToolErrors(Criterion):
                 yield failure(evidence, index)
 
 
-def counted_writes(
-    evidence: Evidence, repeatable: Collection[str], commands: Collection[str]
-) -> list[int]:
+def counted_writes(evidence: Evidence, repeatable: Collection[str]) -> list[int]:
     """The calls that changed something, or may have."""
-    words = evidence.words
     counted: list[int] = []
     latest: dict[Hashable, Hashable] = {}
     for index in evidence.calls_to(None):
         call = evidence.calls[index]
-        if index in evidence.failures and not may_have_happened(call, words):
+        if index in evidence.failures and not may_have_happened(call):
             continue
-        if call.name in commands and evidence.only_reads(index):
+        if call.name in evidence.command_tools and evidence.only_reads(index):
             continue
         # An update that undoes a later one is no mere repeat.
-        target, deed = _target(call, words), (call.name, meaning(call.plain_args, words))
+        target, deed = _target(call), (call.name, meaning(call.plain_args))
         if call.name not in repeatable or latest.get(target) != deed:
             counted.append(index)
         latest[target] = deed
@@ -535,7 +521,7 @@ def banned(evidence: Evidence, index: int, why: str) -> Fault:
 
 def _with_grounds(fault: Fault, call: ToolCall, evidence: Evidence) -> Fault:
     """A command may well be harmless, so its fault says why it was counted."""
-    if call.name not in evidence.command_tools or not runs_commands(call.name, evidence.words):
+    if call.name not in evidence.command_tools or not runs_commands(call.name):
         return fault
     grounds = "A command that is not known to only read is taken for a write."
     return evolve(fault, headline=f"{fault.headline}\n  {grounds}")
@@ -545,14 +531,14 @@ def _arguments(call: ToolCall) -> str:
     return f"\n  called with {show(call.plain_args)}" if call.plain_args else ""
 
 
-def _target(call: ToolCall, words: Words) -> Hashable:
+def _target(call: ToolCall) -> Hashable:
     """What a call sets."""
     ids = {}
     for name, value in call.plain_args.items():
-        if is_identifier(name, words) or is_named(name, words.target_names, words):
+        if is_identifier(name) or is_named(name, vocabulary.TARGET_NAMES):
             ids[name] = value
-    subject = meaning(ids or call.plain_args, words)
-    return switch_of(call.name, words), frozenset(call.plain_args), subject
+    subject = meaning(ids or call.plain_args)
+    return switch_of(call.name), frozenset(call.plain_args), subject
 
 
 # Criteria about what has to come before a call: another call, or the user's consent.

@@ -4,30 +4,23 @@ A criterion is a small frozen object, and the same thing as one `[[criteria]]` t
 are the table's keys. A subclass names its `kind`, describes itself, and lists its faults in a run.
 """
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import attrs
 
 from replaykit._errors import UsageError, suggestion
 from replaykit._run.convert import convert
 from replaykit._text.facts import show
-from replaykit._text.vocabulary import LATEST, VERSIONS
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import From, Input, Rule
 from replaykit.criteria._verdict import Check, Fault
 
 _DEEPEST = 150
-
-
-def _require_version(criterion: object, field: object, version: int) -> None:
-    if version not in VERSIONS:
-        raise UsageError(
-            f"there is no meaning {version}: this replaykit knows 1 to {LATEST.number}. "
-            "If a later one wrote the scenario, upgrade."
-        )
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -45,8 +38,8 @@ class Criterion(ABC):
     """Whether the run alone decides it, with no code of the user's and no model."""
     _kinds: ClassVar[dict[str, type["Criterion"]]] = {}
 
-    meaning: int = attrs.field(default=1, validator=_require_version)
-    """The version of the word lists that it is read with. Those of a version never change."""
+    generated: bool = attrs.field(default=False, eq=False, repr=False)
+    """Whether it is as replaykit drafted it. False if a person wrote or changed it."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls) and cls.__module__.startswith("replaykit."):
@@ -86,6 +79,10 @@ class Criterion(ABC):
         """The criteria that it is made of."""
         return ()
 
+    def _as_generated(self) -> Self:
+        """Return a copy that is marked as drafted by replaykit, as are the criteria inside it."""
+        return attrs.evolve(self, generated=True)
+
     @cached_property
     def _description(self) -> str:
         return self.describe()
@@ -99,6 +96,9 @@ class Criterion(ABC):
         if not isinstance(data, dict):
             raise UsageError(f"expected a table, got {data!r}")
         fields = dict(data)
+        fields.pop("meaning", None)  # The manual of release 0.2.0 put this in every table.
+        if "generated" in fields:
+            raise UsageError("generated is a mark in a scenario's file, not a key of a criterion")
         if "kind" not in fields:
             raise UsageError(f"kind is missing. {suggestion('', Criterion._kinds)}")
         kind = str(fields.pop("kind"))
@@ -115,7 +115,7 @@ class Criterion(ABC):
 
 
 def check(criterion: Criterion, evidence: Evidence) -> Check:
-    """How a run fares against a criterion, read with the version that the criterion names."""
+    """Check a run against one criterion."""
     if evidence.run.is_adaptive and not criterion._parts():
         in_rules = [rule.turn for rule in rules_in(criterion) if isinstance(rule, Input)]
         for turn in (*criterion._turns(), *in_rules):
@@ -123,7 +123,7 @@ def check(criterion: Criterion, evidence: Evidence) -> Check:
                 why = f"no turn covered message {turn}, so this was not checked: {criterion}"
                 fault = Fault(why, status="error", kind="uncovered turn")
                 return Check(criterion._description, (fault,))
-    return criterion._check(evidence.under(criterion.meaning))
+    return criterion._check(evidence)
 
 
 def applies(criterion: Criterion, mode: str) -> bool:
@@ -169,11 +169,21 @@ def _is_deeper(data: Any, levels: int) -> bool:
     return isinstance(data, list) and any(_is_deeper(part, levels - 1) for part in data)
 
 
+def table_fingerprint(table: dict[str, Any]) -> str:
+    """Return a short hash of a criterion's table, which changes with any of its keys."""
+    text = json.dumps(table, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def keys_of(cls: type) -> "list[attrs.Attribute[Any]]":
+    """Return the fields of a criterion's class that are keys of its table."""
+    return [each for each in attrs.fields(cls) if each.name != "generated"]
+
+
 def _table(value: Any) -> dict[str, Any]:
-    """The fields that are not at their defaults, with the tool first and the version last."""
-    places = {"tool": -1, "meaning": 1}
+    """Return the keys that are not at their defaults, with the tool first."""
     table = {}
-    for field in sorted(attrs.fields(type(value)), key=lambda field: places.get(field.name, 0)):
+    for field in sorted(keys_of(type(value)), key=lambda field: field.name != "tool"):
         item = getattr(value, field.name)
         if item != field.default and item != {}:
             table[field.name] = _data(item)

@@ -67,7 +67,7 @@ def is_asked_for(criteria: Iterable[Criterion], run: Run, index: int) -> bool:
     """Whether some criterion requires a call like that one."""
     evidence = Evidence(run)
     flat = [inner for each in criteria for inner in innermost(each)]
-    return any(_fits(each, evidence, index) for each in _required(flat, evidence, index))
+    return any(each._fits(index, evidence) for each in _required(flat, evidence, index))
 
 
 def meet_the_same_rules(
@@ -76,7 +76,7 @@ def meet_the_same_rules(
     """Whether a call's arguments meet the rules that were written for a recorded call."""
     evidence = Evidence(run)
     for criterion in (inner for each in criteria for inner in innermost(each)):
-        moment = Moment(evidence.under(criterion.meaning))
+        moment = Moment(evidence)
         for pattern in _patterns(criterion):
             rules = pattern._arguments
             is_its_own = pattern.tool == recorded.name and rules.holds(recorded.plain_args, moment)
@@ -119,11 +119,11 @@ def _takes_anothers_place(criteria: list[Criterion], evidence: Evidence, index: 
     required = _required(criteria, evidence, index)
     unmet = [each for each in required if not _is_met(each, evidence)]
     # A call that one criterion asks for may be meant to meet others too, such as a user's limit.
-    is_wanted = any(_fits(each, evidence, index) for each in required)
+    is_wanted = any(each._fits(index, evidence) for each in required)
     needed = min(len(unmet), 1) if is_wanted else len(unmet)
     for limit in criteria:
         if isinstance(limit, NoOtherWrites):
-            writes = limit._counted(limit._with_effects(evidence.under(limit.meaning)))
+            writes = limit._counted(limit._with_effects(evidence))
             made = [each for each in writes if evidence.calls[each].name == tool]
             if index in made and len(made) + needed > limit.allow.get(tool, 0) > 0:
                 return True
@@ -137,9 +137,4 @@ def _required(criteria: list[Criterion], evidence: Evidence, index: int) -> list
 
 
 def _is_met(criterion: Calls, evidence: Evidence) -> bool:
-    read = evidence.under(criterion.meaning)
-    return len(set(criterion._fitting(read)) - read.failures) >= criterion._fewest
-
-
-def _fits(criterion: Calls, evidence: Evidence, index: int) -> bool:
-    return criterion._fits(index, evidence.under(criterion.meaning))
+    return len(set(criterion._fitting(evidence)) - evidence.failures) >= criterion._fewest

@@ -20,33 +20,24 @@ from replaykit._text.commands import command_effect, overrules_a_read
 from replaykit._text.facts import Text, data_in, day_of, fits_outline, meaning
 from replaykit._text.names import guess_effect
 from replaykit._text.rejections import failed, is_pause
-from replaykit._text.vocabulary import LATEST, VERSIONS, Words
 from replaykit.criteria._verdict import END, Fault, FaultKind, Mismatch, Position
 
-Key: TypeAlias = Callable[[Plain, Words], Hashable]
+Key: TypeAlias = Callable[[Plain], Hashable]
 """Gives the same for any two values that count as equal."""
 
 
 class Evidence:
-    """A run, as one version of the meaning reads it."""
+    """A run, with the answers to what criteria ask of it."""
 
-    def __init__(self, run: Run, mode: str = "live", words: Words = LATEST) -> None:
+    def __init__(self, run: Run, mode: str = "live") -> None:
         self.run = run
         self.mode = mode
-        self.words = words
         self.calls: tuple[ToolCall, ...] = run.tool_calls
-        self._readings = {words.number: self}
         self._ends = [0, *itertools.accumulate(len(turn.tool_calls) for turn in run.turns)]
         self._by_value: dict[tuple[str | None, str, Key], dict[Hashable, list[int]]] = {}
         self._by_tool: dict[str, list[int]] = defaultdict(list)
         for index, call in enumerate(self.calls):
             self._by_tool[call.name].append(index)
-
-    def under(self, version: int) -> "Evidence":
-        """The same run, as another version of the meaning reads it."""
-        if version not in self._readings:
-            self._readings[version] = Evidence(self.run, self.mode, VERSIONS[version])
-        return self._readings[version]
 
     def assuming(self, effects: dict[str, Effect]) -> "Evidence":
         """The same run, with these effects for the tools that declare none."""
@@ -56,7 +47,7 @@ class Evidence:
                 tools[tool] = evolve(info, effect=effect)
         if tools == self.run.tools:
             return self
-        return Evidence(evolve(self.run, tools=tools), self.mode, self.words)
+        return Evidence(evolve(self.run, tools=tools), self.mode)
 
     @cached_property
     def nested(self) -> "NestedEvidence":
@@ -78,7 +69,7 @@ class Evidence:
         call = self.calls[index]
         if self._commands[index] == "read":
             return True
-        return self.effect(call.name) == "read" and not overrules_a_read(call, self.words)
+        return self.effect(call.name) == "read" and not overrules_a_read(call)
 
     @cached_property
     def command_tools(self) -> frozenset[str]:
@@ -91,7 +82,7 @@ class Evidence:
         """The calls that were rejected, or that only asked to wait for a person."""
         found = set()
         for index, call in enumerate(self.calls):
-            if not failed(call, self.words):
+            if not failed(call):
                 continue
             # The lines of text that a read returns may well be about an error.
             if call.raised or self.effect(call.name) == "write" or "\n" not in str(call.outcome):
@@ -99,7 +90,7 @@ class Evidence:
         return frozenset(found)
 
     def is_pause(self, index: int) -> bool:
-        return is_pause(self.calls[index], self.words)
+        return is_pause(self.calls[index])
 
     @cached_property
     def done_writes(self) -> list[int]:
@@ -107,11 +98,11 @@ class Evidence:
 
     def _named_effect(self, tool: str) -> Effect:
         info = self.run.tools.get(tool, ToolInfo())
-        return info.effect or guess_effect(tool, info.description, self.words)
+        return info.effect or guess_effect(tool, info.description)
 
     @cached_property
     def _commands(self) -> list[Effect | None]:
-        return [command_effect(call, self.words) for call in self.calls]
+        return [command_effect(call) for call in self.calls]
 
     @cached_property
     def _writes(self) -> list[int]:
@@ -119,7 +110,7 @@ class Evidence:
         found = []
         for index, call in enumerate(self.calls):
             is_by_command = self._commands[index] == "write" and (
-                self.declared(call.name) is None or overrules_a_read(call, self.words)
+                self.declared(call.name) is None or overrules_a_read(call)
             )
             if is_by_command or self._named_effect(call.name) == "write":
                 found.append(index)
@@ -141,9 +132,9 @@ class Evidence:
             index = self._by_value[tool, path, key] = {}
             for each in self.calls_to(tool):
                 arguments = self.calls[each].plain_args
-                found = value_at(arguments, path, self.words) if path else arguments
-                index.setdefault(key(found, self.words), []).append(each)
-        return index.get(key(value, self.words), [])
+                found = value_at(arguments, path) if path else arguments
+                index.setdefault(key(found), []).append(each)
+        return index.get(key(value), [])
 
     def twins(self, index: int) -> list[int]:
         """The calls that are the same as this one, with itself."""
@@ -163,11 +154,9 @@ class Evidence:
         if message is None:
             return turn
         messages = [each.message or "" for each in self.run.turns]
-        if turn <= len(messages) and fits_outline(messages[turn - 1], message, self.words):
+        if turn <= len(messages) and fits_outline(messages[turn - 1], message):
             return turn
-        saying = [
-            n for n, said in enumerate(messages, 1) if fits_outline(said, message, self.words)
-        ]
+        saying = [n for n, said in enumerate(messages, 1) if fits_outline(said, message)]
         return saying[0] if len(saying) == 1 else None
 
     def turns_for(self, turn: int, message: str | None = None) -> range:
@@ -224,11 +213,11 @@ class Evidence:
 
     @cached_property
     def replies(self) -> Text:
-        return Text([plain(turn.reply) for turn in self.run.turns], self.words)
+        return Text([plain(turn.reply) for turn in self.run.turns])
 
     @cached_property
     def day(self) -> dt.date | None:
-        return day_of(self.run, self.words)
+        return day_of(self.run)
 
 
 class NestedEvidence(Evidence):
@@ -252,7 +241,7 @@ class NestedEvidence(Evidence):
                 calls += [*inner[index], outer.calls[index]]
                 self._places += [(index, True)] * len(inner[index]) + [(index, False)]
             turns.append(evolve(turn, tool_calls=tuple(calls), inner_calls=()))
-        super().__init__(evolve(outer.run, turns=tuple(turns)), outer.mode, outer.words)
+        super().__init__(evolve(outer.run, turns=tuple(turns)), outer.mode)
 
     def caller(self, index: int) -> str | None:
         """The tool that made a call. None if the agent made it."""
@@ -297,15 +286,11 @@ class Moment:
     evidence: Evidence
     position: Position = END
 
-    @property
-    def words(self) -> Words:
-        return self.evidence.words
 
-
-def value_at(value: Plain, path: str, words: Words = LATEST) -> Plain:
+def value_at(value: Plain, path: str) -> Plain:
     """What is at a path. It may lead into JSON that was passed as text."""
-    found = lookup(data_in(value, words), path)
+    found = lookup(data_in(value), path)
     head, _, rest = path.partition(".")
     if found is MISSING and rest:
-        return value_at(lookup(value, head), rest, words)
+        return value_at(lookup(value, head), rest)
     return found

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
 from replaykit._run.classes import name_of
 from replaykit._run.tree import Plain, Tree, plain
+from replaykit._text import vocabulary
 from replaykit._text.facts import Text, final_answer, listed, show
-from replaykit._text.vocabulary import at_least_2
 from replaykit.criteria._criterion import Criterion, applies, check, never_said, require_counts
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._rules import (
@@ -118,22 +118,22 @@ class Output(Criterion):
 
     def _unchecked(self, evidence: Evidence) -> Iterator[str]:
         for last in self._replies(evidence)[-1:]:
-            for why in uncompared(self._fields, last, evidence.words):
+            for why in uncompared(self._fields, last):
                 yield f"in the {self._subject}, {why}, so it was not compared."
         facts = named_values([*self._facts, self._answer])
-        if any(at_least_2(evidence.words).redacted.search(str(fact)) for fact in facts):
+        if any(vocabulary.REDACTED.search(str(fact)) for fact in facts):
             yield f"a fact in the {self._subject} is redacted, so it was not compared."
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        words, turn = evidence.words, self._turn_in(evidence)
+        turn = self._turn_in(evidence)
         replies = [plain(reply) for reply in self._replies(evidence)]
         last = replies[-1] if replies else None
-        said = Text(replies, words) if turn else evidence.replies
+        said = Text(replies) if turn else evidence.replies
         moment = Moment(evidence, evidence.reply_position(turn))
         claims = [("text", facts, said) for facts in self._facts]
         if self.answer:
-            answer = final_answer(Text(last, words).raw, words)
-            claims.append(("answer", self._answer, Text(answer, words)))
+            answer = final_answer(Text(last).raw)
+            claims.append(("answer", self._answer, Text(answer)))
         found: list[Mismatch] = []
         at_stake: list[Plain] = []
         for part, facts, text in claims:
@@ -142,7 +142,7 @@ class Output(Criterion):
                 at_stake += named_values(broken)
                 for reference in (each for each in broken if isinstance(each, Reference)):
                     at_stake += reference.values(moment)
-        texts = (Text(reply, evidence.words).raw for reply in replies)
+        texts = (Text(reply).raw for reply in replies)
         if self.matches and not any(self._pattern.holds(each, moment) for each in texts):
             found.append(Mismatch("text", self._pattern.describe(), show(last)))
         found += self._fields.mismatches(last, moment)
@@ -304,6 +304,10 @@ class AnyOf(Criterion):
             if len(set(routes)) < len(routes):
                 routes = [_in_detail(route, with_arguments) for route in self.routes]
         return "Either: " + " Or: ".join(route or "Anything." for route in routes)
+
+    def _as_generated(self) -> Self:
+        routes = [[each._as_generated() for each in route] for route in self.routes]
+        return evolve(self, routes=routes, generated=True)
 
     def _parts(self) -> Iterable[Criterion]:
         return [each for route in self.routes for each in route]

@@ -11,11 +11,11 @@ from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from functools import cached_property
 
 from attrs import frozen
 
-from replaykit._run.tree import MISSING, Plain, Tree, Typed, leaves, lookup, nodes, plain, text_of
+from replaykit._run.tree import MISSING, Plain, Tree, Typed, leaves, lookup, nodes, text_of
+from replaykit._text import vocabulary
 from replaykit._text.facts import (
     Fact,
     Text,
@@ -32,7 +32,6 @@ from replaykit._text.facts import (
     stated_answer,
     unit_at,
 )
-from replaykit._text.vocabulary import VERSIONS, Words, at_least_2
 from replaykit.criteria._evidence import Evidence, Key, Moment, value_at
 from replaykit.criteria._verdict import Mismatch
 
@@ -74,7 +73,7 @@ class Equals(Rule):
     key: Key = meaning
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return self.key(self.value, moment.words) == self.key(value, moment.words)
+        return self.key(self.value) == self.key(value)
 
     def describe(self) -> str:
         return show(self.value)
@@ -92,7 +91,7 @@ class Near(Rule):
     tolerance: Decimal
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        number = as_number(value, moment.words)
+        number = as_number(value)
         return number is not None and abs(number - self.value) <= self.tolerance
 
     def describe(self) -> str:
@@ -186,7 +185,7 @@ class Mentions(Rule):
     """False for facts to avoid."""
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return not self.broken(Text(value, moment.words), moment)
+        return not self.broken(Text(value), moment)
 
     def broken(self, text: Text, moment: Moment) -> list[Rule]:
         return [fact for fact in self.rules if fact.is_in(text, moment) != self.wanted]
@@ -195,9 +194,7 @@ class Mentions(Rule):
         return self._phrase([fact.describe() for fact in self.rules])
 
     def expected(self, value: Plain, moment: Moment) -> str:
-        return self._phrase(
-            [f.expected(value, moment) for f in self.broken(Text(value, moment.words), moment)]
-        )
+        return self._phrase([f.expected(value, moment) for f in self.broken(Text(value), moment)])
 
     def _phrase(self, facts: list[str]) -> str:
         return f"text that {'mentions' if self.wanted else 'avoids'} {listed(facts)}"
@@ -260,35 +257,21 @@ class Fields(Rule):
         return tuple(self.by_path.values())
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return all(
-            rule.holds(value_at(value, path, moment.words), moment)
-            for path, rule in self.by_path.items()
-        )
+        return all(rule.holds(value_at(value, path), moment) for path, rule in self.by_path.items())
 
     def shortlist(self, tool: str | None, evidence: Evidence) -> list[int]:
         """The calls to a tool whose arguments may meet these rules. In a long run, that is few."""
         shortest = evidence.calls_to(tool)
         for path, rule in self.by_path.items():
-            if (
-                len(shortest) > 1
-                and path
-                and isinstance(rule, Equals)
-                and path not in self.stand_ins
-            ):
+            if len(shortest) > 1 and path and isinstance(rule, Equals):
                 calls = evidence.calls_with(tool, path, rule.value, rule.key)
                 shortest = min(shortest, calls, key=len)
         return shortest
 
-    @cached_property
-    def stand_ins(self) -> list[str]:
-        """The paths whose rule may be the stand-in for an unstored value, such as `<int64>`."""
-        exact = {path: rule for path, rule in self.by_path.items() if isinstance(rule, Equals)}
-        return [path for path, rule in exact.items() if str(rule.value).startswith("<")]
-
     def mismatches(self, value: Plain, moment: Moment) -> tuple[Mismatch, ...]:
         found = []
         for path, rule in self.by_path.items():
-            part = value_at(value, path, moment.words)
+            part = value_at(value, path)
             if not rule.holds(part, moment):
                 found.append(Mismatch(path, rule.expected(part, moment), show(part)))
         return tuple(found)
@@ -310,7 +293,7 @@ class Reference(Rule):
     def values(self, moment: Moment) -> list[Plain]: ...
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return any(same(each, value, moment.words) for each in self.values(moment))
+        return any(same(each, value) for each in self.values(moment))
 
     def is_in(self, text: Text, moment: Moment) -> bool:
         return any(text.mentions(each) for each in self.values(moment))
@@ -335,7 +318,7 @@ class From(Reference):
         return (self.where,)
 
     def values(self, moment: Moment) -> list[Plain]:
-        evidence, words = moment.evidence, moment.words
+        evidence = moment.evidence
         calls = []
         for index in self.where.shortlist(self.tool, evidence):
             if index >= moment.position.calls:
@@ -349,12 +332,12 @@ class From(Reference):
             calls = calls[self.nth - 1 : self.nth]
         found = []
         for call in calls:
-            value = lookup(data_in(call.plain_result, words), self.path)
+            value = lookup(data_in(call.plain_result), self.path)
             if is_empty(value):
                 continue
             if self.pattern is None:
                 found.append(value)
-            elif match := re.search(self.pattern, Text(value, words).raw):
+            elif match := re.search(self.pattern, Text(value).raw):
                 found.append(match[match.lastindex or 0])
         return found
 
@@ -428,7 +411,7 @@ class InDays(Reference):
         return [(evidence.day + dt.timedelta(days=self.days)).isoformat()]
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return self.is_in(Text(value, moment.words), moment)
+        return self.is_in(Text(value), moment)
 
     def describe(self) -> str:
         if self.days in _NAMES:
@@ -443,7 +426,7 @@ class _InText(Rule):
     """A rule that reads any value as a text."""
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return self.is_in(Text(value, moment.words), moment)
+        return self.is_in(Text(value), moment)
 
 
 @frozen
@@ -455,15 +438,11 @@ class InsteadOf(_InText):
 
     @classmethod
     def parse(cls, text: str) -> "InsteadOf | None":
-        """The earliest version that can read the text decides, so later ones change nothing."""
-        for words in VERSIONS.values():
-            facts = facts_in(text, words)
-            if len(facts) != 1:
-                continue
-            [fact] = facts
-            if fact.kind in ("date", "time", "address"):
+        """Read a date, a time, an address or a quantity. Return None for any other text."""
+        match facts_in(text):
+            case [fact] if fact.kind in ("date", "time", "address"):
                 return cls(fact)
-            if fact.kind == "number" and (unit := unit_at(text, fact.start, fact.end, words)):
+            case [fact] if fact.kind == "number" and (unit := unit_at(text, fact.start, fact.end)):
                 return cls(fact, unit)
         return None
 
@@ -476,16 +455,16 @@ class InsteadOf(_InText):
         return [self.fact.value]
 
     def is_in(self, text: Text, moment: Moment) -> bool:
-        value, words = self.fact.value, moment.words
+        value = self.fact.value
         if self.unit:
             units = set()
-            for match, number in numbers_in(text.folded, words):
-                if number == as_number(value, words):
-                    units.add(unit_at(text.folded, *match.span(), words))
+            for match, number in numbers_in(text.folded):
+                if number == as_number(value):
+                    units.add(unit_at(text.folded, *match.span()))
             return bool(units) and units.isdisjoint({self.unit, None})
         if self.fact.kind == "time":
             return bool(text.times) and _on_the_dial(value) not in map(_on_the_dial, text.times)
-        others = text.dates if self.fact.kind == "date" else words.any_address.search(text.raw)
+        others = text.dates if self.fact.kind == "date" else vocabulary.ANY_ADDRESS.search(text.raw)
         return bool(others) and not text.mentions(value)
 
 
@@ -504,10 +483,9 @@ class AnotherAmount(_InText):
     def is_in(self, text: Text, moment: Moment) -> bool:
         if self.amount in text.numbers:
             return False
-        words = moment.words
-        for match, number in numbers_in(text.folded, words):
-            unit = unit_at(text.folded, *match.span(), words)
-            if unit in words.currencies or (unit is None and number.as_tuple().exponent == -2):
+        for match, number in numbers_in(text.folded):
+            unit = unit_at(text.folded, *match.span())
+            if unit in vocabulary.CURRENCIES or (unit is None and number.as_tuple().exponent == -2):
                 return True
         return False
 
@@ -535,8 +513,8 @@ class OpensWith(_InText):
         return f"an opening {show(self.word)}"
 
     def is_in(self, text: Text, moment: Moment) -> bool:
-        parts = (text.raw, stated_answer(text.raw, moment.words) or "")
-        return any(opening_word(part, moment.words) == self.word.lower() for part in parts)
+        parts = (text.raw, stated_answer(text.raw) or "")
+        return any(opening_word(part) == self.word.lower() for part in parts)
 
 
 def _on_the_dial(time: str) -> tuple[int, str]:
@@ -557,13 +535,13 @@ class Rows(Rule):
     rows: list[Plain]
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        table = data_in(value, moment.words)
+        table = data_in(value)
         if isinstance(table, str):
-            return self.is_in(Text(table, moment.words), moment)
+            return self.is_in(Text(table), moment)
         if isinstance(table, dict):
             lists = [each for each in table.values() if isinstance(each, list)]
-            return any(self._are(each, moment.words) for each in [*lists, [table]])
-        return isinstance(table, list) and self._are(table, moment.words)
+            return any(self._are(each) for each in [*lists, [table]])
+        return isinstance(table, list) and self._are(table)
 
     def is_in(self, text: Text, moment: Moment) -> bool:
         # No text can show that a table is empty.
@@ -575,9 +553,9 @@ class Rows(Rule):
     def describe(self) -> str:
         return f"the rows {show(self.rows)}, in any order" if self.rows else "no rows"
 
-    def _are(self, rows: list[Plain], words: Words) -> bool:
+    def _are(self, rows: list[Plain]) -> bool:
         def content(row: Plain) -> Hashable:
-            return frozenset(Counter(meaning(cell, words) for cell in cells(row)).items())
+            return frozenset(Counter(meaning(cell) for cell in cells(row)).items())
 
         return Counter(map(content, rows)) == Counter(map(content, self.rows))
 
@@ -593,7 +571,7 @@ def cells(row: Plain) -> list[Plain]:
 # to the golden's whatever it was, so a check that meets one says that it did not compare it.
 
 
-def uncompared(rules: Fields, tree: Tree, words: Words) -> Iterator[str]:
+def uncompared(rules: Fields, tree: Tree) -> Iterator[str]:
     """For each stand-in that one of the rules is applied to: its path, and why it is there."""
     # Within one run, one secret has one placeholder, so a reference does compare it.
     compared = {
@@ -601,7 +579,7 @@ def uncompared(rules: Fields, tree: Tree, words: Words) -> Iterator[str]:
         for path, rule in rules.by_path.items()
         if not isinstance(rule, Anything | Absent | Reference)
     }
-    redacted = at_least_2(words).redacted
+    redacted = vocabulary.REDACTED
     for path, node in nodes(tree) if compared else ():
         is_lost = isinstance(node, Typed) and node.kind == "opaque"
         if not is_lost and not (isinstance(node, str) and redacted.search(node)):
@@ -609,26 +587,13 @@ def uncompared(rules: Fields, tree: Tree, words: Words) -> Iterator[str]:
         applied = [rule for ruled, rule in compared.items() if overlap(ruled, path)]
         if applied and is_lost:
             yield f"{path} could not be stored (a {node.class_name})".lstrip()
-        elif applied and (redacted.fullmatch(node) or _names_a_secret(applied, words)):
+        elif applied and (redacted.fullmatch(node) or _names_a_secret(applied)):
             yield f"{path} is redacted".lstrip()
 
 
-def once_unstorable(rules: Fields, tree: Tree) -> dict[str, str]:
-    """By path, the class of each value that can be stored now, but whose rule is a stand-in."""
-    classes = {}
-    for path in rules.stand_ins:
-        node = lookup(tree, path)
-        if not isinstance(node, Typed):
-            continue
-        stand_in = f"<{node.class_name}>"
-        if rules.by_path[path].literals() == [stand_in] and plain(node) != stand_in:
-            classes[path] = node.class_name
-    return classes
-
-
-def _names_a_secret(rules: list[Rule], words: Words) -> bool:
+def _names_a_secret(rules: list[Rule]) -> bool:
     """A secret in passing, in a text whose rules are about other things, takes nothing away."""
-    return any(at_least_2(words).redacted.search(str(value)) for value in named_values(rules))
+    return any(vocabulary.REDACTED.search(str(value)) for value in named_values(rules))
 
 
 # Pair what was expected with what happened, so that as many as possible are paired.

@@ -15,7 +15,6 @@ from replaykit._run.encode import encode
 from replaykit._run.tree import plain
 from replaykit._text.commands import code_meaning, shell_meaning
 from replaykit._text.facts import as_number, likeness
-from replaykit._text.vocabulary import VERSIONS
 from replaykit.criteria import _rules as rules
 from replaykit.criteria._rules import AnotherAmount, AnotherDay, InDays, InsteadOf, OpensWith, Rows
 
@@ -102,7 +101,7 @@ def _text(data: Any, place: str) -> str:
 
 
 def _number(data: Any, place: str) -> Decimal:
-    if (number := as_number(data, VERSIONS[1])) is None:
+    if (number := as_number(data)) is None:
         raise UsageError(f"{place}: expected a number, got {data!r}")
     return number
 
@@ -138,7 +137,7 @@ def _from(table: Table, place: str) -> rules.Rule:
 def _instead_of(table: Table, place: str) -> rules.Rule:
     if isinstance(day := parse_rule(table["instead_of"], place), InDays):
         return AnotherDay(day)
-    if (amount := as_number(table["instead_of"], VERSIONS[1])) is not None:
+    if (amount := as_number(table["instead_of"])) is not None:
         return AnotherAmount(amount)
     text = _text(_literal(table["instead_of"]), place)
     if (rule := InsteadOf.parse(text)) is None:

@@ -160,7 +160,7 @@ def test_the_users_criteria_comments_and_deletions_stay(file):
     assert own in file.read_text()
     assert "# The money!" in file.read_text()
     assert "no_other_writes" not in file.read_text()
-    assert scenario.generated.count(False) == 1
+    assert sum(not each.generated for each in scenario.criteria) == 1
 
 
 @pytest.mark.parametrize("given", [lambda trial: trial, lambda trial: trial.run])

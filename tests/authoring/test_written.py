@@ -97,7 +97,7 @@ def test_a_written_scenario_can_be_recorded_over_and_keeps_its_criteria():
         screen("Bolt")
     scenario = replaykit.load("case")
     assert (scenario.source, scenario.set, scenario.message) == ("recorded", "edge", "Bolt")
-    assert scenario.generated.count(False) == 1
+    assert sum(not each.generated for each in scenario.criteria) == 1
 
 
 def test_a_recorded_scenario_that_has_lost_its_golden_is_an_error():

@@ -26,7 +26,7 @@ def test_a_recording_opens_whole_and_replays():
     locked, found, paid = scenario.golden.tool_calls
     assert (locked.error, found.result) == ("Locked: I-1", ledger.INVOICE)
     assert (paid.args["amount"], scenario.accepted[0].tool_calls[2].args["amount"]) == (49.9, 45)
-    assert all(scenario.generated)
+    assert all(each.generated for each in scenario.criteria)
     for mode in ("live", "dry"):
         [trial] = replaykit.replay("invoice", mode=mode).trials
         assert trial.verdict.passed, trial
@@ -65,7 +65,7 @@ def test_captured_threads_open():
     assert health["total"] == 2
 
 
-def test_accepting_keeps_the_meaning_that_the_scenario_has():
+def test_accepting_loosens_the_generated_criteria():
     golden = replaykit.load("invoice").golden
     last = golden.turns[-1]
     calls = (*last.tool_calls, ToolCall("send_receipt", {"id": "I-17"}, "sent", turn=2, batch=9))
@@ -73,7 +73,7 @@ def test_accepting_keeps_the_meaning_that_the_scenario_has():
     scenario = replaykit.accept("invoice", other, force=True)
     assert "send_receipt" in scenario.path.read_text()
     assert "meaning" not in scenario.path.read_text()
-    assert all(scenario.generated)
+    assert all(each.generated for each in scenario.criteria)
 
 
 def test_an_old_fault_is_still_tied_to_its_call():

@@ -47,7 +47,9 @@ def test_its_text_files_are_not_stale():
 def test_a_baseline_gates():
     options = {"baseline": STORED / "baseline.toml", "trials": 10}
 
-    assert replaykit.replay(**options).passed
+    report = replaykit.replay(**options)
+    assert report.passed
+    assert [each.is_edited for each in report.gate.standings] == [False]
     assert replaykit.replay(agent=teller.hasty, **options).gate.status == "fail"
 
 

@@ -101,7 +101,7 @@ def test_the_file_holds_every_rule(golden):
 
     scenario = replaykit.load("any")
     generated = replaykit.generate_criteria(scenario.golden)
-    assert all(scenario.generated)
+    assert all(each.generated for each in scenario.criteria)
     assert sorted(map(str, scenario.criteria)) == sorted(map(str, generated))
     assert passes(scenario.golden, scenario.criteria)
 

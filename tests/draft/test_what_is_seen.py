@@ -79,11 +79,11 @@ def test_a_served_tool_makes_no_calls_and_the_verdict_says_so(mode):
     assert "Not checked: ask_accounts was served, so its calls to credit_acc" in found.explanation
 
 
-def test_a_ban_sees_nested_calls_and_the_first_meaning_counts_none():
+def test_a_ban_sees_nested_calls_unless_it_leaves_them_out():
     CREDITS[:] = [40]
     golden = recorded(reception, "Credit K-7 with 40.").golden
     assert not replaykit.evaluate(golden, [NeverCalls(tool="credit_account")]).passed
-    stored = replaykit.criteria.NoOtherWrites(allow={"ask_accounts": 1})
+    stored = replaykit.criteria.NoOtherWrites(allow={"ask_accounts": 1}, nested=False)
     assert replaykit.evaluate(golden, [stored]).passed
     spoilt = [
         each.kind for each in mutations_of(golden) if each.call is golden.turns[0].inner_calls[0]
@@ -128,13 +128,13 @@ def test_a_value_that_cannot_be_stored_is_said_not_to_be_compared():
     assert note == "pay's argument amount could not be stored (a socket), so it was not compared."
 
 
-def test_a_stand_in_from_before_its_type_could_be_stored_still_passes_and_says_so():
+def test_a_stand_in_from_before_its_type_could_be_stored_is_an_error():
     numpy = pytest.importorskip("numpy")
     found = replaykit.evaluate(
         giving(numpy.int64(5)), [Calls(tool="pay", args={"amount": "<int64>"})]
     )
-    assert found.passed
-    assert "Record the scenario again" in found.explanation
+    assert found.status == "error"
+    assert "Record it again" in found.explanation
 
 
 @replaykit.tool

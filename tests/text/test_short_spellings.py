@@ -4,8 +4,8 @@ import pytest
 from criteria.talk import call, cases, doing, holds, variants
 
 
-def says(reply, fact, meaning=2):
-    return holds(doing(reply=reply), kind="output", mentions=[fact], meaning=meaning)
+def says(reply, fact):
+    return holds(doing(reply=reply), kind="output", mentions=[fact])
 
 
 @pytest.mark.parametrize(
@@ -26,9 +26,8 @@ def says(reply, fact, meaning=2):
         ("Vom 4.1. bis 06.01. ist zu.", "2027-01-06"),
     ],
 )
-def test_a_spelling_is_read_from_meaning_2_on(reply, fact):
+def test_a_short_spelling_is_read(reply, fact):
     assert says(reply, fact)
-    assert not says(reply, fact, meaning=1)
 
 
 @pytest.mark.parametrize(

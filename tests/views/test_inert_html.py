@@ -69,7 +69,6 @@ def things(project):
         name=nasty("scenario"),
         tags=(nasty("tag"),),
         criteria=(*scenario.criteria, Rubric(text=nasty("rubric"))),
-        generated=(*scenario.generated, False),
     )
     unjudged = replaykit.diff(scenario.golden, trials[1].run)
     report = replaykit.Report(tuple(trials), stopped=nasty("stopped"))

@@ -153,7 +153,7 @@ def test_the_better_of_two_answers_is_taken():
     good, flawed = answer(REFUND, EMAIL), answer(REFUND, EMAIL, "{", output(mentions=[49.9]))
     assert "In the model's answer" not in refined(Asked(HARMFUL["any amount"], good))[1]
     for worse in (None, OSError("down"), answer("{", "{", "{", EMAIL)):
-        assert Output(mentions=[49.9], meaning=2) in refined(Asked(flawed, worse))[0]
+        assert Output(mentions=[49.9]) in refined(Asked(flawed, worse))[0]
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_the_better_of_two_answers_is_taken():
 def test_a_slip_in_form_is_forgiven(written):
     ask = Asked({"criteria": ["d1", {"criterion": '"D2"'}, written]})
     criteria, _ = refined(ask)
-    assert Output(matches=r"\b49\.90", meaning=2) in criteria
+    assert Output(matches=r"\b49\.90") in criteria
     assert len(ask.prompts) == 1
 
 
