@@ -92,12 +92,14 @@ def replay(request: pytest.FixtureRequest) -> Callable[..., Report]:
 
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from replaykit._errors import ScenarioError
+        from replaykit._errors import ReplaykitError
+        from replaykit._suite.project import Project
         from replaykit._suite.scenario_file import read_scenario
 
         try:
-            scenario = read_scenario(self.path.parent)
-        except ScenarioError:  # Its replay will say why, and the others still run.
+            project = Project.find(start=self.path.parent)
+            scenario = read_scenario(self.path.parent, project)
+        except ReplaykitError:  # Its replay will say why, and the others still run.
             scenario = None
         name = scenario.name if scenario else self.path.parent.name
         for model in dict.fromkeys(self.config.getoption("replaykit_models") or [None]):

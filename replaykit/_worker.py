@@ -20,7 +20,6 @@ from replaykit._intercept import guard
 from replaykit._intercept.context import Activation, RunContext, Session
 from replaykit._intercept.toolbox import AGENTS
 from replaykit._replay.session import refuse_inside_trial
-from replaykit._run.redaction import Redactor
 from replaykit._suite.project import Project
 
 T = TypeVar("T")
@@ -127,7 +126,7 @@ def main() -> None:
 
 
 def _result(folder: Path, status: int, project: Project) -> Any:
-    redactor = Redactor(project.settings.redact)
+    redactor = project.redactor()
     if status or not (folder / "result").exists():
         log = redactor.redact((folder / "log").read_text(encoding="utf-8", errors="replace"))
         raise UsageError(

@@ -55,7 +55,7 @@ def agent_of(scenario: Scenario, project: Project) -> str | None:
 def readable_scenarios(project: Project) -> Iterable[Scenario]:
     for folder in scenario_folders(project).values():
         with suppress(ScenarioError):
-            yield read_scenario(folder)
+            yield read_scenario(folder, project)
 
 
 def scenarios_of(project: Project, agent: str) -> list[Scenario]:

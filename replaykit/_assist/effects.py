@@ -75,7 +75,7 @@ def known_tools(
             _warn(f"the tools of {agent} are known only from recordings: {error}")
     for name, folder in scenario_folders(project).items():
         try:
-            sightings.add_scenario(read_scenario(folder))
+            sightings.add_scenario(read_scenario(folder, project))
         except ReplaykitError as error:
             _warn(f"the tools of {name} are left out: {error}")
     if missing := set(wanted) - sightings.by_name.keys():

@@ -22,7 +22,6 @@ from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitError, UsageError, suggestion
 from replaykit._replay.options import select
 from replaykit._replay.targets import Agent
-from replaykit._run.redaction import Redactor
 from replaykit._suite.editor import edited, new_file, replace_text
 from replaykit._suite.history import find_trial, save_report
 from replaykit._suite.project import Project, Root
@@ -85,7 +84,7 @@ class _Tools:
 
     def show_scenario(self, name: str) -> Result:
         """Show one scenario's messages, and the criteria that a run of it must meet."""
-        scenario = read_scenario(find_folder(self._project, name))
+        scenario = read_scenario(find_folder(self._project, name), self._project)
         return {
             **_summary(scenario),
             "agent": agent_of(scenario, self._project),
@@ -157,7 +156,7 @@ class _Tools:
         """Replace parts of a scenario, given as for create_scenario. The others are kept."""
         refuse_recursion("edit_scenario")
         project = self._project
-        scenario = read_scenario(find_folder(project, name))
+        scenario = read_scenario(find_folder(project, name), project)
         given = {
             "message": to_owner(messages, project),
             "criteria": _criteria(criteria),
@@ -171,11 +170,11 @@ class _Tools:
                 f"{name} was recorded, so only its tags may be changed. "
                 "Its owner can permit more with allow_recorded (--allow-recorded)."
             )
-        keys = Redactor(project.settings.redact).redact(keys)
+        keys = project.redactor().redact(keys)
         current = ScenarioFile.read(scenario.path)
         self._require_allowed(file := edited(current, keys))
         replace_text(file.path, current.text, file.text)
-        return _summary(read_scenario(file.path.parent))
+        return _summary(read_scenario(file.path.parent, project))
 
     def run_scenarios(self, names: list[str] | None = None, trials: int = 1) -> Result:
         """Run scenarios, by name or glob, or else all. No tool that may write is executed."""
@@ -217,7 +216,8 @@ class _Tools:
         """Each gets a process of its own, where no other agent's tool can pass for one of its."""
         project = self._project
         groups: dict[str, list[str]] = {}
-        for scenario in map(read_scenario, select(project, names).values()):
+        for folder in select(project, names).values():
+            scenario = read_scenario(folder, project)
             if scenario.enabled:
                 agent = choose_agent(project, agent_of(scenario, project) or self._agent)
                 groups.setdefault(agent, []).append(scenario.name)
@@ -235,7 +235,7 @@ class _Tools:
 def _as_tool(method: Callable[..., Result], project: Project) -> Callable[..., Result]:
     @functools.wraps(method)
     def tool(*args: Any, **kwargs: Any) -> Result:
-        redact = Redactor(project.settings.redact).redact
+        redact = project.redactor().redact
         try:
             result: Result = _compact(redact(method(*args, **kwargs)))
         except ReplaykitError as error:  # Some frameworks end the conversation on an exception.

@@ -29,7 +29,6 @@ from replaykit._llm.judge import transcript
 from replaykit._replay.options import select
 from replaykit._replay.targets import Agent
 from replaykit._run.convert import convert
-from replaykit._run.redaction import Redactor
 from replaykit._suite.history import save_report
 from replaykit._suite.project import Project, Root
 from replaykit._suite.report import Report
@@ -99,7 +98,7 @@ def propose(
         "earlier_attempts": list(earlier),
     }
     proposal: Proposal = model.ask(
-        json.dumps(Redactor(project.settings.redact).redact(brief), ensure_ascii=False),
+        json.dumps(project.redactor().redact(brief), ensure_ascii=False),
         _SCHEMA,
         system=_SYSTEM.format(task=_FIX_TOOLS if task.tools else _FIX_INSTRUCTIONS),
         read=_read,
@@ -244,7 +243,11 @@ def improve(
     if type(trials) is not int or trials < 2:
         raise UsageError(f"trials must be 2 or more, as one pass may be luck, not {trials!r}.")
     project = Project.find(root)
-    chosen = [read_scenario(folder) for folder in select(project, names).values()] if names else []
+    chosen = (
+        [read_scenario(folder, project) for folder in select(project, names).values()]
+        if names
+        else []
+    )
     owners = {agent_of(each, project) for each in chosen}
     path = choose_agent(project, agent or (owners.pop() if len(owners) == 1 else None))
     loop = _Loop(project, path, [each.name for each in chosen], trials, approve)
@@ -310,7 +313,7 @@ class _Loop:
         self._report = self._baseline.report
         self._attempts: list[dict[str, Any]] = []
         self._spent = Spent()
-        self._redact = Redactor(project.settings.redact).redact
+        self._redact = project.redactor().redact
         self.rounds: list[Round] = []
 
     @property

@@ -14,7 +14,6 @@ from replaykit._errors import ScenarioError, UsageError
 from replaykit._llm.client import NoAnswer, object_schema, open_model
 from replaykit._replay.targets import Agent
 from replaykit._run.convert import convert
-from replaykit._run.redaction import Redactor
 from replaykit._suite.project import Project, Root
 from replaykit._suite.scenario import EVERY_TOOL, Scenario, Set
 from replaykit._suite.scenario_file import folder_for, is_scenario, scenario_folders
@@ -112,7 +111,7 @@ def _ask(
             raise UsageError("it holds no scenarios")
         return [(idea.name, redact(_keys(idea, facts, project))) for idea in ideas]
 
-    redact = Redactor(project.settings.redact).redact
+    redact = project.redactor().redact
     prompt = json.dumps(redact(_brief(project, agent, facts, existing)), ensure_ascii=False)
     model = open_model(project.settings)
     try:

@@ -27,7 +27,6 @@ from replaykit._intercept.specs import Signature
 from replaykit._replay.options import select
 from replaykit._replay.targets import import_function
 from replaykit._run.model import Run
-from replaykit._run.redaction import Redactor
 from replaykit._suite.causes import Group, asks_differently
 from replaykit._suite.editor import save_accepted
 from replaykit._suite.gate import some_of
@@ -74,6 +73,7 @@ def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = Fals
 class Loosening:
     """What accepting a run would change in its scenario. Nothing is written until `apply`."""
 
+    project: Project
     scenario: Scenario
     run: Run
     removed: tuple[Criterion, ...]
@@ -84,7 +84,7 @@ class Loosening:
     @classmethod
     def plan(cls, project: Project, name: str, *given: Run | Trial) -> "Loosening":
         """Raises if one cannot be accepted. A run that an earlier one has let in is not kept."""
-        scenario = read_scenario(find_folder(project, name))
+        scenario = read_scenario(find_folder(project, name), project)
         old = new = generated_criteria(scenario)
         runs: list[Run] = []
         for each in given:
@@ -95,7 +95,7 @@ class Loosening:
                 new = looser
         removed = tuple(each for each in old if each not in new)
         added = tuple(each for each in new if each not in old)
-        return cls(scenario, runs[0], removed, added, tuple(runs[1:]))
+        return cls(project, scenario, runs[0], removed, added, tuple(runs[1:]))
 
     @property
     def risk(self) -> str | None:
@@ -136,7 +136,7 @@ class Loosening:
         runs = [self.run, *self.others] if is_new or self.removed else self.others
         if runs:
             save_accepted(folder, runs, self.removed, self.added)
-        return read_scenario(folder)
+        return read_scenario(folder, self.project)
 
     def __str__(self) -> str:
         lines = [f"- {each}" for each in self.removed] + [f"+ {each}" for each in self.added]
@@ -201,7 +201,7 @@ def _acceptable_run(project: Project, scenario: Scenario, given: Run | Trial) ->
             f"{scenario.name} is written, so its criteria are yours. Edit {scenario.path}"
         )
     run = given.run if isinstance(given, Trial) else given
-    run = scenario.in_own_terms(Redactor(project.settings.redact).redact(run))
+    run = scenario.in_own_terms(project.redactor().redact(run))
     if reason := _objection(project, scenario, run, given):
         raise UsageError(f"{scenario.name} is unchanged: {reason}")
     return run
@@ -338,7 +338,7 @@ def open_failures(project: Project, names: Sequence[str] = ()) -> Report:
         if name not in folders:
             continue
         try:
-            scenario = read_scenario(folders[name])
+            scenario = read_scenario(folders[name], project)
         except ScenarioError:
             waiting += own.trials
             continue

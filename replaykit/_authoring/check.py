@@ -27,13 +27,13 @@ from replaykit._replay.plan import Plan, require_known_tools
 from replaykit._replay.scheduler import Job, Scheduler
 from replaykit._replay.tool_requests import Reach
 from replaykit._run.model import Run, ToolCall, ToolInfo, Turn
-from replaykit._run.redaction import PLACEHOLDER, Redactor
+from replaykit._run.redaction import PLACEHOLDER
 from replaykit._run.tree import Plain, Typed, lookup
 from replaykit._suite.changes import json_type, shape_changes
 from replaykit._suite.files import write_files
 from replaykit._suite.history import last_trial
 from replaykit._suite.project import Project
-from replaykit._suite.recordings import is_same_run, readable_text, text_path, text_state
+from replaykit._suite.recordings import is_same_run, read_run, readable_text, text_path, text_state
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import (
     GOLDEN_FILE,
@@ -88,10 +88,10 @@ def check_scenarios(
     for name, folder in select(project, names).items():
         secrets: tuple[str, ...] = ()
         try:
-            scenario = read_scenario(folder)
-            secrets = _secrets_in(scenario, project)
+            scenario = read_scenario(folder, project)
+            secrets = scenario.secrets.places if scenario.golden or scenario.sample else ()
             if write_text:
-                write_texts(project, scenario)
+                write_texts(scenario)
             checkup = _checkup(scenario, project)
             checkup = _with_staleness(checkup, scenario, project, fresh_reads)
         except ReplaykitError as error:
@@ -112,7 +112,7 @@ def _with_staleness(
     # First, because it makes the fixtures, and so the tools in those become known.
     findings = reread(project, scenario) if fresh_reads and scenario.golden else Findings()
     stale = (*stale_calls(project, scenario), *findings.stale)
-    texts = text_states(project, scenario)
+    texts = text_states(scenario)
     stale_texts = tuple(path for path, state in texts.items() if state == "stale")
     return evolve(
         checkup,
@@ -122,13 +122,6 @@ def _with_staleness(
         stale_texts=stale_texts,
         missing_texts=tuple(path for path, state in texts.items() if state == "missing"),
     )
-
-
-def _secrets_in(scenario: Scenario, project: Project) -> tuple[str, ...]:
-    """A recording may be older than the rule, or the setting, that would have hidden them."""
-    recordings = [scenario.golden, scenario.sample, *scenario.accepted]
-    exposed = Redactor(project.settings.redact).exposed_in(recordings)
-    return tuple(dict.fromkeys(place or "a text" for place in exposed.secrets.values()))
 
 
 def _checkup(scenario: Scenario, project: Project) -> Checkup:
@@ -191,25 +184,24 @@ def stale_calls(project: Project, scenario: Scenario) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def text_states(project: Project, scenario: Scenario) -> dict[Path, str]:
+def text_states(scenario: Scenario) -> dict[Path, str]:
     """For each recording's text file, whether it is `current`, `stale` or `missing`."""
     states: dict[Path, str] = {}
     for path, run in _recordings(scenario).items():
         state = text_state(path, run)
-        if state == "stale":  # It may have been written with a secret taken out.
-            state = text_state(path, Redactor(project.settings.redact).redact(run))
+        if state == "stale" and scenario.secrets.places:  # It may show what is now hidden.
+            state = text_state(path, read_run(path))
         states[text_path(path)] = state
     return states
 
 
-def write_texts(project: Project, scenario: Scenario) -> list[Path]:
+def write_texts(scenario: Scenario) -> list[Path]:
     """Write those that are stale or missing, without any secret that an old recording holds."""
-    states = text_states(project, scenario)
+    states = text_states(scenario)
     files = {}
     for path, run in _recordings(scenario).items():
         if states[text_path(path)] != "current":
-            redacted = Redactor(project.settings.redact).redact(run)
-            files[text_path(path)] = readable_text(redacted).encode()
+            files[text_path(path)] = readable_text(run).encode()
     write_files(files)
     return list(files)
 

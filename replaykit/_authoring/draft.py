@@ -122,7 +122,7 @@ class DraftSession(RecordingSession):
         except ScenarioError as error:
             raise ScenarioError(f"{error} {self.rescue}".strip()) from None
         self._file.unlink(missing_ok=True)
-        return read_scenario(self._folder)
+        return read_scenario(self._folder, self._project)
 
     def _require_free(self) -> None:
         if is_scenario(self._folder) and not self._force:

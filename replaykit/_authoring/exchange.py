@@ -152,7 +152,7 @@ class Importer:
 def export_scenarios(project: Project, names: Sequence[str]) -> dict[str, Any]:
     scenarios = []
     for name, folder in select(project, names).items():
-        read_scenario(folder)
+        read_scenario(folder, project)
         runs = {key: folder / file for key, file in _RUN_FILES.items() if (folder / file).exists()}
         scenarios.append(
             {

@@ -46,7 +46,6 @@ from replaykit._logs.finding import (
 )
 from replaykit._logs.messages import is_output_tool
 from replaykit._run.model import Run
-from replaykit._run.redaction import Redactor
 from replaykit._suite.editor import write_scenario, written_file
 from replaykit._suite.files import read_bytes
 from replaykit._suite.project import Project, Root
@@ -128,7 +127,7 @@ class _Batch:
 def _conversations(project: Project, parsed: Parsed, source: str, agent: str | None) -> _Batch:
     def read(found: Found) -> _Entry:
         golden = as_golden(found, agent)
-        run = Redactor(project.settings.redact).redact(golden.run)
+        run = project.redactor().redact(golden.run)
 
         def save(name: str) -> list[str]:
             DraftSession(name, project, force=False).save(run, mode="safe")
@@ -157,7 +156,7 @@ def _cases(project: Project, text: str, source: str, agent: str | None) -> _Batc
                 "It has more cells than the header. Quote a text that has a separator."
             )
         case = read_row(row)
-        texts = Redactor(project.settings.redact).redact(case.keys)
+        texts = project.redactor().redact(case.keys)
         keys = {"agent": agent, "mode": "safe", "source": "written", **texts}
 
         def save(name: str) -> list[str]:
@@ -180,7 +179,7 @@ def _saved(
     """Save what is new. A *given* name asks for scenarios of that name, so others do not count."""
     stem = given or PurePath(source).stem
     imported = Imported(notes=[f"{source}: {note}" for note in batch.notes])
-    importer, redact = Importer(project, agent), Redactor(project.settings.redact).redact
+    importer, redact = Importer(project, agent), project.redactor().redact
     problems = []
     for number, item in enumerate(batch.items, 1):
         own = " ".join(redact(item.name).split()) if isinstance(item.name, str) else ""

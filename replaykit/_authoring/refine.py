@@ -681,7 +681,7 @@ def refine_scenario(
     """
     folder = find_folder(project, name)
     file = ScenarioFile.read(folder / SCENARIO_FILE)
-    scenario = scenario_in(folder, file)
+    scenario = scenario_in(folder, file, project)
     if scenario.golden is None:
         raise UsageError(f"{name} has no golden, so its criteria are yours. Edit {scenario.path}")
     case = _case(scenario, project, in_code or {})
@@ -696,7 +696,7 @@ def refine_scenario(
         effects = {t: effect if t in called else None for t, effect in refinement.effects.items()}
         save_refined(file, removed, added, refinement.reasons, effects)
     return Refined(
-        scenario=read_scenario(folder),
+        scenario=read_scenario(folder, project),
         is_answered=refinement.is_answered,
         removed=removed,
         added=added,

@@ -13,7 +13,7 @@ from replaykit._llm.client import Model, NoAnswer
 from replaykit._llm.judge import draft_rubric
 from replaykit._production.threads import read_thread
 from replaykit._run.model import Run
-from replaykit._run.redaction import Redactor, with_new_stand_ins
+from replaykit._run.redaction import with_new_stand_ins
 from replaykit._suite.editor import replace_text, save_rubric, with_added, write_scenario
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
@@ -22,14 +22,14 @@ from replaykit.criteria import Rubric
 from replaykit.criteria._evaluate import Mode
 
 
-def add_rubric(scenario: Scenario, judge: Model) -> Scenario:
+def add_rubric(project: Project, scenario: Scenario, judge: Model) -> Scenario:
     """Have the judge draft a rubric from the golden, unless there is one."""
     if not scenario.rubrics:
         try:
             save_rubric(scenario.path.parent, draft_rubric(scenario.basis, judge))
         except NoAnswer as error:
             raise ScenarioError(f"{scenario.name} was saved, but with no rubric: {error}") from None
-    return read_scenario(scenario.path.parent)
+    return read_scenario(scenario.path.parent, project)
 
 
 def add_scenario(
@@ -51,7 +51,7 @@ def add_scenario(
     messages = [message] if isinstance(message, str) else list(message)
     rubrics = [Rubric(text=rubric, min_rating=min_rating).to_dict()] if rubric else []
     texts = {"message": messages[0] if len(messages) == 1 else messages, **keys}
-    texts = Redactor(project.settings.redact).redact({**texts, "criteria": [*criteria, *rubrics]})
+    texts = project.redactor().redact({**texts, "criteria": [*criteria, *rubrics]})
     agent = agent or (None if project.settings.agent else sole_agent(project))
     return write_scenario(project, name, {"agent": agent, "source": source, **texts}, sample)
 
@@ -123,7 +123,7 @@ def promote_run(
         return scenario
     file = ScenarioFile.read(scenario.path)
     replace_text(file.path, file.text, with_added(file, judged).text)
-    return read_scenario(file.path.parent)
+    return read_scenario(file.path.parent, project)
 
 
 def input_cautions(scenario: Scenario) -> list[str]:

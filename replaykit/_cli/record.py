@@ -176,7 +176,7 @@ def record(
         refined = refine_recorded(project, scenario)
         scenario, remarks = refined.scenario, refined.remarks
     if judge and scenario.golden:
-        scenario = add_rubric(scenario, judge)
+        scenario = add_rubric(project, scenario, judge)
     elif judge:
         note("Warning: no rubric was drafted, as a bad thread is no example. Use --rubric-text.")
     if as_json:

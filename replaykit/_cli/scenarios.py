@@ -39,7 +39,7 @@ def list_(root: Path | None, as_json: bool) -> None:
     broken = False
     for name, folder in scenario_folders(project).items():
         try:
-            scenario = read_scenario(folder)
+            scenario = read_scenario(folder, project)
         except ScenarioError as error:
             note(f"Error: {error}")
             broken = True

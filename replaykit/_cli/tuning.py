@@ -70,7 +70,6 @@ def tools(
     import attrs
 
     from replaykit._assist.effects import CONSEQUENCE, declare_effects, known_tools
-    from replaykit._run.redaction import Redactor
     from replaykit._suite.project import Project
 
     if both := sorted(set(reads) & set(writes)):
@@ -92,7 +91,7 @@ def tools(
         if tool.name in effects and not is_same_as_in_code:
             known[number] = attrs.evolve(tool, effect=effects[tool.name], source="settings")
     if as_json:
-        say_json(Redactor(project.settings.redact).redact([attrs.asdict(t) for t in known]))
+        say_json(project.redactor().redact([attrs.asdict(t) for t in known]))
     else:
         _say_tools(known, has_asked=confirm)
 
@@ -205,10 +204,10 @@ def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: boo
     rows = []
     for name in recorded or folders:
         try:
-            agent = read_scenario(folders[name]).agent or project.settings.agent
+            agent = read_scenario(folders[name], project).agent or project.settings.agent
             refined = refine_scenario(project, name, model.ask, in_code_of(agent))
             if rubric:
-                add_rubric(refined.scenario, model)
+                add_rubric(project, refined.scenario, model)
         except ReplaykitError as error:
             note(f"Error: {error}")
             rows.append({"name": name, "refined": False, "notes": [str(error)]})
@@ -265,13 +264,12 @@ def check(
     that would pass. No agent runs.
     """
     from replaykit._authoring.check import check_scenarios
-    from replaykit._run.redaction import Redactor
     from replaykit._suite.project import Project
 
     project = Project.find(root)
     with json_only(as_json):
         checkups = check_scenarios(project, names, reads == "fresh", write_text)
-    rows = Redactor(project.settings.redact).redact([_row__tuning(each) for each in checkups])
+    rows = project.redactor().redact([_row__tuning(each) for each in checkups])
     if as_json:
         say_json(rows)
     else:

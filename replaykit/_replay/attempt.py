@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import thread as pools
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
@@ -38,6 +38,7 @@ from replaykit._replay.verdict import (
     call_python_checks,
     longest_silence,
     outage,
+    outdated_golden,
     rubric_checks,
     score,
     unfinished_work,
@@ -84,8 +85,6 @@ def writes_among(calls: Sequence[ToolCall], run: Run, scenario: Scenario) -> tup
 
 # One trial, from its first turn to its verdict.
 
-T = TypeVar("T")
-
 
 class Attempt:
     def __init__(
@@ -106,13 +105,7 @@ class Attempt:
         self.task = AgentTask(loop)
         self._fresh = FreshValues()
         self._session = TrialSession(
-            plan.scenario,
-            plan.policy,
-            options.project.settings,
-            self._fresh,
-            pace,
-            model,
-            plan.terms,
+            plan.scenario, plan.policy, options.project.settings, self._fresh, pace, model
         )
         self._dialogue = Dialogue(plan, self._session, self._fresh, users_model)
         self._registration = guard.RunningTrial(self._session.guard, self._hear_of_stray)
@@ -165,7 +158,7 @@ class Attempt:
 
     def as_cut_off(self) -> CutOff:
         """For one that has been given up."""
-        calls = [self._shown(call) for call in self._session.executed_calls]
+        calls = [self._session.redact(call) for call in self._session.executed_calls]
         scenario = self.plan.scenario
         return CutOff(
             scenario=scenario.name,
@@ -201,32 +194,38 @@ class Attempt:
             checks = (Check("Runs to its end.", tuple(self._faults)), *checks)
         if fault := self._outage(Verdict(checks).status):
             checks = (Check("Is answered by its model.", (fault,)), *checks)
+        elif Verdict(checks).status == "fail" and (
+            fault := outdated_golden(self.plan.scenario, self._close())
+        ):
+            checks = (Check("Can be compared with its golden.", (fault,)), *checks)
         gaps = self._gaps()
         verdict = Verdict(gaps.excuse(checks))
         verdict = evolve(
             verdict,
-            notes=(*gaps.notes(verdict), *self._learn(gaps), *self.plan.terms.notes, *self._unseen),
+            notes=(
+                *gaps.notes(verdict),
+                *self._learn(gaps),
+                *self.plan.scenario.secrets.notes,
+                *self._unseen,
+            ),
             undeclared_reads=gaps.undeclared_reads,
         )
         trial = self._trial(
             number=self.number,
             requested_model=self.model,
             throttled=self.pace.refusals,
-            run=self._session.conceal(self._close()),
-            verdict=self._shown(verdict),
+            run=self._close(),
+            verdict=self._session.redact(verdict),
         )
         if self._criteria is not None:
-            trial = with_users_part(trial, self.plan.scenario, self._shown)
+            trial = with_users_part(trial, self.plan.scenario, self._session.redact)
         if self._spans:
-            self._spans.conclude(trial.verdict, self._shown)
+            self._spans.conclude(trial.verdict, self._session.redact)
         return trial
 
     def _trial(self, **fields: Any) -> Trial:
         spent = self._dialogue.spent
         return self.plan.trial(user_tokens=spent.tokens, user_cost=spent.cost, **fields)
-
-    def _shown(self, value: T) -> T:
-        return self._session.conceal(self._session.redact(value))
 
     def _main(self, on_end: Callable[[], None]) -> None:
         try:
@@ -266,7 +265,7 @@ class Attempt:
         self._is_judging = True
         self._deadline = clock.now() + self._timeout
         judge = self._judge if is_worth_it else None
-        run = self._session.conceal(self._close())
+        run = self._close()
         self._rubric_checks = tuple(rubric_checks(self.plan.scenario, run, judge))
 
     def _stop(self, headline: str, status: Status) -> None:
@@ -296,7 +295,7 @@ class Attempt:
         if self.plan.policy.learn and (calls := gaps.learned()):
             tools = listed(sorted({call.name for call in calls}))
             try:
-                save_learned(self.plan.scenario.path.parent, self._session.conceal(calls))
+                save_learned(self.plan.scenario.path.parent, calls)
                 yield f"The real answers of {tools} are now stored with the scenario."
                 for call in [each for each in calls if each.error][:1]:
                     yield f"One is an error, and will be served as such: {call.error}"

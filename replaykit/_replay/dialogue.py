@@ -114,8 +114,8 @@ class Dialogue:
         if self._model is None or self._session.stopped:
             raise UserFailed("was not asked")
         # So that a secret is known wherever a tool was given it.
-        self._session.conceal(self._session.run())
-        shown = self._session.conceal(self._session.redact(question))
+        self._session.run()
+        shown = self._session.redact(question)
         prompt = json.dumps(shown, ensure_ascii=False, indent=1)
         self.is_asking, self.last_handover = True, clock.now()
         try:

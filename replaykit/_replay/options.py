@@ -203,7 +203,9 @@ class Selection:
 def pick(names: Sequence[str], options: Options) -> Selection:
     folders = select(options.project, names)
     failed = last_failed(options.project) if options.last_failed else folders
-    found = {name: _read(folder) for name, folder in folders.items() if name in failed}
+    found = {
+        name: _read(folder, options.project) for name, folder in folders.items() if name in failed
+    }
     picked = {name: each for name, each in found.items() if _is_picked(each, options)}
     enabled = {name: each for name, each in picked.items() if getattr(each, "enabled", True)}
     if not enabled:
@@ -217,9 +219,9 @@ def pick(names: Sequence[str], options: Options) -> Selection:
     return Selection(enabled, [name for name in picked if name not in enabled])
 
 
-def _read(folder: Path) -> Scenario | ScenarioError:
+def _read(folder: Path, project: Project) -> Scenario | ScenarioError:
     try:
-        return read_scenario(folder)
+        return read_scenario(folder, project)
     except ScenarioError as error:
         return error
 

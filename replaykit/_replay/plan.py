@@ -17,7 +17,6 @@ from replaykit._llm.http_clients import stand_in_keys
 from replaykit._replay.answers import StandIn
 from replaykit._replay.options import Options, Policy
 from replaykit._replay.targets import Target, find_target, guarded_imports, import_function
-from replaykit._replay.terms import GoldenTerms
 from replaykit._replay.tool_requests import how_to_name
 from replaykit._run.model import Run, Turn
 from replaykit._suite.migrate import why_outdated
@@ -41,7 +40,6 @@ class Plan:
     """The Python checks, by import path."""
     import_guard: Guard
     """It stays with the processes that were started on import, such as a module's pool."""
-    terms: GoldenTerms
 
     @classmethod
     def make(cls, scenario: Scenario, options: Options) -> "Plan":
@@ -86,8 +84,7 @@ class Plan:
             if policy.mode == "live" and not why_unguarded(bool(guard.withheld)):
                 why += " To run it live all the same, switch guard_writes off."
             raise UsageError(f"{scenario.name} was not run, as its tools could execute: {why}")
-        terms = GoldenTerms.of(scenario, project.settings.redact)
-        return cls(scenario, policy, target, functions, guard, terms)
+        return cls(scenario, policy, target, functions, guard)
 
     @property
     def mode(self) -> Mode:

@@ -27,7 +27,6 @@ from replaykit._replay.signals import interruptible
 from replaykit._replay.verdict import find_judge, find_users_model
 from replaykit._run import clock
 from replaykit._run.model import Run
-from replaykit._run.redaction import Redactor
 from replaykit._run.traffic import Json, joined_request
 from replaykit._run.tree import nodes
 from replaykit._suite.files import require_writable
@@ -70,7 +69,7 @@ class Replay:
         selection = pick(names, options)
         self._scenarios = selection.enabled
         self._named_disabled = selection.disabled if names else []
-        self._redact = functools.cache(Redactor(options.project.settings.redact).redact)
+        self._redact = functools.cache(options.project.redactor().redact)
         readable = [each for each in self._scenarios.values() if isinstance(each, Scenario)]
         self._rules = rules_for(options, readable)
         self._further = 0

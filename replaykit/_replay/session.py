@@ -5,8 +5,6 @@ request to a model goes through `Models`. Whatever a trial has started stays und
 good, also after the trial has ended.
 """
 
-from typing import TypeVar
-
 from attrs import evolve
 
 from replaykit._errors import CallRefused, UsageError
@@ -20,15 +18,11 @@ from replaykit._replay.models import Models
 from replaykit._replay.options import Policy
 from replaykit._replay.sources import ToolServer
 from replaykit._replay.stopping import StoppableSession, TrialOver
-from replaykit._replay.terms import GoldenTerms
 from replaykit._replay.throttle import Pace
 from replaykit._run.model import Run, ToolCall
-from replaykit._run.redaction import Redactor, with_known_stand_ins
 from replaykit._suite.migrate import why_outdated
 from replaykit._suite.project import Settings
 from replaykit._suite.scenario import Scenario
-
-T = TypeVar("T")
 
 MOST_CALLS = 20_000
 _MOST_LATE_REQUESTS = 20
@@ -43,15 +37,13 @@ class TrialSession(StoppableSession):
         fresh: FreshValues,
         pace: Pace,
         model: str | None,
-        terms: GoldenTerms,
     ) -> None:
         super().__init__(settings, policy.guard(scenario))
         self.is_offline = policy.mode == "offline"
         self._scenario = scenario
         self._policy = policy
-        self._terms = terms
-        self._concealer: Redactor | None = None
-        self.tools = ToolServer(self, scenario, policy, fresh, terms.exposed.stand_ins)
+        self.known_secrets = scenario.secrets
+        self.tools = ToolServer(self, scenario, policy, fresh)
         self.models = Models(self, scenario, policy, fresh, pace, model)
         self.covers: list[tuple[int, ...]] = []
         """With the adaptive user, the recorded messages that each turn stands for."""
@@ -149,24 +141,6 @@ class TrialSession(StoppableSession):
             why = f"{endpoint} cannot be served offline. It was not sent"
             self.stop(why, "error")
             raise TrialOver(why)
-
-    def redact(self, value: T) -> T:
-        """In the golden's terms, for comparing. What is to leave the trial needs `conceal` too."""
-        redacted = with_known_stand_ins(super().redact(value), self._scenario.basis.contacts)
-        return self._terms.without_unread(redacted)
-
-    def conceal(self, value: T) -> T:
-        """Hide the secrets that `redact` left in because the golden holds them."""
-        if not self._terms.exposed.secrets:
-            return value
-        with self._lock:
-            if self._concealer is None:
-                self._concealer = Redactor(self.settings.redact)
-                self._concealer.hide_too(self._terms.exposed)
-            return self._concealer.redact(value)
-
-    def _new_redactor(self) -> Redactor:
-        return Redactor(self.settings.redact, self._terms.exposed)
 
     def model(self) -> str | None:
         if (override := self.models.override) is None:

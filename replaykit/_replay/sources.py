@@ -40,7 +40,6 @@ class ToolServer:
         scenario: Scenario,
         policy: Policy,
         fresh: FreshValues,
-        stand_ins: frozenset[str],
     ) -> None:
         self.served_tools: set[str] = set()
         """By the names that the scenario gives them."""
@@ -59,7 +58,7 @@ class ToolServer:
         self._scenario = scenario
         self._policy = policy
         self._fresh = fresh
-        self._stand_ins = stand_ins
+        self._stand_ins = scenario.secrets.stand_ins
         self._runs = [scenario.basis, *scenario.accepted]
         self._script = functools.cache(lambda inner: Script(self._runs, inner=inner))
         self._safe_script = functools.cache(

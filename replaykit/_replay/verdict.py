@@ -29,8 +29,9 @@ from replaykit._replay.users import is_omission, is_word_for_word
 from replaykit._run import clock
 from replaykit._run.model import Effect, Run, ToolCall, ToolInfo, Turn, all_calls
 from replaykit._run.redaction import PLACEHOLDER
+from replaykit._run.stand_ins import is_number, is_stand_in
 from replaykit._run.traffic import ABANDONED
-from replaykit._run.tree import leaves, plain, text_of, unstorable
+from replaykit._run.tree import Tree, Typed, leaves, nodes, plain, text_of, unstorable
 from replaykit._session.session import RecordingSession
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
@@ -382,6 +383,44 @@ def outage(
         if what:
             return Fault(f"turn {number}: {what}", position=START, status="error")
     return None
+
+
+def outdated_golden(scenario: Scenario, run: Run) -> Fault | None:
+    """Return the error for a failed trial whose golden was stored by rules that have changed.
+
+    The same agent could not pass such a golden today, so the failure says nothing about it.
+    """
+    if scenario.golden is None:
+        return None
+    golden = scenario.in_own_terms(scenario.golden)
+    why = next(_stored_otherwise(golden, run), None)
+    if scenario.secrets.places and not evaluate(golden, scenario.pure_criteria, mode="dry").passed:
+        why = "the golden holds a secret that is now hidden, and fails its criteria without it"
+    if why is None:
+        return None
+    return Fault(f"{why}. Record the scenario again", position=START, status="error")
+
+
+def _stored_otherwise(golden: Run, run: Run) -> Iterator[str]:
+    """Describe each value of which the golden has only a mark, where today more is stored."""
+    recorded = dict(_compared_values(golden))
+    for where, new in _compared_values(run):
+        old = recorded.get(where)
+        if isinstance(old, Typed) and isinstance(new, Typed):
+            if old.cls == new.cls and old.kind == "opaque" != new.kind:
+                yield f"{where} (a {old.class_name}) could not be stored in the golden, and now can"
+        elif PLACEHOLDER.fullmatch(str(old)) and is_number(str(new)) and is_stand_in(str(new)):
+            yield f"{where} is a number, which is now hidden in another way than in the golden"
+
+
+def _compared_values(run: Run) -> Iterator[tuple[str, Tree]]:
+    """Yield each instance and each scalar in a run's arguments and replies, with its place."""
+    trees = [(f"{call.name}'s argument", call.arguments) for call in run.tool_calls]
+    for owner, tree in trees + [("the reply", turn.reply) for turn in run.turns]:
+        outermost = dict(reversed(list(nodes(tree))))  # An instance and its data share a path.
+        for path, node in outermost.items():
+            if not isinstance(node, dict | list):
+                yield f"{owner} {path}".strip(), node
 
 
 def longest_silence(requests: Requests) -> float:

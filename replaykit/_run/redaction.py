@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 import attrs
 
 from replaykit._run import stand_ins as numbers
+from replaykit._run.model import Run
 from replaykit._run.secrets import (
     NO_SECRETS,
     NUMBER_VALUES,
@@ -365,32 +366,36 @@ class Redaction:
 
 
 @attrs.frozen
-class Exposed:
-    """The secrets that stand in a stored run, because it was recorded when less was hidden."""
+class KnownSecrets:
+    """What was hidden in a scenario, so that its trials hide the same things in the same way."""
 
-    secrets: dict[str, str] = attrs.field(factory=dict, repr=False)
-    """Each with how it is known, such as `the field github_token`."""
-    places: frozenset[str] = frozenset()
-    """The fields and labels under which the run has such secrets, and no placeholder."""
-    numbers: dict[str, Secrecy] = attrs.field(factory=dict, repr=False)
-    """The kind of each of those secrets that is a number."""
+    replacements: dict[str, str] = attrs.field(factory=dict, repr=False)
+    """The placeholder or stand-in for each secret that the scenario's files spell out."""
+    places: tuple[str, ...] = ()
+    """Where those secrets were found, such as `the field github_token`."""
     stand_ins: frozenset[str] = frozenset()
-    """The digits that stand in for the numbers that the run does hide."""
-    placeholder_places: frozenset[str] = frozenset()
-    """The fields and labels under which it has placeholders and no stand-in, even for a number."""
-    agents_own: frozenset[str] = frozenset()
-    """The stand-ins for numbers that the agent brought itself, and will bring to a trial again."""
+    """The digits of every stand-in for a number in the scenario. No real tool may get one."""
+    agents_own: dict[str, str] = attrs.field(factory=dict)
+    """The stand-ins for numbers that the agent brought itself, each with where it passed it."""
+    contacts: dict[str, str] = attrs.field(factory=dict)
+    """The stand-ins for a production thread's contacts, by a checksum of each real one."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Say which arguments cannot be compared, as any other number would look the same."""
+        places = (where for digits, where in self.agents_own.items() if numbers.is_numbered(digits))
+        return [f"{where} is redacted, so it was not compared." for where in dict.fromkeys(places)]
 
 
 class Redactor:
-    """Numbers the secrets of one run, in the order that it meets them.
+    """Hides the secrets of one run, and numbers them in the order that it meets them.
 
-    It passes over what is *exposed* in a golden, so that a trial can be compared with that.
+    A trial's redactor starts with the secrets that are *known* from its scenario.
     """
 
-    def __init__(self, settings: Redaction, exposed: Exposed | None = None) -> None:
+    def __init__(self, settings: Redaction, known: KnownSecrets | None = None) -> None:
         self._settings = settings
-        self._exposed = exposed or Exposed()
+        self._known = known or KnownSecrets()
         self._names = Names(settings.fields, settings.keep)
         self._own_patterns = [re.compile(each) for each in settings.patterns]
         self._from_environment = _secret_variables(settings.keep)
@@ -404,50 +409,45 @@ class Redactor:
         """The secrets that the current walk has found, each with its place."""
         self._kinds: dict[str, Secrecy | None] = {}
         """For each secret, its kind if it is to be replaced by digits."""
-        self._stand_ins = numbers.StandIns(self._exposed.agents_own)
-        self._met_stand_ins: dict[str, str] = {}
-        """The stand-ins that stood where a secret would, each with its place."""
+        self._stand_ins = numbers.StandIns(frozenset(self._known.agents_own))
+        self._met_stand_ins: set[str] = set()
+        """The stand-ins that stood where a secret would."""
         self._placeholders: dict[str, str] = {}
         self._occurrences = Occurrences()
         self._taken_numbers: set[int] = set()
         self._next_number = 1
-        self._places_of_secrets: set[str] = set()
-        self._places_of_placeholders: set[str] = set()
         self._findings: dict[str, list[Finding]] = {}
         """For each other text that has been searched."""
+        for secret, replacement in self._known.replacements.items():
+            self._assign(secret, replacement)
 
     def redact(self, value: T) -> T:
-        """A text, a tree or any part of a run, without its secrets."""
-        if not self._settings.enabled:
-            return value
-        rewritten(value, self._names, self._learn)
-        self._number()
+        """Return a text, a tree or any part of a run, without its secrets."""
+        if self._settings.enabled:
+            rewritten(value, self._names, self._learn)
+            self._number()
+        return with_known_stand_ins(self.hide(value), self._known.contacts)
+
+    def hide(self, value: T) -> T:
+        """Return a value without the secrets that have been found so far. Look for no others."""
         if not self._placeholders:
             return value
         hidden: T = rewritten(value, self._names, self._hide, _SMALLEST_PIN)
         return hidden
 
-    def hide_too(self, exposed: Exposed) -> None:
-        """Take note of the secrets that were found in a stored run."""
-        for secret in exposed.secrets:
-            self._note(secret, "", exposed.numbers.get(secret))
-
-    def exposed_in(self, stored: Any) -> Exposed:
-        """What this would hide in runs that were redacted before."""
-        if not self._settings.enabled:
-            return Exposed()
-        self.restart()
-        rewritten(stored, self._names, self._learn)
-        stand_in_places = set(self._met_stand_ins.values())
-        exposed = Exposed(
-            self._unnumbered,
-            frozenset(self._places_of_secrets - self._places_of_placeholders - stand_in_places),
-            {secret: kind for secret, kind in self._kinds.items() if kind},
-            frozenset(self._met_stand_ins),
-            frozenset(self._places_of_placeholders - stand_in_places - {""}),
+    def survey(self, stored: Any, basis: Run) -> KnownSecrets:
+        """Find and number the secrets that a scenario has *stored*. Its trials follow *basis*."""
+        if self._settings.enabled:
+            rewritten(stored, self._names, self._learn)
+        places = tuple(dict.fromkeys(place or "a text" for place in self._unnumbered.values()))
+        self._number()
+        return KnownSecrets(
+            dict(self._placeholders),
+            places,
+            frozenset({*self._met_stand_ins, *self._stand_ins.by_digits.values()}),
+            numbers.passed_before_given(basis, self._met_stand_ins),
+            basis.contacts,
         )
-        self.restart()
-        return exposed
 
     def _learn(self, text: str, place: Place) -> str:
         if place.secrecy is not Secrecy.ORDINARY:
@@ -503,25 +503,18 @@ class Redactor:
 
     def _note(self, secret: str, place: str, kind: Secrecy | None = None) -> bool:
         """Take note of a secret, and say whether it is one to hide."""
-        if "<secret:" in secret:
-            self._places_of_placeholders.add(place)
+        if not secret or "<secret:" in secret:
             return False
         if not (kind and numbers.is_number(secret)):
             kind = None
         elif numbers.is_stand_in(secret):
-            self._met_stand_ins[numbers.digits_of(secret)] = place
-            return False
-        if not secret or secret in self._exposed.secrets or place in self._exposed.places:
+            self._met_stand_ins.add(numbers.digits_of(secret))
             return False
         if kind and secret in self._settings.keep:
             return False
-        # A placeholder wins, because stored scenarios expect one wherever they have one.
-        if kind is None or place in self._exposed.placeholder_places:
-            self._kinds[secret] = None
-        else:
-            self._kinds.setdefault(secret, kind)
-        if place:
-            self._places_of_secrets.add(place)
+        # A number that is also a password gets a placeholder, which gives less away.
+        if kind is None or secret not in self._kinds:
+            self._kinds[secret] = kind
         if secret not in self._placeholders and not self._unnumbered.get(secret):
             self._unnumbered[secret] = place
         return True
@@ -529,17 +522,22 @@ class Redactor:
     def _number(self) -> None:
         for secret in self._unnumbered:
             if kind := self._kinds[secret]:
-                self._placeholders[secret] = self._stand_ins.add(secret, kind)
-                if not secret.isdigit():
-                    self._occurrences.add(secret)
+                self._assign(secret, self._stand_ins.make(secret, kind))
                 continue
             # Placeholders that came from a recording keep their numbers.
             while self._next_number in self._taken_numbers:
                 self._next_number += 1
-            self._taken_numbers.add(self._next_number)
-            self._placeholders[secret] = f"<secret:{self._next_number}>"
-            self._occurrences.add(secret)
+            self._assign(secret, f"<secret:{self._next_number}>")
         self._unnumbered = {}
+
+    def _assign(self, secret: str, replacement: str) -> None:
+        self._placeholders[secret] = replacement
+        if placeholder := PLACEHOLDER.fullmatch(replacement):
+            self._taken_numbers.add(int(placeholder[1]))
+        else:
+            self._stand_ins.assign(secret, replacement)
+        if placeholder or not secret.isdigit():
+            self._occurrences.add(secret)
 
     def _hide(self, text: str, place: Place) -> str:
         if place.may_be_secret and text in self._placeholders:

@@ -15,6 +15,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 
+from replaykit._run.model import Run
 from replaykit._run.secrets import (
     NUMBER_NAMES,
     NUMBER_SUFFIX,
@@ -24,6 +25,7 @@ from replaykit._run.secrets import (
     Names,
     Secrecy,
 )
+from replaykit._run.tree import text_of
 
 
 def _any_of(names: list[str]) -> str:
@@ -148,14 +150,19 @@ class StandIns:
         self._reserved |= found - self._unreserved
         return bool(found)
 
-    def add(self, secret: str, kind: Secrecy) -> str:
+    def make(self, secret: str, kind: Secrecy) -> str:
         """Return the stand-in for a number, with that number's separators."""
         digits = digits_of(secret)
-        if digits not in self.by_digits:
-            names_someone = kind in (Secrecy.CARD, Secrecy.IDENTITY)
-            is_computed = names_someone and len(digits) >= _SHORTEST_IDENTITY
-            self.by_digits[digits] = _computed(digits) if is_computed else self._next(len(digits))
-        return with_digits(secret, self.by_digits[digits])
+        if digits in self.by_digits:
+            return with_digits(secret, self.by_digits[digits])
+        names_someone = kind in (Secrecy.CARD, Secrecy.IDENTITY)
+        is_computed = names_someone and len(digits) >= _SHORTEST_IDENTITY
+        return with_digits(secret, _computed(digits) if is_computed else self._next(len(digits)))
+
+    def assign(self, secret: str, stand_in: str) -> None:
+        """Use *stand_in* for this number from now on, and for no other."""
+        self.by_digits[digits_of(secret)] = digits_of(stand_in)
+        self._reserved.add(digits_of(stand_in))
 
     def numbers_within(self, text: str) -> Iterator[tuple[int, int]]:
         """Yield the start and the end of each secret number that is written with no separator."""
@@ -219,6 +226,24 @@ def stand_ins_in(text: str) -> set[str]:
     numbers = {*re.findall(r"99(?<!\d99)\d*+(?:[ .-]\d++){1,4}+", text)}
     numbers.update(re.findall(r"99(?<!\d99)\d++", text))
     return {digits_of(number) for number in numbers if is_stand_in(number)}
+
+
+def passed_before_given(run: Run, stand_ins: set[str]) -> dict[str, str]:
+    """Return those of the stand-ins that the agent passed to a tool before it was given them.
+
+    Each comes with the argument that it was passed as. The agent knew such a number by itself, so
+    in a trial it brings the real one again, which must then get the same stand-in.
+    """
+    own: dict[str, str] = {}
+    given: set[str] = set()
+    for turn in run.turns if stand_ins else ():
+        given |= stand_ins_in(text_of(turn.plain_input))
+        for call in turn.tool_calls:
+            for name, value in call.plain_args.items():
+                for digits in sorted((stand_ins_in(text_of(value)) & stand_ins) - given):
+                    own.setdefault(digits, f"{call.name}'s argument {name}")
+            given |= stand_ins_in(text_of(call.plain_result))
+    return own
 
 
 def holds_any(text: str, stand_ins: frozenset[str]) -> bool:

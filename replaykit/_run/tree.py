@@ -99,20 +99,6 @@ def map_text(tree: Tree, change: Callable[[str], str]) -> Tree:
     return tree
 
 
-def without_contents(tree: Tree, classes: frozenset[str], why: str) -> Tree:
-    """A copy of a tree in which each instance of those classes is known only by its class."""
-    match tree:
-        case dict():
-            return {key: without_contents(item, classes, why) for key, item in tree.items()}
-        case list():
-            return [without_contents(item, classes, why) for item in tree]
-        case Typed() if tree.cls in classes:
-            return Typed("opaque", tree.cls, None, why)
-        case Typed():
-            return evolve(tree, data=without_contents(tree.data, classes, why))
-    return tree
-
-
 def with_part(tree: Tree, path: str, part: Tree) -> Tree:
     """A copy of a tree that has *part* at a dotted path."""
     if not path:

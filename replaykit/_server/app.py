@@ -17,7 +17,6 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from replaykit._errors import UsageError
-from replaykit._run.redaction import Redactor
 from replaykit._server import api, pages
 from replaykit._server.answers import EXPECTED, SizeLimit, cause_of
 from replaykit._server.evals import Misspelt
@@ -70,7 +69,7 @@ def _listen(port: int) -> socket.socket:
 def _application(project: Project) -> FastAPI:
     async def explain(request: Request, error: Exception) -> Response:
         status, text = cause_of(error)
-        text = Redactor(project.settings.redact).redact(text)
+        text = project.redactor().redact(text)
         return error_response(request, status, text, can_force=isinstance(error, Misspelt))
 
     app = FastAPI(

@@ -59,7 +59,7 @@ class Case:
 
     @classmethod
     def read(cls, project: Project, redactor: Redactor, name: str, folder: Path) -> "Case":
-        version, text, scenario, problem = _contents(folder, _stamp(folder))
+        version, text, scenario, problem = _contents(project, folder, _stamp(folder))
         if problem:
             problem = redactor.redact(problem.replace(f"{project.folder}{os.sep}", ""))
         return cls(project, redactor, name, folder, version, text, scenario, problem)
@@ -130,13 +130,13 @@ def _stamp(folder: Path) -> tuple[object, ...]:
 
 
 @functools.lru_cache(maxsize=2000)
-def _contents(folder: Path, stamp: object) -> _Contents:
+def _contents(project: Project, folder: Path, stamp: object) -> _Contents:
     found = _Contents()
     try:
         # The version comes first, so that it is never newer than the text.
         found = found._replace(version=_version(folder))
         found = found._replace(text=read_text(folder / SCENARIO_FILE))
-        return found._replace(scenario=read_scenario(folder))
+        return found._replace(scenario=read_scenario(folder, project))
     except ReplaykitError as error:
         return found._replace(problem=str(error))
 
@@ -178,7 +178,7 @@ class Tuning:
     @classmethod
     def of(cls, case: Case) -> "Tuning":
         file = case.file()
-        scenario = case.scenario or scenario_in(case.folder, file)
+        scenario = case.scenario or scenario_in(case.folder, file, case.project)
         checkup = examine(scenario)
         survivors = checkup.strength.survivors if checkup.strength else ()
         return cls(

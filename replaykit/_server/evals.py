@@ -65,7 +65,7 @@ class Workspace:
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor(self.project.settings.redact)
+        return self.project.redactor()
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -285,7 +285,7 @@ def save_file(evals: Evals, case: Case, file: ScenarioFile, force: bool = False)
         require_named_checks(file, named_checks(evals.project))
     if file.keys.agent is not None:
         evals.workspace.require_agent(file.keys.agent)
-    scenario = scenario_in(case.folder, file)
+    scenario = scenario_in(case.folder, file, case.project)
     agent = scenario.agent or evals.agent
     if not force and (found := misspellings(evals.project, agent, case.scenario, scenario)):
         raise Misspelt("\n".join([*found, "Nothing was saved."]))

@@ -22,7 +22,6 @@ from starlette.exceptions import HTTPException
 
 from replaykit._errors import ReplaykitError
 from replaykit._run.model import Run, ToolCall
-from replaykit._run.redaction import Redactor
 from replaykit._suite.history import save_report, trials_from_text
 from replaykit._suite.project import Project
 from replaykit._suite.recordings import unpack_run
@@ -42,7 +41,7 @@ class Child(ABC):
         self.events: list[tuple[str, Data]] = []
         self.ended = threading.Event()
         self._project = project
-        self._redactor = Redactor(project.settings.redact)
+        self._redactor = project.redactor()
         self._lock = threading.RLock()
         self._outcome: Data | None = None
         self._is_dismissed = False

@@ -21,7 +21,7 @@ from replaykit._llm.traffic import TrafficLog, idle_tools
 from replaykit._run.encode import Budget, encode
 from replaykit._run.messages import content_text, is_transcript
 from replaykit._run.model import Carry, Run, ToolCall, ToolInfo, Turn
-from replaykit._run.redaction import Redactor
+from replaykit._run.redaction import KnownSecrets, Redactor
 from replaykit._run.tree import Tree, Typed, lookup, nodes, unstorable
 from replaykit._session.logs import CallLog, TurnLog, continued
 from replaykit._session.work import StartedWork
@@ -45,6 +45,7 @@ class RecordingSession(Session):
     is_test_run = True
     spans: Tracer | None = None
     budget: Budget | None = None
+    known_secrets: KnownSecrets | None = None
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -91,11 +92,8 @@ class RecordingSession(Session):
 
     def redact(self, value: T) -> T:
         with self._lock:
-            self._redactor = self._redactor or self._new_redactor()
+            self._redactor = self._redactor or Redactor(self.settings.redact, self.known_secrets)
             return self._redactor.redact(value)
-
-    def _new_redactor(self) -> Redactor:
-        return Redactor(self.settings.redact)
 
     def unredacted(self) -> Run:
         with self._lock:

@@ -298,7 +298,7 @@ def write_scenario(
     with changing(folder):
         file = new_file(project, name, keys, has_sample=sample is not None)
         commit(folder, {**files, file.path: file.text.encode()})
-    return read_scenario(folder)
+    return read_scenario(folder, project)
 
 
 def new_file(

@@ -13,7 +13,7 @@ from attrs import asdict, evolve, field, frozen
 from replaykit._errors import ScenarioError, UsageError
 from replaykit._options import Reads as Reads
 from replaykit._run.convert import convert
-from replaykit._run.redaction import Redaction
+from replaykit._run.redaction import Redaction, Redactor
 from replaykit._run.traffic import Price
 from replaykit._suite.files import parse_toml, read_text, write_files
 from replaykit._suite.scenario import User
@@ -112,7 +112,7 @@ class Project:
     folder: Path
     root: Path
     """The folder of scenarios."""
-    settings: Settings
+    settings: Settings = field(hash=False)
 
     @classmethod
     def find(cls, root: Root = None, start: Path | None = None) -> "Project":
@@ -124,6 +124,10 @@ class Project:
         return cls(
             folder, (folder / settings.root if root is None else Path(root)).absolute(), settings
         )
+
+    def redactor(self) -> Redactor:
+        """Return a new redactor with this project's settings. It numbers secrets from 1."""
+        return Redactor(self.settings.redact)
 
     def scenario_folder(self, name: str) -> Path:
         return self.root / folder_name(name)

@@ -16,6 +16,7 @@ from replaykit._options import Set as Set
 from replaykit._options import User as User
 from replaykit._options import checked_share as checked_share
 from replaykit._run.model import Drawn, Effect, Run, ToolInfo, Turn, all_calls
+from replaykit._run.redaction import KnownSecrets, Redactor
 from replaykit._run.tree import text_of
 from replaykit._text.names import guess_effect
 from replaykit.criteria import CallsAny, Criterion, NoToolErrors, Rubric
@@ -124,6 +125,20 @@ class Scenario(Drawn):
     """A run that lends a written scenario its inputs and tool results, and is not held correct."""
     learned: Run | None = None
     """Real answers to reads that the golden did not make, for safe mode to serve."""
+    secrets: KnownSecrets = field(factory=KnownSecrets, repr=False, eq=False)
+    """What was hidden in it. Each of its trials hides the same things in the same way."""
+
+    def redacted(self, redactor: Redactor) -> "Scenario":
+        """Return the scenario with today's secrets hidden alike in its runs and its criteria.
+
+        A recording may be older than the rule or the setting that would have hidden a secret, and
+        a written criterion may spell one out. Written messages stay, as the agent is to get them.
+        """
+        runs = {name: getattr(self, name) for name in ("golden", "sample", "accepted", "learned")}
+        written = () if self.golden else (self.messages, self.payload, self.criteria)
+        secrets = redactor.survey([runs, written], self.basis)
+        hidden = redactor.hide({**runs, "criteria": self.criteria})
+        return evolve(self, secrets=secrets, **hidden)
 
     @property
     def mode(self) -> Mode:

@@ -147,15 +147,16 @@ def load(name: str, *, root: Root = None) -> Scenario:
     Raises:
         ScenarioError: There is no such scenario, or its files cannot be read.
     """
-    return read_scenario(find_folder(Project.find(root), name))
+    project = Project.find(root)
+    return read_scenario(find_folder(project, name), project)
 
 
-def read_scenario(folder: Path) -> Scenario:
+def read_scenario(folder: Path, project: Project) -> Scenario:
     finish_commit(folder)
-    return scenario_in(folder, ScenarioFile.read(folder / SCENARIO_FILE))
+    return scenario_in(folder, ScenarioFile.read(folder / SCENARIO_FILE), project)
 
 
-def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
+def scenario_in(folder: Path, file: ScenarioFile, project: Project) -> Scenario:
     """The scenario that a folder holds with this file, which need not be on disk yet."""
     entries = [entry for entry in file.entries if entry.enabled]
     golden, sample, learned = folder / GOLDEN_FILE, folder / SAMPLE_FILE, folder / LEARNED_FILE
@@ -182,7 +183,7 @@ def scenario_in(folder: Path, file: ScenarioFile) -> Scenario:
         expected_tools=file.keys.expected_tools,
         accepted=tuple(map(read_run, accepted_files(folder))),
         learned=read_run(learned) if learned.exists() else None,
-    )
+    ).redacted(project.redactor())
 
 
 def accepted_files(folder: Path) -> list[Path]:

@@ -18,29 +18,53 @@ from replaykit.testing import ScriptedModel
 
 
 @pytest.fixture
-def exposed(monkeypatch):
+def as_recorded(monkeypatch):
     shutil.copytree(Path(__file__).with_name("exposed"), "recordings")
     with ScriptedModel(lambda request: "Go ahead.") as model:
         monkeypatch.setenv("MODEL_URL", model.url)
-        yield
+        yield Path("recordings/deploy/scenario.toml")
 
 
-@pytest.mark.parametrize("mode", ["live", "dry", "offline"])
+@pytest.fixture
+def exposed(as_recorded):
+    """The scenario without its rule for the `int64`."""
+    as_recorded.write_text(as_recorded.read_text().replace('args.replicas = "<int64>"\n', ""))
+
+
+@pytest.mark.parametrize("mode", ["live", "safe", "dry", "offline"])
 def test_a_right_run_still_passes_and_its_secrets_go_no_further(exposed, project, mode):
+    before = stored_bytes(project / "recordings")
+
     [trial] = replaykit.replay(mode=mode).trials
 
     assert trial.verdict.passed, trial.verdict.explanation
-    assert "replicas could not be stored" in trial.verdict.explanation
     assert b"planted" not in stored_bytes(project / ".replaykit")
+    assert stored_bytes(project / "recordings") == before
 
 
-def test_another_token_still_fails_and_neither_is_shown(exposed, monkeypatch):
+def test_a_scenario_is_loaded_without_its_secrets(as_recorded):
+    scenario = replaykit.load("deploy")
+
+    assert "planted" not in repr(scenario)
+    assert all(scenario.generated)
+    assert replaykit.evaluate(scenario.golden, scenario.criteria).passed
+
+
+def test_a_value_that_the_golden_knows_only_by_its_class_asks_for_a_new_recording(as_recorded):
+    [trial] = replaykit.replay(mode="dry").trials
+
+    assert trial.verdict.status != "fail"
+    assert "replicas (a int64)" in trial.verdict.explanation
+    assert "Record the scenario again" in trial.verdict.explanation
+
+
+def test_another_token_does_not_pass_and_neither_is_shown(exposed, monkeypatch):
     monkeypatch.setenv("OTHER", "planted9Sa63d1Bm25oy")
 
     [trial] = replaykit.replay(mode="dry").trials
 
-    assert trial.verdict.status == "fail"
-    assert "github_token" in trial.verdict.explanation
+    [fault] = [each for check in trial.verdict.checks for each in check.faults if each.mismatches]
+    assert "github_token" in str(fault)
     assert "planted" not in trial.verdict.explanation + repr(trial.run)
 
 
@@ -55,7 +79,7 @@ def test_check_says_where_a_golden_holds_a_secret_until_it_is_recorded_again(exp
     assert [row["secrets_in"] for row in run_json("check")] == [[]]
 
 
-def test_a_written_criterion_may_spell_out_a_token(exposed):
+def test_a_written_criterion_may_spell_out_a_token(exposed, monkeypatch):
     Path("recordings/typed").mkdir()
     Path("recordings/typed/scenario.toml").write_text(
         'agent = "compatibility.vault:deployer"\nmessage = "Deploy."\n'
@@ -63,6 +87,8 @@ def test_a_written_criterion_may_spell_out_a_token(exposed):
     )
 
     replaykit.replay("typed").assert_passed()
+    monkeypatch.setenv("OTHER", "planted9Sa63d1Bm25oy")
+    assert replaykit.replay("typed").trials[0].verdict.status == "fail"
 
 
 def test_values_that_are_stored_by_a_form_open():

@@ -213,14 +213,30 @@ def test_a_golden_that_holds_the_real_numbers_still_tells_right_from_wrong(proje
     assert OTHER_CARD.encode() not in history
 
 
-def test_a_golden_with_a_placeholder_for_a_number_still_passes(project):
+def test_a_golden_with_a_placeholder_for_a_number_asks_for_a_new_recording(project):
     check = replaykit.tool(lambda cvv: "ok", name="save_card")
     agent = replaykit.agent(lambda message: check("737"))
     (project / "pyproject.toml").write_text("[tool.replaykit.redact]\nfields = ['cvv']\n")
     with replaykit.record("save"):
         agent("Save it.")
     (project / "pyproject.toml").write_text("")
-    replaykit.replay("save", agent=agent, mode="dry").assert_passed()
+    [trial] = replaykit.replay("save", agent=agent, mode="dry").trials
+    assert trial.verdict.status == "error"
+    assert "Record the scenario again" in trial.verdict.explanation
+
+
+def test_renewing_a_golden_takes_its_secrets_out_of_the_criteria_too(project):
+    (project / "pyproject.toml").write_text("[tool.replaykit.redact]\nenabled = false\n")
+    pay = cashier(own_card)
+    with replaykit.record("pay"):
+        pay("Pay.")
+    (project / "pyproject.toml").write_text("")
+
+    said = run("record --again pay").output
+
+    assert OTHER_CARD not in said
+    assert OTHER_CARD.encode() not in stored_bytes(project / "recordings")
+    replaykit.replay("pay", agent=pay).assert_passed()
 
 
 @pytest.mark.parametrize("mode", MODES)
