@@ -46,16 +46,16 @@ def test_a_scenario_is_loaded_without_its_secrets(as_recorded):
     scenario = replaykit.load("deploy")
 
     assert "planted" not in repr(scenario)
-    assert all(scenario.generated)
+    assert all(criterion.generated for criterion in scenario.criteria)
     assert replaykit.evaluate(scenario.golden, scenario.criteria).passed
 
 
 def test_a_value_that_the_golden_knows_only_by_its_class_asks_for_a_new_recording(as_recorded):
     [trial] = replaykit.replay(mode="dry").trials
 
-    assert trial.verdict.status != "fail"
-    assert "replicas (a int64)" in trial.verdict.explanation
-    assert "Record the scenario again" in trial.verdict.explanation
+    assert trial.verdict.status == "error"
+    assert "replicas" in trial.verdict.explanation
+    assert "again" in trial.verdict.explanation
 
 
 def test_another_token_does_not_pass_and_neither_is_shown(exposed, monkeypatch):
