@@ -21,7 +21,7 @@ from replaykit._suite.editor import save_agent
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import read_scenario, scenario_folders
-from replaykit._worker import call_fresh, import_deadline, is_only_here
+from replaykit._worker import call_for_agent, import_deadline
 
 
 def choose_agent(project: Project, given: Agent | None) -> str:
@@ -84,8 +84,7 @@ class Survey:
 
 def survey(agent: str, project: Project) -> Survey:
     """In a process of its own if possible, since this one may know other agents' tools too."""
-    job = functools.partial(_survey, agent, project.root)
-    return job() if is_only_here(agent) else call_fresh(job, project)
+    return call_for_agent(agent, functools.partial(_survey, agent, project.root), project)
 
 
 def import_agent(agent: str, root: Path) -> Target:
@@ -93,7 +92,7 @@ def import_agent(agent: str, root: Path) -> Target:
     project = Project.find(root)
     policy = Policy(mode="safe", effects=project.settings.effects)
     guard = policy.guard(Scenario(name=agent, path=root))
-    with import_deadline(project.settings.timeout), guarded_imports(guard):
+    with import_deadline(project), guarded_imports(guard):
         return find_target(agent, project)
 
 

@@ -28,7 +28,7 @@ from replaykit._suite.project import Project, Root
 from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import ScenarioFile, find_folder, read_scenario
-from replaykit._worker import call_fresh, is_only_here, refuse_recursion
+from replaykit._worker import call_for_agent, refuse_recursion
 
 Result = dict[str, Any]
 
@@ -229,7 +229,7 @@ class _Tools:
         job = functools.partial(
             rehearse, names, root=self._project.root, agent=agent, trials=trials, models=models
         )
-        return (job() if is_only_here(agent) else call_fresh(job, self._project)).report
+        return call_for_agent(agent, job, self._project).report
 
 
 def _as_tool(method: Callable[..., Result], project: Project) -> Callable[..., Result]:

@@ -18,7 +18,6 @@ from replaykit._assist.edits import (
     editable_sources,
     revised,
     save_patch,
-    scratch_copy,
     undo_fix,
     unified,
 )
@@ -35,7 +34,7 @@ from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import read_scenario
 from replaykit._suite.trial import Trial
-from replaykit._worker import call_fresh, is_only_here, refuse_recursion
+from replaykit._worker import call_fresh, is_importable, refuse_recursion, scratch_copy
 from replaykit.criteria._evidence import Evidence
 
 # Ask a model for edits that would make failing scenarios pass.
@@ -409,7 +408,7 @@ class _Loop:
             job = functools.partial(
                 rehearse,
                 list(self._scenarios),
-                root=copy.twin(self._project.root),
+                root=copy.locate(self._project.root),
                 agent=self._agent,
                 mode="live",  # So that the reads, which the model may have changed, execute.
                 trials=self._trials,
@@ -418,7 +417,7 @@ class _Loop:
             return call_fresh(job, self._project, copy)
 
     def _require_runnable(self) -> None:
-        if is_only_here(self._agent):
+        if not is_importable(self._agent):
             raise UsageError(f"improve has to import {self._agent} afresh. Move it into a module.")
         if not self._scenarios:
             raise UsageError(f"{self._agent} has no enabled scenarios. Record or suggest some.")

@@ -46,7 +46,7 @@ def rehearse(
     the tools are not declared as *expected*.
     """
     project = Project.find(root)
-    with import_deadline(project.settings.timeout):
+    with import_deadline(project):
         replay = Replay(
             names, True, root=root, agent=agent, mode=mode, trials=trials, models=models
         )

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from replaykit._errors import ReplaykitError, ReplaykitWarning
-from replaykit._server.jobs import Child
+from replaykit._server.jobs import Job
 from replaykit._views.data import json_text
 
 EVALS = "/{agent_id:path}/evals"
@@ -44,10 +44,10 @@ class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
 
-async def events_of(child: Child, sent: int) -> AsyncIterator[str]:
+async def events_of(job: Job, sent: int) -> AsyncIterator[str]:
     """Those after the first *sent*, as they come, until the process has ended."""
-    while not child.ended.is_set() or sent < len(child.events):
-        for event, data in child.events[sent:]:
+    while not job.ended.is_set() or sent < len(job.events):
+        for event, data in job.events[sent:]:
             sent += 1
             text = json.dumps(data, default=str)
             yield f"event: {event}\ndata: {text}\nid: {sent}\n\n"

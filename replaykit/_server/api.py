@@ -48,7 +48,7 @@ from replaykit._server.evals import (
     proposal_for,
     save_file,
 )
-from replaykit._server.jobs import ChatProcess, Job, Kind
+from replaykit._server.jobs import ChatJob, Kind, RunJob
 from replaykit._suite.editor import (
     edited,
     remove_scenario,
@@ -347,17 +347,17 @@ def import_file(evals: CurrentEvals, body: bodies.File) -> Response:
 _runs_routes = new_router("runs")
 
 
-def _current_job(evals: CurrentEvals, run_id: str) -> Job:
+def _current_job(evals: CurrentEvals, run_id: str) -> RunJob:
     return evals.job(run_id)
 
 
-_CurrentJob = Annotated[Job, Depends(_current_job)]
+_CurrentJob = Annotated[RunJob, Depends(_current_job)]
 
 
 @_runs_routes.get("/runs")
 def list_runs(evals: CurrentEvals) -> Response:
     """The latest that this server started, the newest first."""
-    return answer([job.data() for job in evals.jobs.of(evals.agent)])
+    return answer([job.data() for job in evals.runs.of(evals.agent)])
 
 
 @_runs_routes.post("/runs", status_code=202)
@@ -430,7 +430,7 @@ def stop_run(job: _CurrentJob) -> Response:
 
 
 def _start(evals: Evals, kind: Kind, options: Data) -> Response:
-    return answer(evals.jobs.start(evals.project, evals.agent, kind, options).data(), 202)
+    return answer(evals.runs.start(evals.project, evals.agent, kind, options).data(), 202)
 
 
 # Reports and their trials: reading, comparing, and accepting what failed as correct.
@@ -550,11 +550,11 @@ def make_case_of_thread(evals: CurrentEvals, thread_id: str, body: bodies.Promot
 _chats_routes = new_router("chats")
 
 
-def _current_chat(evals: CurrentEvals, chat_id: str) -> ChatProcess:
+def _current_chat(evals: CurrentEvals, chat_id: str) -> ChatJob:
     return evals.chat(chat_id)
 
 
-_CurrentChat = Annotated[ChatProcess, Depends(_current_chat)]
+_CurrentChat = Annotated[ChatJob, Depends(_current_chat)]
 
 
 @_chats_routes.get("/chats")

@@ -20,7 +20,7 @@ from replaykit._errors import UsageError
 from replaykit._server import api, pages
 from replaykit._server.answers import EXPECTED, SizeLimit, cause_of
 from replaykit._server.evals import Misspelt
-from replaykit._server.jobs import Chats, Jobs
+from replaykit._server.jobs import Chats, Runs
 from replaykit._server.rendering import POLICY, error_response, render
 from replaykit._suite.project import Project
 
@@ -34,9 +34,9 @@ class Server(uvicorn.Server):
         self.listener = _listen(port)
         port, token = self.listener.getsockname()[1], secrets.token_urlsafe(32)
         self.link = f"http://{_HOST}:{port}/?token={token}"
-        self._jobs, self._chats = Jobs(), Chats()
+        self._runs, self._chats = Runs(), Chats()
         app = _application(project)
-        app.state.root, app.state.jobs, app.state.chats = root, self._jobs, self._chats
+        app.state.root, app.state.runs, app.state.chats = root, self._runs, self._chats
         # No access log: its first line would hold the token.
         config = uvicorn.Config(
             Guard(app, token, port),
@@ -51,7 +51,7 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Runs end first, so that their trials are kept and their event streams close."""
-        await asyncio.gather(*map(asyncio.to_thread, [self._jobs.close, self._chats.close]))
+        await asyncio.gather(*map(asyncio.to_thread, [self._runs.close, self._chats.close]))
         await super().shutdown(sockets)
 
 

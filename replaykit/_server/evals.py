@@ -23,7 +23,7 @@ from replaykit._run.model import Run
 from replaykit._run.redaction import Redactor
 from replaykit._server.answers import noted_warnings
 from replaykit._server.cases import Case
-from replaykit._server.jobs import ChatProcess, Chats, Job, Jobs
+from replaykit._server.jobs import ChatJob, Chats, RunJob, Runs
 from replaykit._suite.causes import Group
 from replaykit._suite.editor import REMOVED_FOLDER, replace_text
 from replaykit._suite.history import (
@@ -121,7 +121,7 @@ Window = Literal["24h", "7d", "all"]
 class Evals:
     workspace: Workspace
     agent: str
-    jobs: Jobs
+    runs: Runs
     chats: Chats
 
     @property
@@ -196,13 +196,13 @@ class Evals:
             raise HTTPException(404, f"Thread {thread.id} is not a thread of {self.agent}.")
         return thread, run
 
-    def job(self, run_id: str) -> Job:
-        for job in self.jobs.of(self.agent):
+    def job(self, run_id: str) -> RunJob:
+        for job in self.runs.of(self.agent):
             if job.id == run_id:
                 return job
         raise HTTPException(404, f"There is no run {run_id!r}. Past runs are among the reports.")
 
-    def chat(self, chat_id: str) -> ChatProcess:
+    def chat(self, chat_id: str) -> ChatJob:
         for chat in self.chats.of(self.agent):
             if chat.id == chat_id:
                 return chat
@@ -219,7 +219,7 @@ def _current_evals(
 ) -> Evals:
     with _or_404():
         workspace.require_agent(agent_id)
-    return Evals(workspace, agent_id, request.app.state.jobs, request.app.state.chats)
+    return Evals(workspace, agent_id, request.app.state.runs, request.app.state.chats)
 
 
 @contextmanager

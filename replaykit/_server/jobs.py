@@ -1,40 +1,38 @@
-"""The server's side of a worker: its process, and the events that it has told so far.
+"""The page's runs and chats, as the server keeps track of them.
 
-Commands go to the worker's standard input and events come from its standard output, each as a line
-of JSON. Closing the input asks it to end, which is also what happens if the server dies.
+A *job* is a run or a chat. Each has a worker process of its own, in which one of `tasks.py` runs.
+A thread of the server receives the worker's events, updates the job's state, and keeps the events
+for the browser to follow. Results are sent as they come and are saved here, so a crash in the
+worker loses no finished trial or turn.
 """
 
-import base64
-import json
-import os
+import functools
 import secrets
-import subprocess
-import sys
-import tempfile
 import threading
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
-from typing import IO, Generic, Literal, TypeVar, cast
+from collections.abc import Callable
+from typing import Generic, Literal, TypeVar
 
 from attrs import evolve
 from starlette.exceptions import HTTPException
 
 from replaykit._errors import ReplaykitError
-from replaykit._run.model import Run, ToolCall
-from replaykit._suite.history import save_report, trials_from_text
+from replaykit._run.model import Run, ToolCall, Turn
+from replaykit._server import tasks
+from replaykit._suite.history import save_report
 from replaykit._suite.project import Project
-from replaykit._suite.recordings import unpack_run
 from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._views.data import Data, run_data, scores_data, trial_data
+from replaykit._worker import Outcome, Worker
 
-_PATIENCE_SECONDS = 5
-_LOG_READ, _LOG_SHOWN = 2**16, 1200
-_KEPT = 20
+_MOST_KEPT = 20
 
 
-class Child(ABC):
+class Job(ABC):
+    """A worker process, and the events that it has sent so far."""
+
     def __init__(self, project: Project, agent: str) -> None:
         self.id, self.agent = secrets.token_hex(6), agent
         self.error: str | None = None
@@ -43,144 +41,98 @@ class Child(ABC):
         self._project = project
         self._redactor = project.redactor()
         self._lock = threading.RLock()
-        self._outcome: Data | None = None
-        self._is_dismissed = False
 
     def stop(self) -> None:
-        """Ask it to end, and kill it if it has not done so in time."""
-        with self._lock:
-            if self._is_dismissed or self.ended.is_set():
-                return
-            self._is_dismissed = True
-            with suppress(OSError):
-                self._commands.close()
-            killer = threading.Timer(_PATIENCE_SECONDS, self._process.kill)
-            killer.daemon = True
-            killer.start()
+        """Ask the worker to end. `ended` is set once it has."""
+        self._worker.stop()
 
     def told(self, event: str) -> list[Data]:
+        """Return the data of each event with this name, the oldest first."""
         return [data for name, data in self.events if name == event]
 
     @abstractmethod
     def data(self) -> Data:
-        """What the routes say about it."""
+        """Return the job as the routes describe it."""
 
     @abstractmethod
-    def _hear(self, event: str, data: Data) -> None:
-        """Take in one of the worker's events."""
+    def _handle(self, event: str, data: Data) -> None:
+        """Update the job with one of the worker's events."""
 
     @abstractmethod
-    def _conclude(self, outcome: str) -> None:
-        """The process has gone. It `finished`, `failed` or was `stopped`."""
+    def _conclude(self, outcome: Outcome) -> None:
+        """Set the job's last state, now that its process has gone."""
 
-    def _spawn(self, module: str, task: Data) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.{module}"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-        )
-        self._commands = cast(IO[bytes], self._process.stdin)
-        self._command({"agent": self.agent, "root": str(self._project.root), **task})
-        threading.Thread(target=self._supervise, daemon=True).start()
+    def _start(self, task: Callable[..., None], **options: object) -> None:
+        job = functools.partial(task, agent=self.agent, root=str(self._project.root), **options)
+        self._worker = Worker(job, self._project)
+        threading.Thread(target=self._follow, daemon=True).start()
 
-    def _command(self, data: object) -> None:
-        with suppress(OSError):  # It has died, which `_supervise` will tell.
-            self._commands.write(f"{json.dumps(data)}\n".encode())
-            self._commands.flush()
+    def _follow(self) -> None:
+        """Handle the worker's events until it has gone, and then end the job."""
 
-    def _supervise(self) -> None:
-        reader = threading.Thread(target=self._read, daemon=True)
-        reader.start()
-        status = self._process.wait()
-        reader.join(_PATIENCE_SECONDS)  # A process that the agent forked may hold the pipe open.
-        with self._lock, self._log:
-            try:
-                outcome = self._outcome or self._silent_outcome(status)
-                self.error = self._redactor.redact(outcome.get("error"))
-                self._conclude(outcome["state"])
-                self.events.append(("end", self.data()))
-            finally:
-                self.ended.set()
-                with suppress(OSError):
-                    self._commands.close()
+        def handle(event: str, data: Data) -> None:
+            with self._lock:
+                self._handle(event, data)
 
-    def _read(self) -> None:
-        with cast(IO[bytes], self._process.stdout) as lines:
-            for line in lines:
-                try:
-                    event, data = json.loads(line)
-                except (ValueError, TypeError):  # Empty, or cut short by a crash.
-                    continue
-                with self._lock:
-                    self._take(event, data)
-
-    def _take(self, event: str, data: Data) -> None:
+        outcome = Outcome("failed", error="The server lost track of the agent's process.")
         try:
-            if event == "done":
-                self._outcome = self._outcome or data
-            elif not self.ended.is_set():
-                self._hear(event, data)
-        except ReplaykitError as error:  # What we cannot follow must not go on unseen.
-            self._outcome = {"state": "failed", "error": str(error)}
-            self.stop()
-
-    def _silent_outcome(self, status: int) -> Data:
-        """For a process that did not say how it ended."""
-        if self._is_dismissed:
-            return {"state": "stopped"}
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_READ, 0))
-        last_words = self._redactor.redact(self._log.read().decode(errors="replace"))[-_LOG_SHOWN:]
-        error = f"The agent's process ended early, with status {status}.\n{last_words}"
-        return {"state": "failed", "error": error.strip()}
+            outcome = self._worker.wait(handle)
+        finally:
+            with self._lock:
+                try:
+                    self.error = outcome.error
+                    self._conclude(outcome)
+                    self.events.append(("end", self.data()))
+                finally:
+                    self.ended.set()
 
 
-C = TypeVar("C", bound=Child)
+J = TypeVar("J", bound=Job)
 
 
-class Children(Generic[C]):
-    """The latest few of each agent."""
+class _Jobs(Generic[J]):
+    """The latest few jobs of each agent."""
 
     def __init__(self) -> None:
-        self._by_agent: dict[str, list[C]] = {}
+        self._by_agent: dict[str, list[J]] = {}
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def of(self, agent: str) -> list[C]:
-        """The newest first."""
+    def of(self, agent: str) -> list[J]:
+        """Return an agent's jobs, the newest first."""
         return self._by_agent.get(agent, [])
 
     def close(self) -> None:
+        """Stop every job, wait for them all to end, and refuse new ones."""
         with self._lock:
             self._is_closed = True
-        everyone = [child for children in self._by_agent.values() for child in children]
-        for child in everyone:
-            child.stop()
-        for child in everyone:
-            child.ended.wait()
+        everyone = [job for jobs in self._by_agent.values() for job in jobs]
+        for job in everyone:
+            job.stop()
+        for job in everyone:
+            job.ended.wait()
 
     def _require_open(self) -> None:
         if self._is_closed:
             raise HTTPException(503, "The server is shutting down.")
 
-    def _add(self, child: C) -> C:
-        children = [child, *self.of(child.agent)]
-        for forgotten in children[_KEPT:]:
+    def _add(self, job: J) -> J:
+        """Keep a new job, and stop and forget the oldest if there are too many."""
+        jobs = [job, *self.of(job.agent)]
+        for forgotten in jobs[_MOST_KEPT:]:
             forgotten.stop()
-        self._by_agent[child.agent] = children[:_KEPT]
-        return child
+        self._by_agent[job.agent] = jobs[:_MOST_KEPT]
+        return job
 
 
-# A run that the page started: a replay, a suggestion or an improvement.
-#
-# The worker sends each trial as it ends, and the report is saved here, so that a crash over there
-# loses no trial that had finished.
+# Runs.
 
 Kind = Literal["replay", "suggest", "improve"]
 
 
-class Job(Child):
+class RunJob(Job):
+    """A replay, a suggestion or an improvement that the page has started."""
+
     def __init__(self, project: Project, agent: str, kind: Kind, options: Data) -> None:
         super().__init__(project, agent)
         self.kind, self.options = kind, options
@@ -192,19 +144,20 @@ class Job(Child):
         self.report = Report(())
         """Empty until all of its trials are in."""
         self._started = time.monotonic()
-        self._spawn("run_worker", {"kind": kind, **options})
+        self._start(tasks.run, kind=kind, **options)
 
     @property
     def is_active(self) -> bool:
         return self.state in ("running", "waiting", "stopping")
 
     def confirm(self) -> None:
+        """Let a run that waits for the user go ahead."""
         with self._lock:
             if self.state != "waiting":
                 raise HTTPException(409, f"This run is {self.state}, and waits for nothing.")
             self.state, self._started = "running", time.monotonic()
             self.events.append(("confirmed", {}))
-            self._command("go ahead")
+            self._worker.send("go ahead")
 
     def stop(self) -> None:
         with self._lock:
@@ -228,9 +181,9 @@ class Job(Child):
             "improvement": next(reversed(self.told("improvement")), None),
         }
 
-    def _hear(self, event: str, data: Data) -> None:
+    def _handle(self, event: str, data: Data) -> None:
         if event == "trial":
-            [trial] = trials_from_text(data["packed"])
+            trial = data["trial"]
             # Under the name that the page has for the agent, which may be an alias.
             self.trials.append(evolve(trial, run=evolve(trial.run, agent=self.agent)))
             self.events.append((event, trial_data(trial)))
@@ -243,11 +196,12 @@ class Job(Child):
                 self.state = "waiting"
             self.events.append((event, self._redactor.redact(data)))
 
-    def _conclude(self, outcome: str) -> None:
-        self._keep("interrupted" if outcome == "stopped" else "the process ended early")
-        self.state = outcome
+    def _conclude(self, outcome: Outcome) -> None:
+        self._keep("interrupted" if outcome.state == "stopped" else "the process ended early")
+        self.state = outcome.state
 
     def _keep(self, stopped: str | None) -> None:
+        """Save the finished trials as a report, once. *stopped* says why some may be missing."""
         if self.report.trials or not self.trials:
             return
         trials = sorted(self.trials, key=lambda t: (t.scenario, t.requested_model or "", t.number))
@@ -257,26 +211,23 @@ class Job(Child):
         try:
             report = save_report(self._project, report)
         except ReplaykitError as error:
-            self._hear("notice", {"text": f"This replay is not in the history. {error}"})
+            self._handle("notice", {"text": f"This replay is not in the history. {error}"})
         self.report = report
         self.events.append(("report", {"id": report.id, "stopped": stopped, **scores_data(report)}))
 
 
-class Jobs(Children[Job]):
-    def start(self, project: Project, agent: str, kind: Kind, options: Data) -> Job:
-        """An agent has one run at a time."""
+class Runs(_Jobs[RunJob]):
+    def start(self, project: Project, agent: str, kind: Kind, options: Data) -> RunJob:
+        """Start a run, unless the agent has one that has not ended."""
         with self._lock:
             self._require_open()
             for job in self.of(agent):
                 if job.is_active:
                     raise HTTPException(409, f"Run {job.id} has not ended. Wait, or stop it.")
-            return self._add(Job(project, agent, kind, options))
+            return self._add(RunJob(project, agent, kind, options))
 
 
-# A chat with the agent, from which a scenario can be made.
-#
-# The worker sends the whole run after each turn, and the scenario is made of that here. So the
-# finished turns can still be saved after the agent has raised, or its process has crashed.
+# Chats.
 
 REAL_TOOLS = (
     "The agent's tools really execute in a chat. A refund is paid, and an e-mail is sent, "
@@ -285,7 +236,9 @@ REAL_TOOLS = (
 _MOST_OPEN = 5
 
 
-class ChatProcess(Child):
+class ChatJob(Job):
+    """A chat with the agent, of whose finished turns a scenario can be made."""
+
     def __init__(self, project: Project, agent: str) -> None:
         super().__init__(project, agent)
         self.state = "starting"
@@ -302,7 +255,7 @@ class ChatProcess(Child):
         """Why the recording cannot be trusted."""
         self.saved_as: str | None = None
         self.draft_name = f"chat-{self.id}"
-        self._spawn("chat_worker", {"draft_name": self.draft_name})
+        self._start(tasks.chat, draft_name=self.draft_name)
 
     @property
     def is_open(self) -> bool:
@@ -314,24 +267,25 @@ class ChatProcess(Child):
         return any(turn.error or turn.partial for turn in self.run.turns)
 
     def say(self, message: Data) -> None:
+        """Start a turn. The answer comes later, as an event."""
         with self._lock:
             if self.state == "busy":
                 raise HTTPException(409, "The agent has not answered the last message yet.")
-            if not self.is_open or self._is_dismissed:
+            if not self.is_open or self._worker.is_stopping:
                 raise HTTPException(409, "This chat has ended. Start another.")
             self.state, self.refusal, self.calls = "busy", None, []
             self.asked = self._redactor.redact(message["message"] or "")
             self.events.append(("message", {"text": self.asked}))
-            self._command(message)
+            self._worker.send(message)
 
     def finish(self) -> None:
-        """End the conversation in good order, and wait for the last word on what happened in it."""
+        """Let the agent close its fixtures, and wait until the worker has sent the final run."""
         with self._lock:
             if self.state == "busy":
                 raise HTTPException(409, "The agent is still answering. Wait for it to finish.")
-            if self.is_open and not self._is_dismissed:
+            if self.is_open and not self._worker.is_stopping:
                 self.state = "ended"
-                self._command(None)
+                self._worker.send(None)
         if not self.ended.wait(self._project.settings.timeout):
             self.stop()
             self.ended.wait()
@@ -350,13 +304,13 @@ class ChatProcess(Child):
             "run": run_data(self.run),
         }
 
-    def _hear(self, event: str, data: Data) -> None:
+    def _handle(self, event: str, data: Data) -> None:
         if event == "call":
-            alone = _unpacked(data)
-            self.calls += alone.tool_calls
+            self.calls.append(data["call"])
+            alone = Run((Turn(tool_calls=(data["call"],)),))
             self.events.append((event, run_data(alone)["turns"][0]["tool_calls"][0]))
         elif event in ("turn", "closed"):
-            self._take_run(_unpacked(data), data["spoilt"])
+            self._take_run(**data)
             if event == "turn":
                 self.state = "ready"
         else:
@@ -368,26 +322,23 @@ class ChatProcess(Child):
             self.events.append((event, data))
 
     def _take_run(self, run: Run, spoilt: str | None) -> None:
+        """Replace the run with the worker's latest, and add an event for each new turn."""
         known = len(self.run.turns)
         # Under the name that the page has for the agent, which may be an alias.
         self.run, self.spoilt = evolve(run, agent=self.agent), self._redactor.redact(spoilt)
         self.asked, self.calls = None, []
         self.events += [("turn", turn) for turn in run_data(run)["turns"][known:]]
 
-    def _conclude(self, outcome: str) -> None:
-        self.state = "failed" if outcome == "failed" or self.went_wrong else "ended"
+    def _conclude(self, outcome: Outcome) -> None:
+        self.state = "failed" if outcome.state == "failed" or self.went_wrong else "ended"
 
 
-class Chats(Children[ChatProcess]):
-    def start(self, project: Project, agent: str) -> ChatProcess:
-        """Each chat holds a process, so the oldest idle ones are ended. They can still be saved."""
+class Chats(_Jobs[ChatJob]):
+    def start(self, project: Project, agent: str) -> ChatJob:
+        """Start a chat, and end the oldest idle ones to free their processes. Their turns stay."""
         with self._lock:
             self._require_open()
             idle = [chat for chat in self.of(agent) if chat.state == "ready"]
             for chat in idle[_MOST_OPEN - 1 :]:
                 chat.stop()
-            return self._add(ChatProcess(project, agent))
-
-
-def _unpacked(data: Data) -> Run:
-    return unpack_run(base64.b64decode(data["packed"]), "A chat")
+            return self._add(ChatJob(project, agent))

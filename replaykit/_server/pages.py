@@ -310,7 +310,7 @@ def overview_page(
     show: Show = "",
     page: PageNumber = 1,
 ) -> Response:
-    job = next(iter(evals.jobs.of(evals.agent)), None)
+    job = next(iter(evals.runs.of(evals.agent)), None)
     # Before all else, so that a run that ends meanwhile is still followed, and the page redrawn.
     progress = job and job.data()
     cases, last = evals.cases(), evals.last_results()
