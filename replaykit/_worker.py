@@ -40,8 +40,8 @@ from attrs import evolve, frozen
 
 from replaykit._errors import ReplaykitError, ReplaykitWarning, UsageError
 from replaykit._intercept import guard
+from replaykit._intercept.agents import AGENTS
 from replaykit._intercept.context import Activation, RunContext, Session
-from replaykit._intercept.toolbox import AGENTS
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._suite.project import Project
 

@@ -8,16 +8,17 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from replaykit._intercept import toolbox
+from replaykit._intercept.agents import AGENTS
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 
 TESTS = Path(__file__).resolve().parent
 SHARED = TESTS.parents[1] / "shared"
 _TOOL_TABLES = (
-    toolbox.TOOLS,
-    toolbox.DISPATCHERS,
-    toolbox.PSEUDO_TOOLS,
-    toolbox.WIRE_NAMES,
-    toolbox._CLIENTS,
+    PROCESS_TOOLBOX.own,
+    PROCESS_TOOLBOX.dispatchers,
+    PROCESS_TOOLBOX._inert,
+    PROCESS_TOOLBOX._names,
+    PROCESS_TOOLBOX._clients,
 )
 _OUTSIDE_WORLD = re.compile(
     r"(ANTHROPIC|OPENAI|AZURE|GEMINI|GOOGLE|AWS|LANGCHAIN|LANGSMITH|LOGFIRE|OTEL|REPLAYKIT)_.*"
@@ -62,7 +63,7 @@ def _leave_nothing_registered(project):
     The modules that it imported from its project or from here go too. The next test that needs
     one imports it again, which registers its tools again.
     """
-    tables = (toolbox.AGENTS, *_TOOL_TABLES)
+    tables = (AGENTS, *_TOOL_TABLES)
     saved = [table.copy() for table in tables]
     imported = set(sys.modules)
     yield

@@ -13,8 +13,8 @@ from attrs import frozen
 
 from replaykit._authoring.exchange import named_agents
 from replaykit._errors import ScenarioError, UsageError, suggestion
-from replaykit._intercept import toolbox
 from replaykit._intercept.agents import MARK
+from replaykit._intercept.toolbox import KnownTool
 from replaykit._replay.options import Policy
 from replaykit._replay.targets import Agent, Target, find_target, guarded_imports
 from replaykit._suite.editor import save_agent
@@ -73,7 +73,7 @@ class Survey:
     takes_text: bool
     inputs: dict[str, str]
     """The types of the arguments that it needs beside the text."""
-    tools: dict[str, toolbox.KnownTool]
+    tools: dict[str, KnownTool]
 
     @property
     def reads(self) -> list[str]:
@@ -109,7 +109,7 @@ def _survey(agent: str, root: Path) -> Survey:
         and not callable(spec.message)
     }
     takes_text = bool(spec.message or spec.message_path)
-    return Survey(inspect.getdoc(signature.fn) or "", takes_text, inputs, dict(toolbox.TOOLS))
+    return Survey(inspect.getdoc(signature.fn) or "", takes_text, inputs, target.toolbox.tools())
 
 
 # Find the agents that a project's files define, and name one in its settings.

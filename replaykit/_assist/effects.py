@@ -17,8 +17,8 @@ from attrs import define, evolve, field, frozen
 from replaykit._assist.agents import import_agent, survey
 from replaykit._authoring.exchange import named_agents
 from replaykit._errors import ReplaykitError, ReplaykitWarning, UsageError, suggestion
-from replaykit._intercept import toolbox
 from replaykit._intercept.specs import declared_effect
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX, KnownTool
 from replaykit._replay.advice import may_run_commands, tools_given_commands
 from replaykit._run.model import Effect, Run, all_calls
 from replaykit._suite.editor import save_effects
@@ -99,7 +99,7 @@ def effects_in_code(agent: str | None, project: Project) -> dict[str, Effect | N
 def tools_called_in(run: Run, project: Project) -> list[ToolEffect]:
     """For a run that this process has just recorded."""
     sightings = _Sightings()
-    sightings.add_code(toolbox.TOOLS)
+    sightings.add_code(PROCESS_TOOLBOX.tools())
     sightings.add_run(run)
     called = dict.fromkeys(call.name for call in run.tool_calls)
     return [sightings.effect_of(name, project) for name in called]
@@ -155,7 +155,7 @@ class _Sightings:
     def __init__(self) -> None:
         self.by_name: dict[str, _Sighting] = {}
 
-    def add_code(self, tools: Mapping[str, toolbox.KnownTool]) -> None:
+    def add_code(self, tools: Mapping[str, KnownTool]) -> None:
         for name, tool in tools.items():
             seen = self._of(name)
             seen.is_in_code = True
@@ -289,9 +289,9 @@ def _complaint(known: Vocabulary, name: _Name) -> str | None:
 
 def _declared(agent: str, root: Path, asked: list[str]) -> Vocabulary:
     """A wrapped client's or a dispatcher's tools cannot be listed, only asked after."""
-    import_agent(agent, root)
-    possible = [name for name in asked if toolbox.is_tool(name) or toolbox.may_dispatch(name)]
-    declared = {name: set(tool.parameters) for name, tool in toolbox.TOOLS.items()}
+    toolbox = import_agent(agent, root).toolbox
+    possible = [name for name in asked if toolbox.has(name) or toolbox.may_dispatch(name)]
+    declared = {name: set(tool.parameters) for name, tool in toolbox.tools().items()}
     return {name: set[str]() for name in possible} | declared
 
 

@@ -10,7 +10,8 @@ from attrs import frozen
 
 from replaykit._authoring.exchange import named_checks
 from replaykit._errors import UsageError
-from replaykit._intercept import toolbox
+from replaykit._intercept.agents import AGENTS
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 from replaykit._replay.runner import Replay
 from replaykit._replay.targets import import_function
 from replaykit._suite.project import Project
@@ -50,9 +51,11 @@ def rehearse(
         replay = Replay(
             names, True, root=root, agent=agent, mode=mode, trials=trials, models=models
         )
-    declared: Declarations = {n: (t.info.effect, t.live) for n, t in toolbox.TOOLS.items()}
+    declared: Declarations = {
+        n: (t.info.effect, t.live) for n, t in PROCESS_TOOLBOX.tools().items()
+    }
     # An agent that cannot be imported declares nothing, and its trials will say why.
-    is_imported = agent in toolbox.AGENTS or agent.rpartition(":")[0] in sys.modules
+    is_imported = agent in AGENTS or agent.rpartition(":")[0] in sys.modules
     if expected is not None and is_imported and declared != expected:
         changed = sorted({name for name, _ in declared.items() ^ expected.items()})
         raise UsageError(f"it changes how {', '.join(changed)} is declared")

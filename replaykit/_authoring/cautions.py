@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from replaykit._authoring.check import strength_of
 from replaykit._draft.arguments import is_huge
 from replaykit._draft.strength import invented_in
-from replaykit._intercept.toolbox import our_name
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 from replaykit._intercept.unwrapped import describe_unwrapped, how_to_allow
 from replaykit._replay.advice import NO_MODEL_CALL, blind_spots
 from replaykit._replay.tool_requests import HOW_TO_WRAP
@@ -33,7 +33,7 @@ def cautions(scenario: Scenario) -> list[str]:
 
 def unwrapped_tools(golden: Run) -> list[str]:
     """Those that the model asked for. Until they are wrapped, only a live replay can pass."""
-    return [name for name in _unanswered_requests(golden) if not our_name(name)]
+    return [name for name in _unanswered_requests(golden) if not PROCESS_TOOLBOX.name_for(name)]
 
 
 def missing_model(scenario: Scenario) -> list[str]:
@@ -114,7 +114,7 @@ def _unseen_tools(golden: Run) -> Iterator[str]:
             f"the model asked for {listed(unwrapped)}, {subject} not wrapped, and so not checked. "
             f"A safe or dry run will stop there. {HOW_TO_WRAP}, and record again."
         )
-    for name in filter(our_name, _unanswered_requests(golden)):
+    for name in filter(PROCESS_TOOLBOX.name_for, _unanswered_requests(golden)):
         yield (
             f"the model asked for {name}, but the wrapped tool of that name was not called. "
             "If the agent calls an unwrapped one instead, a safe or a dry run will execute it."

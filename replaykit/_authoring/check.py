@@ -16,16 +16,16 @@ from attrs import evolve, field, frozen
 
 from replaykit._draft.strength import Strength, Unchecked, measure, unchecked_in
 from replaykit._errors import ReplaykitError, ScenarioError
-from replaykit._intercept import toolbox
+from replaykit._intercept.agents import AGENTS
 from replaykit._intercept.context import Activation
 from replaykit._intercept.specs import UNBOUND, AgentSpec, Signature, ToolSpec, declared_effect
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.tools import MARK, begin_call
 from replaykit._intercept.watch import intercept
 from replaykit._replay.event_loop import SharedLoop
 from replaykit._replay.options import Options, select
 from replaykit._replay.plan import Plan, require_known_tools
 from replaykit._replay.scheduler import Job, Scheduler
-from replaykit._replay.tool_requests import Reach
 from replaykit._run.model import Run, ToolCall, ToolInfo, Turn
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._run.tree import Plain, Typed, lookup
@@ -166,7 +166,7 @@ def stale_calls(project: Project, scenario: Scenario) -> list[str]:
         name = scenario.current_name(call.name)
         # A call that was wrong even then, or that was read from a log, proves no change.
         is_comparable = not call.error and call.delivery != "transcript"
-        if is_comparable and UNBOUND not in call.arguments and name in toolbox.TOOLS:
+        if is_comparable and UNBOUND not in call.arguments and name in PROCESS_TOOLBOX.own:
             known = set(_call_misfits(call, offered.get(call.name, {})))
             described = golden.tools.get(call.name, ToolInfo()).description
             # Of several that may be this agent's, the better fit counts.
@@ -220,8 +220,8 @@ def _own_schemas(name: str, described: str, agent: str) -> Iterator[Mapping[str,
     Its own may be wrapped only once it runs, and then all that we know is another agent's. So
     among several agents, a tool must be in this one's package or be described as it was recorded.
     """
-    is_alone = len(toolbox.AGENTS) <= 1
-    for (module, description), schema in toolbox.TOOLS[name].schemas.items():
+    is_alone = len(AGENTS) <= 1
+    for (module, description), schema in PROCESS_TOOLBOX.own[name].schemas.items():
         if is_alone or description == described or _package(module) == _package(agent):
             yield schema
 
@@ -351,7 +351,7 @@ class _Reader:
     def _calls(self, fixtures: Mapping[str, Any]) -> list[Callable[[], Any]]:
         """Only now that the fixtures exist are all tools known."""
         scenario = self._scenario
-        reach = Reach([self._agent, *fixtures.values()])
+        toolbox = Toolbox(PROCESS_TOOLBOX, [self._agent, *fixtures.values()])
         calls: list[Callable[[], Any]] = []
         evidence = Evidence(scenario.in_own_terms(scenario.basis))
         for call in scenario.basis.tool_calls:
@@ -362,14 +362,14 @@ class _Reader:
             is_read = evidence.effect(call.name) == "read"
             if not is_read or call.error or is_repeat or scenario.override(name).is_withheld:
                 continue
-            known = toolbox.TOOLS.get(name)
+            known = toolbox.get(name)
             # One that is wrapped inside a turn is not known yet.
             info = known.info if known else scenario.basis.tools.get(call.name, ToolInfo())
             if declared_effect(name, info.effect, self._effects) != "read":
                 self.skipped.append(f"{name} was not called: it is not declared to read")
             elif known and not known.live:
                 self.skipped.append(f"{name} was not called: it has live=False")
-            elif known and (tool := _callable_tool(name, list(fixtures.values()), reach)):
+            elif known and (tool := _callable_tool(name, list(fixtures.values()), toolbox)):
                 given = {key: value for key, value in call.args.items() if key not in call.defaults}
                 args, kwargs = getattr(tool, MARK).signature.call_arguments(given)
                 calls.append(functools.partial(tool, *args, **kwargs))
@@ -379,14 +379,14 @@ class _Reader:
         return calls
 
 
-def _callable_tool(name: str, fixtures: Sequence[Any], reach: Reach) -> Any:
+def _callable_tool(name: str, fixtures: Sequence[Any], toolbox: Toolbox) -> Any:
     """A method of a fixture, a function that the agent uses, or a method of a wrapped client."""
     for fixture in fixtures:
         for path in (name, name.partition(".")[2]):
             spec = getattr(method := lookup(fixture, path), MARK, None) if path else None
             if isinstance(spec, ToolSpec) and spec.name == name and not spec.unpack:
                 return method
-    spec = reach.tools.get(name)
+    spec = toolbox.spec(name)
     if spec is None and (method := toolbox.client_method(name)):
         spec = ToolSpec(name=name, signature=Signature(method), effect="read")
     if spec is None or type(spec) is not ToolSpec or spec.unpack or spec.signature.receiver:

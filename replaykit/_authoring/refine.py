@@ -25,8 +25,8 @@ from replaykit._draft.arguments import RuleWriter, effects_of
 from replaykit._draft.loosen import generate_criteria
 from replaykit._draft.strength import Mutation, mutations_of
 from replaykit._errors import ReplaykitWarning, UsageError, suggestion
-from replaykit._intercept import toolbox
 from replaykit._intercept.specs import declared_effect
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 from replaykit._llm.client import Schema, object_schema, open_model
 from replaykit._run.model import Effect, Run, all_calls
 from replaykit._run.redaction import Redactor
@@ -711,7 +711,7 @@ def refine_recorded(project: Project, scenario: Scenario) -> Refined:
     except UsageError as error:
         note = f"The criteria are a draft. {_WHAT_IT_ADDS}. {error}"
         return Refined(scenario=scenario, is_answered=False, removed=(), added=(), notes=(note,))
-    in_code = {name: tool.info.effect for name, tool in toolbox.TOOLS.items()}
+    in_code = {name: tool.info.effect for name, tool in PROCESS_TOOLBOX.tools().items()}
     return refine_scenario(project, scenario.name, ask, in_code)
 
 

@@ -22,11 +22,12 @@ from replaykit._intercept.context import (
 from replaykit._intercept.frameworks import adapters
 from replaykit._intercept.specs import AgentSpec, Args, Factory, Kwargs, Signature
 from replaykit._intercept.threads import patch_threads
-from replaykit._intercept.toolbox import AGENTS
 from replaykit._intercept.tools import function_name, names, require_parameters
 from replaykit._intercept.watch import Begin, Function, intercept
 
 MARK = "__replaykit_agent__"
+AGENTS: dict[str, Callable[..., Any]] = {}
+"""By import path. A later definition, as in a notebook, replaces an earlier one."""
 BeginTurn = Callable[[AgentSpec, Args, Kwargs], Watch | None]
 _begin_captured: BeginTurn | None = None
 

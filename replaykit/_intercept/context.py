@@ -11,17 +11,16 @@ that the context variable `ACTIVE` holds.
 import functools
 import inspect
 import logging
-import sysconfig
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, Token
-from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from replaykit._intercept.guard import Guard
-from replaykit._intercept.specs import AgentSpec, Args, Kwargs, ToolSpec
+from replaykit._intercept.specs import AgentSpec, Args, Kwargs, ToolSpec, owner_of
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._run.encode import Budget
 from replaykit._run.model import Delivery
 
@@ -39,6 +38,7 @@ _MOST_ANCESTORS = 15
 class Session:
     """A run in progress. This base is a production run, which only lets its calls through."""
 
+    toolbox: Toolbox = PROCESS_TOOLBOX
     guard: Guard | None = None
     """What must not execute, here or in the child processes that the run starts."""
     net: "UnwrappedWatcher | None" = None
@@ -89,9 +89,6 @@ class Session:
     def hides(self, name: str) -> bool:
         """Whether the model is not to be offered a tool."""
         return False
-
-    def offer(self, name: str) -> None:
-        """Take note of a tool that was wrapped during the run."""
 
     def meet_unguarded(self, why: str, live: bool) -> None:
         """Hear that `wrap` could not guard an object during the run. Raising keeps it unused."""
@@ -155,6 +152,12 @@ def current_context() -> RunContext | None:
     if context is POOL_JOB.submitter:
         return POOL_JOB.own
     return context
+
+
+def current_toolbox() -> Toolbox:
+    """Return the toolbox of the active run's agent, or else that of the process."""
+    context = ACTIVE.get()
+    return context.session.toolbox if context else PROCESS_TOOLBOX
 
 
 class Activation:
@@ -285,19 +288,6 @@ def log_fault(step: str, error: Exception, cause: str | None = None) -> None:
 
 
 # Tell the user's own code from that of Python, of installed packages and of replaykit.
-
-Owner = Literal["python", "package", "user"]
-"""replaykit's own files count as Python's: neither does anything of its own accord."""
-
-
-@functools.lru_cache(maxsize=4096)
-def owner_of(filename: str) -> Owner:
-    path = Path(filename)
-    if filename.startswith("<frozen") or path.is_relative_to(Path(__file__).parents[1]):
-        return "python"
-    if "site-packages" in path.parts or "dist-packages" in path.parts:
-        return "package"
-    return "python" if path.is_relative_to(sysconfig.get_path("stdlib")) else "user"
 
 
 def callers() -> Iterator[FrameType]:

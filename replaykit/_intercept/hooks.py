@@ -15,8 +15,13 @@ from typing import Any
 
 from attrs import field, frozen
 
-from replaykit._intercept import toolbox
-from replaykit._intercept.context import Activation, StandIn, Watch, current_context
+from replaykit._intercept.context import (
+    Activation,
+    StandIn,
+    Watch,
+    current_context,
+    current_toolbox,
+)
 from replaykit._intercept.specs import Args, Kwargs, Signature, ToolSpec
 from replaykit._intercept.tools import MARK, as_tool, begin_call, is_hidden
 from replaykit._run.model import Effect
@@ -66,6 +71,10 @@ class Hook(ToolSpec):
             if isinstance(parameter, dict) and "default" in parameter:
                 defaults[name] = parameter["default"]
         return defaults
+
+    def json_schema(self) -> Mapping[str, Any]:
+        required = [name for name in self.schema.get("required") or () if name not in self.ignore]
+        return {**self.schema, "required": required}
 
     def _named(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
         given: dict[str, Any] = args[0].arguments()
@@ -197,9 +206,9 @@ class Options:
 
     def announce_dispatcher(self, path: str) -> None:
         """Its tools are known beforehand only where `effect` names them."""
-        toolbox.register_dispatcher(path, self.prefix)
+        current_toolbox().add_dispatcher(path, self.prefix)
         for name in self.effect if isinstance(self.effect, Mapping) else ():
-            toolbox.register_tool(self.spec(name.removeprefix(self.prefix), None))
+            current_toolbox().add(self.spec(name.removeprefix(self.prefix), None))
 
     def spec(
         self, name: str, description: str | None, schema: Any = None, read_only: bool | None = None
@@ -223,13 +232,13 @@ class Options:
     ) -> Hook:
         """Register the tool that the model knows as *name*."""
         hook = self.spec(name, description, schema, read_only)
-        _announce(name, hook)
+        current_toolbox().add(hook, name)
         return hook
 
     def function(self, name: str, description: str | None, fn: Any, injected: Iterable[str]) -> Any:
         """Make a tool of the plain function behind a library's, as `@replaykit.tool` would."""
         spec = self._function_spec(name, description, fn, injected)
-        _announce(name, spec)
+        current_toolbox().add(spec, name)
         return as_tool(spec)
 
     def _function_spec(
@@ -264,28 +273,21 @@ def read_only_in(hints: Any) -> bool | None:
 def is_decorated(name: str, fn: Any) -> bool:
     """Whether the function behind a library's tool is a tool already. It keeps its own options."""
     if isinstance(spec := getattr(fn, MARK, None), ToolSpec):
-        _announce(name, spec)
+        current_toolbox().add(spec, name)
         return True
     return False
 
 
-def _announce(name: str, spec: ToolSpec) -> None:
-    toolbox.register_tool(spec)
-    if spec.name == name:
-        toolbox.WIRE_NAMES.pop(name, None)
-    else:
-        toolbox.WIRE_NAMES[name] = spec.name
-
-
 def executes_nothing(*names: str) -> None:
     """Note what a framework offers the model as tools for its own ends, such as its output."""
-    toolbox.PSEUDO_TOOLS.update(names)
+    current_toolbox().add_inert(*names)
 
 
 def is_withheld(name: str) -> bool:
     """Whether the active trial excludes the tool that the model knows as *name*."""
-    ours = toolbox.WIRE_NAMES.get(name, name)
-    return ours in toolbox.TOOLS and is_hidden(ours)
+    toolbox = current_toolbox()
+    ours = toolbox.announced_name(name)
+    return is_hidden(ours) and ours in toolbox.names()
 
 
 def is_recording() -> bool:

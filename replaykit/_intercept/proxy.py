@@ -14,9 +14,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from replaykit._intercept import guard
-from replaykit._intercept.context import RunContext, Session, current_context
+from replaykit._intercept.context import RunContext, Session, current_context, current_toolbox
 from replaykit._intercept.hooks import Call, Hook, Options
-from replaykit._intercept.toolbox import register_tool
 from replaykit._run.classes import kind_of
 from replaykit._run.encode import encode
 from replaykit._run.secrets import is_secret_variable
@@ -304,7 +303,7 @@ class Operations:
         tool = self._tool(method, args)
         if tool.name not in self._registered:
             self._registered.add(tool.name)
-            register_tool(tool)
+            current_toolbox().add(tool)
         if method not in ITEM_READS:
             return _write(context, tool, target, method, args, execute)
         if context is None:

@@ -1,11 +1,14 @@
 """What the decorators know about a tool and about an agent."""
 
+import functools
 import inspect
+import sysconfig
 import typing
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from attrs import field, frozen
 
@@ -21,6 +24,14 @@ Factory = Callable[[], Any]
 UNBOUND = "*args"
 """Where the arguments are recorded if they do not fit the tool's signature."""
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_JSON_TYPES = {
+    "str": "string",
+    "int": "number",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
 
 
 @frozen(eq=False)
@@ -164,6 +175,30 @@ class ToolSpec:
             if name in trees and (named[name] is default or trees[name] == encode(default))
         )
 
+    def json_schema(self) -> Mapping[str, Any]:
+        """Return what it accepts, so that a recorded call can be held to that later.
+
+        No annotation is evaluated, because this runs when production code decorates a function.
+        """
+        if self.unpack:
+            return {}
+        properties, required, is_open = {}, [], False
+        for name, parameter in self.signature.parameters.items():
+            hint = parameter.annotation
+            hint_name = hint if isinstance(hint, str) else str(getattr(hint, "__name__", ""))
+            if name not in self.signature.named:
+                is_open |= name != self.signature.receiver
+                continue
+            json_type = None if "|" in hint_name else _JSON_TYPES.get(hint_name.partition("[")[0])
+            properties[name] = {"type": json_type} if json_type else {}
+            # A framework's context is passed in, and is never recorded.
+            is_context = (
+                name in ("ctx", "context") or "Context" in hint_name or "Runtime" in hint_name
+            )
+            if parameter.default is parameter.empty and name not in self.ignore and not is_context:
+                required.append(name)
+        return {"properties": properties, "required": required, "additionalProperties": is_open}
+
     def _named(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
         given = self.signature.given(args, kwargs)
         if receiver := self.signature.receiver:
@@ -233,39 +268,16 @@ class AgentSpec:
         return self.history if required == [self.history] else None
 
 
-# What a tool accepts, as JSON Schema, so that a recorded call can be held to it later.
-#
-# A framework's tool brings its own schema. A function's is read from its signature, without
-# evaluating any annotation, because this runs when production code decorates it.
-
-_TYPES = {
-    "str": "string",
-    "int": "number",
-    "float": "number",
-    "bool": "boolean",
-    "list": "array",
-    "dict": "object",
-}
+Owner = Literal["python", "package", "user"]
+"""replaykit's own files count as Python's: neither does anything of its own accord."""
 
 
-def schema_of(tool: ToolSpec) -> Mapping[str, Any]:
-    own = getattr(tool, "schema", None)
-    if isinstance(own, Mapping):
-        required = [name for name in own.get("required") or () if name not in tool.ignore]
-        return {**own, "required": required}
-    if tool.unpack:
-        return {}
-    properties, required, is_open = {}, [], False
-    for name, parameter in tool.signature.parameters.items():
-        hint = parameter.annotation
-        hint_name = hint if isinstance(hint, str) else str(getattr(hint, "__name__", ""))
-        if name not in tool.signature.named:
-            is_open |= name != tool.signature.receiver
-            continue
-        json_type = None if "|" in hint_name else _TYPES.get(hint_name.partition("[")[0])
-        properties[name] = {"type": json_type} if json_type else {}
-        # A framework's context is passed in, and is never recorded.
-        is_context = name in ("ctx", "context") or "Context" in hint_name or "Runtime" in hint_name
-        if parameter.default is parameter.empty and name not in tool.ignore and not is_context:
-            required.append(name)
-    return {"properties": properties, "required": required, "additionalProperties": is_open}
+@functools.lru_cache(maxsize=4096)
+def owner_of(filename: str) -> Owner:
+    """Return whose code a file holds: Python's, an installed package's or the user's."""
+    path = Path(filename)
+    if filename.startswith("<frozen") or path.is_relative_to(Path(__file__).parents[1]):
+        return "python"
+    if "site-packages" in path.parts or "dist-packages" in path.parts:
+        return "package"
+    return "python" if path.is_relative_to(sysconfig.get_path("stdlib")) else "user"

@@ -7,9 +7,8 @@ from typing import Any, TypeVar, get_args, overload
 
 from replaykit._errors import UsageError, suggestion
 from replaykit._intercept import guard
-from replaykit._intercept.context import Watch, current_context
+from replaykit._intercept.context import Watch, current_context, current_toolbox
 from replaykit._intercept.specs import Args, Kwargs, Signature, ToolSpec
-from replaykit._intercept.toolbox import register_tool
 from replaykit._intercept.watch import intercept_unless_idle
 from replaykit._run.model import Effect
 
@@ -77,7 +76,7 @@ def tool(
 
 
 def as_tool(spec: ToolSpec) -> Callable[..., Any]:
-    register_tool(spec)
+    current_toolbox().add(spec)
     wrapper = intercept_unless_idle(spec.signature.fn, functools.partial(begin_call, spec))
     setattr(wrapper, MARK, spec)
     return wrapper

@@ -21,12 +21,11 @@ from typing import Any, TypeVar, cast
 from attrs import evolve, frozen
 
 from replaykit._errors import ReplaykitWarning, UsageError
-from replaykit._intercept.context import Watch, current_context
+from replaykit._intercept.context import Watch, current_context, current_toolbox
 from replaykit._intercept.frameworks import Unguardable, adapters, class_names
 from replaykit._intercept.hooks import Options
 from replaykit._intercept.proxy import Operations, Proxy
 from replaykit._intercept.specs import Args, Kwargs, Signature, ToolSpec
-from replaykit._intercept.toolbox import register_client, register_tool
 from replaykit._intercept.tools import (
     MARK,
     as_tool,
@@ -126,11 +125,11 @@ class _Wrapping(Options):
         if _takes_a_tool(whole.signature):
             self.announce_dispatcher(function_name(fn))
         else:
-            register_tool(whole)
+            current_toolbox().add(whole)
         return self._dispatcher(whole)
 
     def _announce_methods(self, client: Any) -> None:
-        register_client(client, self.prefix)
+        current_toolbox().add_client(client, self.prefix)
         methods = {}
         for name in dir(client):
             member = inspect.getattr_static(client, name, None)  # A property is not to be run.
@@ -162,7 +161,7 @@ class _Wrapping(Options):
 
     def _announce(self, path: str, fn: Any, **fields: Any) -> None:
         """Make a tool known before its first use, so that a scenario can name it."""
-        register_tool(self._spec(path, fn, **fields))
+        current_toolbox().add(self._spec(path, fn, **fields))
 
     def _spec(self, path: str, fn: Any, **fields: Any) -> ToolSpec:
         return ToolSpec(

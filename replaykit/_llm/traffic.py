@@ -9,9 +9,8 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 
 from attrs import evolve
 
-from replaykit._intercept import toolbox
 from replaykit._intercept.specs import ToolSpec, declared_effect
-from replaykit._intercept.toolbox import is_name_for, our_name
+from replaykit._intercept.toolbox import Toolbox
 from replaykit._llm.api import Asked
 from replaykit._llm.request_log import RequestLog
 from replaykit._run.model import Effect, Run, ToolCall, ToolInfo
@@ -29,7 +28,8 @@ _SHORTEST_TERM = 3
 
 
 class TrafficLog:
-    def __init__(self) -> None:
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
         self.offered: dict[str, OfferedTool] = {}
         self.knows_all_offers = True
         self._parts = RequestParts()
@@ -56,12 +56,12 @@ class TrafficLog:
         if new := {tool.name: tool for tool in api.offered(body) if tool.name not in self.offered}:
             self.offered |= new
             self._known_when_offered |= dict.fromkeys(
-                new, frozenset(toolbox.TOOLS).union(toolbox.DISPATCHERS)
+                new, frozenset(self._toolbox.names()).union(self._toolbox.dispatchers)
             )
 
     def claim(self, tool: ToolSpec, call: ToolCall) -> Claim | None:
         """The model's request that a call answers, if any."""
-        waiting = list(self._waiting())
+        waiting, is_name_for = list(self._waiting()), self._toolbox.is_name_for
         found = [each for each in waiting if is_name_for(each[1].name, tool.name)]
         if not found and not any(is_name_for(name, tool.name) for name in self.offered):
             found = [each for each in waiting if self._hands_over(each[1], tool, call)]
@@ -86,7 +86,7 @@ class TrafficLog:
         if not self.logs:
             return run
         asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
-        asked -= toolbox.PSEUDO_TOOLS
+        asked = {name for name in asked if not self._toolbox.is_inert(name)}
         tools = [self._confirmed(tool, run) for tool in self.offered.values()]
         tools += self._unlisted(run)
         offered = tuple(evolve(tool, asked_for=tool.name in asked) for tool in tools)
@@ -97,7 +97,7 @@ class TrafficLog:
         instructions = self._instructions.get(model, "")
         return evolve(
             run,
-            tools=_described(run.tools, offered),
+            tools=_described(self._toolbox, run.tools, offered),
             instructions=instructions,
             request_parts=tuple(self._parts.parts),
             request_links=tuple(self._parts.links),
@@ -147,7 +147,7 @@ class TrafficLog:
 
         A handler that only looks something up through one must not count: its write would execute.
         """
-        if asked.name in toolbox.PSEUDO_TOOLS or not _carries(call, asked):
+        if self._toolbox.is_inert(asked.name) or not _carries(call, asked):
             return False
         offer = self.offered.get(asked.name, OfferedTool(asked.name))
         tools = {
@@ -184,10 +184,12 @@ def _values(data: Plain) -> set[str]:
     return {text_of(leaf).removesuffix(".0") for leaf in leaves}
 
 
-def _described(tools: dict[str, ToolInfo], offered: tuple[OfferedTool, ...]) -> dict[str, ToolInfo]:
+def _described(
+    toolbox: Toolbox, tools: dict[str, ToolInfo], offered: tuple[OfferedTool, ...]
+) -> dict[str, ToolInfo]:
     described = dict(tools)
     for offer in offered:
-        name = offer.wrapped_as or our_name(offer.name, tools) or ""
+        name = offer.wrapped_as or toolbox.name_for(offer.name, tools) or ""
         if name in described and not described[name].description:
             described[name] = evolve(described[name], description=offer.description)
     return described
@@ -201,17 +203,20 @@ def _described(tools: dict[str, ToolInfo], offered: tuple[OfferedTool, ...]) -> 
 
 
 def idle_tools(
-    offered: Iterable[OfferedTool], listed: Container[str], in_settings: Mapping[str, Effect]
+    toolbox: Toolbox,
+    offered: Iterable[OfferedTool],
+    listed: Container[str],
+    in_settings: Mapping[str, Effect],
 ) -> dict[str, ToolInfo]:
     """By our names for them, without those that are *listed* already."""
     found = {}
     for offer in offered:
         if offer.hosted or offer.wrapped_as:
             continue
-        name = our_name(offer.name)
-        if name is None or name in listed or name not in toolbox.TOOLS:
+        name = toolbox.name_for(offer.name)
+        if name is None or name in listed or not (known := toolbox.get(name)):
             continue
-        info = toolbox.TOOLS[name].info
+        info = known.info
         effect = declared_effect(name, info.effect, in_settings)
         description = info.description or offer.description
         # Stated as a read, its calls would no longer be judged by the commands that they give.

@@ -8,10 +8,9 @@ from typing import Any
 from attrs import evolve, frozen
 
 from replaykit._errors import ScenarioError, UsageError, suggestion
-from replaykit._intercept import toolbox
 from replaykit._intercept.guard import Guard
 from replaykit._intercept.specs import declared_effect
-from replaykit._intercept.toolbox import is_name_for
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.wrap import why_unguarded
 from replaykit._llm.http_clients import stand_in_keys
 from replaykit._replay.answers import StandIn
@@ -99,7 +98,7 @@ class Plan:
     @functools.cached_property
     def unconfirmed_tools(self) -> dict[str, ScenarioError]:
         """Raises for an unknown one. Fixtures may wrap tools, so ask once they have been made."""
-        return require_known_tools(self.scenario)
+        return require_known_tools(self.scenario, self.target.toolbox)
 
     def trial(self, **fields: Any) -> Trial:
         if self.policy.is_adaptive:
@@ -113,7 +112,7 @@ class Plan:
         scenario = self.scenario
         if self.policy.withholds_writes:
             return set(), set()
-        known = dict(toolbox.TOOLS)
+        known = self.target.toolbox.tools()
         used = {scenario.current_name(call.name) for call in scenario.basis.tool_calls}
         infos = dict(scenario.basis.tools)
         for name, tool in known.items():
@@ -165,13 +164,16 @@ def _require_traffic(scenario: Scenario, project: Project) -> None:
         )
 
 
-def _require_known_arguments(criterion: Criterion, runs: list[Run], place: str) -> None:
+def _require_known_arguments(
+    toolbox: Toolbox, criterion: Criterion, runs: list[Run], place: str
+) -> None:
     """A ban on a misspelt argument could never fail. A tool may well have gained one, though."""
     for ban in innermost(criterion):
         if isinstance(ban, NeverCalls) or (isinstance(ban, Calls) and ban._fewest == 0):
             calls = [call for run in runs for call in run.tool_calls if call.name == ban.tool]
             known = {name for call in calls for name in call.arguments}
-            known |= toolbox.TOOLS[ban.tool].parameters if ban.tool in toolbox.TOOLS else set()
+            if tool := toolbox.get(ban.tool or ""):
+                known |= tool.parameters
             for name in {path.partition(".")[0] for path in ban.args} - known:
                 if close := _nearly(name, known):
                     raise ScenarioError(
@@ -179,7 +181,9 @@ def _require_known_arguments(criterion: Criterion, runs: list[Run], place: str) 
                     )
 
 
-def require_known_tools(scenario: Scenario) -> dict[str, ScenarioError]:
+def require_known_tools(
+    scenario: Scenario, toolbox: Toolbox = PROCESS_TOOLBOX
+) -> dict[str, ScenarioError]:
     """A misspelt tool would make a ban idle, or let a tool that was to be served execute.
 
     A criterion may name a dispatcher's tool, which only a run can confirm. Gives each of those,
@@ -193,7 +197,7 @@ def require_known_tools(scenario: Scenario) -> dict[str, ScenarioError]:
     # To state the effect of a tool that was only offered asks nothing of it, so it may be gone.
     offered_as = offered | {tool.wrapped_as for run in runs for tool in run.offered}
     for number, criterion in enumerate(scenario.criteria, 1):
-        _require_known_arguments(criterion, runs, f"{scenario.path}, criterion {number}")
+        _require_known_arguments(toolbox, criterion, runs, f"{scenario.path}, criterion {number}")
     unconfirmed = {}
     for place, name in _named_tools(scenario):
         if (
@@ -202,9 +206,9 @@ def require_known_tools(scenario: Scenario) -> dict[str, ScenarioError]:
             and _has_only_an_effect(scenario, name)
         ):
             continue
-        if name not in known and not toolbox.is_tool(name):
-            valid = known | toolbox.TOOLS.keys()
-            error = _unknown_tool(f"{scenario.path}, {place}", name, valid)
+        if name not in known and not toolbox.has(name):
+            valid = known | toolbox.names()
+            error = _unknown_tool(toolbox, f"{scenario.path}, {place}", name, valid)
             is_misspelt = name not in offered and _nearly(name, valid)
             if is_misspelt or place.startswith("[tools") or not toolbox.may_dispatch(name):
                 raise error
@@ -223,7 +227,9 @@ def require_confirmed(unconfirmed: dict[str, ScenarioError], run: Run) -> None:
     """A tool exists if it was called, or if it was offered and no request for it went past us."""
     idle = [tool.name for tool in run.offered if not tool.asked_for and not tool.hosted]
     for name, error in unconfirmed.items():
-        if name not in run.tools and not any(is_name_for(each, name) for each in idle):
+        if name not in run.tools and not any(
+            PROCESS_TOOLBOX.is_name_for(each, name) for each in idle
+        ):
             raise error
 
 
@@ -239,7 +245,7 @@ def _named_tools(scenario: Scenario) -> Iterator[tuple[str, str]]:
         yield from ((f"criterion {number}", name) for name in sorted(tools_in(criterion)))
 
 
-def _unknown_tool(place: str, name: str, valid: set[str]) -> ScenarioError:
+def _unknown_tool(toolbox: Toolbox, place: str, name: str, valid: set[str]) -> ScenarioError:
     hint = f" {how_to_name(name)}." if toolbox.may_dispatch(name) else ""
     return ScenarioError(f"{place}: unknown tool {name!r}. {suggestion(name, valid)}{hint}")
 

@@ -4,9 +4,7 @@ An agent may catch any exception, so raising one is never enough to end its tria
 noted here first. From then on no tool executes and no model answers, whatever the agent does.
 """
 
-from replaykit._intercept.context import Watch
 from replaykit._intercept.guard import Guard
-from replaykit._intercept.specs import AgentSpec, Args, Kwargs
 from replaykit._session.session import RecordingSession
 from replaykit._suite.project import Settings
 from replaykit.criteria._verdict import Fault, Mismatch, Position, Status
@@ -24,8 +22,6 @@ class StoppableSession(RecordingSession):
         self.guard = guard
         self.stopped: Fault | None = None
         """Why the trial could not go on."""
-        self.agent_parts: list[object] = []
-        """The agent's function and what it was given, among which are its tools."""
         self.watch_unwrapped_io()  # Also in a live trial, for the golden that it may become.
         if guard.withholds_writes:
             self.refuse_unwrapped()
@@ -34,15 +30,6 @@ class StoppableSession(RecordingSession):
         """From now on, stop the trial at a connection or program that is not allowed."""
         if self.net:
             self.net.start_refusing(lambda why: self.stop(why, "error"))
-
-    def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
-        self.agent_parts = [agent.signature.fn, args, kwargs]
-        return super().open_turn(agent, args, kwargs)
-
-    def known_tools(self) -> set[str]:
-        """Those that this run has wrapped or called so far."""
-        with self._lock:
-            return {*self._offered, *self._tools}
 
     def stop(
         self,

@@ -18,14 +18,14 @@ from typing import Any, cast
 from attrs import evolve, frozen
 
 from replaykit._errors import CallRefused, UsageError, suggestion
-from replaykit._intercept.agents import MARK, Options, make_spec
+from replaykit._intercept.agents import AGENTS, MARK, Options, make_spec
 from replaykit._intercept.context import Activation, RunContext, Session
 from replaykit._intercept.frameworks import Driver, adapters
 from replaykit._intercept.guard import Guard, keep
 from replaykit._intercept.processes import patch_processes
 from replaykit._intercept.specs import AgentSpec, Args, Factory, Kwargs, Signature, ToolSpec
 from replaykit._intercept.threads import patch_threads
-from replaykit._intercept.toolbox import AGENTS
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.watch import delivery_of
 from replaykit._intercept.wrap import runs_tools, wrap
 from replaykit._llm.http_clients import patch_http_clients
@@ -46,6 +46,11 @@ class Target:
     """What to make for each trial, by the parameter that takes it."""
     one_at_a_time: bool = False
     """Whether its conversations must not overlap."""
+
+    @functools.cached_property
+    def toolbox(self) -> Toolbox:
+        """The agent's tools, as far as they are known before it runs."""
+        return Toolbox(PROCESS_TOOLBOX, [self.spec.signature.fn, *self.fixtures.values()])
 
     @functools.cached_property
     def is_async(self) -> bool:

@@ -13,8 +13,8 @@ from typing import Any
 from attrs import evolve
 
 from replaykit._errors import UsageError
-from replaykit._intercept import toolbox
-from replaykit._intercept.specs import Signature, declared_effect
+from replaykit._intercept.specs import Signature
+from replaykit._intercept.toolbox import KnownTool
 from replaykit._llm.api import is_providers_fault
 from replaykit._llm.client import Model, open_model
 from replaykit._llm.judge import Judge, JudgeFunction, grade
@@ -273,15 +273,12 @@ class Gaps:
 
     def _declared(self, tool: str) -> Effect | None:
         name = self._plan.scenario.current_name(tool)
-        known = toolbox.TOOLS.get(name)
-        return declared_effect(
-            name, known.info.effect if known else None, self._plan.policy.effects
-        )
+        return self._plan.target.toolbox.effect(name, self._plan.policy.effects)
 
     def _obstacle(self, tool: str) -> str | None:
         """Why a tool could not execute even if it were declared to read."""
         scenario = self._plan.scenario
-        known = toolbox.TOOLS.get(name := scenario.current_name(tool))
+        known = self._plan.target.toolbox.get(name := scenario.current_name(tool))
         if scenario.override(name).is_withheld or (known and not known.live):
             return "is always served"
         if self._declared(tool) == "write":
@@ -290,7 +287,7 @@ class Gaps:
             return "may write, depending on what it is given"
         return None
 
-    def _runs_commands(self, tool: str, known: toolbox.KnownTool | None) -> bool:
+    def _runs_commands(self, tool: str, known: KnownTool | None) -> bool:
         scenario = self._plan.scenario
         parameters = known.all_parameters if known else set()
         for run in (self._run, scenario.basis, *scenario.accepted):

@@ -13,6 +13,7 @@ from replaykit._intercept.context import RunContext, Session, Watch, harmless
 from replaykit._intercept.processes import patch_processes
 from replaykit._intercept.specs import AgentSpec, Args, Kwargs, ToolSpec, declared_effect
 from replaykit._intercept.threads import patch_tasks_and_waits
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.unwrapped import UnwrappedWatcher, install_audit_hook
 from replaykit._llm.http_clients import patch_http_clients
 from replaykit._llm.request import ModelRequest
@@ -55,7 +56,8 @@ class RecordingSession(Session):
         self.sees_models = settings.model_traffic
         self.settings = settings
         self.keeper = self
-        self.traffic = TrafficLog()
+        self.toolbox = Toolbox(PROCESS_TOOLBOX)
+        self.traffic = TrafficLog(self.toolbox)
         self.work = StartedWork()
         self.left_running: int | None = None
         self.is_finishing = False
@@ -71,7 +73,6 @@ class RecordingSession(Session):
         self._lock = threading.RLock()
         self._turns: list[TurnLog] = []
         self._tools: dict[str, ToolSpec] = {}
-        self._offered: set[str] = set()
         self._agent: AgentSpec | None = None
         self._agent_path: str | None = None
         self._started: dt.datetime
@@ -98,10 +99,12 @@ class RecordingSession(Session):
     def unredacted(self) -> Run:
         with self._lock:
             turns = tuple(log.turn() for log in self._turns)
-            tools = {name: ToolInfo() for name in sorted(self._offered)}
+            tools = {name: ToolInfo() for name in sorted(self.toolbox.own)}
             tools |= {name: self.tool_info(tool) for name, tool in self._tools.items()}
             if self.is_test_run:
-                tools |= idle_tools(self.traffic.offered.values(), tools, self.settings.effects)
+                tools |= idle_tools(
+                    self.toolbox, self.traffic.offered.values(), tools, self.settings.effects
+                )
         if self._agent is None:
             return Run()
         uploads = [
@@ -145,10 +148,6 @@ class RecordingSession(Session):
     def claims(self, context: RunContext) -> bool:
         return not self.closed and context.turn is not None
 
-    def offer(self, name: str) -> None:
-        with self._lock:
-            self._offered.add(name)
-
     def spoil(self, reason: str) -> None:
         self.spoilt = self.spoilt or reason
 
@@ -167,6 +166,8 @@ class RecordingSession(Session):
         return self.open_turn(agent, args, kwargs)
 
     def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+        if self.is_test_run:  # Production must not hold on to its caller's objects.
+            self.toolbox.agent_parts = [agent.signature.fn, args, kwargs]
         log = self.log_turn(agent, args, kwargs)
         if log and self.spans:
             return self.spans.turn(log, agent) or log
@@ -224,6 +225,7 @@ class RecordingSession(Session):
     ) -> CallLog | None:
         arguments, defaults = tool.arguments(args, kwargs, self.budget)
         with self._lock:
+            self.toolbox.note_call(tool.name)
             known = self._tools.setdefault(tool.name, tool)
             if known is not tool and known.origin != tool.origin:
                 self.spoil(

@@ -15,7 +15,7 @@ from replay.trial_helpers import expect
 from replay.trial_helpers import record as record_agent
 
 import replaykit
-from replaykit._intercept import toolbox
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 from replaykit.testing import ScriptedModel, ToolUse
 
 AIRLINE = """
@@ -166,7 +166,7 @@ def test_a_declared_read_is_not_said_to_be_undeclared(monkeypatch):
     record_late_wrapper()
     assert "--confirm" in run("tools").stdout
     assert "--confirm" not in run("tools --read get_price").stdout
-    monkeypatch.delitem(toolbox.TOOLS, "get_price")  # As in a new process.
+    monkeypatch.delitem(PROCESS_TOOLBOX.own, "get_price")  # As in a new process.
     assert "only its agent can call it" in run("check --reads fresh").stdout
 
 

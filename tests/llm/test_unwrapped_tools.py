@@ -3,6 +3,7 @@ from llm.providers import HTTP, claude, provider, request, schema, steps, tool_l
 from replay.trial_helpers import edit, expect, mail_tool, record
 
 import replaykit
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 from replaykit.testing import ScriptedModel, ToolUse
 
 SEND = ToolUse("send_mail", {"to": "a@example.com"})
@@ -33,14 +34,12 @@ def test_an_unwrapped_tool_that_the_golden_never_used_does_not_run_either():
 
 
 def test_a_tool_that_has_lost_its_decorator_since_the_recording_does_not_run():
-    from replaykit._intercept import toolbox as registry
-
     send_mail, sent = mail_tool()
     tools = {"send_mail": send_mail}
     with ScriptedModel(steps(SEND, "Sent.")) as model:
         record(tool_loop(claude(model), tools))
         tools["send_mail"] = send_mail.__wrapped__
-        registry.TOOLS.clear()  # As in a new process.
+        PROCESS_TOOLBOX.own.clear()  # As in a new process.
         expect("error", "not wrapped")
     assert len(sent) == 1
 

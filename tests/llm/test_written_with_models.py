@@ -7,7 +7,7 @@ from llm.providers import ask, claude, steps, tool_loop
 from replay.trial_helpers import edit, expect, mail_tool, record
 
 import replaykit
-from replaykit._intercept import toolbox
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 from replaykit.testing import ScriptedModel, ToolUse
 
 POST = ToolUse("post", {"to": "a@example.com"})
@@ -50,7 +50,7 @@ def test_a_dispatcher_that_has_lost_its_wrap_does_not_run(wrap, model):
     office = Office()
     record(clerk(model, wrap(office)))
     expect("pass")
-    for known in (toolbox.DISPATCHERS, toolbox.TOOLS, toolbox._CLIENTS):
+    for known in (PROCESS_TOOLBOX.dispatchers, PROCESS_TOOLBOX.own, PROCESS_TOOLBOX._clients):
         known.clear()  # As in a new process.
 
     expect("error", "not wrapped", "went through call_tool", agent=clerk(model, office.call_tool))

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import anthropic
 
 import replaykit
-from replaykit._intercept import toolbox
+from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 from replaykit._intercept.tools import MARK
 from replaykit.testing import ScriptedModel, ToolUse
 
@@ -81,7 +81,7 @@ def open_desk(refunds, questions):
     """Records that many scenarios of each kind."""
     # Another test's tool of the same name may have taken its place since this was imported.
     for tool in TOOLS.values():
-        toolbox.register_tool(getattr(tool, MARK))
+        PROCESS_TOOLBOX.add(getattr(tool, MARK))
     with ScriptedModel(respond) as model:
         today.client = anthropic.Anthropic(base_url=model.url, api_key="unused")
         today.prompt, today.model, today.total_field = PROMPT, "small", "total"
