@@ -1,4 +1,8 @@
-"""Test an agent through the real SDK, with no key and no network."""
+"""Test an agent through the real SDK, with no key and no network.
+
+`ScriptedModel` is an HTTP server on loopback that speaks Anthropic's Messages API, whole or
+streamed, and takes its replies from a script.
+"""
 
 import itertools
 import json
@@ -61,8 +65,9 @@ class ScriptedModel:
         self._server.server_close()
 
     def _respond(self, request: Request) -> tuple[str, str]:
+        """Return the content type and the body of the response to a request."""
         self.requests.append(request)
-        request = self._whole(request)
+        request = self._with_thread(request)
         reply = self._script(request)
         content = [self._block(part) for part in (reply if isinstance(reply, list) else [reply])]
         uses_tools = any(block["type"] == "tool_use" for block in content)
@@ -83,17 +88,20 @@ class ScriptedModel:
         if not request.get("stream"):
             return "application/json", json.dumps(message)
         events = (
-            f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in _events(message)
+            f"event: {each['type']}\ndata: {json.dumps(each)}\n\n"
+            for each in _stream_events(message)
         )
         return "text/event-stream", "".join(events)
 
-    def _whole(self, request: Request) -> Request:
+    def _with_thread(self, request: Request) -> Request:
+        """Return a request with the earlier messages of the thread that it continues."""
         earlier = self._threads.get((request.get("thread") or {}).get("previous_message_id", ""))
         if earlier is None:
             return request
         return {**earlier, **request, "messages": [*earlier["messages"], *request["messages"]]}
 
     def _block(self, part: str | ToolUse) -> dict[str, Any]:
+        """Return a part of a reply as a block of content."""
         if isinstance(part, str):
             return {"type": "text", "text": part}
         use_id = f"toolu_{next(self._ids)}"
@@ -132,6 +140,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _in_order(replies: Iterator[Reply]) -> Callable[[Request], Reply]:
+    """Return a script that gives these replies one after another."""
+
     def script(request: Request) -> Reply:
         if (reply := next(replies, None)) is None:
             raise LookupError("there are no more replies")
@@ -141,11 +151,12 @@ def _in_order(replies: Iterator[Reply]) -> Callable[[Request], Reply]:
 
 
 def _tokens(value: Any) -> int:
-    """A rough figure: four characters each."""
+    """Estimate the tokens in a value, at four characters each."""
     return len(json.dumps(value)) // 4
 
 
-def _events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _stream_events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield the events in which Anthropic would stream a message."""
     yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":

@@ -14,7 +14,7 @@ from typing import Any
 from attrs import field, frozen
 
 from replaykit._errors import UsageError, suggestion
-from replaykit._logs.finding import described_text, some
+from replaykit._logs.files import WHAT_WE_READ
 
 COLUMNS = ("name", "message", "rubric", "expected_tools", "set", "tags")
 _SEPARATORS = ",;\t|"
@@ -117,17 +117,18 @@ def _no_table(text: str, source: str) -> str:
     if not text.strip():
         return f"{source} is empty."
     rows = max((_first_rows(text, separator)[:3] for separator in _SEPARATORS), key=_width)
-    if not source.lower().endswith((".csv", ".tsv")):
-        if what := described_text(text):
-            return f"{source} seems to be {what}"
-        if len(rows) < 2 or any(len(cells) < max(_width(rows), 2) for cells in rows):
-            return f"{source} seems to be plain text. Give a log in JSON, or cases in CSV."
+    is_grid = len(rows) > 1 and all(len(cells) >= max(_width(rows), 2) for cells in rows)
+    if not is_grid and not source.lower().endswith((".csv", ".tsv")):
+        return f"{source} is in no format that we know. {WHAT_WE_READ}"
     widest = [cell.strip() for cell in max(rows, key=len, default=[]) if cell.strip()]
     hint = "Name the column that holds what the user says `message`."
     for cell in widest:
         if suggestion(cell, ["message"]).startswith("Did"):
             hint = f"Rename {cell!r} to `message`."
-    return f"{source} seems to be a table with the columns {some(widest)}, and no `message`. {hint}"
+    columns = ", ".join(repr(cell[:24]) for cell in widest[:5]) + (
+        " and more" if widest[5:] else ""
+    )
+    return f"{source} seems to be a table with the columns {columns}, and no `message`. {hint}"
 
 
 def _width(rows: list[list[str]]) -> int:

@@ -34,17 +34,9 @@ from replaykit._authoring.exchange import (
 )
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._logs.conversation import Conversation, LoggedTurn, logged_run
-from replaykit._logs.finding import (
-    Found,
-    Parsed,
-    described_text,
-    find_conversations,
-    holds_many,
-    is_named_as_lines,
-    parse_json,
-    text_in,
-)
-from replaykit._logs.messages import is_output_tool
+from replaykit._logs.files import Parsed, is_named_as_lines, parse_json, text_in
+from replaykit._logs.finding import Found, find_conversations, holds_many
+from replaykit._logs.formats import is_output_tool
 from replaykit._run.model import Run
 from replaykit._suite.editor import write_scenario, written_file
 from replaykit._suite.files import read_bytes
@@ -75,7 +67,7 @@ def import_file(
         root: The folder of scenarios. By default, `recordings` in the project.
 
     Raises:
-        UsageError: Nothing in the file can be read. The message says what it seems to be.
+        UsageError: Nothing in the file can be read. The message says why.
     """
     return import_bytes(Project.find(root), str(path), read_bytes(Path(path)), agent, name)
 
@@ -246,8 +238,7 @@ def only_golden(content: bytes, source: str, agent: str | None) -> Golden:
     text = text_in(content, source)
     parsed = parse_json(text, source)
     if parsed is None:
-        what = described_text(text) or "a table or plain text. For cases, use `replaykit import`."
-        raise UsageError(f"{source} is not valid JSON. It seems to be {what}")
+        raise UsageError(f"{source} is not valid JSON. For cases in CSV, use `replaykit import`.")
     found = conversations_in(parsed, source)
     if parsed.broken:
         raise UsageError(f"{source}, {parsed.broken[0]}")

@@ -24,6 +24,7 @@ from replaykit._run.messages import (
     members,
     role_of,
 )
+from replaykit._run.streams import SERVER_SENT_FIELD, ServerSentEvents
 from replaykit._run.tree import MISSING, lookup
 
 # Where result objects that are not data keep their answer.
@@ -113,7 +114,6 @@ _ASIDES = {
 _PIECES = {"token", "delta", "chunk", "partial"}
 _ENDINGS = {"done", "end", "final", "complete", "completed", "result"}
 _END_MARKS = ("[DONE]", "[END]")
-_FIELD = re.compile(r"(data|event|id|retry)?:")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -242,24 +242,13 @@ def _as_bytes(chunk: str | bytes) -> bytes:
 
 def _server_sent(text: str) -> list[Event] | None:
     """Apps often put text with line breaks after `data:`, so any other line continues it."""
-    if not _FIELD.match(text.lstrip()) or not re.search(r"(?m)^data:.*\r?\n\r?\n", text):
+    if not SERVER_SENT_FIELD.match(text.lstrip()) or not re.search(r"(?m)^data:.*\r?\n\r?\n", text):
         return None
-    events = []
-    name = None
-    lines: list[str] = []
-    for line in [*_LINE_END.split(text), ""]:
-        key, _, value = line.partition(":")
-        if not line:
-            if lines:
-                events.append(Event(name, _data("\n".join(lines))))
-            name, lines = None, []
-        elif not _FIELD.match(line):
-            lines.append(line)
-        elif key == "data":
-            lines.append(value.removeprefix(" "))
-        elif key == "event":
-            name = value.strip()
-    return events
+    events = ServerSentEvents(lenient=True).feed(f"{text}\n\n".encode())
+    return [
+        Event(each["event"], each["json"] if "json" in each else _data(each["text"]))
+        for each in events
+    ]
 
 
 def _json_lines(text: str) -> list[Event] | None:

@@ -8,8 +8,17 @@ import re
 from collections.abc import Iterator
 from typing import ClassVar
 
-from replaykit._llm.api import Api, Asked, Paths, Piece, Reading, tables, text_in
+from replaykit._llm.api import Api, Paths, Reading, function_tool, text_in
 from replaykit._llm.bedrock import INVOKE
+from replaykit._llm.content import (
+    Call,
+    Part,
+    Result,
+    result_of,
+    run_by_provider,
+    tables,
+)
+from replaykit._run.streams import Piece
 from replaykit._run.traffic import Json, OfferedTool
 
 # Anthropic defines these, but the agent executes them.
@@ -47,19 +56,15 @@ class Messages(Api):
 
     def tool(self, entry: Json) -> OfferedTool:
         kind = entry.get("type") or "custom"
-        return OfferedTool(
-            entry.get("name") or entry.get("mcp_server_name") or kind,
-            entry.get("description") or "",
-            entry.get("input_schema"),
-            hosted=not kind.startswith(_CLIENT_TYPES),
-        )
+        name = entry.get("name") or entry.get("mcp_server_name") or kind
+        return function_tool({**entry, "name": name}, hosted=not kind.startswith(_CLIENT_TYPES))
 
     def read(self, body: Json, reading: Reading) -> None:
         reading.id, reading.model = body.get("id"), body.get("model")
         reading.stop_reason = body.get("stop_reason")
-        _count(body.get("usage") or {}, reading)
+        self.read_usage(body.get("usage") or {}, reading)
         for index, block in enumerate(tables(body.get("content"))):
-            _begin_block(index, block, reading)
+            reading.add(index, self.read_block(block))
 
     def read_event(self, event: Json, reading: Reading) -> None:
         kind, delta = event.get("type"), event.get("delta") or {}
@@ -67,14 +72,52 @@ class Messages(Api):
         if kind == "message_start":
             self.read(event["message"], reading)
         elif kind == "content_block_start":
-            _begin_block(event["index"], event["content_block"], reading)
+            reading.add(event["index"], self.read_block(event["content_block"]))
         elif kind == "content_block_delta":
             reading.text.append(delta.get("text") or "")
             if asked := reading.asked.get(event["index"]):
                 asked.json_pieces.append(delta.get("partial_json") or "")
         elif kind == "message_delta":
             reading.stop_reason = delta.get("stop_reason")
-            _count(event.get("usage") or {}, reading)
+            self.read_usage(event.get("usage") or {}, reading)
+
+    def read_usage(self, usage: Json, reading: Reading) -> None:
+        """Take in the counts. A stream's later figures replace the earlier ones that it repeats."""
+        # The totals leave out a step in which the server compacted the conversation.
+        compactions = [s for s in tables(usage.get("iterations")) if s.get("type") == "compaction"]
+        uncached = reading.input_tokens - reading.cache_read_tokens - reading.cache_write_tokens
+
+        def total(key: str, earlier: int) -> int:
+            return (usage.get(key) or earlier) + sum(step.get(key) or 0 for step in compactions)
+
+        reading.cache_read_tokens = total("cache_read_input_tokens", reading.cache_read_tokens)
+        reading.cache_write_tokens = total(
+            "cache_creation_input_tokens", reading.cache_write_tokens
+        )
+        cached = reading.cache_read_tokens + reading.cache_write_tokens
+        reading.input_tokens = total("input_tokens", uncached) + cached
+        reading.output_tokens = total("output_tokens", reading.output_tokens)
+        if for_an_hour := (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
+            reading.cache_write_1h_tokens = for_an_hour
+
+    def read_block(self, block: Json) -> list[Part] | None:
+        kind = str(block.get("type"))
+        if kind == "text" and "text" in block:
+            return [block["text"] or ""]
+        if kind == "tool_use":
+            return [Call(block.get("id"), block["name"], block.get("input"))]
+        if kind == "tool_result":
+            status = block.get("status")
+            result = Result(
+                block["tool_use_id"],
+                result_of(block.get("content")),
+                failed=block.get("is_error") is True or status == "failed",
+                final=status != "running",
+            )
+            return [result]
+        if kind in ("server_tool_use", "mcp_tool_use"):
+            return [run_by_provider(block.get("name"))]
+        return [] if kind.endswith("_tool_result") else None
 
     def pieces(self, event: Json) -> Iterator[Piece]:
         for key in ("text", "partial_json", "thinking"):
@@ -89,28 +132,3 @@ class InvokeMessages(Messages):
 
     def fits(self, body: Json) -> bool:
         return "messages" in body and "anthropic_version" in body
-
-
-def _begin_block(index: int, block: Json, reading: Reading) -> None:
-    if block.get("type") == "tool_use":
-        reading.asked[index] = Asked(block["name"], block.get("input"))
-    elif block.get("type") == "text":
-        reading.text.append(block.get("text") or "")
-
-
-def _count(usage: Json, reading: Reading) -> None:
-    """A stream's later figures replace its earlier ones, where it gives them."""
-    # The totals leave out a step in which the server compacted the conversation.
-    compactions = [s for s in tables(usage.get("iterations")) if s.get("type") == "compaction"]
-    uncached = reading.input_tokens - reading.cache_read_tokens - reading.cache_write_tokens
-
-    def total(key: str, earlier: int) -> int:
-        return (usage.get(key) or earlier) + sum(step.get(key) or 0 for step in compactions)
-
-    reading.cache_read_tokens = total("cache_read_input_tokens", reading.cache_read_tokens)
-    reading.cache_write_tokens = total("cache_creation_input_tokens", reading.cache_write_tokens)
-    cached = reading.cache_read_tokens + reading.cache_write_tokens
-    reading.input_tokens = total("input_tokens", uncached) + cached
-    reading.output_tokens = total("output_tokens", reading.output_tokens)
-    if for_an_hour := (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
-        reading.cache_write_1h_tokens = for_an_hour

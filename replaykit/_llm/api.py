@@ -1,8 +1,9 @@
-"""What we need to know about an API, and what its responses are read into.
+"""What we need to know about a model API, and what its responses are read into.
 
-An `Api` answers questions about a request's body: its instructions, its tools, and how it would
-read without some of them. It also reads a response, whole or event by event, into a `Reading`,
-which is the same for every API. It keeps no state, and must put up with a body of any shape.
+An `Api` is the one place that knows a provider's format. It answers questions about a request's
+body: its instructions, its tools, and how it would read without some of them. It reads a response,
+whole or event by event, into a `Reading`, which is the same for every API. Imported logs are read
+with the same methods. An `Api` keeps no state, and must put up with a body of any shape.
 """
 
 import email.utils
@@ -15,13 +16,13 @@ from typing import Any, ClassVar
 
 from attrs import define, field
 
+from replaykit._llm.content import Call, Part, decoded, first, tables
+from replaykit._run.streams import Piece
 from replaykit._run.traffic import Json, ModelCall, OfferedTool, ToolRequest
 from replaykit._run.tree import text_of
 
 Hidden = Callable[[str], bool]
 Paths = tuple[re.Pattern[str], ...]
-Piece = tuple[Hashable, Json, str]
-"""Which text a piece of a stream belongs to, and the table and key at which it stands."""
 _MOST_TOKENS = 10**12
 
 
@@ -30,10 +31,11 @@ def _text_or_none(value: Any) -> str | None:
 
 
 def _count(value: Any) -> int:
+    """Return a plausible number of tokens as it is, and anything else as 0."""
     return int(value) if isinstance(value, int | float) and 0 < value < _MOST_TOKENS else 0
 
 
-def joined(pieces: list[Any]) -> str:
+def _joined(pieces: list[Any]) -> str:
     return "".join([piece for piece in pieces if isinstance(piece, str)])
 
 
@@ -46,8 +48,8 @@ class Asked:
     json_pieces: list[str] = field(factory=list)
 
     def request(self) -> ToolRequest:
-        """Arguments that are not JSON stay text."""
-        if not (text := joined(self.json_pieces)):
+        """Return the request as it stands so far. Arguments that are not JSON stay text."""
+        if not (text := _joined(self.json_pieces)):
             return ToolRequest(self.name, self.args or {})
         try:
             return ToolRequest(self.name, json.loads(text))
@@ -75,8 +77,18 @@ class Reading:
     has_ended: bool = False
     """Whether a stream has sent what comes last, although it may not have said why it stopped."""
 
+    def add(self, key: Hashable, parts: list[Part] | None) -> None:
+        """Take in the text and calls of one block. A stream continues a call under its *key*."""
+        for part in parts or ():
+            if isinstance(part, str):
+                self.text.append(part)
+            elif isinstance(part, Call) and isinstance(part.given, str):
+                self.asked[key] = Asked(part.name, json_pieces=[part.given])
+            elif isinstance(part, Call):
+                self.asked[key] = Asked(part.name, part.given)
+
     def call(self, requested_model: str | None) -> ModelCall:
-        """What has been read, as a run keeps it."""
+        """Return what has been read, as a run keeps it."""
         return ModelCall(
             self.model or requested_model,
             self.input_tokens,
@@ -86,13 +98,13 @@ class Reading:
             cache_write_1h_tokens=self.cache_write_1h_tokens,
             requested_model=requested_model,
             stop_reason=self.stop_reason,
-            text=joined(self.text),
+            text=_joined(self.text),
             tool_requests=tuple(asked.request() for asked in list(self.asked.values())),
         )
 
 
 class Api:
-    """This base serves for the endpoints that generate nothing, such as a count of tokens."""
+    """A model API's format. This base serves for endpoints that generate nothing."""
 
     name: ClassVar[str] = ""
     provider: ClassVar[str] = ""
@@ -106,28 +118,31 @@ class Api:
     tool_settings: ClassVar[tuple[str, ...]] = ("tool_choice", "parallel_tool_calls")
 
     def fits(self, body: Json) -> bool:
-        """Other services have paths like a model's, but not bodies."""
+        """Check that a body is this API's. Other services have paths like a model's."""
         return isinstance(body.get(self.conversation), list) and "model" in body
 
     def instructions(self, body: Json) -> str:
+        """Return a request's system prompt."""
         return ""
 
     def offered(self, body: Json) -> Iterator[OfferedTool]:
+        """Yield the tools that a request offers to the model."""
         return map(self.tool, tables(body.get("tools")))
 
     def has_stored_tools(self, body: Json) -> bool:
-        """Whether the model may know of tools that the request does not list."""
+        """Check whether the model may know of tools that the request does not list."""
         return False
 
     def continues(self, body: Json) -> str | None:
-        """The id of an earlier response, if the server keeps that one's tools for this request."""
+        """Return the id of an earlier response whose tools the server keeps for this request."""
         return None
 
     def tool(self, entry: Json) -> OfferedTool:
-        return OfferedTool(str(entry.get("name")))
+        """Return the tool that one entry in a request's list of tools describes."""
+        return function_tool(entry)
 
     def without(self, body: Json, hidden: Hidden) -> Json:
-        """The body without some tools: the same object, if it offers none of them."""
+        """Return the body without the hidden tools: the same object, if it offers none of them."""
         if not any(hidden(tool.name) for tool in self.offered(body)):
             return body
         changed = {**body, "tools": self.tools_without(tables(body.get("tools")), hidden)}
@@ -139,6 +154,7 @@ class Api:
         return changed
 
     def tools_without(self, tools: list[Json], hidden: Hidden) -> list[Json]:
+        """Return a request's list of tools without the hidden ones."""
         return [entry for entry in tools if not hidden(self.tool(entry).name)]
 
     def read_headers(self, headers: Mapping[str, str], reading: Reading) -> None:
@@ -148,27 +164,38 @@ class Api:
         """Take in a whole response."""
 
     def read_event(self, event: Json, reading: Reading) -> None:
-        """Take in one event of a stream."""
+        """Take in one event of a stream. By default it has the shape of a whole response."""
+        reading.has_begun |= "error" not in event
+        self.read(event, reading)
+
+    def read_usage(self, usage: Json, reading: Reading) -> None:
+        """Take in a response's counts of tokens."""
+
+    def read_block(self, block: Json) -> list[Part] | None:
+        """Return what one block of a message says, or None if this API has no such block."""
+        return None
 
     def pieces(self, event: Json) -> Iterator[Piece]:
-        """Where an event may hold a piece of a longer text."""
+        """Yield the places at which an event may hold a piece of a longer text."""
         return iter(())
 
 
-def tables(value: Any) -> list[Json]:
-    """The JSON objects in what should be a list of them."""
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+def function_tool(definition: Json, hosted: bool = False) -> OfferedTool:
+    """Return the tool that has this name, description and schema. APIs differ only in the keys."""
+    schema = decoded(first(definition, "parameters", "input_schema", "parameters_json_schema"))
+    description = str(definition.get("description") or "")
+    return OfferedTool(str(definition.get("name")), description, schema, hosted)
 
 
 def text_in(content: Any) -> str:
-    """The text of a message's content, which may be a list of blocks."""
+    """Return the text of a message's content, which may be a list of blocks."""
     if isinstance(content, str):
         return content
     return "\n".join(block["text"] for block in tables(content) if block.get("text"))
 
 
 def system_texts(messages: Any) -> list[str]:
-    """The instructions that open a conversation."""
+    """Return the texts of the system messages that open a conversation."""
     texts = []
     for message in tables(messages):
         if message.get("role") not in ("system", "developer"):
@@ -178,7 +205,7 @@ def system_texts(messages: Any) -> list[str]:
 
 
 def names_in(setting: Any) -> Iterator[str]:
-    """The tools that a setting such as `tool_choice` names."""
+    """Yield the tools that a setting such as `tool_choice` names."""
     if isinstance(setting, dict):
         for key, value in setting.items():
             if key == "name":
@@ -194,7 +221,7 @@ def names_in(setting: Any) -> Iterator[str]:
 # Why a provider did not answer, and whether waiting will help.
 #
 # Providers agree on little here. An overload may be a 429, a 529, a 503 or an error inside a 200,
-# and an empty account a 400, a 402 or a 429. So each question looks at the status and at the words.
+# and an empty account a 400, a 402 or a 429. So each function looks at the status and at the words.
 
 _OVERLOAD = re.compile(
     r"[Oo]verloaded|rate_limit|RESOURCE_EXHAUSTED|UNAVAILABLE|\"code\": ?\"?429|slow_down"
@@ -221,7 +248,7 @@ _NOT_THE_REQUEST = (401, 402, 403, 407, 408, 424, 429, 498, 499)
 
 
 def is_throttling(status: int, error: Any) -> bool:
-    """Whether the provider has more requests than it will take."""
+    """Check whether an error says that the provider has more requests than it will take."""
     if status in (429, 529):
         return True
     # Any other 4xx is about the request, and may quote a tool called get_rate_limit.
@@ -229,7 +256,7 @@ def is_throttling(status: int, error: Any) -> bool:
 
 
 def why_hopeless(error: Any) -> str | None:
-    """Why a refusal will still stand after any wait that a test can afford."""
+    """Return why a refusal will still stand after any wait that a test can afford, or None."""
     if _says(_NO_CREDIT, error):
         return "the account's quota or spending limit is used up"
     if _says(_TOO_LARGE, error):
@@ -240,7 +267,7 @@ def why_hopeless(error: Any) -> str | None:
 
 
 def is_providers_fault(status: int, error: Any) -> bool:
-    """Whether a healthy provider, with a good key and account, would have answered."""
+    """Check whether a healthy provider, with a good key and account, would have answered."""
     if status >= 500 or status in _NOT_THE_REQUEST:
         return True
     if status >= 400:
@@ -249,7 +276,7 @@ def is_providers_fault(status: int, error: Any) -> bool:
 
 
 def retry_after(headers: Mapping[str, str], error: Any) -> float | None:
-    """The seconds that a provider asks us to wait."""
+    """Return the seconds that a provider asks us to wait, if it says."""
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):

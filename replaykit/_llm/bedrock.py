@@ -7,15 +7,25 @@ body of Converse there.
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-from replaykit._llm.api import Api, Asked, Hidden, Piece, Reading, names_in, tables, text_in
+from replaykit._llm.api import Api, Asked, Hidden, Reading, function_tool, names_in, text_in
+from replaykit._llm.content import (
+    Attachment,
+    Call,
+    Part,
+    Result,
+    first,
+    run_by_provider,
+    tables,
+)
+from replaykit._run.streams import Piece
 from replaykit._run.traffic import Json, OfferedTool
 
 # An id has its maker in front, as in amazon.nova-pro-v1:0, or is an ARN.
 _MODEL = r"/model/(?P<model>arn.+|[^/.]+\.[^/]+)"
 INVOKE = re.compile(rf"{_MODEL}/invoke(-with-response-stream)?$")
 
+_FILES = {"image": "an image", "document": "a document", "video": "a video", "audio": "audio"}
 _TEXT_KEYS = ("generation", "completion", "outputText", "text")
 _STOP_KEYS = ("stop_reason", "completionReason", "finish_reason")
 
@@ -43,8 +53,7 @@ class Converse(Api):
         if system_tool := entry.get("systemTool"):
             return OfferedTool(str(system_tool.get("name")), hosted=True)
         spec = entry.get("toolSpec") or {}
-        schema = (spec.get("inputSchema") or {}).get("json")
-        return OfferedTool(str(spec.get("name")), spec.get("description") or "", schema)
+        return function_tool({**spec, "input_schema": first(spec.get("inputSchema"), "json")})
 
     def without(self, body: Json, hidden: Hidden) -> Json:
         if not any(hidden(tool.name) for tool in self.offered(body)):
@@ -60,15 +69,15 @@ class Converse(Api):
 
     def read(self, body: Json, reading: Reading) -> None:
         reading.stop_reason = body.get("stopReason")
-        _count(body.get("usage") or {}, reading)
+        self.read_usage(body.get("usage") or {}, reading)
         message = (body.get("output") or {}).get("message") or {}
         for index, block in enumerate(tables(message.get("content"))):
-            _begin_block(index, block, reading)
+            reading.add(index, self.read_block(block))
 
     def read_event(self, event: Json, reading: Reading) -> None:
         reading.has_begun |= "messageStart" not in event and "error" not in event
         if start := event.get("contentBlockStart"):
-            _begin_block(start.get("contentBlockIndex"), start.get("start") or {}, reading)
+            reading.add(start.get("contentBlockIndex"), self.read_block(start.get("start") or {}))
         elif more := event.get("contentBlockDelta"):
             delta = more.get("delta") or {}
             reading.text.append(delta.get("text") or "")
@@ -77,7 +86,40 @@ class Converse(Api):
         elif stop := event.get("messageStop"):
             reading.stop_reason = stop.get("stopReason")
         elif metadata := event.get("metadata"):
-            _count(metadata.get("usage") or {}, reading)
+            self.read_usage(metadata.get("usage") or {}, reading)
+
+    def read_usage(self, usage: Json, reading: Reading) -> None:
+        """Take in the counts. Through InvokeModel, those for the cache have names of their own."""
+        read = usage.get("cacheReadInputTokens") or usage.get("cacheReadInputTokenCount") or 0
+        written = usage.get("cacheWriteInputTokens") or usage.get("cacheWriteInputTokenCount") or 0
+        reading.cache_read_tokens, reading.cache_write_tokens = read, written
+        reading.input_tokens = (usage.get("inputTokens") or 0) + read + written
+        reading.output_tokens = usage.get("outputTokens") or 0
+        for part in tables(usage.get("cacheDetails")):
+            if part.get("ttl") == "1h":
+                reading.cache_write_1h_tokens = part.get("inputTokens") or 0
+
+    def read_block(self, block: Json) -> list[Part] | None:
+        """Return what a block says. It has no type, but one key that says what it is."""
+        if block.get("type"):
+            return None
+        if use := block.get("toolUse"):
+            if use.get("type") == "server_tool_use":
+                return [run_by_provider(use.get("name"))]
+            return [Call(use.get("toolUseId"), use["name"], use.get("input") or {})]
+        if result := block.get("toolResult"):
+            # Only the results of the provider's own tools have a type.
+            return [] if result.get("type") else [_tool_result(result)]
+        if cited := block.get("citationsContent"):
+            return [each["text"] for each in tables(cited.get("content"))]
+        if guarded := first(block.get("guardContent"), "text"):
+            return [guarded["text"]]
+        if "reasoningContent" in block or "cachePoint" in block:
+            return []
+        for key, what in _FILES.items():
+            if block.get(key):
+                return [Attachment(what)]
+        return [block["text"]] if block.get("text") else None
 
     def pieces(self, event: Json) -> Iterator[Piece]:
         more = event.get("contentBlockDelta") or {}
@@ -126,10 +168,6 @@ class Invoke(Api):
             reading.input_tokens = metrics.get("inputTokenCount")
             reading.output_tokens = metrics.get("outputTokenCount")
 
-    def read_event(self, event: Json, reading: Reading) -> None:
-        reading.has_begun |= "error" not in event
-        self.read(event, reading)
-
     def pieces(self, event: Json) -> Iterator[Piece]:
         for part in _parts(event):
             for key in _TEXT_KEYS:
@@ -137,26 +175,19 @@ class Invoke(Api):
 
 
 def _parts(body: Json) -> list[Json]:
+    """Return the objects in a response of InvokeModel in which a model's maker may put text."""
     parts = [body]
     for key in ("outputs", "results", "generations", "choices"):
         parts += tables(body.get(key))
     return parts
 
 
-def _begin_block(index: Any, block: Json, reading: Reading) -> None:
-    use = block.get("toolUse")
-    if use and use.get("type") != "server_tool_use":
-        reading.asked[index] = Asked(use["name"], use.get("input"))
-    reading.text.append(block.get("text") or "")
-
-
-def _count(usage: Json, reading: Reading) -> None:
-    """Through InvokeModel, the figures for the cache have names of their own."""
-    read = usage.get("cacheReadInputTokens") or usage.get("cacheReadInputTokenCount") or 0
-    written = usage.get("cacheWriteInputTokens") or usage.get("cacheWriteInputTokenCount") or 0
-    reading.cache_read_tokens, reading.cache_write_tokens = read, written
-    reading.input_tokens = (usage.get("inputTokens") or 0) + read + written
-    reading.output_tokens = usage.get("outputTokens") or 0
-    for part in tables(usage.get("cacheDetails")):
-        if part.get("ttl") == "1h":
-            reading.cache_write_1h_tokens = part.get("inputTokens") or 0
+def _tool_result(block: Json) -> Result:
+    """Return the result in a `toolResult`, without the blocks around its text or its JSON."""
+    content = block.get("content")
+    blocks = tables(content)
+    if blocks and all("text" in each for each in blocks):
+        content = "\n".join(each["text"] for each in blocks)
+    elif len(blocks) == 1 and "json" in blocks[0]:
+        content = blocks[0]["json"]
+    return Result(block.get("toolUseId"), content, failed=block.get("status") == "error")

@@ -31,9 +31,9 @@ from replaykit._llm.api import (
     is_providers_fault,
     is_throttling,
     retry_after,
-    tables,
     why_hopeless,
 )
+from replaykit._llm.content import tables
 from replaykit._llm.openai import ChatCompletions
 from replaykit._run.traffic import Json, ModelCall, Prices, priced
 from replaykit._run.tree import Plain, Tree, nodes, plain, text_of

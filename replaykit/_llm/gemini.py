@@ -1,18 +1,35 @@
-"""Gemini's generateContent, at Google AI and on Vertex AI.
+"""Gemini's two APIs, at Google AI and on Vertex AI: generateContent and Interactions.
 
-It takes each key in camel case or in snake case, and names the model in the path. Each event of a
-stream has the shape of a whole response, and a request for a tool always comes in one piece.
+generateContent takes each key in camel case or in snake case, and names the model in the path. The
+SDK's dumps list every key that is not set as null. Each event of a stream has the shape of a whole
+response, and a request for a tool always comes in one piece.
+
+In Interactions, a response is a list of steps, and a stream starts, fills and stops each by its
+index. The server may keep the conversation, but each request lists its own tools, unless it names
+one of Google's agents in place of a model.
 """
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from replaykit._llm.api import Api, Asked, Hidden, Piece, Reading, tables, text_in
+from replaykit._llm.api import Api, Hidden, Reading, function_tool, text_in
+from replaykit._llm.content import (
+    Attachment,
+    Call,
+    Part,
+    Result,
+    first,
+    result_of,
+    run_by_provider,
+    tables,
+)
+from replaykit._run.streams import Piece
 from replaykit._run.traffic import Json, OfferedTool
 
 _DECLARATIONS = ("functionDeclarations", "function_declarations")
-_SCHEMAS = ("parameters", "parametersJsonSchema", "parameters_json_schema")
+# A response must be an object, so SDKs put any other result under one of these keys.
+_RESULT_WRAPPERS = ("result", "output", "return_value")
 
 
 class GenerateContent(Api):
@@ -26,7 +43,7 @@ class GenerateContent(Api):
         return "contents" in body
 
     def instructions(self, body: Json) -> str:
-        given = _first(body, "systemInstruction", "system_instruction")
+        given = first(body, "system_instruction")
         return text_in(given.get("parts") if isinstance(given, dict) else given)
 
     def offered(self, body: Json) -> Iterator[OfferedTool]:
@@ -34,15 +51,11 @@ class GenerateContent(Api):
             for key, value in entry.items():
                 if key in _DECLARATIONS:
                     yield from map(self.tool, tables(value))
-                else:
+                elif value is not None:
                     yield OfferedTool(key, hosted=not key.startswith("computer"))
 
     def has_stored_tools(self, body: Json) -> bool:
-        return bool(_first(body, "cachedContent", "cached_content"))
-
-    def tool(self, entry: Json) -> OfferedTool:
-        name, description = str(entry.get("name")), entry.get("description") or ""
-        return OfferedTool(name, description, _first(entry, *_SCHEMAS))
+        return bool(first(body, "cached_content"))
 
     def tools_without(self, tools: list[Json], hidden: Hidden) -> list[Json]:
         kept = []
@@ -61,22 +74,44 @@ class GenerateContent(Api):
     def read(self, body: Json, reading: Reading) -> None:
         reading.model = body.get("modelVersion") or reading.model
         if usage := body.get("usageMetadata"):
-            reading.input_tokens = _sum(usage, "promptTokenCount", "toolUsePromptTokenCount")
-            reading.output_tokens = _sum(usage, "candidatesTokenCount", "thoughtsTokenCount")
-            reading.cache_read_tokens = _sum(usage, "cachedContentTokenCount")
+            self.read_usage(usage, reading)
         if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
             reading.stop_reason = blocked
         for candidate in tables(body.get("candidates")):
             reading.has_begun = True
             reading.stop_reason = candidate.get("finishReason") or reading.stop_reason
             for part in _parts(candidate):
-                if (call := part.get("functionCall")) and call.get("name"):
-                    reading.asked[len(reading.asked)] = Asked(call["name"], call.get("args"))
-                elif not part.get("thought") and not candidate.get("index"):
-                    reading.text.append(part.get("text") or "")
+                # The agent may act on any candidate's call, but the text is the first one's.
+                if first(part, "function_call") or not candidate.get("index"):
+                    reading.add(len(reading.asked), self.read_block(part))
 
     def read_event(self, event: Json, reading: Reading) -> None:
         self.read(event, reading)
+
+    def read_usage(self, usage: Json, reading: Reading) -> None:
+        reading.input_tokens = _sum(usage, "prompt_token_count", "tool_use_prompt_token_count")
+        reading.output_tokens = _sum(usage, "candidates_token_count", "thoughts_token_count")
+        reading.cache_read_tokens = _sum(usage, "cached_content_token_count")
+
+    def read_block(self, block: Json) -> list[Part] | None:
+        """Return what a part of a content says. It has no type, but one key that is set."""
+        if block.get("type"):
+            return None
+        if (call := first(block, "function_call")) and call.get("name"):
+            return [Call(call.get("id"), call["name"], call.get("args") or {})]
+        if response := first(block, "function_response"):
+            return [function_response(response)]
+        if first(block, "inline_data", "file_data"):
+            return [Attachment("a file")]
+        if first(block, "executable_code"):
+            return [run_by_provider("code_execution")]
+        if hosted := first(first(block, "tool_call"), "tool_type"):
+            return [run_by_provider(hosted)]
+        if first(block, "code_execution_result", "tool_response") or block.get("thought"):
+            return []
+        if block.get("text"):
+            return [block["text"]]
+        return [] if first(block, "thought_signature") else None
 
     def pieces(self, event: Json) -> Iterator[Piece]:
         for candidate in tables(event.get("candidates")):
@@ -84,24 +119,33 @@ class GenerateContent(Api):
                 yield (candidate.get("index"), part.get("thought")), part, "text"
 
 
+def function_response(response: Json) -> Result:
+    """Return the result in a `functionResponse`, as the tool itself returned it."""
+    result: Any = response.get("response")
+    if isinstance(result, dict) and len(result) == 1 and next(iter(result)) in _RESULT_WRAPPERS:
+        [result] = result.values()
+    return Result(response.get("id"), result, response.get("name"))
+
+
 def _parts(candidate: Json) -> list[Json]:
     return tables((candidate.get("content") or {}).get("parts"))
 
 
-def _first(table: Json, *keys: str) -> Any:
-    return next((table[key] for key in keys if key in table), None)
-
-
 def _sum(usage: Json, *keys: str) -> int:
-    return sum(usage.get(key) or 0 for key in keys)
+    return sum(first(usage, key) or 0 for key in keys)
 
 
-# Gemini's Interactions API.
-#
-# A response is a list of steps, and a stream starts, fills and stops each by its index. The server
-# may keep the conversation, but each request lists its own tools, unless it names one of Google's
-# agents in place of a model.
-
+_HOSTED_TYPES = (
+    "code_execution",
+    "file_search",
+    "google_maps",
+    "google_search",
+    "mcp_server_tool",
+    "processing",
+    "retrieval",
+    "tool_search",
+    "url_context",
+)
 _UNFINISHED = ("queued", "in_progress")
 _ANNOUNCEMENTS = ("interaction.created", "interaction.status_update", "error")
 
@@ -129,22 +173,18 @@ class Interactions(Api):
 
     def tool(self, entry: Json) -> OfferedTool:
         kind = str(entry.get("type"))
-        return OfferedTool(
-            entry.get("name") or kind,
-            entry.get("description") or "",
-            entry.get("parameters"),
-            hosted=kind not in ("function", "computer_use"),
-        )
+        hosted = kind not in ("function", "computer_use")
+        return function_tool({**entry, "name": entry.get("name") or kind}, hosted)
 
     def read(self, body: Json, reading: Reading) -> None:
         reading.id = body.get("id") or reading.id
         reading.model = body.get("model") or reading.model
-        _read_status(body, reading)
+        self._read_status(body, reading)
         # Before there were steps, the list was called outputs.
         if steps := tables(body.get("steps") or body.get("outputs")):
             reading.text = []
             for index, step in enumerate(steps):
-                _begin_step(index, step, reading)
+                reading.add(index, self.read_block(step))
 
     def read_event(self, event: Json, reading: Reading) -> None:
         reading.has_begun |= event.get("event_type") not in _ANNOUNCEMENTS
@@ -152,14 +192,36 @@ class Interactions(Api):
         if "interaction" in event:
             self.read(event["interaction"], reading)
         elif "step" in event:
-            _begin_step(event.get("index"), event["step"], reading)
+            reading.add(event.get("index"), self.read_block(event["step"]))
         elif delta.get("type") == "arguments_delta":
             if asked := reading.asked.get(event.get("index")):
                 asked.json_pieces.append(delta.get("arguments") or "")
         elif delta:
-            _begin_step(event.get("index"), delta, reading)
+            reading.add(event.get("index"), self.read_block(delta))
         elif "status" in event:
-            _read_status(event, reading)
+            self._read_status(event, reading)
+
+    def read_usage(self, usage: Json, reading: Reading) -> None:
+        reading.input_tokens = _sum(usage, "total_input_tokens", "total_tool_use_tokens")
+        reading.output_tokens = _sum(usage, "total_output_tokens", "total_thought_tokens")
+        reading.cache_read_tokens = _sum(usage, "total_cached_tokens")
+
+    def read_block(self, block: Json) -> list[Part] | None:
+        """Return what a step says."""
+        kind = str(block.get("type"))
+        if kind == "function_call":
+            return [Call(block.get("id"), block["name"], block.get("arguments"))]
+        if kind == "function_result":
+            result, failed = result_of(block.get("result")), block.get("is_error") is True
+            return [Result(block.get("call_id"), result, block.get("name"), failed)]
+        if kind == "model_output":
+            return [text_in(block.get("content"))]
+        if kind == "text" and "text" in block:
+            return [block["text"] or ""]
+        tool, _, side = kind.rpartition("_")
+        if tool in _HOSTED_TYPES:
+            return [run_by_provider(block.get("name") or tool)] if side == "call" else []
+        return None
 
     def pieces(self, event: Json) -> Iterator[Piece]:
         index, delta = event.get("index"), event.get("delta") or {}
@@ -168,28 +230,12 @@ class Interactions(Api):
         for thought in tables([delta.get("content")]):
             yield (index, "thought"), thought, "text"
 
-
-def _begin_step(index: Any, step: Json, reading: Reading) -> None:
-    kind = step.get("type")
-    if kind == "function_call":
-        reading.asked[index] = Asked(step["name"], step.get("arguments"))
-    elif kind == "model_output":
-        reading.text.append(text_in(step.get("content")))
-    elif kind == "text":
-        reading.text.append(step.get("text") or "")
-
-
-def _read_status(interaction: Json, reading: Reading) -> None:
-    status = interaction.get("status")
-    if status and status not in _UNFINISHED:
-        reading.stop_reason = status
-    if status == "failed":
-        reading.error = next(iter(tables(interaction.get("errors"))), "the interaction failed")
-    if usage := interaction.get("usage"):
-        reading.input_tokens = _total(usage, "input") + _total(usage, "tool_use")
-        reading.output_tokens = _total(usage, "output") + _total(usage, "thought")
-        reading.cache_read_tokens = _total(usage, "cached")
-
-
-def _total(usage: Json, kind: str) -> int:
-    return usage.get(f"total_{kind}_tokens") or 0
+    def _read_status(self, interaction: Json, reading: Reading) -> None:
+        """Take in an interaction's status, its tokens, and its error if it failed."""
+        status = interaction.get("status")
+        if status and status not in _UNFINISHED:
+            reading.stop_reason = status
+        if status == "failed":
+            reading.error = next(iter(tables(interaction.get("errors"))), "the interaction failed")
+        if usage := interaction.get("usage"):
+            self.read_usage(usage, reading)

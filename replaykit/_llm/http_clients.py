@@ -1,7 +1,8 @@
 """Stand between the program's HTTP clients and the network, to see its requests to models.
 
-Each library has a file of its own beside this one, which says only how it sends a request and how
-its responses are built. All that happens to a request is in `sending`.
+Each library has a section here, which says only how it sends a request and how its responses are
+built. All that happens to a request is in `sending`. The last section lets a model's client work
+offline, where there is no API key.
 """
 
 import asyncio
@@ -22,28 +23,232 @@ from urllib.parse import urlsplit
 from replaykit._intercept.context import current_context
 from replaykit._intercept.patches import Function, replace_once, when_imported
 from replaykit._intercept.unwrapped import REQUEST_EVENT
-from replaykit._llm import sending as signing
 from replaykit._llm.request_log import Served
-from replaykit._llm.sending import Arrival, Client, Request, Sending, begin, watching_context
+from replaykit._llm.sending import (
+    Arrival,
+    Client,
+    Request,
+    Sending,
+    begin,
+    patch_aws_signers,
+    watching_context,
+)
+
+
+def patch_http_clients() -> None:
+    """Patch each HTTP library now, or when it is imported.
+
+    Each run calls this, since a test runner may have reset `sys.meta_path` meanwhile.
+    """
+    when_imported("httpx", _patch_httpx)
+    when_imported("httpx2", _patch_httpx)
+    when_imported("aiohttp", _patch_aiohttp)
+    when_imported("botocore.httpsession", _patch_botocore)
+    when_imported("botocore.auth", patch_aws_signers)
+    when_imported("botocore.crt.auth", patch_aws_signers)
+
+
+# httpx and httpx2, on which the providers' SDKs are built.
+#
+# The two have the same shape and distinct classes. We replace `send`, so clients that were made
+# earlier are seen too. A body is tapped below httpx's decompression, so that `iter_raw` stays raw.
+
+
+def _patch_httpx(library: ModuleType) -> None:
+    replace_once(library.Client, "send", _send_httpx)
+    replace_once(library.AsyncClient, "send", _send_httpx_async)
+    replace_once(library.HTTPTransport, "handle_request", _audited)
+    replace_once(library.AsyncHTTPTransport, "handle_async_request", _audited)
+
+
+def _audited(handle: Function, transport: Any, /, request: Any) -> Any:
+    """Tell the audit hook of a request that goes to the network, and then send it."""
+    url = request.url
+    sys.audit(REQUEST_EVENT, url.host, url.port or (443 if url.scheme == "https" else 80))
+    return handle(transport, request)
+
+
+def _send_httpx(send: Function, client: Any, /, request: Any, **options: Any) -> Any:
+    """Stand in for `Client.send`: pass a request to a model through the active run."""
+    sending = _begin_httpx(request)
+    if sending is None:
+        return send(client, request, **options)
+    unread = functools.partial(send, client, **{**options, "stream": True})
+    response = sending.run(_Httpx(unread, request))
+    if not options.get("stream"):
+        try:
+            response.read()
+        except BaseException:
+            response.close()
+            raise
+    return response
+
+
+async def _send_httpx_async(send: Function, client: Any, /, request: Any, **options: Any) -> Any:
+    sending = _begin_httpx(request)
+    if sending is None:
+        return await send(client, request, **options)
+    unread = functools.partial(send, client, **{**options, "stream": True})
+    response = await sending.run_async(_AsyncHttpx(unread, request))
+    if not options.get("stream"):
+        try:
+            await response.aread()
+        except BaseException:
+            await response.aclose()
+            raise
+    return response
+
+
+def _begin_httpx(request: Any) -> Sending | None:
+    """Offer an httpx request to the active run. Return None if it is to go straight through."""
+    context = watching_context()
+    if context is None:
+        return None
+    content = getattr(request, "_content", b"")  # A body that is streamed must not be used up.
+    headers = dict(request.headers.items())
+    return begin(context, Request(request.method, str(request.url), headers, content))
+
+
+class _Httpx(Client):
+    def __init__(self, send: Function, request: Any) -> None:
+        self._send = send
+        self._request = request
+        self._library: Any = sys.modules[type(request).__module__.partition(".")[0]]
+        self.failures = (self._library.TransportError,)
+
+    def send(self, changed: Request | None) -> Any:
+        response = self._send(self._outgoing(changed))
+        if response.is_stream_consumed:
+            return _already_read(response, iter([response.content]))
+        return self._unread(response, iter(response.stream))
+
+    def blank_response(self, served: Served) -> Any:
+        stream = self._library.ByteStream(b"")
+        response = self._library.Response(
+            served.status, headers=served.headers, stream=stream, request=self._request
+        )
+        response.elapsed = dt.timedelta()
+        return response
+
+    def deliver(self, response: Any, chunks: Any) -> None:
+        response.stream = _stream_class(self._library)(response.stream, chunks)
+
+    def close(self, response: Any) -> Any:
+        response.close()
+
+    def failure(self, name: str, has_begun: bool) -> Exception:
+        kind: Any = getattr(self._library, name, None)
+        is_known = isinstance(kind, type) and issubclass(kind, self.failures)
+        make = getattr(self._library, name if is_known else "ReadTimeout")
+        error: Exception = make("as in the recording", request=self._request)
+        return error
+
+    def _outgoing(self, changed: Request | None) -> Any:
+        """Return the httpx request to send: the caller's own, or the changed one."""
+        if changed is None:
+            return self._request
+        request = self._library.Request(
+            changed.method, changed.url, headers=changed.headers, content=changed.content
+        )
+        request.extensions = self._request.extensions
+        return request
+
+    def _unread(self, response: Any, chunks: Any) -> Arrival:
+        """Return the arrival of a response whose body is still to be read."""
+        decode = self._decoder(response.headers.get("content-encoding"))
+        return Arrival(response, response.status_code, response.headers, chunks, decode=decode)
+
+    def _decoder(self, encoding: str | None) -> Callable[[bytes], bytes]:
+        """Return a decompressor for the log. The caller's response keeps its own."""
+        if not encoding:
+            return bytes
+        served = Served(200, {"content-encoding": encoding})
+        decoder = self.blank_response(served)._get_content_decoder()
+
+        def decode(chunk: bytes) -> bytes:
+            with suppress(self._library.DecodingError):  # The caller will meet it too.
+                decoded = decoder.decode(chunk)
+                return decoded if isinstance(decoded, bytes) else b"".join(decoded)
+            return b""
+
+        return decode
+
+
+class _AsyncHttpx(_Httpx):
+    async def send(self, changed: Request | None) -> Arrival:
+        response = await self._send(self._outgoing(changed))
+        if response.is_stream_consumed:
+            return _already_read(response, _one_chunk(response.content))
+        return self._unread(response, aiter(response.stream))
+
+    async def close(self, response: Any) -> None:
+        await response.aclose()
+
+
+def _already_read(response: Any, chunks: Any) -> Arrival:
+    """Return the arrival of a response that a mock transport or an event hook has read."""
+    return Arrival(response, response.status_code, response.headers, chunks, is_whole=True)
+
+
+async def _one_chunk(content: bytes) -> AsyncIterator[bytes]:
+    yield content
+
+
+class _Stream:
+    """The stream of an httpx response, which takes its chunks from us."""
+
+    def __init__(self, original: Any, chunks: Any) -> None:
+        self._original = original
+        self._chunks = chunks
+
+    @property
+    def elapsed(self) -> dt.timedelta | None:
+        """httpx2 asks the stream for it."""
+        return getattr(self._original, "elapsed", None)
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._chunks
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._chunks:
+            yield chunk
+
+    def close(self) -> None:
+        self._chunks.close()
+        self._original.close()
+
+    async def aclose(self) -> None:
+        try:
+            await self._chunks.aclose()
+        finally:
+            await self._original.aclose()
+
+
+@functools.cache
+def _stream_class(library: ModuleType) -> type[_Stream]:
+    """Return a `_Stream` that is also of a library's own stream classes, as it checks that."""
+    return type("Stream", (_Stream, library.SyncByteStream, library.AsyncByteStream), {})
+
 
 # aiohttp, which google-genai's async client uses when it is installed, and so Google's ADK.
 #
 # Every request of a session goes through `_request`, which we replace. Callers check that they get
-# a
-# `ClientResponse` and read its `StreamReader`, so a served response is made of subclasses of those.
+# a `ClientResponse` and read its `StreamReader`, so a served response is made of subclasses of
+# those.
 
 _LONGEST_LINE = 2**26
 
 
-def patch__aiohttp_client(module: ModuleType) -> None:
-    replace_once(module.ClientSession, "_request", _request)
+def _patch_aiohttp(module: ModuleType) -> None:
+    replace_once(module.ClientSession, "_request", _send_aiohttp)
 
 
-async def _request(
+async def _send_aiohttp(
     send: Function, session: Any, /, method: str, str_or_url: Any, **options: Any
 ) -> Any:
+    """Stand in for `ClientSession._request`: pass a request to a model through the active run."""
     context = watching_context()
-    request = _read_request(session, method, str_or_url, options) if context else None
+    request = _aiohttp_request(session, method, str_or_url, options) if context else None
     sending = begin(context, request) if context and request else None
     if request is None or sending is None:
         if request and (url := urlsplit(request.url)).hostname:
@@ -63,8 +268,10 @@ async def _request(
     return response
 
 
-def _read_request(session: Any, method: str, url: Any, options: dict[str, Any]) -> Request | None:
-    """None if aiohttp will reject it, which it can then say in its own words."""
+def _aiohttp_request(
+    session: Any, method: str, url: Any, options: dict[str, Any]
+) -> Request | None:
+    """Return the request that these arguments make, or None if aiohttp will reject them."""
     if isinstance(options.get("headers"), Iterator):
         options["headers"] = list(options["headers"])
     try:
@@ -126,6 +333,7 @@ class _Aiohttp(Client):
 
 @functools.cache
 def _reader_class() -> Any:
+    """Return a subclass of `StreamReader` that takes its chunks from us."""
     import aiohttp
 
     class Reader(aiohttp.StreamReader):
@@ -156,6 +364,7 @@ def _reader_class() -> Any:
 
 @functools.cache
 def _response_class() -> Any:
+    """Return a subclass of `ClientResponse` that needs no connection."""
     import aiohttp
     from multidict import CIMultiDict, CIMultiDictProxy
     from yarl import URL
@@ -187,31 +396,33 @@ def _nothing(**options: Any) -> None:
 # botocore, through which boto3 reaches Amazon Bedrock.
 #
 # We replace `send` on its HTTP session, which comes after signing and before parsing. So boto3
-# reads
-# a served response, and retries a failed request, exactly as it does a real one.
+# reads a served response, and retries a failed request, exactly as it does a real one.
 
 _CONNECTION_FAILURES = ("ConnectTimeoutError", "EndpointConnectionError", "ConnectionClosedError")
 
 
-def patch__botocore_client(module: ModuleType) -> None:
-    replace_once(module.URLLib3Session, "send", _send__botocore_client)
+def _patch_botocore(module: ModuleType) -> None:
+    replace_once(module.URLLib3Session, "send", _send_botocore)
 
 
-def _send__botocore_client(send: Function, session: Any, /, request: Any) -> Any:
+def _send_botocore(send: Function, session: Any, /, request: Any) -> Any:
+    """Stand in for `URLLib3Session.send`: pass a request to a model through the active run."""
     context = watching_context()
     if context is None:
         return send(session, request)
     headers = {}
     for name, value in request.headers.items():
         headers[name.lower()] = value.decode("latin-1") if isinstance(value, bytes) else value
-    sending = begin(context, Request(request.method, request.url, headers, _content(request.body)))
+    sending = begin(
+        context, Request(request.method, request.url, headers, _botocore_content(request.body))
+    )
     if sending is None:
         return send(session, request)
     return sending.run(_Botocore(send, session, request))
 
 
-def _content(body: Any) -> bytes | str:
-    """A file, which may be an upload of any size, is not read."""
+def _botocore_content(body: Any) -> bytes | str:
+    """Return a request's body. A file, which may be an upload of any size, is not read."""
     if isinstance(body, io.BytesIO):
         return body.getvalue()
     return body if isinstance(body, bytes | str) else b""
@@ -305,199 +516,6 @@ class _Raw(io.RawIOBase):
         super().close()
 
 
-# httpx and httpx2, on which the providers' SDKs are built.
-#
-# The two have the same shape and distinct classes. We replace `send`, so clients that were made
-# earlier are seen too. A body is tapped below httpx's decompression, so that `iter_raw` stays raw.
-
-
-def patch(library: ModuleType) -> None:
-    replace_once(library.Client, "send", _send)
-    replace_once(library.AsyncClient, "send", _send_async)
-    replace_once(library.HTTPTransport, "handle_request", _audited)
-    replace_once(library.AsyncHTTPTransport, "handle_async_request", _audited)
-
-
-def _audited(handle: Function, transport: Any, /, request: Any) -> Any:
-    url = request.url
-    sys.audit(REQUEST_EVENT, url.host, url.port or (443 if url.scheme == "https" else 80))
-    return handle(transport, request)
-
-
-def _send(send: Function, client: Any, /, request: Any, **options: Any) -> Any:
-    sending = _begin(request)
-    if sending is None:
-        return send(client, request, **options)
-    unread = functools.partial(send, client, **{**options, "stream": True})
-    response = sending.run(_Httpx(unread, request))
-    if not options.get("stream"):
-        try:
-            response.read()
-        except BaseException:
-            response.close()
-            raise
-    return response
-
-
-async def _send_async(send: Function, client: Any, /, request: Any, **options: Any) -> Any:
-    sending = _begin(request)
-    if sending is None:
-        return await send(client, request, **options)
-    unread = functools.partial(send, client, **{**options, "stream": True})
-    response = await sending.run_async(_AsyncHttpx(unread, request))
-    if not options.get("stream"):
-        try:
-            await response.aread()
-        except BaseException:
-            await response.aclose()
-            raise
-    return response
-
-
-def _begin(request: Any) -> Sending | None:
-    context = watching_context()
-    if context is None:
-        return None
-    content = getattr(request, "_content", b"")  # A body that is streamed must not be used up.
-    headers = dict(request.headers.items())
-    return begin(context, Request(request.method, str(request.url), headers, content))
-
-
-class _Httpx(Client):
-    def __init__(self, send: Function, request: Any) -> None:
-        self._send = send
-        self._request = request
-        self._library: Any = sys.modules[type(request).__module__.partition(".")[0]]
-        self.failures = (self._library.TransportError,)
-
-    def send(self, changed: Request | None) -> Any:
-        response = self._send(self._outgoing(changed))
-        if response.is_stream_consumed:
-            return _whole(response, iter([response.content]))
-        return self._unread(response, iter(response.stream))
-
-    def blank_response(self, served: Served) -> Any:
-        stream = self._library.ByteStream(b"")
-        response = self._library.Response(
-            served.status, headers=served.headers, stream=stream, request=self._request
-        )
-        response.elapsed = dt.timedelta()
-        return response
-
-    def deliver(self, response: Any, chunks: Any) -> None:
-        response.stream = _stream_class(self._library)(response.stream, chunks)
-
-    def close(self, response: Any) -> Any:
-        response.close()
-
-    def failure(self, name: str, has_begun: bool) -> Exception:
-        kind: Any = getattr(self._library, name, None)
-        is_known = isinstance(kind, type) and issubclass(kind, self.failures)
-        make = getattr(self._library, name if is_known else "ReadTimeout")
-        error: Exception = make("as in the recording", request=self._request)
-        return error
-
-    def _outgoing(self, changed: Request | None) -> Any:
-        if changed is None:
-            return self._request
-        request = self._library.Request(
-            changed.method, changed.url, headers=changed.headers, content=changed.content
-        )
-        request.extensions = self._request.extensions
-        return request
-
-    def _unread(self, response: Any, chunks: Any) -> Arrival:
-        decode = self._decoder(response.headers.get("content-encoding"))
-        return Arrival(response, response.status_code, response.headers, chunks, decode=decode)
-
-    def _decoder(self, encoding: str | None) -> Callable[[bytes], bytes]:
-        """One of our own, since the caller's response still has all of its decoding to do."""
-        if not encoding:
-            return bytes
-        served = Served(200, {"content-encoding": encoding})
-        decoder = self.blank_response(served)._get_content_decoder()
-
-        def decode(chunk: bytes) -> bytes:
-            with suppress(self._library.DecodingError):  # The caller will meet it too.
-                decoded = decoder.decode(chunk)
-                return decoded if isinstance(decoded, bytes) else b"".join(decoded)
-            return b""
-
-        return decode
-
-
-class _AsyncHttpx(_Httpx):
-    async def send(self, changed: Request | None) -> Arrival:
-        response = await self._send(self._outgoing(changed))
-        if response.is_stream_consumed:
-            return _whole(response, _only(response.content))
-        return self._unread(response, aiter(response.stream))
-
-    async def close(self, response: Any) -> None:
-        await response.aclose()
-
-
-def _whole(response: Any, chunks: Any) -> Arrival:
-    """A mock transport or an event hook has read it."""
-    return Arrival(response, response.status_code, response.headers, chunks, is_whole=True)
-
-
-async def _only(content: bytes) -> AsyncIterator[bytes]:
-    yield content
-
-
-class _Stream:
-    def __init__(self, original: Any, chunks: Any) -> None:
-        self._original = original
-        self._chunks = chunks
-
-    @property
-    def elapsed(self) -> dt.timedelta | None:
-        """httpx2 asks the stream for it."""
-        return getattr(self._original, "elapsed", None)
-
-    def __iter__(self) -> Iterator[bytes]:
-        yield from self._chunks
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._chunks:
-            yield chunk
-
-    def close(self) -> None:
-        self._chunks.close()
-        self._original.close()
-
-    async def aclose(self) -> None:
-        try:
-            await self._chunks.aclose()
-        finally:
-            await self._original.aclose()
-
-
-@functools.cache
-def _stream_class(library: ModuleType) -> type[_Stream]:
-    """Each library checks that a stream is of its own classes."""
-    return type("Stream", (_Stream, library.SyncByteStream, library.AsyncByteStream), {})
-
-
-# Stand between the program's HTTP clients and the network, to see its requests to models.
-
-_PATCHES = {
-    "httpx": patch,
-    "httpx2": patch,
-    "aiohttp": patch__aiohttp_client,
-    "botocore.httpsession": patch__botocore_client,
-    "botocore.auth": signing.patch,
-    "botocore.crt.auth": signing.patch,
-}
-
-
-def patch_http_clients() -> None:
-    """Each run calls this, since a test runner may have reset `sys.meta_path` meanwhile."""
-    for module, patch in _PATCHES.items():
-        when_imported(module, patch)
-
-
 # Let model clients be made, and build their requests, where there is no API key.
 
 _STAND_IN = "offline"
@@ -510,14 +528,15 @@ _VARIABLES = (
     ("GEMINI_API_KEY",),
 )
 _lock = threading.Lock()
-_users = 0
+_stand_in_users = 0
 
 
 @contextmanager
 def stand_in_keys() -> Iterator[None]:
-    global _users
+    """Give each provider's missing API key a dummy value, until the last such block ends."""
+    global _stand_in_users
     with _lock:
-        _users += 1
+        _stand_in_users += 1
         for names in _VARIABLES:
             if not any(map(os.environ.get, names)):
                 os.environ[names[0]] = _STAND_IN
@@ -529,13 +548,14 @@ def stand_in_keys() -> Iterator[None]:
         yield
     finally:
         with _lock:
-            _users -= 1
+            _stand_in_users -= 1
             for name, *_ in _VARIABLES:
-                if not _users and os.environ.get(name) == _STAND_IN:
+                if not _stand_in_users and os.environ.get(name) == _STAND_IN:
                     del os.environ[name]
 
 
 def _validate_headers(validate: Function, /, *args: Any, **kwargs: Any) -> None:
+    """Skip the check of Anthropic's SDK that there is a key, in an offline run."""
     context = current_context()
     if context is None or not context.session.is_offline:
         validate(*args, **kwargs)

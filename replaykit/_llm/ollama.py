@@ -7,7 +7,9 @@ an `/api/chat` of their own, so a body must have one of Ollama's settings, or no
 import re
 from collections.abc import Iterator
 
-from replaykit._llm.api import Api, Asked, Piece, Reading, system_texts, tables
+from replaykit._llm.api import Api, Reading, function_tool, system_texts
+from replaykit._llm.openai import chat_calls
+from replaykit._run.streams import Piece
 from replaykit._run.traffic import Json, OfferedTool
 
 
@@ -24,26 +26,18 @@ class OllamaChat(Api):
         return "\n".join(system_texts(body.get("messages")))
 
     def tool(self, entry: Json) -> OfferedTool:
-        own = entry.get("function") or {}
-        return OfferedTool(
-            str(own.get("name")), own.get("description") or "", own.get("parameters")
-        )
+        return function_tool(entry.get("function") or {})
 
     def read(self, body: Json, reading: Reading) -> None:
         reading.model = body.get("model") or reading.model
         message = body.get("message") or {}
         reading.text.append(message.get("content") or body.get("response") or "")
-        for call in tables(message.get("tool_calls")):
-            own = call["function"]
-            reading.asked[len(reading.asked)] = Asked(own["name"], own.get("arguments"))
+        for call in chat_calls(message):
+            reading.add(len(reading.asked), [call])
         if body.get("done"):
             reading.stop_reason = body.get("done_reason") or "stop"
             reading.input_tokens = body.get("prompt_eval_count") or 0
             reading.output_tokens = body.get("eval_count") or 0
-
-    def read_event(self, event: Json, reading: Reading) -> None:
-        reading.has_begun |= "error" not in event
-        self.read(event, reading)
 
     def pieces(self, event: Json) -> Iterator[Piece]:
         for key in ("content", "response", "thinking"):

@@ -22,7 +22,7 @@ from replaykit._llm.openai import ChatCompletions, Responses
 from replaykit._run.traffic import Json
 
 # Where several share a path, the first whose body fits is the one.
-_APIS = (
+APIS = (
     Messages(),
     Converse(),
     InvokeMessages(),
@@ -50,6 +50,8 @@ _SDK = re.compile(r"(Async)?(Azure)?(OpenAI|Anthropic\w*)/|ollama-python/|.*goog
 
 @frozen
 class ModelRequest:
+    """A request to a model's provider, with the API that it belongs to."""
+
     api: Api
     endpoint: str
     """The same for every host and model."""
@@ -69,12 +71,12 @@ class ModelRequest:
         return bool(_COUNTING.search(self.path))
 
     def with_model(self, model: str) -> "ModelRequest":
-        """The same request to another model."""
+        """Return the same request to another model."""
         if match := self._model_in_path():
-            return evolve(self, path=_with_model(match, model.removeprefix("models/")))
+            return evolve(self, path=_path_with_model(match, model.removeprefix("models/")))
         changed = evolve(self, body={**self.body, "model": model})
         if match := _DEPLOYMENT.search(self.path):  # Azure goes by this, whatever the body says.
-            return evolve(changed, path=_with_model(match, model))
+            return evolve(changed, path=_path_with_model(match, model))
         return changed
 
     @property
@@ -83,16 +85,16 @@ class ModelRequest:
         return {"model": self.model, **self.body} if self._model_in_path() else self.body
 
     def _model_in_path(self) -> re.Match[str] | None:
-        match = _match(self.api, self.path)
+        match = _match_path(self.api, self.path)
         return match if match and "model" in match.groupdict() else None
 
 
 def recognise(
     method: str, path: str, headers: Mapping[str, str], content: bytes | str
 ) -> ModelRequest | None:
-    """None if the request is not for a model."""
+    """Return an HTTP request as a request to a model, or None if it is not one."""
     if method == "POST":
-        apis = [api for api in _APIS if _match(api, path)]
+        apis = [api for api in APIS if _match_path(api, path)]
         body = _json_object(content) if apis else {}
         for api in apis:
             if api.fits(body):
@@ -101,7 +103,7 @@ def recognise(
                     endpoint += "?stream"
                 generates = not _NOT_GENERATING.search(path)
                 return ModelRequest(api, endpoint, path, body, generates)
-    elif method == "GET" and (poll := _poll(path, headers)):
+    elif method == "GET" and (poll := _recognise_poll(path, headers)):
         return poll
     if match := _SUPPORTING_AT_AWS.search(path):
         return ModelRequest(Api(), f"{method} {match[1] or match[2]}", path, _json_object(content))
@@ -113,19 +115,20 @@ def recognise(
 
 
 def is_from_sdk(headers: Mapping[str, str]) -> bool:
-    """Whether a model provider's client sends a request, to whichever endpoint."""
+    """Check whether a model provider's client sends a request, to whichever endpoint."""
     sender = headers.get("user-agent", "")
     return "anthropic-version" in headers or bool(_SDK.match(sender)) or is_user_agent(sender)
 
 
 def api_of(endpoint: str) -> Api:
-    """The API of a recorded exchange."""
+    """Return the API of a recorded endpoint."""
     name = endpoint.removeprefix("POST ").removesuffix("?stream")
-    return next((api for api in _APIS if api.name == name), Api())
+    return next((api for api in APIS if api.name == name), Api())
 
 
-def _poll(path: str, headers: Mapping[str, str]) -> ModelRequest | None:
-    for api in _APIS:
+def _recognise_poll(path: str, headers: Mapping[str, str]) -> ModelRequest | None:
+    """Return a GET as the request for a response that is made in the background, if it is."""
+    for api in APIS:
         match = api.poll.search(path) if api.poll else None
         # Only OpenAI's ids have a form by which to know them.
         if match and (is_from_sdk(headers) or "/resp_" in path):
@@ -133,19 +136,21 @@ def _poll(path: str, headers: Mapping[str, str]) -> ModelRequest | None:
     return None
 
 
-def _match(api: Api, path: str) -> re.Match[str] | None:
+def _match_path(api: Api, path: str) -> re.Match[str] | None:
     for pattern in api.paths:
         if match := pattern.search(path):
             return match
     return None
 
 
-def _with_model(match: re.Match[str], model: str) -> str:
+def _path_with_model(match: re.Match[str], model: str) -> str:
+    """Return the matched path with another model in place of its `model` group."""
     start, stop = match.span("model")
     return match.string[:start] + quote(model, safe=":@") + match.string[stop:]
 
 
 def _json_object(content: bytes | str) -> Json:
+    """Return a body as JSON, or an empty object if it is not a JSON object."""
     try:
         body = json.loads(content)
     except (ValueError, RecursionError):

@@ -12,10 +12,10 @@ from typing import Any
 from attrs import evolve, frozen
 
 from replaykit._intercept.context import Keeper, harmless
-from replaykit._llm import events
-from replaykit._llm.api import Reading, tables
+from replaykit._llm.api import Reading
+from replaykit._llm.content import tables
 from replaykit._llm.request import ModelRequest
-from replaykit._run import clock
+from replaykit._run import clock, streams
 from replaykit._run.encode import Budget
 from replaykit._run.traffic import ABANDONED, Exchange, Json, ModelCall, Prices, priced
 from replaykit._run.tree import text_of
@@ -45,7 +45,7 @@ class Served:
 
     @classmethod
     def refusal(cls, why: str) -> "Served":
-        """A 400, because an SDK would answer an exception by trying again."""
+        """Return an error response. It is a 400, because an SDK would retry an exception."""
         message = f"replaykit: {why}"
         error = {"type": "invalid_request_error", "code": 400, "message": message}
         body = json.dumps({"type": "error", "error": error, "message": message})
@@ -54,7 +54,7 @@ class Served:
 
 
 class RequestLog:
-    """This base only listens. A trial's also answers, retries and objects."""
+    """The record of one request. This base only listens; a trial's also answers and objects."""
 
     holds_back = False
     """Whether to keep a stream from the caller until it is clear that it need not be retried."""
@@ -76,21 +76,23 @@ class RequestLog:
         self.begin(0, {})
 
     def delay(self) -> float:
-        """The seconds to wait before asking again, or 0 to send the request now."""
+        """Return the seconds to wait before calling this again, or 0 to send the request now."""
         return 0.0
 
     def outgoing(self) -> ModelRequest:
-        """The request as it is to be sent."""
+        """Return the request as it is to be sent."""
         return self.request
 
     def should_retry(self, headers: Mapping[str, str]) -> bool:
+        """Check whether to send the request again, given the response that has arrived."""
         return False
 
     def objection(self) -> str | None:
-        """Why the agent must not be given what has arrived."""
+        """Return why the agent must not be given what has arrived, or None if it may."""
         return None
 
     def refuse(self, why: str) -> None:
+        """Answer the request with an error in place of sending it."""
         self.served, self.is_refused = Served.refusal(why), True
 
     def sent(self) -> None:
@@ -112,11 +114,11 @@ class RequestLog:
         self.request.api.read_headers(headers, self.reading)
         self._content_type = headers.get("content-type", "")
         self._headers = {name: headers[name] for name in _KEPT_HEADERS if name in headers}
-        self._parser = events.parser_for(self._content_type)
+        self._parser = streams.parser_for(self._content_type)
         self.is_stream = self._parser is not None
         self._chunks: list[bytes] = []
         self._response: Any = [] if self.is_stream else b""
-        self._texts = events.Texts()
+        self._texts = streams.Texts()
 
     @harmless
     def feed(self, chunk: bytes) -> None:
@@ -130,12 +132,12 @@ class RequestLog:
             self._chunks.append(chunk)
 
     def finish(self) -> None:
-        """The body has come to its end."""
+        """Note that the body has come to its end."""
         self._read_rest()
         self.end()
 
     def fail(self, error: BaseException, failures: Failures) -> None:
-        """No more will come, because sending or reading raised that."""
+        """Note that no more will come, because sending or reading raised *error*."""
         if isinstance(error, failures):
             self.failure = type(error).__name__
         elif not isinstance(error, Exception):  # Its task was cancelled.
@@ -147,6 +149,7 @@ class RequestLog:
         self.end()
 
     def end(self) -> None:
+        """Stop the clock, whether or not the body was read to its end."""
         self.is_waiting = False
         if not self.ended:
             self.ended = True
@@ -164,6 +167,7 @@ class RequestLog:
         return f"{self.status}: {text_of(said or '')}".removeprefix("200: ").removesuffix(": ")
 
     def call(self) -> ModelCall:
+        """Return the request and its response as people read them, with their cost."""
         call = evolve(
             self.reading.call(self.model),
             error=self.error,
@@ -174,6 +178,7 @@ class RequestLog:
         return priced(call, self.prices)
 
     def exchange(self) -> Exchange:
+        """Return the request and its response as offline mode serves them."""
         is_pending = not self.status and not self.ended
         return Exchange(
             self.request.endpoint,
@@ -190,6 +195,7 @@ class RequestLog:
 
     @harmless
     def _read_rest(self) -> None:
+        """Read what is still buffered, and note whether the answer is incomplete."""
         if self._parser:
             self._read_events(self._parser.finish())
             is_whole = self.reading.has_ended or self.reading.stop_reason is not None
@@ -199,6 +205,7 @@ class RequestLog:
         self.is_incomplete = self.request.generates and 0 < self.status < 400 and not is_whole
 
     def _read_events(self, arrived: Iterable[Json]) -> None:
+        """Read a stream's events, and keep them without their pieces of text."""
         for event in arrived:
             for data in tables([event.get("json")]):
                 self._read_event(data)
@@ -211,13 +218,13 @@ class RequestLog:
         self.request.api.read_event(data, self.reading)
 
     def _read_whole(self, content: bytes) -> bool:
-        """Says whether it could be a model's response."""
+        """Read a body that is not declared a stream. Return whether it could be a model's."""
         try:
             self._response = json.loads(content)
         except ValueError:
             self._response = content
             # A proxy may give a stream another content type, and an SDK will still read it.
-            found = tables([event.get("json") for event in events.in_unknown_framing(content)])
+            found = tables([event.get("json") for event in streams.events_in_any_framing(content)])
             for data in found:
                 self._read_event(data)
             return bool(found)
@@ -245,7 +252,7 @@ class _Unkept:
 
 
 def refused(request: ModelRequest, why: str) -> RequestLog:
-    """The log for a request that is neither sent nor kept. The caller gets an error response."""
+    """Return the log for a request that is neither sent nor kept, but gets an error response."""
     log = RequestLog(_Unkept(), request, in_tool=False)
     log.refuse(why)
     return log

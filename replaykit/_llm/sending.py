@@ -3,7 +3,7 @@
 A client's patch asks `begin` whether the active run wants a request. If so it runs the `Sending`
 that it gets, with a `Client` that can send that request and build that library's responses. This
 does what the run's log says: wait, send or serve, and try again. The body then reaches the caller
-through a `Tap`, which shows each chunk to the log first, so that the log can object to a request
+through a `_Tap`, which shows each chunk to the log first, so that the log can object to a request
 for a tool before the agent has seen it.
 """
 
@@ -33,14 +33,16 @@ from replaykit._intercept.patches import Function, replace_once
 from replaykit._llm.request import ModelRequest, is_from_sdk, recognise
 from replaykit._llm.request_log import Failures, RequestLog, Served
 
-# Hear a response's body just before the caller does.
-#
-# A response that is not a stream is read to its end at once. A stream is read ahead only for as
-# long
-# as the log might still have it sent again. From then on the tap fetches a chunk when the caller
-# asks
-# for one, so the stream arrives as it would without us: the same bytes, and the same exception at
-# the same point.
+
+@frozen
+class Request:
+    """An HTTP request, in no library's own terms."""
+
+    method: str
+    url: str
+    headers: dict[str, str]
+    """With their names in lower case."""
+    content: bytes | str
 
 
 @frozen
@@ -59,109 +61,6 @@ class Arrival:
     """What decompresses the chunks, if the client does that later."""
 
 
-class Tap:
-    """An iterator of the body's chunks, which is async if theirs is."""
-
-    def __init__(self, log: RequestLog, arrival: Arrival, failures: Failures) -> None:
-        self._log = log
-        self._arrival = arrival
-        self._failures = failures
-        self._held: deque[bytes] = deque()
-        self._is_over = False
-        self._error: Exception | None = None
-        log.begin(arrival.status, arrival.headers)
-
-    def is_undecided(self) -> bool:
-        """Whether we must read on before the caller can be given the response."""
-        if self._is_over:
-            return False
-        if self._arrival.is_whole or not self._log.is_stream:
-            return True
-        reading = self._log.reading
-        return self._log.holds_back and not reading.has_begun and not reading.error
-
-    def refusal(self) -> Served | None:
-        """What the caller gets instead, if all of the body is here and the log objects to it."""
-        why = self._log.objection() if self._is_over else None
-        return Served.refusal(why) if why else None
-
-    def pull(self) -> None:
-        self._log.is_waiting = True
-        try:
-            chunk = next(self._arrival.chunks, None)
-        except BaseException as error:
-            self._break_off(error)
-        else:
-            self._hear(chunk)
-
-    async def pull_async(self) -> None:
-        self._log.is_waiting = True
-        try:
-            chunk = await anext(self._arrival.chunks, None)
-        except BaseException as error:
-            self._break_off(error)
-        else:
-            self._hear(chunk)
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __aiter__(self) -> Self:
-        return self
-
-    def __next__(self) -> bytes:
-        if not self._held and not self._is_over:
-            self.pull()
-        return self._released(StopIteration)
-
-    async def __anext__(self) -> bytes:
-        if not self._held and not self._is_over:
-            await self.pull_async()
-        return self._released(StopAsyncIteration)
-
-    def close(self) -> None:
-        self._log.end()
-
-    async def aclose(self) -> None:
-        self._log.end()
-        with suppress(AttributeError, RuntimeError):  # It is no generator, or is still running.
-            await self._arrival.chunks.aclose()
-
-    def _hear(self, chunk: bytes | None) -> None:
-        if chunk is None:
-            self._is_over = True
-            self._log.finish()
-        else:
-            self._log.feed(self._arrival.decode(chunk))
-            self._held.append(chunk)
-
-    def _break_off(self, error: BaseException) -> None:
-        self._is_over = True
-        self._log.fail(error, self._failures)
-        if not isinstance(error, Exception):
-            raise error
-        self._error = error
-
-    def _released(self, end: type[Exception]) -> bytes:
-        if why := self._log.objection():
-            raise CallRefused(why)
-        if self._held:
-            return self._held.popleft()
-        raise self._error or end
-
-
-# The one way that a request to a model goes, whichever HTTP client sends it.
-
-
-@frozen
-class Request:
-    method: str
-    url: str
-    headers: dict[str, str]
-    """With their names in lower case."""
-    content: bytes | str
-
-
 class Client(ABC):
     """One request in the terms of one HTTP library. An async one's `send` and `close` are async."""
 
@@ -169,11 +68,11 @@ class Client(ABC):
 
     @abstractmethod
     def send(self, changed: Request | None) -> Any:
-        """Send the caller's request, or the changed one. Gives an `Arrival`."""
+        """Send the caller's request, or the changed one, and return an `Arrival`."""
 
     @abstractmethod
     def blank_response(self, served: Served) -> Any:
-        """A response with that status and those headers, which is yet to be given its body."""
+        """Return a response with that status and those headers, and no body yet."""
 
     @abstractmethod
     def deliver(self, response: Any, chunks: Any) -> None:
@@ -185,11 +84,11 @@ class Client(ABC):
 
     @abstractmethod
     def failure(self, name: str, has_begun: bool) -> Exception:
-        """The library's exception of that class, or the nearest that it has."""
+        """Return the library's exception of that class, or the nearest that it has."""
 
 
 def watching_context() -> RunContext | None:
-    """The active context, if its run wants to hear of the request that is about to be sent."""
+    """Return the active context, if its run wants to hear of the request about to be sent."""
     context = current_context()
     if context is None or not context.session.sees_models or is_sending():
         return None
@@ -197,7 +96,7 @@ def watching_context() -> RunContext | None:
 
 
 def begin(context: RunContext, request: Request) -> "Sending | None":
-    """None if the request is to go straight through."""
+    """Offer a request to the active run. Return None if it is to go straight through."""
     path = urlsplit(request.url).path
     asked = recognise(request.method, path, request.headers, request.content)
     if asked is None:
@@ -217,14 +116,18 @@ class Sending:
         self._asked = asked
 
     def run(self, client: Client) -> Any:
-        """The client's own kind of response."""
+        """Send or serve the request until its response is final, and return the client's object."""
         log = self._log
         while True:
             while seconds := log.delay():
                 time.sleep(seconds)
-            with _sending(log, client):
-                arrival = _serve(log.served, client) if log.served else client.send(self._changed())
-            tap = Tap(log, arrival, client.failures)
+            with _logging_failure(log, client):
+                arrival = (
+                    _serve(log.served, client)
+                    if log.served
+                    else client.send(self._changed_request())
+                )
+            tap = _Tap(log, arrival, client.failures)
             try:
                 while tap.is_undecided():
                     tap.pull()
@@ -241,16 +144,17 @@ class Sending:
                 return _delivered(client, arrival, arrival.chunks)
 
     async def run_async(self, client: Client) -> Any:
+        """Do the same as `run`, for an async client."""
         log = self._log
         while True:
             while seconds := log.delay():
                 await asyncio.sleep(seconds)
-            with _sending(log, client):
+            with _logging_failure(log, client):
                 if log.served:
                     arrival = await _serve_async(log.served, client)
                 else:
-                    arrival = await client.send(self._changed())
-            tap = Tap(log, arrival, client.failures)
+                    arrival = await client.send(self._changed_request())
+            tap = _Tap(log, arrival, client.failures)
             try:
                 while tap.is_undecided():
                     await tap.pull_async()
@@ -267,25 +171,27 @@ class Sending:
                 return _delivered(client, arrival, arrival.chunks)
 
     def _is_final(self, arrival: Arrival) -> bool:
+        """Check that the log wants no further try, and if so let it drop the body."""
         if self._log.should_retry(arrival.headers):
             return False
         self._log.sent()
         return True
 
-    def _changed(self) -> Request | None:
-        """The request as the run wants it sent, unless that is as the caller made it."""
+    def _changed_request(self) -> Request | None:
+        """Return the request as the run wants it sent, or None if that is as the caller made it."""
         outgoing, request = self._log.outgoing(), self._request
         if outgoing is self._asked:
             return None
         url = urlsplit(request.url)._replace(path=outgoing.path).geturl()
         content = json.dumps(outgoing.body).encode()
         headers = {**request.headers, "content-length": str(len(content))}
-        headers = signed_again(request.method, url, headers, content)
+        headers = _signed_again(request.method, url, headers, content)
         return Request(request.method, url, headers, content)
 
 
 @contextmanager
-def _sending(log: RequestLog, client: Client) -> Iterator[None]:
+def _logging_failure(log: RequestLog, client: Client) -> Iterator[None]:
+    """Mark a block as the sending of a model call, and log any exception that it raises."""
     try:
         with as_model_call():
             yield
@@ -296,13 +202,14 @@ def _sending(log: RequestLog, client: Client) -> Iterator[None]:
 
 
 def _delivered(client: Client, arrival: Arrival, chunks: Any) -> Any:
+    """Return the client's response, reading its body from *chunks*."""
     if not arrival.is_whole:
         client.deliver(arrival.response, chunks)
     return arrival.response
 
 
 def _serve(served: Served, client: Client) -> Arrival:
-    """A recorded response. If its connection failed, it fails again at the same point."""
+    """Return a recorded response. If its connection failed, it fails again at the same point."""
 
     def chunks() -> Iterator[bytes]:
         yield from served.chunks
@@ -329,6 +236,107 @@ async def _serve_async(served: Served, client: Client) -> Arrival:
     return Arrival(client.blank_response(served), served.status, served.headers, chunks())
 
 
+class _Tap:
+    """An iterator of a body's chunks, sync or async, that shows each to the log first.
+
+    A response that is not a stream is read to its end at once. A stream is read ahead only for as
+    long as the log might still have it sent again. From then on a chunk is fetched when the caller
+    asks for one, so the stream arrives as it would without us: the same bytes, and the same
+    exception at the same point.
+    """
+
+    def __init__(self, log: RequestLog, arrival: Arrival, failures: Failures) -> None:
+        self._log = log
+        self._arrival = arrival
+        self._failures = failures
+        self._held: deque[bytes] = deque()
+        self._is_over = False
+        self._error: Exception | None = None
+        log.begin(arrival.status, arrival.headers)
+
+    def is_undecided(self) -> bool:
+        """Check whether we must read on before the caller can be given the response."""
+        if self._is_over:
+            return False
+        if self._arrival.is_whole or not self._log.is_stream:
+            return True
+        reading = self._log.reading
+        return self._log.holds_back and not reading.has_begun and not reading.error
+
+    def refusal(self) -> Served | None:
+        """Return an error response if all of the body is here and the log objects to it."""
+        why = self._log.objection() if self._is_over else None
+        return Served.refusal(why) if why else None
+
+    def pull(self) -> None:
+        """Fetch the next chunk, and hold it for the caller."""
+        self._log.is_waiting = True
+        try:
+            chunk = next(self._arrival.chunks, None)
+        except BaseException as error:
+            self._break_off(error)
+        else:
+            self._take(chunk)
+
+    async def pull_async(self) -> None:
+        self._log.is_waiting = True
+        try:
+            chunk = await anext(self._arrival.chunks, None)
+        except BaseException as error:
+            self._break_off(error)
+        else:
+            self._take(chunk)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __next__(self) -> bytes:
+        if not self._held and not self._is_over:
+            self.pull()
+        return self._next_for_caller(StopIteration)
+
+    async def __anext__(self) -> bytes:
+        if not self._held and not self._is_over:
+            await self.pull_async()
+        return self._next_for_caller(StopAsyncIteration)
+
+    def close(self) -> None:
+        self._log.end()
+
+    async def aclose(self) -> None:
+        self._log.end()
+        with suppress(AttributeError, RuntimeError):  # It is no generator, or is still running.
+            await self._arrival.chunks.aclose()
+
+    def _take(self, chunk: bytes | None) -> None:
+        """Show a chunk to the log and hold it. None is the end of the body."""
+        if chunk is None:
+            self._is_over = True
+            self._log.finish()
+        else:
+            self._log.feed(self._arrival.decode(chunk))
+            self._held.append(chunk)
+
+    def _break_off(self, error: BaseException) -> None:
+        """Log a failure, to be raised after the held chunks. A cancellation is raised at once."""
+        self._is_over = True
+        self._log.fail(error, self._failures)
+        if not isinstance(error, Exception):
+            raise error
+        self._error = error
+
+    def _next_for_caller(self, end: type[Exception]) -> bytes:
+        """Return the next held chunk, or raise the objection, the failure or *end*."""
+        if why := self._log.objection():
+            raise CallRefused(why)
+        if self._held:
+            return self._held.popleft()
+        raise self._error or end
+
+
 # Sign a request to AWS again, after a trial has changed its model or its tools.
 #
 # The signature covers the path and the body. boto3, and the AWS clients of the model SDKs, all sign
@@ -338,14 +346,15 @@ _SIGNERS: WeakKeyDictionary[Session, dict[str, Any]] = WeakKeyDictionary()
 """For each trial, by the credential that a signature names: a key's id, a region and a service."""
 
 
-def patch(module: ModuleType) -> None:
+def patch_aws_signers(module: ModuleType) -> None:
+    """Patch botocore's signers, so that a trial can keep them."""
     for name in ("SigV4Auth", "CrtSigV4Auth"):
         if signer := vars(module).get(name):
             replace_once(signer, "add_auth", _add_auth)
 
 
-def signed_again(method: str, url: str, headers: dict[str, str], content: bytes) -> dict[str, str]:
-    """The headers for a changed request. They are the same if it was not signed."""
+def _signed_again(method: str, url: str, headers: dict[str, str], content: bytes) -> dict[str, str]:
+    """Return the headers for a changed request. They stay the same if it was not signed."""
     context = current_context()
     signers = _SIGNERS.get(context.session, {}) if context else {}
     signer = signers.get(_credential(headers.get("authorization", "")))
@@ -361,6 +370,7 @@ def signed_again(method: str, url: str, headers: dict[str, str], content: bytes)
 
 
 def _add_auth(add_auth: Function, signer: Any, /, request: Any) -> None:
+    """Sign a request as botocore does, and keep the signer if a trial is active."""
     context = current_context()
     if context is None or context.session.guard is None:
         add_auth(signer, request)
@@ -377,4 +387,5 @@ def _add_auth(add_auth: Function, signer: Any, /, request: Any) -> None:
 
 
 def _credential(authorization: str) -> str:
+    """Return the key's id, day, region and service that an AWS signature names."""
     return authorization.partition("Credential=")[2].partition(",")[0]

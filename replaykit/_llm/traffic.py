@@ -28,6 +28,8 @@ _SHORTEST_TERM = 3
 
 
 class TrafficLog:
+    """A run's requests to models, the tools that they offered, and which of those are wrapped."""
+
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
         self.offered: dict[str, OfferedTool] = {}
@@ -41,7 +43,10 @@ class TrafficLog:
         """For each handler that read through a wrapped tool, how many parts had been sent."""
 
     def add(self, log: RequestLog) -> None:
-        """What a wrapped tool asks of a model is its own affair, and is never served."""
+        """Keep a request and note the tools that it offers.
+
+        What a wrapped tool asks of a model is its own affair. It is not kept, and is never served.
+        """
         if log.in_tool:
             return
         api, body = log.request.api, log.request.body
@@ -49,7 +54,7 @@ class TrafficLog:
         self.logs.append(log)
         if not log.request.generates:
             return
-        if api.has_stored_tools(body) or self._is_from_before(api.continues(body)):
+        if api.has_stored_tools(body) or self._is_unknown_response(api.continues(body)):
             self.knows_all_offers = False
         if not self._instructions.get(log.model):
             self._instructions[log.model] = api.instructions(body)
@@ -60,14 +65,14 @@ class TrafficLog:
             )
 
     def claim(self, tool: ToolSpec, call: ToolCall) -> Claim | None:
-        """The model's request that a call answers, if any."""
-        waiting, is_name_for = list(self._waiting()), self._toolbox.is_name_for
+        """Find the model's request that a call answers, and mark the offered tool as wrapped."""
+        waiting, is_name_for = list(self._unclaimed()), self._toolbox.is_name_for
         found = [each for each in waiting if is_name_for(each[1].name, tool.name)]
         if not found and not any(is_name_for(name, tool.name) for name in self.offered):
             found = [each for each in waiting if self._hands_over(each[1], tool, call)]
         if not found:
             return None
-        claim, asked = next((each for each in found if _carries(call, each[1])), found[0])
+        claim, asked = next((each for each in found if _has_asked_values(call, each[1])), found[0])
         self._claimed.add(claim)
         if (offer := self.offered.get(asked.name)) and offer.wrapped_as is None:
             known = self._known_when_offered[asked.name]
@@ -82,13 +87,13 @@ class TrafficLog:
         return claim
 
     def completed(self, run: Run) -> Run:
-        """A run with what only its traffic can tell."""
+        """Return a run with what only its traffic can tell: instructions, offers and requests."""
         if not self.logs:
             return run
         asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
         asked = {name for name in asked if not self._toolbox.is_inert(name)}
-        tools = [self._confirmed(tool, run) for tool in self.offered.values()]
-        tools += self._unlisted(run)
+        tools = [self._checked_look_up(tool, run) for tool in self.offered.values()]
+        tools += self._unoffered_tools(run)
         offered = tuple(evolve(tool, asked_for=tool.name in asked) for tool in tools)
         run = evolve(run, offered=offered)
         main = run.main_call
@@ -97,29 +102,30 @@ class TrafficLog:
         instructions = self._instructions.get(model, "")
         return evolve(
             run,
-            tools=_described(self._toolbox, run.tools, offered),
+            tools=_with_descriptions(self._toolbox, run.tools, offered),
             instructions=instructions,
             request_parts=tuple(self._parts.parts),
             request_links=tuple(self._parts.links),
             version=run.version or (fingerprint(instructions) if instructions else None),
         )
 
-    def _confirmed(self, tool: OfferedTool, run: Run) -> OfferedTool:
-        """A handler counts as its look-up only if it gives the model what it has looked up.
+    def _checked_look_up(self, tool: OfferedTool, run: Run) -> OfferedTool:
+        """Return an offered tool, marked as not wrapped if its handler did more than look up.
 
-        One that answers with something else has done something else, whatever its name suggests.
+        A handler that reads through a wrapped tool counts as that tool only if it gives the model
+        what it has read. If it answers with something else, it has done something else.
         """
         if tool.name not in self._look_ups:
             return tool
         call = next((each for each in run.tool_calls if each.name == tool.wrapped_as), None)
-        found = _terms(call.plain_result) - _values(call.plain_args) if call else set()
-        told = "\n".join(_values(self._parts.parts[self._look_ups[tool.name] :]))
+        found = _search_terms(call.plain_result) - _leaf_texts(call.plain_args) if call else set()
+        told = "\n".join(_leaf_texts(self._parts.parts[self._look_ups[tool.name] :]))
         if not found or not told or any(term in told for term in found):
             return tool
         return evolve(tool, wrapped_as=None, announced=False, dispatcher=None)
 
-    def _unlisted(self, run: Run) -> list[OfferedTool]:
-        """Tools that no request offered, and that the agent may have executed all the same.
+    def _unoffered_tools(self, run: Run) -> list[OfferedTool]:
+        """Return the tools that no request offered, and that the agent may have executed anyway.
 
         An agent that does not know a tool tells the model so. These ended their turn instead.
         """
@@ -127,27 +133,28 @@ class TrafficLog:
         names = {each.name for call in last_calls for each in call.tool_requests}
         names -= self.offered.keys()
         if names:
-            names &= {asked.name for _, asked in self._waiting()}
+            names &= {asked.name for _, asked in self._unclaimed()}
         return [OfferedTool(name) for name in sorted(names)]
 
-    def _is_from_before(self, response_id: str | None) -> bool:
-        """Whether a request goes on from a response that this run has not seen."""
+    def _is_unknown_response(self, response_id: str | None) -> bool:
+        """Check whether a request goes on from a response that this run has not seen."""
         if response_id is None:
             return False
         return not any(log.reading.id == response_id for log in reversed(self.logs))
 
-    def _waiting(self) -> Iterator[tuple[Claim, Asked]]:
+    def _unclaimed(self) -> Iterator[tuple[Claim, Asked]]:
+        """Yield the models' requests for tools that no call has answered, newest first."""
         for log in reversed(self.logs[-_OPEN_RESPONSES:]):
             for key, asked in list(log.reading.asked.items()):
                 if (log, key) not in self._claimed:
                     yield (log, key), asked
 
     def _hands_over(self, asked: Asked, tool: ToolSpec, call: ToolCall) -> bool:
-        """Whether the agent's own handler passed a request on to a wrapped tool.
+        """Check whether the agent's own handler passed a request on to a wrapped tool.
 
         A handler that only looks something up through one must not count: its write would execute.
         """
-        if self._toolbox.is_inert(asked.name) or not _carries(call, asked):
+        if self._toolbox.is_inert(asked.name) or not _has_asked_values(call, asked):
             return False
         offer = self.offered.get(asked.name, OfferedTool(asked.name))
         tools = {
@@ -163,30 +170,32 @@ def _may_write(tool: ToolSpec) -> bool:
     return Evidence(run).effect(tool.name) == "write"
 
 
-def _terms(data: Plain) -> set[str]:
-    """Its keys and values, but for those so short that any text could hold them."""
+def _search_terms(data: Plain) -> set[str]:
+    """Return the keys and values in data, except those so short that any text could hold them."""
     keys = {key for _, node in nodes(data) if isinstance(node, dict) for key in node}
-    return {term for term in (*map(str, keys), *_values(data)) if len(term) >= _SHORTEST_TERM}
+    return {term for term in (*map(str, keys), *_leaf_texts(data)) if len(term) >= _SHORTEST_TERM}
 
 
-def _carries(call: ToolCall, asked: Asked) -> bool:
-    """Whether a call has every value that the model gave."""
+def _has_asked_values(call: ToolCall, asked: Asked) -> bool:
+    """Check whether a call has every value that the model gave."""
     given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
-    if not (wanted := _values(asked.request().args)):
+    if not (wanted := _leaf_texts(asked.request().args)):
         return not given
-    texts = _values(call.plain_args)
+    texts = _leaf_texts(call.plain_args)
     steps = {step for text in texts if "/" in text for step in text.split("/")}
     return wanted <= texts | steps
 
 
-def _values(data: Plain) -> set[str]:
+def _leaf_texts(data: Plain) -> set[str]:
+    """Return each scalar in data as text, with 1.0 the same as 1."""
     leaves = (node for _, node in nodes(data) if not isinstance(node, dict | list | None))
     return {text_of(leaf).removesuffix(".0") for leaf in leaves}
 
 
-def _described(
+def _with_descriptions(
     toolbox: Toolbox, tools: dict[str, ToolInfo], offered: tuple[OfferedTool, ...]
 ) -> dict[str, ToolInfo]:
+    """Return the tools, with the description from its offer for each that has none."""
     described = dict(tools)
     for offer in offered:
         name = offer.wrapped_as or toolbox.name_for(offer.name, tools) or ""
@@ -195,20 +204,17 @@ def _described(
     return described
 
 
-# The wrapped tools that a model was offered and never used.
-#
-# A run knows a tool from its calls. It lists these too, so that a scenario states their effects,
-# and
-# the user can correct a guess before some trial calls one.
-
-
 def idle_tools(
     toolbox: Toolbox,
     offered: Iterable[OfferedTool],
     listed: Container[str],
     in_settings: Mapping[str, Effect],
 ) -> dict[str, ToolInfo]:
-    """By our names for them, without those that are *listed* already."""
+    """Return the wrapped tools that a model was offered and that are not *listed* already.
+
+    A run knows a tool from its calls. It lists these too, so that a scenario states their effects,
+    and the user can correct a guess before some trial calls one.
+    """
     found = {}
     for offer in offered:
         if offer.hosted or offer.wrapped_as:

@@ -1,39 +1,44 @@
-"""The sessions and evalsets of Google's Agent Development Kit. Both hold Gemini's contents.
+"""Unwrap the messages in the session files of Google's ADK and of Claude Code.
 
-A session is a list of events. An evalset has cases, each a list of invocations: the user's
-content, the calls that are expected, often without their results, and the final response. Its
-first version had `query`, `expected_tool_use` and `reference` for those.
+Both keep a provider's own messages inside entries of theirs, among much bookkeeping. The functions
+here return lists that `read_messages` takes: messages, and events for what is no message.
 """
 
 from typing import Any
 
 from replaykit._errors import UsageError
-from replaykit._logs.conversation import (
-    Answered,
-    Called,
+from replaykit._llm.content import (
+    Call,
     Event,
-    Heard,
     LeftOut,
-    Said,
+    Reply,
+    Result,
+    UserMessage,
     as_list,
     first,
     tables,
 )
-from replaykit._logs.messages import function_response
+from replaykit._llm.gemini import function_response
 from replaykit._run.messages import content_text
 from replaykit._run.traffic import Json
+
+# Google's Agent Development Kit, which stores Gemini's contents.
+#
+# A session is a list of events. An evalset has cases, each a list of invocations: the user's
+# content, the calls that are expected, often without their results, and the final response. Its
+# first version had `query`, `expected_tool_use` and `reference` for those.
 
 _STATE = LeftOut("the state that the session starts with")
 
 
-def is_session(data: Any) -> bool:
-    """Whether that is a session, or just its events."""
+def is_adk_session(data: Any) -> bool:
+    """Check whether data is a session, or just its events."""
     events = tables(data.get("events") if isinstance(data, dict) else data)
     return any("author" in event and first(event.get("content"), "parts") for event in events)
 
 
-def session_messages(session: Any) -> list[Any]:
-    """The contents of a session's events, without the pieces of those that were streamed."""
+def adk_session_messages(session: Any) -> list[Any]:
+    """Return the contents of a session's events, without the pieces of those that were streamed."""
     messages = []
     for event in tables(session.get("events") if isinstance(session, dict) else session):
         content = event.get("content") or {}
@@ -43,8 +48,8 @@ def session_messages(session: Any) -> list[Any]:
     return messages
 
 
-def cases(data: Any) -> list[Json]:
-    """The cases of an evalset, if that is one."""
+def adk_cases(data: Any) -> list[Json]:
+    """Return the cases of an evalset, or none if the data is something else."""
     if listed := tables(first(data, "eval_cases")):
         return listed
     if _is_case(data):
@@ -54,14 +59,14 @@ def cases(data: Any) -> list[Json]:
     return tables(data) if any(map(_is_case, tables(data))) else []
 
 
-def case_name(case: Json) -> Any:
-    """The name that a case was given. One that was converted has only its old file's path."""
+def adk_case_name(case: Json) -> Any:
+    """Return the name that a case was given. A converted case has only its old file's path."""
     name = first(case, "eval_id", "name")
     return None if str(name).endswith(".json") else name
 
 
-def case_messages(case: Json) -> list[Any]:
-    """A case as contents and events."""
+def adk_case_messages(case: Json) -> list[Any]:
+    """Return a case as contents and events."""
     if first(case, "conversation_scenario"):
         raise UsageError("It is a plan for a simulated user, and holds no messages.")
     messages: list[Any] = []
@@ -69,7 +74,9 @@ def case_messages(case: Json) -> list[Any]:
         messages.append(_STATE)
     for invocation in first(case, "conversation", "data") or []:
         messages += (
-            _old_invocation(invocation) if "query" in invocation else _invocation(invocation)
+            _old_invocation_events(invocation)
+            if "query" in invocation
+            else _invocation_messages(invocation)
         )
         if invocation.get("rubrics"):
             messages.append(LeftOut("its rubrics"))
@@ -83,35 +90,37 @@ def _is_case(data: Any) -> bool:
     return any(first(step, "user_content") or "expected_tool_use" in step for step in steps)
 
 
-def _invocation(invocation: Json) -> list[Any]:
+def _invocation_messages(invocation: Json) -> list[Any]:
+    """Return one turn of a case: the user's content, the calls, and the final response."""
     messages = [{**first(invocation, "user_content"), "role": "user"}]
     between = first(invocation, "intermediate_data")
-    messages += session_messages(first(between, "invocation_events"))
+    messages += adk_session_messages(first(between, "invocation_events"))
     answers = [function_response(each) for each in tables(first(between, "tool_responses"))]
     calls: list[Any] = []
     for use in as_list(first(between, "tool_uses")):
-        call = Called(use.get("id"), use["name"], use.get("args") or {})
-        calls += [call, _answer_to(call, answers)]
+        call = Call(use.get("id"), use["name"], use.get("args") or {})
+        calls += [call, _take_result(call, answers)]
     final = first(invocation, "final_response")
     return [*messages, *calls, *([{**final, "role": "model"}] if first(final, "parts") else [])]
 
 
-def _answer_to(call: Called, answers: list[Answered]) -> Answered:
-    """Take a call's own answer out of *answers*."""
+def _take_result(call: Call, answers: list[Result]) -> Result:
+    """Take a call's own result out of *answers*, or return an unknown result."""
     for answer in answers:
         if answer.name == call.name and (answer.id == call.id or not (answer.id and call.id)):
             answers.remove(answer)
             return answer
-    return Answered(call.id, None, call.name, known=False)
+    return Result(call.id, None, call.name, known=False)
 
 
-def _old_invocation(invocation: Json) -> list[Event]:
-    events: list[Event] = [Heard(str(invocation["query"]))]
+def _old_invocation_events(invocation: Json) -> list[Event]:
+    """Return one turn of a case in the evalset's first version."""
+    events: list[Event] = [UserMessage(str(invocation["query"]))]
     for use in as_list(invocation.get("expected_tool_use")):
-        events.append(Called(None, use["tool_name"], use.get("tool_input") or {}))
-        events.append(Answered(None, use.get("mock_tool_output"), known="mock_tool_output" in use))
+        events.append(Call(None, use["tool_name"], use.get("tool_input") or {}))
+        events.append(Result(None, use.get("mock_tool_output"), known="mock_tool_output" in use))
     if invocation.get("reference"):
-        events.append(Said(invocation["reference"]))
+        events.append(Reply(invocation["reference"]))
     return events
 
 
@@ -124,16 +133,11 @@ def _old_invocation(invocation: Json) -> list[Event]:
 _NOT_TYPED = ("<command-", "<local-command-", "[Request interrupted")
 
 
-def fits(entries: list[Any]) -> bool:
-    """Whether these are a session's entries."""
-    return any(_is_message(entry) for entry in tables(entries))
-
-
-def sessions(entries: list[Any]) -> list[list[Any]]:
-    """The messages of each session."""
+def claude_code_sessions(entries: Any) -> list[list[Any]]:
+    """Return the messages of each session, or none if these are not such entries."""
     by_session: dict[str, list[Any]] = {}
     counted: set[str] = set()
-    for entry in filter(_is_message, tables(entries)):
+    for entry in filter(_is_message_entry, tables(entries)):
         messages = by_session.setdefault(str(first(entry, "session_id")), [])
         message = entry["message"]
         if entry.get("isSidechain") or entry.get("parent_tool_use_id"):
@@ -151,5 +155,5 @@ def sessions(entries: list[Any]) -> list[list[Any]]:
     return list(by_session.values())
 
 
-def _is_message(entry: dict[str, Any]) -> bool:
+def _is_message_entry(entry: dict[str, Any]) -> bool:
     return entry.get("type") in ("user", "assistant") and isinstance(entry.get("message"), dict)

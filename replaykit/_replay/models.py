@@ -13,7 +13,8 @@ from typing import Any
 
 from attrs import evolve
 
-from replaykit._llm.api import is_throttling, retry_after, tables, why_hopeless
+from replaykit._llm.api import is_throttling, retry_after, why_hopeless
+from replaykit._llm.content import tables
 from replaykit._llm.request import ModelRequest
 from replaykit._llm.request_log import RequestLog
 from replaykit._replay.fresh import FreshValues
@@ -33,6 +34,8 @@ _LONGEST_SLEEP = 0.5
 
 
 class Models:
+    """Decides for one trial what becomes of each request to a model."""
+
     def __init__(
         self,
         session: StoppableSession,
@@ -60,6 +63,7 @@ class Models:
         self._count = 0
 
     def begin(self, request: ModelRequest, in_tool: bool, turn: int) -> RequestLog:
+        """Return the log for a new request, with its recorded response if it is to be served."""
         if self._earlier and self._earlier.serves(turn) and not in_tool:
             return self._in_earlier_turn(self._earlier, request, turn)
         if self.override and request.generates and not in_tool:
@@ -80,6 +84,7 @@ class Models:
     def _in_earlier_turn(
         self, earlier: EarlierTurns, request: ModelRequest, turn: int
     ) -> RequestLog:
+        """Return the log for a request in a turn before `from_turn`, which is always served."""
         log = _TrialRequest(self, request, in_tool=False)
         log.holds_back = False
         log.served = earlier.take_next(request, turn)
@@ -90,16 +95,17 @@ class Models:
         return log
 
     def _cannot_serve(self, turn: int, why: str) -> None:
+        """End the trial as an error, because a turn before `from_turn` cannot be served."""
         advice = "Start from an earlier turn, or record the scenario again"
         self.session.stop(f"turn {turn} cannot be served: {why}. {advice}", "error")
 
     def end_turn(self, turn: int) -> None:
-        """A served turn that was cut short leaves another conversation than the golden's."""
+        """End the trial if a served turn was cut short, as the conversation is then another."""
         if self._earlier and self._earlier.has_responses_left(turn):
             self._cannot_serve(turn, "the agent made fewer requests to its model than the golden")
 
     def finish(self, is_complete: bool) -> None:
-        """Note what can be seen only when the conversation is over."""
+        """End the trial if recorded requests were not made, or the override had no effect."""
         session = self.session
         if self.responder and is_complete and (unasked := self.responder.unasked):
             made = f"{self._count} of the {self._count + unasked}"
@@ -109,6 +115,8 @@ class Models:
 
 
 class _TrialRequest(RequestLog):
+    """A trial's request, which waits for its turn, is retried, and has its response checked."""
+
     def __init__(self, models: Models, request: ModelRequest, in_tool: bool) -> None:
         super().__init__(models.session, request, in_tool)
         self.holds_back = request.generates and not models.session.is_offline
@@ -164,6 +172,7 @@ class _TrialRequest(RequestLog):
         return None
 
     def _back_off(self, asked_wait: float | None) -> None:
+        """Set the time of the next try after a refusal, or give up if waiting will not help."""
         pace = self._models.pace
         self._refusals += 1
         if why := why_hopeless(self.reading.error):
@@ -178,21 +187,25 @@ class _TrialRequest(RequestLog):
             )
 
     def _give_up(self, why: str) -> None:
-        """The next try is answered by us. Given the real refusal, an SDK would wait as told."""
+        """End the trial, and answer the next try ourselves.
+
+        Given the provider's own refusal, an SDK would wait for as long as that says.
+        """
         self._models.session.stop(why, "error")
         self.refuse(why)
 
 
-# Try a scenario with another model in place of its main one.
-#
-# Only the requests for the model that did the work are changed, so a guardrail keeps its own. A
-# trial
-# that passed says nothing about a model that never answered, so afterwards we check that it did.
-
-_ASK = "Have the agent use replaykit.current_model(default)"
+_ADVICE = "Have the agent use replaykit.current_model(default)"
 
 
 class Override:
+    """Tries a scenario with another model in place of its main one.
+
+    Only the requests for the model that did the work are changed, so a guardrail keeps its own. A
+    trial that passed says nothing about a model that never answered, so afterwards we check that it
+    did.
+    """
+
     def __init__(self, model: str, golden: Run) -> None:
         self.model = model
         self.is_agents_own = False
@@ -204,23 +217,23 @@ class Override:
         self._has_swapped = False
 
     def applied(self, request: ModelRequest) -> ModelRequest:
-        """The request with the other model, if it is for the main one."""
+        """Return the request with the other model, if it is for the main one."""
         if self.is_agents_own or not self._is_main(request):
             return request
         self._main, self._has_swapped = request.model, True
         return request.with_model(self.model)
 
     def failure(self, run: Run, is_complete: bool) -> str | None:
-        """Why a run says nothing about the model that it was meant to try."""
+        """Return why a run says nothing about the model that it was meant to try, or None."""
         if not is_complete and not (run.model_calls and run.model_calls[-1].error):
             return None  # It ended for a reason of its own.
         if self.is_agents_own and not run.model_calls:
             return None  # Its client is one that we cannot see.
-        calls = [call for call in run.model_calls if self._is_meant(call.requested_model)]
+        calls = [call for call in run.model_calls if self._names_override(call.requested_model)]
         if not calls:
             seen = ", ".join(sorted({str(call.requested_model) for call in run.model_calls}))
             what = f"the agent asked only for {seen}" if seen else "no call to a model was seen"
-            return f"{what}. {_ASK}"
+            return f"{what}. {_ADVICE}"
         if not (answers := [call.model for call in calls if not call.error]):
             return (
                 f"the provider answered {calls[-1].error}\n"
@@ -228,41 +241,34 @@ class Override:
             )
         then, now = self._then, run.main_call
         # With no golden to go by, the first model that was asked may have been only a guardrail.
-        if not then and now and not self._is_meant(now.requested_model):
-            return f"the work was done by {now.requested_model}. {_ASK}"
+        if not then and now and not self._names_override(now.requested_model):
+            return f"the work was done by {now.requested_model}. {_ADVICE}"
         is_unchanged = then and set(answers) == {then.model} and self.model != then.requested_model
-        if is_unchanged and not _may_answer(self.model, str(answers[0])):
+        if is_unchanged and not _is_same_model(self.model, str(answers[0])):
             return f"{answers[0]} answered, as it did in the golden"
         return None
 
     def _is_main(self, request: ModelRequest) -> bool:
-        """The agent may have moved on to another model since the golden was recorded."""
+        """Check whether a request is for the main model, which may be newer than the golden."""
         if request.model in (self._main, self.model):
             return True
         has_tools = any(request.api.offered(request.body))
         is_new = not self._has_swapped and request.model not in self._helpers
         return is_new and (has_tools or not self._had_tools)
 
-    def _is_meant(self, requested: str | None) -> bool:
-        """An agent may take the name of a provider off the front, or put one there."""
+    def _names_override(self, requested: str | None) -> bool:
+        """Check whether an id is the override's, with or without a provider's name in front."""
         return bool(requested) and (
             self.model.endswith(str(requested)) or str(requested).endswith(self.model)
         )
 
 
-def _may_answer(requested: str, answered: str) -> bool:
-    """Whether one id is the other, but for a provider in front or a version behind."""
+def _is_same_model(requested: str, answered: str) -> bool:
+    """Check whether one id is the other, but for a provider in front or a version behind."""
     stem = requested.rpartition("/")[2].rpartition(":")[2].removesuffix("-latest")
     _, found, rest = answered.partition(stem or requested)
     return bool(found) and not any(map(str.isalpha, rest))
 
-
-# Mend a request that the provider rejects because of something that the replay itself did.
-#
-# There are two such things. A trial hands the agent the golden's history, whose thinking blocks are
-# bound to the prompt and the model of that day. And `--model` swaps in a model that may write fewer
-# tokens than the agent's framework asks of its own. Nothing is changed until the provider objects.
-# From then on the trial's requests are mended as they are sent, and the run keeps the agent's own.
 
 _ABOUT_THINKING = re.compile(r"thinking|signature", re.IGNORECASE)
 _ABOUT_LIMIT = re.compile(r"max\w*[ _]?(\w+ )?tokens", re.IGNORECASE)
@@ -278,7 +284,14 @@ _LEAST_LIMIT = 1000
 
 
 class Repairs:
-    """*swapped_in* is the model that the trial tries in place of the agent's, if any."""
+    """Mends a request that the provider rejects because of something that the replay itself did.
+
+    There are two such things. A trial hands the agent the golden's history, whose thinking blocks
+    are bound to the prompt and the model of that day. And `--model` swaps in a model, *swapped_in*,
+    that may write fewer tokens than the agent's framework asks of its own. Nothing is changed until
+    the provider objects. From then on the trial's requests are mended as they are sent, and the run
+    keeps the agent's own.
+    """
 
     def __init__(self, scenario: Scenario, swapped_in: str | None) -> None:
         self._scenario = scenario
@@ -300,7 +313,7 @@ class Repairs:
                     self._most_tokens -= 1
 
     def applied(self, request: ModelRequest) -> ModelRequest:
-        """The same object, if there is nothing to mend."""
+        """Return the mended request: the same object, if there is nothing to mend."""
         body = request.body
         if self._drops_old_thinking and isinstance(body.get("messages"), list):
             body = {**body, "messages": list(map(self._without_old_thinking, body["messages"]))}
@@ -312,7 +325,10 @@ class Repairs:
         return self._swapped_in is not None and request.model == self._swapped_in
 
     def _without_old_thinking(self, message: Any) -> Any:
-        """The trial's own blocks stay: if the provider rejects those, the agent is at fault."""
+        """Return a message without the golden's blocks of thinking.
+
+        The trial's own blocks stay: if the provider rejects those, the agent is at fault.
+        """
         if not isinstance(message, dict) or not tables(message.get("content")):
             return message
         blocks = [b for b in message["content"] if _signature(b) not in self._recorded_texts]
@@ -320,6 +336,7 @@ class Repairs:
 
     @cached_property
     def _recorded_texts(self) -> set[str]:
+        """Every text in the golden's inputs and responses, which includes their signatures."""
         texts = set()
         for turn in self._scenario.basis.turns:
             responses = [exchange.response for exchange in turn.exchanges]
@@ -330,7 +347,7 @@ class Repairs:
 
 
 def _signature(block: Any) -> str | None:
-    """What binds a block of thinking to its conversation, in Messages and in Converse."""
+    """Return what binds a block of thinking to its conversation, in Messages and in Converse."""
     match block:
         case {"type": "thinking", "signature": str(signature)}:
             return signature
@@ -342,12 +359,14 @@ def _signature(block: Any) -> str | None:
 
 
 def _limits(body: Json) -> list[int]:
+    """Return a request's limits on output tokens, under any API's key."""
     places = [body, *tables([body.get(key) for key in _SETTINGS_KEYS])]
     values = [place.get(key) for place in places for key in _LIMIT_KEYS]
     return [value for value in values if isinstance(value, int)]
 
 
 def _limited(settings: Json, most: int) -> Json:
+    """Return a request's body with each limit on output tokens lowered to *most*."""
     changed = dict(settings)
     for key, value in settings.items():
         if key in _LIMIT_KEYS and isinstance(value, int):

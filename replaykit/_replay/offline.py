@@ -13,11 +13,11 @@ from typing import Any
 
 from attrs import frozen
 
-from replaykit._llm import events
 from replaykit._llm.api import Hidden
 from replaykit._llm.request import ModelRequest, api_of
 from replaykit._llm.request_log import Served
 from replaykit._replay.fresh import FreshValues
+from replaykit._run import streams
 from replaykit._run.model import Run
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._run.stamps import unstamped
@@ -50,7 +50,7 @@ class Responder:
         for run in runs:
             for exchange in run.exchanges:
                 recorded = _Recorded(run, exchange)
-                self._unused[_kind(exchange.endpoint, self._body(recorded))].append(recorded)
+                self._unused[_bucket(exchange.endpoint, self._body(recorded))].append(recorded)
 
     @property
     def following(self) -> Run:
@@ -65,15 +65,15 @@ class Responder:
         return max(len(needed) - self._served, 0)
 
     def take(self, request: ModelRequest) -> Served | None:
-        """The response to a request. Each is given once."""
+        """Return the recorded response to a request, or None. Each is given only once."""
         body = request.whole
-        candidates = self._unused[_kind(request.endpoint, body)]
+        candidates = self._unused[_bucket(request.endpoint, body)]
         candidates.sort(key=lambda each: each.run is not self._following)
         # Requests that were made together may differ in nothing but a date.
         equal = (each for each in candidates if self._body(each) == body)
-        chosen = next(equal, None) or self._alike(candidates, body)
+        chosen = next(equal, None) or self._first_alike(candidates, body)
         # The recording may have a stand-in where the agent has the real value.
-        chosen = chosen or self._alike(candidates, self._redact(body))
+        chosen = chosen or self._first_alike(candidates, self._redact(body))
         if chosen is None:
             return None
         candidates.remove(chosen)
@@ -83,7 +83,7 @@ class Responder:
         return self._response(chosen.exchange)
 
     def explain(self, request: ModelRequest) -> tuple[str, tuple[Mismatch, ...]]:
-        """Why nothing answers a request, and how it differs from the nearest that is left."""
+        """Return why nothing answers a request, and how it differs from the nearest one left."""
         body = self._redact(request.whole)
         left = [each for group in self._unused.values() for each in group]
         left = [each for each in left if each.run is self._following]
@@ -93,30 +93,37 @@ class Responder:
         if not same_endpoint:
             mismatch = Mismatch("endpoint", left[0].exchange.endpoint, request.endpoint)
             return "differs from the recording", (mismatch,)
-        same_length = self._unused[_kind(request.endpoint, body)]
+        same_length = self._unused[_bucket(request.endpoint, body)]
         candidates = [each for each in same_endpoint if each in same_length] or same_endpoint[:1]
-        pairs = [self._unlike(self._body(each), body) or ({}, {}) for each in candidates]
+        pairs = [self._differing_parts(self._body(each), body) or ({}, {}) for each in candidates]
         nearest = min((differences(old, new) for old, new in pairs), key=_distance)
         why = "differs from the recording"
         if len(nearest) > _MOST_SHOWN:
             why += f" in {len(nearest)} places"
-        return why, tuple(map(_shown, nearest[:_MOST_SHOWN]))
+        return why, tuple(map(_as_mismatch, nearest[:_MOST_SHOWN]))
 
-    def _alike(self, candidates: list[_Recorded], body: Json) -> _Recorded | None:
-        return next((each for each in candidates if not self._unlike(self._body(each), body)), None)
+    def _first_alike(self, candidates: list[_Recorded], body: Json) -> _Recorded | None:
+        """Return the first recorded request that differs from *body* only in what may vary."""
+        return next(
+            (each for each in candidates if not self._differing_parts(self._body(each), body)), None
+        )
 
     def _body(self, recorded: _Recorded) -> Json:
+        """Return the body of a recorded request, without the tools that this trial hides."""
         run, exchange = recorded.run, recorded.exchange
         body = joined_request(exchange.request, run.request_links, run.request_parts)
         return api_of(exchange.endpoint).without(body, self._hidden)
 
     def _response(self, exchange: Exchange) -> Served:
+        """Return a recorded response, with this trial's fresh values in it."""
         response = self._fresh.follow(exchange.response)
         if isinstance(response, bytes):
             chunks = [response] if exchange.status else []
-        elif events.parser_for(exchange.content_type):
+        elif streams.parser_for(exchange.content_type):
             texts = self._fresh.follow(list(exchange.texts))
-            chunks = list(events.written(exchange.content_type, response, texts, exchange.cuts))
+            chunks = list(
+                streams.write_stream(exchange.content_type, response, texts, exchange.cuts)
+            )
         else:
             chunks = [json.dumps(response).encode()]
         # If the SDK tried again when this was recorded, it may do so now without waiting.
@@ -124,12 +131,12 @@ class Responder:
         silence = exchange.seconds * 2 + 1 if exchange.failure == ABANDONED else 0.0
         return Served(exchange.status, headers, chunks, exchange.failure, silence)
 
-    def _unlike(self, old: Any, new: Any, key: Any = None) -> tuple[Any, Any] | None:
-        """Both values without the parts in which they are alike, or None if nothing is left."""
+    def _differing_parts(self, old: Any, new: Any, key: Any = None) -> tuple[Any, Any] | None:
+        """Return both values without the parts that are alike, or None if nothing is left."""
         if old == new or (isinstance(old, str) and self._reads_alike(old, new, key)):
             return None
         if isinstance(old, list) and isinstance(new, list):
-            rest = self._unlike(*_keyed(old, new))
+            rest = self._differing_parts(*_keyed(old, new))
             # deepdiff can line up a list of plain values, if it is given all of it.
             is_flat = not any(isinstance(item, dict | list) for item in old + new)
             return (old, new) if rest and is_flat and len(old) != len(new) else rest
@@ -137,13 +144,14 @@ class Responder:
             return old, new
         old_rest, new_rest = dict(old), dict(new)
         for shared in old.keys() & new.keys():
-            if rest := self._unlike(old[shared], new[shared], shared):
+            if rest := self._differing_parts(old[shared], new[shared], shared):
                 old_rest[shared], new_rest[shared] = rest
             else:
                 del old_rest[shared], new_rest[shared]
         return (old_rest, new_rest) if old_rest or new_rest else None
 
     def _reads_alike(self, old: str, new: Any, key: Any) -> bool:
+        """Check whether a new value is a recorded text, but for stamps, fresh ids and secrets."""
         if PLACEHOLDER.search(old) and isinstance(new, str | int):
             [new] = self._redact({str(key): new}).values()
         if not isinstance(new, str) or key == "model":  # The date in a model's id is no stamp.
@@ -155,14 +163,17 @@ class Responder:
         return bool(re.fullmatch(r"\S*".join(map(re.escape, known)), unstamped(new)))
 
 
-def _kind(endpoint: str, body: Json) -> tuple[str, int]:
-    """What requests that are alike have in common, so that few need comparing."""
+def _bucket(endpoint: str, body: Json) -> tuple[str, int]:
+    """Return what requests that are alike have in common, so that few need comparing."""
     conversation = body.get(api_of(endpoint).conversation)
     return endpoint, len(conversation) if isinstance(conversation, list) else 0
 
 
 def _keyed(old: list[Any], new: list[Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
-    """Tools are paired by name, so that a new one does not displace the rest."""
+    """Return two lists as dicts whose keys pair their items.
+
+    Tools are paired by name, so that a new one does not displace the rest.
+    """
     old_tools = {_tool_name(each): each for each in old}
     new_tools = {_tool_name(each): each for each in new}
     are_distinct = len(old_tools) == len(old) and len(new_tools) == len(new)
@@ -172,6 +183,7 @@ def _keyed(old: list[Any], new: list[Any]) -> tuple[dict[Any, Any], dict[Any, An
 
 
 def _tool_name(entry: Any) -> str | None:
+    """Return the name in a tool's definition, or None if *entry* is something else."""
     if not isinstance(entry, dict):
         return None
     own = entry.get("function") or entry.get("toolSpec") or entry
@@ -181,13 +193,14 @@ def _tool_name(entry: Any) -> str | None:
 
 
 def _distance(found: list[Difference]) -> tuple[int, float]:
+    """Return a key that sorts fewer and smaller differences first."""
     from rapidfuzz.fuzz import ratio
 
     return len(found), -sum(ratio(str(each.old), str(each.new)) for each in found)
 
 
-def _shown(difference: Difference) -> Mismatch:
-    """Both sides, from just before where they part."""
+def _as_mismatch(difference: Difference) -> Mismatch:
+    """Return a difference for display, with both sides from just before where they part."""
     old, new = difference.old, difference.new
     are_texts = isinstance(old, str) and isinstance(new, str)
     if not are_texts:
@@ -219,14 +232,14 @@ def _excerpt(text: str, start: int) -> str:
     return part
 
 
-# Answer the requests to a model in the turns before `from_turn`, without comparing them.
-#
-# The prompt may well have changed: that is what the later turns are to test. So each request gets
-# the next response that was recorded in its turn. Only where a turn has several kinds of request,
-# such as a guardrail's beside the main one, does it matter what the request looks like.
-
-
 class EarlierTurns(Responder):
+    """Answers the requests to a model in the turns before `from_turn`, without comparing them.
+
+    The prompt may well have changed: that is what the later turns are to test. So each request gets
+    the next response that was recorded in its turn. Only where a turn has several kinds of request,
+    such as a guardrail's beside the main one, does it matter what the request looks like.
+    """
+
     def __init__(
         self,
         golden: Run,
@@ -236,37 +249,32 @@ class EarlierTurns(Responder):
         redact: Callable[[Any], Any],
     ) -> None:
         super().__init__([golden], fresh, hidden, redact)
-        self._golden = golden
         self._left = [list(turn.exchanges) for turn in golden.turns[: from_turn - 1]]
 
     def serves(self, turn: int) -> bool:
+        """Check whether a turn is one of those that are served from the recording."""
         return turn <= len(self._left)
 
     def take_next(self, request: ModelRequest, turn: int) -> Served | None:
-        """None if the turn has no more responses in the form that the request asks for."""
+        """Return the turn's next response in the form that the request asks for, or None."""
         body, left = request.whole, self._left[turn - 1]
-
-        def likeness(exchange: Exchange) -> tuple[bool, bool]:
-            recorded = self._request(exchange)
-            offers_alike = bool(recorded.get("tools")) == bool(body.get("tools"))
-            return offers_alike, recorded.get("model") == body.get("model")
 
         usable = []
         for exchange in left:
-            streams_alike = bool(self._request(exchange).get("stream")) == bool(body.get("stream"))
+            recorded = self._body(_Recorded(self._following, exchange))
+            streams_alike = bool(recorded.get("stream")) == bool(body.get("stream"))
+            offers_alike = bool(recorded.get("tools")) == bool(body.get("tools"))
             if exchange.endpoint == request.endpoint and streams_alike:
-                usable.append(exchange)
+                usable.append(
+                    ((offers_alike, recorded.get("model") == body.get("model")), exchange)
+                )
         if not usable:
             return None
-        chosen = max(usable, key=likeness)
+        _, chosen = max(usable, key=lambda pair: pair[0])
         left.remove(chosen)
         return self._response(chosen)
 
     def has_responses_left(self, turn: int) -> bool:
-        """Whether the agent has made fewer requests in a served turn than the golden did."""
+        """Check whether the agent has made fewer requests in a served turn than the golden."""
         left = self._left[turn - 1] if self.serves(turn) else []
         return any(exchange.failure != ABANDONED for exchange in left)
-
-    def _request(self, exchange: Exchange) -> Json:
-        golden = self._golden
-        return joined_request(exchange.request, golden.request_links, golden.request_parts)

@@ -32,6 +32,7 @@ class Throttle:
         self._lock = threading.Lock()
 
     def join(self, pace: "Pace") -> None:
+        """Add a trial that has started to the end of the queue."""
         with self._lock:
             self._running.append(pace)
 
@@ -40,7 +41,7 @@ class Throttle:
             self._running.remove(pace)
 
     def admits(self, pace: "Pace", held_since: float) -> bool:
-        """Whether a trial may send a request now."""
+        """Check whether a trial may send a request now."""
         with self._lock:
             stalled = clock.now() - max(self._last_news, held_since) > _STALL_SECONDS
             return pace not in self._running[self.limit :] or stalled
@@ -54,7 +55,7 @@ class Throttle:
                 self.limit, self._successes = min(self.limit + 1, self._most), 0
 
     def refused(self, pace: "Pace", sent: float) -> bool:
-        """Lower the limit, and say whether that trial had the provider to itself."""
+        """Lower the limit, and return whether that trial had the provider to itself."""
         with self._lock:
             alone = self._running[: self.limit] == [pace]
             self._last_news, self._successes = clock.now(), 0
@@ -76,14 +77,18 @@ class Pace:
         self._waiting_until = 0.0
 
     def hold(self, since: float) -> float:
-        """The seconds to wait before asking again, or 0 if it is this trial's turn."""
+        """Return the seconds to wait before calling this again, or 0 if it is this trial's turn."""
         if self.throttle.admits(self, since):
             return 0.0
         self._wait(_POLL_SECONDS)
         return _POLL_SECONDS
 
     def back_off(self, sent: float, tries: int, asked: float | None) -> float | None:
-        """The seconds to wait after a refusal, or None to give up."""
+        """Return the seconds to wait after a refusal, or None to give up.
+
+        The request went at the time *sent* and has been refused *tries* times. *asked* is the wait
+        that the provider asked for.
+        """
         self.refusals += 1
         alone = self.throttle.refused(self, sent)
         if asked is None:
@@ -99,7 +104,7 @@ class Pace:
         return seconds
 
     def _wait(self, seconds: float) -> float:
-        """Note a wait, and say how much of it overlaps with no other of this trial's."""
+        """Count a wait, and return how much of it overlaps with no other of this trial's."""
         now = clock.now()
         added = max(now + seconds - max(now, self._waiting_until), 0)
         self._waiting_until = max(self._waiting_until, now + seconds)

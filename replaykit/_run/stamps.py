@@ -87,7 +87,7 @@ _LEAD = 80
 
 @functools.cache
 def _patterns() -> tuple[re.Pattern[str], ...]:
-    """They take a while to compile, and most processes never need them."""
+    """Compile the patterns. That takes a while, and most processes never need them."""
     announcement = (
         rf"(?:{'|'.join(_IN_THE_PRESENT)})(?: of the week| in [\w/ ]{{1,24}}| ?\([^()]{{1,24}}\))?"
         r"(?: (?:is|ist|es|est|é|è|now|currently|it is|it's|a|the))*[^\w.;]{0,5}\Z"
@@ -103,7 +103,7 @@ def _patterns() -> tuple[re.Pattern[str], ...]:
 
 
 def unstamped(text: str) -> str:
-    """A text with one mark in place of each date, time and UUID."""
+    """Return a text with one mark in place of each date, time and UUID."""
     parts, date, seconds, announcement, condition = _patterns()
 
     def replacement(match: re.Match[str]) -> str:
@@ -118,5 +118,5 @@ def unstamped(text: str) -> str:
 
 @functools.lru_cache(maxsize=16)
 def fingerprint(instructions: str) -> str:
-    """A short name for a prompt, which stays the same from day to day."""
+    """Return a short name for a prompt, which stays the same from day to day."""
     return hashlib.sha256(unstamped(instructions).encode(errors="replace")).hexdigest()[:12]

@@ -10,7 +10,7 @@ import json
 
 from llm.providers import HTTP, Response, event, message
 
-from replaykit._llm.events import Parser__aws_events, written__aws_events
+from replaykit._run.streams import AwsFrames, aws_frame
 from replaykit.testing import ToolUse
 
 ARGS = {"to": "a@example.com"}
@@ -28,7 +28,7 @@ def question(result):
 
 
 def frames(*events):
-    chunks = [written__aws_events(name, data) for name, data in events]
+    chunks = [aws_frame(name, data) for name, data in events]
     return Response(chunks, content_type="application/vnd.amazon.eventstream")
 
 
@@ -103,9 +103,7 @@ def nova_provider(body, stream):
     response = converse_provider(body, stream)
     if not stream:
         return response
-    return frames(
-        *(("chunk", each["json"]) for each in Parser__aws_events().feed(b"".join(response.body)))
-    )
+    return frames(*(("chunk", each["json"]) for each in AwsFrames().feed(b"".join(response.body))))
 
 
 def nova(server, result, stream):

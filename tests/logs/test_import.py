@@ -168,23 +168,23 @@ def test_a_secret_is_in_no_file_name_or_note(project):
 @pytest.mark.parametrize(
     ("content", "what"),
     [
-        (b"PK\x03\x04\xff", "an Excel workbook"),
-        (gzip.compress(b"[]", mtime=0), "compressed with gzip"),
-        ("message\nHi".encode("utf-16"), "UTF-16 text. Save it as UTF-8"),
+        (b"PK\x03\x04\xff", "We read JSON"),
+        (gzip.compress(b"[]", mtime=0), "We read JSON"),
+        ("message\nHi".encode("utf-16"), "Save it as UTF-8"),
         ("message\nGröße".encode("cp1252"), "not UTF-8"),
-        (b"prompts:\n  - Hi\nproviders:\n  - a\n", "a promptfoo configuration in YAML"),
+        (b"prompts:\n  - Hi\nproviders:\n  - a\n", "We read JSON"),
         (b"{'role': 'user'}\n" * 999, "over 200 lines are broken, and line 1 is not valid JSON"),
-        (b"<html></html>", "HTML"),
-        (b"Dear diary, hello.\nIt rained.", "plain text"),
+        (b"<html></html>", "We read JSON"),
+        (b"Dear diary, hello.\nIt rained.", "We read JSON"),
         (b'[\n{"role": "user", "content": "Hi"},\n]', "not valid JSON"),
         (b'{\n "messages": [\n', "not valid JSON"),
         ({"choices": [{"message": assistant("Hi")}]}, "a model's response alone"),
-        ({"run_type": "chain", "inputs": {"input": "Hi"}}, "a LangSmith run"),
-        ([{"conversations": [{"from": "human", "value": "Hi"}]}], "ShareGPT"),
-        ([{"title": "Hi", "mapping": {}, "current_node": "a"}], "a ChatGPT export"),
-        ({"x" * 999 + str(n): "private" for n in range(999)}, "an object with the keys"),
-        ([{"sku": n, "note": "private"} for n in range(999)], "a list of objects with the keys"),
-        ([{"type": "click", "at": n} for n in range(999)], "a list of objects with the keys"),
+        ({"run_type": "chain", "inputs": {"input": "Hi"}}, "no exchange"),
+        ([{"conversations": [{"from": "human", "value": "Hi"}]}], "We read JSON"),
+        ([{"title": "Hi", "mapping": {}, "current_node": "a"}], "We read JSON"),
+        ({"x" * 999 + str(n): "private" for n in range(999)}, "We read JSON"),
+        ([{"sku": n, "note": "private"} for n in range(999)], "We read JSON"),
+        ([{"type": "click", "at": n} for n in range(999)], "We read JSON"),
         ([user("private")] * 999, "no exchange"),
         (
             {"history": [{**assistant("ls"), "agent": "main", "thought": "", "action": "ls"}]},
@@ -193,7 +193,7 @@ def test_a_secret_is_in_no_file_name_or_note(project):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_file_that_we_cannot_read_is_refused_in_a_line_that_says_what_it_is(content, what):
+def test_a_file_that_we_cannot_read_is_refused_in_a_line_that_says_why(content, what):
     Path("file").write_bytes(
         content if isinstance(content, bytes) else json.dumps(content).encode()
     )

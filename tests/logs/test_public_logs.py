@@ -69,9 +69,9 @@ def test_a_log_is_read(shared, file):
     assert [NOTES[file] in note for note in made.notes] == ([True] if file in NOTES else [])
 
 
-def test_promptfoos_table_is_read_and_its_configuration_is_named(shared):
+def test_promptfoos_table_is_read_and_its_configuration_is_refused(shared):
     made = replaykit.import_file(shared / "logs/promptfoo-tests.csv")
     patterns = [replaykit.load(name).criteria[0].matches for name in made.added]
     assert patterns == ["(?i)bonjour", "(?i)faim", "(?i)Ahoy", "(?i)grub"]
-    with pytest.raises(replaykit.UsageError, match="seems to be a promptfoo configuration"):
+    with pytest.raises(replaykit.UsageError, match="We read JSON"):
         replaykit.import_file(shared / "logs/promptfooconfig.yaml")

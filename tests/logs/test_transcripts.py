@@ -134,7 +134,7 @@ def test_a_failed_tool_is_an_error_and_an_unanswered_one_leaves_the_run_partial(
     ("messages", "cause"),
     [
         ("hello", "a list of messages"),
-        ({"turns": []}, "a list of messages"),
+        ({"turns": []}, "We read JSON"),
         ([ASK, 7], "Message 2"),
         ([{"content": "Hi"}], "Message 1 of the transcript lacks 'role'"),
         ([{"role": "usr", "content": "Hi"}], "Did you mean 'user'"),
