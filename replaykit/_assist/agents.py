@@ -17,7 +17,7 @@ from replaykit._intercept.agents import MARK
 from replaykit._intercept.toolbox import KnownTool
 from replaykit._replay.options import Policy
 from replaykit._replay.targets import Agent, Target, find_target, guarded_imports
-from replaykit._suite.editor import save_agent
+from replaykit._suite.editor import save_settings
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import read_scenario, scenario_folders
@@ -149,7 +149,10 @@ def name_agent(project: Project, given: str) -> str:
             f"@replaykit.agent on it, and its path looks like shop.support:support.{hint}"
         )
     if agent not in (named := named_agents(project)):
-        save_agent(project, agent, is_default=not named)
+        if named:
+            save_settings(project, {agent: {}}, table=("agents",))
+        else:
+            save_settings(project, {"agent": agent})
     return agent
 
 

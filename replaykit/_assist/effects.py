@@ -21,7 +21,7 @@ from replaykit._intercept.specs import declared_effect
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX, KnownTool
 from replaykit._replay.advice import may_run_commands, tools_given_commands
 from replaykit._run.model import Effect, Run, all_calls
-from replaykit._suite.editor import save_effects
+from replaykit._suite.editor import save_settings
 from replaykit._suite.history import last_trials
 from replaykit._suite.project import DeclaredEffect, Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
@@ -115,7 +115,7 @@ def declare_effects(
             raise UsageError(f"There is no tool {name!r}. {suggestion(name, by_name)}")
         if objection := _objection(by_name[name], effect):
             raise UsageError(objection)
-    save_effects(project, effects)
+    save_settings(project, effects, table=("effects",))
 
 
 def _objection(tool: ToolEffect, effect: str) -> str | None:

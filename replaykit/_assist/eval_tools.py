@@ -22,7 +22,7 @@ from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitError, UsageError, suggestion
 from replaykit._replay.options import select
 from replaykit._replay.targets import Agent
-from replaykit._suite.editor import edited, new_file, replace_text
+from replaykit._suite.editor import edit_scenario, new_file
 from replaykit._suite.history import find_trial, save_report
 from replaykit._suite.project import Project, Root
 from replaykit._suite.report import Report
@@ -171,10 +171,10 @@ class _Tools:
                 "Its owner can permit more with allow_recorded (--allow-recorded)."
             )
         keys = project.redactor().redact(keys)
-        current = ScenarioFile.read(scenario.path)
-        self._require_allowed(file := edited(current, keys))
-        replace_text(file.path, current.text, file.text)
-        return _summary(read_scenario(file.path.parent, project))
+        with edit_scenario(scenario.path.parent) as editor:
+            editor.set_keys(**keys)
+            self._require_allowed(editor.file)
+        return _summary(read_scenario(editor.folder, project))
 
     def run_scenarios(self, names: list[str] | None = None, trials: int = 1) -> Result:
         """Run scenarios, by name or glob, or else all. No tool that may write is executed."""

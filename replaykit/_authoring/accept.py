@@ -1,14 +1,21 @@
-"""`replaykit.accept`: take one more run as correct.
+"""`replaykit.accept` and `accept_all`: take more runs as correct.
 
-The run is kept beside the golden, and the generated criteria are loosened just enough to pass it.
-The change is planned first, as a `Loosening`, so that it can be shown and refused. The user's own
-criteria are never changed: a run that fails one is not accepted. A loosening has a *risk* if it
-could let a wrong write or any answer pass, and every front end then asks before it applies it.
+An accepted run is kept beside the golden, and the generated criteria are loosened just enough to
+pass it. The change to one scenario is planned first, as a `Loosening`, so that it can be shown and
+refused. Accepting many trials is one loosening for each scenario. The user's own criteria are never
+changed: a run that fails one is not accepted. A loosening has a *risk* if it could let a wrong
+write or any answer pass, and every front end then asks before it applies it.
+
+The failures to accept come from each scenario's last replay. A failure is *settled* once its
+scenario has been removed, has a new golden, or has criteria that pass it, so a review can be left
+and taken up again.
 """
 
+import functools
 import shlex
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 from attrs import evolve, field, frozen
@@ -27,8 +34,9 @@ from replaykit._intercept.specs import Signature
 from replaykit._replay.options import select
 from replaykit._replay.targets import import_function
 from replaykit._run.model import Run
+from replaykit._run.redaction import Redactor
 from replaykit._suite.causes import Group, asks_differently
-from replaykit._suite.editor import save_accepted
+from replaykit._suite.editor import edit_scenario
 from replaykit._suite.gate import some_of
 from replaykit._suite.history import last_failures
 from replaykit._suite.project import Project, Root
@@ -45,6 +53,8 @@ from replaykit.criteria._outcome import NOT_BLANK
 from replaykit.criteria._verdict import Check
 
 _REFUSAL = "Sorry, I cannot help with that."
+_BEYOND_CRITERIA = ("other", "raised", "refused call")
+"""The kinds of fault that no change to the generated criteria can settle."""
 
 
 def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = False) -> Scenario:
@@ -59,14 +69,45 @@ def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = Fals
         force: Go ahead even if that loosens what the agent may write, or drops a reply's last fact.
     """
     loosening = Loosening.plan(Project.find(root), name, run)
-    if loosening.risk and not force:
-        raise UsageError(
-            f"{name} is unchanged, because this {loosening.risk}:\n{loosening}\n"
-            "If that is intended, use --force (force=True)."
-        )
-    if caution := loosening.caution:
-        warnings.warn(caution, ReplaykitWarning, stacklevel=2)
-    return loosening.apply()
+    scenario = loosening.apply(force)
+    _warn_of_loopholes([loosening])
+    return scenario
+
+
+def accept_all(
+    trials: Report | Group | Iterable[Trial], *, root: Root = None, force: bool = False
+) -> "Acceptance":
+    """Accept the failed trials of a report, of one of its `groups`, or of a list.
+
+    A scenario that cannot be changed does not hold up the others. The result has `accepted` and
+    `refused`, both by scenario. It warns where an agent could then pass by doing nothing.
+
+    Args:
+        trials: The report, the group or the list. Trials that passed are left out.
+        root: The folder of scenarios. By default, `recordings` in the project.
+        force: Go ahead even where that loosens a write, or drops a reply's last fact.
+    """
+    given = trials.trials if isinstance(trials, Report | Group) else trials
+    failed = [each for each in given if not (isinstance(each, Trial) and each.verdict.passed)]
+    done = apply_acceptance(plan_acceptance(Project.find(root), failed), force)
+    _warn_of_loopholes(done.accepted.values())
+    return done
+
+
+def _warn_of_loopholes(loosenings: "Iterable[Loosening]") -> None:
+    for caution in idle_cautions(loosenings):
+        warnings.warn(caution, ReplaykitWarning, stacklevel=3)
+
+
+# One scenario
+
+
+class _NotAccepted(UsageError):
+    """A run cannot be accepted. A list of refusals shows only the `reason` beside each name."""
+
+    def __init__(self, name: str, reason: str, details: str = "") -> None:
+        super().__init__(f"{name} is unchanged: {reason}\n{details}".rstrip())
+        self.reason = reason
 
 
 @frozen
@@ -83,7 +124,10 @@ class Loosening:
 
     @classmethod
     def plan(cls, project: Project, name: str, *given: Run | Trial) -> "Loosening":
-        """Raises if one cannot be accepted. A run that an earlier one has let in is not kept."""
+        """Work out the change for these runs, or raise if one of them cannot be accepted.
+
+        A run that needs no more loosening than the earlier ones is not kept.
+        """
         scenario = read_scenario(find_folder(project, name), project)
         old = new = generated_criteria(scenario)
         runs: list[Run] = []
@@ -99,6 +143,7 @@ class Loosening:
 
     @property
     def risk(self) -> str | None:
+        """Why a person must agree to it, if so. See `risk_of`."""
         return risk_of([self])
 
     @property
@@ -130,13 +175,21 @@ class Loosening:
     def caution(self) -> str | None:
         return next(idle_cautions([self]), None)
 
-    def apply(self) -> Scenario:
-        folder = self.scenario.path.parent
+    def apply(self, force: bool) -> Scenario:
+        """Save the runs and the looser criteria, and return the scenario. A risk needs *force*."""
+        if self.risk and not force:
+            reason = f"this {self.risk}. If that is intended, use --force (force=True)."
+            raise _NotAccepted(self.scenario.name, reason, str(self))
         is_new = self.run not in (self.scenario.golden, *self.scenario.accepted)
         runs = [self.run, *self.others] if is_new or self.removed else self.others
-        if runs:
-            save_accepted(folder, runs, self.removed, self.added)
-        return read_scenario(folder, self.project)
+        with edit_scenario(self.scenario.path.parent) as editor:
+            for run in runs:
+                editor.add_accepted(run)
+            # Another run may have been accepted since this was planned, and both must pass.
+            now = [entry.criterion for entry in editor.file.entries if entry.is_generated]
+            now = Redactor(self.project.settings.redact, self.scenario.secrets).hide(now)
+            editor.set_generated(functools.reduce(loosen, runs, now))
+        return read_scenario(editor.folder, self.project)
 
     def __str__(self) -> str:
         lines = [f"- {each}" for each in self.removed] + [f"+ {each}" for each in self.added]
@@ -153,7 +206,7 @@ def risk_of(loosenings: Collection[Loosening]) -> str | None:
 
 
 def _strictness(criteria: Iterable[Criterion], turn: int | None) -> tuple[bool, bool]:
-    """Whether the reply in a turn must state a fact, and whether its content is checked at all."""
+    """Return whether a turn's reply must state a fact, and whether it is checked at all."""
     outputs = [each for each in criteria if isinstance(each, Output) and each.turn == turn]
     must_state = any(
         each.mentions
@@ -166,7 +219,7 @@ def _strictness(criteria: Iterable[Criterion], turn: int | None) -> tuple[bool, 
 
 
 def idle_cautions(loosenings: Iterable[Loosening]) -> Iterator[str]:
-    """A warning for each way in which an agent could then pass by doing nothing."""
+    """Yield a warning for each way in which an agent could then pass by doing nothing."""
     names: dict[str, list[str]] = {}
     for each in loosenings:
         if each.loophole:
@@ -183,7 +236,7 @@ def generated_criteria(scenario: Scenario) -> list[Criterion]:
 
 
 def _idle_runs(scenario: Scenario) -> dict[str, Run]:
-    """The golden as a lazy agent would have had it, by how it was lazy."""
+    """Return copies of the golden in which the agent makes no calls, by what it says."""
     golden = scenario.in_own_terms(scenario.basis)
     refusing = [evolve(turn, tool_calls=(), reply=_REFUSAL) for turn in golden.turns]
     runs = {"doing nothing": evolve(golden, turns=tuple(refusing))}
@@ -194,6 +247,7 @@ def _idle_runs(scenario: Scenario) -> dict[str, Run]:
 
 
 def _acceptable_run(project: Project, scenario: Scenario, given: Run | Trial) -> Run:
+    """Return the run as it is to be stored, or raise if it cannot be accepted."""
     if not isinstance(given, Run | Trial):
         raise UsageError(f"accept takes a Run or a Trial, not a {type(given).__name__}.")
     if scenario.golden is None:
@@ -203,11 +257,12 @@ def _acceptable_run(project: Project, scenario: Scenario, given: Run | Trial) ->
     run = given.run if isinstance(given, Trial) else given
     run = scenario.in_own_terms(project.redactor().redact(run))
     if reason := _objection(project, scenario, run, given):
-        raise UsageError(f"{scenario.name} is unchanged: {reason}")
+        raise _NotAccepted(scenario.name, reason)
     return run
 
 
 def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Trial) -> str | None:
+    """Say why a run cannot be accepted, if so."""
     trial = given if isinstance(given, Trial) else None
     if trial and trial.scenario != scenario.name:
         return f"that is a trial of {trial.scenario}."
@@ -241,6 +296,7 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
 
 
 def _own_checks(project: Project, scenario: Scenario, run: Run, trial: Trial | None) -> list[Check]:
+    """Check a run against the criteria that a person wrote or edited."""
     own = [each for each in scenario.criteria if not each.generated]
     criteria = list(filter(is_pure, own))
     if trial:
@@ -253,14 +309,7 @@ def _own_checks(project: Project, scenario: Scenario, run: Run, trial: Trial | N
     return list(evaluate(run, criteria, mode=scenario.mode).checks)
 
 
-# The failures that still wait for a decision, and accepting many of them at once.
-#
-# They come from each scenario's last replay. A failure is settled once its scenario has been
-# removed,
-# has a new golden, or has criteria that pass it, so a review can be left and taken up again.
-
-_BEYOND_CRITERIA = ("other", "raised", "refused call")
-"""The kinds of fault that no change to the generated criteria can settle."""
+# Several scenarios
 
 
 @frozen
@@ -273,64 +322,46 @@ class Acceptance:
     """Why each of the others is unchanged."""
 
 
-def accept_all(
-    trials: Report | Group | Iterable[Trial], *, root: Root = None, force: bool = False
-) -> Acceptance:
-    """Accept the failed trials of a report, of one of its `groups`, or of a list.
-
-    A scenario that cannot be changed does not hold up the others. The result has `accepted` and
-    `refused`, both by scenario. It warns where an agent could then pass by doing nothing.
-
-    Args:
-        trials: The report, the group or the list. Trials that passed are left out.
-        root: The folder of scenarios. By default, `recordings` in the project.
-        force: Go ahead even where that loosens a write, or drops a reply's last fact.
-    """
-    given = trials.trials if isinstance(trials, Report | Group) else trials
-    done = apply_acceptance(plan_acceptance(Project.find(root), given), force)
-    for caution in idle_cautions(done.accepted.values()):
-        warnings.warn(caution, ReplaykitWarning, stacklevel=2)
-    return done
-
-
 def plan_acceptance(project: Project, trials: Iterable[Trial]) -> Acceptance:
-    """What accepting them would change. Nothing is written."""
+    """Work out what accepting these trials would change. Nothing is written."""
     by_scenario: dict[str, list[Trial]] = {}
     for trial in trials:
         if not isinstance(trial, Trial):
             raise UsageError(f"accept_all takes trials, not a {type(trial).__name__}.")
-        if not trial.verdict.passed:
-            by_scenario.setdefault(trial.scenario, []).append(trial)
+        by_scenario.setdefault(trial.scenario, []).append(trial)
     plan = Acceptance()
     for name, own in by_scenario.items():
         # An error says nothing of the agent, so it does not hold up the scenario's failures.
-        failed = [trial for trial in own if trial.verdict.status == "fail"] or own
-        if asks_differently(failed[0]):
-            plan.refused[name] = "the model never answered. Use `replaykit record --again`."
-            continue
-        try:
-            plan.accepted[name] = Loosening.plan(project, name, *failed)
-        except ReplaykitError as error:
-            plan.refused[name] = str(error).removeprefix(f"{name} is unchanged: ")
+        decided = [trial for trial in own if trial.verdict.status != "error"] or own
+        with _noting_refusal(name, plan):
+            plan.accepted[name] = Loosening.plan(project, name, *decided)
     return plan
 
 
 def apply_acceptance(plan: Acceptance, force: bool) -> Acceptance:
+    """Apply each loosening of a plan, and return which were accepted and which refused."""
     done = Acceptance(refused=dict(plan.refused))
     for name, loosening in plan.accepted.items():
-        if loosening.risk and not force:
-            done.refused[name] = f"this {loosening.risk}. If that is intended, use --force."
-            continue
-        try:
-            loosening.apply()
+        with _noting_refusal(name, done):
+            loosening.apply(force)
             done.accepted[name] = loosening
-        except ReplaykitError as error:
-            done.refused[name] = str(error)
     return done
 
 
+@contextmanager
+def _noting_refusal(name: str, acceptance: Acceptance) -> Iterator[None]:
+    """List an error in the block as that scenario's refusal, so that the others go on."""
+    try:
+        yield
+    except ReplaykitError as error:
+        acceptance.refused[name] = error.reason if isinstance(error, _NotAccepted) else str(error)
+
+
+# The failures that wait for a decision
+
+
 def open_failures(project: Project, names: Sequence[str] = ()) -> Report:
-    """The unsettled failures of the scenarios with these names or globs, or of all."""
+    """Return the unsettled failures of the scenarios with these names or globs, or of all."""
     folders = select(project, names) if names else scenario_folders(project)
     failures = last_failures(project)
     waiting: list[Trial] = []
@@ -348,6 +379,7 @@ def open_failures(project: Project, names: Sequence[str] = ()) -> Report:
 
 
 def find_group(project: Project, cause: str, names: Sequence[str] = ()) -> Group:
+    """Return the open failures that have the cause with this id."""
     groups = {group.id: group for group in open_failures(project, names).groups}
     if cause not in groups:
         raise UsageError(
@@ -357,6 +389,7 @@ def find_group(project: Project, cause: str, names: Sequence[str] = ()) -> Group
 
 
 def _is_settled(trial: Trial, scenario: Scenario) -> bool:
+    """Check whether a failed trial has since been overtaken by a new golden or looser criteria."""
     if scenario.golden is None or not trial.golden.turns:
         return False
     if not is_same_run(trial.golden, scenario.golden):

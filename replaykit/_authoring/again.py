@@ -20,12 +20,11 @@ from replaykit._replay.runner import Replay
 from replaykit._replay.targets import Agent
 from replaykit._replay.verdict import was_out_of_reach
 from replaykit._run.model import Run, ToolInfo
-from replaykit._run.redaction import Redactor
 from replaykit._suite.changes import Change, result_changes, setup_changes
-from replaykit._suite.editor import require_savable, save_renewed
+from replaykit._suite.editor import edit_scenario, require_savable
 from replaykit._suite.project import Project, Reads, Root
 from replaykit._suite.scenario import Scenario
-from replaykit._suite.scenario_file import GOLDEN_FILE, ScenarioFile, find_folder, read_scenario
+from replaykit._suite.scenario_file import GOLDEN_FILE, find_folder, read_scenario
 from replaykit._suite.trial import Trial
 from replaykit.criteria import Calls, Criterion
 from replaykit.criteria._evidence import Evidence
@@ -137,14 +136,13 @@ def _renewal(project: Project, trial: Trial, force: bool) -> Renewal:
     golden = evolve(trial.run, agent=scenario.basis.agent or trial.run.agent)
     old = generated_criteria(scenario)
     new = loosen(old, golden) if trial.verdict.passed else _regenerated(scenario, golden)
-    # The file may spell out a secret that the loaded criteria, and the new golden, do not.
-    stored = [e.criterion for e in ScenarioFile.read(scenario.path).entries if e.is_generated]
-    removed = tuple(each for each in stored if each not in new)
-    added = tuple(each for each in new if each not in stored)
-    save_renewed(project, scenario.path.parent, _as_declared(golden, scenario), removed, added)
-    return Renewal(
-        trial, None, Redactor(project.settings.redact, scenario.secrets).hide(removed), added
-    )
+    removed = tuple(each for each in old if each not in new)
+    added = tuple(each for each in new if each not in old)
+    with edit_scenario(scenario.path.parent) as editor:
+        editor.back_up(project)
+        editor.put_run(GOLDEN_FILE, _as_declared(golden, scenario))
+        editor.set_generated(new)
+    return Renewal(trial, None, removed, added)
 
 
 def _as_declared(run: Run, scenario: Scenario) -> Run:

@@ -19,12 +19,22 @@ from replaykit._run.model import Run, ToolCall
 from replaykit._run.tree import Tree
 from replaykit._session.logs import CallLog
 from replaykit._session.session import RecordingSession
-from replaykit._suite.editor import NameTaken, existing_file, require_savable, save_golden
+from replaykit._suite.editor import ScenarioEditor, edit_scenario, require_savable
 from replaykit._suite.files import write_files
 from replaykit._suite.project import Project
 from replaykit._suite.recordings import pack_run, read_run
-from replaykit._suite.scenario import Scenario
-from replaykit._suite.scenario_file import folder_for, is_scenario, read_scenario
+from replaykit._suite.scenario import Scenario, ToolSetting
+from replaykit._suite.scenario_file import (
+    GOLDEN_FILE,
+    SAMPLE_FILE,
+    SCENARIO_FILE,
+    ScenarioFile,
+    accepted_files,
+    folder_for,
+    is_scenario,
+    read_scenario,
+)
+from replaykit._text.names import guess_effect
 from replaykit.criteria._evaluate import Mode
 
 
@@ -45,8 +55,9 @@ class DraftSession(RecordingSession):
         self._file = project.state(self._file_name)
         self._force = force
         self._require_free()
-        earlier = existing_file(self._folder)  # If that is broken, now is the time to hear of it.
-        self.earlier_agent = earlier.keys.agent if earlier else None
+        # If the scenario's file is broken, now is the time to hear of it.
+        earlier = self._folder / SCENARIO_FILE
+        self.earlier_agent = ScenarioFile.read(earlier).keys.agent if earlier.exists() else None
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -104,23 +115,18 @@ class DraftSession(RecordingSession):
     def save(self, run: Run, mode: Mode | None = None) -> Scenario:
         """Make *run* the golden. A *mode* is saved with it, to keep it from running live."""
         self._require_whole(run)
-        file = existing_file(self._folder)
-        # The effects and names that the user has corrected hold for the new golden too.
-        tools = file.keys.tools if file else {}
-        golden = Scenario(name=self.name, path=self._folder, tools=tools, golden=run).in_own_terms(
-            run
-        )
-        criteria, effects = generate_criteria(golden), effects_of(golden)
         try:
-            self.replaced = save_golden(
-                self._project, self._folder, self.name, golden, criteria, effects, mode, self._force
-            )
-        except NameTaken as error:
-            self._write_draft(run)  # The other recording had the same draft, and has removed it.
-            self._force = True
-            raise RecordingError(f"{error} {self.rescue}".strip()) from None
+            with edit_scenario(self._folder) as editor:
+                if not editor.is_new and not self._force:
+                    self._write_draft(run)  # The other had the same draft, and has removed it.
+                    self._force = True
+                    why = f"another recording has just taken that name. {self.rescue}"
+                    raise RecordingError(f"{self.name} was not saved: {why}".strip())
+                editor.back_up(self._project)
+                _replace_golden(editor, self.name, run, mode)
         except ScenarioError as error:
             raise ScenarioError(f"{error} {self.rescue}".strip()) from None
+        self.replaced = editor.backup
         self._file.unlink(missing_ok=True)
         return read_scenario(self._folder, self._project)
 
@@ -143,6 +149,32 @@ class DraftSession(RecordingSession):
             raise RecordingError(
                 f"{self.name} was not saved: turn {whole + 1} {why}. {self.rescue}".strip()
             )
+
+
+def _replace_golden(editor: ScenarioEditor, name: str, run: Run, mode: Mode | None) -> None:
+    """Make *run* the golden, draft its criteria, and drop the runs that belong to the old one."""
+    stated = editor.file.keys
+    # The effects and names that the user has corrected hold for the new golden too.
+    scenario = Scenario(name=name, path=editor.folder, tools=stated.tools, golden=run)
+    golden = scenario.in_own_terms(run)
+    editor.put_run(GOLDEN_FILE, golden)
+    for path in (*accepted_files(editor.folder), editor.folder / SAMPLE_FILE):
+        editor.remove_run(path)
+
+    if editor.is_new:
+        editor.set_name(name)
+    editor.set_keys(agent=golden.agent or stated.agent, message=None, payload=None, source=None)
+    if mode and stated.mode in (None, "live"):
+        editor.set_keys(mode=mode)
+    effects = effects_of(golden)
+    for tool, effect in effects.items():
+        if tool not in stated.tools:
+            editor.set_effect(tool, effect)
+    for tool, setting in stated.tools.items():
+        # Our guess about a tool that is no longer used may come to name one that no longer exists.
+        if tool not in effects and setting == ToolSetting(effect=guess_effect(tool)):
+            editor.set_effect(tool, None)
+    editor.set_generated(generate_criteria(golden))
 
 
 def discard_draft(project: Project, name: str) -> None:

@@ -15,7 +15,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import tomlkit
 from attrs import evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
@@ -23,11 +22,11 @@ from replaykit._replay.options import select
 from replaykit._run.convert import convert
 from replaykit._run.model import Run
 from replaykit._run.tree import plain
+from replaykit._suite.editor import edit_scenario
 from replaykit._suite.project import Project
 from replaykit._suite.recordings import (
     FORMAT,
     read_run,
-    recording_files,
     require_format,
     unpack_run,
 )
@@ -45,7 +44,6 @@ from replaykit._suite.scenario_file import (
     readable_files,
     scenario_folders,
 )
-from replaykit._suite.transactions import changing, commit
 from replaykit.criteria import Python
 from replaykit.criteria._criterion import innermost
 
@@ -180,7 +178,7 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
     agents, checks, imported = named_agents(project), named_checks(project), Imported()
     for name in document.left_out:
         imported.notes.append(f"{name} is not in this export, because it could not be read.")
-    importer, new = Importer(project, agent), {}
+    importer, new = Importer(project, agent), []
     # Of two scenarios that are alike, the one that the project has by name is the one to skip.
     for each in sorted(
         document.scenarios, key=lambda e: not is_scenario(folder_for(project, e.name))
@@ -200,16 +198,10 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
                 f"{name} named {file.keys.agent}, which this project does not, so that was "
                 "left out. To choose its agent, use --agent or edit its file."
             )
-        folder = folder_for(project, name)
-        new[folder] = {folder / SCENARIO_FILE: _adopted(file, name, folder, own)}
-        for path, run in runs.items():
-            new[folder] |= recording_files(folder / path, evolve(run, agent=own))
+        new.append((name, file, own, runs))
+    for name, file, own, runs in new:
+        _adopt(project, name, file, own, runs)
         imported.added.append(name)
-    for folder, files in new.items():
-        with changing(folder):
-            if is_scenario(folder):
-                raise ScenarioError(f"{folder} has just been made by someone else. Import again.")
-            commit(folder, files)
     return imported
 
 
@@ -259,13 +251,19 @@ def _runs_in(exported: _Exported, source: str) -> dict[str, Run]:
     return runs
 
 
-def _adopted(file: ScenarioFile, name: str, folder: Path, agent: str | None) -> bytes:
-    document = tomlkit.parse(file.text)
-    for key, value in {"agent": agent, "name": None if folder.name == name else name}.items():
-        if value is None:
-            document.pop(key, None)
-        elif document.get(key) != value:
-            document[key] = value
-    if file.keys.mode == "live":  # That was someone's choice for another place's tools.
-        del document["mode"]
-    return document.as_string().encode()
+def _adopt(
+    project: Project, name: str, file: ScenarioFile, agent: str | None, runs: dict[str, Run]
+) -> None:
+    """Save an exported scenario under the name and the agent that it has in this project."""
+    with edit_scenario(folder_for(project, name)) as editor:
+        if not editor.is_new:
+            raise ScenarioError(
+                f"{editor.folder} has just been made by someone else. Import again."
+            )
+        editor.replace_text(file.text)
+        editor.set_name(name)
+        editor.set_keys(agent=agent)
+        if file.keys.mode == "live":  # That was someone's choice for another place's tools.
+            editor.set_keys(mode=None)
+        for path, run in runs.items():
+            editor.put_run(path, evolve(run, agent=agent))

@@ -31,7 +31,7 @@ from replaykit._llm.client import Schema, object_schema, open_model
 from replaykit._run.model import Effect, Run, all_calls
 from replaykit._run.redaction import Redactor
 from replaykit._run.tree import Plain, leaves, lookup, plain, text_of
-from replaykit._suite.editor import save_refined
+from replaykit._suite.editor import edit_scenario, table_text
 from replaykit._suite.project import Project, Settings
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
 from replaykit._suite.scenario_file import (
@@ -40,7 +40,6 @@ from replaykit._suite.scenario_file import (
     find_folder,
     read_scenario,
     scenario_in,
-    table_text,
 )
 from replaykit._text.commands import command_effect, command_language
 from replaykit._text.cues import is_amount
@@ -690,11 +689,17 @@ def refine_scenario(
     staying = [*case.generated, *case.own]
     added = tuple(each for each in refinement.criteria if each not in staying)
     if refinement.is_answered:
-        # A golden does not show how a tool that it never called is declared. So the file says
-        # nothing of such a tool, and the ban has the model's view, which a declaration beats.
         called = {call.name for run in (case.golden, *case.accepted) for call in run.tool_calls}
-        effects = {t: effect if t in called else None for t, effect in refinement.effects.items()}
-        save_refined(file, removed, added, refinement.reasons, effects)
+        with edit_scenario(folder, seen=file.stored_text) as editor:
+            editor.set_generated(
+                [*(each for each in case.generated if each not in removed), *added]
+            )
+            editor.set_reasons(refinement.reasons)
+            # A golden does not show how a tool that it never called is declared. So the file says
+            # nothing of such a tool, and the ban has the model's view, which a declaration beats.
+            for tool, effect in refinement.effects.items():
+                if tool in scenario.tools and scenario.tools[tool].effect:
+                    editor.set_effect(tool, effect if tool in called else None)
     return Refined(
         scenario=read_scenario(folder, project),
         is_answered=refinement.is_answered,

@@ -14,10 +14,10 @@ from replaykit._llm.judge import draft_rubric
 from replaykit._production.threads import read_thread
 from replaykit._run.model import Run
 from replaykit._run.redaction import with_new_stand_ins
-from replaykit._suite.editor import replace_text, save_rubric, with_added, write_scenario
+from replaykit._suite.editor import edit_scenario, write_scenario
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
-from replaykit._suite.scenario_file import ScenarioFile, read_scenario, sole_agent
+from replaykit._suite.scenario_file import read_scenario, sole_agent
 from replaykit.criteria import Rubric
 from replaykit.criteria._evaluate import Mode
 
@@ -26,9 +26,11 @@ def add_rubric(project: Project, scenario: Scenario, judge: Model) -> Scenario:
     """Have the judge draft a rubric from the golden, unless there is one."""
     if not scenario.rubrics:
         try:
-            save_rubric(scenario.path.parent, draft_rubric(scenario.basis, judge))
+            rubric = draft_rubric(scenario.basis, judge)
         except NoAnswer as error:
             raise ScenarioError(f"{scenario.name} was saved, but with no rubric: {error}") from None
+        with edit_scenario(scenario.path.parent) as editor:
+            editor.add_criterion(rubric, comment="Drafted by the judge.")
     return read_scenario(scenario.path.parent, project)
 
 
@@ -121,9 +123,9 @@ def promote_run(
     scenario = draft.save(run, mode)
     if judged is None:
         return scenario
-    file = ScenarioFile.read(scenario.path)
-    replace_text(file.path, file.text, with_added(file, judged).text)
-    return read_scenario(file.path.parent, project)
+    with edit_scenario(scenario.path.parent) as editor:
+        editor.add_criterion(judged)
+    return read_scenario(editor.folder, project)
 
 
 def input_cautions(scenario: Scenario) -> list[str]:

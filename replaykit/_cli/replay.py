@@ -215,7 +215,7 @@ def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
 
     Each tool is asked about once, and is then added to *asked*.
     """
-    from replaykit._suite.editor import save_effects
+    from replaykit._suite.editor import save_settings
     from replaykit._views.causes import undeclared_reads
 
     # A second run would repeat live writes, and with recorded reads it would end the same way.
@@ -228,7 +228,7 @@ def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
         if confirm("  Does it only read? If so, the replay runs again."):
             confirmed.append(tool)
     if confirmed:
-        save_effects(planned.options.project, dict.fromkeys(confirmed, "read"))
+        save_settings(planned.options.project, dict.fromkeys(confirmed, "read"), table=("effects",))
         note(f"Declared in pyproject.toml: {', '.join(confirmed)}.\n")
     return bool(confirmed)
 

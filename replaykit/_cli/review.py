@@ -60,24 +60,33 @@ def accept(
     """
     from replaykit._authoring.accept import find_group, open_failures
     from replaykit._replay.options import select
+    from replaykit._suite.history import find_trial
     from replaykit._suite.project import Project
 
     project = Project.find(root)
-    if not is_all and not cause:
-        names = name or (failed_scenario(root),)
-        if len(names) == 1 and names[0] in select(project, names):
-            _accept_one(project, names[0], number, model, force, as_json)
-            return
-    failures = find_group(project, cause, name) if cause else open_failures(project, name)
-    trials = [t for t in failures.trials if number in (None, t.number)]
-    trials = [t for t in trials if model in (None, t.requested_model)]
+    is_many = is_all or cause is not None
+    names = name if is_many else name or (failed_scenario(root),)
+    is_one = not is_many and len(names) == 1 and names[0] in select(project, names)
+    if is_one:
+        trials = [find_trial(project, names[0], number, model)]
+        if number is None and trials[0].verdict.passed:
+            raise UsageError(
+                f"No trial of {names[0]} failed in its last replay. Name one with --trial."
+            )
+    else:
+        failures = find_group(project, cause, names) if cause else open_failures(project, names)
+        trials = [t for t in failures.trials if number in (None, t.number)]
+        trials = [t for t in trials if model in (None, t.requested_model)]
     if not trials:
         raise UsageError("There is no failure to accept. Run `replaykit replay` first.")
     with json_only(as_json):
-        done = _accept_many(project, trials, force, may_ask=sys.stdin.isatty())
+        done = _accept(project, trials, force, may_ask=sys.stdin.isatty())
     if as_json:
         accepted = [_loosening_data(each) for each in done.accepted.values()]
-        say_json({"accepted": accepted, "refused": done.refused})
+        if is_one and accepted:
+            say_json({**accepted[0], "trial": trials[0].number})
+        else:
+            say_json({"accepted": accepted, "refused": done.refused})
     raise SystemExit(2 if done.refused else 0)
 
 
@@ -114,7 +123,7 @@ def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 
 
 def _decide(project: "Project", group: "Group") -> bool:
-    """Ask what to do with a group, and do it. Says whether to go on to the next."""
+    """Ask what to do with a group, do it, and return whether to go on to the next."""
     from replaykit._cli.again import run_again
     from replaykit._views.terminal import details
 
@@ -130,14 +139,17 @@ def _decide(project: "Project", group: "Group") -> bool:
         say_trial(trial, numbered=True)
         say_marked(details(trial))
     if choice == "accept":
-        _accept_many(project, group.trials, force=False, may_ask=True)
+        _accept(project, group.trials, force=False, may_ask=True)
     elif choice == "record again":
         run_again(project, group.scenarios)
     return choice != "quit"
 
 
 def _choose(choices: list[str]) -> str:
-    """An empty line skips. So does the end of the input, so that a script sees every group."""
+    """Ask for one of the choices.
+
+    An empty line skips. So does the end of the input, so that a script sees every group.
+    """
     menu = ", ".join(f"[{each[0]}]{each[1:]}" for each in choices)
     while answer := _ask(f"{menu}? "):
         for choice in choices:
@@ -154,40 +166,15 @@ def _ask(question: str) -> str:
     return answer.strip().lower()
 
 
-def _accept_one(
-    project: "Project", name: str, number: int | None, model: str | None, force: bool, as_json: bool
-) -> None:
-    from replaykit._authoring.accept import Loosening
-    from replaykit._replay.advice import nearby
-    from replaykit._suite.history import find_trial
-
-    trial = find_trial(project, name, number, model)
-    if number is None and trial.verdict.passed:
-        raise UsageError(f"No trial of {name} failed in its last replay. Name one with --trial.")
-    loosening = Loosening.plan(project, name, trial)
-    with json_only(as_json):
-        say_marked(str(loosening))
-        if caution := loosening.caution:
-            note(f"Warning: {caution}")
-        if loosening.risk and not force:
-            if not sys.stdin.isatty():
-                raise UsageError(f"This {loosening.risk}. If that is intended, use --force.")
-            if not click.confirm(f"This {loosening.risk}. Go ahead?", err=True):
-                raise UsageError(f"{name} is unchanged.")
-        path = loosening.apply().path
-        say(f"Accepted trial {trial.number}. The criteria are in {nearby(path)}")
-    if as_json:
-        say_json({**_loosening_data(loosening), "trial": trial.number})
-
-
-def _accept_many(
+def _accept(
     project: "Project", trials: "Sequence[Trial]", force: bool, may_ask: bool
 ) -> "Acceptance":
+    """Show what accepting the trials changes, ask if that has a risk, and apply it."""
     from replaykit._authoring.accept import apply_acceptance, plan_acceptance, risk_of
     from replaykit._suite.gate import some_of
 
     plan = plan_acceptance(project, trials)
-    _say_loosenings([e for e in plan.accepted.values() if force or may_ask or not e.risk])
+    _say_loosenings(list(plan.accepted.values()))
     risky = {name: each for name, each in plan.accepted.items() if each.risk}
     if risky and may_ask and not force:
         question = f"This {risk_of(risky.values())} in {some_of(list(risky))}. Go ahead? [y/N] "

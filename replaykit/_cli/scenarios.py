@@ -287,25 +287,27 @@ def import_(
 
 def _choice_of_tools(folder: Path) -> str:
     """A list of expected tools is easily taken for one of tools that are all required."""
-    from replaykit._suite.editor import existing_file
+    from replaykit._suite.scenario_file import SCENARIO_FILE, ScenarioFile
     from replaykit._text.facts import listed
 
-    file = existing_file(folder)
-    if file is None or file.keys.set != "happy" or len(file.keys.expected_tools) < 2:
+    file = ScenarioFile.read(folder / SCENARIO_FILE)
+    if file.keys.set != "happy" or len(file.keys.expected_tools) < 2:
         return ""
     return f" It must call {listed(list(file.keys.expected_tools), 'or')}: any one is enough."
 
 
 def _switch(names: tuple[str, ...], root: Path | None, enabled: bool, as_json: bool) -> None:
     from replaykit._replay.options import select
-    from replaykit._suite.editor import set_enabled
+    from replaykit._suite.editor import edit_scenario
     from replaykit._suite.project import Project
 
     project = Project.find(root)
     done = "enabled" if enabled else "disabled"
     with json_only(as_json):
-        for name in (chosen := select(project, names)):
-            set_enabled(project, name, enabled)
+        for name, folder in (chosen := select(project, names)).items():
+            with edit_scenario(folder) as editor:
+                if editor.file.keys.enabled != enabled:
+                    editor.set_keys(enabled=enabled)
             say(f"{done.title()} {name}.")
     if as_json:
         say_json({done: list(chosen)})

@@ -126,14 +126,14 @@ def confirm_guesses(
 def confirm_unwrapped(project: "Project", entries: "Sequence[str]") -> list[str]:
     """Ask about each host and program that no tool reached, and return all that are now allowed."""
     from replaykit._intercept.unwrapped import describe_unwrapped
-    from replaykit._suite.editor import save_allowed
+    from replaykit._suite.editor import save_settings
 
     allowed = list(project.settings.allow_unwrapped)
     for entry in entries:
         note(f"\nThe agent made {describe_unwrapped(entry)} outside any wrapped tool.")
         if confirm("  Is that harmless, so that every replay may really do it?"):
             allowed.append(entry)
-            save_allowed(project, allowed)
+            save_settings(project, {"allow_unwrapped": allowed})
             note(f"  Added {entry} to allow_unwrapped in pyproject.toml.")
     return allowed
 

@@ -35,7 +35,7 @@ from replaykit._run.tree import Tree, Typed, leaves, nodes, plain, text_of, unst
 from replaykit._session.session import RecordingSession
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
-from replaykit._suite.scenario_file import key_text
+from replaykit._suite.toml_editor import key_text
 from replaykit._suite.trial import Trial
 from replaykit._text.cues import has_a_yes, says_no, says_yes, waits_for_answer
 from replaykit._text.facts import Text, listed, show

@@ -46,17 +46,12 @@ from replaykit._server.evals import (
     editing,
     failures_of,
     proposal_for,
-    save_file,
+    save_edit,
 )
 from replaykit._server.jobs import ChatJob, Kind, RunJob
 from replaykit._suite.editor import (
-    edited,
+    edit_scenario,
     remove_scenario,
-    replace_text,
-    with_added,
-    with_replaced,
-    with_switched,
-    without,
 )
 from replaykit._suite.history import report_of_trial
 from replaykit._suite.report import Comparison
@@ -129,18 +124,15 @@ def edit_case(evals: CurrentEvals, case_id: str, body: bodies.CaseText) -> Respo
         case.require_version(body.version)
         case.require_no_secret()
         file = ScenarioFile.parse(body.text, Path(SCENARIO_FILE))
-        return case_answer(save_file(evals, case, file, body.force))
+        return case_answer(save_edit(evals, case, lambda e: e.replace_text(file.text), body.force))
 
 
 @_cases_routes.patch("/cases/{case_id}")
 def switch_case(evals: CurrentEvals, case_id: str, body: bodies.CaseSettings) -> Response:
     """Change some of its settings. The rest of its file stays as it is on disk."""
-    with editing:
-        file = evals.case(case_id).file()
-        given = body.model_dump(exclude_none=True)
-        changed = {key: value for key, value in given.items() if value != getattr(file.keys, key)}
-        if changed:
-            replace_text(file.path, file.text, edited(file, changed).text)
+    with editing, edit_scenario(evals.case(case_id).folder) as editor:
+        given, stated = body.model_dump(exclude_none=True), editor.file.keys
+        editor.set_keys(**{k: value for k, value in given.items() if value != getattr(stated, k)})
     return case_answer(evals.case(case_id))
 
 
@@ -188,8 +180,8 @@ def add_criterion(evals: CurrentEvals, case_id: str, body: bodies.NewCriterion) 
     with editing:
         case = _tunable(evals.case(case_id))
         criterion = Form.blank(body.kind).filled(case.redactor.redact(body.values))
-        file = with_added(case.file(), criterion)
-        return _tuning_answer(save_file(evals, case, file, body.force), 201)
+        saved = save_edit(evals, case, lambda e: e.add_criterion(criterion), body.force)
+        return _tuning_answer(saved, 201)
 
 
 @_criteria_routes.put("/cases/{case_id}/criteria/{criterion_id}")
@@ -204,8 +196,8 @@ def change_criterion(
         criterion = Form.of(file.entries[number].criterion).filled(
             case.redactor.redact(body.values)
         )
-        changed = with_replaced(file, number, criterion)
-        return _tuning_answer(save_file(evals, case, changed, body.force))
+        saved = save_edit(evals, case, lambda e: e.replace_criterion(number, criterion), body.force)
+        return _tuning_answer(saved)
 
 
 @_criteria_routes.patch("/cases/{case_id}/criteria/{criterion_id}")
@@ -215,17 +207,17 @@ def switch_criterion(
     """Switch it on or off. One that is off stays in the file."""
     with editing:
         case = _tunable(evals.case(case_id))
-        file = case.file()
-        changed = with_switched(file, _number_of(criterion_id, file), body.enabled)
-        return _tuning_answer(save_file(evals, case, changed, force=True))
+        number = _number_of(criterion_id, case.file())
+        saved = save_edit(evals, case, lambda e: e.switch_criterion(number, body.enabled), True)
+        return _tuning_answer(saved)
 
 
 @_criteria_routes.delete("/cases/{case_id}/criteria/{criterion_id}")
 def remove_criterion(evals: CurrentEvals, case_id: str, criterion_id: str) -> Response:
     with editing:
         case = _tunable(evals.case(case_id))
-        file = case.file()
-        return _tuning_answer(save_file(evals, case, without(file, _number_of(criterion_id, file))))
+        number = _number_of(criterion_id, case.file())
+        return _tuning_answer(save_edit(evals, case, lambda e: e.remove_criterion(number)))
 
 
 @_criteria_routes.post("/cases/{case_id}/refine")
@@ -469,7 +461,7 @@ def accept_trial(evals: CurrentEvals, trial_id: int, body: bodies.Acceptance) ->
             detail = _NEEDS_FORCE.format(loosening.risk)
             return answer({"detail": detail, "version": case.version, **changes}, 409)
         case.require_version(body.version or case.version)
-        loosening.apply()
+        loosening.apply(body.force)
     return answer({"name": case.name, **changes})
 
 

@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,7 @@ from replaykit._server.answers import noted_warnings
 from replaykit._server.cases import Case
 from replaykit._server.jobs import ChatJob, Chats, RunJob, Runs
 from replaykit._suite.causes import Group
-from replaykit._suite.editor import REMOVED_FOLDER, replace_text
+from replaykit._suite.editor import REMOVED_FOLDER, ScenarioEditor, edit_scenario
 from replaykit._suite.history import (
     Result,
     last_results,
@@ -37,8 +37,6 @@ from replaykit._suite.history import (
 from replaykit._suite.project import Project
 from replaykit._suite.report import Report, Summary
 from replaykit._suite.scenario_file import (
-    SCENARIO_FILE,
-    ScenarioFile,
     folder_for,
     is_scenario,
     scenario_folders,
@@ -275,19 +273,23 @@ class Misspelt(UsageError):
     """The edit names a tool or an argument that the agent does not seem to have."""
 
 
-def save_file(evals: Evals, case: Case, file: ScenarioFile, force: bool = False) -> Case:
-    """The new text can name only the code that the project names already.
+def save_edit(
+    evals: Evals, case: Case, edit: Callable[[ScenarioEditor], None], force: bool = False
+) -> Case:
+    """Make an edit and save it. The new text can name only code that the project names already.
 
     Args:
         force: Save it even if a tool or an argument seems to be misspelt.
     """
-    if not all(is_pure(entry.criterion) for entry in file.entries):
-        require_named_checks(file, named_checks(evals.project))
-    if file.keys.agent is not None:
-        evals.workspace.require_agent(file.keys.agent)
-    scenario = scenario_in(case.folder, file, case.project)
-    agent = scenario.agent or evals.agent
-    if not force and (found := misspellings(evals.project, agent, case.scenario, scenario)):
-        raise Misspelt("\n".join([*found, "Nothing was saved."]))
-    replace_text(case.folder / SCENARIO_FILE, case.text, file.text)
+    with edit_scenario(case.folder, seen=case.text) as editor:
+        edit(editor)
+        file = editor.file
+        if not all(is_pure(entry.criterion) for entry in file.entries):
+            require_named_checks(file, named_checks(evals.project))
+        if file.keys.agent is not None:
+            evals.workspace.require_agent(file.keys.agent)
+        scenario = scenario_in(case.folder, file, case.project)
+        agent = scenario.agent or evals.agent
+        if not force and (found := misspellings(evals.project, agent, case.scenario, scenario)):
+            raise Misspelt("\n".join([*found, "Nothing was saved."]))
     return evals.workspace.read_case(case.name, case.folder)  # It may be another agent's now.

@@ -19,8 +19,8 @@ from replaykit._suite.files import parse_toml, read_text, write_files
 from replaykit._suite.migrate import migrate_baseline
 from replaykit._suite.recordings import FORMAT, require_format
 from replaykit._suite.scenario import Scenario
-from replaykit._suite.scenario_file import key_text, value_text
 from replaykit._suite.statistics import Pair, Tally, chance_of_any_fall, chance_of_fall
+from replaykit._suite.toml_editor import key_text, value_text
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed
 from replaykit.criteria._evaluate import MODES, Mode

@@ -8,12 +8,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from cli.shell import run
 
 import replaykit
 from replaykit._run.model import ToolCall, ToolInfo, Turn
-from replaykit._suite.editor import set_enabled
 from replaykit._suite.migrate import migrate_scenario
-from replaykit._suite.project import Project
 from replaykit.criteria import Criterion
 
 HERE = Path(__file__).parent
@@ -78,7 +77,7 @@ def test_routes_lose_their_meaning_and_stay_generated_when_the_file_is_rewritten
     )
     before = replaykit.load("bill").criteria
 
-    set_enabled(Project.find(), "bill", False)
+    run("disable bill")
 
     after = replaykit.load("bill").criteria
     assert "meaning" not in path.read_text()
