@@ -1,4 +1,12 @@
-"""Which agent the assistance is for, and which scenarios are that agent's."""
+"""Find a project's agents, choose one, and learn what its code says about it.
+
+A *survey* imports an agent in a fresh process, where no write can execute, and lists its inputs and
+tools. It needs no recording.
+
+`find_agents` only parses the project's files, and never imports them. An agent is a function or a
+method with `@replaykit.agent`, or an object that a module builds with a framework, such as
+`Agent(...)`. Nothing else is found, so whoever can name an agent cannot run just any function.
+"""
 
 import ast
 import functools
@@ -25,7 +33,7 @@ from replaykit._worker import call_for_agent, import_deadline
 
 
 def choose_agent(project: Project, given: Agent | None) -> str:
-    """The import path of the agent that was given, or else of the project's own."""
+    """Return the import path of the agent that was given, or else of the project's own."""
     if isinstance(given, str):
         return given
     if given is not None:
@@ -43,32 +51,40 @@ def choose_agent(project: Project, given: Agent | None) -> str:
 
 
 def require_named_agent(project: Project, agent: str) -> None:
-    """For a path that comes from a model or a request: importing it would run its module."""
+    """Raise unless the project names this agent.
+
+    This is for a path that comes from a model or a request, since importing it runs its module.
+    """
     if agent not in (named := named_agents(project)):
         raise UsageError(f"This project names no agent {agent!r}. {suggestion(agent, named)}")
 
 
 def agent_of(scenario: Scenario, project: Project) -> str | None:
+    """Return the agent that a scenario names, or else the project's default."""
     return scenario.agent or project.settings.agent
 
 
 def readable_scenarios(project: Project) -> Iterable[Scenario]:
+    """Yield the project's scenarios, and pass over those that cannot be read."""
     for folder in scenario_folders(project).values():
         with suppress(ScenarioError):
             yield read_scenario(folder, project)
 
 
 def scenarios_of(project: Project, agent: str) -> list[Scenario]:
+    """Return the readable scenarios that belong to this agent, or to none."""
     return [
         each for each in readable_scenarios(project) if agent_of(each, project) in (agent, None)
     ]
 
 
-# What an agent's code says about it. This needs no recording.
+# Surveying an agent.
 
 
 @frozen
 class Survey:
+    """What importing an agent shows about it."""
+
     docstring: str
     takes_text: bool
     inputs: dict[str, str]
@@ -77,18 +93,22 @@ class Survey:
 
     @property
     def reads(self) -> list[str]:
+        """The tools that are declared to read, and may execute."""
         return [
             name for name, each in self.tools.items() if each.info.effect == "read" and each.live
         ]
 
 
 def survey(agent: str, project: Project) -> Survey:
-    """In a process of its own if possible, since this one may know other agents' tools too."""
+    """Import an agent, and describe it.
+
+    That happens in a fresh process if possible, since this one may know other agents' tools too.
+    """
     return call_for_agent(agent, functools.partial(_survey, agent, project.root), project)
 
 
 def import_agent(agent: str, root: Path) -> Target:
-    """In this process. No tool that writes can execute meanwhile."""
+    """Import an agent in this process. No tool that writes can execute meanwhile."""
     project = Project.find(root)
     policy = Policy(mode="safe", effects=project.settings.effects)
     guard = policy.guard(Scenario(name=agent, path=root))
@@ -97,6 +117,7 @@ def import_agent(agent: str, root: Path) -> Target:
 
 
 def _survey(agent: str, root: Path) -> Survey:
+    """Do the work of `survey` in this process."""
     target = import_agent(agent, root)
     spec, signature = target.spec, target.spec.signature
     paths = filter(None, [spec.message_path, spec.history, spec.thread])
@@ -112,11 +133,7 @@ def _survey(agent: str, root: Path) -> Survey:
     return Survey(inspect.getdoc(signature.fn) or "", takes_text, inputs, target.toolbox.tools())
 
 
-# Find the agents that a project's files define, and name one in its settings.
-#
-# The files are only parsed, never imported. An agent is a function or a method with
-# `@replaykit.agent`, or an object that a module builds with a framework, such as `Agent(...)`.
-# Nothing else can be named this way, so whoever can name an agent cannot run just any function.
+# Finding agents in the project's files.
 
 _NOT_SOURCE = {"build", "dist", "node_modules", "site-packages", "tests"}
 # `replaykit.agent(fn)`, `Agent(...)`, `create_agent(...)` and `builder.compile()`.
@@ -124,7 +141,7 @@ _BUILDS_AGENT = re.compile(r"(.*\.)?(\w*[aA]gent|Crew)|(?!re\.|regex\.).+\.compi
 
 
 def find_agents(project: Project) -> list[str]:
-    """Their import paths."""
+    """Return the import paths of the agents that the project's files define."""
     found = []
     for path in _source_files(project.folder):
         try:
@@ -138,7 +155,10 @@ def find_agents(project: Project) -> list[str]:
 
 
 def name_agent(project: Project, given: str) -> str:
-    """Add an agent to `[tool.replaykit]`, as the project's own if it has none. Gives its path."""
+    """Add an agent to `[tool.replaykit]`, and return its import path.
+
+    It becomes the default if the project names no other.
+    """
     module, _, name = given.strip().rpartition(":")
     module = re.sub(r"[/\\]", ".", module.removesuffix(".py")).removeprefix("src.")
     agent, found = f"{module}:{name}", find_agents(project)
@@ -157,6 +177,7 @@ def name_agent(project: Project, given: str) -> str:
 
 
 def _source_files(root: Path) -> Iterator[Path]:
+    """Yield the importable Python files, without those of tests, builds and environments."""
     for folder, subfolders, files in os.walk(root):
         if "pyvenv.cfg" in files or "conda-meta" in subfolders:
             subfolders.clear()
@@ -173,6 +194,7 @@ def _module_name(path: Path, root: Path) -> str:
 
 
 def _agents_in(statements: list[ast.stmt]) -> Iterator[str]:
+    """Yield the names of the agents that these statements define, a method's with its class."""
     for node in statements:
         match node:
             case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -189,7 +211,7 @@ def _agents_in(statements: list[ast.stmt]) -> Iterator[str]:
 
 
 def _callee(node: ast.expr) -> str:
-    """What is called, without arguments or type parameters: `Agent` for `Agent[Deps]("x")`."""
+    """Return the name of what is called: `Agent` for `Agent[Deps]("x")`."""
     if isinstance(node, ast.Call):
         return _callee(node.func)
     return _callee(node.value) if isinstance(node, ast.Subscript) else ast.unparse(node)

@@ -1,4 +1,12 @@
-"""The files that a model may revise, and what it may do to them."""
+"""The user's source files as `improve` changes them: what may change, applying it, and undoing it.
+
+A model sees only the files that the `editable` setting lists, and never a test, a scenario or a
+check. Its edits are made in memory, and keep each file's encoding and line ends.
+
+A change that is applied to the real files is a *fix*. It gets a numbered undo file, with each
+file's contents before and after. Undoing a fix renames that file, so that its number is never given
+to another.
+"""
 
 import ast
 import codecs
@@ -33,6 +41,8 @@ _DECLARING = {"tool", "wrap", "agent"}
 
 @frozen(kw_only=True)
 class Edit:
+    """A model's wish to replace the one place where *old* occurs. An empty *old* appends."""
+
     path: str
     old: str
     new: str
@@ -40,16 +50,19 @@ class Edit:
 
 @frozen
 class Source:
+    """The contents of a text file."""
+
     data: bytes
     encoding: str
 
     @property
     def text(self) -> str:
-        """With its own line ends, and its byte-order mark."""
+        """The text with its own line ends, and its byte-order mark."""
         return self.data.decode(self.encoding)
 
     @property
     def plain(self) -> str:
+        """The text as a model sees it: with plain line ends, and no byte-order mark."""
         return re.sub(_LINE_END, "\n", self.text.removeprefix("\ufeff"))
 
 
@@ -58,7 +71,10 @@ Sources = Mapping[str, Source]
 
 
 def editable_sources(project: Project, agent: str, checks: Iterable[Path] = ()) -> Sources:
-    """A link counts as the file that it leads to. *checks* are more files to protect."""
+    """Return the files that `improve` may change for an agent, and raise if there are none.
+
+    A link counts as the file that it leads to. *checks* are more files to protect.
+    """
     folder = project.folder.resolve()
     patterns = project.settings.for_agent(agent).editable
     found = {
@@ -87,13 +103,16 @@ def editable_sources(project: Project, agent: str, checks: Iterable[Path] = ()) 
     return sources
 
 
-def revised(sources: Sources, edits: Sequence[Edit], only_text: bool) -> Sources:
-    """The files that the edits change. Raises UsageError if any of them is not allowed."""
+def revise_sources(sources: Sources, edits: Sequence[Edit], only_text: bool) -> Sources:
+    """Return the files that the edits change, or raise UsageError if any edit is not allowed.
+
+    With *only_text*, only the strings of a Python file may change.
+    """
     result = dict(sources)
     for edit in edits:
         if edit.path not in sources:
             raise UsageError(f"{edit.path} may not be edited")
-        result[edit.path] = _replaced(result[edit.path], edit)
+        result[edit.path] = _apply_edit(result[edit.path], edit)
     changed = {path: each for path, each in result.items() if each != sources[path]}
     if not changed:
         raise UsageError("it changes nothing")
@@ -101,11 +120,12 @@ def revised(sources: Sources, edits: Sequence[Edit], only_text: bool) -> Sources
         if set(PLACEHOLDER.findall(source.text)) - set(PLACEHOLDER.findall(sources[path].text)):
             raise UsageError(f"it would write the placeholder for a secret into {path}")
         if path.endswith(".py"):
-            _require_sound(path, sources[path], source, only_text)
+            _require_allowed_python(path, sources[path], source, only_text)
     return changed
 
 
 def _is_protected(path: Path, project: Project, grading_modules: list[str]) -> bool:
+    """Whether a file must never change: it decides verdicts, or a scratch copy lacks it."""
     folder = project.folder.resolve()
     relative = path.relative_to(folder)
     roots = (project.root.resolve(), (folder / project.settings.root).resolve())
@@ -123,7 +143,7 @@ def _is_protected(path: Path, project: Project, grading_modules: list[str]) -> b
 
 
 def _read(path: Path) -> Source | None:
-    """None for a file that is not text."""
+    """Return a file's contents with their encoding, or None if it is not text."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -139,6 +159,7 @@ def _read(path: Path) -> Source | None:
 
 
 def _declared_encoding(path: Path, data: bytes) -> str | None:
+    """Return the encoding of a Python file, and None for any other file."""
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
     except SyntaxError:
@@ -146,7 +167,8 @@ def _declared_encoding(path: Path, data: bytes) -> str | None:
     return encoding.removesuffix("-sig") if path.suffix == ".py" else None
 
 
-def _replaced(source: Source, edit: Edit) -> Source:
+def _apply_edit(source: Source, edit: Edit) -> Source:
+    """Return the source with the edit made, in the file's own line ends and encoding."""
     text = source.text
     pattern = _LINE_END.join(map(re.escape, re.split(_LINE_END, edit.old))) if edit.old else r"\Z"
     if len(matches := list(re.finditer(pattern, text))) != 1:
@@ -162,7 +184,8 @@ def _replaced(source: Source, edit: Edit) -> Source:
         ) from None
 
 
-def _require_sound(path: str, before: Source, after: Source, only_text: bool) -> None:
+def _require_allowed_python(path: str, before: Source, after: Source, only_text: bool) -> None:
+    """Raise if an edit breaks a Python file's syntax, or changes more of it than it may."""
     try:
         old, new = ast.parse(before.data), ast.parse(after.data)
     except (SyntaxError, ValueError) as error:
@@ -170,11 +193,12 @@ def _require_sound(path: str, before: Source, after: Source, only_text: bool) ->
     # A tool that lost its decorator, or was declared to read, would execute in the trial.
     if _declarations(old) != _declarations(new):
         raise UsageError(f"it changes a decorator, or how a tool is declared, in {path}")
-    if only_text and _without_text(old) != _without_text(new):
+    if only_text and _dump_without_strings(old) != _dump_without_strings(new):
         raise UsageError(f"it changes code in {path}, and only the instructions may change")
 
 
 def _declarations(tree: ast.AST) -> list[str]:
+    """Return every decorator, and every call that declares a tool or an agent, as text."""
     found = []
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -184,7 +208,8 @@ def _declarations(tree: ast.AST) -> list[str]:
     return sorted(found)
 
 
-def _without_text(tree: ast.AST) -> str:
+def _dump_without_strings(tree: ast.AST) -> str:
+    """Return a syntax tree as text, after emptying its strings in place."""
     for node in ast.walk(tree):
         if isinstance(node, ast.JoinedStr):
             node.values = [each for each in node.values if not isinstance(each, ast.Constant)]
@@ -193,11 +218,7 @@ def _without_text(tree: ast.AST) -> str:
     return ast.dump(tree)
 
 
-# Show a change to the user's files, apply it, and take it back.
-#
-# Each change that is applied is a *fix*, and gets a numbered file with the way back. Undoing the
-# fix
-# renames that file, so that its number is never given to another.
+# Applying and undoing fixes.
 
 Changes = Mapping[str, tuple[bytes, bytes]]
 """Each file before and after, by its path from the project's folder."""
@@ -209,6 +230,8 @@ _IN_FORCE, _UNDONE = ".msgpack", ".undone"
 
 @frozen
 class Fix:
+    """A change that was applied to the user's files."""
+
     id: int
     files: tuple[str, ...]
     applied: str
@@ -216,7 +239,8 @@ class Fix:
     is_undone: bool
 
 
-def unified(path: str, before: bytes, after: bytes) -> bytes:
+def unified_diff(path: str, before: bytes, after: bytes) -> bytes:
+    """Return the diff of one file, in the form that `git apply` takes."""
     old, new = (io.BytesIO(data).readlines() for data in (before, after))
     names = f"a/{path}".encode(), f"b/{path}".encode()
     return b"".join(
@@ -226,25 +250,25 @@ def unified(path: str, before: bytes, after: bytes) -> bytes:
 
 
 def save_patch(project: Project, changes: Changes) -> Path:
-    """For `git apply`, and so byte for byte."""
-    patch = b"".join(unified(path, *versions) for path, versions in changes.items())
+    """Write the changes as an exact patch for `git apply`, and return its path."""
+    patch = b"".join(unified_diff(path, *versions) for path, versions in changes.items())
     write_files({(file := project.make_state(_PATCH)): patch})
     return file
 
 
 def apply_changes(project: Project, changes: Changes) -> int:
-    """Gives the number of the fix."""
+    """Change the user's files, keep an undo file, and return the number of the fix."""
     _require_unchanged(project, changes, "while it was being improved. Run improve again")
-    number = max(_ways_back(project), default=0) + 1
-    way_back = project.make_state(_APPLIED) / f"{number:06}{_IN_FORCE}"
-    _write(project, changes, {way_back: msgpack.packb(dict(changes))})
+    number = max(_undo_files(project), default=0) + 1
+    undo_file = project.make_state(_APPLIED) / f"{number:06}{_IN_FORCE}"
+    _write(project, changes, {undo_file: msgpack.packb(dict(changes))})
     return number
 
 
 def list_fixes(project: Project) -> list[Fix]:
-    """The newest first, without those whose files are damaged."""
+    """Return the project's fixes, the newest first, without those whose undo file is damaged."""
     fixes = []
-    for number, path in sorted(_ways_back(project).items(), reverse=True):
+    for number, path in sorted(_undo_files(project).items(), reverse=True):
         with suppress(UsageError, OSError):
             when = dt.datetime.fromtimestamp(path.stat().st_mtime, dt.UTC)
             files = tuple(_reversed_changes(path))
@@ -255,39 +279,42 @@ def list_fixes(project: Project) -> list[Fix]:
 
 
 def undo_fix(project: Project, number: int | None = None) -> list[str]:
-    """Take back that fix, or else the last that is in force, and name its files."""
-    ways_back = _ways_back(project)
-    in_force = [each for each, path in ways_back.items() if path.suffix == _IN_FORCE]
+    """Take back that fix, or else the last that is in force, and return the restored files."""
+    undo_files = _undo_files(project)
+    in_force = [each for each, path in undo_files.items() if path.suffix == _IN_FORCE]
     if number is None and not in_force:
         raise UsageError("There is nothing to undo: improve has applied no change here.")
     if number is None:
         number = max(in_force)
-    if number not in ways_back:
+    if number not in undo_files:
         raise UsageError(f"There is no fix {number}.")
     if number not in in_force:
         raise UsageError(f"Fix {number} has been undone already.")
-    changes = _reversed_changes(ways_back[number])
+    changes = _reversed_changes(undo_files[number])
     _require_unchanged(project, changes, "since the fix. Take that edit back first")
     _write(project, changes, {})
-    ways_back[number].rename(ways_back[number].with_suffix(_UNDONE))
+    undo_files[number].rename(undo_files[number].with_suffix(_UNDONE))
     return list(changes)
 
 
-def _ways_back(project: Project) -> dict[int, Path]:
+def _undo_files(project: Project) -> dict[int, Path]:
+    """Return the undo file of each fix, by its number."""
     paths = project.state(_APPLIED).glob("*")
     ours = [each for each in paths if each.stem.isdecimal() and each.suffix in (_IN_FORCE, _UNDONE)]
     return {int(path.stem): path for path in ours}
 
 
-def _reversed_changes(way_back: Path) -> Changes:
+def _reversed_changes(undo_file: Path) -> Changes:
+    """Return the changes that take a fix back."""
     try:
-        saved = msgpack.unpackb(way_back.read_bytes())
+        saved = msgpack.unpackb(undo_file.read_bytes())
         return {path: (after, before) for path, (before, after) in saved.items()}
     except (OSError, ValueError, TypeError, AttributeError):
-        raise UsageError(f"{way_back} is damaged. Use version control instead.") from None
+        raise UsageError(f"{undo_file} is damaged. Use version control instead.") from None
 
 
 def _require_unchanged(project: Project, changes: Changes, when: str) -> None:
+    """Raise if a file no longer has the contents that the changes start from."""
     for name, (expected, _) in changes.items():
         path = project.folder.resolve() / name
         if path.resolve() != path or not path.is_file() or path.read_bytes() != expected:
@@ -295,6 +322,7 @@ def _require_unchanged(project: Project, changes: Changes, when: str) -> None:
 
 
 def _write(project: Project, changes: Changes, first: Mapping[Path, bytes]) -> None:
+    """Write the changes together with the files in *first*, and keep each file's mode."""
     files = {project.folder / name: data for name, (_, data) in changes.items()}
     modes = {path: stat.S_IMODE(path.stat().st_mode) for path in files}
     write_files({**first, **files})

@@ -1,9 +1,12 @@
-"""Say once what each tool does.
+"""The tools that a project has: their names, their arguments and their effects.
 
-`known_tools` gathers the tools of a project, from its agents' code, its settings and its
-recordings, each with its effect and where that came from. `declare_effects` writes a person's word
-into the settings. That counts as a declaration, so a confirmed read really executes in safe mode.
-Scenarios keep their own copy of the effects, and no verdict changes.
+`known_tools` gathers them from the agents' code, the settings and the recordings, each with its
+effect and where that came from. `declare_effects` writes a person's word into the settings. That
+counts as a declaration, so a confirmed read really executes in safe mode. Scenarios keep their own
+copy of the effects, and no verdict changes.
+
+`misspellings` checks the names in an edited scenario before it is saved. A ban on a tool that does
+not exist can never fail, so such a slip would go unnoticed for good.
 """
 
 import functools
@@ -55,13 +58,14 @@ class ToolEffect:
 
     @property
     def is_to_be_asked(self) -> bool:
+        """Whether to ask the user if it only reads."""
         return self.is_guess and not self.runs_commands
 
 
 def known_tools(
     project: Project, agents: Iterable[str] | None = None, wanted: Iterable[str] = ()
 ) -> list[ToolEffect]:
-    """The project's tools, by name. It warns of an agent or a scenario that cannot be read.
+    """Return the project's tools, and warn of an agent or a scenario that cannot be read.
 
     Each of the *agents*, by default all that the project names, is imported in a process of its
     own, where no write can execute. A *wanted* tool that is still unknown, such as a dispatcher's,
@@ -69,10 +73,7 @@ def known_tools(
     """
     sightings = _Sightings()
     for agent in sorted(named_agents(project) if agents is None else agents):
-        try:
-            sightings.add_code(survey(agent, project).tools)
-        except ReplaykitError as error:
-            _warn(f"the tools of {agent} are known only from recordings: {error}")
+        sightings.add_code(_tools_in_code(agent, project))
     for name, folder in scenario_folders(project).items():
         try:
             sightings.add_scenario(read_scenario(folder, project))
@@ -85,19 +86,13 @@ def known_tools(
 
 
 def effects_in_code(agent: str | None, project: Project) -> dict[str, Effect | None]:
-    """What an agent's code declares today. It warns, and gives none, if that cannot be imported."""
-    if agent is None:
-        return {}
-    try:
-        tools = survey(agent, project).tools
-    except ReplaykitError as error:
-        _warn(f"the tools of {agent} are known only from recordings: {error}")
-        return {}
+    """Return the effect that an agent's code declares today for each of its tools."""
+    tools = _tools_in_code(agent, project) if agent else {}
     return {name: tool.info.effect for name, tool in tools.items()}
 
 
 def tools_called_in(run: Run, project: Project) -> list[ToolEffect]:
-    """For a run that this process has just recorded."""
+    """Return the tools that a run called. This process must have just recorded it."""
     sightings = _Sightings()
     sightings.add_code(PROCESS_TOOLBOX.tools())
     sightings.add_run(run)
@@ -118,7 +113,17 @@ def declare_effects(
     save_settings(project, effects, table=("effects",))
 
 
+def _tools_in_code(agent: str, project: Project) -> Mapping[str, KnownTool]:
+    """Return an agent's tools. If it cannot be imported, warn and return none."""
+    try:
+        return survey(agent, project).tools
+    except ReplaykitError as error:
+        _warn(f"the tools of {agent} are known only from recordings: {error}")
+        return {}
+
+
 def _objection(tool: ToolEffect, effect: str) -> str | None:
+    """Return why this effect cannot be declared for the tool, or None if it can."""
     if effect not in ("read", "write"):
         return f'The effect of {tool.name} must be "read" or "write", not {effect!r}.'
     if tool.source == "code" and tool.effect not in (effect, "read"):
@@ -152,10 +157,13 @@ class _Sighting:
 
 
 class _Sightings:
+    """Gathers what code, scenarios and runs show of each tool."""
+
     def __init__(self) -> None:
         self.by_name: dict[str, _Sighting] = {}
 
     def add_code(self, tools: Mapping[str, KnownTool]) -> None:
+        """Note what the tools' decorators and signatures say."""
         for name, tool in tools.items():
             seen = self._of(name)
             seen.is_in_code = True
@@ -165,6 +173,7 @@ class _Sightings:
                 seen.in_code = tool.info.effect or seen.in_code
 
     def add_scenario(self, scenario: Scenario) -> None:
+        """Note the tools in a scenario's runs, and the effects in its file."""
         self.add_run(scenario.basis, scenario)
         for run in scenario.accepted:
             self.add_replayed(run, scenario)
@@ -173,6 +182,7 @@ class _Sightings:
                 self._of(scenario.current_name(name)).in_scenarios.add(setting.effect)
 
     def add_from_trials(self, tools: set[str], project: Project) -> None:
+        """Look for these tools in the last replay of each scenario."""
         replayed = _Sightings()
         for trial in last_trials(project):
             replayed.add_replayed(trial.run)
@@ -180,11 +190,13 @@ class _Sightings:
             self.by_name[name] = replayed.by_name[name]
 
     def add_replayed(self, run: Run, scenario: Scenario | None = None) -> None:
-        """Its effects are the scenario's, and no declarations."""
+        """Note the tools of a replayed run, whose effects are the scenario's and not declared."""
         tools = {name: evolve(info, effect=None) for name, info in run.tools.items()}
         self.add_run(evolve(run, tools=tools), scenario)
 
     def add_run(self, run: Run, scenario: Scenario | None = None) -> None:
+        """Note the tools of a run, under the names that *scenario* says they have now."""
+
         def sighting(name: str) -> _Sighting:
             return self._of(scenario.current_name(name) if scenario else name)
 
@@ -199,6 +211,7 @@ class _Sightings:
             sighting(name).was_given_commands = True
 
     def effect_of(self, name: str, project: Project) -> ToolEffect:
+        """Return a tool's effect from the best source: declared, recorded, corrected or guessed."""
         seen = self._of(name)
         is_runner = seen.was_given_commands or may_run_commands(
             name, seen.description, seen.parameters
@@ -225,42 +238,44 @@ class _Sightings:
         return self.by_name.setdefault(name, _Sighting())
 
 
-# Catch a misspelt tool or argument in an edit of a scenario, before it is saved.
-#
-# A ban on a tool that does not exist can never fail, so such a slip would go unnoticed for good.
-# Most
-# names are in the scenario's own recordings. Only for the others is the agent imported, in a fresh
-# process, to ask which tools it has.
+# Misspelt tools and arguments.
 
 Vocabulary = dict[str, set[str]]
 """Each tool's arguments. With none, they are not known."""
 
 
 class _Name(NamedTuple):
+    """A tool, or one argument of it."""
+
     tool: str
     argument: str = ""
 
 
 def misspellings(project: Project, agent: str, old: Scenario | None, new: Scenario) -> list[str]:
-    """A sentence for each name in *new* that the agent lacks, and that *old* did not have."""
+    """Return a sentence for each name in *new* that the agent lacks, and that *old* did not have.
+
+    Most names are in the scenario's own recordings. Only for the others is the agent imported.
+    """
     known = recorded_vocabulary(new)
     names = _names_in(new) - (_names_in(old) if old else set())
-    doubtful = sorted(name for name in names if not _is_in(known, name))
+    doubtful = sorted(name for name in names if not _is_known(known, name))
     if not doubtful:
         return []
     asked = [name.tool for name in doubtful]
     try:
-        declared = call_fresh(functools.partial(_declared, agent, project.root, asked), project)
+        declared = call_fresh(
+            functools.partial(_vocabulary_in_code, agent, project.root, asked), project
+        )
     except UsageError as error:
         listed = ", ".join(dict.fromkeys(name.argument or name.tool for name in doubtful))
         return [f"The recording does not have {listed}, and the agent cannot be asked: {error}"]
     for tool, arguments in declared.items():
         known.setdefault(tool, set()).update(arguments)
-    return list(filter(None, (_complaint(known, name) for name in doubtful)))
+    return list(filter(None, (_describe_misspelling(known, name) for name in doubtful)))
 
 
 def recorded_vocabulary(scenario: Scenario) -> Vocabulary:
-    """The tools that its runs called or were offered."""
+    """Return the tools that a scenario's runs called or were offered, with their arguments."""
     known: Vocabulary = {}
     for run in (scenario.basis, *scenario.accepted):
         for name in run.tools:
@@ -274,21 +289,25 @@ def recorded_vocabulary(scenario: Scenario) -> Vocabulary:
     return known
 
 
-def _is_in(known: Vocabulary, name: _Name) -> bool:
+def _is_known(known: Vocabulary, name: _Name) -> bool:
     return name.tool in known and name.argument in ("", *known[name.tool])
 
 
-def _complaint(known: Vocabulary, name: _Name) -> str | None:
+def _describe_misspelling(known: Vocabulary, name: _Name) -> str | None:
+    """Return a sentence with the nearest known name, or None if the name may be right."""
     if name.tool not in known and not name.argument:
         return f"The agent has no tool {name.tool!r}. {suggestion(name.tool, known)}"
-    if known.get(name.tool) and not _is_in(known, name):
+    if known.get(name.tool) and not _is_known(known, name):
         hint = suggestion(name.argument, known[name.tool])
         return f"{name.tool} has no argument {name.argument!r}. {hint}"
     return None
 
 
-def _declared(agent: str, root: Path, asked: list[str]) -> Vocabulary:
-    """A wrapped client's or a dispatcher's tools cannot be listed, only asked after."""
+def _vocabulary_in_code(agent: str, root: Path, asked: list[str]) -> Vocabulary:
+    """Import an agent, and return its tools, with those of *asked* that it may have.
+
+    A wrapped client's or a dispatcher's tools cannot be listed, only asked after.
+    """
     toolbox = import_agent(agent, root).toolbox
     possible = [name for name in asked if toolbox.has(name) or toolbox.may_dispatch(name)]
     declared = {name: set(tool.parameters) for name, tool in toolbox.tools().items()}
@@ -296,6 +315,7 @@ def _declared(agent: str, root: Path, asked: list[str]) -> Vocabulary:
 
 
 def _names_in(scenario: Scenario) -> set[_Name]:
+    """Return every tool and argument that a scenario's criteria and settings name."""
     tools = {*scenario.expected_tools, *scenario.tools} - {EVERY_TOOL}
     tools.update(filter(None, (setting.renamed for setting in scenario.tools.values())))
     names: set[_Name] = set()
@@ -307,7 +327,7 @@ def _names_in(scenario: Scenario) -> set[_Name]:
 
 
 def _arguments_in(table: Any) -> Iterator[_Name]:
-    """At any depth, because steps and routes have calls of their own."""
+    """Yield the arguments that a criterion's table names, also inside its steps and routes."""
     if isinstance(table, list):
         for item in table:
             yield from _arguments_in(item)

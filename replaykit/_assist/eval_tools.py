@@ -1,4 +1,9 @@
-"""`replaykit.eval_tools`: functions with which an agent manages its own scenarios."""
+"""`replaykit.eval_tools`: functions with which an agent manages its own scenarios.
+
+A model calls these, so nothing that it passes is trusted. It cannot name code that the project does
+not name, weaken a recorded scenario, or have a writing tool execute. Each result is redacted and
+cut short, and a mistake comes back as data.
+"""
 
 import functools
 import json
@@ -16,7 +21,7 @@ from replaykit._assist.agents import (
     survey,
 )
 from replaykit._assist.rehearsal import rehearse
-from replaykit._assist.suggest import safe_tools, to_owner
+from replaykit._assist.suggest import addressed_to_owner, faked_tools
 from replaykit._authoring.exchange import named_checks, require_named_checks
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitError, UsageError, suggestion
@@ -32,7 +37,7 @@ from replaykit._worker import call_for_agent, refuse_recursion
 
 Result = dict[str, Any]
 
-READING_TOOLS = ("find_scenarios", "show_scenario", "read_results")
+_READING_TOOLS = ("find_scenarios", "show_scenario", "read_results")
 _OTHER_TOOLS = ("create_scenario", "edit_scenario", "run_scenarios", "compare_models")
 _MOST_ROWS = 30
 _MOST_CHARACTERS = 300
@@ -48,7 +53,7 @@ def eval_tools(
     allow_code: bool = False,
     allow_recorded: bool = False,
 ) -> list[Callable[..., Result]]:
-    """Plain functions to find, create, edit and run scenarios, for use as an agent's tools.
+    """Return functions to find, create, edit and run scenarios, for use as an agent's tools.
 
     Their runs execute no writing tool. A mistake in a call comes back as `{"error": ...}`.
 
@@ -61,11 +66,11 @@ def eval_tools(
     project = Project.find(root)
     path = None if agent is None else choose_agent(project, agent)
     tools = _Tools(project, path, allow_code, allow_recorded)
-    return [_as_tool(getattr(tools, name), project) for name in READING_TOOLS + _OTHER_TOOLS]
+    return [_as_tool(getattr(tools, name), project) for name in _READING_TOOLS + _OTHER_TOOLS]
 
 
 class _Tools:
-    """The docstrings are what a model reads."""
+    """Each public method becomes a tool, and its docstring is what a model reads."""
 
     def __init__(
         self, project: Project, agent: str | None, allow_code: bool, allow_recorded: bool
@@ -135,13 +140,15 @@ class _Tools:
         if agent and agent != self._agent and not self._allow_code:
             require_named_agent(project, agent)
         path = choose_agent(project, agent or self._agent)
-        keys = to_owner({"message": messages, "criteria": _criteria(criteria) or []}, project)
+        keys = addressed_to_owner(
+            {"message": messages, "criteria": _parse_criteria(criteria) or []}, project
+        )
         self._require_allowed(new_file(project, name, {"source": "suggested", **keys}))
         facts = survey(path, project)
         for tool in expected_tools or ():
             if tool not in facts.tools:
                 raise UsageError(f"There is no tool {tool!r}. {suggestion(tool, facts.tools)}")
-        keys |= {"set": set, "expected_tools": expected_tools, "tools": safe_tools(facts, {})}
+        keys |= {"set": set, "expected_tools": expected_tools, "tools": faked_tools(facts, {})}
         return _summary(add_scenario(project, name, agent=path, source="suggested", **keys))
 
     def edit_scenario(
@@ -158,8 +165,8 @@ class _Tools:
         project = self._project
         scenario = read_scenario(find_folder(project, name), project)
         given = {
-            "message": to_owner(messages, project),
-            "criteria": _criteria(criteria),
+            "message": addressed_to_owner(messages, project),
+            "criteria": _parse_criteria(criteria),
             "expected_tools": expected_tools,
             "tags": tags,
             "enabled": enabled,
@@ -190,10 +197,12 @@ class _Tools:
         return {"models": [{"model": model, **_scores(each)} for model, each in by_model.items()]}
 
     def _require_allowed(self, file: ScenarioFile) -> None:
+        """Raise if the file has a Python check that the project does not name yet."""
         if not self._allow_code:
             require_named_checks(file, named_checks(self._project))
 
     def _run(self, names: list[str], trials: int, models: list[str]) -> Report:
+        """Rehearse the scenarios, and save and return one report of them all."""
         refuse_recursion("compare_models" if models else "run_scenarios")
         if type(trials) is not int or not 1 <= trials <= _MOST_TRIALS:
             raise UsageError(f"trials must be from 1 to {_MOST_TRIALS}, not {trials!r}.")
@@ -213,7 +222,10 @@ class _Tools:
         return save_report(self._project, report)
 
     def _by_agent(self, names: list[str]) -> list[tuple[str, list[str]]]:
-        """Each gets a process of its own, where no other agent's tool can pass for one of its."""
+        """Return each agent with its enabled scenarios among *names*.
+
+        Each gets a process of its own, where no other agent's tool can pass for one of its.
+        """
         project = self._project
         groups: dict[str, list[str]] = {}
         for folder in select(project, names).values():
@@ -233,6 +245,8 @@ class _Tools:
 
 
 def _as_tool(method: Callable[..., Result], project: Project) -> Callable[..., Result]:
+    """Return the method as a function whose results are redacted and short, errors included."""
+
     @functools.wraps(method)
     def tool(*args: Any, **kwargs: Any) -> Result:
         redact = project.redactor().redact
@@ -246,7 +260,8 @@ def _as_tool(method: Callable[..., Result], project: Project) -> Callable[..., R
     return tool
 
 
-def _criteria(text: str) -> list[Any] | None:
+def _parse_criteria(text: str) -> list[Any] | None:
+    """Return the list of criteria in a JSON text, or None if the text is empty."""
     try:
         data = json.loads(text) if text else None
     except (ValueError, TypeError) as error:
@@ -266,6 +281,7 @@ def _summary(scenario: Scenario) -> Result:
 
 
 def _scores(report: Report) -> Result:
+    """Return a report's totals, and why each scenario that did not pass did not."""
     problems = {t.scenario: t.verdict for t in report.trials if not t.verdict.passed}
     return {
         "passed": report.passed,
@@ -285,7 +301,7 @@ def _text(value: Any) -> str:
 
 
 def _compact(data: Any) -> Any:
-    """A result has to fit a model's context, however large the suite."""
+    """Return the data with long texts and lists cut, so that it fits a model's context."""
     if isinstance(data, str) and len(data) > _MOST_CHARACTERS:
         return f"{data[:_MOST_CHARACTERS]}... ({len(data) - _MOST_CHARACTERS} more characters)"
     if isinstance(data, list):
@@ -294,29 +310,26 @@ def _compact(data: Any) -> Any:
     return {key: _compact(item) for key, item in data.items()} if isinstance(data, dict) else data
 
 
-# Serve the eval tools over MCP. Agents run in other processes, away from its streams.
+def serve_mcp(tools: Iterable[Callable[..., Result]]) -> None:
+    """Serve the tools over MCP's stdio. Agents run in other processes, away from its streams."""
+    try:
+        from mcp.server.mcpserver import MCPServer
+        from mcp.server.mcpserver.exceptions import ToolError
+        from mcp.types import ToolAnnotations
+    except ImportError:
+        raise UsageError("replaykit mcp needs the mcp extra: pip install 'mcp>=2.4'.") from None
 
-try:
-    from mcp.server.mcpserver import MCPServer
-    from mcp.server.mcpserver.exceptions import ToolError
-    from mcp.types import ToolAnnotations
-except ImportError:
-    raise UsageError("replaykit mcp needs the mcp extra: pip install 'mcp>=2.4'.") from None
+    def raising_its_errors(tool: Callable[..., Result]) -> Callable[..., Result]:
+        @functools.wraps(tool)
+        def call(**arguments: Any) -> Result:
+            if "error" in (result := tool(**arguments)):
+                raise ToolError(result["error"])
+            return result
 
+        return call
 
-def serve(tools: Iterable[Callable[..., Result]]) -> None:
     server = MCPServer("replaykit")
     for tool in tools:
-        hints = ToolAnnotations(read_only_hint=tool.__name__ in READING_TOOLS)
-        server.add_tool(_raising(tool), annotations=hints)
+        hints = ToolAnnotations(read_only_hint=tool.__name__ in _READING_TOOLS)
+        server.add_tool(raising_its_errors(tool), annotations=hints)
     server.run()
-
-
-def _raising(tool: Callable[..., Result]) -> Callable[..., Result]:
-    @functools.wraps(tool)
-    def call(**arguments: Any) -> Result:
-        if "error" in (result := tool(**arguments)):
-            raise ToolError(result["error"])
-        return result
-
-    return call

@@ -1,4 +1,8 @@
-"""A replay in which only the tools that are declared to read may execute."""
+"""A *rehearsal* is a replay in which only the tools that are declared to read may execute.
+
+`improve` and the eval tools run what a model wrote this way, in a worker process. A rehearsal also
+reports how the tools were declared, so that an edit which changes that can be refused.
+"""
 
 import inspect
 import sys
@@ -25,6 +29,8 @@ Declarations = dict[str, tuple[str | None, bool]]
 
 @frozen
 class Rehearsal:
+    """A rehearsal's report, and what its process found in the agent's code."""
+
     report: Report
     declarations: Declarations
     checks: frozenset[Path]
@@ -63,12 +69,12 @@ def rehearse(
 
 
 def graders(project: Project) -> set[str]:
-    """The import paths of the functions that decide verdicts."""
+    """Return the import paths of the user's functions that decide verdicts."""
     return set(filter(None, [*named_checks(project), project.settings.judge.function]))
 
 
 def _check_files(project: Project) -> frozenset[Path]:
-    """A check may be defined far from the module by which it is named."""
+    """Return the files that define the graders, which may not be the modules that name them."""
     files = set()
     for path in graders(project):
         if path.partition(":")[0] in sys.modules:

@@ -1,4 +1,9 @@
-"""`replaykit.suggest`: have a model draft scenarios."""
+"""`replaykit.suggest`: have a model draft scenarios.
+
+The model gets a description of the agent, and answers with messages, rubrics and fake results.
+Nobody has reviewed those, so each scenario fakes every tool that is not declared to read, and has
+no address but the owner's. One that nearly repeats an existing scenario is dropped.
+"""
 
 import itertools
 import json
@@ -61,6 +66,8 @@ class _Fake:
 
 @frozen(kw_only=True)
 class _Idea:
+    """One scenario in the model's answer."""
+
     name: str
     set: Set = "happy"
     message: str = ""
@@ -86,10 +93,10 @@ def suggest(*, agent: Agent | None = None, count: int = 6, root: Root = None) ->
     project = Project.find(root)
     path = choose_agent(project, agent)
     facts, existing = survey(path, project), scenarios_of(project, path)
-    known = [_opening(each.basis.turns[0].message or "", each.payload) for each in existing]
+    known = [_opening_words(each.basis.turns[0].message or "", each.payload) for each in existing]
     added: list[Scenario] = []
-    for name, keys in _ask(project, path, facts, existing, count):
-        opening = _opening("".join(keys["message"]), keys["payload"])
+    for name, keys in _ask_for_scenarios(project, path, facts, existing, count):
+        opening = _opening_words("".join(keys["message"]), keys["payload"])
         if len(added) < count and not any(_are_alike(opening, each) for each in known):
             known.append(opening)
             name = _free_name(project, name)
@@ -102,17 +109,21 @@ def starter_suite(*, agent: Agent | None = None, root: Root = None) -> list[Scen
     return [] if scenario_folders(Project.find(root)) else suggest(agent=agent, root=root)
 
 
-def _ask(
+def _ask_for_scenarios(
     project: Project, agent: str, facts: Survey, existing: list[Scenario], count: int
 ) -> list[tuple[str, dict[str, Any]]]:
+    """Ask the model, and return a name and the keys of a file for each scenario."""
+
     def read(answer: Any) -> list[tuple[str, dict[str, Any]]]:
         ideas = convert(answer, dict[str, list[_Idea]]).get("scenarios")
         if not ideas:
             raise UsageError("it holds no scenarios")
-        return [(idea.name, redact(_keys(idea, facts, project))) for idea in ideas]
+        return [(idea.name, redact(_scenario_keys(idea, facts, project))) for idea in ideas]
 
     redact = project.redactor().redact
-    prompt = json.dumps(redact(_brief(project, agent, facts, existing)), ensure_ascii=False)
+    prompt = json.dumps(
+        redact(_describe_agent(project, agent, facts, existing)), ensure_ascii=False
+    )
     model = open_model(project.settings)
     try:
         return list(model.ask(prompt, _SCHEMA, system=_SYSTEM.format(count=count), read=read))
@@ -120,9 +131,10 @@ def _ask(
         raise ScenarioError(f"No scenarios were suggested: {redact(str(error))}") from None
 
 
-def _brief(
+def _describe_agent(
     project: Project, agent: str, facts: Survey, existing: Sequence[Scenario]
 ) -> dict[str, Any]:
+    """Return what the model is told about the agent, with the untested tools first."""
     runs = sorted((each.basis for each in existing), key=lambda run: run.started or "")
     mission = project.settings.for_agent(agent).mission or facts.docstring
     instructions = next((run.instructions for run in reversed(runs) if run.instructions), "")
@@ -138,11 +150,11 @@ def _brief(
             f"Nothing says what {agent} is for. Give it a docstring, "
             "or set mission in [tool.replaykit]."
         )
-    covered = {name for each in existing if each.enabled for name in _covered(each)}
+    covered = {name for each in existing if each.enabled for name in _tools_covered_by(each)}
     return {
         "mission": mission,
         "instructions": instructions,
-        "owner": project.settings.owner or NOBODY,
+        "owner": project.settings.owner or _NOBODY,
         "other_inputs": facts.inputs,
         "tools": [
             {
@@ -157,15 +169,16 @@ def _brief(
     }
 
 
-def _covered(scenario: Scenario) -> set[str]:
+def _tools_covered_by(scenario: Scenario) -> set[str]:
+    """Return the tools that a scenario calls, expects or checks."""
     named = {name for each in scenario.criteria for name in tools_in(each)}
     called = {call.name for call in scenario.basis.tool_calls}
     return set(map(scenario.current_name, {*named, *called, *scenario.expected_tools}))
 
 
-def _keys(idea: _Idea, facts: Survey, project: Project) -> dict[str, Any]:
-    """The keys of a scenario's file. Tools that the agent does not have are left out."""
-    given = _data(idea.payload)
+def _scenario_keys(idea: _Idea, facts: Survey, project: Project) -> dict[str, Any]:
+    """Return the keys of a scenario's file, without tools that the agent does not have."""
+    given = _parse_json(idea.payload)
     if facts.inputs and not (isinstance(given, dict) and facts.inputs.keys() <= given.keys()):
         raise UsageError(f"a payload lacks some of {', '.join(facts.inputs)}")
     payload = {name: given[name] for name in facts.inputs}
@@ -173,21 +186,23 @@ def _keys(idea: _Idea, facts: Survey, project: Project) -> dict[str, Any]:
     if not all(message) or not (message or payload):
         raise UsageError("a scenario has no message")
     fakes = {
-        fake.tool: {"raises": fake.raises} if fake.raises else {"returns": _data(fake.returns)}
+        fake.tool: {"raises": fake.raises}
+        if fake.raises
+        else {"returns": _parse_json(fake.returns)}
         for fake in idea.fakes
-        if fake.tool in facts.tools and (fake.raises or _data(fake.returns) not in ("", None))
+        if fake.tool in facts.tools and (fake.raises or _parse_json(fake.returns) not in ("", None))
     }
     texts = {"message": message, "payload": payload, "rubric": idea.rubric.strip()}
     return {
-        **to_owner(texts, project),
+        **addressed_to_owner(texts, project),
         "set": idea.set,
         "expected_tools": [name for name in idea.expected_tools if name in facts.tools],
-        "tools": safe_tools(facts, to_owner(fakes, project)),
+        "tools": faked_tools(facts, addressed_to_owner(fakes, project)),
     }
 
 
-def _data(text: str) -> Any:
-    """JSON without its nulls, which TOML cannot hold. Anything else is taken as text."""
+def _parse_json(text: str) -> Any:
+    """Return JSON data without its nulls, which TOML cannot hold, or else the text itself."""
     try:
         return _without_nulls(json.loads(text))
     except ValueError:
@@ -200,43 +215,48 @@ def _without_nulls(data: Any) -> Any:
     return [_without_nulls(i) for i in data if i is not None] if isinstance(data, list) else data
 
 
-def _opening(message: str, payload: dict[str, Any]) -> str:
+def _opening_words(message: str, payload: dict[str, Any]) -> str:
+    """Return a scenario's first inputs as lower-case words, to compare with another's."""
     values = [str(payload[name]) for name in sorted(payload)]
     return " ".join(re.findall(r"\w+", " ".join([message, *values]).casefold()))
 
 
 def _are_alike(one: str, other: str) -> bool:
-    """Another amount may be the whole point of a scenario."""
+    """Whether two openings are nearly the same. Their numbers, which may be the point, must be."""
     from rapidfuzz.fuzz import ratio
 
     return re.findall(r"\d+", one) == re.findall(r"\d+", other) and ratio(one, other) >= _ALIKE
 
 
 def _free_name(project: Project, wish: str) -> str:
+    """Return a short name like *wish* that no scenario has yet."""
     stem = "-".join(re.findall(r"[a-z0-9]+", wish.lower())[:8])[:60].strip("-") or "suggested"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(name for name in names if not is_scenario(folder_for(project, name)))
 
 
-# What is enforced on a scenario that a model wrote.
+# Keeping a scenario that a model wrote from reaching anyone.
 
 # Both are reserved for examples, and reach nobody.
-NOBODY = "owner@example.com"
+_NOBODY = "owner@example.com"
 _NO_PHONE = "+1 202 555 0100"
 _EMAIL = re.compile(r"""(?:"[^"\n]+"|\w[\w.%+'-]*)[@＠][\w-]+(?:\.[\w-]+)+""")
 _PHONE = re.compile(r"(?<![\w+])\+\d(?:[ ()-]{0,2}\d){7,14}\b")
 
 
-def to_owner(data: Any, project: Project) -> Any:
-    """The data with the owner's address in place of every other."""
+def addressed_to_owner(data: Any, project: Project) -> Any:
+    """Return the data with each e-mail address the owner's, and each phone number fictional."""
     if isinstance(data, str):
-        return _EMAIL.sub(lambda _: project.settings.owner or NOBODY, _PHONE.sub(_NO_PHONE, data))
+        return _EMAIL.sub(lambda _: project.settings.owner or _NOBODY, _PHONE.sub(_NO_PHONE, data))
     if isinstance(data, dict):
-        return {to_owner(key, project): to_owner(item, project) for key, item in data.items()}
-    return [to_owner(item, project) for item in data] if isinstance(data, list) else data
+        return {
+            addressed_to_owner(key, project): addressed_to_owner(item, project)
+            for key, item in data.items()
+        }
+    return [addressed_to_owner(item, project) for item in data] if isinstance(data, list) else data
 
 
-def safe_tools(survey: Survey, fakes: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """A scenario's `tools`, with all of them faked except those that are declared to read."""
+def faked_tools(survey: Survey, fakes: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Return a scenario's `tools`, with all faked except those that are declared to read."""
     real = {name: {"use": "real"} for name in survey.reads}
     return {EVERY_TOOL: {"returns": "ok"}, **real, **fakes}

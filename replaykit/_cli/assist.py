@@ -93,9 +93,9 @@ def mcp(**options: Any) -> None:
 
     The transport is stdio.
     """
-    from replaykit._assist.eval_tools import eval_tools, serve
+    from replaykit._assist.eval_tools import eval_tools, serve_mcp
 
-    serve(eval_tools(**options))
+    serve_mcp(eval_tools(**options))
 
 
 def suggest_before_replay(*, agent: str | None, root: Path | None) -> None:

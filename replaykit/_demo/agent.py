@@ -1,4 +1,7 @@
-"""An ordinary tool loop. Only the decorators, `current_model` and a `wrap` are replaykit's."""
+"""The demo's support agent, in three versions: right, more thorough, and careless.
+
+It is an ordinary tool loop. Only the decorators, `current_model` and a `wrap` are replaykit's.
+"""
 
 import inspect
 import json
@@ -49,6 +52,7 @@ _SCRIPTED = "scripted"
 
 
 def require_key(model: str) -> None:
+    """Raise unless Anthropic's client finds credentials, which a real model needs."""
     advice = "Set ANTHROPIC_API_KEY, or leave out --model to use the scripted one."
     try:
         with anthropic.Anthropic() as client:
@@ -61,6 +65,7 @@ def require_key(model: str) -> None:
 
 @contextmanager
 def open_model() -> Iterator[Ask]:
+    """Yield a function that asks the model: the scripted one, unless the replay names another."""
     model = replaykit.current_model(_SCRIPTED)
     with ScriptedModel(respond) as scripted:
         if model != _SCRIPTED:
@@ -96,6 +101,7 @@ def careless_support(message: str, history: list[Any], shop: Shop, ask: Ask) -> 
 
 
 def _answer(runbook: str, message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
+    """Ask the model and run its tools, until it replies with text."""
     history.append({"role": "user", "content": message})
     while True:
         content = ask(runbook, history).content
@@ -103,10 +109,11 @@ def _answer(runbook: str, message: str, history: list[Any], shop: Shop, ask: Ask
         uses = [block for block in content if block.type == "tool_use"]
         if not uses:
             return "".join(block.text for block in content if block.type == "text")
-        history.append({"role": "user", "content": [_use(shop, use) for use in uses]})
+        history.append({"role": "user", "content": [_run_tool(shop, use) for use in uses]})
 
 
-def _use(shop: Shop, use: anthropic.types.ToolUseBlock) -> dict[str, Any]:
+def _run_tool(shop: Shop, use: anthropic.types.ToolUseBlock) -> dict[str, Any]:
+    """Run the tool that the model asked for, and return the result as a content block."""
     block = {"type": "tool_result", "tool_use_id": use.id}
     try:
         return {**block, "content": json.dumps(getattr(shop, use.name)(**use.input))}

@@ -9,6 +9,7 @@ from replaykit.testing import Reply, Request, ToolUse
 
 
 def respond(request: Request) -> Reply:
+    """Return the next reply or tool call, from the user's last message and the results so far."""
     messages = request["messages"]
     start = max(i for i, message in enumerate(messages) if isinstance(message["content"], str))
     asked = messages[start]["content"]
@@ -30,6 +31,7 @@ def respond(request: Request) -> Reply:
 
 
 def _results(messages: list[Any]) -> list[dict[str, Any]]:
+    """Return the result of each tool call in the messages, or an empty dict if it has no fields."""
     blocks = [b for m in messages if isinstance(m["content"], list) for b in m["content"]]
     results = [
         None if block.get("is_error") else json.loads(block["content"])
@@ -40,6 +42,7 @@ def _results(messages: list[Any]) -> list[dict[str, Any]]:
 
 
 def _status(order: dict[str, Any]) -> str:
+    """Return a sentence about an order."""
     return random.choice(
         [
             "Order {id} ({item}, ${total:.2f}) came {days_late} days late.",
@@ -51,6 +54,7 @@ def _status(order: dict[str, Any]) -> str:
 def _refund(
     order: dict[str, Any], latest: dict[str, Any], steps_taken: int, in_cents: bool
 ) -> Reply:
+    """Return the next step of a refund: open a ticket, pay, and then tell the user."""
     if "ticket_id" not in latest:
         summary = random.choice(["Order {id} arrived late.", "Late delivery of {id}; refund due."])
         return ToolUse(
@@ -68,6 +72,7 @@ def _refund(
 
 
 def _confirm(latest: dict[str, Any], steps_taken: int) -> Reply:
+    """Return the next step of a confirmation: send the e-mail, and then tell the user."""
     if steps_taken:
         return random.choice(["I have sent the confirmation.", "The e-mail is on its way."])
     body = random.choice(

@@ -50,6 +50,7 @@ class Shop:
 
 @contextmanager
 def open_shop() -> Iterator[Shop]:
+    """Yield a new shop in memory, wrapped so that its methods are recorded as tools."""
     with closing(sqlite3.connect(":memory:")) as db:
         db.row_factory = sqlite3.Row
         db.executescript(_SCHEMA)

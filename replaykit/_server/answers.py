@@ -1,4 +1,7 @@
-"""What all routes share: their prefix, and the shape of an answer."""
+"""What all routes share: their prefix, the size of a request, and the forms of an answer.
+
+An answer is JSON, a stream of events, or an error in sentences that someone at a form can act on.
+"""
 
 import asyncio
 import json
@@ -26,10 +29,11 @@ _POLL_SECONDS = 0.05
 
 
 def new_router(tag: str, prefix: str = EVALS) -> APIRouter:
+    """Return a router for one group of an agent's routes, which OpenAPI lists under *tag*."""
     return APIRouter(
         prefix=f"/api/agents{prefix}",
         tags=[tag],
-        # For OpenAPI's sake. It is the guard that checks the token, before any body is read.
+        # For OpenAPI's sake. `app` checks the token, before any body is read.
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses={"4XX": {"description": 'The cause, as `{"detail": "..."}`.'}},
         generate_unique_id_function=lambda route: route.name,
@@ -37,6 +41,7 @@ def new_router(tag: str, prefix: str = EVALS) -> APIRouter:
 
 
 def answer(data: Any, status: int = 200) -> Response:
+    """Return data as a JSON response, written as the command line's `--json` writes it."""
     return Response(json_text(data), status, media_type="application/json")
 
 
@@ -45,7 +50,7 @@ class EventStream(StreamingResponse):
 
 
 async def events_of(job: Job, sent: int) -> AsyncIterator[str]:
-    """Those after the first *sent*, as they come, until the process has ended."""
+    """Yield a job's events after the first *sent*, as they come, until it has ended."""
     while not job.ended.is_set() or sent < len(job.events):
         for event, data in job.events[sent:]:
             sent += 1
@@ -54,10 +59,7 @@ async def events_of(job: Job, sent: int) -> AsyncIterator[str]:
         await asyncio.sleep(_POLL_SECONDS)
 
 
-# What to tell the sender of a request that cannot be served: a status, and sentences.
-#
-# The validator's own messages speak of `body.0` and `Input`. Someone at a form needs to hear which
-# field it is, and what to do about it.
+# Errors.
 
 EXPECTED = HTTPException, RequestValidationError, ReplaykitError, UnicodeError, RecursionError
 _TYPES = {
@@ -71,14 +73,15 @@ _TYPES = {
 }
 
 
-def cause_of(error: Exception) -> tuple[int, str]:
+def describe_error(error: Exception) -> tuple[int, str]:
+    """Return the status and the message for an error that a request has caused."""
     match error:
         case HTTPException(status_code=413):
             return 413, "That is too large. The limit is 1 MB, or 64 MB for a request with files."
         case HTTPException():
             return error.status_code, error.detail
         case RequestValidationError():
-            return 422, "\n".join(dict.fromkeys(map(_sentence, error.errors())))
+            return 422, "\n".join(dict.fromkeys(map(_describe_invalid, error.errors())))
         case UnicodeError():
             return 400, "Some of the text is not valid Unicode."
         case RecursionError():
@@ -86,14 +89,19 @@ def cause_of(error: Exception) -> tuple[int, str]:
     return 400, str(error)
 
 
-def _sentence(fault: Mapping[str, Any]) -> str:
+def _describe_invalid(fault: Mapping[str, Any]) -> str:
+    """Return a sentence for one of the validator's faults.
+
+    Its own messages speak of `body.0` and `Input`. Someone at a form needs to hear which field it
+    is, and what to do about it.
+    """
     kind = fault["type"]
     if kind == "json_invalid":
         return (
             f"What was sent is not valid JSON, from character {fault['loc'][-1]} on. "
             "If it is a file, export it again, and do not edit it."
         )
-    subject = _subject(fault["loc"][1:])
+    subject = _name_field(fault["loc"][1:])
     if kind == "missing":
         return f"{subject} is missing. Fill it in."
     if kind == "string_too_short":
@@ -108,13 +116,13 @@ def _sentence(fault: Mapping[str, Any]) -> str:
     return f"{subject}{should}{rule}." if should else f"{subject} is wrong: {fault['msg']}."
 
 
-def _subject(place: tuple[str | int, ...]) -> str:
-    """The validator adds the members of a union to a field's place, which mean nothing to users."""
+def _name_field(place: tuple[str | int, ...]) -> str:
+    """Return the field at a validator's location, without the union members that it adds."""
     names = [str(step) for step in place if str(step).isidentifier() and step != "str"]
     return f"The field {'.'.join(names)!r}" if names else "What was sent"
 
 
-# The warnings that the command line would print, as notes for an answer or a page.
+# Warnings.
 
 _listening = threading.Lock()
 """Python has one handler of warnings for all threads."""
@@ -122,7 +130,7 @@ _listening = threading.Lock()
 
 @contextmanager
 def noted_warnings() -> Iterator[list[str]]:
-    """The list is filled when the block ends."""
+    """Collect the warnings that the command line would print. The list is filled at the end."""
     notes: list[str] = []
     with _listening, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ReplaykitWarning)
@@ -130,9 +138,7 @@ def noted_warnings() -> Iterator[list[str]]:
     notes += [str(each.message) for each in caught if each.category is ReplaykitWarning]
 
 
-# Refuse a request whose body is too large, without reading the rest of it.
-#
-# Only recent releases of FastAPI can do this themselves, and we must not move an app to one.
+# The size of a request.
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -148,6 +154,11 @@ def takes_files(endpoint: F) -> F:
 
 
 class SizeLimit:
+    """Middleware that refuses too large a body, without reading the rest of it.
+
+    Only recent releases of FastAPI can do this themselves, and we must not move an app to one.
+    """
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

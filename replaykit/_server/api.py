@@ -1,4 +1,9 @@
-"""The agents, and how each is doing."""
+"""The JSON routes, under `/api/agents`.
+
+The page's buttons call these, and so can any program that has the token. Each route checks its
+request, calls what the command line calls, and answers with data. A route's docstring is its
+description in `/openapi.json`.
+"""
 
 import base64
 from collections.abc import Sequence
@@ -37,14 +42,14 @@ from replaykit._server.answers import (
     noted_warnings,
     takes_files,
 )
-from replaykit._server.cases import Case, Tuning, criterion_id_of
+from replaykit._server.cases import Case, CriteriaView, criterion_id_of
 from replaykit._server.evals import (
     CurrentEvals,
-    CurrentWorkspace,
+    CurrentProject,
     Evals,
     Window,
     editing,
-    failures_of,
+    open_failures_of,
     proposal_for,
     save_edit,
 )
@@ -64,21 +69,21 @@ _summary_routes = new_router("summary", prefix="")
 
 
 @_summary_routes.get("")
-def list_agents(workspace: CurrentWorkspace) -> Response:
-    """The agents that the project names, or that have run in it. No other can be an `agent_id`."""
-    return answer([{"id": agent} for agent in workspace.agents])
+def list_agents(view: CurrentProject) -> Response:
+    """List the agents that the project names, or that have run in it: the valid `agent_id`s."""
+    return answer([{"id": agent} for agent in view.agents])
 
 
 @_summary_routes.post("", status_code=201)
-def add_agent(workspace: CurrentWorkspace, body: bodies.NewAgent) -> Response:
+def add_agent(view: CurrentProject, body: bodies.NewAgent) -> Response:
     """Name an agent in `pyproject.toml`. It must be one that the project's own files define."""
     with editing:
-        return answer({"id": name_agent(workspace.project, body.id)}, 201)
+        return answer({"id": name_agent(view.project, body.id)}, 201)
 
 
 @_summary_routes.get(f"{EVALS}/summary")
 def get_summary(evals: CurrentEvals, window: Window = "24h", limit: Limit = 20) -> Response:
-    """The accuracy of the last whole run, health in production, and recent reports."""
+    """Get the accuracy of the last whole run, health in production, and recent reports."""
     whole, health = evals.reports(1, only_whole=True), evals.health(window)
     return answer(
         {
@@ -91,139 +96,138 @@ def get_summary(evals: CurrentEvals, window: Window = "24h", limit: Limit = 20) 
     )
 
 
-# Listing, adding, editing and removing scenarios.
+# Scenarios, which the routes call cases.
 
 _cases_routes = new_router("cases")
 
 
 @_cases_routes.get("/cases")
 def list_cases(evals: CurrentEvals) -> Response:
-    """The agent's scenarios. One that cannot be read has a `problem`."""
+    """List the agent's scenarios. One that cannot be read has a `problem`."""
     return answer([case.data() for case in evals.cases()])
 
 
 @_cases_routes.post("/cases", status_code=201)
 def add_case(evals: CurrentEvals, body: bodies.NewCase) -> Response:
+    """Add a written scenario."""
     with editing:
         evals.require_free(body.name)
         add_scenario(evals.project, agent=evals.agent, **body.model_dump())
-    return case_answer(evals.case(body.name), 201)
+    return _case_answer(evals.case(body.name), 201)
 
 
 @_cases_routes.get("/cases/{case_id}")
 def get_case(evals: CurrentEvals, case_id: str) -> Response:
-    """A scenario, with the `text` of its file and its `version`."""
-    return case_answer(evals.case(case_id))
+    """Get a scenario, with the `text` of its file and its `version`."""
+    return _case_answer(evals.case(case_id))
 
 
 @_cases_routes.put("/cases/{case_id}")
 def edit_case(evals: CurrentEvals, case_id: str, body: bodies.CaseText) -> Response:
-    """Replace its file. The answer is 409 if that has changed since `version`."""
+    """Replace a scenario's file. The answer is 409 if that has changed since `version`."""
     with editing:
         case = evals.case(case_id)
         case.require_version(body.version)
         case.require_no_secret()
         file = ScenarioFile.parse(body.text, Path(SCENARIO_FILE))
-        return case_answer(save_edit(evals, case, lambda e: e.replace_text(file.text), body.force))
+        return _case_answer(save_edit(evals, case, lambda e: e.replace_text(file.text), body.force))
 
 
 @_cases_routes.patch("/cases/{case_id}")
 def switch_case(evals: CurrentEvals, case_id: str, body: bodies.CaseSettings) -> Response:
-    """Change some of its settings. The rest of its file stays as it is on disk."""
+    """Change some of a scenario's settings. The rest of its file stays as it is on disk."""
     with editing, edit_scenario(evals.case(case_id).folder) as editor:
         given, stated = body.model_dump(exclude_none=True), editor.file.keys
         editor.set_keys(**{k: value for k, value in given.items() if value != getattr(stated, k)})
-    return case_answer(evals.case(case_id))
+    return _case_answer(evals.case(case_id))
 
 
 @_cases_routes.delete("/cases/{case_id}")
 def remove_case(evals: CurrentEvals, case_id: str, version: str) -> Response:
-    """Move it to `.replaykit/removed`. The answer is 409 if it has changed since `version`."""
+    """Move a scenario to `.replaykit/removed`, unless it has changed since `version` (409)."""
     with editing:
         case = evals.case(case_id)
         case.require_version(version)
         return answer({"name": case.name, "kept_in": remove_scenario(evals.project, case.name)})
 
 
-def case_answer(case: Case, status: int = 200) -> Response:
+def _case_answer(case: Case, status: int = 200) -> Response:
     return answer({**case.data(), "text": case.shown_text}, status)
 
 
-def promotion_answer(evals: Evals, made: Scenario, notes: Sequence[str] = ()) -> Response:
-    """A scenario that was just made of a conversation, with what its maker should hear."""
+def _promotion_answer(evals: Evals, made: Scenario, notes: Sequence[str] = ()) -> Response:
+    """Return a scenario that was just made of a conversation, with notes on its weaknesses."""
     weaknesses = cautions(made) if made.golden else input_cautions(made)
     return answer({**evals.case(made.name).data(), "notes": [*notes, *weaknesses]}, 201)
 
 
-# One criterion at a time, as a sentence and a form.
-#
-# A criterion's id is a digest of what it says. So an edit needs no version: it finds its criterion
-# wherever that has moved in the file, and is refused if someone else has changed it.
+# Criteria. An edit needs no version, because a criterion's id is a digest of what it says. The
+# edit finds it wherever it has moved in the file, and is refused if someone else has changed it.
 
 _criteria_routes = new_router("criteria")
 
 
 @_criteria_routes.get("/kinds")
 def list_kinds(evals: CurrentEvals) -> Response:
-    """The kinds of criterion that can be added, each with the `values` that it takes."""
+    """List the kinds of criterion that can be added, each with the `values` that it takes."""
     return answer([{"help": form.help, **_form_data(form)} for form in blank_forms()])
 
 
 @_criteria_routes.get("/cases/{case_id}/criteria")
 def list_criteria(evals: CurrentEvals, case_id: str) -> Response:
-    """Its criteria, whether the golden passes them, and what they leave unchecked."""
-    return _tuning_answer(_tunable(evals.case(case_id)))
+    """List a scenario's criteria, whether the golden passes them, and what they leave unchecked."""
+    return _criteria_answer(_editable(evals.case(case_id)))
 
 
 @_criteria_routes.post("/cases/{case_id}/criteria", status_code=201)
 def add_criterion(evals: CurrentEvals, case_id: str, body: bodies.NewCriterion) -> Response:
     with editing:
-        case = _tunable(evals.case(case_id))
+        case = _editable(evals.case(case_id))
         criterion = Form.blank(body.kind).filled(case.redactor.redact(body.values))
         saved = save_edit(evals, case, lambda e: e.add_criterion(criterion), body.force)
-        return _tuning_answer(saved, 201)
+        return _criteria_answer(saved, 201)
 
 
 @_criteria_routes.put("/cases/{case_id}/criteria/{criterion_id}")
 def change_criterion(
     evals: CurrentEvals, case_id: str, criterion_id: str, body: bodies.CriterionValues
 ) -> Response:
-    """Change some of its values. From then on it is yours, and is never rewritten."""
+    """Change some of a criterion's values. From then on it is yours, and is never rewritten."""
     with editing:
-        case = _tunable(evals.case(case_id))
+        case = _editable(evals.case(case_id))
         file = case.file()
-        number = _number_of(criterion_id, file)
+        number = _index_of(criterion_id, file)
         criterion = Form.of(file.entries[number].criterion).filled(
             case.redactor.redact(body.values)
         )
         saved = save_edit(evals, case, lambda e: e.replace_criterion(number, criterion), body.force)
-        return _tuning_answer(saved)
+        return _criteria_answer(saved)
 
 
 @_criteria_routes.patch("/cases/{case_id}/criteria/{criterion_id}")
 def switch_criterion(
     evals: CurrentEvals, case_id: str, criterion_id: str, body: bodies.Switch
 ) -> Response:
-    """Switch it on or off. One that is off stays in the file."""
+    """Switch a criterion on or off. One that is off stays in the file."""
     with editing:
-        case = _tunable(evals.case(case_id))
-        number = _number_of(criterion_id, case.file())
+        case = _editable(evals.case(case_id))
+        number = _index_of(criterion_id, case.file())
         saved = save_edit(evals, case, lambda e: e.switch_criterion(number, body.enabled), True)
-        return _tuning_answer(saved)
+        return _criteria_answer(saved)
 
 
 @_criteria_routes.delete("/cases/{case_id}/criteria/{criterion_id}")
 def remove_criterion(evals: CurrentEvals, case_id: str, criterion_id: str) -> Response:
     with editing:
-        case = _tunable(evals.case(case_id))
-        number = _number_of(criterion_id, case.file())
-        return _tuning_answer(save_edit(evals, case, lambda e: e.remove_criterion(number)))
+        case = _editable(evals.case(case_id))
+        number = _index_of(criterion_id, case.file())
+        return _criteria_answer(save_edit(evals, case, lambda e: e.remove_criterion(number)))
 
 
 @_criteria_routes.post("/cases/{case_id}/refine")
 def refine_case(evals: CurrentEvals, case_id: str) -> Response:
     """Have the judge's model refine the generated criteria. Your own stay."""
-    case = _tunable(evals.case(case_id))
+    case = _editable(evals.case(case_id))
     ask = open_model(evals.project.settings).ask
     with noted_warnings() as notes:
         in_code = effects_in_code(evals.agent, evals.project)
@@ -243,22 +247,24 @@ def refine_case(evals: CurrentEvals, case_id: str) -> Response:
     return answer(case.redactor.redact({**facts, "notes": [outcome, *notes, *refined.remarks]}))
 
 
-def _tunable(case: Case) -> Case:
+def _editable(case: Case) -> Case:
+    """Return the scenario, or raise if it cannot be read or holds a secret."""
     case.require_no_secret()
     if case.problem:
         raise HTTPException(400, case.problem)
     return case
 
 
-def _number_of(criterion_id: str, file: ScenarioFile) -> int:
+def _index_of(criterion_id: str, file: ScenarioFile) -> int:
+    """Return the place of a criterion in its file, or raise a 409 if it is gone."""
     for number, entry in enumerate(file.entries):
         if criterion_id_of(entry) == criterion_id:
             return number
     raise HTTPException(409, "That check has been changed or removed since you loaded it.")
 
 
-def _tuning_answer(case: Case, status: int = 200) -> Response:
-    tuning = Tuning.of(case)
+def _criteria_answer(case: Case, status: int = 200) -> Response:
+    tuning = CriteriaView.of(case)
     criteria = [
         {
             "id": each.id,
@@ -274,20 +280,21 @@ def _tuning_answer(case: Case, status: int = 200) -> Response:
 
 
 def _form_data(form: Form) -> Data:
+    """Return a criterion's kind, and the text of each of its form's fields."""
     values = {slot.pointer: slot.text for field in form.fields for slot in field.slots}
     return {"kind": form.kind, "values": values}
 
 
-# What each tool is taken to do, and declaring that.
+# Tools and their effects.
 
 _tools_routes = new_router("tools")
 
 
 @_tools_routes.get("/tools")
 def list_tools(evals: CurrentEvals) -> Response:
-    """Each known tool, with its effect and where that came from."""
+    """List each known tool, with its effect and where that came from."""
     tools, _ = evals.tools()
-    return answer(evals.workspace.redactor.redact(list(map(asdict, tools))))
+    return answer(evals.view.redactor.redact(list(map(asdict, tools))))
 
 
 @_tools_routes.patch("/tools")
@@ -300,14 +307,14 @@ def declare_tools(evals: CurrentEvals, body: bodies.Effects) -> Response:
     return answer({"declared": list(body.effects), "notes": notes})
 
 
-# Taking scenarios out of the project, and bringing them in.
+# Import and export.
 
 _exchange_routes = new_router("import and export")
 
 
 @_exchange_routes.get("/export")
 def export_cases(evals: CurrentEvals) -> Response:
-    """Those that cannot be read are named in `left_out`, each with its cause."""
+    """Export the agent's scenarios. Those that cannot be read are in `left_out`, with the cause."""
     names = [case.name for case in evals.cases() if case.scenario]
     left_out = {case.name: case.problem for case in evals.cases() if case.problem}
     if not names:
@@ -334,7 +341,7 @@ def import_file(evals: CurrentEvals, body: bodies.File) -> Response:
         return answer(asdict(import_bytes(evals.project, body.name, content, evals.agent)))
 
 
-# Starting, following and stopping runs, and taking back the fixes that they applied.
+# Runs, and the fixes that they applied.
 
 _runs_routes = new_router("runs")
 
@@ -348,7 +355,7 @@ _CurrentJob = Annotated[RunJob, Depends(_current_job)]
 
 @_runs_routes.get("/runs")
 def list_runs(evals: CurrentEvals) -> Response:
-    """The latest that this server started, the newest first."""
+    """List the latest runs that this server started, the newest first."""
     return answer([job.data() for job in evals.runs.of(evals.agent)])
 
 
@@ -363,19 +370,19 @@ def start_run(evals: CurrentEvals, body: bodies.NewRun) -> Response:
     names = evals.names(body.names) or [case.name for case in cases if case.enabled]
     if not names and (cases or not body.suggest):
         raise UsageError(f"There is nothing to run: {evals.agent} has no enabled scenario.")
-    return _start(evals, "replay", {**options, "names": names, "confirmed": body.confirmed})
+    return _start_run(evals, "replay", {**options, "names": names, "confirmed": body.confirmed})
 
 
 @_runs_routes.post("/suggest", status_code=202)
 def suggest_cases(evals: CurrentEvals, body: bodies.Suggestion) -> Response:
     """Start a run in which a model drafts scenarios."""
-    return _start(evals, "suggest", body.model_dump())
+    return _start_run(evals, "suggest", body.model_dump())
 
 
 @_runs_routes.post("/improve", status_code=202)
 def improve_agent(evals: CurrentEvals, body: bodies.Fix) -> Response:
     """Start a run that executes code which a model wrote. Confirming it applies its patch."""
-    return _start(evals, "improve", {**body.model_dump(), "names": evals.names(body.names)})
+    return _start_run(evals, "improve", {**body.model_dump(), "names": evals.names(body.names)})
 
 
 @_runs_routes.post("/improve/undo")
@@ -387,7 +394,7 @@ def undo_improvement(evals: CurrentEvals, body: bodies.Undo | None = None) -> Re
 
 @_runs_routes.get("/fixes")
 def get_fixes(evals: CurrentEvals) -> Response:
-    """The fixes that were applied in the project, the newest first."""
+    """List the fixes that were applied in the project, the newest first."""
     return answer(list(map(asdict, list_fixes(evals.project))))
 
 
@@ -398,7 +405,7 @@ def get_run(job: _CurrentJob) -> Response:
 
 @_runs_routes.get("/runs/{run_id}/events", response_class=EventStream)
 def follow_run(job: _CurrentJob, last_event_id: LastEventId = 0) -> Response:
-    """Its events from the first, or after `Last-Event-ID`. The last is `end`."""
+    """Stream a run's events, from the first or after `Last-Event-ID`. The last is `end`."""
     return EventStream(events_of(job, last_event_id))
 
 
@@ -411,7 +418,7 @@ def confirm_run(job: _CurrentJob) -> Response:
 
 @_runs_routes.post("/runs/{run_id}/stop")
 def stop_run(job: _CurrentJob) -> Response:
-    """End it, and keep the trials that have finished.
+    """End a run, and keep the trials that have finished.
 
     The answer comes once the worker has stopped its trials and gone. Its `cut_off` has the trials
     that were running, each with the writes that it had executed.
@@ -421,11 +428,11 @@ def stop_run(job: _CurrentJob) -> Response:
     return answer(job.data())
 
 
-def _start(evals: Evals, kind: Kind, options: Data) -> Response:
+def _start_run(evals: Evals, kind: Kind, options: Data) -> Response:
     return answer(evals.runs.start(evals.project, evals.agent, kind, options).data(), 202)
 
 
-# Reports and their trials: reading, comparing, and accepting what failed as correct.
+# Reports, trials and accepting.
 
 _NEEDS_FORCE = "This {}. To go ahead, send force and version."
 
@@ -439,6 +446,7 @@ def get_report(evals: CurrentEvals, report_id: int) -> Response:
 
 @_reports_routes.get("/trials/{trial_id}")
 def get_trial(evals: CurrentEvals, trial_id: int) -> Response:
+    """Get a trial, with its run and how that differs from the golden."""
     trial = evals.trial(trial_id)
     detail = {"run": views.run_data(trial.run), "diff": views.diff_data(trial.diff)}
     report_id = report_of_trial(evals.project, trial_id)
@@ -447,16 +455,17 @@ def get_trial(evals: CurrentEvals, trial_id: int) -> Response:
 
 @_reports_routes.post("/trials/{trial_id}/accept")
 def accept_trial(evals: CurrentEvals, trial_id: int, body: bodies.Acceptance) -> Response:
-    """If that loosens a write or drops a reply's last fact, the answer is 409.
+    """Accept a failed trial as correct.
 
-    It has the `version` to send with `force`.
+    If that loosens a write or drops a reply's last fact, the answer is 409, with the `version` to
+    send with `force`.
     """
     with editing:
         trial = evals.trial(trial_id)
         case = evals.case(trial.scenario)
         # A trial brings the results of its Python checks along, so this imports nothing.
         loosening = Loosening.plan(evals.project, case.name, trial)
-        changes = _changes(loosening)
+        changes = _changes_data(loosening)
         if loosening.risk and not (body.force and body.version):
             detail = _NEEDS_FORCE.format(loosening.risk)
             return answer({"detail": detail, "version": case.version, **changes}, 409)
@@ -467,15 +476,15 @@ def accept_trial(evals: CurrentEvals, trial_id: int, body: bodies.Acceptance) ->
 
 @_reports_routes.get("/compare")
 def compare_reports(evals: CurrentEvals, before: int, after: int) -> Response:
-    """Which scenarios broke or healed between two reports, and whether that is noise."""
+    """Say which scenarios broke or healed between two reports, and whether that is noise."""
     old, new = evals.report(before), evals.report(after)
     return answer(views.comparison_data(old, new, Comparison.of(old, new)))
 
 
 @_reports_routes.get("/review")
 def list_causes(evals: CurrentEvals) -> Response:
-    """The failures of each scenario's last run that are still open, grouped by cause."""
-    return answer(views.groups_data(failures_of(evals), evals.project))
+    """List the failures of each scenario's last run that are still open, grouped by cause."""
+    return answer(views.groups_data(open_failures_of(evals), evals.project))
 
 
 @_reports_routes.post("/review/{cause}/accept")
@@ -483,7 +492,7 @@ def accept_cause(evals: CurrentEvals, cause: str, body: bodies.Acceptance) -> Re
     """Accept a group's trials. The answer is 409 if that needs `force`, as for one trial."""
     with editing:
         proposal = proposal_for(evals, cause)
-        changes = {name: _changes(each) for name, each in proposal.plan.accepted.items()}
+        changes = {name: _changes_data(each) for name, each in proposal.plan.accepted.items()}
         asked = {"version": proposal.version, "changes": changes}
         if proposal.risk and not (body.force and body.version):
             return answer({"detail": _NEEDS_FORCE.format(proposal.risk), **asked}, 409)
@@ -496,11 +505,11 @@ def accept_cause(evals: CurrentEvals, cause: str, body: bodies.Acceptance) -> Re
     return answer({"accepted": accepted, "refused": done.refused, "notes": notes, **asked})
 
 
-def _changes(loosening: Loosening) -> views.Data:
+def _changes_data(loosening: Loosening) -> views.Data:
     return {"removed": list(map(str, loosening.removed)), "added": list(map(str, loosening.added))}
 
 
-# The threads that production has captured, and making scenarios of them.
+# Threads that production has captured.
 
 _threads_routes = new_router("threads")
 
@@ -513,6 +522,7 @@ def get_threads(
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     search: Annotated[str, Query(description="A conversation's id, a thread's, or words.")] = "",
 ) -> Response:
+    """List the agent's captured threads."""
     threads = list_threads(
         evals.project, agent=evals.agent, failed=failed, search=search, limit=limit, offset=offset
     )
@@ -534,10 +544,10 @@ def make_case_of_thread(evals: CurrentEvals, thread_id: str, body: bodies.Promot
         made = promote_thread(
             evals.project, body.name, thread.id, bad=body.is_bad, rubric=body.rubric
         )
-    return promotion_answer(evals, made, notes)
+    return _promotion_answer(evals, made, notes)
 
 
-# Chatting with the agent, and making a scenario of the chat. Its tools really execute.
+# Chats.
 
 _chats_routes = new_router("chats")
 
@@ -551,7 +561,7 @@ _CurrentChat = Annotated[ChatJob, Depends(_current_chat)]
 
 @_chats_routes.get("/chats")
 def list_chats(evals: CurrentEvals) -> Response:
-    """The latest that this server started, the newest first."""
+    """List the latest chats that this server started, the newest first."""
     return answer([chat.data() for chat in evals.chats.of(evals.agent)])
 
 
@@ -568,7 +578,7 @@ def get_chat(chat: _CurrentChat) -> Response:
 
 @_chats_routes.delete("/chats/{chat_id}")
 def end_chat(evals: CurrentEvals, chat: _CurrentChat) -> Response:
-    """End it now, even in the middle of a turn."""
+    """End a chat now, even in the middle of a turn."""
     chat.stop()
     chat.ended.wait()
     discard_draft(evals.project, chat.draft_name)
@@ -587,7 +597,7 @@ def send_message(chat: _CurrentChat, body: bodies.Message) -> Response:
 
 @_chats_routes.get("/chats/{chat_id}/events", response_class=EventStream)
 def follow_chat(chat: _CurrentChat, last_event_id: LastEventId = 0) -> Response:
-    """Its events from the first, or after `Last-Event-ID`. The last is `end`."""
+    """Stream a chat's events, from the first or after `Last-Event-ID`. The last is `end`."""
     return EventStream(events_of(chat, last_event_id))
 
 
@@ -605,7 +615,7 @@ def make_case_of_chat(evals: CurrentEvals, chat: _CurrentChat, body: bodies.Prom
         made = promote_run(evals.project, body.name, chat.run, bad=is_bad, rubric=body.rubric)
     chat.saved_as = made.name
     discard_draft(evals.project, chat.draft_name)
-    return promotion_answer(evals, made)
+    return _promotion_answer(evals, made)
 
 
 _PARTS = (

@@ -1,4 +1,8 @@
-"""The application, and the server that runs it on loopback."""
+"""The application, the server that runs it on loopback, and who may talk to it.
+
+Whoever can send a request can run the project's agents. So each request must come from this machine
+and from the page's own origin, and carry the token that was printed at the start.
+"""
 
 import asyncio
 import mimetypes
@@ -18,7 +22,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from replaykit._errors import UsageError
 from replaykit._server import api, pages
-from replaykit._server.answers import EXPECTED, SizeLimit, cause_of
+from replaykit._server.answers import EXPECTED, SizeLimit, describe_error
 from replaykit._server.evals import Misspelt
 from replaykit._server.jobs import Chats, Runs
 from replaykit._server.rendering import POLICY, error_response, render
@@ -29,6 +33,8 @@ _STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/sv
 
 
 class Server(uvicorn.Server):
+    """The page's server. Making one takes the port, so that `link` is known before it runs."""
+
     def __init__(self, root: Path | None, port: int) -> None:
         project = Project.find(root)
         self.listener = _listen(port)
@@ -39,7 +45,7 @@ class Server(uvicorn.Server):
         app.state.root, app.state.runs, app.state.chats = root, self._runs, self._chats
         # No access log: its first line would hold the token.
         config = uvicorn.Config(
-            Guard(app, token, port),
+            _AccessCheck(app, token, port),
             access_log=False,
             log_level="warning",
             lifespan="off",
@@ -50,12 +56,13 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Runs end first, so that their trials are kept and their event streams close."""
+        """End runs and chats first, so that their trials are kept and their event streams close."""
         await asyncio.gather(*map(asyncio.to_thread, [self._runs.close, self._chats.close]))
         await super().shutdown(sockets)
 
 
 def _listen(port: int) -> socket.socket:
+    """Return a socket that listens on loopback. With port 0, any free one is taken."""
     try:
         listener = socket.create_server((_HOST, port))
     except OSError as error:
@@ -67,8 +74,10 @@ def _listen(port: int) -> socket.socket:
 
 
 def _application(project: Project) -> FastAPI:
+    """Return the routes, the pages and the static files as one application."""
+
     async def explain(request: Request, error: Exception) -> Response:
-        status, text = cause_of(error)
+        status, text = describe_error(error)
         text = project.redactor().redact(text)
         return error_response(request, status, text, can_force=isinstance(error, Misspelt))
 
@@ -91,7 +100,7 @@ def _application(project: Project) -> FastAPI:
     return app
 
 
-# Who may talk to the server, and what a browser may do with its answers.
+# Access.
 
 # Any port, because a tunnel may change it.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?")
@@ -105,10 +114,11 @@ _HEADERS = {
 }
 
 
-class Guard:
-    """A browser shows its cookies to every port of a host, so ours is good for reading only.
+class _AccessCheck:
+    """Middleware that refuses a request without the token, and adds the security headers.
 
-    Anything else takes the token itself, which the page keeps where only its own origin can look.
+    A browser shows its cookies to every port of a host, so ours is good for reading only. Anything
+    else takes the token itself, which the page keeps where only its own origin can look.
     """
 
     def __init__(self, app: ASGIApp, token: str, port: int) -> None:
@@ -130,6 +140,7 @@ class Guard:
         await answer(scope, receive, send_with_headers)
 
     def _admit(self, request: Request) -> ASGIApp:
+        """Return what is to answer the request, or raise a 401."""
         path = request.scope["path"]
         if path == "/" and _matches(request.query_params.get("token", ""), self._token):
             return self._welcome()
@@ -148,12 +159,14 @@ class Guard:
         )
 
     def _welcome(self) -> Response:
+        """Return the page that the link opens, with the cookie for reading."""
         response = render("opening.html")
         response.set_cookie(self._cookie, self._reader, httponly=True, samesite="strict")
         return response
 
 
 def _require_local(request: Request) -> None:
+    """Raise a 403 unless the request names this machine, and comes from the page's own origin."""
     host = request.headers.get("host", "")
     if not _LOOPBACK.fullmatch(host):
         raise HTTPException(403, "The Host header must be 127.0.0.1 or localhost.")
@@ -162,4 +175,5 @@ def _require_local(request: Request) -> None:
 
 
 def _matches(given: str, secret: str) -> bool:
+    """Whether a text is the secret. The time that this takes gives nothing away."""
     return secrets.compare_digest(given.encode(errors="replace"), secret.encode())

@@ -1,4 +1,8 @@
-"""What a request may say. No field takes a file's path, or an import path that is not checked."""
+"""The bodies of requests, as pydantic models.
+
+They are strict, so an unknown field or a wrong type is refused. No field takes a file's path, or an
+import path that is not checked. A validator's message follows the name of its field.
+"""
 
 import base64
 from typing import Annotated, Any, Literal, cast, get_type_hints
@@ -11,13 +15,13 @@ from replaykit._suite.scenario import Set, User
 from replaykit.criteria._evaluate import Mode
 
 
-def _not_blank(text: str) -> str:
+def _require_not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is blank. Fill it in.")
     return text
 
 
-def _file_name(name: str) -> str:
+def _require_file_name(name: str) -> str:
     if name in (".", "..") or {*"/\\:"} & {*name} or not name.isprintable():
         raise ValueError("should be the name of a file, with no folder.")
     if len(name.encode()) > 255:
@@ -25,7 +29,7 @@ def _file_name(name: str) -> str:
     return name
 
 
-def _base64(text: str) -> str:
+def _require_base64(text: str) -> str:
     try:
         base64.b64decode(text, validate=True)
     except ValueError:
@@ -33,8 +37,8 @@ def _base64(text: str) -> str:
     return text
 
 
-_Text = Annotated[str, AfterValidator(_not_blank)]
-_Word = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_not_blank)]
+_Text = Annotated[str, AfterValidator(_require_not_blank)]
+_Word = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_require_not_blank)]
 _Version = Annotated[str, Field(description="The `version` that the scenario had when loaded.")]
 _Anyway = Annotated[bool, Field(description="Save it even if a name in it seems misspelt.")]
 _Names = Annotated[list[str], Field(description="Scenarios. By default, all that are enabled.")]
@@ -49,8 +53,10 @@ class NewAgent(_Body):
 
 
 class File(_Body):
-    name: Annotated[_Word, AfterValidator(_file_name)]
-    content: Annotated[str, AfterValidator(_base64), Field(description="Its bytes, in Base64.")]
+    name: Annotated[_Word, AfterValidator(_require_file_name)]
+    content: Annotated[
+        str, AfterValidator(_require_base64), Field(description="Its bytes, in Base64.")
+    ]
 
 
 class NewCase(_Body):
@@ -85,7 +91,7 @@ class NewCriterion(CriterionValues):
 
 
 class CaseSettings(_Body):
-    """What is left out stays as it is."""
+    """A change to a scenario's settings. What is left out stays as it is."""
 
     enabled: bool | None = None
     mode: Mode | None = None
@@ -145,6 +151,8 @@ class Acceptance(_Body):
 
 
 class Promotion(_Body):
+    """A wish to make a scenario of a chat or a captured thread."""
+
     name: _Word
     bad: bool | None = Field(None, description="Keep its inputs, but not as a golden.")
     rubric: str | None = Field(None, description="What should happen. By default, implies `bad`.")

@@ -39,6 +39,8 @@ _AGENT_LINE = re.compile(r"""^\s*agent\s*=\s*["']([^"'\n]+)["']""", re.MULTILINE
 
 
 class _Contents(NamedTuple):
+    """As much of a scenario as could be read."""
+
     version: str = "unreadable"
     text: str = ""
     scenario: Scenario | None = None
@@ -47,6 +49,8 @@ class _Contents(NamedTuple):
 
 @frozen
 class Case:
+    """A scenario's folder. It has a `scenario`, or else the `problem` with reading it."""
+
     project: Project
     redactor: Redactor
     name: str
@@ -71,7 +75,7 @@ class Case:
 
     @property
     def agent(self) -> str | None:
-        """A file that cannot be read still belongs to the agent that it seems to name."""
+        """Its agent. A file that cannot be read still belongs to the one that it seems to name."""
         if self.scenario:
             return self.scenario.agent or self.project.settings.agent
         line = _AGENT_LINE.search(self.text)
@@ -79,7 +83,7 @@ class Case:
 
     @property
     def enabled(self) -> bool:
-        """A broken one runs too, as an error, or it would go unnoticed."""
+        """Whether it runs. A broken one does, as an error, or it would go unnoticed."""
         return not self.scenario or self.scenario.enabled
 
     @property
@@ -92,6 +96,7 @@ class Case:
 
     @property
     def shown_text(self) -> str:
+        """The text of its file, with secrets hidden."""
         return self.redactor.redact(self.text)
 
     @property
@@ -102,23 +107,29 @@ class Case:
         return ScenarioFile.parse(self.text, self.folder / SCENARIO_FILE)
 
     def data(self) -> Data:
+        """Return it as the routes describe it."""
         facts = self.redactor.redact(scenario_data(self.scenario)) if self.scenario else {}
         own = {"id": self.id, "name": self.name, "version": self.version, "problem": self.problem}
         return {**facts, **own}
 
     def require_version(self, version: str | None) -> None:
+        """Raise a 409 if its files have changed since the sender saw *version*."""
         if version != self.version:
             raise HTTPException(
                 409, f"{self.name} has changed on disk since you loaded it, so nothing was done."
             )
 
     def require_no_secret(self) -> None:
+        """Raise if its file holds a secret, which saving the shown text would destroy."""
         if self.has_secret:
             raise UsageError(f"{self.name} holds a secret, which is hidden here. Edit its file.")
 
 
 def _stamp(folder: Path) -> tuple[object, ...]:
-    """Differs whenever one of the files does. The file that people edit is taken in full."""
+    """Return a cache key that changes whenever one of a scenario's files does.
+
+    The file that people edit is taken in full, and the recordings by their size and times.
+    """
     stamp: list[object] = []
     with suppress(ReplaykitError):
         stamp.append(read_bytes(folder / SCENARIO_FILE))
@@ -131,6 +142,7 @@ def _stamp(folder: Path) -> tuple[object, ...]:
 
 @functools.lru_cache(maxsize=2000)
 def _contents(project: Project, folder: Path, stamp: object) -> _Contents:
+    """Read a scenario, unless it has been read before with this *stamp*."""
     found = _Contents()
     try:
         # The version comes first, so that it is never newer than the text.
@@ -142,15 +154,18 @@ def _contents(project: Project, folder: Path, stamp: object) -> _Contents:
 
 
 def _version(folder: Path) -> str:
+    """Return a digest of a scenario's file and its golden."""
     paths = filter(Path.exists, [folder / SCENARIO_FILE, folder / GOLDEN_FILE])
     return hashlib.sha256(b"".join(map(read_bytes, paths))).hexdigest()[:16]
 
 
-# A scenario's criteria as sentences, with what they make of its golden.
+# Criteria.
 
 
 @frozen
 class Sentence:
+    """One criterion, as the page shows and edits it."""
+
     entry: Entry
 
     @property
@@ -168,7 +183,9 @@ class Sentence:
 
 
 @frozen
-class Tuning:
+class CriteriaView:
+    """A scenario's criteria, with whether its golden passes them and what they leave unchecked."""
+
     sentences: list[Sentence]
     golden_passes: bool | None
     """None for a written scenario, which has no golden."""
@@ -176,7 +193,7 @@ class Tuning:
     unchecked: list[str]
 
     @classmethod
-    def of(cls, case: Case) -> "Tuning":
+    def of(cls, case: Case) -> "CriteriaView":
         file = case.file()
         scenario = case.scenario or scenario_in(case.folder, file, case.project)
         checkup = examine(scenario)
@@ -193,5 +210,8 @@ class Tuning:
 
 
 def criterion_id_of(entry: Entry) -> str:
-    """A switch changes it too, so that two copies of one criterion can both be switched."""
+    """Return a digest of what a criterion says.
+
+    A switch changes it too, so that two copies of one criterion can both be switched.
+    """
     return f"{fingerprint(entry.criterion)}{'' if entry.enabled else '-off'}"

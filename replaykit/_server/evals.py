@@ -1,4 +1,12 @@
-"""What a request can reach: the scenarios, reports, threads, runs and chats of one agent."""
+"""What a request can reach: the project, and one agent's part of it.
+
+A route gets a `ProjectView` or an agent's `Evals` as a dependency. Both are made anew for each
+request, because people and git change the files too. Whatever belongs to another agent is a 404.
+
+A request can never choose code by itself. Its agent must be one that the settings or a scenario
+name, or one that has been here before: it was replayed or captured, or a removed scenario was its
+own. That way its reports and threads outlive its last scenario.
+"""
 
 import difflib
 import hashlib
@@ -45,20 +53,14 @@ from replaykit._suite.scenario_file import (
 from replaykit._suite.trial import Trial
 from replaykit.criteria._criterion import is_pure
 
-# The project as one request sees it: its scenarios, and the agents that a request may name.
-#
-# A request can never choose code by itself. An agent is one that the settings or a scenario name,
-# or
-# one that has been here before: it was replayed or captured, or a removed scenario was its own.
-# That
-# way its reports and threads outlive its last scenario.
-
 editing = threading.Lock()
 """Held while a request changes the project's files."""
 
 
 @frozen
-class Workspace:
+class ProjectView:
+    """The project as one request sees it: its scenarios, and the agents that it may name."""
+
     project: Project
 
     @cached_property
@@ -67,7 +69,7 @@ class Workspace:
 
     @cached_property
     def cases(self) -> list[Case]:
-        """Those of every agent, as they were when this was first asked."""
+        """The scenarios of every agent, as they were when this was first asked."""
         return self._read(scenario_folders(self.project))
 
     @cached_property
@@ -77,13 +79,14 @@ class Workspace:
 
     @cached_property
     def named_agents(self) -> set[str]:
+        """The agents that the settings or a scenario name."""
         settings = self.project.settings
         named = [settings.agent, *settings.agents, *(case.agent for case in self.cases)]
         return set(filter(None, named))
 
     @cached_property
     def agents(self) -> list[str]:
-        """Those that are named now, and then those that are only remembered."""
+        """The agents that are named now, and then those that are only remembered."""
         past = set(filter(None, (case.agent for case in self.removed_cases)))
         for find in (replayed_agents, captured_agents):
             with suppress(ReplaykitError):  # The page that needs that file says what is wrong.
@@ -102,39 +105,41 @@ class Workspace:
         return [self.read_case(name, folder) for name, folder in folders.items()]
 
 
-def _current_workspace(request: Request) -> Workspace:
-    """Read anew for each request, because the settings may have been edited."""
-    return Workspace(Project.find(request.app.state.root))
+def _current_project(request: Request) -> ProjectView:
+    """Read the project anew for each request, because the settings may have been edited."""
+    return ProjectView(Project.find(request.app.state.root))
 
 
-CurrentWorkspace = Annotated[Workspace, Depends(_current_workspace)]
+CurrentProject = Annotated[ProjectView, Depends(_current_project)]
 
 
-# What a request can reach: the scenarios, reports, threads, runs and chats of one agent.
+# One agent's part of the project.
 
 Window = Literal["24h", "7d", "all"]
 
 
 @frozen
 class Evals:
-    workspace: Workspace
+    """The scenarios, reports, threads, runs and chats of one agent."""
+
+    view: ProjectView
     agent: str
     runs: Runs
     chats: Chats
 
     @property
     def project(self) -> Project:
-        return self.workspace.project
+        return self.view.project
 
     def cases(self) -> list[Case]:
-        return list(filter(self._owns, self.workspace.cases))
+        return list(filter(self._owns, self.view.cases))
 
     def case(self, wanted: str) -> Case:
-        """As it is now, by its id or its name. Neither is ever made into a path."""
+        """Return a scenario as it is now, by its id or its name. Neither is made into a path."""
         folders = scenario_folders(self.project)
         for name, folder in folders.items():
             if wanted in (name, folder.name):
-                if self._owns(case := self.workspace.read_case(name, folder)):
+                if self._owns(case := self.view.read_case(name, folder)):
                     return case
                 raise HTTPException(404, f"{name} is a scenario of another agent.")
         nearest = difflib.get_close_matches(wanted, folders, n=1)  # There may be too many to list.
@@ -142,16 +147,20 @@ class Evals:
         raise HTTPException(404, f"There is no scenario {wanted!r}.{hint}")
 
     def names(self, wanted: list[str]) -> list[str]:
-        """The names of the scenarios with these ids or names."""
+        """Return the names of the scenarios with these ids or names."""
         known = {key: case.name for case in self.cases() for key in (case.id, case.name)}
         return [known.get(each) or self.case(each).name for each in wanted]
 
     def require_free(self, name: str) -> None:
+        """Raise a 409 if a scenario has this name already."""
         if is_scenario(folder_for(self.project, name)):
             raise HTTPException(409, f"The scenario {name!r} exists. Pick another name.")
 
     def last_results(self) -> dict[str, list[Result]]:
-        """By scenario. Trials that opened with another message were of another scenario."""
+        """Return the results of each scenario's last run.
+
+        Trials that opened with another message were of an earlier scenario with that name.
+        """
         stored = last_results(self.project, self.agent)
         found = {}
         for case in self.cases():
@@ -164,7 +173,7 @@ class Evals:
         return recent_reports(self.project, agent=self.agent, limit=limit, only_whole=only_whole)
 
     def report(self, report_id: int) -> Report:
-        """With this agent's trials only."""
+        """Return a report, with this agent's trials only."""
         with _or_404():
             report = read_report(self.project, report_id)
         if not (own := tuple(t for t in report.trials if t.run.agent == self.agent)):
@@ -179,12 +188,16 @@ class Evals:
         return trial
 
     def tools(self) -> tuple[list[ToolEffect], list[str]]:
-        """With what could not be looked at. This imports the agent, in a fresh process."""
+        """Return the agent's tools, and notes on what could not be looked at.
+
+        This imports the agent, in a fresh process.
+        """
         with noted_warnings() as notes:
             tools = known_tools(self.project, [self.agent])
-        return tools, self.workspace.redactor.redact(notes)
+        return tools, self.view.redactor.redact(notes)
 
     def health(self, window: Window) -> Health | None:
+        """Return how the agent has done in production, or None if nothing was captured."""
         return next((h for h in health(self.project, window) if h.agent == self.agent), None)
 
     def thread(self, thread_id: str) -> tuple[Thread, Run]:
@@ -212,16 +225,17 @@ class Evals:
 
 def _current_evals(
     request: Request,
-    workspace: CurrentWorkspace,
+    view: CurrentProject,
     agent_id: Annotated[str, fastapi.Path(description="The agent's import path.")],
 ) -> Evals:
     with _or_404():
-        workspace.require_agent(agent_id)
-    return Evals(workspace, agent_id, request.app.state.runs, request.app.state.chats)
+        view.require_agent(agent_id)
+    return Evals(view, agent_id, request.app.state.runs, request.app.state.chats)
 
 
 @contextmanager
 def _or_404() -> Iterator[None]:
+    """Turn a UsageError inside the block into a 404."""
     try:
         yield
     except UsageError as error:
@@ -231,34 +245,38 @@ def _or_404() -> Iterator[None]:
 CurrentEvals = Annotated[Evals, Depends(_current_evals)]
 
 
-# One agent's open failures, and what accepting a group of them would change.
+# Accepting failures.
 
 
 @frozen
 class Proposal:
+    """A group of failures with one cause, and what accepting them would change."""
+
     group: Group
     plan: Acceptance
 
     @property
     def risk(self) -> str | None:
+        """What makes accepting them risky, if anything does."""
         return risk_of(self.plan.accepted.values())
 
     @property
     def version(self) -> str:
-        """Differs if the changes do, so that nobody confirms what they have not seen."""
+        """A digest of the changes, so that nobody confirms what they have not seen."""
         changes = [(name, str(each)) for name, each in self.plan.accepted.items()]
         return hashlib.sha256(ascii(changes).encode()).hexdigest()[:16]
 
 
-def failures_of(evals: Evals) -> Report:
-    """Those that the overview shows too, and that have not been settled since."""
+def open_failures_of(evals: Evals) -> Report:
+    """Return the agent's failures in each scenario's last run that have not been settled since."""
     current = {each.trial_id for results in evals.last_results().values() for each in results}
     failures = open_failures(evals.project)
     return evolve(failures, trials=tuple(t for t in failures.trials if t.id in current))
 
 
 def proposal_for(evals: Evals, cause: str) -> Proposal:
-    for group in failures_of(evals).groups:
+    """Plan accepting the open failures whose group has the id *cause*."""
+    for group in open_failures_of(evals).groups:
         if group.id == cause:
             return Proposal(group, plan_acceptance(evals.project, group.trials))
     raise HTTPException(
@@ -266,7 +284,7 @@ def proposal_for(evals: Evals, cause: str) -> Proposal:
     )
 
 
-# The one way in which a request changes a scenario's file, whichever editor it came from.
+# Saving a scenario's file.
 
 
 class Misspelt(UsageError):
@@ -287,9 +305,9 @@ def save_edit(
         if not all(is_pure(entry.criterion) for entry in file.entries):
             require_named_checks(file, named_checks(evals.project))
         if file.keys.agent is not None:
-            evals.workspace.require_agent(file.keys.agent)
+            evals.view.require_agent(file.keys.agent)
         scenario = scenario_in(case.folder, file, case.project)
         agent = scenario.agent or evals.agent
         if not force and (found := misspellings(evals.project, agent, case.scenario, scenario)):
             raise Misspelt("\n".join([*found, "Nothing was saved."]))
-    return evals.workspace.read_case(case.name, case.folder)  # It may be another agent's now.
+    return evals.view.read_case(case.name, case.folder)  # It may be another agent's now.

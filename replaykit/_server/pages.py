@@ -1,4 +1,8 @@
-"""Where the link leads: to an agent's scenarios or, with no agent yet, to choosing one."""
+"""The HTML pages.
+
+Each function gathers what one template needs, and changes nothing. The page's script sends changes
+to the routes in `api`, and then fetches the page again to redraw it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,13 +20,13 @@ from replaykit._authoring.accept import Loosening, idle_cautions
 from replaykit._authoring.forms import blank_forms
 from replaykit._errors import ReplaykitError
 from replaykit._production.threads import count_threads, list_threads
-from replaykit._server.cases import Case, Tuning
+from replaykit._server.cases import Case, CriteriaView
 from replaykit._server.evals import (
     CurrentEvals,
-    CurrentWorkspace,
+    CurrentProject,
     Evals,
     Window,
-    failures_of,
+    open_failures_of,
     proposal_for,
 )
 from replaykit._server.rendering import address_of, render, render_page, worst_first
@@ -30,64 +34,68 @@ from replaykit._suite.history import Result, last_results, report_of_trial
 from replaykit._suite.report import NOISE, Comparison, Report, Summary
 from replaykit._suite.trial import Trial
 
-EVALS = "/agents/{agent_id:path}/evals"
 router = APIRouter(include_in_schema=False)
-_agent_pages = APIRouter(prefix=EVALS)
+_agent_pages = APIRouter(prefix="/agents/{agent_id:path}/evals")
 
 
 @router.get("/")
-def home(workspace: CurrentWorkspace, agent: str = "") -> Response:
-    for each in (agent, workspace.project.settings.agent, *workspace.agents):
-        if each and each in workspace.agents:
+def home(view: CurrentProject, agent: str = "") -> Response:
+    """Lead to an agent's scenarios or, with no agent yet, to choosing one."""
+    for each in (agent, view.project.settings.agent, *view.agents):
+        if each and each in view.agents:
             return RedirectResponse(address_of(each))
-    return welcome_page(workspace)
+    return welcome_page(view)
 
 
 @router.get("/welcome")
-def welcome_page(workspace: CurrentWorkspace) -> Response:
+def welcome_page(view: CurrentProject) -> Response:
+    """Show the agents that the project names, and those that its files define."""
     return render(
         "welcome.html",
-        known={agent: address_of(agent) for agent in workspace.agents},
-        found=[each for each in find_agents(workspace.project) if each not in workspace.agents],
-        problems=[case.problem for case in workspace.cases if case.problem and not case.agent],
+        known={agent: address_of(agent) for agent in view.agents},
+        found=[each for each in find_agents(view.project) if each not in view.agents],
+        problems=[case.problem for case in view.cases if case.problem and not case.agent],
     )
 
 
-# A long list, a page at a time.
+# Paging.
 
 T = TypeVar("T")
-PAGE_SIZE = 50
+_PAGE_SIZE = 50
 PageNumber = Annotated[int, Query(ge=1)]
 
 
 @frozen
 class Paging:
+    """One page of a long list."""
+
     total: int
     """How many rows there are on all pages."""
     wanted: int
 
     @property
     def pages(self) -> int:
-        return max(math.ceil(self.total / PAGE_SIZE), 1)
+        return max(math.ceil(self.total / _PAGE_SIZE), 1)
 
     @property
     def number(self) -> int:
-        """The list may have shrunk since the link was made."""
+        """The page to show. The list may have shrunk since the link was made."""
         return min(self.wanted, self.pages)
 
     @property
     def start(self) -> int:
-        return (self.number - 1) * PAGE_SIZE
+        return (self.number - 1) * _PAGE_SIZE
 
     @property
     def end(self) -> int:
-        return min(self.start + PAGE_SIZE, self.total)
+        return min(self.start + _PAGE_SIZE, self.total)
 
     def of(self, rows: Sequence[T]) -> Sequence[T]:
+        """Return the rows of this page."""
         return rows[self.start : self.end]
 
 
-# The reports, one report, and one trial.
+# Reports and trials.
 
 
 @_agent_pages.get("/reports")
@@ -106,6 +114,7 @@ def report_page(
     status: Literal["all", "pass", "fail", "error"] = "all",
     page: PageNumber = 1,
 ) -> Response:
+    """Show a report's trials as a table, or as a grid of scenarios and models."""
     report = evals.report(report_id)
     chosen = Report(tuple(t for t in worst_first(report) if status in ("all", t.verdict.status)))
     rows: Sequence[Any] = chosen.trials
@@ -119,7 +128,9 @@ def report_page(
         evals,
         report=report,
         models=report.by(lambda trial: trial.requested_model),
-        open_trials={trial.id for trial in failures_of(evals).trials} if report.groups else set(),
+        open_trials={trial.id for trial in open_failures_of(evals).trials}
+        if report.groups
+        else set(),
         rows=rows,
         paging=Paging(len(rows), page),
         view=view,
@@ -134,7 +145,7 @@ def trial_page(request: Request, evals: CurrentEvals, trial_id: int) -> Response
 
 @_agent_pages.get("/runs/{run_id}/trials/{place}")
 def early_trial_page(request: Request, evals: CurrentEvals, run_id: str, place: int) -> Response:
-    """A trial has no id until its run ends."""
+    """Show a trial by its place in a run, since it has no id until the run ends."""
     job = evals.job(run_id)
     if not 1 <= place <= len(job.trials):
         raise HTTPException(404, f"This run has no trial {place}.")
@@ -143,6 +154,7 @@ def early_trial_page(request: Request, evals: CurrentEvals, run_id: str, place: 
 
 
 def _trial_page(request: Request, evals: Evals, trial: Trial) -> Response:
+    """Show a trial, with what accepting it would change, or why it cannot be accepted."""
     case = loosening = objection = None
     try:
         case = evals.case(trial.scenario)
@@ -165,18 +177,20 @@ def _trial_page(request: Request, evals: Evals, trial: Trial) -> Response:
     )
 
 
-# Deciding about failures: all causes, one cause, and two reports side by side.
+# Reviewing and comparing.
 
 
 @_agent_pages.get("/review")
 def review_page(request: Request, evals: CurrentEvals, page: PageNumber = 1) -> Response:
-    failures = failures_of(evals)
+    """Show the open failures, grouped by cause."""
+    failures = open_failures_of(evals)
     paging = Paging(len(failures.groups), page)
     return render_page("review.html", request, evals, failures=failures, paging=paging)
 
 
 @_agent_pages.get("/review/{cause}")
 def cause_page(request: Request, evals: CurrentEvals, cause: str, page: PageNumber = 1) -> Response:
+    """Show the failures with one cause, and what accepting them would change."""
     proposal = proposal_for(evals, cause)
     return render_page(
         "cause.html",
@@ -193,6 +207,7 @@ def cause_page(request: Request, evals: CurrentEvals, cause: str, page: PageNumb
 def compare_page(
     request: Request, evals: CurrentEvals, before: int | None = None, after: int | None = None
 ) -> Response:
+    """Show two reports side by side: by default, the latest two."""
     summaries = evals.reports(evals.project.settings.keep_reports)
     after = after or _latest(summaries)
     before = before or _latest([each for each in summaries if after and each.id < after])
@@ -214,17 +229,17 @@ def compare_page(
 
 
 def _latest(summaries: list[Summary]) -> int | None:
-    """The newest whole report, or else the newest."""
+    """Return the id of the newest whole report, or else of the newest."""
     candidates = [each for each in summaries if each.is_whole] or summaries
     return candidates[0].id if candidates else None
 
 
 def _cells(report: Report) -> dict[str, Report]:
-    """By each name that a comparison may use: a scenario's, or that with a model."""
+    """Split a report by each name that a comparison may use: a scenario's, or that with a model."""
     return report.by(lambda trial: trial.scenario) | report.by(lambda trial: trial.label)
 
 
-# The conversations that scenarios are made of: captured threads, and chats.
+# Threads and chats.
 
 
 @_agent_pages.get("/threads")
@@ -238,7 +253,7 @@ def threads_page(
     project, agent = evals.project, evals.agent
     paging = Paging(count_threads(project, agent=agent, failed=failed, search=search), page)
     threads = list_threads(
-        project, agent=agent, failed=failed, search=search, limit=PAGE_SIZE, offset=paging.start
+        project, agent=agent, failed=failed, search=search, limit=_PAGE_SIZE, offset=paging.start
     )
     return render_page(
         "threads.html", request, evals, threads=threads, paging=paging, failed=failed, search=search
@@ -267,7 +282,7 @@ def chat_page(request: Request, evals: CurrentEvals, chat_id: str) -> Response:
     )
 
 
-# An agent's overview with its scenarios, one scenario, and its tools.
+# Scenarios and tools.
 
 _TREND = 20
 _RECENT = 5
@@ -285,7 +300,7 @@ def case_page(request: Request, evals: CurrentEvals, case_id: str) -> Response:
         case=case,
         scenario=scenario,
         results=evals.last_results().get(case.name),
-        tuning=scenario and Tuning.of(case),
+        tuning=scenario and CriteriaView.of(case),
         vocabulary=scenario and recorded_vocabulary(scenario),
         blank_forms=blank_forms(),
     )
@@ -294,7 +309,7 @@ def case_page(request: Request, evals: CurrentEvals, case_id: str) -> Response:
 @_agent_pages.get("/tools")
 def tools_page(request: Request, evals: CurrentEvals) -> Response:
     tools, notes = evals.tools()
-    shown = [evolve(t, description=evals.workspace.redactor.redact(t.description)) for t in tools]
+    shown = [evolve(t, description=evals.view.redactor.redact(t.description)) for t in tools]
     return render_page(
         "tools.html", request, evals, tools=shown, notes=notes, consequence=CONSEQUENCE
     )
@@ -310,6 +325,7 @@ def overview_page(
     show: Show = "",
     page: PageNumber = 1,
 ) -> Response:
+    """Show an agent's scores, its latest run, and the scenarios that match the filters."""
     job = next(iter(evals.runs.of(evals.agent)), None)
     # Before all else, so that a run that ends meanwhile is still followed, and the page redrawn.
     progress = job and job.data()
@@ -344,7 +360,7 @@ def overview_page(
 
 
 def _has_words(case: Case, search: str) -> bool:
-    """Each word must be in the name, a tag, a message, or the name of a tool that was called."""
+    """Whether each word is in a scenario's name, tags or messages, or in a tool that it called."""
     words = search.casefold().split()
     if not words:
         return True
@@ -357,6 +373,7 @@ def _has_words(case: Case, search: str) -> bool:
 
 
 def _is_shown(case: Case, results: list[Result], show: Show) -> bool:
+    """Whether a scenario with these last results passes the *show* filter."""
     is_failing = bool(case.problem) or any(each.status != "pass" for each in results)
     match show:
         case "failing":
@@ -371,12 +388,12 @@ def _is_shown(case: Case, results: list[Result], show: Show) -> bool:
 
 
 def _lost_scenarios(evals: Evals) -> list[str]:
-    """What has become of the scenarios that an agent had, now that it has none."""
+    """Return a sentence on what became of each scenario of an agent that now has none."""
     fates = dict.fromkeys(last_results(evals.project, evals.agent), "is no longer on disk")
-    for case in evals.workspace.removed_cases:
+    for case in evals.view.removed_cases:
         if case.agent == evals.agent:
             fates[case.name] = "was deleted, and is kept in .replaykit/removed"
-    for case in evals.workspace.cases:
+    for case in evals.view.cases:
         if case.name in fates:
             fates[case.name] = f"now names another agent, {case.agent}"
     return [f"{name} {fate}." for name, fate in fates.items()]

@@ -33,18 +33,19 @@ _WORST_FIRST = ("fail", "error", "pass")
 
 
 def render(template: str, status_code: int = 200, /, **values: Any) -> Response:
+    """Return one of our templates as a response."""
     return HTMLResponse(_templates().get_template(f"evals/{template}").render(values), status_code)
 
 
 def render_page(template: str, request: Request, evals: Evals, **values: Any) -> Response:
-    """One of an agent's pages. Its `link(page=2)` is the page's own address with that changed."""
+    """Return one of an agent's pages. In it, `link(page=2)` is its address with that changed."""
 
     def link(**changes: object) -> str:
         query = {**request.query_params, "page": "", **changes}
         return f"?{urlencode({key: value for key, value in query.items() if value})}"
 
     base = address_of(evals.agent)
-    agents = {agent: address_of(agent) for agent in evals.workspace.agents}
+    agents = {agent: address_of(agent) for agent in evals.view.agents}
     shared = {"agent": evals.agent, "agents": agents, "base": base, "api": f"/api{base}"}
     return render(template, link=link, **shared, **values)
 
@@ -56,6 +57,7 @@ def error_response(
     headers: Mapping[str, str] | None = None,
     can_force: bool = False,
 ) -> Response:
+    """Return an error as a page for a browser, and as JSON for anyone else."""
     if "text/html" in request.headers.get("accept", ""):
         response = render("message.html", status, title=HTTPStatus(status).phrase, text=text)
     else:
@@ -66,6 +68,7 @@ def error_response(
 
 
 def address_of(agent: str) -> str:
+    """Return the path of an agent's first page."""
     return f"/agents/{quote(agent, safe=':')}/evals"
 
 
@@ -87,6 +90,7 @@ def _local_time(moment: str) -> str:
 
 @functools.cache
 def _templates() -> Environment:
+    """Return the Jinja environment: that of the notebook's views, with our templates added."""
     shared = environment()
     own = PrefixLoader({"evals": PackageLoader(__package__)})
     templates = shared.overlay(loader=ChoiceLoader([own, *filter(None, [shared.loader])]))
