@@ -13,6 +13,8 @@ from typing import Any, Self, TypeAlias
 
 from attrs import field, frozen
 
+from replaykit._llm.api import SCRIPTED_HEADER
+
 __all__ = ["ScriptedModel", "ToolUse"]
 
 
@@ -132,6 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
+        self.send_header(SCRIPTED_HEADER, "true")
         self.end_headers()
         self.wfile.write(body)
 

@@ -8,12 +8,23 @@ import re
 from collections.abc import Iterator
 from typing import ClassVar
 
-from replaykit._llm.api import Api, Paths, Reading, function_tool, text_in
-from replaykit._llm.bedrock import INVOKE
+from replaykit._llm.api import (
+    Address,
+    Api,
+    Image,
+    Paths,
+    Question,
+    Reading,
+    function_tool,
+    text_in,
+    variable,
+)
+from replaykit._llm.bedrock import INVOKE, bedrock_address
 from replaykit._llm.content import (
     Call,
     Part,
     Result,
+    first,
     result_of,
     run_by_provider,
     tables,
@@ -23,6 +34,7 @@ from replaykit._run.traffic import Json, OfferedTool
 
 # Anthropic defines these, but the agent executes them.
 _CLIENT_TYPES = ("custom", "bash", "text_editor", "computer", "memory", "browser")
+_USUAL_TOKENS, _MOST_TOKENS = 8192, 32_000
 
 
 class Messages(Api):
@@ -32,6 +44,7 @@ class Messages(Api):
         re.compile(r"/messages$"),
         re.compile(r"/anthropic/models/(?P<model>[^/:]+):(streamR|r)awPredict$"),
     )
+    kept_settings = ("anthropic_version", "inference_geo")
 
     def fits(self, body: Json) -> bool:
         return "messages" in body and ("model" in body or "anthropic_version" in body)
@@ -62,6 +75,8 @@ class Messages(Api):
     def read(self, body: Json, reading: Reading) -> None:
         reading.id, reading.model = body.get("id"), body.get("model")
         reading.stop_reason = body.get("stop_reason")
+        details = [first(body.get("stop_details"), key) for key in ("category", "explanation")]
+        reading.refusal = ": ".join(str(detail) for detail in details if detail)
         self.read_usage(body.get("usage") or {}, reading)
         for index, block in enumerate(tables(body.get("content"))):
             reading.add(index, self.read_block(block))
@@ -123,6 +138,33 @@ class Messages(Api):
         for key in ("text", "partial_json", "thinking"):
             yield (event.get("index"), key), event.get("delta") or {}, key
 
+    def question_route(self, path: str) -> tuple[Api, str]:
+        return super().question_route(path.replace(":streamRawPredict", ":rawPredict"))
+
+    def question_bodies(self, question: Question, settings: Json) -> list[Json]:
+        body = {
+            **settings,
+            "max_tokens": _MOST_TOKENS if question.needs_room else _USUAL_TOKENS,
+            "system": question.system,
+            "messages": [{"role": "user", "content": question.content(_image_block)}],
+        }
+        if "anthropic_version" not in settings:
+            body["model"] = question.model
+        output = {"format": {"type": "json_schema", "schema": question.schema}}
+        return [{**body, "output_config": output}, body]
+
+    def usual_address(self, model: str) -> Address | None:
+        """Return Anthropic's address or, for an id such as `us.anthropic.claude-…`, Bedrock's."""
+        if "anthropic." in model or model.startswith("arn:"):
+            return bedrock_address(model, "invoke", {"anthropic_version": "bedrock-2023-05-31"})
+        headers = {"anthropic-version": "2023-06-01"}
+        if key := variable("ANTHROPIC_API_KEY"):
+            headers["x-api-key"] = key
+        if token := variable("ANTHROPIC_AUTH_TOKEN"):
+            headers["authorization"] = f"Bearer {token}"
+        base_url = variable("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        return Address(f"{base_url.rstrip('/')}/v1/messages", headers) if key or token else None
+
 
 class InvokeMessages(Messages):
     """Bedrock's InvokeModel, whose path other makers' models share."""
@@ -132,3 +174,8 @@ class InvokeMessages(Messages):
 
     def fits(self, body: Json) -> bool:
         return "messages" in body and "anthropic_version" in body
+
+
+def _image_block(image: Image) -> Json:
+    source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+    return {"type": "image", "source": source}

@@ -2,19 +2,21 @@
 
 An `Api` is the one place that knows a provider's format. It answers questions about a request's
 body: its instructions, its tools, and how it would read without some of them. It reads a response,
-whole or event by event, into a `Reading`, which is the same for every API. Imported logs are read
-with the same methods. An `Api` keeps no state, and must put up with a body of any shape.
+whole or event by event, into a `Reading`, which is the same for every API. It writes the questions
+that we ask a model ourselves. Imported logs are read with the same methods. An `Api` keeps no
+state, and must put up with a body of any shape.
 """
 
 import email.utils
 import json
+import os
 import re
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from attrs import define, field
+from attrs import define, field, frozen
 
 from replaykit._llm.content import Call, Part, decoded, first, tables
 from replaykit._run.streams import Piece
@@ -23,6 +25,10 @@ from replaykit._run.tree import text_of
 
 Hidden = Callable[[str], bool]
 Paths = tuple[re.Pattern[str], ...]
+STAND_IN_KEY = "offline"
+"""What an offline replay puts into a variable for an API key that is missing."""
+SCRIPTED_HEADER = "x-replaykit-scripted"
+"""Marks the responses of a `ScriptedModel`, which must never be taken for a real judge."""
 _MOST_TOKENS = 10**12
 
 
@@ -72,6 +78,8 @@ class Reading:
     text: list[str] = field(factory=list)
     asked: dict[Hashable, Asked] = field(factory=dict)
     error: Any = None
+    refusal: str = ""
+    """Why the model declined to answer, if the provider says."""
     has_begun: bool = False
     """Whether a stream has gone beyond announcing itself."""
     has_ended: bool = False
@@ -103,6 +111,61 @@ class Reading:
         )
 
 
+@frozen
+class Image:
+    """An image that follows a prompt, in which its label stands for it."""
+
+    label: str
+    media_type: str
+    base64: str
+
+    @property
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
+@frozen
+class Question:
+    """A question of our own to a model, whose answer is to be JSON that fits a schema."""
+
+    model: str
+    system: str
+    prompt: str
+    schema: Json
+    images: tuple[Image, ...] = ()
+    needs_room: bool = False
+    """Whether the last answer was cut short. Thinking counts against the limit on tokens."""
+
+    def blocks(
+        self, text_block: Callable[[str], Json], image_block: Callable[[Image], Json]
+    ) -> list[Json]:
+        """Return the prompt, and then each image after its label, as an API's blocks."""
+        blocks = [text_block(self.prompt)]
+        for image in self.images:
+            blocks += [text_block(image.label), image_block(image)]
+        return blocks
+
+    def content(self, image_block: Callable[[Image], Json], text_type: str = "text") -> Any:
+        """Return those blocks for an API that gives each a type, or the bare prompt if it can."""
+        if not self.images:
+            return self.prompt
+        return self.blocks(lambda text: {"type": text_type, "text": text}, image_block)
+
+
+@frozen(repr=False)
+class Address:
+    """Where a request to a model goes, with its credentials. It is never stored or shown."""
+
+    url: str
+    headers: dict[str, str] = field(factory=dict)
+    signer: Any = None
+    """botocore's signer, if each request must be signed for AWS."""
+    model: str | None = None
+    """The model that the agent asked for there, before a trial put in another."""
+    settings: Json = field(factory=dict)
+    """The API's `kept_settings`, as the agent sent them."""
+
+
 class Api:
     """A model API's format. This base serves for endpoints that generate nothing."""
 
@@ -116,10 +179,15 @@ class Api:
     conversation: ClassVar[str] = "messages"
     """The key of the conversation in a request."""
     tool_settings: ClassVar[tuple[str, ...]] = ("tool_choice", "parallel_tool_calls")
+    kept_settings: ClassVar[tuple[str, ...]] = ()
+    """The keys of the agent's request that a question of ours to the same model must repeat."""
 
     def fits(self, body: Json) -> bool:
-        """Check that a body is this API's. Other services have paths like a model's."""
-        return isinstance(body.get(self.conversation), list) and "model" in body
+        """Check that a body has what this API requires, whatever other keys it has.
+
+        Other services have paths like a model's, and a request to one of them may be a write.
+        """
+        return self.conversation in body and "model" in body
 
     def instructions(self, body: Json) -> str:
         """Return a request's system prompt."""
@@ -178,6 +246,24 @@ class Api:
     def pieces(self, event: Json) -> Iterator[Piece]:
         """Yield the places at which an event may hold a piece of a longer text."""
         return iter(())
+
+    def question_route(self, path: str) -> tuple["Api", str]:
+        """Return the API and the path for a question of ours, given a path that the agent used."""
+        return self, path.removesuffix("-with-response-stream")
+
+    def question_bodies(self, question: Question, settings: Json) -> list[Json]:
+        """Return the bodies that ask a question, strictest first. Not every server takes each."""
+        raise NotImplementedError
+
+    def usual_address(self, model: str) -> Address | None:
+        """Return the address that the provider's usual variables give, or None if unset."""
+        return None
+
+
+def variable(*names: str) -> str | None:
+    """Return the first of these environment variables that is set to a real value."""
+    values = (os.environ.get(name, "").strip() for name in names)
+    return next((value for value in values if value and value != STAND_IN_KEY), None)
 
 
 def function_tool(definition: Json, hosted: bool = False) -> OfferedTool:
@@ -255,7 +341,7 @@ def is_throttling(status: int, error: Any) -> bool:
     return not 400 <= status < 500 and _says(_OVERLOAD, error)
 
 
-def why_hopeless(error: Any) -> str | None:
+def why_hopeless(headers: Mapping[str, str], error: Any) -> str | None:
     """Return why a refusal will still stand after any wait that a test can afford, or None."""
     if _says(_NO_CREDIT, error):
         return "the account's quota or spending limit is used up"
@@ -263,6 +349,8 @@ def why_hopeless(error: Any) -> str | None:
         return "one request is larger than the account's rate limit"
     if _says(_DAILY_LIMIT, error):
         return "the account's quota for the day is used up"
+    if headers.get("x-should-retry") == "false":
+        return "the provider says that another try is useless"
     return None
 
 

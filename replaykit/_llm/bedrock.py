@@ -5,10 +5,26 @@ the other APIs list its path too, and the body decides between them. Amazon's ow
 body of Converse there.
 """
 
+import importlib.util
+import json
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
 
-from replaykit._llm.api import Api, Asked, Hidden, Reading, function_tool, names_in, text_in
+from replaykit._llm.api import (
+    Address,
+    Api,
+    Asked,
+    Hidden,
+    Image,
+    Question,
+    Reading,
+    function_tool,
+    names_in,
+    text_in,
+    variable,
+)
 from replaykit._llm.content import (
     Attachment,
     Call,
@@ -128,6 +144,22 @@ class Converse(Api):
         yield (index, "input"), delta.get("toolUse") or {}, "input"
         yield (index, "reasoning"), delta.get("reasoningContent") or {}, "text"
 
+    def question_route(self, path: str) -> tuple[Api, str]:
+        return _converse_route(path)
+
+    def question_bodies(self, question: Question, settings: Json) -> list[Json]:
+        content = question.blocks(lambda text: {"text": text}, _image_block)
+        body = {
+            "system": [{"text": question.system}],
+            "messages": [{"role": "user", "content": content}],
+        }
+        schema = {"name": "answer", "schema": json.dumps(question.schema)}
+        text_format = {"type": "json_schema", "structure": {"jsonSchema": schema}}
+        return [{**body, "outputConfig": {"textFormat": text_format}}, body]
+
+    def usual_address(self, model: str) -> Address | None:
+        return bedrock_address(model, "converse", {})
+
 
 class InvokeConverse(Converse):
     """InvokeModel with the body of Converse, whose blocks have no `type`."""
@@ -172,6 +204,53 @@ class Invoke(Api):
         for part in _parts(event):
             for key in _TEXT_KEYS:
                 yield key, part, key
+
+    def question_route(self, path: str) -> tuple[Api, str]:
+        return _converse_route(path)
+
+    def usual_address(self, model: str) -> Address | None:
+        return bedrock_address(model, "invoke", {})
+
+
+def bedrock_address(model: str, operation: str, settings: Json) -> Address | None:
+    """Return the address of a model by AWS's variables, or None without a region and a key."""
+    region = variable("AWS_REGION", "AWS_DEFAULT_REGION")
+    base_url = variable("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
+    base_url = base_url or f"https://bedrock-runtime.{region}.amazonaws.com"
+    url = f"{base_url.rstrip('/')}/model/{quote(model, safe='')}/{operation}"
+    if region and (token := variable("AWS_BEARER_TOKEN_BEDROCK")):
+        return Address(url, {"authorization": f"Bearer {token}"}, settings=settings)
+    key, secret = variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")
+    if not (region and key and secret and importlib.util.find_spec("botocore")):
+        return None
+    from botocore.auth import SigV4Auth  # type: ignore[import-untyped]
+    from botocore.credentials import Credentials  # type: ignore[import-untyped]
+
+    credentials = Credentials(key, secret, variable("AWS_SESSION_TOKEN"))
+    return Address(url, signer=SigV4Auth(credentials, "bedrock", region), settings=settings)
+
+
+def signed(signer: Any, url: str, headers: dict[str, str], content: bytes) -> dict[str, str]:
+    """Return the headers of a POST with a new signature, or as they are if there is no signer."""
+    if signer is None:
+        return headers
+    from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
+
+    stale = ("authorization", "x-amz-date", "x-amz-content-sha256", "connection")
+    kept = {name: value for name, value in headers.items() if name not in stale}
+    request = AWSRequest("POST", url, kept, content)
+    signer.add_auth(request)
+    return dict(request.headers.items())
+
+
+def _converse_route(path: str) -> tuple[Api, str]:
+    """Return Converse for the model in a path. It needs the same permission as InvokeModel."""
+    return Converse(), f"{path.rpartition('/')[0]}/converse"
+
+
+def _image_block(image: Image) -> Json:
+    kind = image.media_type.removeprefix("image/")
+    return {"image": {"format": kind, "source": {"bytes": image.base64}}}
 
 
 def _parts(body: Json) -> list[Json]:

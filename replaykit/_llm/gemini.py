@@ -13,7 +13,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from replaykit._llm.api import Api, Hidden, Reading, function_tool, text_in
+from replaykit._llm.api import (
+    Address,
+    Api,
+    Hidden,
+    Question,
+    Reading,
+    function_tool,
+    text_in,
+    variable,
+)
 from replaykit._llm.content import (
     Attachment,
     Call,
@@ -40,7 +49,7 @@ class GenerateContent(Api):
     tool_settings = ("toolConfig", "tool_config")
 
     def fits(self, body: Json) -> bool:
-        return "contents" in body
+        return bool(body)
 
     def instructions(self, body: Json) -> str:
         given = first(body, "system_instruction")
@@ -117,6 +126,33 @@ class GenerateContent(Api):
         for candidate in tables(event.get("candidates")):
             for part in _parts(candidate):
                 yield (candidate.get("index"), part.get("thought")), part, "text"
+
+    def question_route(self, path: str) -> tuple[Api, str]:
+        return self, path.replace(":streamGenerateContent", ":generateContent")
+
+    def question_bodies(self, question: Question, settings: Json) -> list[Json]:
+        parts = question.blocks(
+            lambda text: {"text": text},
+            lambda image: {"inlineData": {"mimeType": image.media_type, "data": image.base64}},
+        )
+        body = {
+            "systemInstruction": {"parts": [{"text": question.system}]},
+            "contents": [{"role": "user", "parts": parts}],
+        }
+        config = {"responseMimeType": "application/json", "responseJsonSchema": question.schema}
+        return [{**body, "generationConfig": config}, body]
+
+    def usual_address(self, model: str) -> Address | None:
+        return _usual_address(f"models/{model.removeprefix('models/')}:generateContent")
+
+
+def _usual_address(path: str) -> Address | None:
+    """Return the address of a path at Google AI, by its SDK's variables."""
+    key = variable("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    base_url = variable("GOOGLE_GEMINI_BASE_URL") or "https://generativelanguage.googleapis.com"
+    return (
+        Address(f"{base_url.rstrip('/')}/v1beta/{path}", {"x-goog-api-key": key}) if key else None
+    )
 
 
 def function_response(response: Json) -> Result:
@@ -229,6 +265,22 @@ class Interactions(Api):
         yield (index, "arguments"), delta, "arguments"
         for thought in tables([delta.get("content")]):
             yield (index, "thought"), thought, "text"
+
+    def question_bodies(self, question: Question, settings: Json) -> list[Json]:
+        content = question.content(
+            lambda image: {"type": "image", "mime_type": image.media_type, "data": image.base64}
+        )
+        body = {
+            "model": question.model,
+            "system_instruction": question.system,
+            "input": content,
+            "store": False,
+        }
+        strict = {"type": "text", "mime_type": "application/json", "schema": question.schema}
+        return [{**body, "response_format": strict}, body]
+
+    def usual_address(self, model: str) -> Address | None:
+        return _usual_address("interactions")
 
     def _read_status(self, interaction: Json, reading: Reading) -> None:
         """Take in an interaction's status, its tokens, and its error if it failed."""

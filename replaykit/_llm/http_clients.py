@@ -23,6 +23,7 @@ from urllib.parse import urlsplit
 from replaykit._intercept.context import current_context
 from replaykit._intercept.patches import Function, replace_once, when_imported
 from replaykit._intercept.unwrapped import REQUEST_EVENT
+from replaykit._llm.api import STAND_IN_KEY, Address
 from replaykit._llm.request_log import Served
 from replaykit._llm.sending import (
     Arrival,
@@ -156,7 +157,8 @@ class _Httpx(Client):
     def _unread(self, response: Any, chunks: Any) -> Arrival:
         """Return the arrival of a response whose body is still to be read."""
         decode = self._decoder(response.headers.get("content-encoding"))
-        return Arrival(response, response.status_code, response.headers, chunks, decode=decode)
+        status, headers = response.status_code, response.headers
+        return Arrival(response, status, headers, chunks, _httpx_address(response), decode=decode)
 
     def _decoder(self, encoding: str | None) -> Callable[[bytes], bytes]:
         """Return a decompressor for the log. The caller's response keeps its own."""
@@ -187,7 +189,15 @@ class _AsyncHttpx(_Httpx):
 
 def _already_read(response: Any, chunks: Any) -> Arrival:
     """Return the arrival of a response that a mock transport or an event hook has read."""
-    return Arrival(response, response.status_code, response.headers, chunks, is_whole=True)
+    status, headers = response.status_code, response.headers
+    return Arrival(response, status, headers, chunks, _httpx_address(response), is_whole=True)
+
+
+def _httpx_address(response: Any) -> Address | None:
+    """Return where a request went, or None if a mock transport answered it in the process."""
+    if "network_stream" not in response.extensions:
+        return None
+    return Address(str(response.request.url), dict(response.request.headers.items()))
 
 
 async def _one_chunk(content: bytes) -> AsyncIterator[bytes]:
@@ -307,7 +317,11 @@ class _Aiohttp(Client):
             url = URL(changed.url, encoded=True)
             options = {**options, "headers": changed.headers, "data": changed.content, "json": None}
         response = await self._send(url, **options)
-        return Arrival(response, response.status, response.headers, response.content.iter_any())
+        sent = response.request_info
+        address = Address(str(sent.url), _lower_case(sent.headers))
+        return Arrival(
+            response, response.status, response.headers, response.content.iter_any(), address
+        )
 
     def blank_response(self, served: Served) -> Any:
         return _response_class()(self._request, served)
@@ -410,15 +424,21 @@ def _send_botocore(send: Function, session: Any, /, request: Any) -> Any:
     context = watching_context()
     if context is None:
         return send(session, request)
-    headers = {}
-    for name, value in request.headers.items():
-        headers[name.lower()] = value.decode("latin-1") if isinstance(value, bytes) else value
+    headers = _lower_case(request.headers)
     sending = begin(
         context, Request(request.method, request.url, headers, _botocore_content(request.body))
     )
     if sending is None:
         return send(session, request)
     return sending.run(_Botocore(send, session, request))
+
+
+def _lower_case(headers: Any) -> dict[str, str]:
+    """Return headers with their names in lower case, and their values as text."""
+    return {
+        name.lower(): value.decode("latin-1") if isinstance(value, bytes) else value
+        for name, value in headers.items()
+    }
 
 
 def _botocore_content(body: Any) -> bytes | str:
@@ -447,9 +467,10 @@ class _Botocore(Client):
             request.headers = type(request.headers)(changed.headers)
         response = self._send(self._session, request)
         status, headers = response.status_code, response.headers
+        address = Address(request.url, _lower_case(request.headers))
         if request.stream_output:
-            return Arrival(response, status, headers, iter(response.raw.stream()))
-        return Arrival(response, status, headers, iter([response.content]), is_whole=True)
+            return Arrival(response, status, headers, iter(response.raw.stream()), address)
+        return Arrival(response, status, headers, iter([response.content]), address, is_whole=True)
 
     def blank_response(self, served: Served) -> Any:
         from botocore.awsrequest import AWSResponse  # type: ignore[import-untyped]
@@ -518,7 +539,6 @@ class _Raw(io.RawIOBase):
 
 # Let model clients be made, and build their requests, where there is no API key.
 
-_STAND_IN = "offline"
 # The first of each is set if none of them is.
 _VARIABLES = (
     ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
@@ -539,7 +559,7 @@ def stand_in_keys() -> Iterator[None]:
         _stand_in_users += 1
         for names in _VARIABLES:
             if not any(map(os.environ.get, names)):
-                os.environ[names[0]] = _STAND_IN
+                os.environ[names[0]] = STAND_IN_KEY
     # Anthropic's clients can be made without a key, and complain only when they are used.
     for name in ("Anthropic", "AsyncAnthropic"):
         if hasattr(cls := getattr(sys.modules.get("anthropic"), name, None), "_validate_headers"):
@@ -550,7 +570,7 @@ def stand_in_keys() -> Iterator[None]:
         with _lock:
             _stand_in_users -= 1
             for name, *_ in _VARIABLES:
-                if not _stand_in_users and os.environ.get(name) == _STAND_IN:
+                if not _stand_in_users and os.environ.get(name) == STAND_IN_KEY:
                     del os.environ[name]
 
 

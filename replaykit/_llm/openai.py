@@ -12,8 +12,20 @@ import json
 import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
-from replaykit._llm.api import Api, Asked, Hidden, Reading, function_tool, system_texts, text_in
+from replaykit._llm.api import (
+    Address,
+    Api,
+    Asked,
+    Hidden,
+    Question,
+    Reading,
+    function_tool,
+    system_texts,
+    text_in,
+    variable,
+)
 from replaykit._llm.bedrock import INVOKE
 from replaykit._llm.content import (
     Call,
@@ -34,6 +46,7 @@ class ChatCompletions(Api):
     name = "chat/completions"
     provider = "openai"
     paths = (re.compile(r"/chat/completions$"), INVOKE)
+    kept_settings = ("provider",)  # By this, OpenRouter limits who sees a request.
 
     def fits(self, body: Json) -> bool:
         return isinstance(body.get("messages"), list)
@@ -62,6 +75,7 @@ class ChatCompletions(Api):
             if not choice.get("index"):
                 reading.stop_reason = choice.get("finish_reason") or reading.stop_reason
                 reading.text.append(text_in(message.get("content")))
+                reading.refusal += text_in(message.get("refusal"))
             for index, call in _indexed_calls(message):
                 _add_call_piece(reading, (choice.get("index"), index), call)
 
@@ -81,6 +95,25 @@ class ChatCompletions(Api):
             for index, call in _indexed_calls(delta):
                 for key in ("arguments", "input"):
                     yield (choice.get("index"), index, key), call, key
+
+    def question_bodies(self, question: Question, settings: Json) -> list[Json]:
+        content = question.content(
+            lambda image: {"type": "image_url", "image_url": {"url": image.data_url}}
+        )
+        messages = [
+            {"role": "system", "content": question.system},
+            {"role": "user", "content": content},
+        ]
+        body = {**settings, "model": question.model, "messages": messages}
+        strict = {"type": "json_schema", "json_schema": _strict_schema(question)}
+        return [
+            {**body, "response_format": strict},
+            {**body, "response_format": {"type": "json_object"}},
+            body,
+        ]
+
+    def usual_address(self, model: str) -> Address | None:
+        return _usual_address(self.name)
 
 
 def chat_calls(message: Json) -> list[Call]:
@@ -251,6 +284,48 @@ class Responses(Api):
     def pieces(self, event: Json) -> Iterator[Piece]:
         indexes = [event.get(f"{key}_index") for key in ("output", "content", "summary")]
         yield (event.get("type"), *indexes), event, "delta"
+
+    def question_bodies(self, question: Question, settings: Json) -> list[Json]:
+        content = question.content(
+            lambda image: {"type": "input_image", "image_url": image.data_url, "detail": "auto"},
+            "input_text",
+        )
+        body = {
+            "model": question.model,
+            "instructions": question.system,
+            "input": [{"role": "user", "content": content}],
+            "store": False,
+        }
+        strict = {"type": "json_schema", **_strict_schema(question)}
+        return [{**body, "text": {"format": strict}}, body]
+
+    def usual_address(self, model: str) -> Address | None:
+        return _usual_address(self.name)
+
+
+def openai_address(base_url: str | None, key: str | None, path: str) -> Address:
+    """Return the address of a path under a base URL, which may end with that path already."""
+    # As in OpenAI's SDK. Where this variable is set, the key is a gateway's and not OpenAI's.
+    base = urlsplit(base_url or variable("OPENAI_BASE_URL") or "https://api.openai.com/v1")
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    if key and "api-version=" in base.query:  # Azure's deployments look for it here.
+        headers["api-key"] = key
+    folder = base.path.rstrip("/").removesuffix(f"/{path}")
+    return Address(base._replace(path=f"{folder}/{path}").geturl(), headers)
+
+
+def _usual_address(path: str) -> Address | None:
+    """Return the address of a path at OpenAI or else at Azure, by their SDK's variables."""
+    if key := variable("OPENAI_API_KEY"):
+        return openai_address(None, key, path)
+    resource = variable("AZURE_OPENAI_ENDPOINT")
+    if resource and (key := variable("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")):
+        return openai_address(f"{resource.rstrip('/')}/openai/v1", key, path)
+    return None
+
+
+def _strict_schema(question: Question) -> Json:
+    return {"name": "answer", "strict": True, "schema": question.schema}
 
 
 def _custom_call(call_id: Any, custom: Json) -> Call:

@@ -12,7 +12,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from replaykit._intercept.context import Keeper, harmless
-from replaykit._llm.api import Reading
+from replaykit._llm.api import SCRIPTED_HEADER, Address, Reading
 from replaykit._llm.content import tables
 from replaykit._llm.request import ModelRequest
 from replaykit._run import clock, streams
@@ -23,8 +23,10 @@ from replaykit._run.tree import text_of
 Failures = tuple[type[Exception], ...]
 """What an HTTP library raises when a connection fails."""
 
-# boto3 chooses the class of its exception by the first, and InvokeModel has no usage in its body.
+# The SDKs decide by the first whether to retry, and boto3 chooses the class of its exception by the
+# second. InvokeModel has no usage in its body.
 _KEPT_HEADERS = (
+    "x-should-retry",
     "x-amzn-errortype",
     "x-amzn-bedrock-input-token-count",
     "x-amzn-bedrock-output-token-count",
@@ -71,6 +73,8 @@ class RequestLog:
         """Whether it never went to the provider, and so is no part of the run."""
         self.stored: tuple[int, ...] = ()
         """Where the run's traffic keeps its body."""
+        self.address: Address | None = None
+        """Where it went over the network. It holds credentials, so it is no part of the run."""
         self._started = clock.now()
         self._seconds = 0.0
         self.begin(0, {})
@@ -110,6 +114,7 @@ class RequestLog:
         """The class of the exception with which the connection failed, or ABANDONED."""
         self.is_incomplete = False
         """Whether the provider ended its response without finishing an answer."""
+        self.is_scripted = SCRIPTED_HEADER in headers
         self.reading = Reading()
         self.request.api.read_headers(headers, self.reading)
         self._content_type = headers.get("content-type", "")

@@ -19,7 +19,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from replaykit._errors import CallRefused
 from replaykit._intercept.context import (
@@ -30,6 +30,8 @@ from replaykit._intercept.context import (
     is_sending,
 )
 from replaykit._intercept.patches import Function, replace_once
+from replaykit._llm.api import Address
+from replaykit._llm.bedrock import signed
 from replaykit._llm.request import ModelRequest, is_from_sdk, recognise
 from replaykit._llm.request_log import Failures, RequestLog, Served
 
@@ -55,6 +57,8 @@ class Arrival:
     headers: Mapping[str, str]
     chunks: Any
     """An iterator of the body's bytes. An async client's is async."""
+    address: Address | None = None
+    """Where the request went, with the headers that the client added on the way."""
     is_whole: bool = False
     """Whether the client has read the body already, so that we cannot hold any of it back."""
     decode: Callable[[bytes], bytes] = bytes
@@ -174,8 +178,21 @@ class Sending:
         """Check that the log wants no further try, and if so let it drop the body."""
         if self._log.should_retry(arrival.headers):
             return False
+        if arrival.address:
+            self._log.address = self._reusable(arrival.address)
         self._log.sent()
         return True
+
+    def _reusable(self, sent: Address) -> Address | None:
+        """Return what it takes to ask the agent's model again, or None if we cannot sign that."""
+        asked, url = self._asked, sent.url
+        signer = _signer_of(sent.headers)
+        if signer is None and _credential(sent.headers.get("authorization", "")):
+            return None
+        if self._log.request.path != asked.path:  # The trial put another model into it.
+            url = urlsplit(url)._replace(path=asked.path).geturl()
+        settings = {key: asked.body[key] for key in asked.api.kept_settings if key in asked.body}
+        return evolve(sent, url=url, signer=signer, model=asked.model, settings=settings)
 
     def _changed_request(self) -> Request | None:
         """Return the request as the run wants it sent, or None if that is as the caller made it."""
@@ -185,7 +202,7 @@ class Sending:
         url = urlsplit(request.url)._replace(path=outgoing.path).geturl()
         content = json.dumps(outgoing.body).encode()
         headers = {**request.headers, "content-length": str(len(content))}
-        headers = _signed_again(request.method, url, headers, content)
+        headers = signed(_signer_of(headers), url, headers, content)
         return Request(request.method, url, headers, content)
 
 
@@ -337,10 +354,10 @@ class _Tap:
         raise self._error or end
 
 
-# Sign a request to AWS again, after a trial has changed its model or its tools.
+# Signing a request to AWS again, after a trial has changed it or for a question of our own.
 #
 # The signature covers the path and the body. boto3, and the AWS clients of the model SDKs, all sign
-# with botocore before they send, so during a trial we keep the signers that they use.
+# with botocore before they send, so during a test run we keep the signers that they use.
 
 _SIGNERS: WeakKeyDictionary[Session, dict[str, Any]] = WeakKeyDictionary()
 """For each trial, by the credential that a signature names: a key's id, a region and a service."""
@@ -353,26 +370,17 @@ def patch_aws_signers(module: ModuleType) -> None:
             replace_once(signer, "add_auth", _add_auth)
 
 
-def _signed_again(method: str, url: str, headers: dict[str, str], content: bytes) -> dict[str, str]:
-    """Return the headers for a changed request. They stay the same if it was not signed."""
+def _signer_of(headers: Mapping[str, str]) -> Any:
+    """Return the signer that signed a request in this run, or None."""
     context = current_context()
     signers = _SIGNERS.get(context.session, {}) if context else {}
-    signer = signers.get(_credential(headers.get("authorization", "")))
-    if signer is None:
-        return headers
-    from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
-
-    stale = ("authorization", "x-amz-date", "x-amz-content-sha256", "connection")
-    kept = {name: value for name, value in headers.items() if name not in stale}
-    request = AWSRequest(method, url, kept, content)
-    signer.add_auth(request)
-    return dict(request.headers.items())
+    return signers.get(_credential(headers.get("authorization", "")))
 
 
 def _add_auth(add_auth: Function, signer: Any, /, request: Any) -> None:
     """Sign a request as botocore does, and keep the signer if a trial is active."""
     context = current_context()
-    if context is None or context.session.guard is None:
+    if context is None or not context.session.is_test_run:
         add_auth(signer, request)
         return
     if (

@@ -149,9 +149,9 @@ class _TrialRequest(RequestLog):
         if self.served:
             return False
         if not self.reading.has_begun and is_throttling(self.status, self.reading.error):
-            self._back_off(retry_after(headers, self.reading.error))
+            self._back_off(headers)
             return True
-        self._models.pace.throttle.answered()
+        self._models.pace.answered()
         if self.status != 400:
             return False
         repairs = self._models.repairs
@@ -171,11 +171,12 @@ class _TrialRequest(RequestLog):
                 self._cleared.add(asked.name)
         return None
 
-    def _back_off(self, asked_wait: float | None) -> None:
+    def _back_off(self, headers: Mapping[str, str]) -> None:
         """Set the time of the next try after a refusal, or give up if waiting will not help."""
         pace = self._models.pace
         self._refusals += 1
-        if why := why_hopeless(self.reading.error):
+        asked_wait = retry_after(headers, self.reading.error)
+        if why := why_hopeless(headers, self.reading.error):
             self._give_up(f"{why} ({self.error})")
         elif seconds := pace.back_off(self._sent_at, self._refusals, asked_wait):
             self._not_before = clock.now() + seconds

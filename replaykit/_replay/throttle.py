@@ -83,6 +83,10 @@ class Pace:
         self._wait(_POLL_SECONDS)
         return _POLL_SECONDS
 
+    def answered(self) -> None:
+        """Note that a request got through."""
+        self.throttle.answered()
+
     def back_off(self, sent: float, tries: int, asked: float | None) -> float | None:
         """Return the seconds to wait after a refusal, or None to give up.
 

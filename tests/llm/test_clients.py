@@ -183,7 +183,7 @@ def test_a_plain_aiohttp_session_reads_a_served_response_as_it_does_a_real_one(h
 @pytest.mark.parametrize(
     ("path", "body"),
     [
-        ("/api/chat", {"model": "pro", "messages": [], "room": 7}),
+        ("/api/chat", {"messages": [], "room": 7}),
         ("/api/generate", {"model": "invoice", "customer": 7}),
         ("/v1/interactions", {"agent": "Ann", "note": "Called back."}),
         ("/model/churn/invoke", {"input": 7}),
@@ -193,6 +193,14 @@ def test_another_service_with_such_a_path_is_left_alone(path, body):
     with provider(lambda body: {}) as server:
         golden = record(replaykit.agent(lambda text: HTTP.post(server.url + path, json=body).text))
     assert golden.exchanges == ()
+
+
+@pytest.mark.parametrize(("path", "key"), [("/api/chat", "messages"), ("/api/generate", "prompt")])
+def test_a_setting_that_we_do_not_know_does_not_hide_a_request(path, key):
+    body = {"model": "qwen3", key: [], "next_years_option": True}
+    with provider(lambda body: {"response": "Hi.", "done": True}) as server:
+        golden = record(replaykit.agent(lambda text: HTTP.post(server.url + path, json=body).text))
+    assert [call.text for call in golden.model_calls] == ["Hi."]
 
 
 def test_no_client_is_imported_by_us_and_one_that_is_imported_late_is_seen():

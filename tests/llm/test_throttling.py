@@ -69,6 +69,12 @@ def test_a_wait_of_a_day_is_not_waited_for(mailer, wait):
     assert len(mailer.queued) == 1
 
 
+def test_a_refusal_that_the_provider_calls_final_is_not_retried(mailer):
+    mailer.queued += [Response({}, 429, headers={"x-should-retry": "false"})] * 2
+    expect("error", "useless", mode="live")
+    assert len(mailer.queued) == 1
+
+
 def test_an_empty_account_is_not_retried(mailer):
     mailer.queued += [refusal(kind="insufficient_quota")] * 2
     expect("error", "used up", mode="live")
