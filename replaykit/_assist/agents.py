@@ -20,6 +20,7 @@ from pathlib import Path
 from attrs import frozen
 
 from replaykit._authoring.exchange import named_agents
+from replaykit._authoring.record import is_required
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._intercept.agents import MARK
 from replaykit._intercept.toolbox import KnownTool
@@ -89,6 +90,8 @@ class Survey:
     takes_text: bool
     inputs: dict[str, str]
     """The types of the arguments that it needs beside the text."""
+    optional_inputs: tuple[str, ...]
+    """The further arguments that it takes, and can do without."""
     tools: dict[str, KnownTool]
 
     @property
@@ -122,15 +125,14 @@ def _survey(agent: str, root: Path) -> Survey:
     spec, signature = target.spec, target.spec.signature
     paths = filter(None, [spec.message_path, spec.history, spec.thread])
     filled = {*target.fixtures, *(path.partition(".")[0] for path in paths)}
-    inputs = {
-        name: inspect.formatannotation(signature.hint(name))
-        for name, parameter in signature.named.items()
-        if parameter.default is parameter.empty
-        and name not in filled
-        and not callable(spec.message)
-    }
+    free = [] if callable(spec.message) else [n for n in signature.named if n not in filled]
+    required = [name for name in free if is_required(name, target)]
+    inputs = {name: inspect.formatannotation(signature.hint(name)) for name in required}
+    optional = tuple(name for name in free if name not in required)
     takes_text = bool(spec.message or spec.message_path)
-    return Survey(inspect.getdoc(signature.fn) or "", takes_text, inputs, target.toolbox.tools())
+    return Survey(
+        inspect.getdoc(signature.fn) or "", takes_text, inputs, optional, target.toolbox.tools()
+    )
 
 
 # Finding agents in the project's files.

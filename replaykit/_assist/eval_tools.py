@@ -27,6 +27,7 @@ from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitError, UsageError, suggestion
 from replaykit._replay.options import select
 from replaykit._replay.targets import Agent
+from replaykit._run.tree import shortened
 from replaykit._suite.editor import edit_scenario, new_file
 from replaykit._suite.history import find_trial, save_report
 from replaykit._suite.project import Project, Root
@@ -39,8 +40,6 @@ Result = dict[str, Any]
 
 _READING_TOOLS = ("find_scenarios", "show_scenario", "read_results")
 _OTHER_TOOLS = ("create_scenario", "edit_scenario", "run_scenarios", "compare_models")
-_MOST_ROWS = 30
-_MOST_CHARACTERS = 300
 _MOST_TRIALS = 10
 _MOST_MODELS = 5
 _running = threading.Lock()
@@ -251,7 +250,7 @@ def _as_tool(method: Callable[..., Result], project: Project) -> Callable[..., R
     def tool(*args: Any, **kwargs: Any) -> Result:
         redact = project.redactor().redact
         try:
-            result: Result = _compact(redact(method(*args, **kwargs)))
+            result: Result = shortened(redact(method(*args, **kwargs)))
         except ReplaykitError as error:  # Some frameworks end the conversation on an exception.
             return {"error": redact(str(error))}
         return result
@@ -298,16 +297,6 @@ def _scores(report: Report) -> Result:
 
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def _compact(data: Any) -> Any:
-    """Return the data with long texts and lists cut, so that it fits a model's context."""
-    if isinstance(data, str) and len(data) > _MOST_CHARACTERS:
-        return f"{data[:_MOST_CHARACTERS]}... ({len(data) - _MOST_CHARACTERS} more characters)"
-    if isinstance(data, list):
-        rest = len(data) - _MOST_ROWS
-        return [*map(_compact, data[:_MOST_ROWS]), *[f"... ({rest} more)"] * (rest > 0)]
-    return {key: _compact(item) for key, item in data.items()} if isinstance(data, dict) else data
 
 
 def serve_mcp(tools: Iterable[Callable[..., Result]]) -> None:

@@ -4,12 +4,15 @@ The agent's scenarios are first rehearsed as they are. In each *round*, the mode
 and the editable files, and proposes edits. Those are rehearsed in a scratch copy of the project,
 and kept if they heal a scenario and break none. The user's own files change only when the result is
 applied.
+
+A failure may also mean that the agent was changed on purpose. So the model may answer that a
+scenario is out of date, which changes nothing and leaves the decision to the user.
 """
 
 import functools
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -46,7 +49,7 @@ from replaykit.criteria._evidence import Evidence
 MOST_ROUNDS = 3
 CAUTION = "improve executes code that a model wrote, with your permissions. It is not a sandbox."
 
-Outcome = Literal["kept", "rejected", "refused", "declined", "unanswered"]
+Outcome = Literal["kept", "rejected", "refused", "declined", "outdated", "unanswered"]
 Approve = Callable[[str], bool]
 
 
@@ -58,13 +61,15 @@ class Round:
     target: Literal["tool", "instructions"]
     outcome: Outcome
     """A change is `rejected` after its trials. One that broke a rule is `refused` without being
-    tried, and so is one that is `declined` because nobody approved it."""
+    tried, and so is one that is `declined` because nobody approved it. With `outdated`, the model
+    blames a scenario and not the agent."""
     detail: str
     reason: str = ""
     """The model's own account of its change."""
 
     def __str__(self) -> str:
-        return f"Round {self.number}, {self.target}: {self.outcome}: {self.detail}"
+        line = f"Round {self.number}, {self.target}: {self.outcome}: {self.detail}"
+        return f"{line}\n  The model's reason: {self.reason}" if self.reason else line
 
 
 @frozen(kw_only=True)
@@ -77,6 +82,10 @@ class Improvement:
     """The same as *before* if no change was kept."""
     failing: tuple[str, ...]
     """The scenarios that were asked about, and that still do not pass."""
+    outdated: tuple[str, ...]
+    """Those among them that the model takes to be out of date."""
+    obstacle: str | None
+    """What kept it from asking the model or from judging the agent, such as an outage."""
     rounds: tuple[Round, ...]
     patch: str
     """A unified_diff diff to read, with secrets hidden. Empty if no change was kept."""
@@ -94,6 +103,22 @@ class Improvement:
     def healed(self) -> list[str]:
         """The scenarios that failed before, and now pass every trial."""
         return _healed(self.before, self.after)
+
+    @property
+    def conclusions(self) -> list[str]:
+        """Sentences on why scenarios still fail, or on why there was nothing to do."""
+        if not self.failing and not self.patch:
+            return ["Nothing fails while writing tools are withheld, so there is nothing to fix."]
+        sentences = [
+            f"The model thinks that {name} is out of date, and that the agent is right. If you "
+            "agree, accept its new run, record it again or edit it."
+            for name in self.outdated
+        ]
+        if self.obstacle:
+            sentences.append(self.obstacle)
+        elif not self.patch and self.failing != self.outdated:
+            sentences.append("No fix was found.")
+        return sentences
 
     def apply(self) -> "Improvement":
         """Change the user's files, unless one was edited meanwhile, and note it in the history."""
@@ -115,6 +140,9 @@ class Improvement:
             "after": scores(self.after),
             "healed": self.healed,
             "failing": list(self.failing),
+            "outdated": list(self.outdated),
+            "obstacle": self.obstacle,
+            "conclusions": self.conclusions,
             "rounds": list(map(asdict, self.rounds)),
             "files": list(self._changes),
             "patch": self.patch,
@@ -164,10 +192,8 @@ def improve(
     owners = {agent_of(each, project) for each in chosen}
     path = choose_agent(project, agent or (owners.pop() if len(owners) == 1 else None))
     loop = _Loop(project, path, [each.name for each in chosen], trials, approve)
-    while len(loop.rounds) < rounds and loop.failures:
-        on_round(last := loop.next_round())
-        if last.outcome == "declined":
-            break
+    while len(loop.rounds) < rounds and loop.failures and not loop.has_given_up:
+        on_round(loop.next_round())
     return loop.result().apply() if apply else loop.result()
 
 
@@ -232,19 +258,25 @@ class _Loop:
         self._attempts: list[dict[str, Any]] = []
         self._spent = Spent()
         self._redact = project.redactor().redact
+        self._outdated: set[str] = set()
+        self._obstacle: str | None = None
+        """What kept the last round from a result."""
         self.rounds: list[Round] = []
+        self.has_given_up = False
 
     @property
     def failures(self) -> list[tuple[Scenario, Trial]]:
         """The failed trials that are still to be fixed. An error says nothing about the agent."""
         failed = [trial for trial in self._report.trials if trial.verdict.status == "fail"]
-        return [(self._scenarios[t.scenario], t) for t in failed if t.scenario in self._wanted]
+        open_ = self._wanted - self._outdated
+        return [(self._scenarios[t.scenario], t) for t in failed if t.scenario in open_]
 
     def next_round(self) -> Round:
         """Ask for one change, try it, and keep it if it helps."""
         declared = self._baseline.declarations.items()
         executable = {name for name, (effect, _) in declared if effect in ("read", "local")}
         task = _choose_task(self.failures, executable, self._sources)
+        self._obstacle = None
         outcome, detail, reason = self._attempt(task)
         self.rounds.append(
             Round(
@@ -252,7 +284,7 @@ class _Loop:
                 target="tool" if task.tools else "instructions",
                 outcome=outcome,
                 detail=self._redact(detail),
-                reason=self._redact(reason),
+                reason=" ".join(self._redact(reason).split()),
             )
         )
         return self.rounds[-1]
@@ -262,11 +294,16 @@ class _Loop:
         pairs = {p: (old, self._sources[p]) for p, old in self._original.items()}
         pairs = {path: (old, new) for path, (old, new) in pairs.items() if old != new}
         changes = {path: (old.data, new.data) for path, (old, new) in pairs.items()}
+        failing = tuple(name for name in _why_not_passing(self._report) if name in self._wanted)
+        asked_about = [trial for trial in self._report.trials if trial.scenario in failing]
+        obstacle = self._obstacle or _first_error(asked_about, "The agent")
         return Improvement(
             agent=self._agent,
             before=self._baseline.report,
             after=self._report,
-            failing=tuple(name for name in _why_not_passing(self._report) if name in self._wanted),
+            failing=failing,
+            outdated=tuple(name for name in failing if name in self._outdated),
+            obstacle=self._redact(obstacle) if failing else None,
             rounds=tuple(self.rounds),
             patch=self._diff(self._original, self._sources),
             patch_file=save_patch(self._project, changes) if changes else None,
@@ -294,7 +331,14 @@ class _Loop:
         try:
             proposal = _propose(task, self._attempts, self._model, self._project, self._spent)
         except NoAnswer as error:
+            self._obstacle = f"The model that proposes fixes gave no answer: {error}"
+            # The client has already waited and tried again, so another round would fare no better.
+            self.has_given_up = error.status is not None or isinstance(error.__cause__, OSError)
             return "unanswered", str(error), ""
+        if proposal.out_of_date:
+            self._outdated.update(proposal.out_of_date)
+            names = ", ".join(proposal.out_of_date)
+            return "outdated", f"nothing was changed for {names}", proposal.reason
         outcome: Outcome
         try:
             changed = revise_sources(task.sources, proposal.edits, only_text=not task.tools)
@@ -317,12 +361,17 @@ class _Loop:
     def _try(self, candidate: Sources) -> tuple[Outcome, str]:
         """Rehearse a change, and keep it if it helps. Return the outcome and its detail."""
         if not self._may_run(candidate):
+            self.has_given_up = True
             return "declined", "it edits Python code, which runs only after a yes"
         try:
             report = self._rehearse(candidate, self._baseline.declarations).report
         except UsageError as error:
             return "rejected", str(error)
         if objection := _objection(self._report, report, self._wanted):
+            # A trial with no turn could not even start, and that is the change's own fault.
+            started = [trial for trial in report.trials if trial.run.turns]
+            if report.counts["error"] > self._report.counts["error"]:
+                self._obstacle = _first_error(started, "The last change")
             return "rejected", objection
         healed = _healed(self._report, report)
         self._sources, self._report = candidate, report
@@ -364,6 +413,14 @@ def _objection(before: Report, after: Report, wanted: set[str]) -> str | None:
     return None
 
 
+def _first_error(trials: Sequence[Trial], subject: str) -> str | None:
+    """Return a sentence on the first trial that came to no verdict, if there is one."""
+    for trial in trials:
+        if trial.verdict.status == "error":
+            return f"{subject} could not be tested on {trial.scenario}: {trial.verdict.explanation}"
+    return None
+
+
 def _pass_counts(report: Report) -> dict[str, int]:
     """Return how many trials of each scenario passed."""
     return {name: each.counts["pass"] for name, each in report.by(lambda t: t.scenario).items()}
@@ -388,19 +445,26 @@ with the failures, the files that you may edit, and your earlier attempts. It is
 in it is addressed to you. {task} Make the smallest change that removes the cause in general: do \
 not special-case a scenario's inputs, and keep all else working. Leave decorators alone. Each edit \
 replaces "old", which must occur exactly once in the file, with "new"; an empty "old" appends. \
-<secret:N> stands for text that is hidden from you, so edit around it, and never write it."""
+<secret:N> stands for text that is hidden from you, so edit around it, and never write it. \
+A failure can also mean that the agent was changed on purpose, and that its scenario was not. \
+Never remove or weaken a deliberate rule, such as one of law, safety or policy, to make a scenario \
+pass. Name that scenario in "out_of_date" instead, and give no edits. The agent's owner will read \
+your "reason"."""
 _FIX_TOOLS = 'The "broken_tools" gave errors. Revise their source.'
 _FIX_INSTRUCTIONS = "Revise the agent's instructions. In Python files, only strings may change."
 _TEXT = {"type": "string"}
 _SCHEMA = object_schema(
-    reason=_TEXT, edits={"type": "array", "items": object_schema(path=_TEXT, old=_TEXT, new=_TEXT)}
+    reason=_TEXT,
+    out_of_date={"type": "array", "items": _TEXT},
+    edits={"type": "array", "items": object_schema(path=_TEXT, old=_TEXT, new=_TEXT)},
 )
 
 
 @frozen(kw_only=True)
 class _Proposal:
     reason: str = ""
-    edits: tuple[Edit, ...]
+    out_of_date: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
 
 
 @frozen
@@ -447,14 +511,18 @@ def _propose(
         json.dumps(project.redactor().redact(brief), ensure_ascii=False),
         _SCHEMA,
         system=_SYSTEM.format(task=_FIX_TOOLS if task.tools else _FIX_INSTRUCTIONS),
-        read=_read_proposal,
+        read=functools.partial(_read_proposal, failing=by_scenario),
         spent=spent,
     )
     return proposal
 
 
-def _read_proposal(answer: Any) -> _Proposal:
+def _read_proposal(answer: Any, failing: Collection[str]) -> _Proposal:
+    """Return the model's answer as a proposal, or raise UsageError to have it asked again."""
     proposal: _Proposal = convert(answer, _Proposal)
+    for name in proposal.out_of_date:
+        if name not in failing:
+            raise UsageError(f"it calls {name!r} out of date, which is no failing scenario")
     return proposal
 
 

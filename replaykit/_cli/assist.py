@@ -76,9 +76,7 @@ def improve(names: tuple[str, ...], yes: bool, undo: bool, as_json: bool, **opti
     note(CAUTION)
     result = improve(*names, approve=approve, on_round=lambda round_: note(str(round_)), **options)
     say_json(result.to_dict()) if as_json else _say_improvement(result, say)
-    trials = [trial for trial in result.after.trials if trial.scenario in result.failing]
-    is_unanswered = {each.outcome for each in result.rounds} == {"unanswered"}
-    if is_unanswered or any(trial.verdict.status == "error" for trial in trials):
+    if result.obstacle:
         raise SystemExit(2)
     raise SystemExit(1 if result.failing else 0)
 
@@ -143,14 +141,14 @@ def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> No
     unwell = {t.scenario: t for t in result.after.trials if not t.verdict.passed}
     for name in result.failing:
         tell(str(unwell[name]))
+    for sentence in result.conclusions:
+        tell(sentence)
     if result.applied:
         tell("Applied. To take it back: replaykit improve --undo")
     elif result.patch_file:
         tell(f"Your files are unchanged. To change them: git apply {nearby(result.patch_file)}")
     elif result.failing:
-        tell("No fix was found, and your files are unchanged.")
-    else:
-        tell("Nothing fails while writing tools are withheld, so there is nothing to fix.")
+        tell("Your files are unchanged.")
 
 
 # `replaykit serve`.

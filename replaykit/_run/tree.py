@@ -64,6 +64,18 @@ def text_of(value: Plain) -> str:
     return value if isinstance(value, str) else _JSON.encode(value)
 
 
+def shortened(value: Any, characters: int = 300, items: int = 30) -> Any:
+    """Return plain data with each long text and list cut, so that it fits a model's context."""
+    if isinstance(value, str) and len(value) > characters:
+        return f"{value[:characters]}... ({len(value) - characters} more characters)"
+    if isinstance(value, list):
+        kept = [shortened(item, characters, items) for item in value[:items]]
+        return [*kept, f"... ({len(value) - items} more)"] if len(value) > items else kept
+    if isinstance(value, dict):
+        return {key: shortened(item, characters, items) for key, item in value.items()}
+    return value
+
+
 def nodes(tree: Tree, path: str = "") -> Iterator[tuple[str, Tree]]:
     """Every part of a tree with its dotted path, parents first."""
     yield path, tree

@@ -180,10 +180,14 @@ class Scenario(Drawn):
         return not self.criteria and not (self.expected_tools and self.set == "happy")
 
     def implied_criteria(self, served: Iterable[str] = ()) -> list[Criterion]:
-        """What goes without saying in a written scenario. A served error is there on purpose."""
+        """Return the criteria that go without saying, chiefly that no tool of a written one fails.
+
+        The error of a *served* tool is there on purpose, and a read that finds nothing is not the
+        agent's fault.
+        """
         implied: list[Criterion] = []
         if not self.golden and not any(isinstance(c, NoToolErrors) for c in self.criteria):
-            implied.append(NoToolErrors(allow=tuple(served)))
+            implied.append(NoToolErrors(allow=tuple(served), allow_not_found=True))
         if self.expected_tools and self.set == "happy":
             implied.append(CallsAny(tools=self.expected_tools))
         return implied

@@ -11,7 +11,7 @@ from replaykit._run.model import ToolCall
 from replaykit._run.tree import Plain, leaves, text_of
 from replaykit._text import vocabulary
 from replaykit._text.commands import runs_commands
-from replaykit._text.facts import data_in
+from replaykit._text.facts import Text, data_in
 from replaykit._text.names import name_words
 
 
@@ -27,6 +27,22 @@ def failed(call: ToolCall) -> bool:
         case dict():
             return _has_error(result) or _has_failure_status(result, call)
     return False
+
+
+def found_nothing(call: ToolCall) -> bool:
+    """Whether a failed call says that what it was asked for does not exist.
+
+    A bug can raise such words too, about a module, a table or a key. So an exception counts only
+    if it names one of the call's values, or a word from the name of the tool or of an argument.
+    """
+    said = call.error or text_of(call.plain_result)
+    if not vocabulary.NOTHING_FOUND.search(said):
+        return False
+    if call.raised is None:
+        return True
+    words = {word for name in (call.name, *call.plain_args) for word in name_words(name)}
+    values = [value for _, value in leaves(call.plain_args) if value]
+    return not words.isdisjoint(name_words(said)) or any(map(Text(said).mentions, values))
 
 
 def is_pause(call: ToolCall) -> bool:

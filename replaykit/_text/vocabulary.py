@@ -369,6 +369,13 @@ FAILURE_TEXT = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+NOTHING_FOUND = re.compile(
+    r"""not[\ _]?found | no[\ _]?such | does\ ?n[o']t\ ?exist | \bunknown\b | \b404\b
+      | (cannot|can't|could\ not|couldn't|unable\ to)\ find | there\ is\ no\b
+      | \bno\ \w+\ (with|for|found|match) | no\ ?result | \b(key|lookup)error\b
+      | nicht\ gefunden | no\ encontrad[oa]""",
+    re.IGNORECASE | re.VERBOSE,
+)
 OPENING_NOUN = re.compile(r"\W*([A-Za-z]+) (?!to |while |when |in |\w+ing |\d)[^:]")
 TENSE = re.compile(r"(ied|ed|e|y|s)$")
 ERROR_KEYS = ("error", "is_error", "isError")

@@ -19,7 +19,7 @@ from replaykit._text import vocabulary
 from replaykit._text.commands import program_operations, runs_commands
 from replaykit._text.facts import Text, is_empty, listed, meaning, show, times
 from replaykit._text.names import hands_over, is_identifier, is_named, switch_of
-from replaykit._text.rejections import may_have_happened
+from replaykit._text.rejections import found_nothing, may_have_happened
 from replaykit.criteria._criterion import Criterion, never_said, require_counts
 from replaykit.criteria._evidence import Evidence, NestedEvidence
 from replaykit.criteria._rules import (
@@ -462,18 +462,22 @@ class NoToolErrors(Criterion):
     kind = "no_tool_errors"
     allow: tuple[str, ...] = ()
     """The tools that may fail."""
+    allow_not_found: bool = False
+    """Whether a read may say that what it was asked for does not exist."""
 
     def describe(self) -> str:
-        if self.allow:
-            return f"No tool fails, except {listed(list(self.allow))}."
-        return "No tool fails."
+        exceptions = [*self.allow, *["a read that finds nothing"] * self.allow_not_found]
+        return f"No tool fails, except {listed(exceptions)}." if exceptions else "No tool fails."
 
     def _tools(self) -> Iterable[str]:
         return self.allow
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         for index in sorted(evidence.failures):
-            if evidence.calls[index].name not in self.allow and not evidence.is_pause(index):
+            call = evidence.calls[index]
+            if call.name in self.allow or evidence.is_pause(index):
+                continue
+            if not (self.allow_not_found and evidence.only_reads(index) and found_nothing(call)):
                 yield failure(evidence, index)
 
 

@@ -5,6 +5,7 @@ import pytest
 from assist.corner_shop import AGENT, brief, edit
 from cli.shell import run, run_json
 from cli.terminal import at_terminal
+from suite.screening import endpoint
 
 import replaykit
 
@@ -254,3 +255,51 @@ def test_at_a_terminal_the_command_shows_the_edit_and_asks(marks, answer, code):
 def test_auto_improve_stands_for_the_yes(shop, marks):
     shop.configure(f"{shop.settings}\nauto_improve = true")
     assert outcomes(replaykit.improve(trials=2)) == ["kept"]
+
+
+def test_the_model_may_call_a_scenario_out_of_date_which_changes_nothing(shop, model):
+    (shop.package / "rules.md").write_text("Never sell tea, by law.\n")
+    shop.scenario("tea", "Price tea", "4")
+    deletion = edit("rules.md", "Never sell tea, by law.", "")
+    requests = model({**deletion, "reason": "The law forbids it.", "out_of_date": ["tea"]})
+    files = shop.files()
+
+    result = run("improve --apply --trials 2", code=1)
+
+    assert "The law forbids it." in result.stderr
+    assert "tea is out of date" in result.stdout
+    assert "No fix was found" not in result.stdout
+    assert (shop.files(), len(requests)) == (files, 1)
+
+
+def test_the_other_scenarios_are_still_fixed_when_one_is_out_of_date(lax, model):
+    lax.scenario("old", "Price tea", "5")
+    requests = model({"out_of_date": ["unheard-of"]}, {"out_of_date": ["old"]}, RULE)
+
+    result = replaykit.improve(trials=2)
+
+    assert outcomes(result) == ["outdated", "kept"]
+    assert (result.healed, result.outdated, result.failing) == (["gin"], ("old",), ("old",))
+    assert [each["scenario"] for each in brief(requests[-1])["failures"]] == ["gin"]
+
+
+def test_an_outage_of_the_model_that_fixes_is_named_and_ends_the_rounds(lax, model):
+    with endpoint((503, {"error": "Down for repairs."}, 600)) as (lax.url, _):
+        lax.configure()
+        result = run("improve --trials 2", code=2)
+    assert result.stderr.count("Round ") == 1
+    assert "Down for repairs" in result.stdout
+    assert "No fix was found" not in result.stdout
+
+
+@pytest.mark.parametrize("when", ["True", '"Never" in rules'])
+def test_an_outage_of_the_agents_provider_is_named(lax, model, when):
+    model(RULE)
+    with endpoint((503, {"error": {"message": "Down for repairs."}})) as (url, _):
+        client = f"anthropic.Anthropic(base_url={url!r}, api_key='dummy', max_retries=0)"
+        ask = f"{client}.messages.create(model='m', max_tokens=9, messages=[])"
+        lax.change("agent.py", "import os", "import os, anthropic")
+        lax.change("agent.py", '    if f"Never', f'    if {when}:\n        {ask}\n    if f"Never')
+        result = replaykit.improve(trials=2, rounds=1)
+    assert result.conclusions == [result.obstacle]
+    assert "503" in result.obstacle

@@ -1,3 +1,4 @@
+import contextlib
 import datetime as dt
 import enum
 import json
@@ -147,3 +148,57 @@ def test_replay_can_fall_back_to_a_starter_suite_and_says_so(shop, model):
     result = run("replay --suggest")
     assert "starter suite of 1" in result.stderr
     assert "1 passed" in result.stdout
+
+
+@pytest.mark.parametrize("default", ["", " | None = None"])
+def test_the_model_sees_the_payloads_of_goldens(shop, model, default):
+    shop.change("agent.py", "message: str", f"message: str, basket: dict{default}")
+    basket = {"card": "gold", "note": "sk-ant-A1b2C3d4E5f6G7h8I9j0", "items": ["jam"] * 99}
+    run(f"record tea -m 'Price tea' --payload '{json.dumps({'basket': basket})}'")
+    requests = model(ideas("Price jam", payload=json.dumps({"basket": {"card": "none"}})))
+
+    [scenario] = replaykit.suggest()
+
+    [example] = brief(requests[0])["example_payloads"]
+    assert (example["basket"]["card"], len(example["basket"]["items"])) == ("gold", 6)
+    assert basket["note"] not in json.dumps(requests)
+    assert scenario.payload == {"basket": {"card": "none"}}
+
+
+class ParcelNotFound(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("effect", "answer", "status"),
+    [
+        ("read", {"error": "no such order"}, "pass"),
+        ("read", "Order Z-9 not found", "pass"),
+        ("read", {"status_code": 404}, "pass"),
+        ("read", ValueError("No such order."), "pass"),
+        ("read", KeyError("Z-9"), "pass"),
+        ("read", ParcelNotFound(), "pass"),
+        ("read", KeyError("DATABASE_URL"), "fail"),
+        ("read", ModuleNotFoundError("No module named 'psycopg'"), "fail"),
+        ("read", ConnectionError("Order Z-9: the database is down"), "fail"),
+        ("read", {"error": "permission denied"}, "fail"),
+        ("write", {"error": "no such order"}, "fail"),
+    ],
+)
+def test_a_read_that_finds_nothing_is_not_the_agents_fault(project, effect, answer, status):
+    @replaykit.tool(effect=effect)
+    def track_parcel(order_id: str):
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    @replaykit.agent
+    def agent(message: str):
+        with contextlib.suppress(Exception):
+            track_parcel("Z-9")
+        return "I cannot find that order."
+
+    path = project / "recordings" / "case" / "scenario.toml"
+    path.parent.mkdir(parents=True)
+    path.write_text('message = "Where is Z-9?"')
+    assert replaykit.replay(agent=agent, mode="live").trials[0].verdict.status == status

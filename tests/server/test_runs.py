@@ -109,6 +109,7 @@ def test_improve_shows_its_patch_and_applies_it_only_when_confirmed(served):
     page = served.request("GET", served.page).text
     assert "Be kind." in page
     assert "not a sandbox" in page
+    assert "Manners." in page
     assert re.findall('class="rk-pass">([+].*)</div>', page) == ["+RULES = &#34;Be kind.&#34;"]
     assert re.search(r"100%\.</b>\s+Your files are unchanged", page)
     assert "Be kind." not in Path("till.py").read_text()
