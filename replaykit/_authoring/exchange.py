@@ -23,13 +23,9 @@ from replaykit._run.convert import convert
 from replaykit._run.model import Run
 from replaykit._run.tree import plain
 from replaykit._suite.editor import edit_scenario
+from replaykit._suite.migrate import FORMAT, require_format
 from replaykit._suite.project import Project
-from replaykit._suite.recordings import (
-    FORMAT,
-    read_run,
-    require_format,
-    unpack_run,
-)
+from replaykit._suite.recordings import read_run, unpack_run
 from replaykit._suite.scenario_file import (
     ACCEPTED_FOLDER,
     GOLDEN_FILE,

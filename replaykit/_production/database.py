@@ -16,8 +16,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from attrs import define, field, frozen
 
+from replaykit._suite.migrate import FORMAT, require_format
 from replaykit._suite.project import Project
-from replaykit._suite.recordings import FORMAT, require_format
 
 FILE = "capture.db"
 ID_BYTES = 8

@@ -19,12 +19,6 @@ from typing import Any
 
 import attrs
 
-# Recordings hold these classes of ours under the names that they had then.
-_MOVED = {
-    "replaykit._runs.encode:UploadName": "replaykit._run.encode:UploadName",
-    "replaykit._runs.values.encode:UploadName": "replaykit._run.encode:UploadName",
-}
-
 
 def name_of(thing: Any) -> str:
     """`module:qualname`, with a script named as it would be imported."""
@@ -33,7 +27,6 @@ def name_of(thing: Any) -> str:
 
 def find_class(name: str) -> type | None:
     """The class of that name among those that exist now."""
-    name = _MOVED.get(name, name)
     module, _, qualname = name.partition(":")
     if found := _in_module(module, qualname):
         return found

@@ -29,8 +29,9 @@ from replaykit._run.model import Effect, Run, ToolCall, Turn
 from replaykit._run.tree import leaves
 from replaykit._suite.files import parse_toml, require_writable, why_not, write_files, writing
 from replaykit._suite.history import note_removal
+from replaykit._suite.migrate import FORMAT
 from replaykit._suite.project import Project
-from replaykit._suite.recordings import FORMAT, pack_run, read_run, recording_files, text_path
+from replaykit._suite.recordings import pack_run, read_run, recording_files, text_path
 from replaykit._suite.scenario import Scenario, ToolSetting
 from replaykit._suite.scenario_file import (
     ACCEPTED_FOLDER,

@@ -16,8 +16,7 @@ from attrs import field, frozen
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._run.convert import convert
 from replaykit._suite.files import parse_toml, read_text, write_files
-from replaykit._suite.migrate import migrate_baseline
-from replaykit._suite.recordings import FORMAT, require_format
+from replaykit._suite.migrate import FORMAT, migrate_baseline, require_format
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.statistics import Pair, Tally, chance_of_any_fall, chance_of_fall
 from replaykit._suite.toml_editor import key_text, value_text

@@ -1,17 +1,55 @@
-"""Bring what an earlier release stored up to today's format, as it is loaded."""
+"""The format of what we store, and every step that brings an earlier one up to it.
 
+Releases 0.1 and 0.2 wrote format 1. What they stored is migrated as it is loaded, so no other code
+knows about them. A recording or a baseline changes only in memory, a `scenario.toml` on disk when
+it is next edited, and the history when it is first opened. An export and the production database
+hold recordings and scenario files, and need no step of their own.
+"""
+
+import itertools
+import json
+import math
 import re
-from collections.abc import MutableMapping
+import sqlite3
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
-from attrs import evolve
+import attrs
 
+from replaykit._errors import ScenarioError
+from replaykit._run.classes import name_of
+from replaykit._run.encode import UploadName
 from replaykit._run.model import Run, ToolCall, ToolInfo
 from replaykit._run.tree import Tree, Typed
 from replaykit.criteria._criterion import table_fingerprint
+from replaykit.criteria._verdict import END, Position
 
+FORMAT = 2
+
+Fields = dict[str, Any]
+RecordStep = Callable[[str, Fields], None]
+"""Given the name of a record's class, it changes the record's fields in place."""
+
+_MOVED_CLASSES = {
+    "replaykit._runs.encode:UploadName": name_of(UploadName),
+    "replaykit._runs.values.encode:UploadName": name_of(UploadName),
+}
 _EVENTS = re.compile(r"\s*((data|event|id|retry):.*\r?\n|\{.*\}\r?\n\{)")
 """The start of server-sent events, or of a JSON object on each line."""
+
+
+def require_format(version: object, source: object) -> None:
+    """Raise unless this release can read that format."""
+    if type(version) is not int or version < 1:
+        raise ScenarioError(f"{source} must have format = {FORMAT}, not {version!r}.")
+    if version > FORMAT:
+        raise ScenarioError(
+            f"{source} has format {version}, which is newer than this replaykit reads "
+            f"({FORMAT}). Upgrade replaykit."
+        )
+
+
+# Scenario files and baselines
 
 
 def migrate_scenario(document: MutableMapping[str, Any]) -> None:
@@ -69,15 +107,80 @@ def migrate_baseline(tables: dict[str, Any]) -> None:
                 line.pop("fingerprint", None)
 
 
-def migrate_run(run: Run, is_from_first_release: bool) -> Run:
-    """Return a run of format 1 as today's would be."""
-    if is_from_first_release and any(turn.arguments is not None for turn in run.turns):  # No log.
-        return evolve(run, is_from_first_release=True, left_running=0)
-    unwrapped = [
+# The history
+
+
+def migrate_history(db: sqlite3.Connection) -> None:
+    """Rewrite the trials of a history of format 1. The caller has added the missing tables."""
+    for trial_id, text in db.execute("SELECT id, fields FROM trials").fetchall():
+        # Release 0.1 wrote a bare Infinity, which SQLite's JSON functions refuse.
+        trial = {"user": "scripted", **json.loads(text, parse_constant=str)}
+        for check in trial["verdict"]["checks"]:
+            for fault in check["faults"]:
+                _migrate_fault(fault)
+        db.execute("UPDATE trials SET fields = ? WHERE id = ?", [json.dumps(trial), trial_id])
+
+
+def _migrate_fault(fault: Fields) -> None:
+    """Give a fault of release 0.1 its position, its kind and its tool.
+
+    Its position is a count of calls, and only its headline says whether it is about a call.
+    """
+    if isinstance(fault["position"], dict):
+        return
+    calls = float(fault["position"])
+    if math.isinf(calls):
+        position = END
+    elif fault["subject"] == "reply":
+        position, fault["kind"] = Position.reply(fault["turn"], int(calls)), "wrong reply"
+    elif fault["subject"] == "missing call":
+        position, fault["kind"] = Position.gap(int(calls)), "missing call"
+    elif call := re.match(r"turn \d+, call \d+: (\S+)", fault["headline"]):
+        position, fault["tool"] = Position.call(int(calls)), call[1]
+        fault["kind"] = "wrong argument" if fault["mismatches"] else "other"
+    else:
+        position = Position.gap(int(calls))
+    fault["position"] = attrs.asdict(position)
+
+
+# Recordings
+
+
+def record_migration(envelope: Fields, unpack: Callable[[bytes, RecordStep], Any]) -> RecordStep:
+    """Return the step to apply to each record of a recording, in the order in which they end.
+
+    Release 0.2 kept the fields that were new in it in a second part, `later`, by the number of
+    their record. So a recording of format 1 without that part is from release 0.1.
+    """
+    if envelope["format"] == FORMAT:
+        return _no_step
+    if envelope.keys() - {"format", "run", "later"}:
+        raise ValueError("a damaged key")
+    later = dict(unpack(envelope["later"], _no_step)) if "later" in envelope else {}
+    numbers = itertools.count(1)
+
+    def migrate(name: str, fields: Fields) -> None:
+        fields |= later.get(next(numbers), {})
+        if name == "Typed":
+            fields["cls"] = _MOVED_CLASSES.get(fields["cls"], fields["cls"])
+        elif name == "Run":
+            _migrate_run(fields, is_from_first_release=not later)
+
+    return migrate
+
+
+def _no_step(name: str, fields: Fields) -> None:
+    """Leave a record as it is."""
+
+
+def _migrate_run(run: Fields, is_from_first_release: bool) -> None:
+    is_from_a_log = all(turn["arguments"] is None for turn in run["turns"])
+    if is_from_first_release and not is_from_a_log:
+        run |= {"is_from_first_release": True, "left_running": 0}
+    run["unwrapped"] = [
         each.removeprefix("a connection to ").removeprefix("the child process ")
-        for each in run.unwrapped
+        for each in run.get("unwrapped", ())
     ]
-    return evolve(run, unwrapped=tuple(unwrapped))
 
 
 def why_outdated(golden: Run, tool: str = "", is_late: bool = False) -> str | None:

@@ -19,9 +19,9 @@ from attrs import field, frozen
 from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
 from replaykit._run.convert import convert
 from replaykit._suite.files import parse_toml, read_text
-from replaykit._suite.migrate import migrate_scenario
+from replaykit._suite.migrate import FORMAT, migrate_scenario, require_format
 from replaykit._suite.project import Project, Root, folder_name
-from replaykit._suite.recordings import FORMAT, read_run, require_format
+from replaykit._suite.recordings import read_run
 from replaykit._suite.scenario import Scenario, Set, Source, ToolSetting, User, checked_share
 from replaykit._suite.toml_editor import is_item_of, split_sections
 from replaykit._suite.transactions import finish_commit

@@ -10,7 +10,6 @@ from compatibility import ledger
 
 import replaykit
 from replaykit._run.model import ToolCall
-from replaykit._suite import history
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -74,9 +73,3 @@ def test_accepting_loosens_the_generated_criteria():
     assert "send_receipt" in scenario.path.read_text()
     assert "meaning" not in scenario.path.read_text()
     assert all(each.generated for each in scenario.criteria)
-
-
-def test_an_old_fault_is_still_tied_to_its_call():
-    stored = {"headline": "turn 1, call 2: pay", "position": 1, "status": "fail", "subject": None}
-    fault = history._fault({**stored, "mismatches": [], "tool": None, "turn": None})
-    assert (fault.position.is_call, fault.position.calls, fault.tool) == (True, 1, "pay")

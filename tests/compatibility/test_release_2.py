@@ -67,3 +67,12 @@ def test_the_history_opens_with_its_notes_and_takes_more():
     assert "Are you sure?" in run("show bill --trial 1").stdout
     run("replay")
     assert [each["id"] for each in run_json("history")] == [5, 4, 3, 2, 1]
+
+
+def test_a_captured_thread_opens_with_all_its_turns():
+    failed, whole = run_json("threads")
+
+    assert (failed["status"], whole["status"]) == ("failed", "ok")
+    run(f"record paid --from-thread {whole['id']}")
+    assert [turn.message for turn in replaykit.load("paid").golden.turns] == ["Pay I-1", "Pay I-17"]
+    replaykit.replay("paid").assert_passed()

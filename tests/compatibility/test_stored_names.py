@@ -1,14 +1,16 @@
-"""Recordings and the history name our classes and their fields, so those names are a promise.
+"""Recordings and the history name our classes' fields, so a renamed field would lose its data.
 
-A record may gain a field that has a default. It may never lose or rename one.
+A record may gain a field that has a default. To rename one, add a step to `migrate.py`.
 """
 
 import attrs
 import pytest
 
 import replaykit
+from replaykit._run import model, traffic, tree
 from replaykit._run.classes import find_class
-from replaykit._suite import history, recordings
+from replaykit._suite import trial
+from replaykit.criteria import _verdict
 
 RECORDS = {
     "Run": "turns tools agent agent_name version history refreshed started instructions offered "
@@ -40,7 +42,7 @@ ERRORS = "CallRefused RecordingError ReplaykitError ScenarioError ToolError Usag
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_a_record_keeps_its_name_and_its_fields(name):
-    classes = recordings._RECORDS | {cls.__name__: cls for cls in history._FIELDS}
+    classes = vars(model) | vars(traffic) | vars(tree) | vars(trial) | vars(_verdict)
     fields, pinned = attrs.fields_dict(classes[name]), set(RECORDS[name].split())
 
     assert pinned <= fields.keys()
@@ -54,7 +56,3 @@ def test_an_error_that_a_tool_raised_is_found_under_its_stored_name(name):
 
 def test_a_read_that_had_no_answer_is_found_under_its_stored_name():
     assert issubclass(find_class("replaykit._errors:AnswerNotAvailable"), replaykit.ToolError)
-
-
-def test_a_file_name_that_a_tool_returned_is_found_under_its_stored_name():
-    assert issubclass(find_class("replaykit._runs.encode:UploadName"), str)

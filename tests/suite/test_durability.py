@@ -172,7 +172,7 @@ def test_a_recording_that_could_not_be_saved_does_not_start(obstacle):
 
 @pytest.mark.parametrize("size", [1, 40_000], ids=["zlib", "xz"])
 def test_a_golden_with_any_bit_flipped_is_refused(size):
-    costly = ModelCall("large", given_cost=0.25)  # This field is in the file's second part.
+    costly = ModelCall("large", given_cost=0.25)
     sound = pack_run(Run((Turn("x" * size, model_calls=(costly,)),)))
 
     for bit in range(len(sound) * 8):
