@@ -13,7 +13,7 @@ from replaykit._llm.client import Model, NoAnswer
 from replaykit._llm.judge import draft_rubric
 from replaykit._production.threads import read_thread
 from replaykit._run.model import Run
-from replaykit._run.redaction import with_new_stand_ins
+from replaykit._run.stand_ins import with_new_stand_ins
 from replaykit._suite.editor import edit_scenario, write_scenario
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario

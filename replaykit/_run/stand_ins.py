@@ -1,4 +1,4 @@
-"""Find secret numbers in a text, and make the digits that stand in for them.
+"""Stand-ins: made-up values that look like the numbers and contacts which they replace.
 
 Agents convert, slice and validate the numbers that they are served, so a placeholder would break
 an agent that has not changed. A secret number gets a stand-in instead: as many digits, in the same
@@ -7,178 +7,73 @@ groups, that start with a run of nines. That run is how a stand-in is known when
 A card or an identity number says whom a write affects, so its stand-in is computed from it and
 keeps its last four digits: another card has another stand-in in any run. A PIN or a code is too
 short to give any of it away, so those are only numbered in the order that they are met.
+
+The e-mail addresses and phone numbers of a production thread get stand-ins too: see "Contacts".
 """
 
 import itertools
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from replaykit._run.model import Run
-from replaykit._run.secrets import (
-    NUMBER_NAMES,
-    NUMBER_SUFFIX,
-    NUMBER_VALUES,
-    RECORD_NAME,
-    Finding,
-    Names,
-    Secrecy,
-)
+from replaykit._run.places import Place, rewrite_texts
+from replaykit._run.scanning import by_column
+from replaykit._run.secrets import Names, Secrecy, digits_of, luhn_remainder, words
 from replaykit._run.tree import text_of
 
+T = TypeVar("T")
 
-def _any_of(names: list[str]) -> str:
-    """Return a pattern for the names, grouped by first letter so that few need to be tried."""
-    groups = itertools.groupby(sorted(names, reverse=True), key=lambda name: name[0])
-    return "|".join(f"{first}(?:{'|'.join(n[1:] for n in group)})" for first, group in groups)
-
-
-_NAMES = _any_of(" ".join(NUMBER_NAMES.values()).split())
-_NAMES = f"(?:{_NAMES}){NUMBER_SUFFIX}2?(?![a-z])".replace("_", " ?")
-_NAME = re.compile(_NAMES.encode())
-# To try the names only after a space is several times as quick as to try them everywhere.
-_WORD_START = re.compile(f" (?={_NAMES})".encode())
-_CAMEL_CASE_LABEL = re.compile(r"""[A-Z](?<=[a-z].)(?=[A-Za-z]{1,24}+\\*+["']? ?[:=>])""")
-_AS_WORDS = bytes(c if chr(c).isalnum() else 32 for c in bytes(range(256)).lower())
-# What may stand between a name and its number: signs, and the small words of a sentence.
-_LINK = re.compile(
-    r"""(?:[ \t"'`*\\=>#(\[\]]|[:\[]\s{0,40}+(?:- |1[.)] )?|- |(?<=[Nn][or])\."""
-    r"""|,?\s{0,40}+["']?value\b"""
-    r"|(?i:(?:for|of|on) [^\n.]{1,40}? (?:is|was|to)|is|are|was|to|from|be|now)\b){0,14}"
-)
-_NEXT_IN_LIST = re.compile(r"""(?:[\s,"'`*\\-]|\d\d?[.)] |and\b|to\b){1,40}+""")
-_VERB_PIN = re.compile(r"(?:^|[.!?] |\b(?i:please|you|to|and) )[Pp]in \Z")
-_MORE_OF_VALUE = re.compile(r"[\w(]|[.:/-]\d")
-_CODE_FIRST = re.compile(r"\b(\d{4,8}) is your (?:\w+[ -]){0,3}(?i:code|otp|pin|passcode)\b")
-# The numbers of records and of bank accounts come first, so that no part of one is read as a card.
-_BY_SHAPE = re.compile(
-    r"(?<![\w.])(?:[A-Z]{2}\d\d(?: [A-Z\d]{4}){3,7}|9[2-5]\d\d(?: \d{4}){4}|(?<!\w-)(?:"
-    r"(?P<card>\d{4}(?P<gap>[ -]?)(?:\d{4}(?P=gap)\d{4}(?P=gap)\d{4}|\d{6}(?P=gap)\d{4,5}))"
-    r"|(?P<identity>(?!000|666)\d{3}-\d\d-\d{4}|\d{3}\.\d{3}\.\d{3}-\d\d))(?!\w|[.-]\d))",
-    re.ASCII,
-)
-_ISSUED = re.compile(
-    r"(?:4\d|5[0-8]|2[2-7]|35|6[02-5]|99)\d{14}|(?:3[47]|99)\d{13}|(?:3[068]|99)\d{12}"
-)
-_AFTER_RECORD_NAME = re.compile(rf"(?i:{RECORD_NAME.replace('_', '[ _]?')})\W{{1,4}}(?:is )?\Z")
-_SHAPE_CLUES = (b"0" * 14, b"0000 0000", b"0000-0000", b"000-00-0000", b"000.000-00")
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_NUMBER = re.compile(r"[0-9]++(?:[ .-][0-9]++)*+")
 # Four or five digits are the secret only where they stand alone, and not in a date or an id.
 _WHOLE_NUMBER = re.compile(r"(?<!\d)\d{6,}+|(?<!\w)(?<!\w-)(?<!\d[./:])\d{4,5}(?!\w|[./:-]\d)")
 _SHORTEST_CARD, _SHORTEST_IDENTITY, _SHORTEST_UNIQUE = 13, 9, 6
 _MOST_SHORT_NUMBERS = 100
-_LOOK_BACK = 30
 
 
-def by_number(text: str, names: Names) -> Iterator[Finding]:
-    """Yield the numbers that are known for secrets by their look, or by the words before them."""
-    encoded = text.encode("ascii", "replace")  # One byte for each character, so positions hold.
-    outline = encoded.translate(_DIGITS_AS_ZEROS)
-    if outline.count(b"0") >= _SHORTEST_IDENTITY and any(each in outline for each in _SHAPE_CLUES):
-        yield from _by_shape(text)
-    lowered = b" " + encoded.translate(_AS_WORDS)
-    starts = [match.start() for match in _WORD_START.finditer(lowered)]
-    if ":" in text or "=" in text or ">" in text:
-        starts += [match.start() for match in _CAMEL_CASE_LABEL.finditer(text)]
-    if starts:
-        yield from _by_name(text, lowered[1:], sorted(starts), names)
-    if " is your " in text:
-        for match in _CODE_FIRST.finditer(text):
-            yield Finding(*match.span(1), "code", Secrecy.CODE)
+class NumberStandIns:
+    """The stand-ins for the secret numbers of one run."""
 
-
-def has_name(text: str) -> bool:
-    """Return whether a text has the name of a secret number."""
-    return bool(_WORD_START.search(text.encode("ascii", "replace").translate(_AS_WORDS)))
-
-
-def _by_shape(text: str) -> Iterator[Finding]:
-    for match in _BY_SHAPE.finditer(text):
-        digits = digits_of(match[0])
-        is_card = match["card"] and _ISSUED.fullmatch(digits) and _luhn_remainder(digits) == 0
-        if is_card or match["identity"]:
-            start = match.start()
-            if not _AFTER_RECORD_NAME.search(text, max(start - _LOOK_BACK, 0), start):
-                yield Finding(*match.span(), "", Secrecy.CARD if is_card else Secrecy.IDENTITY)
-
-
-def _by_name(text: str, lowered: bytes, starts: list[int], names: Names) -> Iterator[Finding]:
-    position = 0
-    for start in starts:
-        if start < position or not (found := _NAME.match(lowered, start)):
-            continue
-        position = found.end()
-        name = text[start:position]
-        link = _LINK.match(text, position)
-        secrecy = names.secrecy(name.replace("'", "_"))
-        if not link or secrecy not in NUMBER_VALUES:
-            continue
-        if _VERB_PIN.search(text[max(start - _LOOK_BACK, 0) : link.end()]):
-            continue
-        if text.startswith("<secret:", link.end()):
-            yield Finding(link.end(), link.end() + len("<secret:"), name)
-        for value in _listed_values(text, link.end(), NUMBER_VALUES[secrecy]):
-            position = value.end()
-            yield Finding(*value.span(), name, secrecy)
-
-
-def _listed_values(text: str, start: int, look: re.Pattern[str]) -> Iterator[re.Match[str]]:
-    """Yield the value at *start*, and those of the same length that are listed after it."""
-    first = value = look.match(text, start, start + 2 * _LOOK_BACK)
-    while first and value and len(value[0]) == len(first[0]):
-        if _MORE_OF_VALUE.match(text, value.end()):
-            return
-        yield value
-        gap = _NEXT_IN_LIST.match(text, value.end())
-        value = gap and look.match(text, gap.end(), gap.end() + 2 * _LOOK_BACK)
-
-
-class StandIns:
-    """The stand-ins of one run. One that is *unreserved* is given out even if the run has it."""
-
-    def __init__(self, unreserved: frozenset[str]) -> None:
-        self._unreserved = unreserved
+    def __init__(self) -> None:
         self.by_digits: dict[str, str] = {}
-        self._reserved: set[str] = set()
+        """The digits of each stand-in, by those of its number."""
+        self.reserved: set[str] = set()
+        """The stand-ins that are in use, and so are not given out."""
         self._counters: dict[int, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-
-    def reserve_those_in(self, text: str) -> bool:
-        """Keep the stand-ins that came from a recording from being given out. Say if it has any."""
-        found = stand_ins_in(text)
-        self._reserved |= found - self._unreserved
-        return bool(found)
 
     def make(self, secret: str, kind: Secrecy) -> str:
         """Return the stand-in for a number, with that number's separators."""
         digits = digits_of(secret)
         if digits in self.by_digits:
-            return with_digits(secret, self.by_digits[digits])
+            return _with_digits(secret, self.by_digits[digits])
         names_someone = kind in (Secrecy.CARD, Secrecy.IDENTITY)
         is_computed = names_someone and len(digits) >= _SHORTEST_IDENTITY
-        return with_digits(secret, _computed(digits) if is_computed else self._next(len(digits)))
+        return _with_digits(
+            secret, _computed(digits) if is_computed else self._next_free(len(digits))
+        )
 
     def assign(self, secret: str, stand_in: str) -> None:
         """Use *stand_in* for this number from now on, and for no other."""
         self.by_digits[digits_of(secret)] = digits_of(stand_in)
-        self._reserved.add(digits_of(stand_in))
+        self.reserved.add(digits_of(stand_in))
 
     def numbers_within(self, text: str) -> Iterator[tuple[int, int]]:
         """Yield the start and the end of each secret number that is written with no separator."""
         # Among thousands of PINs, any short number would be somebody's.
         shortest = 0 if len(self.by_digits) <= _MOST_SHORT_NUMBERS else _SHORTEST_UNIQUE
-        for match in _WHOLE_NUMBER.finditer(text) if self.by_digits else ():
+        for match in _WHOLE_NUMBER.finditer(text):
             if match[0] in self.by_digits and len(match[0]) >= shortest:
                 yield match.span()
 
-    def _next(self, length: int) -> str:
+    def _next_free(self, length: int) -> str:
+        """Return the next free stand-in of that length. Once all are taken, they are reused."""
         width = _own_digits(length)
         room = 10**width - 1  # All nines is no stand-in, because people do choose that.
         while True:
             count = next(self._counters[length])
             stand_in = f"{count % room:0{width}}".rjust(length, "9")
-            if stand_in not in self._reserved or count > room:
+            if stand_in not in self.reserved or count > room:
                 return stand_in
 
 
@@ -196,20 +91,11 @@ def _computed(digits: str) -> str:
     # third is chosen so that the stand-in passes the Luhn check if and only if the card does.
     checksum = zlib.crc32(digits.encode()) % 99
     choices = (f"{checksum:02}{n}{digits[-4:]}".rjust(len(digits), "9") for n in range(10))
-    return next(each for each in choices if _luhn_remainder(each) == _luhn_remainder(digits))
-
-
-def _luhn_remainder(digits: str) -> int:
-    doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
-    return (sum(map(int, digits[::-2])) + sum(doubled)) % 10
-
-
-def is_number(text: str) -> bool:
-    """Return whether a text is nothing but digits, perhaps in groups."""
-    return _NUMBER.fullmatch(text) is not None
+    return next(each for each in choices if luhn_remainder(each) == luhn_remainder(digits))
 
 
 def is_stand_in(number: str) -> bool:
+    """Return whether a number is nines and then a few other digits."""
     digits = digits_of(number)
     return len(digits) > 2 and 0 < len(digits.lstrip("9")) <= _own_digits(len(digits))
 
@@ -228,7 +114,7 @@ def stand_ins_in(text: str) -> set[str]:
     return {digits_of(number) for number in numbers if is_stand_in(number)}
 
 
-def passed_before_given(run: Run, stand_ins: set[str]) -> dict[str, str]:
+def passed_before_given(run: Run, stand_ins: Collection[str]) -> dict[str, str]:
     """Return those of the stand-ins that the agent passed to a tool before it was given them.
 
     Each comes with the argument that it was passed as. The agent knew such a number by itself, so
@@ -240,7 +126,7 @@ def passed_before_given(run: Run, stand_ins: set[str]) -> dict[str, str]:
         given |= stand_ins_in(text_of(turn.plain_input))
         for call in turn.tool_calls:
             for name, value in call.plain_args.items():
-                for digits in sorted((stand_ins_in(text_of(value)) & stand_ins) - given):
+                for digits in sorted(stand_ins_in(text_of(value)).intersection(stand_ins) - given):
                     own.setdefault(digits, f"{call.name}'s argument {name}")
             given |= stand_ins_in(text_of(call.plain_result))
     return own
@@ -251,11 +137,136 @@ def holds_any(text: str, stand_ins: frozenset[str]) -> bool:
     return bool(stand_ins) and any(len(each) > 3 for each in stand_ins_in(text) & stand_ins)
 
 
-def digits_of(text: str) -> str:
-    return re.sub(r"\D", "", text)
-
-
-def with_digits(number: str, digits: str) -> str:
+def _with_digits(number: str, digits: str) -> str:
     """Return a number as it is written, but with other digits, of which there are as many."""
     new = iter(digits)
     return re.sub(r"\d", lambda _: next(new), number)
+
+
+# Contacts
+#
+# Criteria compare recipients, so a contact gets a value that still looks like one, and the same
+# value wherever it occurs: `person1@example.com`, or a number that ends in 555 0100 and is written
+# as the real one was. Both are reserved for fiction.
+#
+# A trial is served the stand-ins. Its agent may also know a real contact by itself, such as the
+# support address in its prompt. So the run keeps a short checksum of each real contact, by which a
+# trial's are given the same stand-ins. It is short so that a great many contacts share each one.
+
+# An address may follow the `\n` of JSON text, and may be part of a URL.
+_EMAIL = re.compile(
+    r"(?:(?<=\\[nrt])|(?<![\w.+\\-]))\w[\w.+'-]{0,63}+(?P<at>@|%40)(?:[\w-]{1,63}+\.){1,8}"
+    r"(?!png\b|jpg\b)[A-Za-z]{2,24}+"
+)
+_PHONE_NAME = r"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|whatsapp|msisdn|caller|sms)"
+_PHONE_FIELD = re.compile(rf"(^|_){_PHONE_NAME}s?(_?(numbers?|no|id|\d))?$|^(to|from)_number$")
+# International, North American, national with its 0, or bare after a word for a phone. A signed
+# fraction and a date are none of these.
+_PHONE = re.compile(
+    r"(?:(?<=\\[nrt])|(?<![\w.+-]))(?!\+\d++\.\d++(?!\.\d)|\d\d[.-]\d\d[.-]\d{4}\b)"
+    r"(?:\+\d(?:[ ().-]{0,2}\d){7,14}"
+    r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"
+    r"|(?<!\d )(?=(?:[ ().-]{0,2}\d){10})\(?0[1-9]\d{0,3}\)?([ .-])\d{2,8}(?:\1\d{2,4}){0,3}"
+    rf"|(?i:{_PHONE_NAME}(?:_number)?|call|text|reach|my number)\W{{1,4}}"
+    r"(?:(?:me|at|on|is|number)\W{1,2}){0,3}(?P<bare>\d{10,12}))(?!\w|[.:-]\d)"
+)
+_DIGITS = re.compile(r"(?<!\d)\d(?:[ ().-]{0,2}\d){6,}+")
+# The last nine digits are the same with and without a country code.
+_OWN_DIGITS = 9
+_LONGEST_PHONE = 15
+_SMALLEST_PHONE = 10**6
+
+
+class _PhoneNames(Names):
+    """Has the walk mark the values under a phone's name, as it would mark secrets."""
+
+    def secrecy(self, name: str) -> Secrecy:
+        return Secrecy.LISTED if _PHONE_FIELD.search(words(name[-100:])) else Secrecy.ORDINARY
+
+
+_PHONE_NAMES = _PhoneNames((), ())
+
+
+def with_new_stand_ins(value: T, kept: Iterable[str]) -> tuple[T, dict[str, str]]:
+    """Return a value with stand-ins for its contacts, and those stand-ins by checksum."""
+    found: dict[str, None] = {}
+
+    def learn(text: str, place: Place) -> str:
+        found.update(dict.fromkeys(_contacts_in(text, place)))
+        return text
+
+    rewrite_texts(value, _PHONE_NAMES, learn)
+    emails = (f"person{number}@example.com" for number in itertools.count(1))
+    phones = (f"02555{number:04}" for number in itertools.count(100))
+    left_alone = set(map(_contact_key, kept))
+    stand_ins = {}
+    for contact in found:
+        if contact not in left_alone:
+            unused = (each for each in (emails if "@" in contact else phones) if each not in found)
+            stand_ins[contact] = next(unused)
+    by_checksum = {_checksum(contact): new for contact, new in stand_ins.items()}
+    return _replace_contacts(value, stand_ins.get), by_checksum
+
+
+def with_known_stand_ins(value: T, by_checksum: Mapping[str, str]) -> T:
+    """Return a part of a trial with the stand-ins that its scenario has for the contacts in it."""
+    if not by_checksum:
+        return value
+    served = set(by_checksum.values())
+    return _replace_contacts(
+        value, lambda key: None if key in served else by_checksum.get(_checksum(key))
+    )
+
+
+def _contacts_in(text: str, place: Place) -> Iterable[str]:
+    """Yield the key of each address and phone number in a text."""
+    if _is_binary(text):
+        return
+    for match in _EMAIL.finditer(text) if "@" in text or "%40" in text else ():
+        yield _contact_key(match[0])
+    phones = [match["bare"] or match[0] for match in _PHONE.finditer(text)]
+    if place.is_hidden:
+        phones += _DIGITS.findall(text)
+    yield from (_contact_key(each) for each in phones if len(digits_of(each)) <= _LONGEST_PHONE)
+    for cell in by_column(text, _PHONE_NAMES):
+        yield from map(_contact_key, _DIGITS.findall(text, cell.start, cell.end))
+
+
+def _replace_contacts(value: T, stand_in_for: Callable[[str], str | None]) -> T:
+    """Return a value with each contact replaced for whose key there is a stand-in."""
+
+    def email(match: re.Match[str]) -> str:
+        new = stand_in_for(_contact_key(match[0]))
+        return new.replace("@", match["at"]) if new else match[0]
+
+    def phone(match: re.Match[str]) -> str:
+        digits = digits_of(match[0])
+        if len(digits) > _LONGEST_PHONE or not (new := stand_in_for(_contact_key(digits))):
+            return match[0]
+        return _with_digits(match[0], (digits[:-_OWN_DIGITS] + new)[-len(digits) :])
+
+    def change(text: str, place: Place) -> str:
+        if _is_binary(text):
+            return text
+        new = _EMAIL.sub(email, text) if "@" in text or "%40" in text else text
+        # A number that was recognised once is also replaced where nothing says what it is.
+        new = _PHONE.sub(lambda match: _DIGITS.sub(phone, match[0]), new)
+        new = _DIGITS.sub(phone, re.sub(r"\d{9,}", phone, new))
+        return text if new == text else new
+
+    return rewrite_texts(value, _PHONE_NAMES, change, _SMALLEST_PHONE)
+
+
+def _contact_key(contact: str) -> str:
+    """Return what all the ways to write a contact have in common."""
+    address = contact.lower().replace("%40", "@")
+    return address if "@" in address else digits_of(contact)[-_OWN_DIGITS:]
+
+
+def _checksum(key: str) -> str:
+    return f"{'email' if '@' in key else 'phone'} {zlib.crc32(key.encode()) & 0xFFFF:04x}"
+
+
+def _is_binary(text: str) -> bool:
+    """Return whether a text is really bytes. An image has a few that read as an address."""
+    return "\0" in text

@@ -87,7 +87,7 @@ class RecordingSession(Session):
             if self._latest is None or self._latest[0] != run:
                 # Starting afresh numbers the secrets alike, however often we were asked on the way.
                 if self._redactor:
-                    self._redactor.restart()
+                    self._redactor = self._redactor.restarted()
                 self._latest = run, self.redact(run)
             return self._latest[1]
 

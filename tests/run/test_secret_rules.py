@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replaykit._run import secrets
+from replaykit._run import scanning
 from replaykit._run.redaction import Redaction, Redactor
 
 VALUE = "planted7Qx41b9Zk03mw"
@@ -155,15 +155,14 @@ def test_a_run_that_has_grown_is_redacted_as_if_for_the_first_time():
     grown = [*earlier, {"password": "open sesame"}]
     redactor = Redactor(Redaction())
     redactor.redact(earlier)
-    redactor.restart()
 
-    hidden = redactor.redact(grown)
+    hidden = redactor.restarted().redact(grown)
 
     assert hidden == redact(grown)
     assert hidden[1:3] == ["I said <secret:3>", "DB_PASSWORD=<secret:2>"]
 
 
-PATTERNS = sorted({pattern for _, _, patterns in secrets._CLUES for pattern in patterns})
+PATTERNS = sorted({pattern for _, _, patterns in scanning._CLUES for pattern in patterns})
 
 
 @pytest.mark.parametrize("pattern", PATTERNS, ids=range(len(PATTERNS)))
@@ -174,7 +173,7 @@ def test_the_clues_skip_no_text_that_a_pattern_matches(pattern, data):
     wider = re.sub(r"\(\?(=|!|<!)[^)]*\)|\\b|(?<=[+*}])\+", "", pattern)
     text = data.draw(st.from_regex(re.compile(wider, re.ASCII), fullmatch=True))
 
-    assert pattern in secrets._patterns_for(text)
+    assert pattern in scanning._patterns_for(text)
 
 
 @pytest.mark.parametrize(
