@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar, Unpack, overload
 
 from replaykit._errors import UsageError
-from replaykit._intercept.agents import Options, as_agent
+from replaykit._intercept.agents import AgentOptions, as_agent
 from replaykit._production import CAPTURE_VARIABLE
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 @overload
-def agent(fn: F, /, **options: Unpack[Options]) -> F: ...
+def agent(fn: F, /, **options: Unpack[AgentOptions]) -> F: ...
 @overload
-def agent(**options: Unpack[Options]) -> Callable[[F], F]: ...
-def agent(fn: Any = None, /, **options: Unpack[Options]) -> Any:
+def agent(**options: Unpack[AgentOptions]) -> Callable[[F], F]: ...
+def agent(fn: Any = None, /, **options: Unpack[AgentOptions]) -> Any:
     """Mark the function that answers one turn of a conversation. It can stay on in production.
 
     Args:

@@ -16,12 +16,12 @@ from typing import Any
 from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
 from replaykit._intercept.hooks import (
     Call,
-    Options,
-    executes_nothing,
-    first_time,
-    is_decorated,
-    is_withheld,
-    read_only_in,
+    WrapOptions,
+    add_inert_tools,
+    adopt_if_decorated,
+    is_excluded,
+    mark_as_wrapped,
+    read_only_hint,
 )
 from replaykit._run.tree import MISSING, lookup
 
@@ -43,7 +43,7 @@ class Adk(Adapter):
     needs = "google-adk 1.21"
     contexts = ("google.adk.ReadonlyContext",)
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if not is_a(thing, _TOOL, _TOOLSET, *_AGENTS):
             return None
         _wrap(thing, options)
@@ -53,7 +53,7 @@ class Adk(Adapter):
         if not is_a(thing, *_AGENTS):
             return None
         conversation = functools.partial(_new_session, thing)
-        return Driver(turn=_turn, options={"provide": {"conversation": conversation}})
+        return Driver(turn=_turn, provide={"conversation": conversation})
 
     def reply(self, result: Any) -> Any:
         if is_a(result, _EVENT):
@@ -74,7 +74,8 @@ def _text_of(event: Any) -> str:
     return "".join(part.text for part in parts if part.text and not part.thought)
 
 
-def _wrap(thing: Any, options: Options) -> None:
+def _wrap(thing: Any, options: WrapOptions) -> None:
+    """Wrap a tool, toolset, agent, app or runner, and all that it holds."""
     if is_a(thing, _TOOL):
         _wrap_tool(thing, options)
     elif is_a(thing, _TOOLSET):
@@ -93,7 +94,8 @@ def _wrap(thing: Any, options: Options) -> None:
             _wrap(part, options)
 
 
-def _wrap_agent(agent: Any, options: Options) -> None:
+def _wrap_agent(agent: Any, options: WrapOptions) -> None:
+    """Hook an agent's tools, and add the callbacks that hook those it gains during a run."""
     from google.adk.tools import FunctionTool
 
     if agent.code_executor and not is_a(agent.code_executor, "google.adk.BuiltInCodeExecutor"):
@@ -101,7 +103,7 @@ def _wrap_agent(agent: Any, options: Options) -> None:
             f"The code_executor of {agent.name} runs the model's code outside any tool. "
             "Write a function that runs the code, and give that to the agent as a tool instead."
         )
-    if not first_time(agent):
+    if not mark_as_wrapped(agent):
         return
 
     def before_model(callback_context: Any, llm_request: Any) -> None:
@@ -119,8 +121,9 @@ def _wrap_agent(agent: Any, options: Options) -> None:
         _wrap(agent.tools[index], options)
 
 
-def _wrap_toolset(toolset: Any, options: Options) -> None:
-    if not first_time(toolset):
+def _wrap_toolset(toolset: Any, options: WrapOptions) -> None:
+    """Hook a toolset's tools each time that they are listed, and leave out the excluded."""
+    if not mark_as_wrapped(toolset):
         return
     get_tools = toolset.get_tools_with_prefix
 
@@ -128,20 +131,25 @@ def _wrap_toolset(toolset: Any, options: Options) -> None:
         tools = await get_tools(*args, **kwargs)
         for tool in tools:
             _wrap(tool, options)
-        return [tool for tool in tools if not is_withheld(tool.name)]
+        return [tool for tool in tools if not is_excluded(tool.name)]
 
     toolset.get_tools_with_prefix = current_tools
 
 
-def _wrap_tool(tool: Any, options: Options) -> None:
+def _wrap_tool(tool: Any, options: WrapOptions) -> None:
+    """Hook a tool's `run_async`. A transfer to another agent takes effect in every mode."""
     from google.adk.tools import BaseTool
 
     is_hosted = type(tool).run_async is BaseTool.run_async
-    if is_hosted or not first_time(tool) or is_decorated(tool.name, getattr(tool, "func", None)):
+    if (
+        is_hosted
+        or not mark_as_wrapped(tool)
+        or adopt_if_decorated(tool.name, getattr(tool, "func", None))
+    ):
         return
     run = tool.run_async
     if tool.name in _EXECUTE_NOTHING:
-        executes_nothing(tool.name)
+        add_inert_tools(tool.name)
     elif tool.name == "transfer_to_agent":
         route = options.hook(tool.name, "Hand over to another agent.", read_only=False)
 
@@ -152,7 +160,7 @@ def _wrap_tool(tool: Any, options: Options) -> None:
         tool.run_async = transfer
     else:
         hints = lookup(tool, "raw_mcp_tool.annotations")
-        hook = options.hook(tool.name, tool.description, None, read_only_in(hints))
+        hook = options.hook(tool.name, tool.description, None, read_only_hint(hints))
         tool.run_async = hook.around(run, _ToolCall)
 
 
@@ -161,17 +169,17 @@ class _ToolCall(Call):
         super().__init__(args)
         self._context = tool_context
 
-    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
+    def record(self, result: Any, store: Callable[[Any], Any]) -> None:
         actions = self._context.actions
         taken = {name: value for name in _ACTIONS if (value := getattr(actions, name, None))}
         if confirmation := actions.requested_tool_confirmations.get(self._context.function_call_id):
             taken["confirmation"] = {"hint": confirmation.hint, "payload": confirmation.payload}
         if not taken:
-            record(result)
+            store(result)
         elif isinstance(result, dict):
-            record({**result, "adk_actions": taken})
+            store({**result, "adk_actions": taken})
         else:
-            record({"result": result, "adk_actions": taken})  # As ADK itself would send it.
+            store({"result": result, "adk_actions": taken})  # As ADK itself would send it.
 
     def served(self, value: Any) -> Any:
         if not isinstance(value, dict) or "adk_actions" not in value:
@@ -188,7 +196,7 @@ class _ToolCall(Call):
 
 
 async def _new_session(thing: Any) -> tuple[Any, str]:
-    """A runner of its own, since the services of the user's may be production's."""
+    """Return a session id and a runner of our own, as the user's may use production's services."""
     from google.adk.runners import InMemoryRunner
 
     if is_a(thing, "google.adk.Runner"):

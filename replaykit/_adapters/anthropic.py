@@ -10,7 +10,7 @@ from typing import Any
 
 from replaykit._errors import UsageError
 from replaykit._intercept.frameworks import Adapter, is_a
-from replaykit._intercept.hooks import Call, Options, as_text, is_decorated, is_withheld
+from replaykit._intercept.hooks import Call, WrapOptions, adopt_if_decorated, as_text, is_excluded
 from replaykit._intercept.proxy import Proxy
 
 _TOOLS = (
@@ -23,7 +23,7 @@ _TOOLS = (
 class Anthropic(Adapter):
     needs = "anthropic 0.75"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, "anthropic.BaseRunnableToolset"):
             raise UsageError(
                 f"replaykit.wrap cannot guard anthropic's {thing.toolset_name} toolset. Give it to "
@@ -36,19 +36,20 @@ class Anthropic(Adapter):
 
 
 class OfferedTools(list[Any]):
-    """The runner copies its tools as it starts, which is when a trial can leave some out."""
+    """A list that leaves out what a trial excludes, as the runner copies it at its start."""
 
     def __iter__(self) -> Iterator[Any]:
         for tool in super().__iter__():
-            if not is_withheld(getattr(tool, "name", "")):
+            if not is_excluded(getattr(tool, "name", "")):
                 yield tool
 
     def __add__(self, others: list[Any]) -> list[Any]:
         return OfferedTools([*super().__iter__(), *others])
 
 
-def _wrap_tool(tool: Any, options: Options) -> Any:
-    if is_decorated(tool.name, getattr(tool, "func", None)):
+def _wrap_tool(tool: Any, options: WrapOptions) -> Any:
+    """Put a tool behind a proxy that hooks both the runner's call and a direct one."""
+    if adopt_if_decorated(tool.name, getattr(tool, "func", None)):
         return tool
     definition = tool.to_dict()
     hook = options.hook(tool.name, definition.get("description"), definition.get("input_schema"))
@@ -66,7 +67,7 @@ def _wrap_tool(tool: Any, options: Options) -> Any:
 
 class _RunnerCall(Call):
     def served(self, value: Any) -> Any:
-        """The API takes text or content blocks, and a fake may be any data."""
+        """Return a fake as text, unless it is content blocks: the API takes nothing else."""
         if value is None or _are_blocks(value):
             return value
         return as_text(value)

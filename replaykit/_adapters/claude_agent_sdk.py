@@ -26,13 +26,13 @@ from replaykit._intercept.context import (
 from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
 from replaykit._intercept.hooks import (
     Call,
-    Options,
+    WrapOptions,
+    adopt_if_decorated,
     as_text,
-    first_time,
-    is_decorated,
-    is_withheld,
+    is_excluded,
     is_wrapped,
-    read_only_in,
+    mark_as_wrapped,
+    read_only_hint,
 )
 from replaykit._intercept.patches import replace_once
 from replaykit._intercept.tools import begin_call
@@ -49,7 +49,7 @@ _EXECUTE_NOTHING = ("Agent", "Task", "StructuredOutput", "TodoWrite", "ToolSearc
 class ClaudeAgentSdk(Adapter):
     needs = "claude-agent-sdk 0.1.48"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, _OPTIONS):
             _wrap_options(thing, options)
         elif is_a(thing, "claude_agent_sdk.ClaudeSDKClient"):
@@ -80,7 +80,7 @@ class ClaudeAgentSdk(Adapter):
                     conversation["resume"] = result.session_id
             return messages
 
-        return Driver(turn=turn, options={"provide": {"conversation": dict}})
+        return Driver(turn=turn, provide={"conversation": dict})
 
     def reply(self, result: Any) -> Any:
         if is_a(result, _RESULT):
@@ -93,20 +93,24 @@ class ClaudeAgentSdk(Adapter):
 
 
 def _is_in_process(server: Any) -> bool:
+    """Check for the settings of an MCP server that runs in this process."""
     return type(server) is dict and server.get("type") == "sdk" and "instance" in server
 
 
 def _in_a_turn() -> AbstractContextManager[None]:
-    """A client may connect before the first turn, and its reader makes the calls of them all."""
+    """Count the block as part of the current turn, even on a task that is older than that.
+
+    A client may connect before the first turn, and its reader makes the calls of them all.
+    """
     run_context = current_context()
     if run_context is None or run_context.turn is not None or not run_context.session.is_test_run:
         return nullcontext()
-    return Activation(
-        RunContext(run_context.session, turn=1)
-    )  # Once that has ended, the latest counts.
+    # Once the first turn has ended, a call counts for the latest.
+    return Activation(RunContext(run_context.session, turn=1))
 
 
-def _wrap_options(given: Any, options: Options) -> None:
+def _wrap_options(given: Any, options: WrapOptions) -> None:
+    """Wrap the in-process servers, and add the hooks that see the child's own tools."""
     from claude_agent_sdk import HookMatcher
 
     installed = importlib.metadata.version("claude-agent-sdk")
@@ -114,7 +118,7 @@ def _wrap_options(given: Any, options: Options) -> None:
         raise Unguardable(
             f"Release {installed} may not run hooks. Install {ADAPTER.needs} or later."
         )
-    if not first_time(given):
+    if not mark_as_wrapped(given):
         return
     options.announce_dispatcher("claude")
     for server in _in_process_servers(given).values():
@@ -149,12 +153,13 @@ def _in_process_servers(given: Any) -> dict[str, Any]:
 class _ChildTools:
     """The calls that the child process executes, from its question to its report."""
 
-    def __init__(self, given: Any, options: Options) -> None:
+    def __init__(self, given: Any, options: WrapOptions) -> None:
         self._given = given
         self._options = options
         self._executing: dict[str, Watch] = {}
 
     async def before(self, request: Any, use_id: str, context: Any) -> dict[str, Any]:
+        """Answer the child's question whether a tool may execute."""
         # If a hook raises, the tool executes.
         try:
             with _in_a_turn():
@@ -167,6 +172,7 @@ class _ChildTools:
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
 
     async def after(self, report: Any, use_id: str, context: Any) -> dict[str, Any]:
+        """Record the result of a tool that the child has executed."""
         if watch := self._executing.pop(use_id, None):
             if "tool_response" in report:
                 watch.returned(report["tool_response"])
@@ -175,6 +181,7 @@ class _ChildTools:
         return {}
 
     def _denial(self, name: str, arguments: Any, use_id: str) -> str | None:
+        """Begin a call, and return what the model is to read in its place, or None to execute."""
         if name in _EXECUTE_NOTHING or self._is_wrapped_here(name):
             return None
         watch = begin_call(self._options.hook(name, None), (Call(arguments),), {})
@@ -189,7 +196,7 @@ class _ChildTools:
         return f"This is a replay, so take {name} as done, with this result: {result}"
 
     def _is_wrapped_here(self, name: str) -> bool:
-        """Only if no other server's name could explain the tool's as well."""
+        """Check whether a tool is an in-process server's, and could be no other server's."""
         servers = self._given.mcp_servers if isinstance(self._given.mcp_servers, dict) else {}
         owners = [each for key, each in servers.items() if name.startswith(f"mcp__{key}__")]
         if len(owners) != 1 or not _is_in_process(owners[0]):
@@ -198,9 +205,9 @@ class _ChildTools:
         return True
 
 
-def _wrap_server(server: Any, options: Options) -> None:
-    """A server has a handler for each kind of request. mcp 1 and 2 differ in how."""
-    if not first_time(server):
+def _wrap_server(server: Any, options: WrapOptions) -> None:
+    """Hook an in-process server's handlers for listing and calling tools."""
+    if not mark_as_wrapped(server):
         return
     options.announce_dispatcher("claude")
     if hasattr(server, "get_request_handler"):
@@ -209,7 +216,7 @@ def _wrap_server(server: Any, options: Options) -> None:
         _wrap_handlers_of_mcp_1(server.request_handlers, options)
 
 
-def _wrap_handlers(server: Any, options: Options) -> None:
+def _wrap_handlers(server: Any, options: WrapOptions) -> None:
     calling = server.get_request_handler("tools/call")
     listing = server.get_request_handler("tools/list")
     if calling is None or listing is None:
@@ -226,7 +233,7 @@ def _wrap_handlers(server: Any, options: Options) -> None:
     server.add_request_handler("tools/call", calling.params_type, call_tool)
 
 
-def _wrap_handlers_of_mcp_1(handlers: dict[Any, Any], options: Options) -> None:
+def _wrap_handlers_of_mcp_1(handlers: dict[Any, Any], options: WrapOptions) -> None:
     types: Any = importlib.import_module("mcp.types")
     calling = handlers.get(types.CallToolRequest)
     listing = handlers.get(types.ListToolsRequest)
@@ -247,27 +254,29 @@ def _wrap_handlers_of_mcp_1(handlers: dict[Any, Any], options: Options) -> None:
     handlers[types.CallToolRequest] = call_tool
 
 
-def _offered(listing: Any, options: Options) -> Any:
+def _offered(listing: Any, options: WrapOptions) -> Any:
+    """Add a server's tools to the toolbox, and return their list without the excluded."""
     for tool in listing.tools:
         hook_for(tool.name, tool, options)
-    shown = [tool for tool in listing.tools if not is_withheld(tool.name)]
+    shown = [tool for tool in listing.tools if not is_excluded(tool.name)]
     return listing.model_copy(update={"tools": shown})
 
 
 async def _call(
-    params: Any, listing: Any, options: Options, execute: Callable[[], Awaitable[Any]]
+    params: Any, listing: Any, options: WrapOptions, execute: Callable[[], Awaitable[Any]]
 ) -> Any:
+    """Execute or serve a call of an in-process server's tool."""
     listed = next((tool for tool in listing.tools if tool.name == params.name), None)
     hook = hook_for(params.name, listed, options)
     with _in_a_turn():
         return await hook.acall(ServerCall(params.arguments or {}, None), execute)
 
 
-def _wrap_tool(tool: Any, options: Options) -> None:
-    if not first_time(tool) or is_decorated(tool.name, tool.handler):
+def _wrap_tool(tool: Any, options: WrapOptions) -> None:
+    if not mark_as_wrapped(tool) or adopt_if_decorated(tool.name, tool.handler):
         return
     hints = getattr(tool, "annotations", None)
-    hook = options.hook(tool.name, tool.description, None, read_only_in(hints))
+    hook = options.hook(tool.name, tool.description, None, read_only_hint(hints))
     handler = tool.handler
 
     async def hooked(arguments: Any) -> Any:
@@ -279,6 +288,7 @@ def _wrap_tool(tool: Any, options: Options) -> None:
 
 class _HandlerCall(Call):
     def served(self, value: Any) -> Any:
+        """Return a fake in the form of a handler's result."""
         if isinstance(value, dict) and isinstance(value.get("content"), list):
             return value
         return {"content": [{"type": "text", "text": as_text(value)}]}

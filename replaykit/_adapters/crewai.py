@@ -9,11 +9,11 @@ from typing import Any
 
 from replaykit._intercept.frameworks import Adapter, is_a
 from replaykit._intercept.hooks import (
-    Options,
-    executes_nothing,
-    first_time,
-    is_decorated,
-    named_call,
+    WrapOptions,
+    add_inert_tools,
+    adopt_if_decorated,
+    call_by_names,
+    mark_as_wrapped,
 )
 from replaykit._run.tree import MISSING
 
@@ -28,12 +28,12 @@ _DELEGATION = ("delegate_work_to_coworker", "ask_question_to_coworker")
 class CrewAi(Adapter):
     needs = "crewai 1.6"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, *_TOOLS):
             _wrap_tool(thing, options)
             return thing
         if is_a(thing, "crewai.Crew"):
-            executes_nothing(*_DELEGATION)
+            add_inert_tools(*_DELEGATION)
             parts = [*thing.agents, *thing.tasks, thing.manager_agent]
         elif is_a(thing, "crewai.Task"):
             parts = [thing.agent, *(thing.tools or ())]
@@ -52,23 +52,25 @@ class CrewAi(Adapter):
         return result.pydantic or getattr(result, "json_dict", None) or result.raw
 
 
-def _hook_late_tools(agent: Any, options: Options) -> None:
+def _hook_late_tools(agent: Any, options: WrapOptions) -> None:
+    """Wrap the tools that an agent fetches when a task starts."""
+
     def wrapped(get_tools: Any, /, *args: Any, **kwargs: Any) -> Any:
         tools = get_tools(*args, **kwargs)
         for tool in tools:
             _wrap_tool(tool, options)
         return tools
 
-    if first_time(agent):
+    if mark_as_wrapped(agent):
         for name in _LATE_TOOLS:
             if hasattr(agent, name):
                 vars(agent)[name] = functools.partial(wrapped, getattr(agent, name))
 
 
-def _wrap_tool(tool: Any, options: Options) -> None:
+def _wrap_tool(tool: Any, options: WrapOptions) -> None:
     name = _name_for_model(tool.name)
     function = getattr(tool, "func", None)
-    if not first_time(tool) or is_decorated(name, function):
+    if not mark_as_wrapped(tool) or adopt_if_decorated(name, function):
         return
     # Older releases put the tool's name and schema before what its author wrote.
     description = tool.description.rpartition("Tool Description: ")[2]
@@ -78,10 +80,11 @@ def _wrap_tool(tool: Any, options: Options) -> None:
     is_function = is_a(tool, "crewai.Tool", "crewai.CrewStructuredTool")
     for method in ["func"] if is_function else ["_run", "_arun"]:
         if hasattr(tool, method):
-            vars(tool)[method] = hook.around(getattr(tool, method), named_call(fields))
+            vars(tool)[method] = hook.around(getattr(tool, method), call_by_names(fields))
 
 
 def _name_for_model(name: str) -> str:
+    """Return the name under which CrewAI offers a tool, such as `refund_order`."""
     from crewai.utilities import string_utils
 
     if hasattr(string_utils, "sanitize_tool_name"):

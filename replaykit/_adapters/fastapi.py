@@ -22,7 +22,7 @@ from typing import Any
 from replaykit._errors import UsageError
 from replaykit._intercept.context import Watch
 from replaykit._intercept.frameworks import Adapter, Driver, is_a
-from replaykit._intercept.hooks import parsed
+from replaykit._intercept.hooks import parse_if_json
 from replaykit._intercept.replies import Chunks, reply_in
 from replaykit._intercept.specs import Signature
 from replaykit._intercept.watch import delivery_of, intercept
@@ -47,8 +47,12 @@ class FastApi(Adapter):
             return None
         if app is None and not self.supplied(endpoint):
             return None
-        options = {**_places(endpoint), "provide": {"lifespan": functools.partial(_lifespan, app)}}
-        return Driver(turn=_turn_of(endpoint, app), options=options, has_tools=False)
+        return Driver(
+            turn=_turn_of(endpoint, app),
+            provide={"lifespan": functools.partial(_lifespan, app)},
+            options=_message_options(endpoint),
+            has_tools=False,
+        )
 
     def supplied(self, fn: Callable[..., Any]) -> set[str]:
         return {name for name, parameter in _parameters(fn).items() if _is_supplied(parameter)}
@@ -56,7 +60,7 @@ class FastApi(Adapter):
     def reply(self, result: Any) -> Any:
         if not is_a(result, _RESPONSE) or not hasattr(result, "body"):
             return MISSING
-        return reply_in(parsed(bytes(result.body).decode(errors="replace")))
+        return reply_in(parse_if_json(bytes(result.body).decode(errors="replace")))
 
     def follow(self, result: Any, arguments: list[Any], watch: Watch) -> bool:
         tasks = [each for each in arguments if is_a(each, "starlette.BackgroundTasks")]
@@ -92,6 +96,7 @@ def _is_streamed(result: Any) -> bool:
 
 
 def _run_in_turn(task: Any, watch: Watch) -> None:
+    """Make a response's background tasks run as part of the turn that *watch* is of."""
     if not (watch.context and watch.context.session.is_test_run):
         return  # A production run is closed before these start.
     for each in getattr(task, "tasks", [task]):
@@ -99,6 +104,7 @@ def _run_in_turn(task: Any, watch: Watch) -> None:
 
 
 async def _send(response: Any) -> Any:
+    """Read a response's body and run its background tasks, as a server would."""
     result = response
     if _is_streamed(response):
         result = Chunks([chunk async for chunk in response.body_iterator])
@@ -109,32 +115,29 @@ async def _send(response: Any) -> Any:
 
 
 def _parameters(fn: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """With their annotations resolved, as FastAPI needs them."""
-    found = {}
-    namespace = getattr(inspect.unwrap(fn), "__globals__", {})
-    for name, parameter in Signature(fn).named.items():
-        hint = parameter.annotation
-        if isinstance(hint, str):
-            holder = type("Holder", (), {"__annotations__": {name: hint}})
-            try:
-                hint = typing.get_type_hints(holder, namespace, include_extras=True)[name]
-            except Exception:  # The name may exist for type checkers only.
-                hint = parameter.empty
-        found[name] = parameter.replace(annotation=hint, kind=parameter.KEYWORD_ONLY)
-    return found
+    """Return an endpoint's parameters with their annotations resolved, as FastAPI needs."""
+    signature = Signature(fn)
+    return {
+        name: each.replace(
+            annotation=signature.hint(name, include_extras=True), kind=each.KEYWORD_ONLY
+        )
+        for name, each in signature.named.items()
+    }
 
 
-def _marks(parameter: inspect.Parameter) -> list[Any]:
+def _annotations_and_default(parameter: inspect.Parameter) -> list[Any]:
     return [parameter.default, *getattr(parameter.annotation, "__metadata__", ())]
 
 
 def _type_of(parameter: inspect.Parameter) -> Any:
+    """Return a parameter's type, without what `Annotated` adds to it."""
     hint = parameter.annotation
     return hint.__origin__ if typing.get_origin(hint) is typing.Annotated else hint
 
 
 def _is_supplied(parameter: inspect.Parameter) -> bool:
-    if any(is_a(mark, "fastapi.Depends") for mark in _marks(parameter)):
+    """Check whether FastAPI fills a parameter: a dependency, the request and the like."""
+    if any(is_a(mark, "fastapi.Depends") for mark in _annotations_and_default(parameter)):
         return True
     bases = getattr(_type_of(parameter), "__mro__", ())
     return any(
@@ -143,8 +146,8 @@ def _is_supplied(parameter: inspect.Parameter) -> bool:
     )
 
 
-def _places(endpoint: Callable[..., Any]) -> dict[str, str]:
-    """Where the user's text and the conversation's id go, if the usual names say."""
+def _message_options(endpoint: Callable[..., Any]) -> dict[str, str]:
+    """Return the paths of the user's text, the history and the thread id, by the usual names."""
     paths: dict[str, str] = {}
     for name, parameter in _parameters(endpoint).items():
         if _is_supplied(parameter):
@@ -170,7 +173,7 @@ def _places(endpoint: Callable[..., Any]) -> dict[str, str]:
 
 
 def _routes(router: Any) -> list[Any]:
-    """Newer releases keep an included router whole, where older ones copy its routes."""
+    """Return all routes. Newer releases keep an included router whole, and older ones copy it."""
     from fastapi import routing
 
     flattened = getattr(routing, "iter_route_contexts", list)(router.routes)
@@ -178,6 +181,7 @@ def _routes(router: Any) -> list[Any]:
 
 
 def _only_endpoint(app: Any) -> Any:
+    """Return the function of an app's one POST route, or raise if it has none or several."""
     posts = [route for route in _routes(app) if "POST" in (getattr(route, "methods", None) or ())]
     if len(posts) != 1:
         paths = [f"{each.endpoint.__module__}:{each.endpoint.__name__}" for each in posts]
@@ -189,7 +193,7 @@ def _only_endpoint(app: Any) -> Any:
 
 
 def _app_of(fn: Callable[..., Any]) -> Any:
-    """The app that serves a function, among the globals of the modules that are imported."""
+    """Find the app that serves a function, among the globals of the modules that are imported."""
     bare = inspect.unwrap(fn)
 
     def serving(kind: str, namespace: dict[str, Any]) -> Any:
@@ -222,11 +226,12 @@ class _Lifespan:
         self._task: asyncio.Task[None]
 
     async def enter(self) -> dict[str, Any]:
+        """Start the lifespan unless it is running, and return its state."""
         async with self._lock:
             if self._users == 0:
                 started = asyncio.get_running_loop().create_future()
                 self._over = asyncio.Event()
-                self._task = asyncio.create_task(self._live(started))
+                self._task = asyncio.create_task(self._run(started))
                 await asyncio.wait([started, self._task], return_when=asyncio.FIRST_COMPLETED)
                 if not started.done():
                     await self._task
@@ -234,13 +239,14 @@ class _Lifespan:
             return self._state
 
     async def leave(self) -> None:
+        """End the lifespan if no other conversation needs it."""
         async with self._lock:
             self._users -= 1
             if self._users == 0:
                 self._over.set()
                 await self._task
 
-    async def _live(self, started: "asyncio.Future[None]") -> None:
+    async def _run(self, started: "asyncio.Future[None]") -> None:
         async with self._app.router.lifespan_context(self._app) as state:
             self._state = dict(state or {})
             started.set_result(None)
@@ -254,6 +260,7 @@ def _shared_lifespan(app: Any, loop: asyncio.AbstractEventLoop) -> _Lifespan:
 
 @asynccontextmanager
 async def _lifespan(app: Any) -> AsyncIterator[dict[str, Any]]:
+    """Keep an app's lifespan running inside the block, and give its state."""
     if app is None:
         yield {}
         return
@@ -266,7 +273,7 @@ async def _lifespan(app: Any) -> AsyncIterator[dict[str, Any]]:
 
 
 def _turn_of(endpoint: Callable[..., Any], app: Any) -> Callable[..., Any]:
-    """A function with the endpoint's parameters, of which those that FastAPI fills are optional."""
+    """Return a function with the endpoint's parameters. Those that FastAPI fills are optional."""
     parameters = _parameters(endpoint)
 
     async def turn(lifespan: dict[str, Any], **inputs: Any) -> Any:
@@ -283,6 +290,7 @@ def _turn_of(endpoint: Callable[..., Any], app: Any) -> Callable[..., Any]:
 
 
 async def _call(endpoint: Callable[..., Any], inputs: dict[str, Any], **supplied: Any) -> Any:
+    """Call an endpoint as FastAPI would, and read whatever it streams to its end."""
     from starlette.concurrency import run_in_threadpool
 
     call = functools.partial(endpoint, **inputs, **supplied)
@@ -340,6 +348,7 @@ async def _request(
 
 
 def _scope(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the ASGI scope of an empty POST request."""
     return {
         "type": "http",
         "method": "POST",
@@ -354,7 +363,7 @@ def _scope(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _receiver() -> Callable[[], Awaitable[dict[str, Any]]]:
-    """It gives an empty body, and then waits, as a client does that never disconnects."""
+    """Return an ASGI `receive` that gives an empty body, and then never disconnects."""
     messages: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
     messages.put_nowait({"type": "http.request", "body": b""})
     return messages.get

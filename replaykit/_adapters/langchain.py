@@ -16,13 +16,13 @@ from replaykit._errors import UsageError
 from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
 from replaykit._intercept.hooks import (
     Call,
-    Options,
-    executes_nothing,
-    first_time,
-    is_decorated,
-    is_withheld,
-    parsed,
-    read_only_in,
+    WrapOptions,
+    add_inert_tools,
+    adopt_if_decorated,
+    is_excluded,
+    mark_as_wrapped,
+    parse_if_json,
+    read_only_hint,
 )
 from replaykit._intercept.patches import replace_once
 from replaykit._intercept.replies import joined_text, reply_in
@@ -50,7 +50,7 @@ _CALL_ID = "<tool call id>"
 class LangChain(Adapter):
     needs = "langchain-core 1.2"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if not is_a(thing, _RUNNABLE, *_GRAPHS):
             return None
         parts = _parts(thing)
@@ -61,11 +61,11 @@ class LangChain(Adapter):
                     "Write `tools = replaykit.wrap(tools)` instead."
                 )
             return None  # A retriever or a plain chain is a client like any other.
-        _follow_models()
+        _patch_chat_models()
         for part in parts:
             if is_a(part, _TOOL):
                 _wrap_tool(part, options)
-            executes_nothing(*_output_tools(part))
+            add_inert_tools(*_output_tools(part))
         return thing
 
     def driver(self, thing: Any) -> Driver | None:
@@ -75,7 +75,7 @@ class LangChain(Adapter):
         chat = functools.partial(_Chat, thing, _message_key(thing))
         return Driver(
             turn=_async_turn if any(map(_is_async_only, parts)) else _turn,
-            options={"provide": {"conversation": chat}},
+            provide={"conversation": chat},
             has_tools=any(is_a(part, _TOOL, *_GRAPHS) or _offers_tools(part) for part in parts),
         )
 
@@ -85,7 +85,7 @@ class LangChain(Adapter):
         return _reply_in_state(result)
 
     def reply_in_stream(self, chunks: list[Any]) -> Any:
-        """A chunk may be the graph's state, a node's update to it, or a piece of a message."""
+        """Read a stream whose chunks are states, nodes' updates, or pieces of messages."""
         for chunk in reversed(chunks):
             states = [chunk, *chunk.values()] if isinstance(chunk, Mapping) else []
             if _is_labelled(chunk):
@@ -98,7 +98,7 @@ class LangChain(Adapter):
 
 
 def _parts(root: Any) -> list[Any]:
-    """A graph or runnable, and all that it is made of."""
+    """Return a graph or runnable, and all that it is made of."""
     found = [root]
     seen = {id(root)}
     for part in found:
@@ -110,6 +110,7 @@ def _parts(root: Any) -> list[Any]:
 
 
 def _members(part: Any) -> list[Any]:
+    """Return the runnables, nodes and tools that a part holds directly."""
     if isinstance(part, dict):
         return list(part.values())
     if type(part) in (list, tuple):
@@ -126,7 +127,10 @@ def _members(part: Any) -> list[Any]:
 
 
 def _called_by(runnable: Any) -> list[Any]:
-    """What a function in a chain refers to. Its `deps` need source, which a lambda may not have."""
+    """Return the runnables that a function in a chain refers to.
+
+    Its `deps` are not enough: they need source, which a lambda may not have.
+    """
     function = getattr(runnable, "func", None) or runnable.afunc
     try:
         found = list(runnable.deps)
@@ -139,14 +143,14 @@ def _called_by(runnable: Any) -> list[Any]:
 
 
 def _offers_tools(part: Any) -> bool:
-    """Whether it is a model with tools bound to it, other than for structured output."""
+    """Check for a model with tools bound to it, other than for structured output."""
     if not is_a(part, "langchain_core.RunnableBindingBase"):
         return False
     return bool(part.kwargs.get("tools")) and "ls_structured_output_format" not in part.kwargs
 
 
 def _closed_over(part: Any) -> Iterator[tuple[str, Any]]:
-    """What one of `create_agent`'s nodes and the functions behind it refer to, by name."""
+    """Yield what one of `create_agent`'s nodes and the functions behind it refer to, by name."""
     if not is_a(part, "langgraph.RunnableCallable"):
         return
     yield from vars(part).items()
@@ -168,21 +172,24 @@ def _closed_over(part: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _output_tools(part: Any) -> list[str]:
+    """Return the names of the tools by which a node's model gives structured output."""
     for name, value in _closed_over(part):
         if name == "structured_output_tools":
             return list(value)
     return []
 
 
-def _wrap_tool(tool: Any, options: Options) -> None:
+def _wrap_tool(tool: Any, options: WrapOptions) -> None:
     """Hook it beneath `invoke`, so that validation, callbacks and messages stay LangChain's."""
     from langchain_core.tools import BaseTool
 
     functions = [fn for name in ("func", "coroutine") if (fn := getattr(tool, name, None))]
-    if not first_time(tool) or (functions and all(is_decorated(tool.name, f) for f in functions)):
+    if not mark_as_wrapped(tool) or (
+        functions and all(adopt_if_decorated(tool.name, f) for f in functions)
+    ):
         return
     hints = lookup(tool.metadata, "mcp.tool.annotations")
-    read_only = read_only_in(tool.metadata if hints is MISSING else hints)
+    read_only = read_only_hint(tool.metadata if hints is MISSING else hints)
     hook = options.hook(tool.name, tool.description, {"properties": _parameters(tool)}, read_only)
 
     def describe(*args: Any, **kwargs: Any) -> Call:
@@ -195,10 +202,13 @@ def _wrap_tool(tool: Any, options: Options) -> None:
 
 
 def _parameters(tool: Any) -> Any:
+    """Return the JSON Schema of each argument that the model gives to a tool."""
     return tool.args_schema.get("properties", {}) if type(tool.args_schema) is dict else tool.args
 
 
 class _ToolCall(Call):
+    """A call whose id, which differs in each run, is recorded as a placeholder."""
+
     def __init__(self, tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         super().__init__(kwargs)
         self._tool = tool
@@ -210,9 +220,9 @@ class _ToolCall(Call):
         given |= self._tool._filter_injected_args(self.given)
         return {name: value for name, value in given.items() if name != "config" or name in names}
 
-    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
+    def record(self, result: Any, store: Callable[[Any], Any]) -> None:
         call_id = self._call_id()
-        record(_replaced(result, call_id, _CALL_ID) if call_id else result)
+        store(_replaced(result, call_id, _CALL_ID) if call_id else result)
 
     def served(self, value: Any) -> Any:
         if self._tool.response_format == "content_and_artifact" and not isinstance(value, tuple):
@@ -221,7 +231,7 @@ class _ToolCall(Call):
         return _replaced(value, _CALL_ID, call_id) if call_id else value
 
     def _call_id(self) -> str | None:
-        """The id of this call, if the tool is told it and so may quote it in a state update."""
+        """Return the call's id, if the tool is told it and so may quote it in a state update."""
         from langchain_core.tools import InjectedToolCallId
 
         fields = getattr(self._tool.get_input_schema(), "model_fields", {})
@@ -235,25 +245,27 @@ class _ToolCall(Call):
 
 
 def _replaced(value: Any, old: str, new: str) -> Any:
+    """Return a copy of a value with each text that equals *old* replaced."""
     return decode(map_text(encode(value), lambda text: new if text == old else text), "result")
 
 
 @functools.cache
-def _follow_models() -> None:
-    """A graph binds its tools to its model out of our sight, so they are hidden at the model."""
+def _patch_chat_models() -> None:
+    """Hide excluded tools at the model, since a graph binds its tools out of our sight."""
     from langchain_core.language_models import BaseChatModel
 
     for name in ("generate", "agenerate", "stream", "astream"):
-        replace_once(BaseChatModel, name, _offer)
+        replace_once(BaseChatModel, name, _without_excluded_tools)
 
 
-def _offer(generate: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _without_excluded_tools(generate: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Replace a chat model's method: call it without the tools that the trial excludes."""
     tools = kwargs.get("tools")
     if not isinstance(tools, list) or not tools:
         return generate(*args, **kwargs)
     if kwargs.get("ls_structured_output_format") and len(tools) == 1:
-        executes_nothing(_name(tools[0]))
-    shown = [tool for tool in tools if not is_withheld(_name(tool))]
+        add_inert_tools(_tool_name(tools[0]))
+    shown = [tool for tool in tools if not is_excluded(_tool_name(tool))]
     if not shown:
         for option in ("tools", "tool_choice", "parallel_tool_calls"):
             kwargs.pop(option, None)
@@ -262,7 +274,7 @@ def _offer(generate: Any, /, *args: Any, **kwargs: Any) -> Any:
     return generate(*args, **kwargs)
 
 
-def _name(tool: Any) -> str:
+def _tool_name(tool: Any) -> str:
     for path in ("name", "function.name"):
         if isinstance(name := lookup(tool, path), str):
             return name
@@ -270,7 +282,7 @@ def _name(tool: Any) -> str:
 
 
 def _reply_in_state(state: Any) -> Any:
-    """A graph's other channels hold its working state, unless one is named as the answer."""
+    """Return the channel of a graph's state that is named as the answer, or its last AI text."""
     messages = state.get("messages") if isinstance(state, Mapping) else None
     if not messages or not isinstance(messages, list):
         return MISSING
@@ -283,12 +295,12 @@ def _reply_in_state(state: Any) -> Any:
 
 
 def _is_labelled(chunk: Any) -> bool:
-    """LangGraph puts the mode or the subgraph first, where a stream has several."""
+    """Check for a chunk that starts with its mode or subgraph, as where a stream has several."""
     return isinstance(chunk, tuple) and len(chunk) > 1 and isinstance(chunk[-1], Mapping)
 
 
 def _message_key(runnable: Any) -> str:
-    """The key of its input under which the user's text goes."""
+    """Return the key of a runnable's input under which the user's text goes."""
     if is_a(runnable, "langchain_classic.AgentExecutor", "langchain.AgentExecutor"):
         return "input"
     graphs = [part for part in _parts(runnable) if is_a(part, "langgraph.Pregel")]
@@ -308,7 +320,7 @@ def _message_key(runnable: Any) -> str:
 
 
 def _is_async_only(part: Any) -> bool:
-    """Whether `invoke` would fail on it. Others fail on `ainvoke`, so neither always works."""
+    """Check whether `invoke` would fail on a part. Others fail on `ainvoke`, so both are needed."""
     if is_a(part, _TOOL):
         return bool(getattr(part, "coroutine", None)) and not getattr(part, "func", None)
     if not is_a(part, "langgraph.RunnableCallable", "langchain_core.RunnableLambda"):
@@ -344,20 +356,21 @@ class _Chat:
         self._is_interrupted = False
 
     def input(self, message: str) -> Any:
+        """Return the runnable's input for a message. After an interrupt, that resumes the graph."""
         from langchain_core.messages import HumanMessage
 
         if self._is_interrupted:
             from langgraph.types import Command
 
-            return Command(resume=parsed(message))
+            return Command(resume=parse_if_json(message))
         earlier = [] if self._has_checkpointer else list(self._messages)
         self._messages.append(HumanMessage(message))
         if self._key == "messages":
             return {"messages": [*earlier, self._messages[-1]]}
         return {self._key: message, "chat_history": earlier}
 
-    def heard(self, result: Any) -> Any:
-        """What the user is shown: the result, or the question that a node has stopped to ask."""
+    def reply_to_user(self, result: Any) -> Any:
+        """Keep a turn's messages, and return its result or the question that a node asks."""
         from langchain_core.messages import AIMessage
 
         state = result if isinstance(result, Mapping) else {}
@@ -376,14 +389,16 @@ class _Chat:
 def _turn(message: str, conversation: _Chat, context: Any = None) -> Any:
     given = conversation.input(message)
     extra = {} if context is None else {"context": context}
-    return conversation.heard(conversation.runnable.invoke(given, conversation.config, **extra))
+    return conversation.reply_to_user(
+        conversation.runnable.invoke(given, conversation.config, **extra)
+    )
 
 
 async def _async_turn(message: str, conversation: _Chat, context: Any = None) -> Any:
     given = conversation.input(message)
     extra = {} if context is None else {"context": context}
     result = await conversation.runnable.ainvoke(given, conversation.config, **extra)
-    return conversation.heard(result)
+    return conversation.reply_to_user(result)
 
 
 ADAPTER = LangChain()

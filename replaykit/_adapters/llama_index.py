@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from replaykit._intercept.frameworks import Adapter, Driver, is_a
-from replaykit._intercept.hooks import Call, Options, first_time, is_decorated
+from replaykit._intercept.hooks import Call, WrapOptions, adopt_if_decorated, mark_as_wrapped
 from replaykit._run.tree import MISSING
 
 _AGENTS = ("llama_index.BaseWorkflowAgent", "llama_index.AgentWorkflow")
@@ -20,7 +20,7 @@ class LlamaIndex(Adapter):
     needs = "llama-index-core 0.14"
     contexts = ("workflows.Context",)
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, "llama_index.BaseTool"):
             return _wrapped_tool(thing, options)
         if not is_a(thing, *_AGENTS):
@@ -36,7 +36,7 @@ class LlamaIndex(Adapter):
             return await thing.run(user_msg=message, **conversation)
 
         conversation = functools.partial(_new_conversation, thing)
-        return Driver(turn=turn, options={"provide": {"conversation": conversation}})
+        return Driver(turn=turn, provide={"conversation": conversation})
 
     def reply(self, result: Any) -> Any:
         if not is_a(result, _OUTPUT):
@@ -49,7 +49,7 @@ class LlamaIndex(Adapter):
 
 
 def _new_conversation(agent: Any) -> dict[str, Any]:
-    """The memory is the one that a run makes by default, which its context does not keep."""
+    """Return a context, and the memory that a run makes by default but does not keep."""
     from llama_index.core.memory import ChatMemoryBuffer
     from llama_index.core.workflow import Context
 
@@ -57,8 +57,8 @@ def _new_conversation(agent: Any) -> dict[str, Any]:
     return {"ctx": Context(agent), "memory": ChatMemoryBuffer.from_defaults(llm=first.llm)}
 
 
-def _wrap_agent(agent: Any, options: Options) -> None:
-    if not first_time(agent):
+def _wrap_agent(agent: Any, options: WrapOptions) -> None:
+    if not mark_as_wrapped(agent):
         return
     get_tools = agent.get_tools
 
@@ -72,13 +72,14 @@ def _wrap_agent(agent: Any, options: Options) -> None:
             _wrapped_tool(tool, options)
 
 
-def _wrapped_tool(tool: Any, options: Options) -> Any:
+def _wrapped_tool(tool: Any, options: WrapOptions) -> Any:
+    """Hook a tool, and return it as an async one. A hand-off takes effect in every mode."""
     from llama_index.core.tools import adapt_to_async_tool
 
     tool = adapt_to_async_tool(tool)
     name = tool.metadata.get_name()
     function = tool.real_fn if is_a(tool, "llama_index.FunctionTool") else None
-    if not first_time(tool) or is_decorated(name, function):
+    if not mark_as_wrapped(tool) or adopt_if_decorated(name, function):
         return tool
     description = tool.metadata.description
     if description.startswith(f"{name}("):  # The signature comes first.
@@ -113,11 +114,11 @@ class _ToolCall(Call):
         names = self._tool.metadata.get_parameters_dict().get("properties", ())
         return dict(zip(names, self._args, strict=False)) | dict(self.given)
 
-    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
-        """The model reads only the text. Data stays data if the text can be made from it."""
+    def record(self, result: Any, store: Callable[[Any], Any]) -> None:
+        """Record the text that the model reads, or the data if the text can be made from that."""
         raw = result.raw_output
         is_data = isinstance(raw, dict | list | int | float) and str(raw) == result.content
-        record(raw if is_data else result.content)
+        store(raw if is_data else result.content)
 
     def served(self, value: Any) -> Any:
         from llama_index.core.tools import ToolOutput

@@ -1,10 +1,11 @@
 """An MCP `Client` or `ClientSession`: each of the server's tools is a tool.
 
 `list_tools` and `call_tool` are hooked in place. mcp 1 spells its fields as the protocol does,
-as in `inputSchema`, and mcp 2 as Python does; `field_of` reads either.
+as in `inputSchema`, and mcp 2 as Python does; `_field_of` reads either.
 """
 
 import functools
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -16,13 +17,13 @@ from replaykit._intercept.frameworks import Adapter, is_a
 from replaykit._intercept.hooks import (
     Call,
     Hook,
-    Options,
+    WrapOptions,
     as_text,
-    first_time,
-    is_recording,
-    is_withheld,
-    parsed,
-    read_only_in,
+    is_excluded,
+    is_test_run,
+    mark_as_wrapped,
+    parse_if_json,
+    read_only_hint,
 )
 
 _PASSING_ON: ContextVar[Any] = ContextVar("replaykit_mcp_client", default=None)
@@ -32,10 +33,10 @@ _PASSING_ON: ContextVar[Any] = ContextVar("replaykit_mcp_client", default=None)
 class Mcp(Adapter):
     needs = "mcp 1.25"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if not is_a(thing, "mcp.Client", "mcp.ClientSession"):
             return None
-        if first_time(thing):
+        if mark_as_wrapped(thing):
             options.announce_dispatcher("call_tool")
             _hook_methods(thing, options)
             if is_a(thing, "mcp.Client"):
@@ -43,19 +44,19 @@ class Mcp(Adapter):
         return thing
 
 
-def _hook_methods(session: Any, options: Options, client: Any = None) -> None:
+def _hook_methods(session: Any, options: WrapOptions, client: Any = None) -> None:
     server = _Server(session, options, client)
     session.list_tools = server.list_tools
     session.call_tool = server.call_tool
 
 
-def _hook_its_session(client: Any, options: Options) -> None:
-    """Some libraries are given `client.session`, which is made only as the client connects."""
+def _hook_its_session(client: Any, options: WrapOptions) -> None:
+    """Hook `client.session` too, which some libraries use, once connecting has made it."""
     cls = type(client)
 
     def session(self: Any) -> Any:
         own = cls.session.__get__(self)
-        if first_time(own):
+        if mark_as_wrapped(own):
             _hook_methods(own, options, self)
         return own
 
@@ -66,7 +67,7 @@ def _hook_its_session(client: Any, options: Options) -> None:
 class _Server:
     """The server, as one client or session sees it."""
 
-    def __init__(self, session: Any, options: Options, client: Any) -> None:
+    def __init__(self, session: Any, options: WrapOptions, client: Any) -> None:
         self._session = session
         self._client = client
         self._list_tools = session.list_tools
@@ -81,7 +82,7 @@ class _Server:
         for tool in listing.tools:
             self._listed[tool.name] = tool
             self._hook(tool.name)
-        shown = [tool for tool in listing.tools if not is_withheld(tool.name)]
+        shown = [tool for tool in listing.tools if not is_excluded(tool.name)]
         if len(shown) == len(listing.tools):
             return listing
         return listing.model_copy(update={"tools": shown})  # The client may have cached it.
@@ -89,18 +90,20 @@ class _Server:
     async def call_tool(self, name: str, arguments: Any = None, *args: Any, **kwargs: Any) -> Any:
         if self._is_passed_on():
             return await self._call_tool(name, arguments, *args, **kwargs)
-        if name not in self._listed and is_recording():
+        if name not in self._listed and is_test_run():
             await self._learn_hints()
-        call = ServerCall(arguments or {}, field_of(self._listed.get(name), "output_schema"))
+        call = ServerCall(arguments or {}, _field_of(self._listed.get(name), "output_schema"))
         execute = functools.partial(
             self._pass_on, self._call_tool, name, arguments, *args, **kwargs
         )
         return await self._hook(name).acall(call, execute)
 
     def _is_passed_on(self) -> bool:
+        """Check whether this session's client is already recording the call."""
         return self._client is not None and _PASSING_ON.get() is self._client
 
     async def _pass_on(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the real method, and tell the session beneath not to record it again."""
         token = _PASSING_ON.set(self._session)
         try:
             return await method(*args, **kwargs)
@@ -108,13 +111,14 @@ class _Server:
             _PASSING_ON.reset(token)
 
     async def _learn_hints(self) -> None:
+        """List all of the server's tools for their hints, if the agent has not."""
         from mcp.types import PaginatedRequestParams
 
         seen = set()
         page: dict[str, Any] = {}
         with suppress(Exception):  # The agent did not ask for the list, and can do without.
             while True:
-                cursor = field_of(await self.list_tools(**page), "next_cursor")
+                cursor = _field_of(await self.list_tools(**page), "next_cursor")
                 if not cursor or cursor in seen:
                     return
                 seen.add(cursor)
@@ -128,12 +132,12 @@ class _Server:
         return evolve(hook, dispatcher=f"{self._options.prefix}call_tool")
 
 
-def hook_for(name: str, listed: Any, options: Options) -> Hook:
+def hook_for(name: str, listed: Any, options: WrapOptions) -> Hook:
     """Register a server's tool, with what the server's list says of it if we have seen that."""
     if listed is None:
         return options.hook(name, None)
-    schema = field_of(listed, "input_schema")
-    return options.hook(name, listed.description, schema, read_only_in(listed.annotations))
+    schema = _field_of(listed, "input_schema")
+    return options.hook(name, listed.description, schema, read_only_hint(listed.annotations))
 
 
 class ServerCall(Call):
@@ -143,15 +147,16 @@ class ServerCall(Call):
         super().__init__(arguments)
         self._schema = output_schema
 
-    def keep(self, result: Any, record: Any) -> None:
-        """Rules can refer to the fields of a result, even one that came as JSON text alone."""
+    def record(self, result: Any, store: Callable[[Any], Any]) -> None:
+        """Record a result that came as JSON text with that as data too, for rules to refer to."""
         texts = [getattr(block, "text", None) for block in result.content]
-        if _is_unstructured(result) and len(texts) == 1 and parsed(texts[0]) != texts[0]:
+        if _is_unstructured(result) and len(texts) == 1 and parse_if_json(texts[0]) != texts[0]:
             result = result.model_copy()
-            vars(result)[_spelling(result, "structured_content")] = parsed(texts[0])
-        record(result)
+            vars(result)[_spelling(result, "structured_content")] = parse_if_json(texts[0])
+        store(result)
 
     def served(self, value: Any) -> Any:
+        """Return a recorded result as the server sent it, or make one of a fake."""
         from mcp.types import Result
 
         if isinstance(value, Result):
@@ -171,11 +176,13 @@ class ServerCall(Call):
         raise error
 
 
-def field_of(message: Any, name: str) -> Any:
+def _field_of(message: Any, name: str) -> Any:
+    """Return a field of an MCP message, in either spelling, or None."""
     return getattr(message, _spelling(message, name), None)
 
 
 def _spelling(message: Any, name: str) -> str:
+    """Return a field's name as this release of mcp spells it: snake case or camel case."""
     if hasattr(message, name):
         return name
     first, second = name.split("_")
@@ -183,6 +190,7 @@ def _spelling(message: Any, name: str) -> str:
 
 
 def _is_unstructured(result: Any) -> bool:
+    """Check for a tool's result in which the server itself set no structured content."""
     from mcp.types import CallToolResult
 
     if not isinstance(result, CallToolResult):
@@ -191,6 +199,7 @@ def _is_unstructured(result: Any) -> bool:
 
 
 def _result(value: Any, **fields: Any) -> Any:
+    """Make a `CallToolResult` whose text is the value."""
     from mcp.types import CallToolResult
 
     content = [{"type": "text", "text": as_text(value)}]

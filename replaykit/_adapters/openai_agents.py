@@ -15,12 +15,12 @@ from replaykit._intercept.frameworks import Adapter, Driver, is_a
 from replaykit._intercept.hooks import (
     Call,
     Hook,
-    Options,
-    first_time,
-    is_decorated,
-    is_withheld,
-    parsed,
-    read_only_in,
+    WrapOptions,
+    adopt_if_decorated,
+    is_excluded,
+    mark_as_wrapped,
+    parse_if_json,
+    read_only_hint,
 )
 from replaykit._intercept.proxy import Proxy
 from replaykit._intercept.replies import joined_text
@@ -48,7 +48,7 @@ class OpenAIAgents(Adapter):
     needs = "openai-agents 0.6"
     user_agent = "Agents/"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, "agents.Agent"):
             return _wrap_agent(thing, options)
         return _wrap_tool(thing, options) if is_a(thing, *_TOOLS) else None
@@ -56,7 +56,7 @@ class OpenAIAgents(Adapter):
     def driver(self, thing: Any) -> Driver | None:
         if not is_a(thing, "agents.Agent"):
             return None
-        return Driver(turn=_turn, options={"provide": {"conversation": lambda: _Chat(thing)}})
+        return Driver(turn=_turn, provide={"conversation": lambda: _Chat(thing)})
 
     def reply(self, result: Any) -> Any:
         return result.final_output if is_a(result, "agents.RunResultBase") else MISSING
@@ -83,8 +83,9 @@ async def _turn(message: str, conversation: _Chat, context: Any = None) -> Any:
     return result
 
 
-def _wrap_agent(agent: Any, options: Options) -> Any:
-    if not first_time(agent):
+def _wrap_agent(agent: Any, options: WrapOptions) -> Any:
+    """Hook an agent's tools and hand-offs, now and again before each call of its model."""
+    if not mark_as_wrapped(agent):
         return agent
     get_all_tools = agent.get_all_tools
 
@@ -92,7 +93,7 @@ def _wrap_agent(agent: Any, options: Options) -> Any:
         """Asked before each model call, so it also sees MCP tools and later additions."""
         _wrap_handoffs(agent, options)
         tools = [_wrap_tool(tool, options) for tool in await get_all_tools(*args, **kwargs)]
-        return [tool for tool in tools if not is_withheld(tool.name)]
+        return [tool for tool in tools if not is_excluded(tool.name)]
 
     agent.get_all_tools = current_tools
     for tool in agent.tools:
@@ -101,13 +102,14 @@ def _wrap_agent(agent: Any, options: Options) -> Any:
     return agent
 
 
-def _wrap_tool(tool: Any, options: Options) -> Any:
+def _wrap_tool(tool: Any, options: WrapOptions) -> Any:
+    """Hook a function, shell or patch tool. One that the provider runs is left as it is."""
     if hasattr(tool, "on_invoke_tool"):
         _wrap_function(tool, options)
-    elif getattr(tool, "executor", None) and first_time(tool):
+    elif getattr(tool, "executor", None) and mark_as_wrapped(tool):
         hook = options.hook(tool.name, None, read_only=False)
         tool.executor = _hooked_action(hook, tool.executor, "data.action")
-    elif hasattr(tool, "editor") and first_time(tool):
+    elif hasattr(tool, "editor") and mark_as_wrapped(tool):
         hook = options.hook(tool.name, None, read_only=False)
         tool.editor = Proxy(tool.editor, functools.partial(_editor_attribute, hook))
     return tool
@@ -118,6 +120,8 @@ def _editor_attribute(hook: Hook, name: str, value: Any) -> Any:
 
 
 def _hooked_action(hook: Hook, perform: Any, path: str) -> Any:
+    """Hook a shell's or an editor's function, whose arguments are at *path* in its request."""
+
     async def hooked(request: Any) -> Any:
         fields = members(lookup(request, path)).items()
         given = {k: v for k, v in fields if v is not None and k not in ("ctx_wrapper", "call_id")}
@@ -126,7 +130,8 @@ def _hooked_action(hook: Hook, perform: Any, path: str) -> Any:
     return hooked
 
 
-def _wrap_function(tool: Any, options: Options) -> None:
+def _wrap_function(tool: Any, options: WrapOptions) -> None:
+    """Hook a function tool, and wrap the agent behind it if there is one."""
     # The SDK turns exceptions into text for the model. Inside that, a failure is seen as one.
     holder, attribute = tool, "on_invoke_tool"
     if hasattr(tool.on_invoke_tool, "_invoke_tool_impl"):
@@ -134,7 +139,7 @@ def _wrap_function(tool: Any, options: Options) -> None:
     invoke = getattr(holder, attribute)
     if hasattr(invoke, _HOOKED):
         return
-    if not is_decorated(tool.name, getattr(tool, "__wrapped__", None)):
+    if not adopt_if_decorated(tool.name, getattr(tool, "__wrapped__", None)):
         invoke = _hooked_tool(tool, invoke, options)
         setattr(holder, attribute, invoke)
     setattr(invoke, _HOOKED, True)
@@ -143,8 +148,8 @@ def _wrap_function(tool: Any, options: Options) -> None:
         _wrap_agent(inner, options)
 
 
-def _hooked_tool(tool: Any, invoke: Any, options: Options) -> Any:
-    read_only = read_only_in(getattr(tool, "mcp_annotations", None))
+def _hooked_tool(tool: Any, invoke: Any, options: WrapOptions) -> Any:
+    read_only = read_only_hint(getattr(tool, "mcp_annotations", None))
     schema = getattr(tool, "params_json_schema", None)
     hook = options.hook(tool.name, tool.description, schema, read_only)
 
@@ -155,7 +160,7 @@ def _hooked_tool(tool: Any, invoke: Any, options: Options) -> Any:
     return hooked
 
 
-def _wrap_handoffs(agent: Any, options: Options) -> None:
+def _wrap_handoffs(agent: Any, options: WrapOptions) -> None:
     from agents import handoff
 
     for index, target in enumerate(agent.handoffs):
@@ -165,8 +170,9 @@ def _wrap_handoffs(agent: Any, options: Options) -> None:
         _wrap_handoff(agent.handoffs[index], options)
 
 
-def _wrap_handoff(handoff: Any, options: Options) -> None:
-    if not first_time(handoff):
+def _wrap_handoff(handoff: Any, options: WrapOptions) -> None:
+    """Record a hand-off as a call that takes effect in every mode, and wrap its target."""
+    if not mark_as_wrapped(handoff):
         return
     # As a write, it is required in live trials too: the wrong agent is a wrong outcome.
     hook = options.hook(
@@ -188,10 +194,11 @@ def _wrap_handoff(handoff: Any, options: Options) -> None:
 
 
 def _hide_when_excluded(offer: Any, name: str) -> None:
+    """Make a tool or hand-off count as disabled in a trial that excludes it."""
     enabled = getattr(offer, "is_enabled", False)
 
     async def is_enabled(context: Any, agent: Any) -> bool:
-        if is_withheld(name):
+        if is_excluded(name):
             return False
         if callable(enabled):
             return bool(await _awaited(enabled(context, agent)))
@@ -206,8 +213,10 @@ async def _awaited(value: Any) -> Any:
 
 
 class _JsonCall(Call):
+    """A call whose arguments come as JSON text."""
+
     def arguments(self) -> dict[str, Any]:
-        given = parsed(self.given or "{}")
+        given = parse_if_json(self.given or "{}")
         return given if isinstance(given, dict) else {"input": self.given}
 
 

@@ -14,12 +14,12 @@ from replaykit._intercept.frameworks import Adapter, Driver, is_a
 from replaykit._intercept.hooks import (
     Call,
     Hook,
-    Options,
-    executes_nothing,
-    first_time,
-    is_decorated,
-    is_withheld,
-    read_only_in,
+    WrapOptions,
+    add_inert_tools,
+    adopt_if_decorated,
+    is_excluded,
+    mark_as_wrapped,
+    read_only_hint,
 )
 from replaykit._intercept.replies import reply_in
 from replaykit._run.tree import MISSING, lookup
@@ -29,7 +29,7 @@ class PydanticAi(Adapter):
     needs = "pydantic-ai 1.39"
     user_agent = "pydantic-ai/"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, "pydantic_ai.AbstractToolset", "pydantic_ai.Tool"):
             kind = type(thing).__name__
             raise UsageError(f"Wrap the pydantic-ai Agent that uses this {kind} instead.")
@@ -47,7 +47,7 @@ class PydanticAi(Adapter):
             conversation[:] = result.all_messages()
             return result
 
-        return Driver(turn=turn, options={"provide": {"conversation": list}})
+        return Driver(turn=turn, provide={"conversation": list})
 
     def reply(self, result: Any) -> Any:
         if is_a(result, "pydantic_ai.AgentRunResult"):
@@ -66,11 +66,12 @@ class PydanticAi(Adapter):
         return MISSING
 
 
-def _wrap_agent(agent: Any, options: Options) -> None:
+def _wrap_agent(agent: Any, options: WrapOptions) -> None:
+    """Put our toolset around the one that each run of the agent assembles."""
     while hasattr(agent, "wrapped"):
         agent = agent.wrapped
     assemble = agent._get_toolset
-    if not first_time(agent):
+    if not mark_as_wrapped(agent):
         return
     ours = _toolset_class()
     agent._get_toolset = lambda *args, **kwargs: ours(assemble(*args, **kwargs), options)
@@ -82,18 +83,19 @@ def _wrap_agent(agent: Any, options: Options) -> None:
 
 @functools.cache
 def _toolset_class() -> Any:
+    """Return our toolset's class, which can be defined only once the library is imported."""
     from pydantic_ai.toolsets import WrapperToolset
 
     @dataclasses.dataclass
     class Toolset(WrapperToolset):  # type: ignore[misc]
         wrapped: Any
-        options: Options
+        options: WrapOptions
 
         async def get_tools(self, ctx: Any) -> dict[str, Any]:
             tools = await self.wrapped.get_tools(ctx)
             for tool in tools.values():
                 _hook(tool.tool_def, _function_of(tool), self.options)
-            return {name: tool for name, tool in tools.items() if not is_withheld(name)}
+            return {name: tool for name, tool in tools.items() if not is_excluded(name)}
 
         async def call_tool(self, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
             execute = functools.partial(self.wrapped.call_tool, name, tool_args, ctx, tool)
@@ -105,20 +107,22 @@ def _toolset_class() -> Any:
     return Toolset
 
 
-def _hook(definition: Any, function: Any, options: Options) -> Hook | None:
+def _hook(definition: Any, function: Any, options: WrapOptions) -> Hook | None:
+    """Add a tool to the toolbox, and return its hook, or None if its calls need none."""
     purpose = getattr(definition, "tool_kind", None)
     if definition.kind == "output" or purpose in ("tool-search", "capability-load"):
-        executes_nothing(definition.name)
+        add_inert_tools(definition.name)
         return None
     # An external tool is executed by the caller, and is safe only if it is wrapped there.
-    if definition.kind == "external" or is_decorated(definition.name, function):
+    if definition.kind == "external" or adopt_if_decorated(definition.name, function):
         return None
     hints = getattr(definition, "annotations", None) or lookup(definition.metadata, "annotations")
     schema = definition.parameters_json_schema
-    return options.hook(definition.name, definition.description, schema, read_only_in(hints))
+    return options.hook(definition.name, definition.description, schema, read_only_hint(hints))
 
 
 def _function_of(tool: Any) -> Any:
+    """Return the user's function behind a toolset's tool, if there is one."""
     while hasattr(tool, "source_tool"):
         tool = tool.source_tool
     function = lookup(tool, "call_func.__self__.function")
@@ -127,7 +131,7 @@ def _function_of(tool: Any) -> Any:
 
 class _AgentCall(Call):
     def served_error(self, error: Exception) -> Any:
-        """A scenario fakes the library's own exceptions by name."""
+        """Raise the library's own exception where a scenario fakes one by name."""
         import pydantic_ai
 
         name, _, message = str(error).partition(":")

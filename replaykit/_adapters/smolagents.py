@@ -12,11 +12,11 @@ from typing import Any
 
 from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
 from replaykit._intercept.hooks import (
-    Options,
-    executes_nothing,
-    first_time,
-    is_decorated,
-    named_call,
+    WrapOptions,
+    add_inert_tools,
+    adopt_if_decorated,
+    call_by_names,
+    mark_as_wrapped,
 )
 from replaykit._run.tree import MISSING
 
@@ -26,7 +26,7 @@ _AGENT = "smolagents.MultiStepAgent"
 class Smolagents(Adapter):
     needs = "smolagents 1.23"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, "smolagents.Tool"):
             _wrap_tool(thing, options)
         elif is_a(thing, _AGENT):
@@ -38,8 +38,8 @@ class Smolagents(Adapter):
     def driver(self, thing: Any) -> Driver | None:
         if not is_a(thing, _AGENT):
             return None
-        options = {"provide": {"conversation": functools.partial(_borrowed, thing)}}
-        return Driver(turn=_turn, options=options, one_at_a_time=True)
+        provide = {"conversation": functools.partial(_borrowed, thing)}
+        return Driver(turn=_turn, provide=provide, one_at_a_time=True)
 
     def reply(self, result: Any) -> Any:
         if is_a(result, "smolagents.RunResult", "smolagents.FinalAnswerStep"):
@@ -51,10 +51,11 @@ class Smolagents(Adapter):
 
 
 def _plain(answer: Any) -> Any:
+    """Return an answer as a plain `str` if it is the library's kind of text."""
     return answer.to_raw() if is_a(answer, "smolagents.AgentText") else answer
 
 
-def _wrap_agent(agent: Any, options: Options) -> None:
+def _wrap_agent(agent: Any, options: WrapOptions) -> None:
     if is_a(getattr(agent, "python_executor", None), "smolagents.RemotePythonExecutor"):
         raise Unguardable(
             "It sends its tools to another machine to be run. "
@@ -63,21 +64,21 @@ def _wrap_agent(agent: Any, options: Options) -> None:
     for tool in agent.tools.values():
         _wrap_tool(tool, options)
     for name, managed in agent.managed_agents.items():
-        executes_nothing(name)  # It runs in every mode, and its own tools are wrapped.
+        add_inert_tools(name)  # It runs in every mode, and its own tools are wrapped.
         _wrap_agent(managed, options)
 
 
-def _wrap_tool(tool: Any, options: Options) -> None:
+def _wrap_tool(tool: Any, options: WrapOptions) -> None:
     if type(tool).__module__.startswith("smolagents.") and is_a(tool, "smolagents.FinalAnswerTool"):
-        executes_nothing(tool.name)
-    elif first_time(tool) and not is_decorated(tool.name, tool.forward):
+        add_inert_tools(tool.name)
+    elif mark_as_wrapped(tool) and not adopt_if_decorated(tool.name, tool.forward):
         hook = options.hook(tool.name, tool.description)
-        tool.forward = hook.around(tool.forward, named_call(tool.inputs))
+        tool.forward = hook.around(tool.forward, call_by_names(tool.inputs))
 
 
 @contextmanager
 def _borrowed(agent: Any) -> Iterator[Any]:
-    """It holds its own conversation, and the variables that its code has set."""
+    """Lend an agent to one conversation, and then put its memory and variables back."""
     steps = list(agent.memory.steps)
     holders = [each for each in (agent, getattr(agent, "python_executor", None)) if each]
     states = [copy.copy(holder.state) for holder in holders]

@@ -21,12 +21,12 @@ from replaykit._intercept.frameworks import Adapter, Driver, is_a
 from replaykit._intercept.hooks import (
     Call,
     Hook,
-    Options,
+    WrapOptions,
+    add_inert_tools,
+    adopt_if_decorated,
     as_text,
-    executes_nothing,
-    first_time,
-    is_decorated,
-    read_only_in,
+    mark_as_wrapped,
+    read_only_hint,
 )
 from replaykit._run.tree import MISSING, lookup
 
@@ -38,7 +38,7 @@ _RESULTS = ("strands.AgentResult", "strands.MultiAgentResult")
 class Strands(Adapter):
     needs = "strands-agents 1.20"
 
-    def wrap(self, thing: Any, options: Options) -> Any:
+    def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, "strands.AgentTool"):
             _wrap_tool(thing, options)
         elif is_a(thing, _AGENT):
@@ -61,8 +61,8 @@ class Strands(Adapter):
                 ReplaykitWarning,
                 stacklevel=2,
             )
-        options = {"provide": {"conversation": functools.partial(_borrowed, thing)}}
-        return Driver(turn=_turn, options=options, one_at_a_time=True)
+        provide = {"conversation": functools.partial(_borrowed, thing)}
+        return Driver(turn=_turn, provide=provide, one_at_a_time=True)
 
     def reply(self, result: Any) -> Any:
         if is_a(result, "strands.AgentResult"):
@@ -78,7 +78,8 @@ class Strands(Adapter):
         return self.reply(result) if is_a(result, *_RESULTS) else MISSING
 
 
-def _wrap_agent(agent: Any, options: Options) -> None:
+def _wrap_agent(agent: Any, options: WrapOptions) -> None:
+    """Hook an agent's tools, and add the callbacks that hook those it gains during a run."""
     from strands.hooks import BeforeModelCallEvent, BeforeToolCallEvent
 
     def wrap_all(event: Any = None) -> None:
@@ -90,14 +91,14 @@ def _wrap_agent(agent: Any, options: Options) -> None:
         if event.selected_tool is not None:
             _wrap_tool(event.selected_tool, options)
 
-    if first_time(agent):
+    if mark_as_wrapped(agent):
         wrap_all()
         agent.hooks.add_callback(BeforeModelCallEvent, wrap_all)
         agent.hooks.add_callback(BeforeToolCallEvent, wrap_selected)
 
 
-def _wrap_tool(tool: Any, options: Options) -> None:
-    if not first_time(tool):
+def _wrap_tool(tool: Any, options: WrapOptions) -> None:
+    if not mark_as_wrapped(tool):
         return
     name = tool.tool_name
     description = tool.tool_spec.get("description")
@@ -105,11 +106,11 @@ def _wrap_tool(tool: Any, options: Options) -> None:
     if schema is MISSING:
         schema = tool.tool_spec["inputSchema"]
     if tool.tool_type == "structured_output" or _is_swarms_own(tool):
-        executes_nothing(name)
+        add_inert_tools(name)
     elif not is_a(tool, "strands.DecoratedFunctionTool"):
         hints = lookup(tool, "mcp_tool.annotations")
-        _hook_stream(tool, options.hook(name, description, schema, read_only_in(hints)))
-    elif not is_decorated(name, tool._tool_func):
+        _hook_stream(tool, options.hook(name, description, schema, read_only_hint(hints)))
+    elif not adopt_if_decorated(name, tool._tool_func):
         given = schema.get("properties", ())
         injected = inspect.signature(tool._tool_func).parameters.keys() - given
         tool._tool_func = options.function(name, description, tool._tool_func, injected)
@@ -118,11 +119,12 @@ def _wrap_tool(tool: Any, options: Options) -> None:
 
 
 def _is_swarms_own(tool: Any) -> bool:
+    """Check for the tool by which a swarm's agents hand over to each other."""
     return getattr(tool, "__module__", "") == "strands.multiagent.swarm"
 
 
 def _hook_stream(tool: Any, hook: Hook) -> None:
-    """A tool streams events, the last of which is its result."""
+    """Hook a tool's `stream`, whose last event is its result."""
     stream = tool.stream
 
     @functools.wraps(stream)
@@ -139,13 +141,15 @@ def _is_result(event: Any) -> bool:
 
 
 class _ToolUse(Call):
+    """A call whose result is recorded without its id, which differs in each run."""
+
     def __init__(self, tool_use: Any) -> None:
         super().__init__(tool_use.get("input") or {})
         self._id = tool_use.get("toolUseId")
 
-    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
+    def record(self, result: Any, store: Callable[[Any], Any]) -> None:
         outcome = result.tool_result if _is_result(result) else result
-        record({key: value for key, value in outcome.items() if key != "toolUseId"})
+        store({key: value for key, value in outcome.items() if key != "toolUseId"})
 
     def served(self, value: Any) -> Any:
         if not (isinstance(value, dict) and {"status", "content"} <= value.keys()):
@@ -155,6 +159,7 @@ class _ToolUse(Call):
 
 @contextmanager
 def _borrowed(agent: Any) -> Iterator[Any]:
+    """Lend an agent to one conversation, and then put its messages and state back."""
     if hasattr(agent, "take_snapshot"):
         snapshot = agent.take_snapshot(preset="session")
         try:

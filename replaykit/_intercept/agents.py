@@ -2,6 +2,10 @@
 
 With no run in progress the call is production's. It then gets a session of its own, so that its
 tools are never mistaken for those of a trial in the same process.
+
+A turn lasts until its response has been sent. A web endpoint may return before it has done any
+work, and leave that to the body of a streamed response. So when an agent returns, an adapter may
+take over its watch and end it later.
 """
 
 import functools
@@ -32,7 +36,9 @@ BeginTurn = Callable[[AgentSpec, Args, Kwargs], Watch | None]
 _begin_captured: BeginTurn | None = None
 
 
-class Options(TypedDict, total=False):
+class AgentOptions(TypedDict, total=False):
+    """The options of `@replaykit.agent`, which describes them."""
+
     name: str | None
     version: str | None
     message: str | Callable[[str], Any] | None
@@ -44,7 +50,8 @@ class Options(TypedDict, total=False):
     ignore: Iterable[str]
 
 
-def as_agent(fn: Callable[..., Any], options: Options) -> Callable[..., Any]:
+def as_agent(fn: Callable[..., Any], options: AgentOptions) -> Callable[..., Any]:
+    """Register an agent, and return the wrapper to call in its function's place."""
     spec = make_spec(fn, options)
     wrapper = intercept_turns(fn, functools.partial(_begin_turn, spec))
     setattr(wrapper, MARK, spec)
@@ -53,12 +60,13 @@ def as_agent(fn: Callable[..., Any], options: Options) -> Callable[..., Any]:
 
 
 def hand_production_to(begin: BeginTurn | None) -> None:
+    """Have *begin* open the turns that belong to no run, to capture them. None stops that."""
     global _begin_captured
     _begin_captured = begin
 
 
 def current_model(default: str) -> str:
-    """The model that the running trial is meant to try, or else *default*.
+    """Return the model that the running trial is meant to try, or else *default*.
 
     An agent needs this only to change providers. Call it in the agent or in a fixture.
     """
@@ -66,9 +74,10 @@ def current_model(default: str) -> str:
     return (context and context.session.model()) or default
 
 
-def make_spec(fn: Callable[..., Any], options: Options) -> AgentSpec:
-    for option in options.keys() - Options.__annotations__.keys():
-        hint = suggestion(option, Options.__annotations__)
+def make_spec(fn: Callable[..., Any], options: AgentOptions) -> AgentSpec:
+    """Return an agent's spec, or raise if the options do not fit its function."""
+    for option in options.keys() - AgentOptions.__annotations__.keys():
+        hint = suggestion(option, AgentOptions.__annotations__)
         raise UsageError(f"@replaykit.agent has no option {option!r}. {hint}")
     given: dict[str, Any] = {**options}
     given["name"] = options.get("name") or function_name(fn)
@@ -110,6 +119,7 @@ class _ProductionTurn(Watch):
 
 
 def _begin_turn(spec: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+    """Return the watch for a call of an agent: the active run's, or else production's."""
     context = ACTIVE.get()
     if context is not None:
         watch = context.session.begin_turn(context, spec, args, kwargs)
@@ -123,14 +133,8 @@ def _begin_turn(spec: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
     return _ProductionTurn()
 
 
-# A turn lasts until its response has been sent.
-#
-# A web endpoint may return before it has done any work, and leave that to the body of a streamed
-# response. So when an agent returns, the adapters may take over its watch and end it later.
-
-
 def intercept_turns(fn: Function, begin: Begin) -> Function:
-    """Like `intercept`, for an agent's function."""
+    """Wrap an agent's function as `intercept` does, with each turn lasting until it is sent."""
 
     def begin_turn(args: Args, kwargs: Kwargs) -> Watch | None:
         watch = begin(args, kwargs)

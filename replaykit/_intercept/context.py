@@ -4,8 +4,12 @@ A *session* is a run in progress: a recording, a trial, or a call of an agent in
 wrappers around agents and tools hold no policy of their own. On each call they ask the active
 session, which gives them a *watch* to report to, or None to let the call straight through.
 
-A run may spread over threads and tasks. Each of them is a *context* of it, and it is the context
-that the context variable `ACTIVE` holds.
+A run may spread over threads and tasks. Each of them has a `RunContext` of its own, which the
+context variable `ACTIVE` holds.
+
+Recording runs inside the user's own calls, in production too, so a fault of ours must never reach
+the agent. It is logged, and the call goes on. If that leaves a hole in the recording, the recording
+is *spoilt*: it is never saved as a golden, and a trial with it is an error.
 """
 
 import functools
@@ -54,7 +58,7 @@ class Session:
         self._jobs: set[Any] = set()
 
     def claims(self, context: "RunContext") -> bool:
-        """Whether a call on that context is still this run's to decide.
+        """Check whether a call in that context is still this run's to decide.
 
         A thread that outlives its run may be a worker that now serves another.
         """
@@ -69,25 +73,28 @@ class Session:
     def begin_turn(
         self, context: "RunContext", agent: AgentSpec, args: Args, kwargs: Kwargs
     ) -> "Watch | None":
+        """Return a watch for a call of an agent, or None to let it through unseen."""
         return None
 
     def begin_call(
         self, context: "RunContext", tool: ToolSpec, args: Args, kwargs: Kwargs
     ) -> "Watch | None":
+        """Return a watch for a call of a tool, or None to let it through unseen."""
         return None
 
     def begin_request(self, context: "RunContext", request: "ModelRequest") -> "RequestLog | None":
+        """Return a log for a request to a model, or None to let it through unseen."""
         return None
 
     def pass_request(self, endpoint: str) -> None:
         """Hear of a model client's request that we cannot record. Raising keeps it unsent."""
 
     def model(self) -> str | None:
-        """The model that the agent is to use in place of its own."""
+        """Return the model that the agent is to use in place of its own, if any."""
         return None
 
     def hides(self, name: str) -> bool:
-        """Whether the model is not to be offered a tool."""
+        """Check whether the model is not to be offered a tool."""
         return False
 
     def meet_unguarded(self, why: str, live: bool) -> None:
@@ -97,8 +104,8 @@ class Session:
 class RunContext:
     """One thread or task of a run.
 
-    What a context starts before it next waits is a wave. Calls from different contexts of a wave
-    could have come in any order, whether or not they happened to overlap.
+    The threads and tasks that it starts before it next waits are a *wave*. Calls from different
+    members of a wave could have come in any order, whether or not they happened to overlap.
     """
 
     __slots__ = ("ancestry", "inside_tool", "session", "turn", "wave")
@@ -118,6 +125,7 @@ class RunContext:
         self.wave: object | None = None
 
     def fork(self) -> "RunContext":
+        """Return the context for a new thread or task, as a member of the current wave."""
         self.wave = self.wave or object()
         # A task that reschedules itself would otherwise gather ancestors for ever.
         ancestry = (*self.ancestry[-_MOST_ANCESTORS:], (self.wave, object()))
@@ -127,7 +135,7 @@ class RunContext:
         self.wave = None
 
     def memberships(self) -> tuple[Membership, ...]:
-        """Each wave that this context is part of, and as which member."""
+        """Return each wave that this context is part of, and as which member."""
         if self.wave is None:
             return self.ancestry
         return (*self.ancestry, (self.wave, self))
@@ -147,7 +155,10 @@ POOL_JOB = _PoolJob()
 
 
 def current_context() -> RunContext | None:
-    """A pool job stays a context of its own, even if it runs in a copy of its parent's context."""
+    """Return the context of the calling thread or task, or None outside any run.
+
+    A pool job keeps a context of its own, even if it runs in a copy of its parent's variables.
+    """
     context = ACTIVE.get()
     if context is POOL_JOB.submitter:
         return POOL_JOB.own
@@ -182,7 +193,7 @@ _SENDING: ContextVar[bool] = ContextVar("replaykit.sending", default=False)
 
 
 def is_sending() -> bool:
-    """Whether this thread or task is in the middle of a request to a model."""
+    """Check whether this thread or task is in the middle of a request to a model."""
     return _SENDING.get()
 
 
@@ -210,14 +221,14 @@ class Watch(Activation):
     delivery: Delivery = "value"
 
     def yielded(self, chunk: Any) -> None:
-        pass
+        """Take note of a chunk that the function has streamed."""
 
     def returned(self, value: Any) -> Any:
-        """Gives what the caller is to get."""
+        """Take note of the function's result, and return what the caller is to get."""
         return value
 
     def raised(self, error: BaseException) -> None:
-        pass
+        """Take note that the function ended with an exception."""
 
     def __exit__(self, *exc_info: Any) -> None:
         Activation.__exit__(self)
@@ -225,12 +236,7 @@ class Watch(Activation):
             self.raised(exc_info[1])
 
 
-# A fault of ours never reaches the agent.
-#
-# Recording runs inside the user's own calls, in production too. Whatever goes wrong in it is
-# logged, and the call goes on. If that leaves a hole in the recording, the recording is *spoilt*:
-# it
-# is never saved as a golden, and a trial with it is an error.
+# Faults of our own.
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -250,7 +256,7 @@ class Keeper(Protocol):
 
 
 def harmless(method: F) -> F:
-    """For a method of an object with a `keeper`. A fault spoils the recording, and gives None."""
+    """Decorate a method so that an exception spoils its `keeper`'s recording, and gives None."""
 
     @functools.wraps(method)
     def wrapper(self: Any, *args: Any) -> Any:
@@ -265,7 +271,7 @@ def harmless(method: F) -> F:
 
 
 def logged(function: F) -> F:
-    """For work that the recording can do without. A fault is logged, and gives None."""
+    """Decorate work that the recording can do without: an exception is logged, and gives None."""
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -287,11 +293,11 @@ def log_fault(step: str, error: Exception, cause: str | None = None) -> None:
     log.error("recording failed", step=step, error=type(error).__name__, **details)
 
 
-# Tell the user's own code from that of Python, of installed packages and of replaykit.
+# Who is calling.
 
 
 def callers() -> Iterator[FrameType]:
-    """The frames of this thread, from the innermost outwards."""
+    """Yield the frames of this thread, from the innermost outwards."""
     frame = inspect.currentframe()
     while frame is not None:
         yield frame
@@ -299,7 +305,7 @@ def callers() -> Iterator[FrameType]:
 
 
 def direct_caller() -> FrameType | None:
-    """The user's frame, if what is happening now was asked for there and not by a package."""
+    """Return the user's frame that led here, or None if a package's code stands in between."""
     for frame in callers():
         owner = owner_of(frame.f_code.co_filename)
         if owner != "python":

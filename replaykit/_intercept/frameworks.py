@@ -1,6 +1,6 @@
 """The libraries that we know, and the questions that the rest of the package may ask about them.
 
-All that we know of one library is an `Adapter`, in one file of `adapters/`. It recognises that
+All that we know of one library is an `Adapter`, in one file of `_adapters/`. It recognises that
 library's objects, wraps their tools, drives them as agents and finds their replies. To add a
 library, write that file and give it a line in `_ADAPTERS`.
 
@@ -25,19 +25,17 @@ _ADAPTERS = {
     "claude_agent_sdk": "claude_agent_sdk",
     "crewai": "crewai",
     "google.adk": "adk",
-    "google.genai": "google_genai",
     "httpx": "http",
     "httpx2": "http",
     "langchain_core": "langchain",
     "llama_index.core": "llama_index",
     "mcp": "mcp",
-    "openai": "openai",
     "pydantic_ai": "pydantic_ai",
     "smolagents": "smolagents",
     "starlette": "fastapi",
     "strands": "strands",
 }
-"""The file in `adapters/` for each package."""
+"""The file in `_adapters/` for each package."""
 
 
 class Unguardable(Exception):
@@ -50,8 +48,10 @@ class Driver:
 
     turn: Callable[..., Any]
     """Takes one turn, as a function with `@replaykit.agent` would."""
+    provide: Mapping[str, Callable[[], Any]]
+    """Makes what one conversation keeps, by the parameter of `turn` that takes it."""
     options: Mapping[str, Any] = field(factory=dict)
-    """The options of that decorator. Its `provide` makes what one conversation keeps."""
+    """Other options of that decorator."""
     has_tools: bool = True
     """Whether the object is to be wrapped first."""
     one_at_a_time: bool = False
@@ -69,38 +69,38 @@ class Adapter:
     """The classes that the library passes to a tool beside the model's arguments."""
 
     def wrap(self, thing: Any, options: Any) -> Any:
-        """What `replaykit.wrap` returns for it, or None. May raise `Unguardable`."""
+        """Return what `replaykit.wrap` is to give for it, or None. May raise `Unguardable`."""
         return None
 
     def tool_list(self, tools: list[Any]) -> list[Any] | None:
-        """A list of wrapped tools, if the library needs a special kind of list."""
+        """Return wrapped tools in a special kind of list, if the library needs one."""
         return None
 
     def driver(self, thing: Any) -> Driver | None:
-        """How to use it as an agent."""
+        """Return how to use an object as an agent, or None."""
         return None
 
     def supplied(self, fn: Callable[..., Any]) -> set[str]:
-        """The parameters of an agent's function that the library fills, and not its caller."""
+        """Return the parameters of an agent's function that the library fills."""
         return set()
 
     def reply(self, result: Any) -> Any:
-        """What was said in a result, or MISSING."""
+        """Return what was said in a result, or MISSING."""
         return MISSING
 
     def reply_in_stream(self, chunks: list[Any]) -> Any:
-        """What was said in a stream, or MISSING."""
+        """Return what was said in a stream, or MISSING."""
         return MISSING
 
     def follow(self, result: Any, arguments: list[Any], watch: Any) -> bool:
         """Make the work that a result leaves for later part of its turn.
 
-        True if the reply is still to come, in which case this ends the *watch* when it has.
+        Returns True if the reply is still to come, and then ends the *watch* when it has.
         """
         return False
 
     def sender(self, result: Any) -> Callable[[], Awaitable[Any]] | None:
-        """What a server would do with a result. That gives the result to go on with."""
+        """Return a function that sends a result as a server would, and gives what was sent."""
         return None
 
 
@@ -116,17 +116,18 @@ def _load(packages: tuple[str, ...]) -> tuple[Adapter, ...]:
 
 
 def is_a(thing: Any, *names: str) -> bool:
-    """Whether an object is of one of these classes, each given as `package.Class`."""
+    """Check whether an object is of one of these classes, each given as `package.Class`."""
     return not class_names(thing.__class__).isdisjoint(names)
 
 
 @functools.lru_cache(maxsize=1024)
 def class_names(cls: type) -> frozenset[str]:
-    """A class and its bases. They go by package alone, because libraries move them about."""
+    """Name a class and its bases by package alone, because libraries move them about."""
     return frozenset(f"{_package_of(base)}.{base.__name__}" for base in cls.__mro__)
 
 
 def _package_of(cls: type) -> str:
+    """Return the name of the library that a class belongs to."""
     first, *rest = str(cls.__module__).split(".")
     if first == "google" and rest:  # Many libraries share this one.
         return f"google.{rest[0]}"
@@ -137,7 +138,7 @@ def _package_of(cls: type) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def is_context(cls: type) -> bool:
-    """Whether a tool's argument of this class comes from a framework, and not from the model."""
+    """Check whether a tool's argument of this class comes from a framework, not the model."""
     name = cls.__name__.partition("[")[0]
     if name in ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"):
         return True  # These names count in any package, the user's own too.
@@ -145,9 +146,10 @@ def is_context(cls: type) -> bool:
 
 
 def is_user_agent(header: str) -> bool:
-    """Whether a request comes from a model's SDK under a framework's name."""
+    """Check whether a request comes from a model's SDK under a framework's name."""
     return any(each.user_agent and header.startswith(each.user_agent) for each in adapters())
 
 
 def supplied_parameters(fn: Callable[..., Any]) -> set[str]:
+    """Return the parameters of an agent's function that some library fills."""
     return {name for adapter in adapters() for name in adapter.supplied(fn)}

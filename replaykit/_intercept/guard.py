@@ -1,4 +1,4 @@
-"""Keeps tools from executing where a trial's own session cannot reach.
+"""Keep tools from executing where a trial's own session cannot reach.
 
 A trial's *guard* says which tools must not execute. Its session applies that to the agent's calls,
 and serves them instead. Two kinds of call never get to the session, and so are refused here:
@@ -34,6 +34,8 @@ VARIABLE = "REPLAYKIT_GUARD"
 
 @frozen(eq=False)
 class Guard:
+    """The rules that say which tools one trial must not execute."""
+
     refusals_file: str
     """Where child processes name the tools that they refused."""
     withholds_writes: bool
@@ -46,6 +48,7 @@ class Guard:
     permitted: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
 
     def blocks(self, tool: ToolSpec) -> bool:
+        """Check whether a tool must not execute."""
         if tool.name in self.withheld:
             return True
         if tool.effect == "local":
@@ -59,7 +62,7 @@ class Guard:
         return self.withholds_writes
 
     def take_refusals(self) -> list[str]:
-        """The tools that child processes have refused since this was last asked."""
+        """Return the tools that child processes have refused since this was last asked."""
         file = Path(self.refusals_file)
         if not file.exists():
             return []
@@ -74,7 +77,7 @@ class RunningTrial:
 
     guard: Guard
     hear_of_stray: Callable[[ToolSpec], None] | None
-    """None for one that is over, and whose guard is kept."""
+    """None for a trial that is over, and whose guard is kept."""
     spares_main_thread: bool = False
     """Set once the trial has been given up, and the main thread has gone back to the caller."""
 
@@ -85,9 +88,9 @@ INHERITED: list[Guard] = []
 RECORDINGS: list[Callable[[ToolSpec], None]] = []
 """Each recording that is under way hears of stray calls, which it is missing."""
 IN_FORCE: list[object] = []
-"""All of those, so that an idle call has one thing to look at."""
+"""Everything in those three lists, so that an idle call has one thing to look at."""
 AT_CALL: dict[str, tuple[Guard, ...]] = {"_replaykit_guards": ()}
-"""The running trials' guards, as a keyword's default. See `intercept.py`."""
+"""The running trials' guards, as a keyword's default. See `watch.py`."""
 is_only_replaying = False
 """Set by the command line and by the Evals page's worker."""
 _kept: dict[str, RunningTrial] = {}
@@ -96,12 +99,14 @@ _lock = threading.Lock()
 
 
 def register(trial: RunningTrial) -> None:
+    """Put a trial's guard in force for stray calls and child processes."""
     with _lock:
         RUNNING.append(trial)
         _publish()
 
 
 def unregister(trial: RunningTrial) -> None:
+    """End a trial's guard, unless this process keeps guards for good."""
     keep(trial.guard)
     with _lock:
         if trial in RUNNING:
@@ -123,6 +128,7 @@ def keep(guard: Guard) -> None:
 
 @contextmanager
 def listening(hear_of_stray: Callable[[ToolSpec], None]) -> Iterator[None]:
+    """Report each stray call inside the block, for a recording that is missing it."""
     with _lock:
         RECORDINGS.append(hear_of_stray)
         _publish()
@@ -135,6 +141,7 @@ def listening(hear_of_stray: Callable[[ToolSpec], None]) -> Iterator[None]:
 
 
 def give_up(trial: RunningTrial) -> None:
+    """Free the main thread from the guard of a trial that is no longer waited for."""
     with _lock:
         trial.spares_main_thread = True
         _publish()
@@ -150,6 +157,7 @@ def exchange(old: Guard, new: Guard) -> None:
 
 
 def refuse_if_inherited(tool: ToolSpec) -> None:
+    """Raise if a trial of a parent process forbids the tool, and leave word for that trial."""
     blocking = [guard for guard in INHERITED if guard.blocks(tool)]
     for guard in blocking:
         with open(guard.refusals_file, "a", encoding="utf-8") as refusals:
@@ -159,7 +167,7 @@ def refuse_if_inherited(tool: ToolSpec) -> None:
 
 
 def refuse_if_stray(tool: ToolSpec) -> None:
-    """For a call that belongs to no run, and so could be any trial's."""
+    """Raise if any running trial forbids a call that belongs to no run, and tell that trial."""
     if not IN_FORCE and not _recalled.get():
         return
     for hear_of_stray in list(RECORDINGS):
@@ -182,7 +190,10 @@ def refuse_if_stray(tool: ToolSpec) -> None:
 
 
 def refuse_late(tool: ToolSpec) -> NoReturn:
-    """Also warn, as there is no verdict left to say it and the caller may swallow the error."""
+    """Refuse a call that a finished trial has left behind.
+
+    It also warns, as there is no verdict left to say it and the caller may swallow the error.
+    """
     why = (
         f"{tool.name} was not executed: a trial that must not execute it has left this call "
         "behind. No verdict has checked it."
@@ -194,7 +205,7 @@ def refuse_late(tool: ToolSpec) -> NoReturn:
 
 @contextmanager
 def recalling(guards: tuple[Guard, ...]) -> Iterator[None]:
-    """Inside the block, a stray call is also held to the guards of an earlier moment."""
+    """Hold stray calls inside the block to the guards of an earlier moment too."""
     token = _recalled.set(guards)
     try:
         yield
@@ -203,14 +214,14 @@ def recalling(guards: tuple[Guard, ...]) -> Iterator[None]:
 
 
 def for_child_of_run(own: Guard | None) -> str:
-    """The value of VARIABLE for a process that a run starts."""
+    """Return the value of VARIABLE for a process that a run starts."""
     if own is None:
         return _as_json(INHERITED)
     return _as_json([*INHERITED, own])
 
 
 def for_stray_child() -> str:
-    """The value of VARIABLE for a process that could be any trial's."""
+    """Return the value of VARIABLE for a process that could be any trial's."""
     return _as_json([*INHERITED, *(trial.guard for trial in _over_this_thread())])
 
 
@@ -229,6 +240,7 @@ def _as_json(guards: Iterable[Guard]) -> str:
 
 
 def _over_this_thread() -> list[RunningTrial]:
+    """Return the trials whose guards apply to a stray call from this thread."""
     trials = list(RUNNING)
     if threading.current_thread() is threading.main_thread():
         return [trial for trial in trials if not trial.spares_main_thread]
@@ -236,7 +248,10 @@ def _over_this_thread() -> list[RunningTrial]:
 
 
 def _publish() -> None:
-    """The variable covers ways of starting a process that we do not follow: `os.posix_spawn`."""
+    """Update what the wrappers look at, and the environment, after a change of guards.
+
+    The variable covers ways of starting a process that we do not follow: `os.posix_spawn`.
+    """
     IN_FORCE[:] = [*INHERITED, *RUNNING, *RECORDINGS]
     watchful = [trial.guard for trial in RUNNING if not trial.spares_main_thread]
     AT_CALL["_replaykit_guards"] = tuple(watchful)

@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from replaykit._intercept.context import (
     Activation,
@@ -23,7 +23,7 @@ from replaykit._intercept.context import (
     current_toolbox,
 )
 from replaykit._intercept.specs import Args, Kwargs, Signature, ToolSpec
-from replaykit._intercept.tools import MARK, as_tool, begin_call, is_hidden
+from replaykit._intercept.tools import MARK, as_tool, begin_call, first_paragraph, summary
 from replaykit._run.model import Effect
 from replaykit._run.tree import lookup
 
@@ -31,26 +31,29 @@ _WRAPPED = "__replaykit_wrapped__"
 
 
 class Call:
-    """One call, and how it reads in a recording. Only a run that is being recorded asks."""
+    """One call of a library's tool. A subclass translates it to a recording's form and back."""
 
     def __init__(self, given: Any) -> None:
         self.given = given
 
     def arguments(self) -> dict[str, Any]:
+        """Return the model's arguments by name."""
         return dict(self.given) if isinstance(self.given, Mapping) else {"input": self.given}
 
-    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
-        """Record a real result, now or once it is complete."""
-        record(result)
+    def record(self, result: Any, store: Callable[[Any], Any]) -> None:
+        """Pass a real result to *store*, in the form to record, now or once it is complete."""
+        store(result)
 
-    def kept_error(self, error: BaseException) -> BaseException:
+    def error_to_record(self, error: BaseException) -> BaseException:
+        """Return a real exception in the form to record."""
         return error
 
     def served(self, value: Any) -> Any:
-        """A recorded or faked value, as the library expects it."""
+        """Return a recorded or faked value in the form that the library expects."""
         return value
 
     def served_error(self, error: Exception) -> Any:
+        """Raise a recorded or faked exception, or return the library's form of it."""
         raise error
 
 
@@ -81,12 +84,13 @@ class Hook(ToolSpec):
         return given | {name: value for name, value in self.defaults.items() if name not in given}
 
     def call(self, call: Call, execute: Callable[[], Any]) -> Any:
+        """Execute a call and record it, or serve it, as the active run decides."""
         watch = begin_call(self, (call,), {})
         if watch is None:
             return execute()
         if watch.stand_in is None:
             with _executing(watch, call):
-                return _kept(watch, call, execute())
+                return _record(watch, call, execute())
         try:
             with watch:
                 value = watch.stand_in("value")
@@ -95,19 +99,20 @@ class Hook(ToolSpec):
         return call.served(watch.returned(value))
 
     async def acall(self, call: Call, execute: Callable[[], Awaitable[Any]]) -> Any:
+        """Do as `call` does, for an async tool."""
         watch = begin_call(self, (call,), {})
         if watch is None:
             return await execute()
         watch.delivery = "awaitable"
         if watch.stand_in is None:
             with _executing(watch, call):
-                return _kept(watch, call, await execute())
-        return await _served(watch, watch.stand_in, call)
+                return _record(watch, call, await execute())
+        return await _serve(watch, watch.stand_in, call)
 
     async def astream(
         self, call: Call, start: Callable[[], AsyncIterator[Any]], is_last: Callable[[Any], bool]
     ) -> AsyncIterator[Any]:
-        """For a tool that reports its progress. Only its last event is recorded, and served."""
+        """Do as `call` does, for a tool that streams its progress. Only its last event counts."""
         watch = begin_call(self, (call,), {})
         if watch is None:
             async for event in start():
@@ -115,7 +120,7 @@ class Hook(ToolSpec):
             return
         watch.delivery = "awaitable"
         if watch.stand_in is not None:
-            yield await _served(watch, watch.stand_in, call)
+            yield await _serve(watch, watch.stand_in, call)
             return
         events = start()
         event = None
@@ -126,10 +131,10 @@ class Hook(ToolSpec):
                 except StopAsyncIteration:
                     break
             if is_last(event):  # The reader will not come back for more.
-                yield _kept(watch, call, event)
+                yield _record(watch, call, event)
                 return
             yield event
-        _kept(watch, call, event)
+        _record(watch, call, event)
 
     async def note(self, call: Call, result: Any = None) -> None:
         """Record a step that takes effect in every mode, such as a hand-off to another agent."""
@@ -140,7 +145,7 @@ class Hook(ToolSpec):
         await self.acall(call, given)
 
     def around(self, fn: Any, describe: Callable[..., Call], is_async: bool = False) -> Any:
-        """A function like *fn*, each call of which is one of this tool's."""
+        """Wrap *fn* so that each call of it is this tool's. *describe* makes the `Call`."""
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return self.call(describe(*args, **kwargs), lambda: fn(*args, **kwargs))
@@ -151,48 +156,12 @@ class Hook(ToolSpec):
         return functools.wraps(fn)(acall if is_async or inspect.iscoroutinefunction(fn) else call)
 
 
-def named_call(names: Iterable[str]) -> Callable[..., Call]:
-    """Describes the calls of a function whose parameters have these names."""
-
-    def describe(*args: Any, **kwargs: Any) -> Call:
-        return Call(dict(zip(names, args, strict=False)) | kwargs)
-
-    return describe
-
-
-async def _served(watch: Watch, stand_in: StandIn, call: Call) -> Any:
-    try:
-        with watch:
-            value = await stand_in("awaitable")
-    except Exception as error:
-        return call.served_error(error)
-    return call.served(watch.returned(value))
-
-
-@contextmanager
-def _executing(watch: Watch, call: Call) -> Iterator[None]:
-    try:
-        with Activation(watch.context):
-            yield
-    except BaseException as error:
-        watch.raised(call.kept_error(error))
-        raise
-
-
-def _kept(watch: Watch, call: Call, result: Any) -> Any:
-    try:
-        call.keep(result, watch.returned)
-    except Exception:
-        watch.returned(result)  # As it is, then. What cannot be stored is refused when served.
-    return result
-
-
 _UNTYPED = Signature(lambda call: None)
 
 
 @frozen
-class Options:
-    """The options of one call of `wrap`."""
+class WrapOptions:
+    """The options of one call of `wrap`, from which an adapter makes its tools."""
 
     prefix: str
     effect: Effect | Mapping[str, Effect] | None
@@ -200,12 +169,13 @@ class Options:
     live: bool
 
     def effect_of(self, path: str) -> Effect | None:
+        """Return the effect that `wrap` was given for a tool, with or without its prefix."""
         if isinstance(self.effect, Mapping):
             return self.effect.get(self.prefix + path, self.effect.get(path))
         return self.effect
 
     def announce_dispatcher(self, path: str) -> None:
-        """Its tools are known beforehand only where `effect` names them."""
+        """Add a dispatcher to the toolbox, with those of its tools that `effect` names."""
         current_toolbox().add_dispatcher(path, self.prefix)
         for name in self.effect if isinstance(self.effect, Mapping) else ():
             current_toolbox().add(self.spec(name.removeprefix(self.prefix), None))
@@ -213,7 +183,7 @@ class Options:
     def spec(
         self, name: str, description: str | None, schema: Any = None, read_only: bool | None = None
     ) -> Hook:
-        """A tool that the library may have hinted to be *read_only*, or not to be."""
+        """Make a tool that the library may have hinted to be *read_only*, or not to be."""
         effect = self.effect_of(name)
         if effect is None and read_only is not None:
             effect = "read" if read_only else "write"
@@ -223,43 +193,48 @@ class Options:
             effect=effect,
             ignore=self.ignore,
             live=self.live,
-            description=_first_paragraph(description),
+            description=first_paragraph(description),
             schema=schema or {},
         )
 
     def hook(
         self, name: str, description: str | None, schema: Any = None, read_only: bool | None = None
     ) -> Hook:
-        """Register the tool that the model knows as *name*."""
+        """Make the tool that the model knows as *name*, and add it to the toolbox."""
         hook = self.spec(name, description, schema, read_only)
         current_toolbox().add(hook, name)
         return hook
 
     def function(self, name: str, description: str | None, fn: Any, injected: Iterable[str]) -> Any:
         """Make a tool of the plain function behind a library's, as `@replaykit.tool` would."""
-        spec = self._function_spec(name, description, fn, injected)
+        spec = self.function_spec(name, fn, description=first_paragraph(description))
+        spec = evolve(spec, ignore=(*self.ignore, *injected))
         current_toolbox().add(spec, name)
         return as_tool(spec)
 
-    def _function_spec(
-        self, name: str, description: str | None, fn: Any, injected: Iterable[str]
-    ) -> ToolSpec:
+    def function_spec(self, path: str, fn: Any, **fields: Any) -> ToolSpec:
+        """Describe a function as the tool at *path*."""
         return ToolSpec(
-            name=self.prefix + name,
+            name=self.prefix + path,
             signature=Signature(fn),
-            effect=self.effect_of(name),
-            ignore=(*self.ignore, *injected),
+            effect=self.effect_of(path),
+            ignore=self.ignore,
             live=self.live,
-            description=_first_paragraph(description),
+            **{"description": summary(fn), **fields},
         )
 
 
-def _first_paragraph(text: str | None) -> str:
-    return " ".join((text or "").strip().partition("\n\n")[0].split())
+def call_by_names(names: Iterable[str]) -> Callable[..., Call]:
+    """Return a `describe` for `Hook.around`, for a function with these parameters."""
+
+    def describe(*args: Any, **kwargs: Any) -> Call:
+        return Call(dict(zip(names, args, strict=False)) | kwargs)
+
+    return describe
 
 
-def read_only_in(hints: Any) -> bool | None:
-    """What MCP's hints say, as a dict or an object, in the spelling of any library."""
+def read_only_hint(hints: Any) -> bool | None:
+    """Return whether MCP's hints call a tool read-only, in any spelling. None if they don't say."""
     for name in ("readOnlyHint", "read_only_hint", "read_only"):
         if isinstance(hint := lookup(hints, name), bool):
             return hint
@@ -270,38 +245,44 @@ def read_only_in(hints: Any) -> bool | None:
     return None
 
 
-def is_decorated(name: str, fn: Any) -> bool:
-    """Whether the function behind a library's tool is a tool already. It keeps its own options."""
+def adopt_if_decorated(name: str, fn: Any) -> bool:
+    """Check whether the function behind a library's tool already has `@replaykit.tool`.
+
+    If so it keeps its own options, and the toolbox learns that the model knows it as *name*.
+    """
     if isinstance(spec := getattr(fn, MARK, None), ToolSpec):
         current_toolbox().add(spec, name)
         return True
     return False
 
 
-def executes_nothing(*names: str) -> None:
+def add_inert_tools(*names: str) -> None:
     """Note what a framework offers the model as tools for its own ends, such as its output."""
     current_toolbox().add_inert(*names)
 
 
-def is_withheld(name: str) -> bool:
-    """Whether the active trial excludes the tool that the model knows as *name*."""
-    toolbox = current_toolbox()
+def is_excluded(name: str) -> bool:
+    """Check whether the active trial excludes the tool that the model knows as *name*."""
+    context = current_context()
+    if context is None:
+        return False
+    toolbox = context.session.toolbox
     ours = toolbox.announced_name(name)
-    return is_hidden(ours) and ours in toolbox.names()
+    return context.session.hides(ours) and ours in toolbox.names()
 
 
-def is_recording() -> bool:
-    """Whether the active run is a recording or a trial, and not one in production."""
+def is_test_run() -> bool:
+    """Check whether the active run is a recording or a trial, and not one in production."""
     return (context := current_context()) is not None and context.session.is_test_run
 
 
 def is_wrapped(thing: Any) -> bool:
-    """Whether an object has been wrapped in place."""
+    """Check whether an object has been wrapped in place."""
     return bool(vars(thing).get(_WRAPPED))
 
 
-def first_time(thing: Any) -> bool:
-    """Mark an object as wrapped in place, and say whether that is news."""
+def mark_as_wrapped(thing: Any) -> bool:
+    """Mark an object as wrapped in place. Return False if it already was."""
     if is_wrapped(thing):
         return False
     vars(thing)[_WRAPPED] = True
@@ -309,10 +290,41 @@ def first_time(thing: Any) -> bool:
 
 
 def as_text(value: Any) -> str:
+    """Return a text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def parsed(text: Any) -> Any:
+def parse_if_json(text: Any) -> Any:
     with suppress(ValueError, TypeError):
         return json.loads(text)
     return text
+
+
+async def _serve(watch: Watch, stand_in: StandIn, call: Call) -> Any:
+    """Answer an async call from its stand-in, in the library's form."""
+    try:
+        with watch:
+            value = await stand_in("awaitable")
+    except Exception as error:
+        return call.served_error(error)
+    return call.served(watch.returned(value))
+
+
+@contextmanager
+def _executing(watch: Watch, call: Call) -> Iterator[None]:
+    """Run a real tool's code inside its watch, and record an exception that it raises."""
+    try:
+        with Activation(watch.context):
+            yield
+    except BaseException as error:
+        watch.raised(call.error_to_record(error))
+        raise
+
+
+def _record(watch: Watch, call: Call, result: Any) -> Any:
+    """Record a real result, and return it untouched."""
+    try:
+        call.record(result, watch.returned)
+    except Exception:
+        watch.returned(result)  # As it is, then. What cannot be stored is refused when served.
+    return result

@@ -3,6 +3,12 @@
 Each is made once and for good, when it is first needed, and does nothing outside a run. Switching
 patches on and off would race between trials. `replace_once` is the only way to make one, and it
 refuses any that `REASONS` does not list.
+
+A library is patched when the program imports it, and we never import it ourselves: boto3 and
+aiohttp are slow to import, and are often installed only for some other package's sake. A program
+may also import them in the middle of a run, so a finder in `sys.meta_path` waits for them. wrapt's
+post-import hooks would not do: they are lost for good when a test runner resets `sys.meta_path`,
+and they fire on a module that another thread has only half imported.
 """
 
 import functools
@@ -34,7 +40,7 @@ REASONS = {
     "os.system": "A shell must get the guard of the run that starts it, and of no other.",
     "BaseProcess.start": "A fork server's environment is older than the trial.",
     "ProcessPoolExecutor.submit": "A worker may be older than the trial, or outlive it.",
-    # http.py and the files that it names, from the first recording, trial or capture
+    # _llm, from the first recording, trial or capture
     "sys.meta_path": "A finder there patches these libraries when the program imports them.",
     "Client.send": "The SDKs' requests to models are recorded, checked and served here.",
     "AsyncClient.send": "The same, for async clients.",
@@ -44,16 +50,16 @@ REASONS = {
     "URLLib3Session.send": "The same, for boto3.",
     "SigV4Auth.add_auth": "A request to AWS that a trial has changed must be signed again.",
     "CrtSigV4Auth.add_auth": "The same, where awscrt is installed.",
-    # audit.py, from the first recording or trial
+    # unwrapped.py, from the first recording or trial
     "sys.addaudithook": "Connections and child processes outside wrapped tools must be noticed.",
-    # keys.py, from the first offline replay
+    # _llm, from the first offline replay
     "Anthropic._validate_headers": "A client that was made with no key must work offline.",
     "AsyncAnthropic._validate_headers": "The same, for the async client.",
     # _production/capture.py, from the first capture
     "os._exit": "Forked workers end this way, which would lose the runs that are not yet written.",
-    # adapters/claude_agent_sdk.py, from the first options that are wrapped
+    # _adapters/claude_agent_sdk.py, from the first options that are wrapped
     "SubprocessCLITransport.connect": "A child that has our hooks is no unwrapped program.",
-    # adapters/langchain.py, from the first graph that is wrapped
+    # _adapters/langchain.py, from the first graph that is wrapped
     "BaseChatModel.generate": "A graph binds its tools out of our sight, so we hide them here.",
     "BaseChatModel.agenerate": "The same, for async calls.",
     "BaseChatModel.stream": "The same, for streams.",
@@ -80,11 +86,7 @@ def replace_once(owner: Any, name: str, replacement: Function) -> None:
         setattr(owner, name, method)
 
 
-# Patch a library when the program imports it, and never import it ourselves.
-#
-# boto3 and aiohttp are slow to import and are often installed only for some other package's sake. A
-# program may also import them late, in the middle of a run. So a finder at the front of
-# `sys.meta_path` waits for those modules, and lets the other finders do the finding.
+# Patching on import.
 
 Patch = Callable[[ModuleType], None]
 
@@ -103,6 +105,8 @@ def when_imported(name: str, patch: Patch) -> None:
 
 
 class _Finder:
+    """Lets the other finders find a module that is to be patched, and wraps its loader."""
+
     def __init__(self) -> None:
         self.patches: dict[str, set[Patch]] = {}
 

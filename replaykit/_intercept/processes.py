@@ -28,6 +28,7 @@ _forking = threading.local()
 
 @functools.cache
 def patch_processes() -> None:
+    """Make each way of starting a process hand on the guards."""
     replace_once(subprocess.Popen, "__init__", _popen)
     replace_once(os, "system", _system)
     replace_once(BaseProcess, "start", _start)
@@ -43,6 +44,7 @@ def _follow_uvloop(uvloop: ModuleType) -> None:
 
 
 def _guards() -> str:
+    """Return the guards for a process that the calling thread starts, as the variable's value."""
     context = ACTIVE.get()
     if context and context.session.claims(context):
         return guard.for_child_of_run(context.session.guard)
@@ -58,6 +60,7 @@ def _with_guards(environment: Mapping[Any, Any] | None) -> dict[Any, Any]:
 
 
 def _popen(init: Function, /, *args: Any, **kwargs: Any) -> None:
+    """Replace `Popen.__init__`: add the guards to the child's environment."""
     if _has_no_guards():
         init(*args, **kwargs)
         return
@@ -67,6 +70,7 @@ def _popen(init: Function, /, *args: Any, **kwargs: Any) -> None:
 
 
 def _spawn(spawn: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Replace uvloop's ways to start a process: report it, and add the guards."""
     sys.audit(PROCESS_EVENT, args[2] if spawn.__name__ == "subprocess_exec" else "sh")
     if not _has_no_guards():
         kwargs["env"] = _with_guards(kwargs.get("env"))
@@ -74,6 +78,7 @@ def _spawn(spawn: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _system(system: Function, /, command: Any) -> Any:
+    """Replace `os.system`: export the guards before the command."""
     guards = _guards()
     if guards == os.environ.get(guard.VARIABLE, "[]"):
         return system(command)
@@ -83,7 +88,7 @@ def _system(system: Function, /, command: Any) -> Any:
 
 
 class _Inheritance:
-    """Takes effect when the child unpickles it. A fork server's environment is out of date."""
+    """Guards that take effect when a child unpickles them, as a fork server's are out of date."""
 
     def __init__(self) -> None:
         self._guards = _guards()
@@ -93,12 +98,14 @@ class _Inheritance:
 
 
 def _start(start: Function, process: Any, /) -> None:
+    """Replace `Process.start`: report the process, and send the guards along with it."""
     sys.audit(PROCESS_EVENT, "python")
     process._replaykit = _Inheritance()
     start(process)
 
 
 def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Replace `ProcessPoolExecutor.submit`: send the guards along with the job."""
     # A worker may be older than the trial, or outlive it, so each job brings its own guards.
     return submit(pool, functools.partial(_run_guarded, _guards(), fn), *args, **kwargs)
 

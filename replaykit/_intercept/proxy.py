@@ -1,9 +1,14 @@
-"""An object that passes for another, and lets its attributes be exchanged on the way out.
+"""A proxy that passes for a wrapped client, and makes tools of its operators.
 
-Python looks for operators and protocols on an object's class, never through `__getattr__`, and
-libraries test for them there: what has `__await__` is awaited. So each class of target gets a
-subclass of `Proxy` with just the protocols that it has itself. Those that can change the target,
-such as assigning an item, go by way of `operate`, which may record or withhold them.
+A `Proxy` lets each attribute of its target be exchanged on the way out, which is how `wrap` turns
+methods into tools. Python looks for operators and protocols on an object's class, never through
+`__getattr__`, and libraries test for them there: what has `__await__` is awaited. So each class of
+target gets a subclass of `Proxy` with just the protocols that it has itself.
+
+An assignment such as `db[key] = value` can write as much as any method, so `Operations` makes it a
+call too, under the name of its special method. A store's `db[key]` and `key in db` are calls as
+well, or the agent would read from the real store what its withheld write never put there. Reading a
+property is no call: it gives what the trial assigned, or else the real value.
 """
 
 import copy
@@ -15,13 +20,14 @@ from weakref import WeakKeyDictionary
 
 from replaykit._intercept import guard
 from replaykit._intercept.context import RunContext, Session, current_context, current_toolbox
-from replaykit._intercept.hooks import Call, Hook, Options
+from replaykit._intercept.hooks import Call, Hook, WrapOptions
 from replaykit._run.classes import kind_of
 from replaykit._run.encode import encode
 from replaykit._run.secrets import is_secret_variable
 from replaykit._run.tree import unstorable
 
 Exchange = Callable[[str, Any], Any]
+"""Gets the name and the value of an attribute or item, and gives what is handed out for it."""
 Operate = Callable[[Any, str, tuple[Any, ...], Callable[[], Any]], Any]
 """Gets the target, a special method's name, its arguments, and a function that executes it."""
 
@@ -55,7 +61,7 @@ class Proxy:
 
     def __new__(cls, target: Any, exchange: Exchange, operate: Operate = _execute) -> "Proxy":
         target_class: type = type(target)
-        return object.__new__(_class_for(target_class))
+        return object.__new__(_proxy_class_for(target_class))
 
     def __init__(self, target: Any, exchange: Exchange, operate: Operate = _execute) -> None:
         object.__setattr__(self, "_replaykit_target", target)
@@ -70,7 +76,7 @@ class Proxy:
 
     def __getattr__(self, name: str) -> Any:
         if name in self._replaykit_properties:
-            value = _on_attribute(self, "__get__", getattr, name)
+            value = _access_attribute(self, "__get__", getattr, name)
         else:
             value = getattr(self._replaykit_target, name)
         known, exchanged = self._replaykit_known.get(name, (self, None))
@@ -81,10 +87,10 @@ class Proxy:
         return exchanged
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _on_attribute(self, "__set__", setattr, name, value)
+        _access_attribute(self, "__set__", setattr, name, value)
 
     def __delattr__(self, name: str) -> None:
-        _on_attribute(self, "__delete__", delattr, name)
+        _access_attribute(self, "__delete__", delattr, name)
 
     def __bool__(self) -> bool:
         return bool(self._replaykit_target)
@@ -123,7 +129,8 @@ class Proxy:
         raise TypeError("A wrapped client cannot be pickled. Wrap it where it is to be used.")
 
 
-def _on_attribute(proxy: Proxy, method: str, action: Callable[..., Any], *args: Any) -> Any:
+def _access_attribute(proxy: Proxy, method: str, action: Callable[..., Any], *args: Any) -> Any:
+    """Get, set or delete an attribute of the target. A property goes by way of `operate`."""
     target = proxy._replaykit_target
     if args[0] not in proxy._replaykit_properties:
         return action(target, *args)
@@ -141,26 +148,30 @@ def _get_item(proxy: Proxy, key: Any) -> Any:
 
 
 def _get_stored_item(proxy: Proxy, key: Any) -> Any:
+    """Get an item of a target that can also be assigned to, which makes reading it a call."""
     target = proxy._replaykit_target
     item = proxy._replaykit_operate(target, "__getitem__", (key,), lambda: target[key])
     return proxy._replaykit_exchange(str(key), item)
 
 
 def _enter(proxy: Proxy) -> Any:
-    return _entered(proxy, "__enter__", proxy._replaykit_target.__enter__())
+    return _wrap_entered(proxy, "__enter__", proxy._replaykit_target.__enter__())
 
 
 async def _enter_async(proxy: Proxy) -> Any:
-    return _entered(proxy, "__aenter__", await proxy._replaykit_target.__aenter__())
+    return _wrap_entered(proxy, "__aenter__", await proxy._replaykit_target.__aenter__())
 
 
-def _entered(proxy: Proxy, name: str, value: Any) -> Any:
+def _wrap_entered(proxy: Proxy, name: str, value: Any) -> Any:
+    """Return what a `with` statement is to get: never the bare target."""
     if value is proxy._replaykit_target:
         return proxy
     return proxy._replaykit_exchange(name, value)
 
 
-def _passed_on(name: str) -> Callable[..., Any]:
+def _forwarding_method(name: str) -> Callable[..., Any]:
+    """Return a special method that calls the target's own."""
+
     def method(proxy: Proxy, /, *args: Any) -> Any:
         target = proxy._replaykit_target
         result = getattr(target, name)(*args)
@@ -169,7 +180,9 @@ def _passed_on(name: str) -> Callable[..., Any]:
     return method
 
 
-def _operated(name: str, execute: Callable[..., Any]) -> Callable[..., Any]:
+def _intercepted_method(name: str, execute: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a special method that leaves it to `operate` whether to *execute*."""
+
     def method(proxy: Proxy, /, *args: Any) -> Any:
         target = proxy._replaykit_target
         result = proxy._replaykit_operate(target, name, args, lambda: execute(proxy, *args))
@@ -185,11 +198,12 @@ _PROTOCOLS: dict[str, Callable[..., Any]] = {
     "__aenter__": _enter_async,
 }
 for _name in ("__exit__", "__aexit__", "__setitem__", "__contains__", "__iter__", "__len__"):
-    _PROTOCOLS[_name] = _passed_on(_name)
+    _PROTOCOLS[_name] = _forwarding_method(_name)
 
 
 @functools.lru_cache(maxsize=1024)
-def _class_for(cls: type) -> type[Proxy]:
+def _proxy_class_for(cls: type) -> type[Proxy]:
+    """Return a subclass of `Proxy` with just the protocols and operators that *cls* has."""
     own: dict[str, Any] = {}
     for base in reversed(cls.__mro__[:-1]):
         own |= vars(base)
@@ -202,18 +216,18 @@ def _class_for(cls: type) -> type[Proxy]:
     is_plain_python = all(base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1])
     for name in filter(own.get, _OPERATORS):
         takes_proxy = is_plain_python and inspect.isfunction(own[name])
-        methods[name] = own[name] if takes_proxy else _passed_on(name)
+        methods[name] = own[name] if takes_proxy else _forwarding_method(name)
 
     changing = [name for name in ("__setitem__", "__delitem__") if _may_write(cls, name)]
     is_store = bool(changing)
     changing += [name for name in _IN_PLACE if _may_write(cls, name)]
     for name in changing:
         if methods[name] is not own[name] or not _only_calls_methods(own[name], own):
-            methods[name] = _operated(name, methods[name])
+            methods[name] = _intercepted_method(name, methods[name])
     if is_store and "__getitem__" in methods:
         methods["__getitem__"] = _get_stored_item
     if is_store and "__contains__" in methods:
-        methods["__contains__"] = _operated("__contains__", methods["__contains__"])
+        methods["__contains__"] = _intercepted_method("__contains__", methods["__contains__"])
 
     properties = frozenset(name for name, each in own.items() if _is_settable(name, each))
     fields = {"__slots__": (), "__module__": __name__, "_replaykit_properties": properties}
@@ -221,7 +235,7 @@ def _class_for(cls: type) -> type[Proxy]:
 
 
 def _may_write(cls: type, name: str) -> bool:
-    """Whether it has that special method, and may reach beyond memory with it."""
+    """Check whether a class has that special method, and may reach beyond memory with it."""
     for base in cls.__mro__:
         if name in vars(base):
             is_in_memory = base.__module__.partition(".")[0] in _IN_MEMORY
@@ -232,7 +246,10 @@ def _may_write(cls: type, name: str) -> bool:
 
 
 def _only_calls_methods(function: Any, own: dict[str, Any]) -> bool:
-    """As in `self.delete(key)`. With the proxy as `self`, those methods are the tools."""
+    """Check whether an operator does nothing but call public methods, as `self.delete(key)`.
+
+    With the proxy as `self`, those methods are the tools.
+    """
     code = function.__code__
     if code.co_freevars or not code.co_names:
         return False
@@ -240,7 +257,7 @@ def _only_calls_methods(function: Any, own: dict[str, Any]) -> bool:
 
 
 def _is_settable(name: str, member: Any) -> bool:
-    """Whether it is a public property with a setter, or a descriptor that acts as one."""
+    """Check for a public property with a setter, or a descriptor that acts as one."""
     if name.startswith("_"):
         return False
     if isinstance(member, property):
@@ -248,14 +265,7 @@ def _is_settable(name: str, member: Any) -> bool:
     return inspect.isfunction(getattr(type(member), "__set__", None))
 
 
-# Tools that are called by Python's syntax, and not by name: `db[key] = value`.
-#
-# An assignment to a wrapped client can write as much as any of its methods, so it is a call too,
-# under the name of its special method. A store's `db[key]` and `key in db` are calls as well, or
-# the
-# agent would read from the real store what its withheld write never put there.
-#
-# Reading a property is not recorded: it gives what the trial assigned, or else the real value.
+# Operators as tools.
 
 _DESCRIPTIONS = {
     "__getitem__": "Get an item.",
@@ -265,8 +275,8 @@ _DESCRIPTIONS = {
     "__set__": "Set a property.",
     "__delete__": "Delete a property.",
 }
-_IN_PLACE__OPERATIONS = "Change it in place."
-ITEM_READS = ("__getitem__", "__contains__")
+_IN_PLACE_DESCRIPTION = "Change it in place."
+_ITEM_READS = ("__getitem__", "__contains__")
 _PROPERTY_WRITES = ("__set__", "__delete__")
 _PART = "<a part of the client>"
 """Recorded for an item that is no data. It is looked up for real, and its methods are tools."""
@@ -278,9 +288,9 @@ _withheld_values: WeakKeyDictionary[Session, dict[Place, Any]] = WeakKeyDictiona
 
 
 class Operations:
-    """Those of one client or sub-client, which is at *path*."""
+    """Records or withholds the operators of one client or sub-client, which is at *path*."""
 
-    def __init__(self, options: Options, path: str) -> None:
+    def __init__(self, options: WrapOptions, path: str) -> None:
         self._options = options
         self._path = path
         self._tools: dict[str, Hook] = {}
@@ -289,7 +299,7 @@ class Operations:
     def __call__(
         self, target: Any, method: str, args: tuple[Any, ...], execute: Callable[[], Any]
     ) -> Any:
-        """What `execute` gives, unless it is withheld. A withheld write gives the target."""
+        """Return what *execute* gives, unless it is withheld. A withheld write gives the target."""
         context = current_context()
         if context is None and not guard.IN_FORCE:
             return execute()
@@ -298,47 +308,48 @@ class Operations:
             return _read_back(context, target, method, args, execute)
         if method in _PROPERTY_WRITES and context is not None and not is_in_turn:
             return execute()  # An import or a fixture is configuring the client.
-        if method in ITEM_READS and not is_in_turn:
+        if method in _ITEM_READS and not is_in_turn:
             return _read_back(context, target, method, args, execute)
         tool = self._tool(method, args)
         if tool.name not in self._registered:
             self._registered.add(tool.name)
             current_toolbox().add(tool)
-        if method not in ITEM_READS:
+        if method not in _ITEM_READS:
             return _write(context, tool, target, method, args, execute)
         if context is None:
             return _read_back(context, target, method, args, execute)
         # A real read that fills a cache goes on to read it, and no recording has that answer.
-        if context.inside_tool and _place(target, method, args) in _assigned(context):
+        if context.inside_tool and _place(target, method, args) in _withheld_in(context):
             return _read_back(context, target, method, args, execute)
         result = tool.call(_ItemRead(args[0], context.session), execute)
         return execute() if isinstance(result, str) and result == _PART else result
 
     def _tool(self, method: str, args: tuple[Any, ...]) -> Hook:
+        """Return the tool for an operator, such as `cache.__setitem__` or `level.__set__`."""
         steps = [self._path, args[0] if method in _PROPERTY_WRITES else "", method]
         name = ".".join(filter(None, steps))
         if name not in self._tools:
             self._tools[name] = self._options.spec(
-                name, _DESCRIPTIONS.get(method, _IN_PLACE__OPERATIONS)
+                name, _DESCRIPTIONS.get(method, _IN_PLACE_DESCRIPTION)
             )
         return self._tools[name]
 
 
 class _ItemRead(Call):
-    """An item whose key may name a secret is recorded under that key, so that it is redacted."""
+    """The reading of an item. If its key names a secret it is kept under that, to be redacted."""
 
     def __init__(self, key: Any, session: Session) -> None:
         super().__init__({"key": key})
         self._secret_name = key if isinstance(key, str) and is_secret_variable(key) else None
-        self._may_intrude = session.is_test_run
+        self._is_test_run = session.is_test_run
 
-    def keep(self, result: Any, record: Callable[[Any], Any]) -> None:
+    def record(self, result: Any, store: Callable[[Any], Any]) -> None:
         may_be_a_part = inspect.isroutine(result) or kind_of(type(result)) == "opaque"
-        if may_be_a_part and self._may_intrude and unstorable(encode(result), ""):
+        if may_be_a_part and self._is_test_run and unstorable(encode(result), ""):
             result = _PART
         elif self._secret_name and not isinstance(result, bool):
             result = {self._secret_name: result}
-        record(result)
+        store(result)
 
     def served(self, value: Any) -> Any:
         if self._secret_name and isinstance(value, dict) and list(value) == [self._secret_name]:
@@ -354,6 +365,7 @@ def _write(
     args: tuple[Any, ...],
     execute: Callable[[], Any],
 ) -> Any:
+    """Make a call of an operator that writes. If it is withheld, keep its value to read back."""
     results = []
 
     def execute_and_keep() -> None:
@@ -370,6 +382,7 @@ def _write(
 
 
 def _arguments(method: str, args: tuple[Any, ...]) -> dict[str, Any]:
+    """Return the arguments that are recorded for an operator that writes."""
     if method == "__set__":
         return {args[0]: args[1]}  # Under its own name, by which a secret is recognised.
     if method == "__delete__":
@@ -386,8 +399,8 @@ def _read_back(
     args: tuple[Any, ...],
     execute: Callable[[], Any],
 ) -> Any:
-    """What the trial has assigned there, or else the real value."""
-    values = _assigned(context)
+    """Return what the trial has assigned to an item or property, or else the real value."""
+    values = _withheld_in(context)
     if not values or (place := _place(target, method, args)) not in values:
         return execute()
     if method == "__contains__":
@@ -397,11 +410,12 @@ def _read_back(
     raise KeyError(args[0]) if method == "__getitem__" else AttributeError(args[0])
 
 
-def _assigned(context: RunContext | None) -> dict[Place, Any]:
+def _withheld_in(context: RunContext | None) -> dict[Place, Any]:
+    """Return what a trial has assigned without its taking effect."""
     return _withheld_values.get(context.session, {}) if context else {}
 
 
 def _place(target: Any, method: str, args: tuple[Any, ...]) -> Place:
-    """By its text, because a key such as a slice may have no hash."""
+    """Identify an item or property. It goes by text, since a key such as a slice has no hash."""
     is_property = method in ("__get__", *_PROPERTY_WRITES)
     return id(target), f".{args[0]}" if is_property else f"[{args[0]!r}]"

@@ -1,4 +1,9 @@
-"""What the decorators know about a tool and about an agent."""
+"""What the decorators know about a tool and about an agent.
+
+A *spec* is made once, when a function is decorated, and holds the decorator's options with the
+function's `Signature`. Every call goes through it to have its arguments named. All that is slow is
+worked out on first use, since decorating happens as production code is imported.
+"""
 
 import functools
 import inspect
@@ -72,27 +77,28 @@ class Signature:
 
     @cached_property
     def _fitting(self) -> dict[tuple[Any, ...], dict[str, Any]]:
-        """The parameters that each way of calling it has filled. To work that out is slow."""
+        """The parameters that each way of calling it has filled, kept because binding is slow."""
         return {}
 
     def accepts(self, name: str) -> bool:
+        """Check whether it can be given an argument of that name."""
         kinds = [parameter.kind for parameter in self.parameters.values()]
         return name in self.parameters or inspect.Parameter.VAR_KEYWORD in kinds
 
-    def hint(self, name: str) -> Any:
-        """The annotation of a parameter or of `return`, or Any."""
+    def hint(self, name: str, include_extras: bool = False) -> Any:
+        """Return the annotation of a parameter or of `return`, or Any if there is none."""
         parameter = self.parameters.get(name)
         hint = parameter.annotation if parameter else self._signature.return_annotation
         if isinstance(hint, str):
             namespace = getattr(inspect.unwrap(self.fn), "__globals__", {})
             holder = type("Holder", (), {"__annotations__": {name: hint}})
             with suppress(Exception):  # The name may exist for type checkers only.
-                return typing.get_type_hints(holder, namespace)[name]
+                return typing.get_type_hints(holder, namespace, include_extras=include_extras)[name]
             return Any
         return Any if hint is inspect.Parameter.empty else hint
 
     def given(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
-        """The arguments by name, with those of `**kwargs` among them. Raises TypeError."""
+        """Return a call's arguments by name, with `**kwargs` spread. Raises TypeError."""
         shape = (len(args), *kwargs)
         if (filled := self._fitting.get(shape)) is not None:
             named = filled.copy()
@@ -107,7 +113,7 @@ class Signature:
         return named
 
     def call_arguments(self, named: Mapping[str, Any]) -> tuple[Args, Kwargs]:
-        """The reverse of `given`."""
+        """Turn arguments by name into those of a call: the reverse of `given`."""
         rest = dict(named)
         args: list[Any] = []
         by_position = any(
@@ -129,6 +135,8 @@ class Signature:
 
 @frozen(eq=False, kw_only=True)
 class ToolSpec:
+    """A tool: its function, and the options that it was wrapped with."""
+
     name: str
     signature: Signature
     effect: Effect | None = None
@@ -144,7 +152,7 @@ class ToolSpec:
 
     @cached_property
     def origin(self) -> str:
-        """Tells apart two tools that were given one name."""
+        """The import path of its function, which tells apart two tools of one name."""
         fn = inspect.unwrap(self.signature.fn)
         return "" if self.unpack else name_of(fn if hasattr(fn, "__qualname__") else type(fn))
 
@@ -155,7 +163,7 @@ class ToolSpec:
     def arguments(
         self, args: Args, kwargs: Kwargs, budget: Budget | None = None
     ) -> tuple[dict[str, Tree], tuple[str, ...]]:
-        """A call's arguments as they are recorded, and the names of those at their default."""
+        """Return a call's arguments as they are recorded, and the names of those at a default."""
         try:
             named = self._named(args, kwargs)
         except TypeError:
@@ -200,6 +208,7 @@ class ToolSpec:
         return {"properties": properties, "required": required, "additionalProperties": is_open}
 
     def _named(self, args: Args, kwargs: Kwargs) -> dict[str, Any]:
+        """Return the tool's own arguments by name, with the defaults filled in."""
         given = self.signature.given(args, kwargs)
         if receiver := self.signature.receiver:
             given.pop(receiver, None)
@@ -207,13 +216,14 @@ class ToolSpec:
 
     @cached_property
     def _in_order(self) -> dict[str, Any]:
+        """Each parameter with its default, so that every call is recorded in one order."""
         return dict.fromkeys(self.signature.named) | self.defaults
 
 
 def declared_effect(
     name: str, in_code: Effect | None, in_settings: Mapping[str, Effect]
 ) -> Effect | None:
-    """What the decorator and the settings say of a tool. If they disagree, it writes."""
+    """Return what the decorator and the settings say of a tool. If they disagree, it writes."""
     stated = in_settings.get(name)
     if in_code is None or (stated == "write" and in_code == "read"):
         return stated
@@ -222,6 +232,8 @@ def declared_effect(
 
 @frozen(eq=False, kw_only=True)
 class AgentSpec:
+    """An agent: its function, and the options of `@replaykit.agent`."""
+
     signature: Signature
     name: str
     version: str | None = None
@@ -236,7 +248,7 @@ class AgentSpec:
     """The import path of a framework's object, for which the function only takes the turns."""
 
     def path(self, receiver: Any = None) -> str:
-        """Its import path. A method is named by the class that it was called on."""
+        """Return its import path. A method is named by the class that it was called on."""
         if self.object_path:
             return self.object_path
         fn = self.signature.fn

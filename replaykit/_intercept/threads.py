@@ -24,7 +24,7 @@ _at_work: dict[threading.Thread, RunContext] = {}
 
 
 def pool_threads_of(session: Session) -> list[threading.Thread]:
-    """The workers that are in the middle of a job for a run's agent, as against its fixtures."""
+    """Return the workers that are busy with a job for a run's agent, not for its fixtures."""
     return [
         thread for thread, job in _at_work.copy().items() if job.session is session and job.turn
     ]
@@ -32,6 +32,7 @@ def pool_threads_of(session: Session) -> list[threading.Thread]:
 
 @functools.cache
 def patch_threads() -> None:
+    """Make threads and pool jobs belong to the run that starts them."""
     from concurrent.futures import ThreadPoolExecutor
 
     replace_once(threading.Thread, "start", _start)
@@ -40,7 +41,7 @@ def patch_threads() -> None:
 
 @functools.cache
 def patch_tasks_and_waits() -> None:
-    """Also see which calls are made together. Production has no use for that."""
+    """Follow tasks and waits too, to see which calls are made together. Not for production."""
     import asyncio
     from concurrent.futures import Future
 
@@ -57,6 +58,7 @@ def _follow_loop(cls: type) -> None:
 
 
 def _start(start: Function, thread: threading.Thread, /) -> None:
+    """Replace `Thread.start`: run the thread in a context of the active run."""
     if context := current_context():
         thread.run = functools.partial(_run_on, _fork(context), thread.run)  # type: ignore[method-assign]
     start(thread)
@@ -65,6 +67,7 @@ def _start(start: Function, thread: threading.Thread, /) -> None:
 
 
 def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Replace `ThreadPoolExecutor.submit`: run the job in a context of the active run."""
     context = current_context()
     if context is None:
         return submit(pool, fn, *args, **kwargs)
@@ -76,6 +79,7 @@ def _submit(submit: Function, pool: Any, fn: Function, /, *args: Any, **kwargs: 
 
 
 def _create_task(create_task: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Replace a loop's `create_task`: give the task a context of its own."""
     context = current_context()
     if context is None or not context.session.follows_tasks:
         return create_task(*args, **kwargs)
@@ -86,12 +90,14 @@ def _create_task(create_task: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _wait(wait: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Replace a method that waits for other work: what starts afterwards is a new wave."""
     if context := current_context():
         context.end_wave()
     return wait(*args, **kwargs)
 
 
 def _fork(context: RunContext) -> RunContext:
+    """Return the context for new work. In async code, its wave ends at the next `await`."""
     asyncio = sys.modules.get("asyncio")
     loop = asyncio._get_running_loop() if asyncio and context.session.follows_tasks else None
     if loop and context.wave is None:
@@ -116,11 +122,11 @@ class _Job:
             POOL_JOB.submitter = POOL_JOB.own = None
 
     def __getattr__(self, name: str) -> Any:
-        """A subclass of the pool may look at its function, to name a span for instance."""
+        """Pass for the function, which a subclass of the pool may look at to name a span."""
         return getattr(self._fn, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pool of interpreters pickles its jobs. No context can go along, as to a process."""
+        """Pickle the function alone, for a pool of interpreters. No context can go along."""
         return functools.partial, (self._fn,)
 
 

@@ -148,7 +148,7 @@ class Toolbox:
         return name.startswith(tuple(self.dispatchers.values()))
 
     def spec(self, name: str) -> ToolSpec | None:
-        """Return the function tool of that name that the agent's code refers to."""
+        """Return the tool of that name that the agent's code refers to."""
         return self._reach.tools.get(name)
 
     def client_method(self, name: str) -> Callable[..., Any] | None:
@@ -249,7 +249,7 @@ class _Reach:
     def _visit(self, thing: Any) -> Iterable[Any]:
         """Take note of an object if it is wrapped, and return the objects to look at next."""
         cls = type(thing)
-        if cls is ToolSpec:
+        if issubclass(cls, ToolSpec):
             self.tools[thing.name] = thing
             return ()
         module = thing.__globals__.get("__name__") if cls is FunctionType else cls.__module__

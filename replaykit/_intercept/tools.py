@@ -1,4 +1,9 @@
-"""`@replaykit.tool`."""
+"""`@replaykit.tool`, and the start of every tool's call.
+
+However a tool was wrapped, each call of it comes to `begin_call`. That asks the active session,
+which records or serves it. A call that belongs to no session goes through, unless the guard refuses
+it.
+"""
 
 import functools
 import inspect
@@ -76,6 +81,7 @@ def tool(
 
 
 def as_tool(spec: ToolSpec) -> Callable[..., Any]:
+    """Add a tool to the toolbox, and return the wrapper to call in its function's place."""
     current_toolbox().add(spec)
     wrapper = intercept_unless_idle(spec.signature.fn, functools.partial(begin_call, spec))
     setattr(wrapper, MARK, spec)
@@ -93,27 +99,29 @@ def begin_call(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
     return None
 
 
-def is_hidden(name: str) -> bool:
-    context = current_context()
-    return context is not None and context.session.hides(name)
-
-
 def function_name(fn: Any) -> str:
+    """Return the name of a function, a partial or a callable object."""
     while isinstance(fn, functools.partial):
         fn = fn.func
     return str(getattr(fn, "__name__", type(fn).__name__))
 
 
 def summary(fn: Any) -> str:
-    doc = fn.__doc__ if inspect.isroutine(fn) else None
-    return " ".join((doc or "").strip().partition("\n\n")[0].split())
+    """Return the first paragraph of a function's docstring."""
+    return first_paragraph(fn.__doc__ if inspect.isroutine(fn) else None)
+
+
+def first_paragraph(text: str | None) -> str:
+    return " ".join((text or "").strip().partition("\n\n")[0].split())
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:
+    """Return an option's names as a tuple. A lone string is one name."""
     return (given,) if isinstance(given, str) else tuple(given)
 
 
 def checked_effect(effect: Effect | None) -> Effect | None:
+    """Return the effect, or raise if there is no such effect."""
     if effect is not None and effect not in get_args(Effect):
         raise UsageError(
             f"There is no effect {effect!r}. {suggestion(str(effect), get_args(Effect))}"
@@ -122,6 +130,7 @@ def checked_effect(effect: Effect | None) -> Effect | None:
 
 
 def require_parameters(signature: Signature, option: str, paths: Iterable[str]) -> None:
+    """Raise unless each of an option's dotted paths starts at a parameter of the function."""
     for name in (path.partition(".")[0] for path in paths):
         if not signature.accepts(name):
             raise UsageError(

@@ -39,17 +39,18 @@ class UnwrappedWatcher:
         self._on_refusal = on_refusal
 
     def looked_up(self, host: str | bytes | None) -> None:
-        """A connection gives only an address, so the names are kept to match it with."""
+        """Keep a host's name, to match with a connection, which gives only its address."""
         if host:
             self._hosts[os.fsdecode(host)] = None
 
     def connecting(self, address: Any) -> None:
+        """Check a new connection, to a host or to a Unix socket."""
         if not isinstance(address, tuple):
-            self._catch(os.fsdecode(address))
+            self._check(os.fsdecode(address))
             return
         host, port = str(address[0]), address[1]
         name = self._name_of(host)
-        self._catch(f"{name}:{port}", name, host, f"{host}:{port}")
+        self._check(f"{name}:{port}", name, host, f"{host}:{port}")
 
     def sending(self, host: str, port: int) -> None:
         """Check a request, which may reuse a connection that a tool or a fixture has opened."""
@@ -57,16 +58,17 @@ class UnwrappedWatcher:
         is_settled = entry in self.caught and not self._on_refusal
         if not is_settled and not self._allows(entry, host):
             addresses = _addresses_of(host)
-            self._catch(entry, *addresses, *(f"{address}:{port}" for address in addresses))
+            self._check(entry, *addresses, *(f"{address}:{port}" for address in addresses))
 
     def starting(self, program: Any) -> None:
-        """Only the program is named, as its arguments may hold a secret."""
-        self._catch(Path(os.fsdecode(program)).name)
+        """Check a child process. Only its program is named, as the arguments may hold a secret."""
+        self._check(Path(os.fsdecode(program)).name)
 
     def _allows(self, *names: str) -> bool:
         return any(fnmatch.filter(names, pattern) for pattern in self._allowed)
 
-    def _catch(self, entry: str, *other_names: str) -> None:
+    def _check(self, entry: str, *other_names: str) -> None:
+        """Refuse or note an *entry*, unless it is allowed under that or one of its other names."""
         if self._allows(entry, *other_names):
             return
         if self._on_refusal:
@@ -79,6 +81,7 @@ class UnwrappedWatcher:
         self.caught[entry] = None
 
     def _name_of(self, address: str) -> str:
+        """Return the host that was last looked up with that address, or else the address."""
         hosts = reversed(list(self._hosts))
         return next((host for host in hosts if address in _addresses_of(host)), address)
 
@@ -104,7 +107,7 @@ def how_to_allow(entries: Sequence[str], allowed: Sequence[str]) -> str:
     )
 
 
-# Tell the active run's net of each connection and child process, through Python's audit hooks.
+# The audit hook.
 
 PROCESS_EVENT = "replaykit.process"
 """Ours, for the ways of starting a process that Python does not audit."""
@@ -122,10 +125,11 @@ _ASKS_ABOUT_THE_MACHINE = {"platform", "uuid", "ctypes.util"}
 
 @functools.cache
 def install_audit_hook() -> None:
-    sys.addaudithook(_hear)
+    sys.addaudithook(_on_audit_event)
 
 
-def _hear(event: str, args: tuple[Any, ...]) -> None:
+def _on_audit_event(event: str, args: tuple[Any, ...]) -> None:
+    """Tell the active run of a connection or process that neither a tool nor a model made."""
     if event not in _EVENTS:
         return
     context = current_context()

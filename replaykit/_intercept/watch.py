@@ -27,6 +27,8 @@ Guards = tuple[guard.Guard, ...]
 
 
 class _Unwatched(Watch):
+    """A watch that does nothing, for an async generator that is let through."""
+
     def __enter__(self) -> None:
         pass
 
@@ -38,12 +40,12 @@ Begin = Callable[[Args, Kwargs], Watch | None]
 
 
 def intercept(fn: Function, begin: Begin) -> Function:
-    """A function of the same kind as *fn* that asks *begin* for a watch on each call."""
+    """Return a function of the same kind as *fn* that asks *begin* for a watch on each call."""
     return functools.wraps(fn)(_WRAPPERS[delivery_of(fn)](fn, begin))
 
 
 def intercept_unless_idle(fn: Function, begin: Begin) -> Function:
-    """Like `intercept`, but a plain call goes straight through if there is no run and no guard."""
+    """Wrap as `intercept` does, but let a plain call straight through if no run is active."""
     watched = intercept(fn, begin)
     if delivery_of(fn) != "value":
         watched.__kwdefaults__ = guard.AT_CALL
@@ -61,6 +63,7 @@ def intercept_unless_idle(fn: Function, begin: Begin) -> Function:
 
 
 def delivery_of(fn: Function) -> Delivery:
+    """Return how a function gives its result: at once, when awaited, or as a stream."""
     for candidate in (fn, type(fn).__call__):
         if inspect.iscoroutinefunction(candidate):
             return "awaitable"
@@ -72,6 +75,8 @@ def delivery_of(fn: Function) -> Delivery:
 
 
 def _plain(fn: Function, begin: Begin) -> Function:
+    """Wrap a plain function. If it returns a coroutine or a generator, that is watched too."""
+
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         watch = begin(args, kwargs)
         if watch is None:
@@ -88,6 +93,8 @@ def _plain(fn: Function, begin: Begin) -> Function:
 
 
 def _coroutine(fn: Function, begin: Begin) -> Function:
+    """Wrap an async function."""
+
     async def wrapper(*args: Any, _replaykit_guards: Guards = (), **kwargs: Any) -> Any:
         watch = _begin_late(begin, args, kwargs, _replaykit_guards)
         if watch is None:
@@ -100,6 +107,8 @@ def _coroutine(fn: Function, begin: Begin) -> Function:
 
 
 def _generator(fn: Function, begin: Begin) -> Function:
+    """Wrap a generator function, passing on `send`, `throw` and `close`."""
+
     def wrapper(
         *args: Any, _replaykit_guards: Guards = (), **kwargs: Any
     ) -> Generator[Any, Any, Any]:
@@ -131,6 +140,8 @@ def _generator(fn: Function, begin: Begin) -> Function:
 
 
 def _async_generator(fn: Function, begin: Begin) -> Function:
+    """Wrap an async generator function, passing on `asend`, `athrow` and `aclose`."""
+
     async def wrapper(
         *args: Any, _replaykit_guards: Guards = (), **kwargs: Any
     ) -> AsyncGenerator[Any, Any]:
@@ -159,6 +170,7 @@ def _async_generator(fn: Function, begin: Begin) -> Function:
 
 
 def _begin_late(begin: Begin, args: Args, kwargs: Kwargs, guards: Guards) -> Watch | None:
+    """Ask for a watch as a coroutine or generator starts, under the guards of its call."""
     if not guards:
         return begin(args, kwargs)
     with guard.recalling(guards):
@@ -180,10 +192,11 @@ def _first_step(stream: AsyncGenerator[Any, Any], sent: None) -> Any:
 
 
 def _leave_to_wrapper(stream: AsyncGenerator[Any, Any]) -> None:
-    pass
+    """Do nothing when a stream is collected, since its wrapper closes it."""
 
 
 def _start(watch: Watch, delivery: Delivery, fn: Function, args: Args, kwargs: Kwargs) -> Any:
+    """Call the function, or the stand-in that answers in its place."""
     watch.delivery = delivery
     return watch.stand_in(delivery) if watch.stand_in else fn(*args, **kwargs)
 

@@ -21,7 +21,7 @@ from replaykit._session.session import RecordingSession
 
 
 class Conversation:
-    """While it is entered, the agent's fixtures exist."""
+    """One conversation with an agent. Its fixtures exist inside a `with` block."""
 
     def __init__(self, target: Target, session: RecordingSession, task: AgentTask) -> None:
         self.fixtures: dict[str, Any] = {}
@@ -37,7 +37,7 @@ class Conversation:
             exits.callback(self._task.close)
             for name, factory in self._target.fixtures.items():
                 try:
-                    self.fixtures[name] = self._entered(self.call(factory), exits)
+                    self.fixtures[name] = self._enter_fixture(self.call(factory), exits)
                 except Exception as error:
                     raise UsageError(f"Making {name!r} raised {describe(error)}") from error
             self._exits = exits.pop_all()
@@ -50,7 +50,7 @@ class Conversation:
             raise UsageError(f"Closing a fixture raised {describe(error)}") from error
 
     def take_turn(self, inputs: dict[str, Any]) -> Any:
-        """What the agent returned, or the chunks that it streamed. Its exceptions pass through."""
+        """Call the agent, and return its result or its chunks. Its exceptions pass through."""
         signature = self._spec.signature
         args, kwargs = signature.call_arguments(inputs | self.fixtures)
         try:
@@ -84,7 +84,8 @@ class Conversation:
             return self._task.run(lambda: result)
         return result
 
-    def _entered(self, made: Any, exits: ExitStack) -> Any:
+    def _enter_fixture(self, made: Any, exits: ExitStack) -> Any:
+        """Enter a fixture if it is a context manager, sync or async, and return its value."""
         cls = made.__class__ if isinstance(made, Proxy) else type(made)
         if issubclass(cls, AbstractAsyncContextManager):
             value = self._task.run(made.__aenter__)
@@ -99,7 +100,7 @@ class Conversation:
 
 
 class InputsDoNotFit(UsageError):
-    """The agent was not called at all."""
+    """The inputs do not fit the agent's parameters, so it was not called at all."""
 
 
 def describe(error: BaseException) -> str:

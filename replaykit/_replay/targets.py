@@ -1,7 +1,8 @@
 """Find the agent to run, and how to make what it needs.
 
-An agent is usually a function of the user's. It may also be a framework's object or a web
-endpoint, for which the framework's adapter gives a function that takes the turns.
+An agent is usually a function of the user's. It may also be a framework's object or a web endpoint,
+for which the framework's adapter gives a function that takes the turns. Importing it runs the
+user's code, which may call tools, so that happens under a guard too.
 """
 
 import copy
@@ -18,7 +19,7 @@ from typing import Any, cast
 from attrs import evolve, frozen
 
 from replaykit._errors import CallRefused, UsageError, suggestion
-from replaykit._intercept.agents import AGENTS, MARK, Options, make_spec
+from replaykit._intercept.agents import AGENTS, MARK, AgentOptions, make_spec
 from replaykit._intercept.context import Activation, RunContext, Session
 from replaykit._intercept.frameworks import Driver, adapters
 from replaykit._intercept.guard import Guard, keep
@@ -40,6 +41,8 @@ Agent = Callable[..., Any] | str | object
 
 @frozen
 class Target:
+    """An agent that is ready to be called."""
+
     spec: AgentSpec
     """Its function is the one to call. For a method, that takes the instance first."""
     fixtures: Mapping[str, Factory]
@@ -82,7 +85,7 @@ def find_target(agent: Agent | None, project: Project) -> Target:
         owner, fn = fn.__self__, fn.__func__
     spec = evolve(spec, signature=Signature(fn))
     if not spec.signature.receiver and (driver := _driver_for(fn)):
-        spec = _driven(spec, driver)
+        spec = _with_driver(spec, driver)
 
     settings = project.settings
     fixtures = _fixtures(spec, project)
@@ -90,12 +93,13 @@ def find_target(agent: Agent | None, project: Project) -> Target:
         owner = find_class(spec.path().rpartition(".")[0]) if owner is None else owner
         factory = import_function(settings.factory, project) if settings.factory else spec.factory
         fixtures[receiver] = (
-            (lambda: owner) if receiver == "cls" else factory or _maker(owner, spec)
+            (lambda: owner) if receiver == "cls" else factory or _instance_factory(owner, spec)
         )
     return Target(spec, fixtures)
 
 
 def _require_function(found: Any, agent: Agent) -> None:
+    """Raise unless what was *found* for the agent can be called for a turn."""
     if callable(found) and not isinstance(found, type):
         return
     if runs_tools(found):
@@ -109,6 +113,7 @@ def _require_function(found: Any, agent: Agent) -> None:
 
 
 def _fixtures(spec: AgentSpec, project: Project) -> dict[str, Factory]:
+    """Return the makers of the agent's fixtures. The settings win over the decorator."""
     fixtures = {name: make for name, make in spec.provide.items() if spec.signature.accepts(name)}
     for name, path in project.settings.provide.items():
         if name in spec.signature.named:
@@ -124,23 +129,24 @@ def _driver_for(thing: Any) -> Driver | None:
 
 
 def _object_target(thing: Any, path: str, driver: Driver, project: Project) -> Target:
+    """Wrap a framework's object, and make a target of its driver's function."""
     if driver.has_tools:
         wrap(thing)
-    named = make_spec(driver.turn, cast(Options, {"name": path.rpartition(":")[2]}))
-    spec = _driven(getattr(driver.turn, MARK, named), driver)
+    named = make_spec(driver.turn, cast(AgentOptions, {"name": path.rpartition(":")[2]}))
+    spec = _with_driver(getattr(driver.turn, MARK, named), driver)
     spec = evolve(spec, object_path=path)
     return Target(spec, _fixtures(spec, project), driver.one_at_a_time)
 
 
-def _driven(spec: AgentSpec, driver: Driver) -> AgentSpec:
-    """What the user has declared wins over the driver's options."""
+def _with_driver(spec: AgentSpec, driver: Driver) -> AgentSpec:
+    """Return the spec with a driver's function and options. The user's own options win."""
     options = {name: value for name, value in driver.options.items() if not getattr(spec, name)}
-    options["provide"] = {**driver.options["provide"], **spec.provide}
+    options["provide"] = {**driver.provide, **spec.provide}
     return evolve(spec, signature=Signature(driver.turn), **options)
 
 
 def _path_of(thing: Any) -> str:
-    """An import path for an object. If it has none, only this process can find it again."""
+    """Return an import path for an object. If it has none, only this process can find it."""
     for module_name, module in list(sys.modules.items()):
         is_library = "site-packages" in (getattr(module, "__dict__", {}).get("__file__") or "")
         if is_library or module_name.partition(".")[0] in sys.stdlib_module_names:
@@ -157,7 +163,10 @@ def _path_of(thing: Any) -> str:
 
 
 def _resolve(path: str, project: Project) -> tuple[Any, Any]:
-    """The function and, for a method, its class. What this process has decorated comes first."""
+    """Return the function at a path and, for a method, its class.
+
+    What this process has decorated comes first, so that a notebook's agent is found.
+    """
     class_path, _, method = path.rpartition(".")
     is_method = ":" in class_path and not class_path.endswith("<locals>")
     owner = find_class(class_path) if is_method else None
@@ -166,12 +175,12 @@ def _resolve(path: str, project: Project) -> tuple[Any, Any]:
     return AGENTS.get(path, fn), (owner or find_class(class_path) if is_method else None)
 
 
-def _maker(owner: Any, spec: AgentSpec) -> Factory:
-    """How to get a new instance of a class, or another like a given one."""
+def _instance_factory(owner: Any, spec: AgentSpec) -> Factory:
+    """Return a function that makes a new instance of a class, or another like a given one."""
     cls = owner if isinstance(owner, type) else type(owner)
     parameters = Signature(cls).named.values()
     if owner is not None and not isinstance(owner, type) and parameters:
-        return functools.partial(_copy, owner)
+        return functools.partial(_copy_instance, owner)
     if owner is None or any(each.default is each.empty for each in parameters):
         raise UsageError(
             f"Each trial of {spec.path()} needs a new instance, and its class takes arguments. "
@@ -180,8 +189,8 @@ def _maker(owner: Any, spec: AgentSpec) -> Factory:
     return cls
 
 
-def _copy(instance: Any) -> Any:
-    """Its clients are shared, but not the lists and dicts in which it keeps a conversation."""
+def _copy_instance(instance: Any) -> Any:
+    """Copy an agent's instance, sharing its clients but not the containers that hold a chat."""
     twin = copy.copy(instance)
     for name, value in getattr(instance, "__dict__", {}).items():
         if isinstance(value, list | dict | set):
@@ -189,11 +198,11 @@ def _copy(instance: Any) -> Any:
     return twin
 
 
-# Import what a scenario or a setting names.
+# Importing what a scenario or a setting names.
 
 
 def import_path(path: str, project: Project) -> Any:
-    """The object at `module:name`, with the project's own folders searched first."""
+    """Return the object at `module:name`, with the project's own folders searched first."""
     module_name, _, name = path.rpartition(":")
     if not module_name or not name:
         meant = ":".join(path.rsplit(".", 1)) if re.fullmatch(r"[\w.]+\.(?!py$)\w+", path) else None
@@ -222,7 +231,7 @@ def import_path(path: str, project: Project) -> Any:
 
 
 def _names_in(owner: Any) -> Iterator[str]:
-    """Its public names, but for the classes that it only imports, such as a framework's Agent."""
+    """Yield its public names, but for classes that it only imports, such as a framework's Agent."""
     for name in dir(owner):
         value = inspect.getattr_static(owner, name, None)
         is_borrowed = isinstance(value, type) and inspect.getmodule(value) is not owner
@@ -231,18 +240,20 @@ def _names_in(owner: Any) -> Iterator[str]:
 
 
 def import_function(path: str, project: Project) -> Any:
+    """Return the function at `module:name`, or raise if that is something else."""
     if not callable(found := import_path(path, project)):
         raise UsageError(f"{path} is not a function: its type is {type(found).__name__}.")
     return found
 
 
 def run_setup(project: Project) -> None:
+    """Call the project's `setup` function, once in each process."""
     if project.settings.setup:
-        _once(import_function(project.settings.setup, project))
+        _call_once(import_function(project.settings.setup, project))
 
 
 @functools.cache
-def _once(setup: Any) -> None:
+def _call_once(setup: Any) -> None:
     if delivery_of(setup) != "value":
         raise UsageError(
             "The setup function must be a plain one. What has to be awaited or closed "
@@ -256,12 +267,15 @@ def _once(setup: Any) -> None:
 
 @contextmanager
 def guarded_imports(guard: Guard, offline: bool = False) -> Iterator[None]:
-    """A module may call tools as it is imported: itself, through its agent, or in a thread."""
+    """Refuse the calls that *guard* blocks while modules are imported inside the block.
+
+    A module may call tools as it is imported: itself, through its agent, or in a thread.
+    """
     patch_threads()
     patch_processes()
     if offline:
         patch_http_clients()
-    session = _ImportScope(guard, offline)
+    session = _ImportSession(guard, offline)
     try:
         with Activation(RunContext(session)):
             yield
@@ -273,7 +287,9 @@ def guarded_imports(guard: Guard, offline: bool = False) -> Iterator[None]:
         raise _refusal(refused[0])
 
 
-class _ImportScope(Session):
+class _ImportSession(Session):
+    """Refuses what a module must not do on import: blocked tools and, offline, models."""
+
     guard: Guard
 
     def __init__(self, guard: Guard, offline: bool) -> None:

@@ -16,11 +16,12 @@ HOW_TO_WRAP = "Put @replaykit.tool on its function, or replaykit.wrap around its
 
 
 def how_to_name(tool: str) -> str:
+    """Advise on making a dispatcher's tool known before it is called."""
     return f"If a dispatcher has it, say so: replaykit.wrap(..., effect={{{tool!r}: 'write'}})"
 
 
 class ToolRequests:
-    """Its methods take a tool's name as the model knows it."""
+    """Checks the tools that a trial's model asks for, by the names that the model knows."""
 
     def __init__(self, session: StoppableSession, scenario: Scenario, policy: Policy) -> None:
         self._session = session
@@ -28,21 +29,23 @@ class ToolRequests:
         self._policy = policy
         self._scenario = scenario
         self._offered = {tool.name: tool for tool in scenario.basis.offered}
-        self._routes: dict[str, OfferedTool] = {}
+        self._wrapped_in_golden: dict[str, OfferedTool] = {}
         """The tools whose requests led to a wrapped call when they were recorded."""
         asked_for = set()
         for run in (scenario.basis, *scenario.accepted):
             for tool in run.offered:
                 if tool.wrapped_as:
-                    self._routes[tool.name] = tool
+                    self._wrapped_in_golden[tool.name] = tool
                 if tool.asked_for and run.exchanges:
                     asked_for.add(tool.name)
         if not scenario.basis.exchanges:
             for call in scenario.basis.tool_calls:
                 if call.delivery != "transcript":
-                    self._routes[call.name] = OfferedTool(call.name, wrapped_as=call.name)
-        self._unwrapped = asked_for - self._routes.keys()
-        """Those whose requests did not."""
+                    self._wrapped_in_golden[call.name] = OfferedTool(
+                        call.name, wrapped_as=call.name
+                    )
+        self._unwrapped_in_golden = asked_for - self._wrapped_in_golden.keys()
+        """The tools whose requests did not."""
         self._named = [scenario.current_name(name) for name in scenario.tools]
         self._excludes = any(each.use == "excluded" for each in scenario.tools.values())
 
@@ -62,10 +65,10 @@ class ToolRequests:
         if not offered and session.traffic.knows_all_offers:
             return None  # The model made it up.
         # Behind a dispatcher, a tool that has never been called looks like an unwrapped one.
-        may_be_wrapped = name not in self._unwrapped and any(
-            not route.announced for route in self._routes.values()
+        may_be_wrapped = name not in self._unwrapped_in_golden and any(
+            not route.announced for route in self._wrapped_in_golden.values()
         )
-        if self._policy.follows_the_path and may_be_wrapped and name not in self._routes:
+        if self._policy.follows_the_path and may_be_wrapped and name not in self._wrapped_in_golden:
             return self._stop(name, "is not a tool that the golden called", "fail")
         is_withheld = self._scenario.override(name).is_withheld and not may_be_wrapped
         if session.guard.withholds_writes or is_withheld:
@@ -74,17 +77,18 @@ class ToolRequests:
         return None
 
     def hides(self, name: str) -> bool:
-        """Whether the scenario keeps that tool from the model."""
+        """Check whether the scenario keeps that tool from the model."""
         if not self._excludes or self._toolbox.is_inert(name):
             return False
         if name in self._named:
             return self._session.hides(name)
-        if route := self._routes.get(name):
+        if route := self._wrapped_in_golden.get(name):
             return self._session.hides(self._scenario.current_name(route.wrapped_as or name))
         return self._session.hides(self._toolbox.name_for(name, self._named) or name)
 
     def _is_wrapped(self, name: str) -> bool:
-        if route := self._routes.get(name):
+        """Check whether the agent will answer a request for that tool through a wrapped one."""
+        if route := self._wrapped_in_golden.get(name):
             now = self._scenario.current_name(route.wrapped_as or name)
             if route.dispatcher:
                 is_there = route.dispatcher in self._toolbox.dispatchers
@@ -95,12 +99,15 @@ class ToolRequests:
         ours = self._toolbox.name_for(name)
         if ours is None:
             return False
-        if name in self._unwrapped:  # Against the golden's word, a likeness is not enough.
+        if (
+            name in self._unwrapped_in_golden
+        ):  # Against the golden's word, a likeness is not enough.
             return self._toolbox.is_agents_own(ours)
         return self._toolbox.may_be_agents_own(ours)
 
     def _remedy(self, name: str) -> str:
-        route = self._routes.get(name)
+        """Say how to wrap a tool that is not wrapped."""
+        route = self._wrapped_in_golden.get(name)
         if route and route.dispatcher:
             return (
                 f"In the golden it went through {route.dispatcher}: put replaykit.wrap around that"
@@ -111,6 +118,7 @@ class ToolRequests:
         return remedy
 
     def _stop(self, name: str, why: str, status: Status) -> str:
+        """Stop the trial because of a request for a tool, and return the reason."""
         headline = f"the model asked for {name}, which {why}"
         self._session.stop(headline, status, START if status == "fail" else None)
         return headline

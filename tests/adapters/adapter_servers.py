@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -59,6 +60,10 @@ class Model:
 
     def stop(self):
         self._exits.close()
+
+    def described(self):
+        """The tools that the prompt lists, as that of an older CrewAI does."""
+        return set(re.findall(r"Tool Name: (\w+)", self.heard()))
 
     def offered(self):
         tools = [tool for request in self.requests for tool in request.get("tools", ())]

@@ -44,14 +44,13 @@ def test_an_agent_records_and_replays_in_every_mode(stack, model, shop, exits):
         expect("fail", write, "amount", "499", mode=mode)
         assert shop.executed() == []
 
-    is_listed = stack != "crewai" or model.offered()  # Older ones describe tools in the prompt.
-    assert stack in HTTP or not is_listed or "delete_account" in model.offered()
+    assert stack in HTTP or "delete_account" in (model.offered() or model.described())
     excluded = {} if stack in HTTP else {"delete_account": {"use": "excluded"}}
     edit(tools={read: {"returns": {"order_id": "A-1", "note": "made up"}}, **excluded})
     model.say(*steps())
     expect("pass", mode="live")
     assert "made up" in model.heard()
-    assert not is_listed or "refund" in model.offered()
+    assert "refund" in (model.offered() or model.described())
     assert "delete_account" not in model.offered()
     assert shop.executed() == ["refund"]
 

@@ -5,6 +5,8 @@ import contextvars
 import functools
 import inspect
 import pickle
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -307,3 +309,18 @@ def test_calls_awaited_one_after_another_are_separate_batches():
 
     assert names(golden) == ["coroutine"] * 5
     assert [call.batch for call in golden.tool_calls] == [1, 2, 3, 4, 4]
+
+
+def test_a_client_is_patched_after_a_test_runner_has_reset_the_finders():
+    pytest.importorskip("botocore")
+    code = """if True:
+        import sys, replaykit
+        finders, support = list(sys.meta_path), replaykit.agent(lambda message: "Hi")
+        for name in ("first", "second"):
+            sys.meta_path[:] = finders
+            with replaykit.record(name):
+                support("Hi")
+        from botocore.httpsession import URLLib3Session
+        print(hasattr(URLLib3Session.send, "__wrapped__"))
+    """
+    assert subprocess.check_output([sys.executable, "-W", "ignore", "-c", code]) == b"True\n"
