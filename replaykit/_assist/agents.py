@@ -24,7 +24,7 @@ from replaykit._authoring.record import is_required
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._intercept.agents import MARK
 from replaykit._intercept.toolbox import KnownTool
-from replaykit._replay.options import Policy
+from replaykit._replay.modes import Policy
 from replaykit._replay.targets import Agent, Target, find_target, guarded_imports
 from replaykit._suite.editor import save_settings
 from replaykit._suite.project import Project

@@ -14,11 +14,11 @@ from attrs import evolve, frozen
 from replaykit._authoring.accept import generated_criteria
 from replaykit._draft.loosen import generate_criteria, loosen
 from replaykit._errors import ReplaykitError, ScenarioError
+from replaykit._replay.blame import was_out_of_reach
 from replaykit._replay.options import select
 from replaykit._replay.recorded import was_unanswered
 from replaykit._replay.runner import Replay
 from replaykit._replay.targets import Agent
-from replaykit._replay.verdict import was_out_of_reach
 from replaykit._run.model import Run, ToolInfo
 from replaykit._suite.changes import Change, result_changes, setup_changes
 from replaykit._suite.editor import edit_scenario, require_savable

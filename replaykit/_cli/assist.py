@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def suggest(as_json: bool, **options: Any) -> None:
     """Have a model draft scenarios. They fake every tool that may write."""
     from replaykit._assist.suggest import suggest
-    from replaykit._replay.advice import nearby
+    from replaykit._suite.files import nearby
     from replaykit._views.data import scenario_data
 
     added = suggest(**options)
@@ -131,7 +131,7 @@ def improve_after_replay(report: "Report", *, root: Path | None) -> list["Improv
 
 
 def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> None:
-    from replaykit._replay.advice import nearby
+    from replaykit._suite.files import nearby
 
     if result.patch:
         tell(result.patch)

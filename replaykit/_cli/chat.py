@@ -9,9 +9,9 @@ from replaykit._authoring.draft import DraftSession
 from replaykit._authoring.record import AgentRaised, Chat, Upload
 from replaykit._cli.common import note, read_payload, say
 from replaykit._errors import RecordingError, UsageError
-from replaykit._replay.advice import nearby
 from replaykit._replay.targets import Agent, Target, find_target
 from replaykit._run.tree import plain, text_of
+from replaykit._suite.files import nearby
 from replaykit._suite.gate import some_of
 from replaykit._suite.project import Project
 from replaykit._views.terminal import call_line

@@ -110,8 +110,7 @@ def record(
     from replaykit._cli.chat import hold_chat
     from replaykit._cli.tuning import confirm_guesses, confirm_unwrapped, is_interactive
     from replaykit._llm.client import open_model
-    from replaykit._replay.advice import nearby
-    from replaykit._suite.files import read_bytes
+    from replaykit._suite.files import nearby, read_bytes
     from replaykit._suite.project import Project
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import seen_text
@@ -199,17 +198,17 @@ def record(
 def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: bool) -> None:
     """The first is the command to run next."""
     from replaykit._authoring.cautions import unwrapped_tools
-    from replaykit._replay.advice import command, nearby
+    from replaykit._suite.files import nearby
 
     name = scenario.name
     if scenario.golden and unwrapped_tools(scenario.golden):
-        again = command(project, "record", name, "--force")
+        again = project.command("record", name, "--force")
         say(f"\nOnce its tools are wrapped, record it anew: {again}", bold=True)
         return
     words = ["replay", name]
     if not scenario.agent and not project.settings.agent:
         words += ["--agent", "MODULE:NAME"]
-    say(f"\nTo replay it, with no write executed: {command(project, *words)}", bold=True)
+    say(f"\nTo replay it, with no write executed: {project.command(*words)}", bold=True)
     if scenario.golden and offers_refining:
-        say(f"To have a model fit the criteria to the task: {command(project, 'refine', name)}")
+        say(f"To have a model fit the criteria to the task: {project.command('refine', name)}")
     say(f"To change the criteria yourself, edit {nearby(scenario.path)}")

@@ -14,7 +14,6 @@ import click
 
 from replaykit._cli.common import say, say_marked, say_trial
 from replaykit._errors import UsageError
-from replaykit._replay.advice import command
 from replaykit._replay.runner import Replay
 from replaykit._run import clock
 from replaykit._suite.files import require_writable
@@ -96,7 +95,7 @@ def say_report(report: Report, project: Project, after_rows: bool) -> None:
     if report.gate is not None and not report.gate.is_plain:
         say(str(report.gate))
     if len(report.groups) > 1:
-        say(f"To step through the {len(report.groups)} causes: {command(project, 'review')}")
+        say(f"To step through the {len(report.groups)} causes: {project.command('review')}")
 
 
 def write_report(report: Report, project: Project, files: Mapping[str, Path]) -> None:

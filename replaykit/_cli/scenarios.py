@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @json_option
 def list_(root: Path | None, as_json: bool) -> None:
     """List the scenarios."""
-    from replaykit._replay.advice import nearby
+    from replaykit._suite.files import nearby
     from replaykit._suite.project import Project
     from replaykit._suite.scenario_file import read_scenario, scenario_folders
     from replaykit._views.terminal import table
@@ -168,7 +168,7 @@ def add(
     """Write a scenario without recording it."""
     from replaykit._authoring.writing import add_scenario
     from replaykit._cli.common import read_payload
-    from replaykit._replay.advice import nearby
+    from replaykit._suite.files import nearby
     from replaykit._suite.project import Project
     from replaykit._views.data import scenario_data
 
@@ -216,9 +216,9 @@ def disable(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 @json_option
 def remove(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
     """Remove scenarios. They are kept in .replaykit/removed."""
-    from replaykit._replay.advice import nearby
     from replaykit._replay.options import select
     from replaykit._suite.editor import remove_scenario
+    from replaykit._suite.files import nearby
     from replaykit._suite.project import Project
 
     project = Project.find(root)

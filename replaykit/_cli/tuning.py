@@ -285,7 +285,7 @@ def check(
 def _row__tuning(checkup: "Checkup") -> dict[str, Any]:
     import attrs
 
-    from replaykit._replay.advice import nearby
+    from replaykit._suite.files import nearby
 
     survivors = checkup.strength.survivors if checkup.strength else ()
     texts = [f"{nearby(path)} does not match its recording" for path in checkup.stale_texts]
@@ -337,12 +337,11 @@ def _outcome(row: dict[str, Any]) -> tuple[str, str]:
 
 def _say_remedies(project: "Project", checkups: "list[Checkup]", are_all: bool) -> None:
     """Once each, however many scenarios need them."""
-    from replaykit._replay.advice import command
 
     if stale := [each.name for each in checkups if each.stale]:
         names = ["*"] if are_all and len(stale) == len(checkups) > 1 else stale
-        renew = command(project, "record", "--again", "--reads", "fresh", *names)
+        renew = project.command("record", "--again", "--reads", "fresh", *names)
         say(f"\nTo renew the stale goldens: {renew}")
     if any(each.stale_texts or each.missing_texts for each in checkups):
-        write = command(project, "check", "--write-text")
+        write = project.command("check", "--write-text")
         say(f"\nTo write the text files that reviewers read: {write}")

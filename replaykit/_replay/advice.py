@@ -4,15 +4,11 @@ A verdict may advise `replaykit tools --read`, which refuses a tool that runs co
 `may_run_commands`, so they cannot disagree.
 """
 
-import os
 import re
-import shlex
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterator
 
 from replaykit._run.model import Run, Turn, all_calls
 from replaykit._run.tree import text_of
-from replaykit._suite.project import Project
 from replaykit._text.commands import command_language, runs_commands
 from replaykit._text.facts import listed
 from replaykit._text.names import name_words
@@ -23,26 +19,6 @@ _LANGUAGES = "sql|shell|bash|python|javascript|graphql|code|commands?|scripts?|s
 _SAYS_THAT_IT_RUNS = re.compile(
     rf"\b(run|exec|execute|eval|evaluate)s? (\w+ ){{0,3}}({_LANGUAGES})\b", re.IGNORECASE
 )
-
-
-def command(project: Project | None, *words: str) -> str:
-    """A command of ours as the user can paste it."""
-    if project and not project.has_usual_root:
-        words += ("--root", nearby(project.root))
-    return shlex.join(["replaykit", *words])
-
-
-def how_to_declare(project: Project | None, tools: Sequence[str]) -> str:
-    """Give the one command that declares all of these tools to be reads."""
-    declare = command(project, "tools", *(word for tool in tools for word in ("--read", tool)))
-    if len(tools) == 1:
-        return f"If {tools[0]} only reads, let it execute: {declare}"
-    return f"If {listed(list(tools))} only read, let them execute: {declare}"
-
-
-def nearby(path: Path) -> str:
-    """A path as short as it can be written from here."""
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
 def tools_given_commands(run: Run) -> set[str]:

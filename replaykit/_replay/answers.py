@@ -60,6 +60,7 @@ class Answer:
     delivery: Delivery = "value"
     ran_out: Callable[[], NoReturn] | None = None
     """Set if the recorded caller stopped waiting, so that the rest is unknown."""
+    is_text_from_log: bool = False
 
     def deliver(self, delivery: Delivery | None) -> Any:
         forms = {

@@ -4,11 +4,13 @@ An attempt plays the conversation on a thread of its own. The scheduler, on anot
 give it up at any moment, and then asks it to conclude with whatever has happened so far.
 """
 
+import functools
+import math
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import thread as pools
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -18,57 +20,49 @@ from attrs import evolve, frozen
 from replaykit._errors import ReplaykitError, ScenarioError
 from replaykit._intercept import guard
 from replaykit._intercept.context import Activation, RunContext
-from replaykit._intercept.specs import ToolSpec
+from replaykit._intercept.specs import Signature, ToolSpec
 from replaykit._intercept.threads import pool_threads_of
 from replaykit._llm.client import Model
-from replaykit._llm.judge import Judge
+from replaykit._llm.judge import Judge, grade
 from replaykit._production.traces import trial_spans
+from replaykit._replay.blame import Gaps, longest_silence, real_reads
 from replaykit._replay.conversation import Conversation
 from replaykit._replay.dialogue import Dialogue
 from replaykit._replay.event_loop import AgentTask, SharedLoop
 from replaykit._replay.fresh import FreshValues
+from replaykit._replay.modes import Source
 from replaykit._replay.options import Options
-from replaykit._replay.plan import Plan, require_confirmed, skip_earlier
+from replaykit._replay.plan import Plan, require_confirmed
 from replaykit._replay.recorded import evidence_of
 from replaykit._replay.session import TrialSession
 from replaykit._replay.stopping import TrialOver
 from replaykit._replay.throttle import Pace
-from replaykit._replay.verdict import (
-    Gaps,
-    call_python_checks,
-    longest_silence,
-    outage,
-    outdated_golden,
-    rubric_checks,
-    score,
-    unfinished_work,
-    unfinished_writes,
-    unseen_notes,
-    with_users_part,
-)
+from replaykit._replay.verdict import Observed, decide
 from replaykit._run import clock
 from replaykit._run.decode import Unrestorable
 from replaykit._run.model import Run, ToolCall
+from replaykit._run.tree import unstorable
 from replaykit._session.work import OUR_DAEMON
 from replaykit._suite.editor import save_learned
-from replaykit._suite.scenario import Scenario
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed
-from replaykit.criteria import Criterion
+from replaykit.criteria import AnyOf, Criterion, Python, Rubric
+from replaykit.criteria._criterion import applies
+from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import START, Check, Fault, Status, Verdict
 
 if TYPE_CHECKING:
     from replaykit._production.spans import TrialSpans
 
 
-# What a trial that was stopped midway leaves behind.
-#
-# It has no verdict, and is in no report. But a live one may already have paid a refund, and whoever
-# stopped it needs to know.
-
-
 @frozen(kw_only=True)
 class CutOff:
+    """What is left of a trial that was stopped midway.
+
+    It has no verdict, and is in no report. But a live one may already have paid a refund, and
+    whoever stopped it needs to know.
+    """
+
     scenario: str
     number: int
     requested_model: str | None
@@ -76,17 +70,9 @@ class CutOff:
     """Those that really executed, with the ones that were rejected or are still under way."""
 
 
-def writes_among(calls: Sequence[ToolCall], run: Run, scenario: Scenario) -> tuple[ToolCall, ...]:
-    """*run* is the one that made the calls, in the scenario's terms."""
-    renamed = [evolve(call, name=scenario.recorded_name(call.name)) for call in calls]
-    evidence = evidence_of(renamed, run.tools)
-    return tuple(calls[i] for i in evidence.calls_to(None) if not evidence.only_reads(i))
-
-
-# One trial, from its first turn to its verdict.
-
-
 class Attempt:
+    """One trial while it runs."""
+
     def __init__(
         self,
         plan: Plan,
@@ -122,11 +108,12 @@ class Attempt:
         """Set once the agent has answered every turn."""
         self._run: Run | None = None
         """Set once it is closed."""
-        self._faults: list[Fault] = []
+        self._stops: list[Fault] = []
         """Why it did not run to its end."""
-        self._unseen: list[str] = []
-        self._checks: tuple[Check, ...] | None = None
-        self._rubric_checks: tuple[Check, ...] = ()
+        self._notes: list[str] = []
+        self._verdict: Verdict | None = None
+        self._graded: list[Check] = []
+        """The judge's rulings so far, which count against the budget."""
         self._is_judging = False
 
     def start(self, on_end: Callable[[], None]) -> None:
@@ -153,21 +140,24 @@ class Attempt:
         self._ended.wait(seconds)
 
     def so_far(self) -> Trial:
-        """For counting what it has spent."""
-        return self._trial(run=self._session.unredacted(), verdict=Verdict(self._rubric_checks))
+        """Return the trial as far as it has got, for counting what it has spent."""
+        return self._trial(run=self._session.unredacted(), verdict=Verdict(tuple(self._graded)))
 
     def as_cut_off(self) -> CutOff:
-        """For one that has been given up."""
-        calls = [self._session.redact(call) for call in self._session.executed_calls]
+        """Summarise the writes of a trial that was given up."""
         scenario = self.plan.scenario
+        calls = [self._session.redact(call) for call in self._session.executed_calls]
+        renamed = [evolve(call, name=scenario.recorded_name(call.name)) for call in calls]
+        evidence = evidence_of(renamed, self._close().tools)
         return CutOff(
             scenario=scenario.name,
             number=self.number,
             requested_model=self.model,
-            writes=writes_among(calls, self._close(), scenario),
+            writes=tuple(calls[i] for i in evidence.calls_to(None) if not evidence.only_reads(i)),
         )
 
     def time_out(self) -> None:
+        """Give the trial up. It is a failure only if the agent itself was slow."""
         late = f"timed out after {self._timeout:g} s"
         if self._is_judging:
             self.give_up(f"the judge {late}", "error")
@@ -189,36 +179,19 @@ class Attempt:
         guard.give_up(self._registration)
 
     def conclude(self) -> Trial:
-        checks = (*self._scored(), *self._rubric_checks)
-        if self._faults:
-            checks = (Check("Runs to its end.", tuple(self._faults)), *checks)
-        if fault := self._outage(Verdict(checks).status):
-            checks = (Check("Is answered by its model.", (fault,)), *checks)
-        elif Verdict(checks).status == "fail" and (
-            fault := outdated_golden(self.plan.scenario, self._close())
-        ):
-            checks = (Check("Can be compared with its golden.", (fault,)), *checks)
-        gaps = self._gaps()
-        verdict = Verdict(gaps.excuse(checks))
-        verdict = evolve(
-            verdict,
-            notes=(
-                *gaps.notes(verdict),
-                *self._learn(gaps),
-                *self.plan.scenario.secrets.notes,
-                *self._unseen,
-            ),
-            undeclared_reads=gaps.undeclared_reads,
-        )
+        """Return the finished trial, once its thread has ended or it has been given up."""
+        verdict = self._verdict
+        if verdict is None or self._stops:
+            verdict = self._decide(lambda verdict: self._judged(verdict, None))
+        verdict = evolve(verdict, notes=(*verdict.notes, *self._learn()))
         trial = self._trial(
             number=self.number,
             requested_model=self.model,
             throttled=self.pace.refusals,
             run=self._close(),
             verdict=self._session.redact(verdict),
+            is_off_script=any(each.action == "adapt user" for each in verdict.remedies),
         )
-        if self._criteria is not None:
-            trial = with_users_part(trial, self.plan.scenario, self._session.redact)
         if self._spans:
             self._spans.conclude(trial.verdict, self._session.redact)
         return trial
@@ -232,8 +205,9 @@ class Attempt:
             with suppress(TrialOver), Activation(RunContext(self._session)), self._fresh:
                 self._play()
             self._close()
-            if self._criteria is not None and self.plan.scenario.rubrics:
-                self._ask_judge()
+            if self._criteria is not None and not self._stops:
+                self._deadline = math.inf  # The time that we take is not the agent's.
+                self._verdict = self._decide(lambda verdict: self._judged(verdict, self._judge))
         except (ReplaykitError, Unrestorable) as error:
             self._stop(str(error), "error")
         except BaseException:
@@ -244,6 +218,7 @@ class Attempt:
             on_end()
 
     def _play(self) -> None:
+        """Hold the conversation, and call the Python checks while the fixtures are still open."""
         plan, session = self.plan, self._session
         with Conversation(plan.target, session, self.task) as conversation:
             unconfirmed = plan.unconfirmed_tools
@@ -256,43 +231,87 @@ class Attempt:
             if is_complete:
                 run = session.run()  # Now, as a fixture may hold a secret in the environment.
                 require_confirmed(unconfirmed, run)
-                run = plan.scenario.in_own_terms(run)
-                self._criteria = call_python_checks(plan, conversation, run)
+                self._criteria = _call_python_checks(plan, conversation, run)
 
-    def _ask_judge(self) -> None:
-        """The judge has a timeout of its own, and is spared a run that has failed already."""
-        is_worth_it = Verdict(self._scored()).passed and not self._faults
-        self._is_judging = True
-        self._deadline = clock.now() + self._timeout
-        judge = self._judge if is_worth_it else None
-        run = self._close()
-        self._rubric_checks = tuple(rubric_checks(self.plan.scenario, run, judge))
+    def _decide(self, judge: Callable[[Verdict], Verdict]) -> Verdict:
+        run, tools = self._close(), self._session.tools
+        observed = Observed(
+            policy=self.plan.policy,
+            criteria=self._criteria,
+            stops=tuple(self._stops),
+            answered=[each for each in tools.answered if each.index < len(run.tool_calls)],
+            requests=self._session.requests,
+            notes=list(dict.fromkeys([*tools.notes, *self._notes])),
+            remedies=[evolve(each, root=self._project.unusual_root) for each in tools.remedies],
+        )
+        return decide(self.plan.scenario, run, observed, judge)
+
+    def _judged(self, verdict: Verdict, judge: Judge | None) -> Verdict:
+        """Add the rubrics. The judge has a timeout of its own, and is spared a failed run."""
+        scenario, checks = self.plan.scenario, []
+        for rubric in scenario.rubrics if self._criteria is not None else ():
+            if judge is None or not verdict.passed:
+                checks.append(Check(rubric.describe(), skipped=True))
+                continue
+            self._is_judging, self._deadline = True, clock.now() + self._timeout
+            checks.append(grade(rubric, self._close(), scenario.golden, judge))
+            self._graded.append(checks[-1])
+            judge = None if checks[-1].status == "error" else judge
+        return Verdict((*verdict.checks, *checks))
 
     def _stop(self, headline: str, status: Status) -> None:
         with self._lock:
             if self._run is None:
                 self._session.stop(headline, status)
-            elif not self._faults:
-                self._faults.append(Fault(headline, status=status))
+            elif not self._stops:
+                self._stops.append(Fault(headline, status=status))
 
     def _close(self) -> Run:
-        """The run, in the scenario's terms. Nothing that happens from now on is part of it."""
+        """Return the run. Nothing that happens after the first call of this is part of it."""
         session = self._session
         with self._lock:
             if self._run is None:
                 session.closed = True
-                self._faults = list(self._faults_in_running())
-                self._unseen = list(unseen_notes(self.plan, session))
+                self._stops = list(self._reasons_for_stopping())
+                if not self._stops:
+                    for work in session.work.unfinished()[:1]:
+                        self._notes.append(
+                            f"The trial ended before {work}. Its later calls are not checked."
+                        )
                 if self._spans:
                     self._spans.close()
-                self._run = self.plan.scenario.in_own_terms(session.run())
+                self._run = session.run()
                 if self._criteria is not None:
-                    self._unseen += unfinished_writes(self._run)
+                    self._notes += _unfinished_writes(self._run)
             return self._run
 
-    def _learn(self, gaps: Gaps) -> Iterator[str]:
+    def _reasons_for_stopping(self) -> Iterator[Fault]:
+        session, scenario = self._session, self.plan.scenario
+        if session.spoilt:
+            yield Fault(f"the run could not be recorded: {session.spoilt}", status="error")
+        refused = [*session.guard.take_refusals(), *self.plan.import_guard.take_refusals()]
+        for name in dict.fromkeys(refused):
+            why = "was called in a child process, where it cannot be served. It did not execute"
+            yield Fault(f"{name} {why}", position=START, status="error")
+        must_settle = scenario.has_late_calls and not scenario.basis.left_running
+        if session.stopped:
+            yield session.stopped
+        elif (
+            self._criteria is not None
+            and scenario.has_late_calls
+            and not scenario.basis.left_running
+        ):
+            # The next call of a thread that should have ended could be the wrong refund.
+            for work in [each for each in session.work.unfinished() if each.must_end][:1]:
+                yield Fault(
+                    f"{work} was still running {session.settings.settle:g} s after the last turn, "
+                    "so not all of its calls could be checked. To wait longer, set settle",
+                    status="error",
+                )
+
+    def _learn(self) -> Iterator[str]:
         """Store the real answers, if that was asked for, and say how it went."""
-        if self.plan.policy.learn and (calls := gaps.learned()):
+        if self.plan.policy.learn and (calls := self._real_answers()):
             tools = listed(sorted({call.name for call in calls}))
             try:
                 save_learned(self.plan.scenario.path.parent, calls)
@@ -302,32 +321,23 @@ class Attempt:
             except ScenarioError as error:
                 yield f"The real answers of {tools} were not stored. {error}"
 
-    def _gaps(self) -> Gaps:
-        return Gaps(self.plan, self._session.tools, self._close(), self._project)
-
-    def _scored(self) -> tuple[Check, ...]:
-        if self._checks is None:
-            run = self._gaps().excused_run()
-            checks = score(self.plan, run, self._criteria, self._session.tools.served_tools)
-            self._checks = skip_earlier(checks, self.plan.scenario, run, self.plan.policy.from_turn)
-        return self._checks
-
-    def _outage(self, status: Status) -> Fault | None:
-        session, golden = self._session, self.plan.scenario.basis
-        return outage(self._close(), session.requests, golden, status, bool(session.stopped))
-
-    def _faults_in_running(self) -> Iterator[Fault]:
-        session = self._session
-        if session.spoilt:
-            yield Fault(f"the run could not be recorded: {session.spoilt}", status="error")
-        refused = [*session.guard.take_refusals(), *self.plan.import_guard.take_refusals()]
-        for name in dict.fromkeys(refused):
-            why = "was called in a child process, where it cannot be served. It did not execute"
-            yield Fault(f"{name} {why}", position=START, status="error")
-        if session.stopped:
-            yield session.stopped
-        elif self._criteria is not None:
-            yield from unfinished_work(self.plan.scenario, session)
+    def _real_answers(self) -> list[ToolCall]:
+        """Return the reads that executed, and whose answers are fit to be served later."""
+        run, answered = self._close(), self._session.tools.answered
+        unfit = set(Gaps(self.plan.scenario, run, answered).reads)
+        # To serve a read whose own calls write would hide those from the criteria.
+        writes = Source.RECORDED_WRITE, Source.MADE_UP
+        unfit |= {each.index for each in answered if each.is_inner and each.source in writes}
+        found = []
+        for index in set(real_reads(answered, run)) - unfit:
+            call = run.tool_calls[index]
+            if (
+                call.finished
+                and not call.served
+                and not unstorable([call.outcome, call.raised], "")
+            ):
+                found.append(evolve(call, turn=1, batch=1, seconds=0.0))
+        return found
 
     def _hear_of_stray(self, tool: ToolSpec) -> None:
         self._stop(
@@ -337,10 +347,60 @@ class Attempt:
         )
 
 
-# Stop an agent that goes on after its trial has ended.
-#
-# One that calls a tool or a model is stopped there. One that only loops would take the processor
-# for good or, if it is async, the event loop that all trials share.
+def _call_python_checks(plan: Plan, conversation: Conversation, run: Run) -> list[Criterion]:
+    """Return the scenario's criteria but for its rubrics, with each Python check already called.
+
+    Python checks look at real state through the fixtures, so they cannot wait until the run is
+    closed, as the other criteria do.
+    """
+
+    def called(criterion: Criterion) -> Criterion:
+        if isinstance(criterion, AnyOf):
+            routes = [list(map(called, route)) for route in criterion.routes]
+            return evolve(criterion, routes=routes)
+        if isinstance(criterion, Python) and applies(criterion, plan.mode):
+            function = plan.functions[criterion.function]
+            return evolve(criterion, function=_called_now(function, conversation, run))
+        return criterion
+
+    return [called(each) for each in plan.scenario.criteria if not isinstance(each, Rubric)]
+
+
+def _called_now(
+    function: Callable[..., Any], conversation: Conversation, run: Run
+) -> Callable[[Run], Any]:
+    """Call a check with the fixtures that it names. The result repeats what it gave or raised."""
+    named = Signature(function).named
+    fixtures = {name: value for name, value in conversation.fixtures.items() if name in named}
+    outcome, failure = None, None
+    try:
+        outcome = conversation.call(lambda: function(run, **fixtures))
+    except Exception as error:
+        failure = error
+
+    @functools.wraps(function)
+    def repeat(run: Run) -> Any:
+        if failure is not None:
+            raise failure
+        return outcome
+
+    return repeat
+
+
+def _unfinished_writes(run: Run) -> Iterator[str]:
+    """The criteria take such a write for made, but it was never awaited, or was cut short."""
+    evidence = Evidence(run)
+    for index in evidence.done_writes:
+        if not evidence.calls[index].finished:
+            yield (
+                f"{evidence.title(index)} was not waited for to its end, so it may not have "
+                "taken effect."
+            )
+            return
+
+
+# Stopping an agent that goes on after its trial has ended
+
 
 GRACE_SECONDS = 1.0
 
@@ -348,6 +408,11 @@ GRACE_SECONDS = 1.0
 def stop_eventually(
     session: TrialSession, task: AgentTask, thread: threading.Thread | None, ended: threading.Event
 ) -> None:
+    """Keep interrupting the agent's code, from a thread of our own, until it has ended.
+
+    An agent that calls a tool or a model is stopped there. One that only loops would take the
+    processor for good or, if it is async, the event loop that all trials share.
+    """
     for worker in pool_threads_of(session):
         _let_exit_without(worker)
     threading.Thread(target=_insist, args=[session, task, thread, ended], daemon=True).start()

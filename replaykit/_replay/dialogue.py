@@ -97,14 +97,13 @@ class Dialogue:
     def so_far(self) -> Run:
         """The run, once the ids that it has minted are noted."""
         scenario = self._plan.scenario
-        run = scenario.in_own_terms(self._session.unredacted())
+        run = self._session.unredacted()
         if minted := self._plan.minted:
             self._fresh.learn_minted(minted, scenario.basis, run)
         return run
 
     def has_work_left(self) -> bool:
-        scenario = self._plan.scenario
-        return has_left_undone(scenario, scenario.in_own_terms(self._session.run()))
+        return has_left_undone(self._plan.scenario, self._session.run())
 
     def follow(self, recorded: Tree) -> Tree:
         """A recorded value, with this trial's ids."""

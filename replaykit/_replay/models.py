@@ -18,8 +18,8 @@ from replaykit._llm.content import tables
 from replaykit._llm.request import ModelRequest
 from replaykit._llm.request_log import RequestLog
 from replaykit._replay.fresh import FreshValues
+from replaykit._replay.modes import Policy
 from replaykit._replay.offline import EarlierTurns, Responder
-from replaykit._replay.options import Policy
 from replaykit._replay.stopping import StoppableSession
 from replaykit._replay.throttle import Pace
 from replaykit._replay.tool_requests import ToolRequests

@@ -5,81 +5,23 @@ An option's value is the one that the caller gave, or else the project's setting
 """
 
 import fnmatch
-import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from attrs import frozen
 
 from replaykit._errors import ScenarioError, UsageError, suggestion
-from replaykit._intercept.guard import Guard
 from replaykit._llm.judge import JudgeFunction
 from replaykit._options import OPTIONS, Mode, Reads, ReplayOptions, Set, User
+from replaykit._replay.modes import Policy
 from replaykit._replay.targets import Agent
 from replaykit._suite.history import last_failed
-from replaykit._suite.project import DeclaredEffect, Project
+from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import find_folder, read_scenario, scenario_folders
 
 _NOT_FROM_SETTINGS = ("user", "min_accuracy")
 """A scenario's own `user` comes before the setting, and `min_accuracy` is for the exit code."""
-
-
-@frozen(kw_only=True)
-class Policy:
-    mode: Mode
-    effects: dict[str, DeclaredEffect]
-    """Those that the project's settings declare."""
-    reads: Reads = "real"
-    learn: bool = False
-    guard_writes: bool = True
-    user: User = "scripted"
-    from_turn: int = 1
-    """The turns before it are served, model and all."""
-
-    @property
-    def is_adaptive(self) -> bool:
-        """Whether a model plays the user. Offline, none is asked."""
-        return self.user == "adaptive" and self.mode != "offline"
-
-    @property
-    def withholds_writes(self) -> bool:
-        return self.mode != "live"
-
-    @property
-    def follows_the_path(self) -> bool:
-        """Whether a call that the golden has no answer for fails the trial."""
-        return self.mode in ("dry", "offline")
-
-    @property
-    def prefers_real_reads(self) -> bool:
-        """Whether a declared read executes even if its answer is recorded."""
-        return self.reads == "fresh"
-
-    def may_withhold(self, guard: Guard) -> bool:
-        """Whether a trial under that guard counts on some tool not executing."""
-        return self.withholds_writes or self.guard_writes or bool(guard.withheld)
-
-    def guard(self, scenario: Scenario) -> Guard:
-        """A new one, for one trial or one import."""
-        withheld, permitted = [], []
-        for name, setting in scenario.tools.items():
-            if setting.is_withheld:
-                withheld.append(scenario.current_name(name))
-            elif setting.use == "real":
-                permitted.append(scenario.current_name(name))
-        return Guard(
-            refusals_file=os.path.join(tempfile.gettempdir(), f"replaykit-{os.urandom(16).hex()}"),
-            withholds_writes=self.withholds_writes,
-            runs_reads=self.reads != "recorded" and not self.follows_the_path,
-            effects=self.effects,
-            withheld=withheld,
-            permitted=permitted,
-        )
-
-
-# What a replay can be told, checked and filled in from the project's settings.
 
 
 @frozen(kw_only=True)

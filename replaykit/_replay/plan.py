@@ -2,7 +2,7 @@
 
 import difflib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from attrs import evolve, frozen
@@ -14,20 +14,20 @@ from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.wrap import why_unguarded
 from replaykit._llm.http_clients import stand_in_keys
 from replaykit._replay.answers import StandIn
-from replaykit._replay.options import Options, Policy
+from replaykit._replay.modes import Policy
+from replaykit._replay.options import Options
 from replaykit._replay.targets import Target, find_target, guarded_imports, import_function
 from replaykit._replay.tool_requests import how_to_name
-from replaykit._run.model import Run, Turn
+from replaykit._run.model import Run
 from replaykit._suite.migrate import why_outdated
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
 from replaykit._suite.trial import Trial
-from replaykit.criteria import Calls, Consent, Criterion, NeverCalls, Python
-from replaykit.criteria._criterion import check, innermost, rules_in, tools_in
+from replaykit.criteria import Calls, Criterion, NeverCalls, Python
+from replaykit.criteria._criterion import innermost, rules_in, tools_in
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import From
-from replaykit.criteria._verdict import Check
 
 
 @frozen
@@ -277,39 +277,3 @@ def require_earlier_turns(scenario: Scenario, from_turn: int, project: Project) 
             f"{scenario.name} has no recorded model calls, {cannot}. Record it again with a "
             "model client that replaykit can see, or replay it whole."
         )
-
-
-def skip_earlier(
-    checks: Sequence[Check], scenario: Scenario, run: Run, from_turn: int
-) -> tuple[Check, ...]:
-    """The checks, with those of the served turns marked as skipped."""
-    if from_turn == 1:
-        return tuple(checks)
-    served = evolve(run, turns=run.turns[: from_turn - 1])
-    idle = evolve(run, turns=tuple(Turn(turn.message, turn.arguments) for turn in served.turns))
-    about_them, met_by_them = set(), set()
-    for criterion in scenario.pure_criteria:
-        if _is_about_turns_before(criterion, from_turn):
-            about_them.add(criterion.describe())
-        elif _passes(criterion, served) and not _passes(criterion, idle):
-            met_by_them.add(criterion.describe())
-    why = f"the turns before turn {from_turn}, which were served from the golden."
-    marked = []
-    for each in checks:
-        # A later turn can still break what the served ones met, by a second refund say.
-        if each.description in about_them or (each.passed and each.description in met_by_them):
-            each = Check(each.description, skipped=True, unchecked=(why,))
-        marked.append(each)
-    return tuple(marked)
-
-
-def _is_about_turns_before(criterion: Criterion, from_turn: int) -> bool:
-    turn = getattr(criterion, "turn", None)
-    if isinstance(criterion, Consent):  # It is about what comes before its turn.
-        return criterion.turn <= from_turn
-    return turn is not None and turn < from_turn
-
-
-def _passes(criterion: Criterion, run: Run) -> bool:
-    outcome = check(criterion, Evidence(run))
-    return outcome.passed and not outcome.skipped

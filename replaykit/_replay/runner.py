@@ -14,7 +14,9 @@ from attrs import evolve
 
 from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError, UsageError
 from replaykit._intercept.context import Activation
+from replaykit._llm.client import Model, open_model
 from replaykit._llm.http_clients import stand_in_keys
+from replaykit._llm.judge import Judge, JudgeFunction
 from replaykit._options import ReplayOptions
 from replaykit._replay.advice import blind_spots
 from replaykit._replay.attempt import CutOff
@@ -24,7 +26,7 @@ from replaykit._replay.plan import Plan, trial_of
 from replaykit._replay.scheduler import Job, Scheduler
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._replay.signals import interruptible
-from replaykit._replay.verdict import find_judge, find_users_model
+from replaykit._replay.targets import import_function
 from replaykit._run import clock
 from replaykit._run.model import Run
 from replaykit._run.traffic import Json, joined_request
@@ -467,3 +469,17 @@ def _quotes(conversation: list[Any], message: str) -> int:
     if len(message) < _SHORTEST_QUOTE:
         return texts.count(message)
     return sum(message in text for text in texts)
+
+
+def find_judge(given: JudgeFunction | None, project: Project) -> Judge:
+    settings = project.settings.judge
+    if given or settings.function:
+        return given or import_function(str(settings.function), project)
+    return open_model(project.settings)
+
+
+def find_users_model(project: Project) -> Model:
+    try:
+        return open_model(project.settings)
+    except UsageError as error:
+        raise UsageError(f"The judge's model plays the adaptive user. {error}") from None

@@ -15,7 +15,7 @@ from replaykit._llm.request import ModelRequest
 from replaykit._llm.request_log import RequestLog, refused
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.models import Models
-from replaykit._replay.options import Policy
+from replaykit._replay.modes import Policy
 from replaykit._replay.sources import ToolServer
 from replaykit._replay.stopping import StoppableSession, TrialOver
 from replaykit._replay.throttle import Pace
@@ -39,7 +39,7 @@ class TrialSession(StoppableSession):
         model: str | None,
     ) -> None:
         super().__init__(settings, policy.guard(scenario))
-        self.is_offline = policy.mode == "offline"
+        self.is_offline = not policy.sources.has_real_model
         self._scenario = scenario
         self._policy = policy
         self.known_secrets = scenario.secrets
@@ -69,7 +69,8 @@ class TrialSession(StoppableSession):
         return [log.call() for log in logs if log.stand_in is None]
 
     def unredacted(self) -> Run:
-        run = super().unredacted()
+        """Return the run so far, with the names and effects that the scenario gives its tools."""
+        run = self._scenario.in_own_terms(super().unredacted())
         if not self.covers:
             return run
         covers = dict(enumerate(self.covers))

@@ -6,7 +6,7 @@ The golden tells which requests led to a wrapped call, and the toolbox which too
 A wrapped tool vouches for a request only if it is this agent's, and not merely of the same name.
 """
 
-from replaykit._replay.options import Policy
+from replaykit._replay.modes import Policy
 from replaykit._replay.stopping import StoppableSession
 from replaykit._run.traffic import OfferedTool
 from replaykit._suite.scenario import Scenario

@@ -35,6 +35,7 @@ _TITLES = {
     "failed call": "{tool} fails",
     "refused call": "{tool}: a call that has no recorded answer",
     "wrong order": "{tool} is called out of order",
+    "no answer": "{tool} got no true answer",
     "over budget": "over the budget for {argument}",
 }
 _LONGEST_TITLE = 100

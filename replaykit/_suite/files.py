@@ -106,3 +106,8 @@ def why_not(error: OSError) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{DISK_FULL} ({error.strerror})"
     return error.strerror or str(error)
+
+
+def nearby(path: Path) -> str:
+    """Return a path as short as it can be written from here."""
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

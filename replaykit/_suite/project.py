@@ -12,10 +12,11 @@ from attrs import asdict, evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
 from replaykit._options import Reads as Reads
+from replaykit._remedies import command_line
 from replaykit._run.convert import convert
 from replaykit._run.redaction import Redaction, Redactor
 from replaykit._run.traffic import Price
-from replaykit._suite.files import parse_toml, read_text, write_files
+from replaykit._suite.files import nearby, parse_toml, read_text, write_files
 from replaykit._suite.scenario import User
 
 Root: TypeAlias = str | os.PathLike[str] | None
@@ -135,6 +136,15 @@ class Project:
     @property
     def has_usual_root(self) -> bool:
         return self.root.resolve() == (self.folder / self.settings.root).resolve()
+
+    @property
+    def unusual_root(self) -> str | None:
+        """The folder of scenarios as a command has to name it, unless that is the usual one."""
+        return None if self.has_usual_root else nearby(self.root)
+
+    def command(self, *words: str) -> str:
+        """Return a command of ours for this project, as the user can paste it."""
+        return command_line(self.unusual_root, *words)
 
     def state(self, name: str) -> Path:
         """A file of ours that is not for version control."""

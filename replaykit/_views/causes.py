@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from replaykit._authoring.accept import Loosening
 from replaykit._errors import ReplaykitError
-from replaykit._replay.advice import command, how_to_declare
+from replaykit._remedies import Remedy, command_line
 from replaykit._run.text import inert
 from replaykit._suite.causes import Group
 from replaykit._suite.changes import Change
@@ -46,7 +46,7 @@ class Causes:
             lines = [f"{marked(name, self._report)}: {group.fault}"]
         else:
             lines = [self.names(group), f"{name}: {group.fault}"]
-        lines += [f"Note: {note}" for note in group.trials[0].verdict.notes]
+        lines += group.trials[0].verdict.remarks
         return "\n".join([*lines, self.follow_up(group)]).rstrip()
 
     def follow_up(self, group: Group) -> str:
@@ -90,17 +90,20 @@ class Causes:
         """The one command that settles the whole group, if the difference may be harmless."""
         names = group.scenarios if len(group.scenarios) <= _MOST_NAMED else ()
         if group.remedy == "record again":
-            return command(self._project, "record", "--again", *(names or ("--cause", group.id)))
+            return self._command("record", "--again", *(names or ("--cause", group.id)))
         if group.remedy == "adaptive user":
             trial = group.trials[0]
             mode = {"dry": ["--mode", "dry"], "safe": []}.get(trial.mode, ["--mode", "safe"])
             options = *mode, "--user", "adaptive"
-            return command(self._project, "replay", *(names or ["--last-failed"]), *options)
+            return self._command("replay", *(names or ["--last-failed"]), *options)
         if group.remedy != "accept" or not self._would_accept(group):
             return None
         if len(group.trials) > 1:
-            return command(self._project, "accept", *names, "--cause", group.id)
+            return self._command("accept", *names, "--cause", group.id)
         return self._about("accept", group.trials[0])
+
+    def _command(self, *words: str) -> str:
+        return self._project.command(*words) if self._project else command_line(None, *words)
 
     def _would_accept(self, group: Group) -> bool:
         """It would not, for one, if the criterion that failed is the user's own."""
@@ -118,7 +121,7 @@ class Causes:
             words += ["--trial", str(trial.number)]
         if trial.requested_model:
             words += ["--model", trial.requested_model]
-        return command(self._project, *words)
+        return self._command(*words)
 
 
 def overview(report: Report, project: Project | None, with_notes: bool = True) -> list[str]:
@@ -129,16 +132,18 @@ def overview(report: Report, project: Project | None, with_notes: bool = True) -
         paragraphs.append(f"{group}\n{textwrap.indent(causes.body(group), '  ')}")
     if rest := report.groups[MOST_GROUPS:]:
         paragraphs.append("\n".join(f"{group}  {causes.names(group)}" for group in rest))
-    tools = undeclared_reads(report)
-    if len(tools) > max((len(t.verdict.undeclared_reads) for t in report.trials), default=0):
-        paragraphs.append(f"Several reads had no answer. {how_to_declare(project, tools)}")
+    tools = tuple(undeclared_reads(report))
+    declare = Remedy("declare reads", tools, project.unusual_root if project else None)
+    if tools and not any(declare in trial.verdict.remedies for trial in report.trials):
+        paragraphs.append(f"Several reads had no answer. {declare}")
     return paragraphs + remarks(report, with_notes)
 
 
 def undeclared_reads(report: Report) -> list[str]:
     """Name the tools that may have kept a trial from passing for want of a declaration."""
     unwell = [trial.verdict for trial in report.trials if not trial.verdict.passed]
-    return sorted({tool for verdict in unwell for tool in verdict.undeclared_reads})
+    remedies = [each for verdict in unwell for each in verdict.remedies]
+    return sorted({t for each in remedies if each.action == "declare reads" for t in each.names})
 
 
 def remarks(report: Report, with_notes: bool = True) -> list[str]:
@@ -151,7 +156,8 @@ def remarks(report: Report, with_notes: bool = True) -> list[str]:
     for trial in report.trials if with_notes else ():
         notes = [("Not checked in", note) for note in trial.verdict.unchecked]
         if trial.verdict.passed:
-            notes += [("Note on", note) for note in trial.verdict.notes]
+            said = " ".join([*trial.verdict.notes[-1:], *map(str, trial.verdict.remedies)])
+            notes += [("Note on", note) for note in (*trial.verdict.notes[:-1], said) if note]
         for each in notes:
             noted.setdefault(each, {})[trial.scenario] = None
     for (lead, note), scenarios in list(noted.items())[:_MOST_NOTES]:

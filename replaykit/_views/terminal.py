@@ -5,7 +5,6 @@ import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from replaykit._replay.advice import nearby as nearby
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.text import hanging
 from replaykit._run.text import inert as inert
@@ -136,7 +135,7 @@ def change_text(change: Change, lead: str) -> str:
 def caveats(trial: Trial) -> list[str]:
     """What is said beside its verdict."""
     lines = [f"Not checked: {note}" for note in trial.verdict.unchecked]
-    return lines + [f"Note: {note}" for note in trial.verdict.notes]
+    return lines + trial.verdict.remarks
 
 
 def checks_text(trial: Trial) -> str:

@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
+from replaykit._remedies import Remedy
 from replaykit._run.tree import Plain
 
 # A point in a run: at a call, between two calls, or at a turn's input or reply.
@@ -89,6 +90,7 @@ FaultKind: TypeAlias = Literal[
     "over budget",
     "raised",
     "uncovered turn",
+    "no answer",
     "other",
 ]
 
@@ -199,13 +201,13 @@ class Verdict:
     """One for each criterion that applies in the mode."""
     notes: tuple[str, ...] = ()
     """What else bears on it, such as a read that could not be answered."""
-    undeclared_reads: tuple[str, ...] = ()
-    """The tools that had no recorded answer, and would have executed if declared to read."""
+    remedies: tuple[Remedy, ...] = ()
+    """What the user can do about it."""
 
     @property
     def status(self) -> Status:
         """`fail` if the agent did wrong, raised or timed out; `error` if we could not tell."""
-        return _worst(self._faults())
+        return _worst(self.faults)
 
     @property
     def passed(self) -> bool:
@@ -224,7 +226,7 @@ class Verdict:
         def rank(fault: Fault) -> tuple[bool, Position, bool]:
             return fault.status != "error", fault.position, not fault.mismatches
 
-        return min(self._faults(), key=rank, default=None)
+        return min(self.faults, key=rank, default=None)
 
     @property
     def unchecked(self) -> list[str]:
@@ -234,7 +236,12 @@ class Verdict:
     @property
     def explanation(self) -> str:
         """The cause, or how many checks passed; and then the notes."""
-        return "\n".join([self._outcome(), *(f"Note: {note}" for note in self.notes)])
+        return "\n".join([self._outcome(), *self.remarks])
+
+    @property
+    def remarks(self) -> list[str]:
+        """The lines that follow the cause: each note, and then each remedy."""
+        return [*(f"Note: {note}" for note in self.notes), *map(str, self.remedies)]
 
     def _outcome(self) -> str:
         if self.cause:
@@ -247,7 +254,9 @@ class Verdict:
             summary += f", and {for_the_judge} for the judge skipped"
         return "\n".join([f"{summary}.", *(f"Not checked: {note}" for note in self.unchecked)])
 
-    def _faults(self) -> list[Fault]:
+    @property
+    def faults(self) -> list[Fault]:
+        """Those of all its checks."""
         return [fault for check in self.checks for fault in check.faults]
 
 

@@ -1,0 +1,93 @@
+"""What a user can do about a fault, as data, and how each front end words it.
+
+The code that finds a fault does not know who will read about it. At a terminal the remedy is a
+command to paste, and on the Evals page it is a button or a form. So that code attaches a `Remedy`
+to its error or verdict, and this is the only file below the front ends that names a flag.
+"""
+
+import shlex
+from typing import Literal, NamedTuple, TypeAlias
+
+from attrs import frozen
+
+Action: TypeAlias = Literal[
+    "adapt user",
+    "declare reads",
+    "fake tool",
+    "learn",
+    "learn with real reads",
+]
+
+
+class _Wording(NamedTuple):
+    """Sentences with `{names}` for what the remedy is about, and `{command}` for the command."""
+
+    terminal: str
+    page: str
+    command: str = ""
+    """Its words after `replaykit`. `{}` is the names, and `--flag={}` that flag for each name."""
+
+
+_WORDINGS: dict[Action, _Wording] = {
+    "adapt user": _Wording(
+        "To have a model answer as the recorded user would, replay with --user adaptive.",
+        "To have a model answer as the recorded user would, run it with the adaptive user.",
+    ),
+    "declare reads": _Wording(
+        "If {names} can only read, allow real answers: {command}",
+        "If {names} can only read, confirm that under Tools, and run again.",
+        "tools --read={}",
+    ),
+    "fake tool": _Wording(
+        "A replay never executes {names}, which is always served or may write. Record a run that "
+        "makes this call, or set returns under [tools.{name}] in the scenario's file.",
+        "A run never executes {names}, which is always served or may write. Record a conversation "
+        "that makes this call, or fake the tool in this scenario.",
+    ),
+    "learn": _Wording(
+        "To store a real answer: {command}",
+        "To store a real answer, run it with the option that stores what look-ups answer.",
+        "replay {} --learn",
+    ),
+    "learn with real reads": _Wording(
+        "To store a real answer: {command}",
+        "The project's settings let no look-up execute, so no real answer can be stored.",
+        "replay {} --learn --reads real",
+    ),
+}
+
+
+@frozen
+class Remedy:
+    """One thing to do. As a string, it is worded for a terminal."""
+
+    action: Action
+    names: tuple[str, ...] = ()
+    """The scenarios or tools that it is about."""
+    root: str | None = None
+    """The folder of scenarios, if it is not the project's usual one."""
+
+    def __str__(self) -> str:
+        return self._filled(_WORDINGS[self.action].terminal)
+
+    def for_page(self) -> str:
+        """Word it for someone who uses the Evals page."""
+        return self._filled(_WORDINGS[self.action].page)
+
+    def _filled(self, sentence: str) -> str:
+        words: list[str] = []
+        for word in _WORDINGS[self.action].command.split():
+            flag = word.removesuffix("={}")
+            if flag != word:
+                words += [each for name in self.names for each in (flag, name)]
+            else:
+                words += self.names if word == "{}" else [word]
+        *others, last = self.names or [""]
+        names = f"{', '.join(others)} and {last}" if others else last
+        key = last if last.isidentifier() else f'"{last}"'
+        return sentence.format(names=names, name=key, command=command_line(self.root, *words))
+
+
+def command_line(root: str | None, *words: str) -> str:
+    """Return a command of ours as the user can paste it."""
+    return shlex.join(["replaykit", *words, *(["--root", root] if root else [])])
