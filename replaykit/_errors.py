@@ -2,10 +2,27 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from replaykit._remedies import Remedy
 
 
 class ReplaykitError(Exception):
     """The base of every error that replaykit raises. Its message says what to do."""
+
+    def __init__(self, message: str = "", remedy: "Remedy | None" = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.remedy = remedy
+        """What to do, where that differs between a terminal and the Evals page."""
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}" if self.remedy else self.message
+
+    def for_page(self) -> str:
+        """Word it for someone who uses the Evals page."""
+        return f"{self.message} {self.remedy.for_page()}" if self.remedy else self.message
 
 
 class UsageError(ReplaykitError, ValueError):

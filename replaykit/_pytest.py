@@ -22,7 +22,6 @@ from replaykit._options import MODES, OPTIONS, TRIAL_OPTIONS
 if TYPE_CHECKING:
     from replaykit._suite.project import Project
     from replaykit._suite.report import Report
-    from replaykit._suite.trial import Trial
 
 _SCENARIO, _GOLDEN = "scenario.toml", "golden.msgpack"
 _NAMES_AN_AGENT = re.compile(r"""^agent *= *["'][\w./]+:[\w.<>]+["']""", re.MULTILINE)
@@ -201,26 +200,25 @@ class _Totals:
 
     def _save(self, replays: list[dict[str, Any]], folder: Path, root: Path) -> str:
         from replaykit._errors import ReplaykitError
+        from replaykit._replay.reporting import assemble_report
         from replaykit._suite.history import save_report, trials_from_text
         from replaykit._suite.project import Project
-        from replaykit._suite.report import Report
         from replaykit._views.causes import overview
 
         trials = [trial for each in replays for trial in trials_from_text(each["trials"])]
         stopped = next(filter(None, (each["stopped"] for each in replays)), self._stopped)
         seconds = time.monotonic() - self._started
-        report = Report(_in_order(trials), seconds=seconds, stopped=stopped)
-        summary = f"Trials: {report.summary}; accuracy {report.accuracy:.2f}."
-        if not trials:
-            return summary
-        try:
-            with chdir(folder):
-                project = Project.find(root)
+        with chdir(folder):
+            project = Project.find(root)
+            report = assemble_report(project, trials, seconds=seconds, stopped=stopped)
+            summary = f"Trials: {report.summary}; accuracy {report.accuracy:.2f}."
+            if not trials:
+                return summary
+            try:
                 report = save_report(project, report)
-            last_line = f"{summary} This is report {report.id}."
-            return "\n\n".join([*overview(report, project), last_line])
-        except (ReplaykitError, OSError) as error:
-            return f"{summary} This run is not in the history. {error}"
+            except ReplaykitError as error:
+                return f"{summary} This run is not in the history. {error}"
+        return "\n\n".join([*overview(report, project), f"{summary} This is report {report.id}."])
 
 
 def _replay(item: pytest.Item, names: Sequence[str], options: dict[str, Any]) -> tuple[Report, str]:
@@ -251,10 +249,6 @@ def _place(project: Project, config: pytest.Config) -> dict[str, str]:
     """Relative where it can be, because a worker may be on another machine."""
     base, paths = config.rootpath, {"folder": project.folder, "root": project.root}
     return {k: str(p.relative_to(base) if p.is_relative_to(base) else p) for k, p in paths.items()}
-
-
-def _in_order(trials: list[Trial]) -> tuple[Trial, ...]:
-    return tuple(sorted(trials, key=lambda t: (t.scenario, t.requested_model or "", t.number)))
 
 
 def _is_asked_for(file: Path, config: pytest.Config) -> bool:

@@ -6,17 +6,9 @@ to its error or verdict, and this is the only file below the front ends that nam
 """
 
 import shlex
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from attrs import frozen
-
-Action: TypeAlias = Literal[
-    "adapt user",
-    "declare reads",
-    "fake tool",
-    "learn",
-    "learn with real reads",
-]
 
 
 class _Wording(NamedTuple):
@@ -28,7 +20,47 @@ class _Wording(NamedTuple):
     """Its words after `replaykit`. `{}` is the names, and `--flag={}` that flag for each name."""
 
 
-_WORDINGS: dict[Action, _Wording] = {
+_WORDINGS = {
+    "force": _Wording(
+        "If that is intended, use --force (force=True).", "If that is intended, confirm it."
+    ),
+    "name agent": _Wording(
+        "Pass one, as in --agent shop.support:support, or set agent in [tool.replaykit].",
+        "Choose the agent on the first page.",
+    ),
+    "name file parameter": _Wording(
+        "Name it, as in --file NAME=PATH.", "Choose it beside the file."
+    ),
+    "promote as bad": _Wording(
+        "To make a written scenario of what there is, use --bad.",
+        "To make a scenario of what there is, say that the conversation went wrong.",
+    ),
+    "record again": _Wording(
+        "To record it again: {command}", "Use Record again in this scenario.", "record --again {}"
+    ),
+    "record anew": _Wording(
+        "Record it again: replaykit record NAME --force",
+        "Make the scenario again from a new chat.",
+    ),
+    "record live": _Wording(
+        "To execute it, use --live (live=True).", "To execute it, record again with live actions."
+    ),
+    "replace scenario": _Wording(
+        "To replace its golden and keep the criteria that you wrote, use --force (force=True). To "
+        "renew it from the same messages, use --again.",
+        "Choose another name.",
+    ),
+    "save baseline": _Wording("Write one with --save-baseline.", "Save a baseline first."),
+    "save draft": _Wording(
+        "To save the turns that were finished: {command}",
+        "The turns that were finished are kept as a draft.",
+        "record {} --from-draft",
+    ),
+    "save draft over scenario": _Wording(
+        "To save the turns that were finished: {command}",
+        "The turns that were finished are kept as a draft.",
+        "record {} --from-draft --force",
+    ),
     "adapt user": _Wording(
         "To have a model answer as the recorded user would, replay with --user adaptive.",
         "To have a model answer as the recorded user would, run it with the adaptive user.",
@@ -61,7 +93,8 @@ _WORDINGS: dict[Action, _Wording] = {
 class Remedy:
     """One thing to do. As a string, it is worded for a terminal."""
 
-    action: Action
+    action: str
+    """One of the keys of `_WORDINGS`."""
     names: tuple[str, ...] = ()
     """The scenarios or tools that it is about."""
     root: str | None = None

@@ -342,7 +342,7 @@ async def _request(
         missing = json.dumps([each["loc"] for each in error.errors()])  # type: ignore[attr-defined]
         raise UsageError(
             f"FastAPI cannot make the endpoint's arguments from a request without {missing}. "
-            "Give them with --payload or provide=, or override the dependency in setup."
+            "Give them as a payload or with provide=, or override the dependency in setup."
         ) from None
     return results[0]
 

@@ -24,6 +24,7 @@ from replaykit._authoring.record import is_required
 from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._intercept.agents import MARK
 from replaykit._intercept.toolbox import KnownTool
+from replaykit._remedies import Remedy
 from replaykit._replay.modes import Policy
 from replaykit._replay.targets import Agent, Target, find_target, guarded_imports
 from replaykit._suite.editor import save_settings
@@ -45,10 +46,7 @@ def choose_agent(project: Project, given: Agent | None) -> str:
     if project.settings.agent or len(named) == 1:
         return project.settings.agent or named[0]
     problem = f"There are several agents: {', '.join(named)}" if named else "No agent is named"
-    raise UsageError(
-        f"{problem}. Pass one, as in --agent shop.support:support, "
-        "or set agent in [tool.replaykit]."
-    )
+    raise UsageError(f"{problem}.", Remedy("name agent"))
 
 
 def require_named_agent(project: Project, agent: str) -> None:

@@ -11,8 +11,6 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
-from attrs import evolve
-
 from replaykit._assist.agents import (
     agent_of,
     choose_agent,
@@ -26,6 +24,7 @@ from replaykit._authoring.exchange import named_checks, require_named_checks
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitError, UsageError, suggestion
 from replaykit._replay.options import select
+from replaykit._replay.reporting import assemble_report
 from replaykit._replay.targets import Agent
 from replaykit._run.tree import shortened
 from replaykit._suite.editor import edit_scenario, new_file
@@ -212,9 +211,9 @@ class _Tools:
             reports = [self._rehearse(*each, trials, models) for each in self._by_agent(names)]
         finally:
             _running.release()
-        report = evolve(
-            reports[0],
-            trials=tuple(trial for each in reports for trial in each.trials),
+        report = assemble_report(
+            self._project,
+            [trial for each in reports for trial in each.trials],
             seconds=sum(each.seconds for each in reports),
             stopped=next((each.stopped for each in reports if each.stopped), None),
         )

@@ -1,6 +1,5 @@
 """A scenario in the making. Its finished turns are on disk before the next one starts."""
 
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from replaykit._intercept import guard
 from replaykit._intercept.context import Activation, RunContext, Watch
 from replaykit._intercept.specs import AgentSpec, Args, Kwargs
 from replaykit._intercept.wrap import why_unguarded
+from replaykit._remedies import Remedy
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.tree import Tree
@@ -93,14 +93,11 @@ class DraftSession(RecordingSession):
             write_files({self._project.make_state(self._file_name): pack_run(run, is_draft=True)})
 
     @property
-    def rescue(self) -> str:
+    def rescue(self) -> Remedy | None:
         """How to save what is left of a recording that failed, if anything is."""
-        if not self._file.exists():
-            return ""
-        command = ["replaykit", "record", self.name, "--from-draft", *["--force"] * self._force]
-        if not self._project.has_usual_root:
-            command += ["--root", str(self._project.root)]
-        return f"To save the turns that were finished: {shlex.join(command)}"
+        action = "save draft over scenario" if self._force else "save draft"
+        is_left = self._file.exists()
+        return Remedy(action, (self.name,), self._project.unusual_root) if is_left else None
 
     def save_recorded(self) -> Scenario:
         if self.spoilt:
@@ -120,23 +117,19 @@ class DraftSession(RecordingSession):
                 if not editor.is_new and not self._force:
                     self._write_draft(run)  # The other had the same draft, and has removed it.
                     self._force = True
-                    why = f"another recording has just taken that name. {self.rescue}"
-                    raise RecordingError(f"{self.name} was not saved: {why}".strip())
+                    why = "another recording has just taken that name."
+                    raise RecordingError(f"{self.name} was not saved: {why}", self.rescue)
                 editor.back_up(self._project)
                 _replace_golden(editor, self.name, run, mode)
         except ScenarioError as error:
-            raise ScenarioError(f"{error} {self.rescue}".strip()) from None
+            raise ScenarioError(str(error), self.rescue) from None
         self.replaced = editor.backup
         self._file.unlink(missing_ok=True)
         return read_scenario(self._folder, self._project)
 
     def _require_free(self) -> None:
         if is_scenario(self._folder) and not self._force:
-            raise RecordingError(
-                f"The scenario {self.name!r} exists. To replace its golden and keep the criteria "
-                "that you wrote, use --force (force=True). To renew it from the same messages, "
-                "use --again."
-            )
+            raise RecordingError(f"The scenario {self.name!r} exists.", Remedy("replace scenario"))
 
     def _require_whole(self, run: Run) -> None:
         if not run.turns:
@@ -146,9 +139,7 @@ class DraftSession(RecordingSession):
             )
         if (whole := len(_whole_turns(run).turns)) < len(run.turns):
             why = "raised" if run.turns[whole].error else "was cut short"
-            raise RecordingError(
-                f"{self.name} was not saved: turn {whole + 1} {why}. {self.rescue}".strip()
-            )
+            raise RecordingError(f"{self.name} was not saved: turn {whole + 1} {why}.", self.rescue)
 
 
 def _replace_golden(editor: ScenarioEditor, name: str, run: Run, mode: Mode | None) -> None:

@@ -192,7 +192,7 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
         if file.keys.agent and not own:
             imported.notes.append(
                 f"{name} named {file.keys.agent}, which this project does not, so that was "
-                "left out. To choose its agent, use --agent or edit its file."
+                "left out. To choose its agent, name one when you import, or edit its file."
             )
         new.append((name, file, own, runs))
     for name, file, own, runs in new:

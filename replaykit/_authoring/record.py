@@ -25,6 +25,7 @@ from replaykit._errors import (
     UsageError,
     suggestion,
 )
+from replaykit._remedies import Remedy
 from replaykit._replay.advice import blind_spots
 from replaykit._replay.conversation import Conversation, InputsDoNotFit, describe
 from replaykit._replay.event_loop import AgentTask, SharedLoop
@@ -112,8 +113,8 @@ def _only_file_parameter(target: Target) -> str:
     candidates = file_parameters(target)
     if len(candidates) != 1:
         raise UsageError(
-            "Say which parameter takes the file, as in --file NAME=PATH. "
-            f"{suggestion('', candidates)}"
+            f"Which parameter takes the file? {suggestion('', candidates)}",
+            Remedy("name file parameter"),
         )
     return candidates[0]
 

@@ -12,6 +12,7 @@ from replaykit._errors import RecordingError, ReplaykitWarning, ScenarioError, U
 from replaykit._llm.client import Model, NoAnswer
 from replaykit._llm.judge import draft_rubric
 from replaykit._production.threads import read_thread
+from replaykit._remedies import Remedy
 from replaykit._run.model import Run
 from replaykit._run.stand_ins import with_new_stand_ins
 from replaykit._suite.editor import edit_scenario, write_scenario
@@ -96,8 +97,8 @@ def promote_thread(
     if thread.status != "ok" or not thread.whole:
         why = "was cut short" if thread.whole else "was not stored whole"
         raise RecordingError(
-            f"{name} was not saved: thread {thread.id} {why}, so it cannot be a golden. "
-            "To make a written scenario of what there is, use --bad."
+            f"{name} was not saved: thread {thread.id} {why}, so it cannot be a golden.",
+            Remedy("promote as bad"),
         )
     return promote_run(project, name, run, bad=False, rubric=rubric, force=force, mode="safe")
 

@@ -92,7 +92,7 @@ def _failure(draft: DraftSession, error: AgentRaised) -> str:
             f"If the agent needs its {name}, name a class or function that makes it, under "
             f'[tool.replaykit] in pyproject.toml: provide.{name} = "module:name"'
         )
-    return "\n".join([*lines, draft.rescue]).strip()
+    return "\n".join([*lines, str(draft.rescue or "")]).strip()
 
 
 def _typed_lines() -> Iterator[str]:

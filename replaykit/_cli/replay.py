@@ -234,7 +234,7 @@ def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
 
 
 def _note_baseline(report: "Report", path: Path | None) -> None:
-    from replaykit._replay.runner import why_no_baseline
+    from replaykit._replay.reporting import why_no_baseline
 
     if path and not why_no_baseline(report):
         note(f"Saved the baseline. Commit {path}, and give it to later replays as --baseline.")

@@ -296,11 +296,7 @@ class Attempt:
         must_settle = scenario.has_late_calls and not scenario.basis.left_running
         if session.stopped:
             yield session.stopped
-        elif (
-            self._criteria is not None
-            and scenario.has_late_calls
-            and not scenario.basis.left_running
-        ):
+        elif self._criteria is not None and must_settle:
             # The next call of a thread that should have ended could be the wrong refund.
             for work in [each for each in session.work.unfinished() if each.must_end][:1]:
                 yield Fault(

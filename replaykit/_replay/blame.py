@@ -26,7 +26,8 @@ from replaykit._replay.users import is_omission, is_word_for_word
 from replaykit._run import clock
 from replaykit._run.model import Run, ToolCall, Turn, all_calls
 from replaykit._run.redaction import PLACEHOLDER
-from replaykit._run.stand_ins import is_number, is_stand_in
+from replaykit._run.secrets import is_number
+from replaykit._run.stand_ins import is_stand_in
 from replaykit._run.traffic import ABANDONED
 from replaykit._run.tree import Tree, Typed, leaves, nodes, plain, text_of
 from replaykit._suite.scenario import Scenario

@@ -51,7 +51,7 @@ class Plan:
         if scenario.goal and not policy.is_adaptive:
             raise ScenarioError(
                 f"{scenario.name} has a goal, which only the adaptive user can follow. "
-                "Leave out --user scripted."
+                "Do not ask for the scripted one."
             )
         if why := why_outdated(scenario.basis):
             raise ScenarioError(f"{scenario.name} was not run: {why}")
@@ -271,7 +271,9 @@ def require_earlier_turns(scenario: Scenario, from_turn: int, project: Project) 
         turns = "1 turn" if count == 1 else f"{count} turns"
         raise ScenarioError(f"{scenario.name} has only {turns}, {cannot}.")
     if not project.settings.model_traffic:
-        raise UsageError("--from-turn needs model_traffic, which [tool.replaykit] switches off.")
+        raise UsageError(
+            "A replay from a later turn needs model_traffic, which [tool.replaykit] switches off."
+        )
     if not scenario.golden.exchanges:
         raise ScenarioError(
             f"{scenario.name} has no recorded model calls, {cannot}. Record it again with a "

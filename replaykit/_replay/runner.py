@@ -1,14 +1,18 @@
-"""`replay` and `areplay`."""
+"""A replay, from the scenarios that it is given to its report.
+
+Making a `Replay` reads the scenarios and imports their agents, so that a front end can say what
+will happen before anything does. Running it hands the trials to the scheduler, one mode at a time,
+adds any further trials that the gate wants, and files the report.
+"""
 
 import asyncio
 import functools
 import itertools
 import sys
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from attrs import evolve
 
@@ -23,38 +27,91 @@ from replaykit._replay.attempt import CutOff
 from replaykit._replay.event_loop import BLOCKING_SECONDS, SharedLoop
 from replaykit._replay.options import Options, pick, require_real_model
 from replaykit._replay.plan import Plan, trial_of
+from replaykit._replay.reporting import (
+    FEWEST_TRIALS,
+    assemble_report,
+    leak_warnings,
+    require_comparable,
+    rules_for,
+    save_baseline,
+    why_no_baseline,
+)
 from replaykit._replay.scheduler import Job, Scheduler
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._replay.signals import interruptible
 from replaykit._replay.targets import import_function
 from replaykit._run import clock
-from replaykit._run.model import Run
-from replaykit._run.traffic import Json, joined_request
-from replaykit._run.tree import nodes
-from replaykit._suite.files import require_writable
 from replaykit._suite.gate import (
-    Baseline,
-    Cell,
-    Mark,
-    Rules,
-    read_baseline,
-    scenario_fingerprint,
     scores_of,
-    write_baseline,
 )
 from replaykit._suite.history import Filing
 from replaykit._suite.project import Project
 from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
-from replaykit._suite.scenario_file import scenario_folders
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed
-from replaykit.criteria._evaluate import MODES, Mode
+from replaykit.criteria._evaluate import MODES
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
-# A replay, from the scenarios that it is given to its report.
-
 _OTHER_TOOLS_NAMED = 8
+
+
+def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
+    """Run scenarios, by name or glob, against the agent as it is now. With no names, run them all.
+
+    It returns a `Report`, and does not raise if a trial fails. In a test, write
+    `replay().assert_passed()`.
+
+    Args:
+        names: The scenarios.
+        root: The folder of scenarios. By default, `recordings` in the project.
+        agent: The function, or its import path. By default, the one that each scenario names.
+        mode: `safe` executes no write, and checks the outcome. `live` executes every tool. `dry`
+            serves every tool and checks the path too, and `offline` serves the model as well. By
+            default, the mode that the scenario states, or else `safe`. A scenario that states
+            another mode than `live` never runs live.
+        reads: With `recorded`, safe mode executes no read either. By default, `real`: one that is
+            declared to read executes if its answer is not recorded. With `fresh`, it always does.
+        learn: Run in safe mode, and store those real answers in the scenario's folder.
+        guard_writes: With False, a live trial executes even a write that the criteria already
+            rule out. By default it withholds that write, and goes on in safe mode.
+        user: `adaptive` has the judge's model play the recorded user, so that the agent may ask
+            in any order. By default, the recorded messages are sent word for word: `scripted`.
+        from_turn: Serve model and tools for the turns before this one, and test the agent from
+            there on. It runs safe or dry.
+        trials: How often to try each scenario. By default, once.
+        models: Try each of these in place of the scenario's main model.
+        concurrency: How many trials may run at once. By default, 4.
+        timeout: The seconds that one trial may take. By default, 300.
+        set: Only the `happy` or the `edge` scenarios.
+        tags: Only those with one of these tags.
+        last_failed: Only those that did not pass when they last ran.
+        max_cost: Stop once the replay has cost more US dollars than this.
+        max_tokens: Stop once it has used more tokens than this.
+        judge: Decides rubrics in place of a model. Given the rubric, the run and the golden, it
+            returns True or False, or a rating; or that and an explanation, as a pair.
+        baseline: Pass unless the suite or a scenario is worse than in this file, beyond noise.
+        save_baseline: Write how often each scenario passed to this file.
+        max_trials: How many trials a scenario may have if the baseline leaves it in doubt.
+        min_accuracy: Pass if this share of all trials passes, from 0 to 1.
+        min_scenario_accuracy: Pass if this share of each scenario's trials passes.
+    """
+    return _announced(Replay(names, **options)).run()
+
+
+async def areplay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
+    """Like `replay`, with async agents running on the caller's event loop."""
+    planned = _announced(Replay(names, **options))
+    try:
+        return await asyncio.to_thread(planned.run, loop=asyncio.get_running_loop())
+    finally:
+        planned.cancel()
+
+
+def _announced(planned: "Replay") -> "Replay":
+    for notice in planned.notices():
+        print(notice, file=sys.stderr)
+    return planned
 
 
 class Replay:
@@ -115,7 +172,7 @@ class Replay:
                 yield f"{name} was written by a model, so it runs in safe mode."
         is_noisy = any(plan.mode != "offline" for plan in self._plans.values())
         if self.options.save_baseline and is_noisy and self.options.trials < FEWEST_TRIALS:
-            yield "So small a baseline cannot show that one scenario got worse. Use --trials 10."
+            yield "So small a baseline cannot show that one scenario got worse. Use 10 trials."
         if hosted := sorted({name for p in self._plans.values() for name in p.hosted_tools()}):
             yield f"The provider runs {listed(hosted)}, which will still execute."
         yield from self._blind_spots()
@@ -199,8 +256,9 @@ class Replay:
             require_real_model(options.models, plan.mode)
             self._plans[name] = plan
         except ReplaykitError as error:
-            reason = self._redact(str(error))
-            verdict = Verdict((Check("Can be run.", (Fault(reason, status="error"),)),))
+            reason = self._redact(error.message)
+            check = Check("Can be run.", (Fault(reason, status="error"),))
+            verdict = Verdict((check,), remedies=(error.remedy,) if error.remedy else ())
             trial = (
                 trial_of(scenario, verdict=verdict)
                 if isinstance(scenario, Scenario)
@@ -233,12 +291,14 @@ class Replay:
 
     def _report(self, trials: list[Trial], seconds: float, filing: Filing | None) -> Report:
         order = {name: place for place, name in enumerate(self._scenarios)}
-        trials.sort(
-            key=lambda t: (order[t.scenario], self._models.index(t.requested_model), t.number)
+        report = assemble_report(
+            self.options.project,
+            trials,
+            seconds=seconds,
+            stopped=self._scheduler.stopped if len(trials) < self.total else None,
+            rules=self._rules,
+            order=lambda trial: (order[trial.scenario], self._models.index(trial.requested_model)),
         )
-        stopped = self._scheduler.stopped if len(trials) < self.total else None
-        gate = self._rules.judge(scores_of(trials), is_stopped=stopped is not None)
-        report = Report(tuple(trials), seconds=seconds, stopped=stopped, gate=gate)
         try:
             if filing and trials:
                 return filing.save(report)
@@ -285,190 +345,6 @@ def _warn(message: str) -> None:
 
 
 # `replay` and `areplay`.
-
-
-def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
-    """Run scenarios, by name or glob, against the agent as it is now. With no names, run them all.
-
-    It returns a `Report`, and does not raise if a trial fails. In a test, write
-    `replay().assert_passed()`.
-
-    Args:
-        names: The scenarios.
-        root: The folder of scenarios. By default, `recordings` in the project.
-        agent: The function, or its import path. By default, the one that each scenario names.
-        mode: `safe` executes no write, and checks the outcome. `live` executes every tool. `dry`
-            serves every tool and checks the path too, and `offline` serves the model as well. By
-            default, the mode that the scenario states, or else `safe`. A scenario that states
-            another mode than `live` never runs live.
-        reads: With `recorded`, safe mode executes no read either. By default, `real`: one that is
-            declared to read executes if its answer is not recorded. With `fresh`, it always does.
-        learn: Run in safe mode, and store those real answers in the scenario's folder.
-        guard_writes: With False, a live trial executes even a write that the criteria already
-            rule out. By default it withholds that write, and goes on in safe mode.
-        user: `adaptive` has the judge's model play the recorded user, so that the agent may ask
-            in any order. By default, the recorded messages are sent word for word: `scripted`.
-        from_turn: Serve model and tools for the turns before this one, and test the agent from
-            there on. It runs safe or dry.
-        trials: How often to try each scenario. By default, once.
-        models: Try each of these in place of the scenario's main model.
-        concurrency: How many trials may run at once. By default, 4.
-        timeout: The seconds that one trial may take. By default, 300.
-        set: Only the `happy` or the `edge` scenarios.
-        tags: Only those with one of these tags.
-        last_failed: Only those that did not pass when they last ran.
-        max_cost: Stop once the replay has cost more US dollars than this.
-        max_tokens: Stop once it has used more tokens than this.
-        judge: Decides rubrics in place of a model. Given the rubric, the run and the golden, it
-            returns True or False, or a rating; or that and an explanation, as a pair.
-        baseline: Pass unless the suite or a scenario is worse than in this file, beyond noise.
-        save_baseline: Write how often each scenario passed to this file.
-        max_trials: How many trials a scenario may have if the baseline leaves it in doubt.
-        min_accuracy: Pass if this share of all trials passes, from 0 to 1.
-        min_scenario_accuracy: Pass if this share of each scenario's trials passes.
-    """
-    return _announced(Replay(names, **options)).run()
-
-
-async def areplay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
-    """Like `replay`, with async agents running on the caller's event loop."""
-    planned = _announced(Replay(names, **options))
-    try:
-        return await asyncio.to_thread(planned.run, loop=asyncio.get_running_loop())
-    finally:
-        planned.cancel()
-
-
-def _announced(planned: Replay) -> Replay:
-    for notice in planned.notices():
-        print(notice, file=sys.stderr)
-    return planned
-
-
-# A replay's part in the gate: the rules that it was given, and the baseline that it saves.
-
-FEWEST_TRIALS = 3
-"""With fewer in the baseline, no number of failures shows that one scenario got worse."""
-
-
-def rules_for(options: Options, scenarios: Iterable[Scenario]) -> Rules:
-    """The files are read now, so that a bad one costs no trial."""
-    if options.save_baseline:
-        _earlier_marks(options.save_baseline)
-        require_writable(options.save_baseline)
-    floors, fingerprints = {}, {}
-    for scenario in scenarios:
-        if scenario.min_accuracy is not None:
-            floors[scenario.name] = scenario.min_accuracy
-        if options.baseline or options.save_baseline:
-            fingerprints[scenario.name] = scenario_fingerprint(scenario)
-    return Rules(
-        baseline=read_baseline(options.baseline) if options.baseline else None,
-        max_trials=options.max_trials,
-        min_accuracy=options.min_accuracy,
-        min_scenario_accuracy=options.min_scenario_accuracy,
-        own_floors=floors,
-        fingerprints=fingerprints,
-    )
-
-
-def require_comparable(options: Options, rules: Rules, modes: Mapping[str, Mode]) -> None:
-    """*modes* has that of each scenario that can run."""
-    if rules.baseline is None or not modes:
-        return
-    for (name, mode), model in itertools.product(modes.items(), options.models_to_try):
-        if rules.baseline.mark_for(Cell(name, mode, model)):
-            return
-    raise UsageError(
-        f"{options.baseline} has none of these scenarios in this mode. Give the same --mode and "
-        "--model as when it was saved, or save it again with --save-baseline."
-    )
-
-
-def why_no_baseline(report: Report) -> str | None:
-    """Why this report must not become the baseline, if so."""
-    if report.stopped or report.counts["error"]:
-        return "not every trial came to a verdict"
-    if report.gate is not None and report.gate.has_baseline and not report.gate.passed:
-        return "this replay did not meet the earlier one"
-    return None
-
-
-def save_baseline(path: Path, report: Report, rules: Rules, project: Project) -> None:
-    """What the file says of other scenarios, modes and models stays, unless a scenario is gone."""
-    existing = scenario_folders(project)
-    earlier = _earlier_marks(path).marks
-    marks = {cell: mark for cell, mark in earlier.items() if cell.scenario in existing}
-    for score in scores_of(report.trials):
-        marks[score.cell] = Mark(score.first, rules.fingerprints.get(score.cell.scenario))
-    write_baseline(path, Baseline(marks))
-
-
-def _earlier_marks(path: Path) -> Baseline:
-    """Raises for a file of another kind, which is not ours to overwrite."""
-    return read_baseline(path) if path.exists() else Baseline({})
-
-
-# Notice an agent that carries its conversation from one trial into the next.
-#
-# That happens when a module holds the history, or an agent object does. The trials are then no
-# longer alike, and one may pass on what it learnt in another. It shows in any framework: a trial's
-# first request to the model already holds a message that was meant for another trial.
-
-_CONVERSATION_KEYS = ("messages", "input", "contents")
-_SHORTEST_QUOTE = 12
-"""A shorter message could stand inside any text by chance."""
-
-
-def leak_warnings(trials: Sequence[Trial]) -> list[str]:
-    """One for each agent that carries state."""
-    messages = {turn.message for trial in trials for turn in trial.run.turns if turn.message}
-    warnings: dict[str | None, str] = {}
-    for trial in trials:
-        if trial.run.agent not in warnings and _starts_with_history(trial, messages):
-            warnings[trial.run.agent] = (
-                f"{trial.run.agent_name} carries state from one trial into the next: in "
-                f"{trial.scenario}, its first request to the model already held an earlier "
-                "conversation. Make what holds the history once a trial, with provide= or thread=."
-            )
-    return list(warnings.values())
-
-
-def _starts_with_history(trial: Trial, messages: Iterable[str]) -> bool:
-    request = _first_request(trial.run)
-    if request is None:
-        return False
-    recorded = _first_request(trial.golden)
-    if recorded is None:
-        recorded = {"messages": [trial.run.turns[0].message]}
-    elif request.get("previous_response_id") and not recorded.get("previous_response_id"):
-        return True
-    sent, expected = _conversation(request), _conversation(recorded)
-    if len(sent) <= len(expected):
-        return False
-    return any(_quotes(sent, message) > _quotes(expected, message) for message in messages)
-
-
-def _first_request(run: Run) -> Json | None:
-    if not run.turns or not run.turns[0].exchanges:
-        return None
-    first = run.turns[0].exchanges[0]
-    return joined_request(first.request, run.request_links, run.request_parts)
-
-
-def _conversation(request: Json) -> list[Any]:
-    for key in _CONVERSATION_KEYS:
-        if isinstance(request.get(key), list):
-            return list(request[key])
-    return []
-
-
-def _quotes(conversation: list[Any], message: str) -> int:
-    """How many of its texts are that message, or hold it."""
-    texts = [text for _, text in nodes(conversation) if isinstance(text, str)]
-    if len(message) < _SHORTEST_QUOTE:
-        return texts.count(message)
-    return sum(message in text for text in texts)
 
 
 def find_judge(given: JudgeFunction | None, project: Project) -> Judge:

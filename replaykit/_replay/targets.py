@@ -32,6 +32,7 @@ from replaykit._intercept.wrap import runs_tools, wrap
 from replaykit._llm.http_clients import patch_http_clients
 from replaykit._llm.request import ModelRequest
 from replaykit._llm.request_log import RequestLog, refused
+from replaykit._remedies import Remedy
 from replaykit._run.classes import find_class, importable
 from replaykit._suite.project import Project
 
@@ -64,10 +65,7 @@ def find_target(agent: Agent | None, project: Project) -> Target:
     """Import the agent if it is given by its path, and work out how to call it."""
     run_setup(project)
     if agent is None:
-        raise UsageError(
-            "No agent is named. Pass one, as in --agent shop.support:support, "
-            "or set agent in [tool.replaykit]."
-        )
+        raise UsageError("No agent is named.", Remedy("name agent"))
     fn: Any
     fn, owner = _resolve(agent, project) if isinstance(agent, str) else (agent, None)
     if not inspect.isfunction(fn) and (driver := _driver_for(fn)):

@@ -86,7 +86,7 @@ def describe_error(error: Exception) -> tuple[int, str]:
             return 400, "Some of the text is not valid Unicode."
         case RecursionError():
             return 400, "A value is nested too deeply."
-    return 400, str(error)
+    return 400, error.for_page() if isinstance(error, ReplaykitError) else str(error)
 
 
 def _describe_invalid(fault: Mapping[str, Any]) -> str:

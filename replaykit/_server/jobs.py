@@ -18,6 +18,7 @@ from attrs import evolve
 from starlette.exceptions import HTTPException
 
 from replaykit._errors import ReplaykitError
+from replaykit._replay.reporting import assemble_report
 from replaykit._run.model import Run, ToolCall, Turn
 from replaykit._server import tasks
 from replaykit._suite.history import save_report
@@ -204,10 +205,9 @@ class RunJob(Job):
         """Save the finished trials as a report, once. *stopped* says why some may be missing."""
         if self.report.trials or not self.trials:
             return
-        trials = sorted(self.trials, key=lambda t: (t.scenario, t.requested_model or "", t.number))
         seconds = time.monotonic() - self._started
-        stopped = stopped if len(trials) != self.total else None
-        report = Report(tuple(trials), seconds=seconds, stopped=stopped)
+        stopped = stopped if len(self.trials) != self.total else None
+        report = assemble_report(self._project, self.trials, seconds=seconds, stopped=stopped)
         try:
             report = save_report(self._project, report)
         except ReplaykitError as error:

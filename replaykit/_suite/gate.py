@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 from attrs import field, frozen
 
 from replaykit._errors import ScenarioError, UsageError, suggestion
+from replaykit._remedies import Remedy
 from replaykit._run.convert import convert
 from replaykit._suite.files import parse_toml, read_text, write_files
 from replaykit._suite.migrate import FORMAT, migrate_baseline, require_format
@@ -165,7 +166,7 @@ class Gate:
         if self.suite:
             yield self._suite_line(*self.suite)
         elif self.has_baseline:
-            yield "The baseline has none of these scenarios in this mode. Use --save-baseline."
+            yield "The baseline has none of these scenarios in this mode. Save a new one."
         if self.worse:
             yield f"Worse by more than noise: {some_of(self.worse, 10)}."
         if self.in_doubt and (self.worse or self.is_suite_worse):
@@ -173,7 +174,7 @@ class Gate:
         elif self.in_doubt:
             yield f"Too few trials to tell: {some_of(self.in_doubt)}."
             if any(each.is_unproven for each in self.in_doubt):
-                yield "  Give both the baseline and this replay more --trials."
+                yield "  Give both the baseline and this replay more trials."
         new = [each for each in self.standings if each.change == "new"]
         if new and self.suite:
             new.sort(key=lambda each: each.tally.rate)
@@ -206,7 +207,7 @@ class Gate:
             each for each in self.standings if each.tally.trials > 1 and not each.tally.passed
         ]
         if hidden and self.passed and not self.has_baseline:
-            yield f"But {some_of(hidden)} never passed. --min-scenario-accuracy would catch that."
+            yield f"But {some_of(hidden)} never passed. min_scenario_accuracy would catch that."
 
 
 def some_of(things: Sequence[object], most: int = 5) -> str:
@@ -402,7 +403,7 @@ class _Line:
 
 def read_baseline(path: Path) -> Baseline:
     if not path.exists():
-        raise UsageError(f"There is no baseline {path}. Write one with --save-baseline.")
+        raise UsageError(f"There is no baseline {path}.", Remedy("save baseline"))
     tables = parse_toml(read_text(path), path)
     migrate_baseline(tables)
     require_format(tables.pop("format", FORMAT), path)

@@ -17,6 +17,7 @@ from typing import Any
 import attrs
 
 from replaykit._errors import ScenarioError
+from replaykit._remedies import Remedy
 from replaykit._run.classes import name_of
 from replaykit._run.encode import UploadName
 from replaykit._run.model import Run, ToolCall, ToolInfo
@@ -203,8 +204,7 @@ def why_outdated(golden: Run, tool: str = "", is_late: bool = False) -> str | No
     else:
         return None
     return (
-        f"the golden is from release 0.1, which did not record {missing}. "
-        "Record it again: replaykit record NAME --force"
+        f"the golden is from release 0.1, which did not record {missing}. {Remedy('record anew')}"
     )
 
 

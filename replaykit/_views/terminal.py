@@ -114,9 +114,12 @@ def details(trial: Trial) -> str:
     for change in result_changes(trial.golden, trial.run):
         parts.append(change_text(change, "Changed since the golden: "))
     failed = [check for check in trial.verdict.checks if not check.passed]
-    cause = trial.verdict.cause
-    # An agent that never ran, or that raised before it did wrong, leaves the rest undone.
-    if len(failed) > 1 and trial.run.turns and cause and cause.kind != "raised":
+    # An agent that never ran, or that raised, leaves the rest undone.
+    if (
+        len(failed) > 1
+        and trial.run.turns
+        and all(f.kind != "raised" for f in trial.verdict.faults)
+    ):
         parts += [f"Not met: {check.description}\n{check.explanation}" for check in failed]
     for turn in trial.run.turns:
         if turn.error:

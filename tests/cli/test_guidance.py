@@ -124,10 +124,8 @@ def test_the_diff_of_a_crash_has_only_the_users_frames_and_no_consequences(refun
 
 def test_the_note_on_an_unanswered_read_has_the_commands_that_answer_it():
     record()
-    [note] = re.findall(
-        "Note: .*", run("replay --reads recorded --agent cli.desk:curious", code=2).stdout
-    )
-    declare, learn = re.findall(r"replaykit ([^&]+)", note)
+    said = run("replay --reads recorded --agent cli.desk:curious", code=2).stdout
+    declare, learn, *_ = re.findall(r": replaykit (.*)", said)
     run(declare)
     assert "now stored" in run(f"{learn} --agent cli.desk:curious").stdout
 
@@ -182,7 +180,7 @@ def test_an_sdk_that_loads_on_first_use_is_not_taken_for_a_sync_call(monkeypatch
 
 
 def unanswered(look, root=None):
-    """The note of a safe trial in which the agent makes a call that its golden lacks."""
+    """What is said of a safe trial in which the agent makes a call that its golden lacks."""
     plan = []
 
     @replaykit.agent
@@ -195,8 +193,7 @@ def unanswered(look, root=None):
     with replaykit.record("ask", root=root):
         curious("Go")
     plan.append(look)
-    [note] = expect("pass", mode="safe", agent=curious, root=root).verdict.notes
-    return note
+    return expect("pass", mode="safe", agent=curious, root=root).verdict.explanation
 
 
 @pytest.mark.parametrize(
@@ -204,7 +201,7 @@ def unanswered(look, root=None):
     [
         ("run_shell", {"command": "df -h"}, {}, "may write"),
         ("get_report", {"script": "sales"}, {}, "may write"),
-        ("run_sql", {"sql": "SELECT 1"}, {"effect": "write"}, "is declared to write"),
+        ("run_sql", {"sql": "SELECT 1"}, {"effect": "write"}, "may write"),
         ("get_rate", {"code": "EUR"}, {"effect": "read", "live": False}, "is always served"),
     ],
 )
@@ -223,7 +220,7 @@ def test_the_advice_to_declare_a_read_works_for_any_root_and_a_tool_that_no_code
 
     note = unanswered(lambda: dispatch("get_tide", {"port": "Hull"}), root="elsewhere")
 
-    declare = note.partition("let it execute: replaykit ")[2]
+    declare = note.partition("real answers: replaykit ")[2]
     assert declare == "tools --read get_tide --root elsewhere"
     run(declare)
     assert 'get_tide = "read"' in Path("pyproject.toml").read_text()
