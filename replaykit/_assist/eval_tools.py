@@ -214,6 +214,7 @@ class _Tools:
         report = assemble_report(
             self._project,
             [trial for each in reports for trial in each.trials],
+            order=lambda trial: models.index(trial.requested_model) if trial.requested_model else 0,
             seconds=sum(each.seconds for each in reports),
             stopped=next((each.stopped for each in reports if each.stopped), None),
         )

@@ -218,6 +218,7 @@ def _makeshifts(run: Run, observed: Observed) -> Iterator[str]:
 
 def _merged(remedies: Sequence[Remedy]) -> list[Remedy]:
     """List each remedy once, with one for all the reads that could be declared."""
-    tools = {tool for each in remedies if each.action == "declare reads" for tool in each.names}
-    others = [each for each in dict.fromkeys(remedies) if each.action != "declare reads"]
-    return [Remedy("declare reads", tuple(sorted(tools))), *others] if tools else others
+    declaring = [each for each in remedies if each.action == "declare reads"]
+    tools = tuple(sorted({tool for each in declaring for tool in each.names}))
+    others = [each for each in dict.fromkeys(remedies) if each not in declaring]
+    return [evolve(declaring[0], names=tools), *others] if declaring else others

@@ -128,7 +128,7 @@ def test_live_scenarios_get_none_and_too_few_trials_is_no_pass(shop):
 
 
 def test_a_baseline_of_one_trial_is_warned_of_and_lets_no_broken_scenario_through(shop):
-    assert "Use --trials 10" in shop.save(1)
+    assert "Use 10 trials" in shop.save(1)
     shop.gate(1)
     shop.fails["b"] = always
     assert "Too few trials to tell" in shop.gate(1, code=2)
