@@ -11,10 +11,12 @@ import itertools
 import re
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError, suggestion
+from replaykit._llm.content import as_list, decoded, first
 from replaykit._logs.files import WHAT_WE_READ
+from replaykit._run.tree import text_of
 
 COLUMNS = ("name", "message", "rubric", "expected_tools", "set", "tags")
 _SEPARATORS = ",;\t|"
@@ -25,7 +27,8 @@ _MOST_TITLE_ROWS = 30
 class Row:
     """A row below the header."""
 
-    line: int
+    place: str
+    """Where it is in the file, in words."""
     cells: dict[str, str]
     """By column, without the space around them."""
     has_extra_cells: bool
@@ -42,6 +45,11 @@ class Table:
     def is_promptfoo(self) -> bool:
         """Whether it has one of promptfoo's own columns."""
         return any(column.startswith("__") for column in self.columns)
+
+    @property
+    def is_deepeval(self) -> bool:
+        """Whether it has deepeval's columns in place of ours."""
+        return _is_deepevals(self.columns)
 
 
 def read_table(text: str, source: str) -> Table:
@@ -66,7 +74,7 @@ def read_table(text: str, source: str) -> Table:
         elif is_below and any(cells):
             pairs = list(itertools.zip_longest(columns, cells, fillvalue=""))
             named = {column: cell for column, cell in pairs if column}
-            rows.append(Row(line, named, any(cells[len(columns) :])))
+            rows.append(Row(f"line {line}", named, any(cells[len(columns) :])))
     return Table([column for column in columns if column], rows)
 
 
@@ -96,7 +104,11 @@ def _first_rows(text: str, separator: str) -> list[list[str]]:
 
 def _header(text: str, separator: str) -> list[str]:
     rows = map(_names, _first_rows(text, separator))
-    headers = [row for row in rows if "message" in row or any(map(_is_promptfoos, row))]
+    headers = [
+        row
+        for row in rows
+        if "message" in row or _is_deepevals(row) or any(map(_is_promptfoos, row))
+    ]
     return max(headers, key=_known, default=[])
 
 
@@ -110,7 +122,9 @@ def _is_promptfoos(column: str) -> bool:
 
 
 def _known(header: list[str]) -> int:
-    return sum(column in COLUMNS or _is_promptfoos(column) for column in header)
+    return sum(
+        column in (*COLUMNS, *_DEEPEVAL_COLUMNS) or _is_promptfoos(column) for column in header
+    )
 
 
 def _no_table(text: str, source: str) -> str:
@@ -296,3 +310,60 @@ def _pattern(kind: str, value: str) -> str:
 def _escaped(text: str) -> str:
     """A space needs no backslash, and the pattern is for people to read."""
     return re.escape(text).replace("\\ ", " ")
+
+
+# deepeval's goldens and test cases, which it saves as CSV, JSON or JSON Lines.
+#
+# They are read as our own columns, but that the message is `input`, and that every one of the
+# `expected_tools` must be called. What the agent once answered or retrieved is no expectation.
+
+_DEEPEVAL_COLUMNS = ("expected_output", "actual_output", "expected_tools", "retrieval_context")
+
+
+def deepeval_table(data: Any) -> Table | None:
+    """Return deepeval's cases in JSON as the table that its CSV would be, or None if it is not."""
+    cases = as_list(first(data, "goldens", "test_cases") or data)
+    rows = []
+    for number, case in enumerate(cases, 1):
+        if not isinstance(case, dict) or not isinstance(case.get("input"), str | None):
+            return None
+        cells = {
+            re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower(): ""
+            if value is None
+            else text_of(value).strip()
+            for key, value in case.items()
+        }
+        rows.append(Row(f"case {number}", cells, has_extra_cells=False))
+    table = Table(list(dict.fromkeys(column for row in rows for column in row.cells)), rows)
+    return table if table.is_deepeval else None
+
+
+def read_deepeval_case(row: Row) -> Case:
+    """Return the scenario for a golden or a test case."""
+    cell = row.cells.get("expected_tools", "")
+    tools = decoded(cell) if isinstance(decoded(cell), list) else listed(cell)
+    names = list(dict.fromkeys(first(tool, "name") or tool for tool in tools))
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError("One of its expected tools has no name.")
+    case = read_case(evolve(row, cells={**row.cells, "message": row.cells.get("input", "")}))
+    case.keys["expected_tools"] = names
+    if len(names) > 1:
+        case.keys["criteria"] += [{"kind": "calls", "tool": name} for name in names]
+    if any(first(tool, "input_parameters") for tool in tools):
+        case.notes.append("left out the arguments of its expected tools.")
+    return case
+
+
+def deepeval_notes(table: Table) -> list[str]:
+    """Return what became of each column that holds anything."""
+    used = [name for name in table.columns if any(row.cells.get(name) for row in table.rows)]
+    known = [name for name in used if name in COLUMNS or _ANSWER_COLUMN.fullmatch(name)]
+    notes = table_notes(Table(known, []))
+    if others := [name[:40] for name in used if name not in (*known, "input")]:
+        notes.append(f"left out {', '.join(others[:10])}, which no criterion here checks.")
+    return notes
+
+
+def _is_deepevals(columns: list[str]) -> bool:
+    has_own_column = any(column in _DEEPEVAL_COLUMNS for column in columns)
+    return has_own_column and "input" in columns and "message" not in columns

@@ -17,8 +17,12 @@ from replaykit._authoring.case_tables import (
     NAME,
     PROMPTFOO_NAME,
     Row,
+    Table,
+    deepeval_notes,
+    deepeval_table,
     promptfoo_notes,
     read_case,
+    read_deepeval_case,
     read_promptfoo_case,
     read_table,
     table_notes,
@@ -69,23 +73,47 @@ def import_file(
     Raises:
         UsageError: Nothing in the file can be read. The message says why.
     """
-    return import_bytes(Project.find(root), str(path), read_bytes(Path(path)), agent, name)
+    project, source = Project.find(root), str(path)
+    try:
+        return _import(project, source, _read(read_bytes(Path(path)), source), agent, name)
+    except MemoryError:
+        pass  # The traceback holds all of the data, and raising in here would keep that.
+    raise UsageError(
+        f"{source} is too large for the memory that is free. Split it, and import each part: "
+        "what has been imported already is skipped."
+    )
 
 
 def import_bytes(
     project: Project, source: str, content: bytes, agent: str | None, name: str | None = None
 ) -> Imported:
     """`import_file` for an upload. *source* is the file's name, which is never opened."""
+    return _import(project, source, _read(content, source), agent, name)
+
+
+def _read(content: bytes, source: str) -> Parsed | Table:
+    """Return a file's JSON, or else its table of cases. Only that stays in memory."""
     text = text_in(content, source)
-    parsed = parse_json(text, source)
-    if parsed and is_export(parsed.data):
-        return import_scenarios(project, parsed.data, source, agent)
+    del content
+    return parse_json(text, source) or read_table(text, source)
+
+
+def _import(
+    project: Project, source: str, data: Parsed | Table, agent: str | None, name: str | None
+) -> Imported:
+    """Save the scenarios in a file that has been read."""
+    if isinstance(data, Parsed) and is_export(data.data):
+        return import_scenarios(project, data.data, source, agent)
     if not agent and not project.settings.agent and len(named := named_agents(project)) == 1:
         [agent] = named
-    if parsed:
-        batch = _conversations(project, parsed, source, agent)
+    if isinstance(data, Table):
+        batch = _cases(project, data, source, agent)
+    elif table := deepeval_table(data.data):
+        batch = _cases(project, table, source, agent)
     else:
-        batch = _cases(project, text, source, agent)
+        batch = _conversations(project, data, source, agent)
+    if isinstance(data, Parsed):
+        batch.notes.extend(f"{problem} It was left out." for problem in data.broken)
     return _saved(project, batch, source, agent, name)
 
 
@@ -133,14 +161,15 @@ def _conversations(project: Project, parsed: Parsed, source: str, agent: str | N
         if parsed.lines and found.index is not None:
             place = f"line {parsed.lines[found.index]}"
         items.append(_Item(place, found.name, partial(read, found)))
-    return _Batch(items, [f"{problem} It was left out." for problem in parsed.broken])
+    return _Batch(items)
 
 
-def _cases(project: Project, text: str, source: str, agent: str | None) -> _Batch:
-    table = read_table(text, source)
+def _cases(project: Project, table: Table, source: str, agent: str | None) -> _Batch:
     read_row, name_column, notes = read_case, NAME, table_notes
     if table.is_promptfoo:
         read_row, name_column, notes = read_promptfoo_case, PROMPTFOO_NAME, promptfoo_notes
+    elif table.is_deepeval:
+        read_row, notes = read_deepeval_case, deepeval_notes
 
     def read(row: Row) -> _Entry:
         if row.has_extra_cells:
@@ -158,10 +187,7 @@ def _cases(project: Project, text: str, source: str, agent: str | None) -> _Batc
 
         return _Entry(Content.of(None, written_file(keys, Path(source))), save)
 
-    items = [
-        _Item(f"line {row.line}", row.cells.get(name_column), partial(read, row))
-        for row in table.rows
-    ]
+    items = [_Item(row.place, row.cells.get(name_column), partial(read, row)) for row in table.rows]
     return _Batch(items, notes(table))
 
 

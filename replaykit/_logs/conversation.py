@@ -115,6 +115,11 @@ class Conversation:
         recent = [call for call in named if call.turn == len(self.turns)] or named
         return recent[0] if recent else None
 
+    def remove(self, call: LoggedCall) -> None:
+        """Take out a waiting call that has turned out to be no call to a tool."""
+        self.waiting.remove(call)
+        self.turns[call.turn - 1].calls.remove(call)
+
     def _add_instructions(self, text: str) -> None:
         """Add to the system prompt, unless the agent has already answered."""
         if text in self.instructions:

@@ -32,6 +32,7 @@ from replaykit._llm.content import (
 )
 from replaykit._llm.gemini import GenerateContent, Interactions
 from replaykit._llm.openai import ChatCompletions, Responses, chat_calls, chat_result
+from replaykit._logs.files import WHAT_WE_READ
 from replaykit._run.traffic import Json, OfferedTool
 
 # Gemini comes before Converse, which would take the text of a thought for the reply.
@@ -70,6 +71,8 @@ def read_chat_message(message: Json) -> Message:
         raise TypeError(role)
     if role.lower() in ("tool", "function"):
         return Message("tool", [], [chat_result(message)])
+    if role == "user" and "content" not in message:
+        raise UsageError(f"has no `content`. {WHAT_WE_READ}")
     if not isinstance(content, str | list | None):
         raise UsageError("has content that is neither text nor a list of blocks.")
     parts: list[Part] = [

@@ -4,6 +4,7 @@ Both keep a provider's own messages inside entries of theirs, among much bookkee
 here return lists that `read_messages` takes: messages, and events for what is no message.
 """
 
+from collections import Counter
 from typing import Any
 
 from replaykit._errors import UsageError
@@ -131,28 +132,35 @@ def _old_invocation_events(invocation: Json) -> list[Event]:
 
 # What the program writes in the user's name.
 _NOT_TYPED = ("<command-", "<local-command-", "[Request interrupted")
+_CLEAR = "<command-name>/clear<"
 
 
 def claude_code_sessions(entries: Any) -> list[list[Any]]:
-    """Return the messages of each session, or none if these are not such entries."""
-    by_session: dict[str, list[Any]] = {}
+    """Return the messages of each session, or none if these are not such entries.
+
+    After `/clear` the model sees nothing of what came before, so a new conversation starts there.
+    """
+    by_session: dict[tuple[str, int], list[Any]] = {}
+    clears: Counter[str] = Counter()
     counted: set[str] = set()
     for entry in filter(_is_message_entry, tables(entries)):
-        messages = by_session.setdefault(str(first(entry, "session_id")), [])
-        message = entry["message"]
+        session, message = str(first(entry, "session_id")), entry["message"]
+        text = content_text(message.get("content")) if entry["type"] == "user" else ""
+        clears[session] += text.startswith(_NOT_TYPED) and _CLEAR in text
+        messages = by_session.setdefault((session, clears[session]), [])
         if entry.get("isSidechain") or entry.get("parent_tool_use_id"):
             messages.append(LeftOut("what a subagent did inside the call that started it"))
         elif entry.get("isMeta") or entry.get("isCompactSummary"):
             continue
         elif entry["type"] == "user":
-            if not content_text(message.get("content")).startswith(_NOT_TYPED):
+            if not text.startswith(_NOT_TYPED):
                 messages.append(message)
         elif message.get("id") and str(message["id"]) in counted:
             messages.append({**message, "usage": None})
         else:
             counted.add(str(message.get("id")))
             messages.append(message)
-    return list(by_session.values())
+    return [messages for messages in by_session.values() if messages]
 
 
 def _is_message_entry(entry: dict[str, Any]) -> bool:

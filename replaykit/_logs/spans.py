@@ -5,7 +5,9 @@ other step. A model's request and response stay in the format of whichever SDK w
 `traces` reads them.
 """
 
-from collections.abc import Callable, Iterable
+import ast
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal
@@ -22,7 +24,10 @@ from replaykit._llm.content import (
     tables,
 )
 from replaykit._logs.formats import read_tools, read_usage
+from replaykit._logs.messages import continued_id
+from replaykit._run.encode import encode
 from replaykit._run.traffic import Json
+from replaykit._run.tree import plain
 
 
 @frozen(kw_only=True)
@@ -35,6 +40,8 @@ class Work:
     output: Any = None
     tool: str = ""
     call_id: Any = None
+    is_reply: bool = False
+    """Whether the tool is only a framework's way to give the agent's answer."""
     beside: list[Event] = field(factory=list)
     """The tools and the tokens, where they are kept apart from the request and the response."""
 
@@ -49,6 +56,8 @@ class Step:
     parent: str | None = None
     session: str | None = None
     start: float = 0.0
+    end: float = 0.0
+    """0 if the log does not say."""
     error: str | None = None
 
 
@@ -63,7 +72,22 @@ def traces_in(data: Any) -> list[StepReader]:
     return [
         *(partial(map, _span_step, spans) for spans in by_trace.values()),
         *(partial(_langfuse_steps, trace) for trace in _langfuse_traces(data)),
+        *(partial(map, _langsmith_step, runs) for runs in _langsmith_traces(data)),
     ]
+
+
+def _named_arguments(given: Any, schema: Any = None) -> Any:
+    """Return a tool's arguments by name, where a tracer logged them as `args` and `kwargs`.
+
+    Those given by position take their names from the tool's *schema*. Without one they stay a list.
+    """
+    args, kwargs = first(given, "args"), first(given, "kwargs")
+    if not isinstance(args, list) or not isinstance(kwargs, dict):
+        return given
+    names = list(first(schema, "properties") or schema or ())
+    if len(args) > len(names):
+        return {"args": args, **kwargs}
+    return {**dict(zip(names, args, strict=False)), **kwargs}
 
 
 # OpenTelemetry's spans, as collectors and back ends save them in JSON.
@@ -88,9 +112,11 @@ def _spans_in(data: Any) -> list[Json]:
 def _span_step(span: Json) -> Step:
     """Return the step that a span stands for, by either convention for its attributes."""
     name, attributes = str(first(span, "name", "operation_name")), _attributes(span)
-    events = [
-        {"event.name": each.get("name"), **_attributes(each)} for each in tables(span.get("events"))
-    ]
+    events = []
+    for event in tables(first(span, "events", "span_events", "logs")):
+        fields = _attributes(event)
+        event_name = first(event, "name", "event_name") or fields.get("event")
+        events.append({"event.name": event_name, **fields})
     parent = first(span, "parent_span_id", "parent_id")
     for reference in tables(span.get("references"))[:1]:
         parent = reference.get("spanID")
@@ -102,7 +128,8 @@ def _span_step(span: Json) -> Step:
         parent=str(parent) if parent else None,
         session=str(session) if session else None,
         start=_sortable_time(first(span, "start_time_unix_nano", "start_time")),
-        error=_error(span),
+        end=_sortable_time(first(span, "end_time_unix_nano", "end_time")),
+        error=_error(span, attributes),
     )
 
 
@@ -119,17 +146,23 @@ def _id(span: Any, of: str) -> str:
     return str(found or "")
 
 
-def _error(span: Json) -> str | None:
+def _error(span: Json, attributes: Json) -> str | None:
     """Return a span's error message, which may be empty, or None if it did not fail."""
-    status = span.get("status") or span
-    if first(status, "code", "status_code") in (2, "ERROR", "STATUS_CODE_ERROR"):
-        return str(first(status, "message", "description", "status_message") or "")
+    # Jaeger has no status, so it keeps that among the attributes.
+    status = span.get("status") or _unflattened(attributes, "otel") or span
+    if (
+        first(status, "code", "status_code") in (2, "ERROR", "STATUS_CODE_ERROR")
+        or attributes.get("error") is True
+    ):
+        return str(
+            first(status, "message", "description", "status_message", "status_description") or ""
+        )
     return None
 
 
 def _attributes(holder: Json) -> Json:
     """Return the attributes of a span or an event as a plain dict."""
-    given = first(holder, "attributes", "tags")
+    given = first(holder, "attributes", "tags", "fields")
     if isinstance(given, dict):
         return given
     return {pair["key"]: _unwrapped(pair.get("value")) for pair in tables(given)}
@@ -195,9 +228,10 @@ _TOOL_OUTPUTS = (
 
 def _tool_name(attributes: Json) -> Any:
     """Return the name of the tool that ran in a span, if one did."""
+    name = first(attributes, "gen_ai.tool.name", "ai.toolCall.name")
     if attributes.get("traceloop.span.kind") == "tool":
-        return attributes.get("traceloop.entity.name")
-    return first(attributes, "gen_ai.tool.name", "ai.toolCall.name")
+        return attributes.get("traceloop.entity.name") or name
+    return name
 
 
 def _genai_work(name: str, attributes: Json, events: list[Json]) -> Work:
@@ -211,7 +245,7 @@ def _genai_work(name: str, attributes: Json, events: list[Json]) -> Work:
             kind="tool",
             tool=_tool_name(attributes) or name.removeprefix("execute_tool "),
             call_id=first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id"),
-            input=decoded(first(attributes, *_TOOL_INPUTS)),
+            input=_named_arguments(decoded(first(attributes, *_TOOL_INPUTS))),
             output=first(attributes, *_TOOL_OUTPUTS),
         )
     events = events or tables(decoded(attributes.get("events")))
@@ -313,9 +347,13 @@ def _openinference_work(name: str, attributes: Json) -> Work | None:
     if kind == "TOOL":
         tool = attributes.get("tool.name") or name
         call_id = first(attributes, "tool_call.id", "tool.id", "gen_ai.tool.call.id")
-        return Work(kind="tool", tool=tool, call_id=call_id, input=given, output=gave)
+        given = _named_arguments(given, decoded(attributes.get("tool.parameters")))
+        is_reply = name == "FinalAnswerTool"  # smolagents' own.
+        return Work(
+            kind="tool", tool=tool, call_id=call_id, is_reply=is_reply, input=given, output=gave
+        )
     if kind != "LLM":
-        return Work(kind="other", input=given, output=decoded(gave))
+        return Work(kind="other", input=first(given, "task") or given, output=decoded(gave))
     tools = []
     for each in tables(_unflattened(attributes, "llm.tools")):
         tool = each.get("tool", each)
@@ -326,13 +364,13 @@ def _openinference_work(name: str, attributes: Json) -> Work | None:
         "output_tokens": attributes.get("llm.token_count.completion"),
     }
     tokens = read_usage(attributes.get("llm.model_name"), usage) if any(usage.values()) else []
-    return Work(
-        kind="model",
-        input=_openinference_messages(_unflattened(attributes, "llm.input_messages")) or given,
-        output=_openinference_messages(_unflattened(attributes, "llm.output_messages"))
-        or decoded(gave),
-        beside=[ToolList(tools), *tokens],
-    )
+    request, response = given, decoded(gave)
+    # The numbered messages are easier to read, but lack the ids by which requests are chained.
+    if messages := _openinference_messages(_unflattened(attributes, "llm.input_messages")):
+        request = {"messages": messages, "previous_response_id": continued_id(request)}
+    if messages := _openinference_messages(_unflattened(attributes, "llm.output_messages")):
+        response = {"messages": messages, "id": first(response, "id")}
+    return Work(kind="model", input=request, output=response, beside=[ToolList(tools), *tokens])
 
 
 def _openinference_messages(listed: Any) -> list[Json]:
@@ -340,6 +378,8 @@ def _openinference_messages(listed: Any) -> list[Json]:
     messages = []
     for each in tables(listed):
         message = each["message"]
+        if message.get("role") in ("tool-call", "tool-response"):
+            continue  # In these, smolagents retells as text what its tools' own spans show.
         blocks = [block["message_content"] for block in tables(message.get("contents"))]
         calls = [call["tool_call"] for call in tables(message.get("tool_calls"))]
         if name := message.get("function_call_name"):
@@ -383,6 +423,7 @@ def _langfuse_traces(data: Any) -> list[Json]:
             trace_id = str(first(each, "trace_id"))
             trace = loose.setdefault(trace_id, {"id": trace_id, "observations": []})
             trace["observations"].append(each)
+            trace["session_id"] = first(each, "session_id") or trace.get("session_id")
         else:
             found += _langfuse_traces(each)
     return [*found, *loose.values()]
@@ -434,7 +475,7 @@ def _langfuse_work(observation: Json) -> Work:
             kind="tool",
             tool=tool or str(observation.get("name")).removeprefix("execute_tool "),
             call_id=first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id"),
-            input=given,
+            input=_named_arguments(given),
             output=gave,
         )
     is_agent = attributes.get("gen_ai.operation.name") == "invoke_agent"
@@ -468,3 +509,74 @@ def _with_role(message: Any) -> Any:
     if role is None or str(role).lower() in _ROLES:
         return message
     return {**message, "role": "tool", "name": role}
+
+
+# LangSmith's runs, as its API and exports give them and its SDK sends them.
+#
+# A run is a span, with `inputs`, `outputs` and a `run_type`. Its children are listed after it or
+# under `child_runs`. The SDK sends a run in two halves, a post and a patch, which have one id.
+
+
+def _langsmith_traces(data: Any) -> list[list[Json]]:
+    """Return the whole runs of each trace in an export."""
+    runs: dict[str, Json] = {}
+    for half in _langsmith_runs(data, {}):
+        given = {key: value for key, value in half.items() if value is not None}
+        runs.setdefault(str(half["id"]), {}).update(given)
+    by_trace: dict[str, list[Json]] = {}
+    for run in runs.values():
+        by_trace.setdefault(str(run.get("trace_id", run["id"])), []).append(run)
+    return list(by_trace.values())
+
+
+def _langsmith_runs(data: Any, parent: Json) -> Iterator[Json]:
+    """Yield each run or half of one, and those inside it, with its own id and its parent's."""
+    for each in tables(as_list(data)):
+        run_id = first(each, "id", "run_id")
+        if run_id and ("run_type" in each or "dotted_order" in each):
+            run = {**each, "id": run_id}
+            if parent:
+                run |= {
+                    "parent_run_id": parent["id"],
+                    "trace_id": parent.get("trace_id") or parent["id"],
+                }
+            yield run
+            yield from _langsmith_runs(each.get("child_runs"), run)
+        else:
+            for key in ("runs", "post", "patch"):
+                yield from _langsmith_runs(each.get(key), parent)
+
+
+def _langsmith_step(run: Json) -> Step:
+    """Return the step that a run stands for. Its `session_id` is a project, not a conversation."""
+    metadata = first(run.get("extra"), "metadata") or run.get("metadata")
+    session = first(metadata, "thread_id", "session_id", "conversation_id")
+    return Step(
+        work=_langsmith_work(run),
+        trace=str(run.get("trace_id")),
+        id=str(run["id"]),
+        parent=str(run.get("parent_run_id")),
+        session=str(session) if session else None,
+        start=_sortable_time(run.get("start_time")),
+        end=_sortable_time(run.get("end_time")),
+        error=str(run["error"]).partition("Traceback (")[0].strip() if run.get("error") else None,
+    )
+
+
+def _langsmith_work(run: Json) -> Work:
+    """Return what was done in a run."""
+    given, gave, extra = run.get("inputs"), run.get("outputs"), run.get("extra")
+    if isinstance(gave, dict) and list(gave) == ["output"]:  # A value that is no dict is wrapped.
+        gave = gave["output"]
+    if run.get("run_type") == "llm":
+        tools = read_tools(first(first(extra, "invocation_params"), "tools"))
+        return Work(kind="model", input=given, output=gave, beside=[ToolList(tools)])
+    if run.get("run_type") != "tool":
+        return Work(kind="other", input=given, output=gave)
+    if isinstance(given, dict) and list(given) == ["input"]:  # LangChain logs a dict's repr there.
+        inner = decoded(given["input"])
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError):
+            inner = plain(encode(ast.literal_eval(inner)))
+        given = inner if isinstance(inner, dict) else given
+    call_id = first(extra, "tool_call_id")
+    return Work(kind="tool", tool=run["name"], call_id=call_id, input=given, output=gave)

@@ -33,6 +33,7 @@ from replaykit._logs.conversation import Conversation
 from replaykit._logs.formats import is_output_tool
 from replaykit._logs.messages import continued_id, read_request, read_response
 from replaykit._logs.spans import Step
+from replaykit._run.tree import leaves
 
 
 @frozen
@@ -67,6 +68,10 @@ class Trace:
         self.start = steps[0].start
         self.session = next((step.session for step in steps if step.session), None)
         self.notes: list[Event] = []
+        self._parents = {
+            step: self._by_id.get(step.parent or "") for step in steps if step.parent is not None
+        }
+        self._parents |= self._agents_run_by_tools(steps)
         own = self._outside_tools(steps)
         # Each instrumented library on the way to a model adds a span. The innermost saw the most.
         models = [step for step in own if step.work.kind == "model" and step.work.input]
@@ -92,6 +97,25 @@ class Trace:
         in_order = [step for step in self.steps if step in candidates]
         return min(in_order, key=lambda step: len(list(self._ancestors(step))), default=None)
 
+    def _agents_run_by_tools(self, steps: list[Step]) -> dict[Step, Step]:
+        """Return the tool that ran each subagent, where the tracer shows the two side by side.
+
+        Such an agent works only while the tool does, and is prompted with one of its arguments.
+        """
+        tools = [step for step in steps if step.work.kind == "tool" and step.end]
+        first_requests: dict[Step, Step] = {}
+        for step in steps:
+            agent = self._parents.get(step)
+            if step.work.kind == "model" and agent and agent.work.kind == "other":
+                first_requests.setdefault(agent, step)
+        found = {}
+        for agent, request in first_requests.items():
+            for tool in tools:
+                is_during = tool.start <= agent.start <= agent.end <= tool.end
+                if is_during and _is_prompted_by(request, tool):
+                    found[agent] = tool
+        return found
+
     def _outside_tools(self, steps: list[Step]) -> list[Step]:
         """Return the steps that are not inside a tool, and note each call that is.
 
@@ -111,8 +135,8 @@ class Trace:
     def _ancestors(self, step: Step) -> Iterator[Step]:
         """Yield the steps that a step is inside, innermost first."""
         seen = {step}
-        while step.parent in self._by_id and (step := self._by_id[step.parent]) not in seen:
-            seen.add(step)
+        while (parent := self._parents.get(step)) and parent not in seen:
+            seen.add(step := parent)
             yield step
 
     @cached_property
@@ -160,6 +184,15 @@ def group_traces(traces: list[Trace]) -> list[list[Trace]]:
         thread.append(trace)
         open_ends |= dict.fromkeys(trace.ends_at(), thread)
     return found
+
+
+def _is_prompted_by(request: Step, tool: Step) -> bool:
+    """Check whether the last message in a request to a model holds an argument of a tool's."""
+    with suppress(UsageError):
+        if message := _last_user_message(read_request(request.work.input) or []):
+            texts = [leaf for _, leaf in leaves(tool.work.input) if isinstance(leaf, str)]
+            return any(text and text in message.text for text in texts)
+    return False
 
 
 def _read_model_step(step: Step) -> ModelStep:
@@ -310,6 +343,11 @@ class _Joiner:
         waiting = [call for call in self.conversation.waiting if not call.finished]
         named = [call for call in waiting if call.name == work.tool]
         if work.kind != "tool" and not named:
+            return
+        if work.is_reply:
+            for call in named:
+                self.conversation.remove(call)
+            self._add(Reply(_tool_output(work.output)))
             return
         if is_output_tool(work.tool) or work.tool == _ADKS_SUM_OF_A_BATCH:
             return

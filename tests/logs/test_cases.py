@@ -2,6 +2,7 @@
 
 import csv
 import io
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -145,4 +146,35 @@ def test_the_command_says_that_one_of_several_expected_tools_is_enough():
     assert run("import cases.csv").stdout.splitlines() == [
         "Imported a. It must call look or pay: any one is enough.",
         "Imported b.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        (
+            "a.csv",
+            'input,expected_output,expected_tools\nHi,Yes,"[{""name"": ""a""}, {""name"": ""b""}]"',
+        ),
+        (
+            "a.json",
+            [
+                {
+                    "input": "Hi",
+                    "expected_output": "Yes",
+                    "expected_tools": [{"name": "a"}, {"name": "b"}],
+                }
+            ],
+        ),
+        ("a.jsonl", {"input": "Hi", "expectedOutput": "Yes", "expectedTools": ["a", "b"]}),
+    ],
+)
+def test_deepevals_cases_expect_each_of_their_tools(file, content):
+    [name] = imported(content, file).added
+    scenario = tomllib.loads(replaykit.load(name).path.read_text())
+    assert scenario["message"] == "Hi"
+    assert [each.get("tool") or each["text"][-3:] for each in scenario["criteria"]] == [
+        "Yes",
+        "a",
+        "b",
     ]

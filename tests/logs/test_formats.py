@@ -286,3 +286,10 @@ def test_so_are_those_whose_history_the_provider_holds():
         },
     )
     assert stories(log) == [STORY]
+
+
+def test_clearing_claude_code_starts_another_conversation():
+    messages = [user("A?"), assistant("a"), user("<command-name>/clear</command-name>")]
+    messages += [user("B?"), assistant("b")]
+    entries = [{"type": each["role"], "sessionId": "s", "message": each} for each in messages]
+    assert stories(lines(*entries), "log.jsonl") == [[("A?", [], "a")], [("B?", [], "b")]]

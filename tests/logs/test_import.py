@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -179,7 +181,7 @@ def test_a_secret_is_in_no_file_name_or_note(project):
         (b'[\n{"role": "user", "content": "Hi"},\n]', "not valid JSON"),
         (b'{\n "messages": [\n', "not valid JSON"),
         ({"choices": [{"message": assistant("Hi")}]}, "a model's response alone"),
-        ({"run_type": "chain", "inputs": {"input": "Hi"}}, "no exchange"),
+        ([{"role": "user", "message": {"content": "Hi"}}], "We read JSON"),
         ([{"conversations": [{"from": "human", "value": "Hi"}]}], "We read JSON"),
         ([{"title": "Hi", "mapping": {}, "current_node": "a"}], "We read JSON"),
         ({"x" * 999 + str(n): "private" for n in range(999)}, "We read JSON"),
@@ -222,3 +224,18 @@ def test_a_damaged_log_is_read_or_refused(source):
         assert all(isinstance(turn.message, str | None) for turn in damaged.turns)
         assert all(isinstance(call.name, str) for call in damaged.tool_calls)
         assert isinstance(damaged.instructions, str)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
+def test_a_log_that_does_not_fit_into_memory_is_refused_in_one_line():
+    Path("log.jsonl").write_text(lines({"messages": [user("Hi"), *[{}] * 1000]}) * 5000)
+    program = """
+import pathlib, resource, runpy, sys, replaykit._cli, replaykit._authoring.importing
+used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 100 * 2**20,) * 2)
+sys.argv = ["replaykit", "import", "log.jsonl"]
+runpy.run_module("replaykit", run_name="__main__")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "too large for the memory" in done.stderr

@@ -75,3 +75,42 @@ def test_promptfoos_table_is_read_and_its_configuration_is_refused(shared):
     assert patterns == ["(?i)bonjour", "(?i)faim", "(?i)Ahoy", "(?i)grub"]
     with pytest.raises(replaykit.UsageError, match="We read JSON"):
         replaykit.import_file(shared / "logs/promptfooconfig.yaml")
+
+
+@pytest.mark.parametrize(
+    ("file", "conversations", "turns", "calls"),
+    [
+        ("adk-shop-session.json", 1, 11, 6),
+        ("claude-code-clear.jsonl", 2, 1, 0),
+        ("langfuse-vercel.json", 1, 1, 1),
+        ("langsmith-runs.jsonl", 1, 1, 3),
+        ("openinference-openai-agents.json", 1, 1, 1),
+        ("openinference-smolagents.json", 1, 1, 1),
+        ("otel-openai-agents.json", 1, 1, 2),
+        ("otel-pydantic-ai.json", 1, 1, 1),
+    ],
+)
+def test_no_turn_or_call_is_lost_or_doubled(shared, file, conversations, turns, calls):
+    added = replaykit.import_file(shared / "logs-extra" / file).added
+    golden = replaykit.load(added[0]).golden
+    assert (len(added), len(golden.turns), len(golden.tool_calls)) == (conversations, turns, calls)
+
+
+@pytest.mark.parametrize("file", ["deepeval-goldens.csv", "deepeval-goldens.json"])
+def test_deepevals_goldens_are_read(shared, file):
+    assert len(replaykit.import_file(shared / "logs-extra" / file).added) == 15
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "atif-openhands.json",
+        "braintrust-span-tree.json",
+        "codex-rollout.jsonl",
+        "cursor-session.jsonl",
+        "inspect-log.json",
+    ],
+)
+def test_any_other_format_is_told_what_we_read(shared, file):
+    with pytest.raises(replaykit.UsageError, match="We read JSON"):
+        replaykit.import_file(shared / "logs-extra" / file)

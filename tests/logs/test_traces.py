@@ -274,3 +274,104 @@ def test_an_older_langfuse_has_a_plain_span_for_a_tool():
 def test_a_langfuse_trace_without_observations_says_that_calls_may_be_missing():
     trace = {"id": "t", "input": ASK, "output": REPLY, "observations": ["o1", "o2"]}
     assert "any call that only its observations show" in imported({"data": [trace]}).notes[0]
+
+
+def test_jaeger_keeps_events_as_logs_and_the_status_as_tags():
+    def pairs(given):
+        return [{"key": key, "value": value} for key, value in given.items()]
+
+    def jaeger(number, tags, *logs):
+        ids = {"traceID": "t", "spanID": f"s{number}", "operationName": "work"}
+        logs = [{"fields": pairs(each)} for each in logs]
+        return {**ids, "startTime": number, "tags": pairs(tags), "logs": logs}
+
+    asked = {"event": "gen_ai.user.message", "content": ASK}
+    answered = {"event": "gen_ai.choice", "message": json.dumps(calling())}
+    failed = {"otel.status_code": "ERROR", "otel.status_description": "no signal"}
+    spans = [
+        jaeger(1, {"gen_ai.system": "any"}, asked, answered),
+        jaeger(2, {"gen_ai.tool.name": "weather", **failed}),
+    ]
+    [(message, [(_, arguments, error)], _)] = read({"data": [{"spans": spans}]})
+    assert (message, arguments) == (ASK, OSLO)
+    assert "no signal" in error
+
+
+def test_requests_that_the_provider_chains_are_one_conversation():
+    def chained(messages, request, response, trace):
+        made = openinference(messages)
+        values = span({"input.value": request, "output.value": response})["attributes"]
+        return {**made, "traceId": trace, "attributes": made["attributes"] + values}
+
+    first = chained(CHAT[1:3], {}, {"id": "r1"}, "t1")
+    second = chained(CHAT[3:], {"previous_response_id": "r1"}, {"id": "r2"}, "t2")
+    assert stories(export(first, second)) == [STORY]
+
+
+def test_langfuses_observations_are_joined_by_their_session():
+    def turn(number, said, reply):
+        ids = {"id": f"o{number}", "traceId": f"t{number}", "sessionId": "s", "type": "AGENT"}
+        return {**ids, "startTime": f"2030-01-0{number}", "input": said, "output": reply}
+
+    rows = [turn(2, "Yes.", "Done."), turn(1, "Refund it.", "Sure?")]
+    assert stories({"data": rows}) == [[("Refund it.", [], "Sure?"), ("Yes.", [], "Done.")]]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "calls"), [("Oslo", ["weather"]), ("Bill them.", ["weather", "inner"])]
+)
+def test_an_agent_beside_a_tool_is_inside_it_if_the_tool_prompted_it(prompt, calls):
+    forever = {"endTimeUnixNano": str(10**9)}
+    spans = [chat(CHAT[:3]), tool(**forever)]
+    spans += [
+        span({"gen_ai.operation.name": "invoke_agent"}, spanId="helper", **forever),
+        chat([user(prompt), calling("inner", call_id="c2")], parent="helper"),
+        tool("inner", parent="helper"),
+        chat(CHAT),
+    ]
+    assert [call.name for call in Run.from_messages(export(*spans)).tool_calls] == calls
+
+
+def test_smolagents_calls_come_from_its_tools_spans_and_its_final_answer_is_the_reply():
+    def used(tool_name, given, gave, **more):
+        values = {"input.value": given, "output.value": gave, "tool.parameters": {"city": {}}}
+        return span({"openinference.span.kind": "TOOL", "tool.name": tool_name, **values}, **more)
+
+    task, code = user(f"New task:\n{ASK}"), assistant("weather('Oslo')")
+    retold = [{"role": role, "content": "..."} for role in ("tool-call", "tool-response")]
+    spans = [
+        agent({"task": ASK}, REPLY),
+        openinference([task, code]),
+        used("weather", {"args": ["Oslo"], "kwargs": {}}, "3"),
+        openinference([task, code, *retold, assistant("final_answer(...)")]),
+        used("final_answer", {"args": [REPLY], "kwargs": {}}, REPLY, name="FinalAnswerTool"),
+    ]
+    assert read(export(*spans)) == STORY
+
+
+def langsmith_runs(trace="t", **metadata):
+    def run(number, kind, name, inputs, outputs):
+        ids = {"id": f"{trace}{number}", "trace_id": trace, "dotted_order": "x", "session_id": "p"}
+        ids["parent_run_id"] = f"{trace}0" if number else None
+        work = {"run_type": kind, "name": name, "inputs": inputs, "outputs": outputs}
+        return {**ids, **work, "start_time": next(CLOCK), "extra": {"metadata": metadata}}
+
+    return [
+        run(0, "chain", "agent", {"input": ASK}, {"output": REPLY}),
+        run(1, "tool", "weather", {"input": repr(OSLO)}, {"output": "3"}),
+        run(2, "llm", "model", {"messages": CHAT[:2]}, {"choices": [{"message": CHAT[-1]}]}),
+    ]
+
+
+def test_langsmiths_runs_flat_nested_and_in_halves():
+    root, *children = runs = langsmith_runs()
+    posts = [{**run, "outputs": None} for run in runs]
+    patches = [{key: run[key] for key in ("id", "dotted_order", "outputs")} for run in runs]
+    for form in (runs, {"runs": runs}, {**root, "child_runs": children}, patches + posts):
+        assert read(form) == STORY
+
+
+def test_langsmiths_traces_are_joined_by_their_thread_and_not_by_their_project():
+    apart = langsmith_runs("a") + langsmith_runs("b")
+    joined = langsmith_runs("c", thread_id="1") + langsmith_runs("d", thread_id="1")
+    assert stories(lines(*apart, *joined), "runs.jsonl") == [STORY, STORY, STORY * 2]
