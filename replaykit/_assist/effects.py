@@ -63,22 +63,22 @@ class ToolEffect:
 
 
 def known_tools(
-    project: Project, agents: Iterable[str] | None = None, wanted: Iterable[str] = ()
+    project: Project,
+    agents: Iterable[str] | None = None,
+    wanted: Iterable[str] = (),
+    scenarios: Iterable[Scenario] | None = None,
 ) -> list[ToolEffect]:
     """Return the project's tools, and warn of an agent or a scenario that cannot be read.
 
     Each of the *agents*, by default all that the project names, is imported in a process of its
     own, where no write can execute. A *wanted* tool that is still unknown, such as a dispatcher's,
-    is looked for in the last replay of each scenario.
+    is looked for in the last replay of each scenario. Give *scenarios* that are read already.
     """
     sightings = _Sightings()
     for agent in sorted(named_agents(project) if agents is None else agents):
         sightings.add_code(_tools_in_code(agent, project))
-    for name, folder in scenario_folders(project).items():
-        try:
-            sightings.add_scenario(read_scenario(folder, project))
-        except ReplaykitError as error:
-            _warn(f"the tools of {name} are left out: {error}")
+    for scenario in _read_scenarios(project) if scenarios is None else scenarios:
+        sightings.add_scenario(scenario)
     if missing := set(wanted) - sightings.by_name.keys():
         sightings.add_from_trials(missing, project)
     names = sorted({*sightings.by_name, *project.settings.effects})
@@ -111,6 +111,15 @@ def declare_effects(
         if objection := _objection(by_name[name], effect):
             raise UsageError(objection)
     save_settings(project, effects, table=("effects",))
+
+
+def _read_scenarios(project: Project) -> Iterator[Scenario]:
+    """Yield the project's scenarios, and warn of those that cannot be read."""
+    for name, folder in scenario_folders(project).items():
+        try:
+            yield read_scenario(folder, project)
+        except ReplaykitError as error:
+            _warn(f"the tools of {name} are left out: {error}")
 
 
 def _tools_in_code(agent: str, project: Project) -> Mapping[str, KnownTool]:

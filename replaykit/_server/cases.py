@@ -4,7 +4,6 @@ Every request looks at the disk again, because people and git change these files
 changed is not parsed again, or a page of 150 scenarios could not be redrawn while a run goes on.
 """
 
-import functools
 import hashlib
 import os
 import re
@@ -23,6 +22,7 @@ from replaykit._suite.files import read_bytes, read_text
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import (
+    ACCEPTED_FOLDER,
     GOLDEN_FILE,
     SCENARIO_FILE,
     Entry,
@@ -47,6 +47,10 @@ class _Contents(NamedTuple):
     problem: str | None = None
 
 
+_last_read: dict[Path, tuple[object, _Contents]] = {}
+"""By folder. It has no limit, or a suite just over that would be parsed for every request."""
+
+
 @frozen
 class Case:
     """A scenario's folder. It has a `scenario`, or else the `problem` with reading it."""
@@ -55,6 +59,8 @@ class Case:
     redactor: Redactor
     name: str
     folder: Path
+    stamp: object
+    """A cache key for all of its files."""
     version: str
     """Changes whenever its file or its golden does."""
     text: str
@@ -63,10 +69,16 @@ class Case:
 
     @classmethod
     def read(cls, project: Project, redactor: Redactor, name: str, folder: Path) -> "Case":
-        version, text, scenario, problem = _contents(project, folder, _stamp(folder))
+        """Return the scenario in *folder*, which is parsed only if it has changed."""
+        stamp = project, _folder_stamp(folder)
+        last_stamp, contents = _last_read.get(folder, (None, _Contents()))
+        if stamp != last_stamp:
+            contents = _read_contents(project, folder)
+            _last_read[folder] = stamp, contents
+        version, text, scenario, problem = contents
         if problem:
             problem = redactor.redact(problem.replace(f"{project.folder}{os.sep}", ""))
-        return cls(project, redactor, name, folder, version, text, scenario, problem)
+        return cls(project, redactor, name, folder, stamp, version, text, scenario, problem)
 
     @property
     def id(self) -> str:
@@ -125,24 +137,33 @@ class Case:
             raise UsageError(f"{self.name} holds a secret, which is hidden here. Edit its file.")
 
 
-def _stamp(folder: Path) -> tuple[object, ...]:
+def stamp_of(path: Path | os.DirEntry[str]) -> object:
+    """Return a cache key that changes whenever a file does, or None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return path.name, status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def _folder_stamp(folder: Path) -> tuple[object, ...]:
     """Return a cache key that changes whenever one of a scenario's files does.
 
-    The file that people edit is taken in full, and the recordings by their size and times.
+    The file that people edit is taken in full, since two edits can fall into one tick of the clock.
     """
     stamp: list[object] = []
-    with suppress(ReplaykitError):
-        stamp.append(read_bytes(folder / SCENARIO_FILE))
-    for path in (*sorted(folder.glob("*.msgpack")), *accepted_files(folder)):
-        with suppress(OSError):
-            status = path.stat()
-            stamp.append((path.name, status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+    with suppress(ReplaykitError, OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name == SCENARIO_FILE:
+                stamp.append(read_bytes(folder / SCENARIO_FILE))
+            elif entry.name == ACCEPTED_FOLDER:
+                stamp += map(stamp_of, accepted_files(folder))
+            elif entry.name.endswith(".msgpack"):
+                stamp.append(stamp_of(entry))
     return tuple(stamp)
 
 
-@functools.lru_cache(maxsize=2000)
-def _contents(project: Project, folder: Path, stamp: object) -> _Contents:
-    """Read a scenario, unless it has been read before with this *stamp*."""
+def _read_contents(project: Project, folder: Path) -> _Contents:
     found = _Contents()
     try:
         # The version comes first, so that it is never newer than the text.

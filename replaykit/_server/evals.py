@@ -13,7 +13,7 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -30,11 +30,12 @@ from replaykit._production.threads import Health, Thread, captured_agents, healt
 from replaykit._run.model import Run
 from replaykit._run.redaction import Redactor
 from replaykit._server.answers import noted_warnings
-from replaykit._server.cases import Case
+from replaykit._server.cases import Case, stamp_of
 from replaykit._server.jobs import ChatJob, Chats, RunJob, Runs
 from replaykit._suite.causes import Group
 from replaykit._suite.editor import REMOVED_FOLDER, ScenarioEditor, edit_scenario
 from replaykit._suite.history import (
+    HISTORY_FILE,
     Result,
     last_results,
     read_report,
@@ -175,7 +176,7 @@ class Evals:
     def report(self, report_id: int) -> Report:
         """Return a report, with this agent's trials only."""
         with _or_404():
-            report = read_report(self.project, report_id)
+            report = _read_history(read_report, self.project, report_id)
         if not (own := tuple(t for t in report.trials if t.run.agent == self.agent)):
             raise HTTPException(404, f"Report {report_id} has no trial of {self.agent}.")
         return evolve(report, trials=own)
@@ -192,8 +193,11 @@ class Evals:
 
         This imports the agent, in a fresh process.
         """
+        cases = self.view.cases
+        readable = [case.scenario for case in cases if case.scenario]
         with noted_warnings() as notes:
-            tools = known_tools(self.project, [self.agent])
+            tools = known_tools(self.project, [self.agent], scenarios=readable)
+        notes += [f"the tools of {c.name} are left out: {c.problem}" for c in cases if c.problem]
         return tools, self.view.redactor.redact(notes)
 
     def health(self, window: Window) -> Health | None:
@@ -233,6 +237,23 @@ def _current_evals(
     return Evals(view, agent_id, request.app.state.runs, request.app.state.chats)
 
 
+def _read_history(
+    read: Callable[..., Report], project: Project, *args: int, depends_on: object = None
+) -> Report:
+    """Return `read(project, *args)`, or its last result if the history has not changed since.
+
+    Unpacking thousands of trials takes seconds, and each page of a report needs them all.
+    """
+    return _cached_report(read, project, args, (stamp_of(project.state(HISTORY_FILE)), depends_on))
+
+
+@lru_cache(maxsize=3)  # Two reports to compare, and the open failures.
+def _cached_report(
+    read: Callable[..., Report], project: Project, args: tuple[int, ...], stamp: object
+) -> Report:
+    return read(project, *args)
+
+
 @contextmanager
 def _or_404() -> Iterator[None]:
     """Turn a UsageError inside the block into a 404."""
@@ -270,7 +291,8 @@ class Proposal:
 def open_failures_of(evals: Evals) -> Report:
     """Return the agent's failures in each scenario's last run that have not been settled since."""
     current = {each.trial_id for results in evals.last_results().values() for each in results}
-    failures = open_failures(evals.project)
+    stamps = tuple(case.stamp for case in evals.view.cases)
+    failures = _read_history(open_failures, evals.project, depends_on=stamps)
     return evolve(failures, trials=tuple(t for t in failures.trials if t.id in current))
 
 

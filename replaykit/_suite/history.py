@@ -36,7 +36,7 @@ from replaykit._suite.scenario_file import agents_left_out
 from replaykit._suite.statistics import Showing, Tally, flaky_scenarios
 from replaykit._suite.trial import Trial, total_cost
 
-_FILE = "history.db"
+HISTORY_FILE = "history.db"
 # A trial's long columns come last, so that a summary never reads them.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS reports (
@@ -280,7 +280,7 @@ def last_results(project: Project, agent: str) -> dict[str, list[Result]]:
 
 def note_removal(project: Project, scenario: str) -> None:
     """Note that a scenario was removed, so that its trials count for no later one of that name."""
-    if project.state(_FILE).exists():
+    if project.state(HISTORY_FILE).exists():
         with _transaction(project, "IMMEDIATE") as db:
             query = "INSERT OR REPLACE INTO removals SELECT ?, coalesce(max(id), 0) FROM reports"
             db.execute(query, [scenario])
@@ -318,7 +318,7 @@ def _trials(project: Project, condition: str, **values: object) -> list[Trial]:
         f" WHERE {condition} ORDER BY id",
         **values,
     )
-    trials = _unpack_trials((_Packed(*row[1:]) for row in rows), project.state(_FILE))
+    trials = _unpack_trials((_Packed(*row[1:]) for row in rows), project.state(HISTORY_FILE))
     return [evolve(trial, id=row["id"]) for trial, row in zip(trials, rows, strict=True)]
 
 
@@ -366,7 +366,7 @@ def _insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]
 
 def _select(project: Project, query: str, **values: object) -> list[sqlite3.Row]:
     """Run a query. If there is no history, it has no rows, and no file is made."""
-    if not project.state(_FILE).exists():
+    if not project.state(HISTORY_FILE).exists():
         return []
     with _transaction(project, "DEFERRED") as db:
         return db.execute(query, values).fetchall()
@@ -375,7 +375,7 @@ def _select(project: Project, query: str, **values: object) -> list[sqlite3.Row]
 @contextmanager
 def _transaction(project: Project, kind: str) -> Iterator[sqlite3.Connection]:
     """Open the history in today's format, and run the block as one transaction of that kind."""
-    path = project.make_state(_FILE)
+    path = project.make_state(HISTORY_FILE)
     try:
         with closing(sqlite3.connect(path, timeout=60)) as db, db:
             if _format_of(db, path) != FORMAT:
@@ -467,7 +467,7 @@ def _last_pass(project: Project, trial: Trial) -> Run | None:
         id=trial.id,
         model=trial.requested_model,
     )
-    return unpack_run(rows[0]["run"], project.state(_FILE)) if rows else None
+    return unpack_run(rows[0]["run"], project.state(HISTORY_FILE)) if rows else None
 
 
 # Trials as text and bytes, for the history and for other processes

@@ -3,10 +3,12 @@
     python tests/benchmarks/page.py
 
 One project has 20 scenarios and a report of 10 trials, and the other 2,000 of each. One trial in
-ten fails. Each figure is the best of three requests in CPU time, after a first that fills caches.
+ten fails. The figures are the server's CPU time: for the first request of each route, which may have
+to fill a cache, and for the best of three more.
 """
 
 import contextlib
+import importlib
 import shutil
 import sys
 import tempfile
@@ -53,7 +55,8 @@ def make_project(scenarios, trials):
     """In the current folder, with two reports that are alike."""
     Path("pyproject.toml").write_text('[tool.replaykit]\nagent = "till:clerk"\n')
     Path("till.py").write_text(AGENT)
-    till = sys.modules.get("till") or (sys.path.insert(0, str(Path.cwd())) or __import__("till"))
+    sys.path.insert(0, str(Path.cwd()))
+    till = importlib.import_module("till")
     till.FEE = 0
     with replaykit.record("case-0"):
         till.clerk("Refund A-1")
@@ -84,7 +87,7 @@ def milliseconds(client, route):
         started = time.process_time()
         client.get(route).raise_for_status()
         times.append(time.process_time() - started)
-    return 1000 * min(times[1:])
+    return 1000 * times[0], 1000 * min(times[1:])
 
 
 def main():
@@ -92,9 +95,10 @@ def main():
     for size in ((20, 10), (2000, 2000)):
         with client_for(*size) as client:
             columns.append([milliseconds(client, route) for route in ROUTES])
-    print(f"{'Route':28}{'Small, ms':>10}{'Large, ms':>10}{'Ratio':>7}")
-    for route, small, large in zip(ROUTES, *columns, strict=True):
-        print(f"{route.replace(PAGE, '') or '/':28}{small:10.0f}{large:10.0f}{large / small:7.1f}")
+    print(f"{'Route, in ms':28}{'Small':>8}{'Large':>8}{'Ratio':>8}{'First':>8}")
+    for route, (_, small), (first, large) in zip(ROUTES, *columns, strict=True):
+        name = route.replace(PAGE, "") or "/"
+        print(f"{name:28}{small:8.0f}{large:8.0f}{large / small:8.1f}{first:8.0f}")
 
 
 if __name__ == "__main__":

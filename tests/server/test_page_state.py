@@ -189,3 +189,11 @@ def test_scripts_and_styles_have_their_types_whatever_the_system_says():
     )
     types = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert types.split() == ["text/javascript", "text/css"]
+
+
+def test_a_report_is_read_again_once_the_history_has_been_replaced(served):
+    assert served.call(f"GET /reports/{served.run()['report']}")["passed"]
+    shutil.rmtree(".replaykit")
+    change("till.py", "FEE = 0", "FEE = 2.5")
+    assert served.run()["report"] == 1
+    assert not served.call("GET /reports/1")["passed"]
