@@ -17,11 +17,12 @@ from replaykit._assist.agents import Survey, choose_agent, scenarios_of, survey
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ScenarioError, UsageError
 from replaykit._llm.client import NoAnswer, object_schema, open_model
+from replaykit._options import Set
 from replaykit._replay.targets import Agent
 from replaykit._run.convert import convert
 from replaykit._run.tree import shortened
 from replaykit._suite.project import Project, Root
-from replaykit._suite.scenario import EVERY_TOOL, Scenario, Set
+from replaykit._suite.scenario import EVERY_TOOL, Scenario
 from replaykit._suite.scenario_file import folder_for, is_scenario, scenario_folders
 from replaykit._worker import refuse_recursion
 from replaykit.criteria._criterion import tools_in

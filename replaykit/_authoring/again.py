@@ -14,6 +14,7 @@ from attrs import evolve, frozen
 from replaykit._authoring.accept import generated_criteria
 from replaykit._draft.loosen import generate_criteria, loosen
 from replaykit._errors import ReplaykitError, ScenarioError
+from replaykit._options import Reads
 from replaykit._replay.blame import was_out_of_reach
 from replaykit._replay.options import select
 from replaykit._replay.recorded import was_unanswered
@@ -22,7 +23,7 @@ from replaykit._replay.targets import Agent
 from replaykit._run.model import Run, ToolInfo
 from replaykit._suite.changes import Change, result_changes, setup_changes
 from replaykit._suite.editor import edit_scenario, require_savable
-from replaykit._suite.project import Project, Reads, Root
+from replaykit._suite.project import Project, Root
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import GOLDEN_FILE, find_folder, read_scenario
 from replaykit._suite.trial import Trial
@@ -51,7 +52,7 @@ class Renewal:
 
     @property
     def changes(self) -> list[Change]:
-        """In the instructions, the model, the tools on offer and their results."""
+        """What changed in the instructions, the model, the tools on offer and their results."""
         old, new = self.trial.golden, self.trial.run
         return [*setup_changes(old, new), *result_changes(old, new)]
 
@@ -89,7 +90,7 @@ def plan_again(
     force: bool,
     **options: Any,
 ) -> Replay:
-    """The replay that gives the new runs. Written scenarios, which have no golden, are left out."""
+    """Plan the replay that gives the new runs. Scenarios with no golden are left out."""
     folders = select(project, names)
     recorded = [name for name, folder in folders.items() if (folder / GOLDEN_FILE).exists()]
     if not recorded:
@@ -113,12 +114,15 @@ def plan_again(
 def renew(
     planned: Replay, force: bool, on_trial: Callable[[Trial], None] = lambda trial: None
 ) -> list[Renewal]:
-    """Each golden is saved as its run ends, so an interruption loses none that were paid for."""
+    """Run the replay, and make each run that may be one its scenario's golden.
+
+    Each is saved as it ends, so an interruption loses none that were paid for.
+    """
     renewals = []
 
     def take(trial: Trial) -> None:
         try:
-            renewals.append(_renewal(planned.options.project, trial, force))
+            renewals.append(_renew_one(planned.options.project, trial, force))
         except ReplaykitError as error:
             renewals.append(Renewal(trial, str(error)))
         on_trial(trial)
@@ -127,7 +131,8 @@ def renew(
     return sorted(renewals, key=lambda each: each.name)
 
 
-def _renewal(project: Project, trial: Trial, force: bool) -> Renewal:
+def _renew_one(project: Project, trial: Trial, force: bool) -> Renewal:
+    """Replace one scenario's golden with a trial's run, or say why not."""
     if trial.verdict.status == "error":
         return Renewal(trial, "the new run could not be judged")
     scenario = read_scenario(find_folder(project, trial.scenario), project)
@@ -140,13 +145,13 @@ def _renewal(project: Project, trial: Trial, force: bool) -> Renewal:
     added = tuple(each for each in new if each not in old)
     with edit_scenario(scenario.path.parent) as editor:
         editor.back_up(project)
-        editor.put_run(GOLDEN_FILE, _as_declared(golden, scenario))
+        editor.put_run(GOLDEN_FILE, _with_declared_effects(golden, scenario))
         editor.set_generated(new)
     return Renewal(trial, None, removed, added)
 
 
-def _as_declared(run: Run, scenario: Scenario) -> Run:
-    """A trial has the scenario's effects. In a golden, those would pass for declarations."""
+def _with_declared_effects(run: Run, scenario: Scenario) -> Run:
+    """Take the scenario's effects out of a run. In a golden they would pass for declarations."""
     tools = dict(run.tools)
     for name, setting in scenario.tools.items():
         if setting.effect and name in tools:
@@ -156,6 +161,7 @@ def _as_declared(run: Run, scenario: Scenario) -> Run:
 
 
 def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:
+    """Say why a trial's run must not become the golden, if so."""
     run = trial.run
     if trial.mode == "offline":
         return "it is saved as offline, and so never runs live. Leave out --live"
@@ -164,11 +170,14 @@ def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:
         return "the new run did not come to its end"
     if not trial.verdict.passed and not force:
         return "the new run fails the criteria. To take it all the same, use --force"
-    return _untrue_answer(scenario, trial)
+    return _made_up_answer(scenario, trial)
 
 
-def _untrue_answer(scenario: Scenario, trial: Trial) -> str | None:
-    """Safe mode makes do where it has no answer. A golden would pass that off as the tool's."""
+def _made_up_answer(scenario: Scenario, trial: Trial) -> str | None:
+    """Name a call whose answer was made up by the replay, if there is one.
+
+    Safe mode makes do where it has no answer, and a golden would pass that off as the tool's.
+    """
     run, verdict = trial.run, trial.verdict
     recorded = [call for each in (scenario.basis, *scenario.accepted) for call in each.tool_calls]
     tools, errors = {call.name for call in recorded}, {call.error for call in recorded}

@@ -53,7 +53,7 @@ class Table:
 
 
 def read_table(text: str, source: str) -> Table:
-    """Raises UsageError, saying what the text seems to be, if it holds no table of cases."""
+    """Read a table of cases. If there is none, the UsageError says what the text seems to be."""
     headers = [(separator, _header(text, separator)) for separator in _SEPARATORS]
     if not any(header for _, header in headers):
         raise UsageError(_no_table(text, source))
@@ -61,7 +61,7 @@ def read_table(text: str, source: str) -> Table:
     def fit(candidate: tuple[str, list[str]]) -> tuple[int, int]:
         separator, header = candidate
         overflows = sum(len(cells) > len(header) for cells in _first_rows(text, separator))
-        return _known(header), -overflows
+        return _count_known(header), -overflows
 
     separator, columns = max(headers, key=fit)
     for column in filter(None, columns):
@@ -79,6 +79,7 @@ def read_table(text: str, source: str) -> Table:
 
 
 def _rows(text: str, separator: str, source: str) -> list[tuple[int, list[str]]]:
+    """Parse every row strictly, and return each with the number of its first line."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = [], 1
     try:
@@ -94,6 +95,7 @@ def _rows(text: str, separator: str, source: str) -> list[tuple[int, list[str]]]
 
 
 def _first_rows(text: str, separator: str) -> list[list[str]]:
+    """Return the first rows that are not empty, as they read under one separator."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         rows = (cells for cells in reader if any(map(str.strip, cells)))
@@ -103,17 +105,18 @@ def _first_rows(text: str, separator: str) -> list[list[str]]:
 
 
 def _header(text: str, separator: str) -> list[str]:
+    """Return the row that is most like a header under one separator, if any is."""
     rows = map(_names, _first_rows(text, separator))
     headers = [
         row
         for row in rows
         if "message" in row or _is_deepevals(row) or any(map(_is_promptfoos, row))
     ]
-    return max(headers, key=_known, default=[])
+    return max(headers, key=_count_known, default=[])
 
 
 def _names(cells: list[str]) -> list[str]:
-    """` Expected Tools ` is `expected_tools`."""
+    """Normalise the cells of a header: ` Expected Tools ` is `expected_tools`."""
     return [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
 
 
@@ -121,13 +124,15 @@ def _is_promptfoos(column: str) -> bool:
     return bool(re.fullmatch(r"__(expected\d*|description)", column))
 
 
-def _known(header: list[str]) -> int:
+def _count_known(header: list[str]) -> int:
+    """Count the columns of a header that we know."""
     return sum(
         column in (*COLUMNS, *_DEEPEVAL_COLUMNS) or _is_promptfoos(column) for column in header
     )
 
 
 def _no_table(text: str, source: str) -> str:
+    """Word the error for a text in which no header was found."""
     if not text.strip():
         return f"{source} is empty."
     rows = max((_first_rows(text, separator)[:3] for separator in _SEPARATORS), key=_width)
@@ -149,7 +154,7 @@ def _width(rows: list[list[str]]) -> int:
     return max(map(len, rows), default=0)
 
 
-# A row of a table of cases, as the keys of a written scenario.
+# A row with our own columns, as the keys of a written scenario
 
 NAME = "name"
 _ANSWER_COLUMN = re.compile(
@@ -167,7 +172,7 @@ class Case:
 
 
 def read_case(row: Row) -> Case:
-    """A row with our own columns."""
+    """Read a row that has our own columns."""
     cells = row.cells
     if not cells["message"]:
         raise UsageError("It has no message.")
@@ -180,16 +185,16 @@ def read_case(row: Row) -> Case:
             rubrics.append(f"The reply agrees with this answer, in any wording: {cell}")
     keys = {
         "message": cells["message"],
-        "expected_tools": listed(cells.get("expected_tools", ""), r"[,;|\s]"),
+        "expected_tools": _items_in(cells.get("expected_tools", ""), r"[,;|\s]"),
         "set": set_,
-        "tags": listed(cells.get("tags", "")),
+        "tags": _items_in(cells.get("tags", "")),
         "criteria": [{"kind": "rubric", "text": text} for text in rubrics],
     }
     return Case(keys)
 
 
 def table_notes(table: Table) -> list[str]:
-    """What became of each column that is not one of ours."""
+    """Say what became of each column that is not one of ours."""
     notes = []
     for column in table.columns:
         if _ANSWER_COLUMN.fullmatch(column):
@@ -202,18 +207,18 @@ def table_notes(table: Table) -> list[str]:
     return notes
 
 
-def listed(cell: str, separator: str = r"[,;|\n]") -> list[str]:
-    """The items in a cell, which may also be written as a list in JSON or Python."""
+def _items_in(cell: str, separator: str = r"[,;|\n]") -> list[str]:
+    """Split a cell into its items. It may also be written as a list in JSON or Python."""
     items = (item.strip(" \t[]\"'") for item in re.split(separator, cell))
     return [item for item in items if item]
 
 
-# A row of promptfoo's CSV of tests, as the keys of a written scenario.
+# A row of promptfoo's CSV of tests, as the keys of a written scenario
 #
 # Its own columns start with two underscores, and each other column is a variable for a prompt that
 # the file does not hold. An `__expected` cell is an assertion, `TYPE: VALUE`, or else the very
-# reply.
-# Those on the reply's text become patterns, and those for a model become rubrics. Code never runs.
+# reply. Assertions on the reply's text become patterns, and those for a model become rubrics. Code
+# never runs.
 
 PROMPTFOO_NAME = "__description"
 _RUBRICS = {
@@ -234,7 +239,7 @@ _OTHERS = re.compile(
 
 
 def read_promptfoo_case(row: Row) -> Case:
-    """A test."""
+    """Read one of promptfoo's tests. An assertion that has no criterion becomes a note."""
     variables = {name: row.cells[name] for name in _variables(list(row.cells)) if row.cells[name]}
     if not variables:
         raise UsageError("It has no message.")
@@ -244,7 +249,7 @@ def read_promptfoo_case(row: Row) -> Case:
     criteria, tags, notes = [], [], []
     for column, cell in row.cells.items():
         if column.startswith("__metadata:"):
-            tags += listed(cell)
+            tags += _items_in(cell)
         elif column.startswith("__expected") and cell:
             try:
                 criteria.append(_criterion(cell))
@@ -256,7 +261,7 @@ def read_promptfoo_case(row: Row) -> Case:
 
 
 def promptfoo_notes(table: Table) -> list[str]:
-    """How the messages were made, and which columns are not read."""
+    """Say how the messages were made, and which columns are not read."""
     notes = []
     if len(_variables(table.columns)) > 1:
         notes.append(
@@ -274,6 +279,7 @@ def _variables(columns: list[str]) -> list[str]:
 
 
 def _criterion(assertion: str) -> dict[str, Any]:
+    """Turn one of promptfoo's assertions into a criterion's table, or raise UsageError."""
     prefix, _, value = assertion.partition(":")
     kind = re.sub(r"\([\d.]+\)$", "", prefix).removeprefix("not-")
     is_negated, value = prefix.startswith("not-"), value.strip()
@@ -292,6 +298,7 @@ def _criterion(assertion: str) -> dict[str, Any]:
 
 
 def _pattern(kind: str, value: str) -> str:
+    """Return the regular expression for an assertion on the reply's text."""
     if kind == "regex":
         return value
     flags = "(?i)" if kind.startswith("i") else ""
@@ -308,7 +315,7 @@ def _pattern(kind: str, value: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """A space needs no backslash, and the pattern is for people to read."""
+    """Escape a text for a pattern that people will read, so leave its spaces alone."""
     return re.escape(text).replace("\\ ", " ")
 
 
@@ -341,7 +348,7 @@ def deepeval_table(data: Any) -> Table | None:
 def read_deepeval_case(row: Row) -> Case:
     """Return the scenario for a golden or a test case."""
     cell = row.cells.get("expected_tools", "")
-    tools = decoded(cell) if isinstance(decoded(cell), list) else listed(cell)
+    tools = decoded(cell) if isinstance(decoded(cell), list) else _items_in(cell)
     names = list(dict.fromkeys(first(tool, "name") or tool for tool in tools))
     if not all(isinstance(name, str) for name in names):
         raise UsageError("One of its expected tools has no name.")

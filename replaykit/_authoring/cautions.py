@@ -1,4 +1,7 @@
-"""What a user should hear about a scenario while the recording is fresh in their mind."""
+"""Warnings about a scenario, given while the recording is fresh in the user's mind.
+
+Each says what a replay will not be able to serve or to check, and what to do about that.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -19,27 +22,31 @@ _SHORTEST_ECHO = 12
 
 
 def cautions(scenario: Scenario) -> list[str]:
-    """Each as a sentence that names the scenario."""
+    """Return the warnings that every way of recording gives. Each names the scenario."""
     golden = scenario.basis
-    found = [*_lost_inputs(golden), *_lost_values(golden), *_undeclared_history(golden)]
+    found = [
+        *_unstorable_inputs(golden),
+        *_unstorable_tool_values(golden),
+        *_undeclared_history(golden),
+    ]
     found += [*_unseen_tools(golden), *_huge_arguments(golden)]
     found += blind_spots(golden)
     # A sample is not held correct, so criteria need not hold to it. And where tools are not
     # wrapped, the cure for weak criteria is to wrap them.
     if scenario.golden and not unwrapped_tools(golden):
-        found += _weakness(scenario)
+        found += _weak_criteria(scenario)
     return list(dict.fromkeys(f"{scenario.name}: {caution}" for caution in found))
 
 
 def unwrapped_tools(golden: Run) -> list[str]:
-    """Those that the model asked for. Until they are wrapped, only a live replay can pass."""
+    """Name the tools that the model asked for and that are not wrapped."""
     return [name for name in _unanswered_requests(golden) if not PROCESS_TOOLBOX.name_for(name)]
 
 
 def missing_model(scenario: Scenario) -> list[str]:
-    """For the command line. In Python, an agent with no model is more often a test's own.
+    """Warn that a golden has no model call, unless `cautions` already has a sign of why.
 
-    If there is a sign of one that we could not see, `cautions` says so in either place.
+    This is for the command line. In Python, an agent with no model is more often a test's own.
     """
     golden = scenario.basis
     if golden.model_calls or golden.unwrapped:
@@ -60,6 +67,7 @@ def refused_in_replays(scenario: Scenario, allowed: Sequence[str]) -> list[str]:
 
 
 def missed_calls(name: str, tools: Collection[str]) -> list[str]:
+    """Warn of the wrapped tools that ran during a recording and are not in it."""
     if not tools:
         return []
     return [
@@ -69,7 +77,7 @@ def missed_calls(name: str, tools: Collection[str]) -> list[str]:
 
 
 def invented_values(scenario: Scenario) -> list[str]:
-    """One caution for them all, where there is no list of what is not checked to show them in."""
+    """Warn once of the values that the golden made up, for where they are not listed anyway."""
     found = invented_in(scenario.in_own_terms(scenario.golden)) if scenario.golden else []
     if not found:
         return []
@@ -80,7 +88,8 @@ def invented_values(scenario: Scenario) -> list[str]:
     ]
 
 
-def _weakness(scenario: Scenario) -> Iterator[str]:
+def _weak_criteria(scenario: Scenario) -> Iterator[str]:
+    """Warn of the first serious mistake that the criteria would let pass."""
     if scenario.is_pure:
         missed = [
             each for each in strength_of(scenario, most_writes=3).survivors if each.is_serious
@@ -103,11 +112,12 @@ def _huge_arguments(golden: Run) -> Iterator[str]:
 
 
 def _unanswered_requests(golden: Run) -> list[str]:
-    """The tools that the model asked for, and in whose place no wrapped tool ran."""
+    """Name the tools that the model asked for, and in whose place no wrapped tool ran."""
     return [t.name for t in golden.offered if t.asked_for and not t.wrapped_as and not t.hosted]
 
 
 def _unseen_tools(golden: Run) -> Iterator[str]:
+    """Warn of the tools that the model asked for, and whose calls we did not see."""
     if unwrapped := unwrapped_tools(golden):
         subject = "which is" if len(unwrapped) == 1 else "which are"
         yield (
@@ -121,7 +131,8 @@ def _unseen_tools(golden: Run) -> Iterator[str]:
         )
 
 
-def _lost_inputs(golden: Run) -> Iterator[str]:
+def _unstorable_inputs(golden: Run) -> Iterator[str]:
+    """Warn of the agent's arguments and replies that could not be stored."""
     for turn in golden.turns:
         for name, tree in (turn.arguments or {}).items():
             for lost in unstorable(tree, name)[:1]:
@@ -133,7 +144,8 @@ def _lost_inputs(golden: Run) -> Iterator[str]:
             yield f"the {lost} cannot be checked. Say where its text is with reply=."
 
 
-def _lost_values(golden: Run) -> Iterator[str]:
+def _unstorable_tool_values(golden: Run) -> Iterator[str]:
+    """Warn of the tools' arguments and results that could not be stored."""
     for call in golden.tool_calls:
         for name, tree in {"result": call.outcome, "exception": call.raised}.items():
             if why := _why_unservable(tree, name):
@@ -159,6 +171,7 @@ def _why_unservable(tree: Tree, name: str) -> str | None:
 
 
 def _undeclared_history(golden: Run) -> Iterator[str]:
+    """Warn of an input that holds the previous reply, and is not declared as the history."""
     for before, turn in zip(golden.turns, golden.turns[1:], strict=False):
         if not isinstance(before.reply, str) or len(before.reply) < _SHORTEST_ECHO:
             continue

@@ -47,21 +47,11 @@ from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import Status
 
-# What a scenario does not check. `record`, `show` and `check` list it.
-
-
-def unchecked(scenario: Scenario) -> list[Unchecked]:
-    """The answers and writes that no criterion covers, and the values that the golden made up."""
-    if scenario.golden is None:
-        return []
-    return unchecked_in(scenario.in_own_terms(scenario.golden), scenario.criteria)
-
-
-# Examine a scenario without running its agent.
-
 
 @frozen
 class Checkup:
+    """What `replaykit check` found in one scenario."""
+
     name: str
     status: Status
     """`error` if it cannot be run, and `fail` if it is stale or one of its good runs fails."""
@@ -83,7 +73,10 @@ class Checkup:
 def check_scenarios(
     project: Project, names: Sequence[str], fresh_reads: bool = False, write_text: bool = False
 ) -> list[Checkup]:
-    """With *fresh_reads*, the declared reads execute. With *write_text*, text files are renewed."""
+    """Examine the scenarios with these names or globs, or all of them.
+
+    With *fresh_reads*, the declared reads execute. With *write_text*, text files are renewed.
+    """
     checkups = []
     for name, folder in select(project, names).items():
         secrets: tuple[str, ...] = ()
@@ -91,7 +84,7 @@ def check_scenarios(
             scenario = read_scenario(folder, project)
             secrets = scenario.secrets.places if scenario.golden or scenario.sample else ()
             if write_text:
-                write_texts(scenario)
+                _write_texts(scenario)
             checkup = _checkup(scenario, project)
             checkup = _with_staleness(checkup, scenario, project, fresh_reads)
         except ReplaykitError as error:
@@ -100,41 +93,8 @@ def check_scenarios(
     return checkups
 
 
-def strength_of(scenario: Scenario, most_writes: int = 50) -> Strength:
-    """What takes a trial to decide, such as a Python check, gets no credit."""
-    criteria = scenario.pure_criteria
-    return measure(scenario.in_own_terms(scenario.basis), criteria, scenario.mode, most_writes)
-
-
-def _with_staleness(
-    checkup: Checkup, scenario: Scenario, project: Project, fresh_reads: bool
-) -> Checkup:
-    # First, because it makes the fixtures, and so the tools in those become known.
-    findings = reread(project, scenario) if fresh_reads and scenario.golden else Findings()
-    stale = (*stale_calls(project, scenario), *findings.stale)
-    texts = text_states(scenario)
-    stale_texts = tuple(path for path, state in texts.items() if state == "stale")
-    return evolve(
-        checkup,
-        status="fail" if stale or stale_texts else checkup.status,
-        stale=stale,
-        not_reread=tuple(findings.unchecked),
-        stale_texts=stale_texts,
-        missing_texts=tuple(path for path, state in texts.items() if state == "missing"),
-    )
-
-
-def _checkup(scenario: Scenario, project: Project) -> Checkup:
-    if scenario.agent or project.settings.agent:
-        # However it is to run, no tool may execute while its agent is imported.
-        options = Options.checked({"root": project.root, "mode": "dry"})
-        Plan.make(evolve(scenario, golden=scenario.basis), options)
-    require_known_tools(scenario)
-    return examine(scenario)
-
-
 def examine(scenario: Scenario) -> Checkup:
-    """The part of a checkup that needs only the scenario's files, and imports nothing."""
+    """Do the part of a checkup that needs only the scenario's files, and imports nothing."""
     if scenario.golden is None:
         return Checkup(scenario.name, "pass")
     criteria = scenario.pure_criteria
@@ -148,16 +108,60 @@ def examine(scenario: Scenario) -> Checkup:
     return Checkup(scenario.name, "pass", strength=strength, unchecked=left_out)
 
 
-# Find what in a scenario's folder is out of date.
+def unchecked(scenario: Scenario) -> list[Unchecked]:
+    """List the answers and writes that no criterion covers, and the values the golden made up."""
+    if scenario.golden is None:
+        return []
+    return unchecked_in(scenario.in_own_terms(scenario.golden), scenario.criteria)
+
+
+def strength_of(scenario: Scenario, most_writes: int = 50) -> Strength:
+    """Measure how many mistakes, made in copies of the golden, the criteria catch.
+
+    What takes a trial to decide, such as a Python check, gets no credit.
+    """
+    criteria = scenario.pure_criteria
+    return measure(scenario.in_own_terms(scenario.basis), criteria, scenario.mode, most_writes)
+
+
+def _with_staleness(
+    checkup: Checkup, scenario: Scenario, project: Project, fresh_reads: bool
+) -> Checkup:
+    """Add what is out of date to a checkup, which then fails."""
+    # First, because it makes the fixtures, and so the tools in those become known.
+    findings = _reread(project, scenario) if fresh_reads and scenario.golden else _Findings()
+    stale = (*_stale_calls(project, scenario), *findings.stale)
+    texts = _text_states(scenario)
+    stale_texts = tuple(path for path, state in texts.items() if state == "stale")
+    return evolve(
+        checkup,
+        status="fail" if stale or stale_texts else checkup.status,
+        stale=stale,
+        not_reread=tuple(findings.unchecked),
+        stale_texts=stale_texts,
+        missing_texts=tuple(path for path, state in texts.items() if state == "missing"),
+    )
+
+
+def _checkup(scenario: Scenario, project: Project) -> Checkup:
+    """Examine a scenario, and raise if its agent cannot be imported or a tool is unknown."""
+    if scenario.agent or project.settings.agent:
+        # However it is to run, no tool may execute while its agent is imported.
+        options = Options.checked({"root": project.root, "mode": "dry"})
+        Plan.make(evolve(scenario, golden=scenario.basis), options)
+    require_known_tools(scenario)
+    return examine(scenario)
+
+
+# What in a scenario's folder is out of date
 #
 # A recording is served for as long as it is kept, so dry and offline replays can go on passing
-# after
-# the real tools have changed. Here each recorded call is held to its tool as that is today: to the
-# signature of the function, and to the schema that the model was given in the last replay.
+# after the real tools have changed. Here each recorded call is held to its tool as that is today:
+# to the signature of the function, and to the schema that the model was given in the last replay.
 
 
-def stale_calls(project: Project, scenario: Scenario) -> list[str]:
-    """How the golden's calls no longer fit their tools. Ask once the agent has been imported."""
+def _stale_calls(project: Project, scenario: Scenario) -> list[str]:
+    """List how the golden's calls no longer fit their tools. The agent must be imported."""
     golden = scenario.basis
     offered = {t.wrapped_as: t.schema for t in golden.offered if isinstance(t.schema, dict)}
     agent = scenario.agent or project.settings.agent or ""
@@ -184,8 +188,8 @@ def stale_calls(project: Project, scenario: Scenario) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def text_states(scenario: Scenario) -> dict[Path, str]:
-    """For each recording's text file, whether it is `current`, `stale` or `missing`."""
+def _text_states(scenario: Scenario) -> dict[Path, str]:
+    """Say of each recording's text file whether it is `current`, `stale` or `missing`."""
     states: dict[Path, str] = {}
     for path, run in _recordings(scenario).items():
         state = text_state(path, run)
@@ -195,9 +199,9 @@ def text_states(scenario: Scenario) -> dict[Path, str]:
     return states
 
 
-def write_texts(scenario: Scenario) -> list[Path]:
-    """Write those that are stale or missing, without any secret that an old recording holds."""
-    states = text_states(scenario)
+def _write_texts(scenario: Scenario) -> list[Path]:
+    """Write the text files that are stale or missing, without any secret of an old recording."""
+    states = _text_states(scenario)
     files = {}
     for path, run in _recordings(scenario).items():
         if states[text_path(path)] != "current":
@@ -207,6 +211,7 @@ def write_texts(scenario: Scenario) -> list[Path]:
 
 
 def _recordings(scenario: Scenario) -> dict[Path, Run]:
+    """Return each of a scenario's runs by the path of its file."""
     folder = scenario.path.parent
     runs = {folder / GOLDEN_FILE: scenario.golden, folder / SAMPLE_FILE: scenario.sample}
     runs[folder / LEARNED_FILE] = scenario.learned
@@ -215,7 +220,7 @@ def _recordings(scenario: Scenario) -> dict[Path, Run]:
 
 
 def _own_schemas(name: str, described: str, agent: str) -> Iterator[Mapping[str, Any]]:
-    """The schemas of the tools of that name that may be this agent's.
+    """Yield the schemas of the tools of that name that may be this agent's.
 
     Its own may be wrapped only once it runs, and then all that we know is another agent's. So
     among several agents, a tool must be in this one's package or be described as it was recorded.
@@ -231,6 +236,7 @@ def _package(path: str) -> str:
 
 
 def _call_misfits(call: ToolCall, schema: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the ways in which a recorded call does not fit a tool's schema."""
     arguments = {}
     for name, value in call.plain_args.items():
         if name in call.defaults and name not in schema.get("required", ()):
@@ -241,7 +247,10 @@ def _call_misfits(call: ToolCall, schema: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _request_misfits(golden: Run, latest: Run) -> Iterator[str]:
-    """Only a misfit that is new counts: a model does not always keep to its schema."""
+    """Yield the ways in which the golden's tool requests no longer fit the schemas on offer.
+
+    Only a misfit that is new counts, since a model does not always keep to its schema.
+    """
     then = {tool.name: tool.schema for tool in golden.offered}
     now = {tool.name: tool.schema for tool in latest.offered}
     for model_call in golden.model_calls:
@@ -254,6 +263,7 @@ def _request_misfits(golden: Run, latest: Run) -> Iterator[str]:
 
 
 def _misfits(arguments: dict[str, Plain], schema: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the arguments that a JSON schema lacks, needs or refuses, each in a few words."""
     properties = schema.get("properties")
     if not isinstance(properties, Mapping):
         return
@@ -269,6 +279,7 @@ def _misfits(arguments: dict[str, Plain], schema: Mapping[str, Any]) -> Iterator
 
 
 def _fits(value: Plain, schema: Mapping[str, Any]) -> bool:
+    """Check a value against a schema's `type` and `enum`. A null or a hidden secret always fits."""
     if value is None or (isinstance(value, str) and PLACEHOLDER.search(value)):
         return True
     if isinstance(choices := schema.get("enum"), list) and value not in choices:
@@ -286,13 +297,16 @@ def _fits(value: Plain, schema: Mapping[str, Any]) -> bool:
 
 
 @frozen
-class Findings:
+class _Findings:
+    """What came of calling the reads again."""
+
     stale: list[str] = field(factory=list)
     unchecked: list[str] = field(factory=list)
     """The reads that could not be compared, and why."""
 
 
-def reread(project: Project, scenario: Scenario) -> Findings:
+def _reread(project: Project, scenario: Scenario) -> _Findings:
+    """Call the golden's declared reads again, and compare the shapes of their results."""
     options = Options.checked({"root": project.root, "mode": "safe", "reads": "fresh"})
     plan = Plan.make(scenario, options)
     reader = _Reader(scenario, project, plan.target.spec.signature.fn)
@@ -312,7 +326,7 @@ def reread(project: Project, scenario: Scenario) -> Findings:
     with Activation(None):
         [trial] = Scheduler(options, None, None).trials([job], SharedLoop(None))
 
-    findings = Findings(unchecked=reader.skipped)
+    findings = _Findings(unchecked=reader.skipped)
     if len(trial.run.tool_calls) != len(reader.called) or not trial.verdict.passed:
         findings.unchecked.append(f"the reads were not compared: {trial.verdict.explanation}")
         return findings
@@ -322,7 +336,7 @@ def reread(project: Project, scenario: Scenario) -> Findings:
         else:
             changes = shape_changes(old.plain_result, new.plain_result)
             findings.stale.extend(f"{old.name}'s result: {change}" for change in changes)
-    return Findings(list(dict.fromkeys(findings.stale)), list(dict.fromkeys(findings.unchecked)))
+    return _Findings(list(dict.fromkeys(findings.stale)), list(dict.fromkeys(findings.unchecked)))
 
 
 class _Reader:
@@ -339,17 +353,17 @@ class _Reader:
         for call in self._calls(fixtures):
             with suppress(Exception):
                 if inspect.isawaitable(result := call()) or inspect.isasyncgen(result):
-                    asyncio.run(_finished(result))
+                    asyncio.run(_consume(result))
                 elif inspect.isgenerator(result):
                     list(result)
 
     async def read_async(self, /, **fixtures: Any) -> None:
         for call in self._calls(fixtures):
             with suppress(Exception):
-                await _finished(call())
+                await _consume(call())
 
     def _calls(self, fixtures: Mapping[str, Any]) -> list[Callable[[], Any]]:
-        """Only now that the fixtures exist are all tools known."""
+        """Prepare the reads to make. Only once the *fixtures* exist are all tools known."""
         scenario = self._scenario
         toolbox = Toolbox(PROCESS_TOOLBOX, [self._agent, *fixtures.values()])
         calls: list[Callable[[], Any]] = []
@@ -380,7 +394,7 @@ class _Reader:
 
 
 def _callable_tool(name: str, fixtures: Sequence[Any], toolbox: Toolbox) -> Any:
-    """A method of a fixture, a function that the agent uses, or a method of a wrapped client."""
+    """Find a tool to call: a fixture's method, a function of the agent's, or a client's method."""
     for fixture in fixtures:
         for path in (name, name.partition(".")[2]):
             spec = getattr(method := lookup(fixture, path), MARK, None) if path else None
@@ -396,7 +410,8 @@ def _callable_tool(name: str, fixtures: Sequence[Any], toolbox: Toolbox) -> Any:
     return wrapper
 
 
-async def _finished(result: Any) -> None:
+async def _consume(result: Any) -> None:
+    """Await a result, or read a stream to its end."""
     if inspect.isawaitable(result):
         await result
     elif inspect.isasyncgen(result):

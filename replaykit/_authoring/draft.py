@@ -1,4 +1,9 @@
-"""A scenario in the making. Its finished turns are on disk before the next one starts."""
+"""A recording in progress, and saving it as a scenario's golden.
+
+The tools of a recording really execute, so its turns cannot be had again for free. After each turn
+they are written to a *draft* under `.replaykit/`, which `record --from-draft` can save if the
+process dies or the save fails.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -39,6 +44,8 @@ from replaykit.criteria._evaluate import Mode
 
 
 class DraftSession(RecordingSession):
+    """The session of one recording. Making it raises if the name is taken and not forced."""
+
     def __init__(self, name: str, project: Project, force: bool) -> None:
         refuse_inside_trial("record")
         super().__init__(project.settings)
@@ -61,6 +68,7 @@ class DraftSession(RecordingSession):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Record the agents that are called in the block, and then wait for their late work."""
         require_savable(self._project, self._folder)
         try:
             with guard.listening(lambda tool: self.missed.add(tool.name)):
@@ -76,6 +84,7 @@ class DraftSession(RecordingSession):
         return super().open_turn(agent, args, kwargs)
 
     def meet_unguarded(self, why: str, live: bool) -> None:
+        """Spoil the recording, because some tool calls would escape it."""
         if not self.closed:
             self.spoil(why.removesuffix("."))  # First, because the agent may swallow the error.
             raise RecordingError(f"{self.name} was not recorded: {why}")
@@ -100,11 +109,13 @@ class DraftSession(RecordingSession):
         return Remedy(action, (self.name,), self._project.unusual_root) if is_left else None
 
     def save_recorded(self) -> Scenario:
+        """Save what this session recorded, unless it is spoilt."""
         if self.spoilt:
             raise RecordingError(f"{self.name} was not saved: {self.redact(self.spoilt)}.")
         return self.save(self.run())
 
     def save_leftover(self) -> Scenario:
+        """Save the draft that an earlier recording of this name left behind."""
         if not self._file.exists():
             raise RecordingError(f"There is no draft of {self.name!r}.")
         return self.save(read_run(self._file))
@@ -132,6 +143,7 @@ class DraftSession(RecordingSession):
             raise RecordingError(f"The scenario {self.name!r} exists.", Remedy("replace scenario"))
 
     def _require_whole(self, run: Run) -> None:
+        """Raise unless the run has turns, and each of them came to its end."""
         if not run.turns:
             raise RecordingError(
                 f"{self.name} was not saved: it has no turns. "
@@ -177,5 +189,6 @@ def _draft_file(project: Project, name: str) -> str:
 
 
 def _whole_turns(run: Run) -> Run:
+    """Cut a run before its first turn that raised or was cut short."""
     broken = [index for index, turn in enumerate(run.turns) if turn.partial or turn.error]
     return evolve(run, turns=run.turns[: min(broken, default=None)])

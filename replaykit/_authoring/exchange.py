@@ -43,9 +43,13 @@ from replaykit._suite.scenario_file import (
 from replaykit.criteria import Python
 from replaykit.criteria._criterion import innermost
 
+_RUN_FILES = {"golden": GOLDEN_FILE, "sample": SAMPLE_FILE, "learned": LEARNED_FILE}
+
 
 @frozen(kw_only=True)
 class _Exported:
+    """One scenario in an export. Its runs are in Base64."""
+
     name: str
     scenario: str
     """The text of its file, so that comments travel too."""
@@ -86,7 +90,7 @@ class Content:
 
     @classmethod
     def of(cls, run: Run | None, file: ScenarioFile | None = None) -> "Content":
-        """*run* is the golden or the sample. A conversation from a log has no *file* yet."""
+        """Describe a golden or a sample with its *file*. A conversation from a log has none yet."""
         inputs: list[object] = []
         for turn in run.turns if run else ():
             calls = [(c.name, c.plain_args, plain(c.outcome), c.error) for c in turn.tool_calls]
@@ -144,6 +148,7 @@ class Importer:
 
 
 def export_scenarios(project: Project, names: Sequence[str]) -> dict[str, Any]:
+    """Return the document for the scenarios with these names or globs, or for all."""
     scenarios = []
     for name, folder in select(project, names).items():
         read_scenario(folder, project)
@@ -160,12 +165,15 @@ def export_scenarios(project: Project, names: Sequence[str]) -> dict[str, Any]:
 
 
 def is_export(data: Any) -> bool:
-    """Whether that is meant as an export, sound or not."""
+    """Check whether JSON data is meant as an export, sound or not."""
     return isinstance(data, dict) and ("scenarios" in data or list(data) == ["format"])
 
 
 def import_scenarios(project: Project, data: Any, source: str, agent: str | None) -> Imported:
-    """Nothing is written unless all of it is sound. *agent* replaces any that it names."""
+    """Add the scenarios of an export that the project does not have yet.
+
+    Nothing is written unless all of it is sound. *agent* replaces any that it names.
+    """
     require_format(data.get("format", FORMAT) if isinstance(data, dict) else FORMAT, source)
     try:
         document: _Document = convert(data, _Document)
@@ -202,27 +210,26 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
 
 
 def named_agents(project: Project) -> set[str]:
-    """Those that the project trusts as agents. As a check, one would run outside any turn."""
+    """Return the agents that the settings or a scenario name, which the project so trusts."""
     in_files = (file.keys.agent for file in readable_files(project))
     return set(filter(None, [project.settings.agent, *project.settings.agents, *in_files]))
 
 
 def named_checks(project: Project) -> set[str]:
-    return {function for file in readable_files(project) for function in _functions(file)}
+    """Return the import paths of the Python checks that the project's scenarios name."""
+    return {function for file in readable_files(project) for function in _python_checks(file)}
 
 
 def require_named_checks(file: ScenarioFile, trusted: set[str]) -> None:
-    for function in sorted(_functions(file) - trusted):
+    """Raise if a file names a Python check that is not among the *trusted* ones."""
+    for function in sorted(_python_checks(file) - trusted):
         raise ScenarioError(
             f"{file.path} would run {function}, which this project does not name. "
             "Add such a check by editing the scenario's file."
         )
 
 
-_RUN_FILES = {"golden": GOLDEN_FILE, "sample": SAMPLE_FILE, "learned": LEARNED_FILE}
-
-
-def _functions(file: ScenarioFile) -> set[str]:
+def _python_checks(file: ScenarioFile) -> set[str]:
     criteria = (each for entry in file.entries for each in innermost(entry.criterion))
     return {each.function for each in criteria if isinstance(each, Python)}
 

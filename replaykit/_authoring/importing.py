@@ -87,7 +87,7 @@ def import_file(
 def import_bytes(
     project: Project, source: str, content: bytes, agent: str | None, name: str | None = None
 ) -> Imported:
-    """`import_file` for an upload. *source* is the file's name, which is never opened."""
+    """Do what `import_file` does for an upload. *source* is its name, which is never opened."""
     return _import(project, source, _read(content, source), agent, name)
 
 
@@ -114,7 +114,7 @@ def _import(
         batch = _conversations(project, data, source, agent)
     if isinstance(data, Parsed):
         batch.notes.extend(f"{problem} It was left out." for problem in data.broken)
-    return _saved(project, batch, source, agent, name)
+    return _save_batch(project, batch, source, agent, name)
 
 
 @frozen
@@ -139,14 +139,18 @@ class _Item:
 
 @frozen
 class _Batch:
+    """All that a file holds, before any of it is read in full."""
+
     items: list[_Item]
     notes: list[str] = field(factory=list)
     """Those that concern the whole file."""
 
 
 def _conversations(project: Project, parsed: Parsed, source: str, agent: str | None) -> _Batch:
+    """List the conversations of a log as items to import."""
+
     def read(found: Found) -> _Entry:
-        golden = as_golden(found, agent)
+        golden = _as_golden(found, agent)
         run = project.redactor().redact(golden.run)
 
         def save(name: str) -> list[str]:
@@ -156,7 +160,7 @@ def _conversations(project: Project, parsed: Parsed, source: str, agent: str | N
         return _Entry(Content.of(run), save)
 
     items = []
-    for number, found in enumerate(conversations_in(parsed, source), 1):
+    for number, found in enumerate(_conversations_in(parsed, source), 1):
         place = f"conversation {number}"
         if parsed.lines and found.index is not None:
             place = f"line {parsed.lines[found.index]}"
@@ -165,6 +169,7 @@ def _conversations(project: Project, parsed: Parsed, source: str, agent: str | N
 
 
 def _cases(project: Project, table: Table, source: str, agent: str | None) -> _Batch:
+    """List the rows of a table of cases as items to import."""
     read_row, name_column, notes = read_case, NAME, table_notes
     if table.is_promptfoo:
         read_row, name_column, notes = read_promptfoo_case, PROMPTFOO_NAME, promptfoo_notes
@@ -191,10 +196,13 @@ def _cases(project: Project, table: Table, source: str, agent: str | None) -> _B
     return _Batch(items, notes(table))
 
 
-def _saved(
+def _save_batch(
     project: Project, batch: _Batch, source: str, agent: str | None, given: str | None
 ) -> Imported:
-    """Save what is new. A *given* name asks for scenarios of that name, so others do not count."""
+    """Save the items that are new, and note those that cannot be read.
+
+    A *given* name asks for scenarios of that name, so equal ones of other names do not count.
+    """
     stem = given or PurePath(source).stem
     imported = Imported(notes=[f"{source}: {note}" for note in batch.notes])
     importer, redact = Importer(project, agent), project.redactor().redact
@@ -221,6 +229,7 @@ def _saved(
 
 
 def _nothing_read(source: str, problems: list[tuple[str, str]]) -> str:
+    """Word the error for a file of which nothing could be imported."""
     if not problems:
         return f"{source} holds no conversation or case."
     place, problem = problems[0]
@@ -229,11 +238,10 @@ def _nothing_read(source: str, problems: list[tuple[str, str]]) -> str:
     return f"{source}: none of its {len(problems)} entries can be used. As for {place}: {problem}"
 
 
-# Make a logged conversation fit to be a golden, and say what that took.
+# Making a logged conversation fit to be a golden, and saying what that took
 #
 # `import` and `record --from-messages` share this. A golden has to be whole, and a log often is
-# not:
-# it stops after the user's last message, or before a call's result.
+# not: it stops after the user's last message, or before a call's result.
 
 _MOST_TURNS_NAMED = 5
 
@@ -247,8 +255,8 @@ class Golden:
     """What the user should hear about it."""
 
 
-def conversations_in(parsed: Parsed, source: str) -> list[Found]:
-    """Refuses a file with a broken line, unless each line is a whole conversation."""
+def _conversations_in(parsed: Parsed, source: str) -> list[Found]:
+    """Find the conversations. A broken line is refused, unless each line is a whole one."""
     if parsed.broken and not holds_many(parsed.data):
         raise UsageError(f"{source}, {parsed.broken[0]}")
     try:
@@ -260,12 +268,12 @@ def conversations_in(parsed: Parsed, source: str) -> list[Found]:
 
 
 def only_golden(content: bytes, source: str, agent: str | None) -> Golden:
-    """The conversation in a file that is to hold just one, in which each call has ended."""
+    """Read a file that is to hold just one conversation, in which each call has ended."""
     text = text_in(content, source)
     parsed = parse_json(text, source)
     if parsed is None:
         raise UsageError(f"{source} is not valid JSON. For cases in CSV, use `replaykit import`.")
-    found = conversations_in(parsed, source)
+    found = _conversations_in(parsed, source)
     if parsed.broken:
         raise UsageError(f"{source}, {parsed.broken[0]}")
     if len(found) != 1:
@@ -274,19 +282,24 @@ def only_golden(content: bytes, source: str, agent: str | None) -> Golden:
             "or make a scenario of each with `replaykit import`."
         )
     try:
-        return as_golden(found[0], agent, needs_results=True)
+        return _as_golden(found[0], agent, needs_results=True)
     except UsageError as error:
         raise UsageError(f"{source}: {error}") from None
 
 
-def as_golden(found: Found, agent: str | None, needs_results: bool = False) -> Golden:
-    """Without *needs_results*, a call is kept even if the log stops before its result."""
+def _as_golden(found: Found, agent: str | None, needs_results: bool = False) -> Golden:
+    """Make a run of a logged conversation, without its unanswered last turns.
+
+    Without *needs_results*, a call is kept even if the log stops before its result.
+    """
     conversation = found.conversation
     if conversation is None:
         raise UsageError(found.problem)
     if not any(turn.is_answered for turn in conversation.turns):
         raise UsageError("It holds no exchange: no message from a user that was answered.")
-    notes = [f"left out {what}{_in(turns)}." for what, turns in conversation.left_out.items()]
+    notes = [
+        f"left out {what}{_turns_text(turns)}." for what, turns in conversation.left_out.items()
+    ]
     while not conversation.turns[-1].is_answered:
         notes.append(f"left out turn {len(conversation.turns)}, which the log has no answer to.")
         conversation.turns.pop()
@@ -296,6 +309,7 @@ def as_golden(found: Found, agent: str | None, needs_results: bool = False) -> G
 
 
 def _end_calls(turn: LoggedTurn, needs_results: bool) -> None:
+    """Settle the calls that have no result. One to an output tool is the turn's reply."""
     for call in [call for call in turn.calls if not call.finished]:
         if is_output_tool(call.name):
             turn.calls.remove(call)
@@ -310,7 +324,7 @@ def _end_calls(turn: LoggedTurn, needs_results: bool) -> None:
 
 
 def _gaps(conversation: Conversation) -> list[str]:
-    """What the log itself lacks."""
+    """Say what the log itself lacks."""
     gaps = []
     numbered = list(enumerate(conversation.turns, 1))
     if unknown := dict.fromkeys(call.name for call in conversation.calls if not call.known):
@@ -319,13 +333,16 @@ def _gaps(conversation: Conversation) -> list[str]:
             "replay has no recorded answer for them."
         )
     if silent := [number for number, turn in numbered if turn.reply is None]:
-        gaps.append(f"the log holds no reply{_in(silent)}, so none is checked there.")
+        gaps.append(f"the log holds no reply{_turns_text(silent)}, so none is checked there.")
     if unasked := [number for number, turn in numbered if not turn.message]:
-        gaps.append(f"the log holds no text from the user{_in(unasked)}, so none will be sent.")
+        gaps.append(
+            f"the log holds no text from the user{_turns_text(unasked)}, so none will be sent."
+        )
     return gaps
 
 
-def _in(turns: list[int]) -> str:
+def _turns_text(turns: list[int]) -> str:
+    """Name some turns in brackets, to follow a note."""
     if not turns:
         return ""
     shown = ", ".join(map(str, turns[:_MOST_TURNS_NAMED]))

@@ -1,4 +1,9 @@
-"""`replaykit.record`: make a scenario from a conversation."""
+"""`replaykit.record`: make a scenario from a conversation.
+
+Either the caller calls the agent inside the block, or we do, one message at a time, in a `Chat`.
+The terminal and the Evals page chat too. In both cases the tools really execute, and all that
+happens is written to a draft.
+"""
 
 import io
 import sysconfig
@@ -37,229 +42,8 @@ from replaykit._suite.files import read_text
 from replaykit._suite.project import Project, Root
 from replaykit._suite.scenario import Scenario
 
-# Fit a payload and uploaded files to an agent's parameters.
-#
-# Someone who chats with an agent has JSON data and files, and the agent has typed parameters. The
-# functions here choose the parameter where that is clear, and give a file in the form that the
-# parameter's type asks for: a path, bytes, or an open file.
-
 _BINARY = (typing.BinaryIO, typing.IO, io.BufferedReader, io.BytesIO)
 _TEXT = (typing.TextIO, io.TextIOWrapper, io.StringIO)
-
-
-class Upload(NamedTuple):
-    path: Path
-    parameter: str | None = None
-    """With none, the only one that takes a file."""
-
-
-def payload_arguments(data: Any, target: Target) -> dict[str, Any]:
-    """An object names the arguments. Anything else is the value of the one that is left."""
-    signature = target.spec.signature
-    free = [name for name in _free_parameters(target) if signature.hint(name) is not str]
-    required = [name for name in free if is_required(name, target)]
-    unknown = []
-    if isinstance(data, dict):
-        unknown = [key for key in data if not signature.accepts(key)]
-        if not unknown and (data or not required):
-            return data
-    candidates = required or free
-    if len(candidates) != 1:
-        hint = suggestion(unknown[0] if unknown else "", _free_parameters(target))
-        raise UsageError(
-            f"The payload must be an object of {target.spec.name}'s parameters. {hint}"
-        )
-    return {candidates[0]: data}
-
-
-def file_arguments(uploads: Sequence[Upload], target: Target, exits: ExitStack) -> dict[str, Any]:
-    """Files that have to be opened stay open until *exits* closes."""
-    signature = target.spec.signature
-    arguments: dict[str, Any] = {}
-    for path, parameter in uploads:
-        name = parameter or _only_file_parameter(target)
-        if name not in signature.named:
-            hint = suggestion(name, file_parameters(target))
-            raise UsageError(f"{target.spec.name} has no parameter {name!r}. {hint}")
-        hints = hint_parts(signature.hint(name))
-        if {list, Sequence} & set(hints):
-            arguments.setdefault(name, []).append(_as_hinted(path, hints, exits))
-        elif name in arguments:
-            raise UsageError(f"{name} takes one file. Give the other to another parameter.")
-        else:
-            arguments[name] = _as_hinted(path, hints, exits)
-    return arguments
-
-
-def file_parameters(target: Target) -> list[str]:
-    """Those whose type is a file's or, if there are none, all that could be given one."""
-    signature = target.spec.signature
-    free = other_parameters(target)
-    file_types = {Path, bytes, *_BINARY, *_TEXT}
-    return [name for name in free if file_types & set(hint_parts(signature.hint(name)))] or free
-
-
-def other_parameters(target: Target) -> list[str]:
-    """Those that a payload or a file can fill."""
-    return [name for name in _free_parameters(target) if name != target.spec.message_path]
-
-
-def is_required(name: str, target: Target) -> bool:
-    parameter = target.spec.signature.named[name]
-    return parameter.default is parameter.empty
-
-
-def _only_file_parameter(target: Target) -> str:
-    candidates = file_parameters(target)
-    if len(candidates) != 1:
-        raise UsageError(
-            f"Which parameter takes the file? {suggestion('', candidates)}",
-            Remedy("name file parameter"),
-        )
-    return candidates[0]
-
-
-def _as_hinted(path: Path, hints: list[Any], exits: ExitStack) -> Any:
-    if Path in hints or hints == [Any]:
-        return path
-    if set(_TEXT) & set(hints) or {typing.IO, str} <= set(hints):
-        read_text(path)  # So that another encoding is reported now, and not by the agent.
-        return exits.enter_context(path.open(encoding="utf-8-sig"))
-    if set(_BINARY) & set(hints):
-        return exits.enter_context(path.open("rb"))
-    if bytes in hints:
-        return path.read_bytes()
-    return UploadName(path) if str in hints else path
-
-
-def hint_parts(hint: Any) -> list[Any]:
-    """`list[Path] | None` is made of list, Path and None."""
-    inner = [part for each in typing.get_args(hint) for part in hint_parts(each)]
-    return [typing.get_origin(hint) or hint, *inner]
-
-
-def _free_parameters(target: Target) -> list[str]:
-    spec = target.spec
-    taken = {*target.fixtures, *spec.ignore, spec.history, spec.thread}
-    return [name for name in spec.signature.named if name not in taken]
-
-
-# A conversation with an agent that is recorded as it goes, one message at a time.
-#
-# The terminal and the Evals page both chat through this. It makes the agent's fixtures, turns each
-# message into the agent's arguments, and keeps the history that the agent expects back. The tools
-# really execute, and all that happens is written to a draft.
-
-
-class AgentRaised(RecordingError):
-    """The conversation cannot go on. The turn that raised is the draft's last."""
-
-    def __init__(
-        self, text: str, place: traceback.FrameSummary | None, wants_fixture: str | None
-    ) -> None:
-        super().__init__(text)
-        self.place = place
-        """The last line of the user's own code that the exception came through."""
-        self.wants_fixture = wants_fixture
-        """What a framework's agent also takes, if the lack of it may be why it raised."""
-
-
-class Chat:
-    def __init__(self, draft: DraftSession, target: Target) -> None:
-        self.target = target
-        self._draft = draft
-        self._composer = Composer(target.spec)
-        self._conversation = Conversation(target, draft, AgentTask(SharedLoop()))
-        self._exits = ExitStack()
-        self._payload: dict[str, Any] = {}
-        self._files: dict[str, Any] = {}
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Inside the block, the agent's fixtures exist and the draft listens."""
-        with self._exits, self._draft.listening(), self._conversation:
-            yield
-
-    def set_payload(self, data: Any) -> None:
-        """The agent's other arguments, for every turn from now on."""
-        self._payload = payload_arguments(data, self.target)
-
-    def attach(self, uploads: Sequence[Upload]) -> None:
-        """Files for the next turn. Later turns get them only if the agent cannot do without."""
-        self._files |= file_arguments(uploads, self.target, self._exits)
-
-    @property
-    def needs_text(self) -> bool:
-        """Whether a turn takes a message, beside the payload and the files."""
-        spec, given = self.target.spec, {*self._payload, *self._files}
-        path = spec.message_path or ""
-        if path.partition(".")[0] in given:
-            return False
-        return bool(spec.message) or (
-            path in spec.signature.named and is_required(path, self.target)
-        )
-
-    def say(self, text: str | None) -> Turn:
-        """Take a turn, and give it as it was recorded."""
-        if not self._draft.run().turns:  # A message that did not fit is no part of the history.
-            self._composer = Composer(self.target.spec)
-        inputs = self._composer.inputs(text, self._payload | self._files)
-        try:
-            result = self._conversation.take_turn(inputs)
-        except InputsDoNotFit:
-            raise
-        except (Exception, SystemExit) as error:
-            number, cause = len(self._draft.run().turns), self._draft.redact(describe(error))
-            raise AgentRaised(
-                f"in turn {number}, the agent raised {cause}",
-                _own_frame(error),
-                self._wanted(error),
-            ) from error
-        self._composer.heard(text, inputs, result, self._draft.unredacted().output)
-        self._files = {n: file for n, file in self._files.items() if is_required(n, self.target)}
-        return self._draft.run().turns[-1]
-
-    def _wanted(self, error: BaseException) -> str | None:
-        """Code that expects an object as its context or deps finds None, or a payload's dict."""
-        if not self.target.spec.object_path or not isinstance(error, AttributeError):
-            return None
-        if str(error).startswith(("'NoneType' object", "'dict' object")):
-            return next(iter(other_parameters(self.target)), None)
-        return None
-
-
-def _own_frame(error: BaseException) -> traceback.FrameSummary | None:
-    libraries = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib")]
-    libraries.append(Path(__file__).parents[1])
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        file = Path(frame.filename)
-        if file.is_file() and not any(map(file.is_relative_to, libraries)):
-            return frame
-    return None
-
-
-# `replaykit.record`: make a scenario from a conversation.
-
-
-class Recording:
-    """A conversation that is being recorded."""
-
-    def __init__(self, draft: DraftSession, chat: Chat | None) -> None:
-        self.scenario: Scenario | None = None
-        """The scenario, once it has been saved."""
-        self._draft = draft
-        self._chat = chat
-
-    @property
-    def run(self) -> Run:
-        """What has been recorded so far."""
-        return self._draft.run()
-
-    def say(self, message: str) -> Any:
-        """Take a turn with the agent that `record` was given, and return its reply."""
-        if self._chat is None:
-            raise UsageError("To say something, name the agent: replaykit.record(name, agent=...).")
-        return self._chat.say(message).output
 
 
 @contextmanager
@@ -270,7 +54,7 @@ def record(
     force: bool = False,
     agent: Agent | None = None,
     refine: bool | None = None,
-) -> Iterator[Recording]:
+) -> Iterator["Recording"]:
     """Record each call to an agent inside the block as a turn, and save them as a scenario.
 
     The tools really execute. The scenario is saved if the block ends without an exception, and is
@@ -303,3 +87,235 @@ def record(
     for caution in dict.fromkeys([*cautions(scenario), *invented_values(scenario), *unseen]):
         category = BlindSpotWarning if caution in unseen else ReplaykitWarning
         warnings.warn(caution, category, stacklevel=3)
+
+
+class Recording:
+    """A conversation that is being recorded."""
+
+    def __init__(self, draft: DraftSession, chat: "Chat | None") -> None:
+        self.scenario: Scenario | None = None
+        """The scenario, once it has been saved."""
+        self._draft = draft
+        self._chat = chat
+
+    @property
+    def run(self) -> Run:
+        """What has been recorded so far."""
+        return self._draft.run()
+
+    def say(self, message: str) -> Any:
+        """Take a turn with the agent that `record` was given, and return its reply."""
+        if self._chat is None:
+            raise UsageError("To say something, name the agent: replaykit.record(name, agent=...).")
+        return self._chat.say(message).output
+
+
+# A chat
+
+
+class AgentRaised(RecordingError):
+    """The conversation cannot go on. The turn that raised is the draft's last."""
+
+    def __init__(
+        self, text: str, place: traceback.FrameSummary | None, wants_fixture: str | None
+    ) -> None:
+        super().__init__(text)
+        self.place = place
+        """The last line of the user's own code that the exception came through."""
+        self.wants_fixture = wants_fixture
+        """What a framework's agent also takes, if the lack of it may be why it raised."""
+
+
+class Upload(NamedTuple):
+    """A file to give to the agent."""
+
+    path: Path
+    parameter: str | None = None
+    """With none, the only one that takes a file."""
+
+
+class Chat:
+    """A conversation with an agent, which is recorded as it goes.
+
+    It makes the agent's fixtures, turns each message into the agent's arguments, and keeps the
+    history that the agent expects back.
+    """
+
+    def __init__(self, draft: DraftSession, target: Target) -> None:
+        self.target = target
+        self._draft = draft
+        self._composer = Composer(target.spec)
+        self._conversation = Conversation(target, draft, AgentTask(SharedLoop()))
+        self._exits = ExitStack()
+        self._payload: dict[str, Any] = {}
+        self._files: dict[str, Any] = {}
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Make the agent's fixtures, and record the turns that are taken in the block."""
+        with self._exits, self._draft.listening(), self._conversation:
+            yield
+
+    def set_payload(self, data: Any) -> None:
+        """Set the agent's other arguments, for every turn from now on."""
+        self._payload = _payload_arguments(data, self.target)
+
+    def attach(self, uploads: Sequence[Upload]) -> None:
+        """Add files for the next turn. Later turns get them only if the agent requires them."""
+        self._files |= _file_arguments(uploads, self.target, self._exits)
+
+    @property
+    def needs_text(self) -> bool:
+        """Whether a turn takes a message, beside the payload and the files."""
+        spec, given = self.target.spec, {*self._payload, *self._files}
+        path = spec.message_path or ""
+        if path.partition(".")[0] in given:
+            return False
+        return bool(spec.message) or (
+            path in spec.signature.named and is_required(path, self.target)
+        )
+
+    def say(self, text: str | None) -> Turn:
+        """Take a turn, and return it as it was recorded."""
+        if not self._draft.run().turns:  # A message that did not fit is no part of the history.
+            self._composer = Composer(self.target.spec)
+        inputs = self._composer.inputs(text, self._payload | self._files)
+        try:
+            result = self._conversation.take_turn(inputs)
+        except InputsDoNotFit:
+            raise
+        except (Exception, SystemExit) as error:
+            number, cause = len(self._draft.run().turns), self._draft.redact(describe(error))
+            raise AgentRaised(
+                f"in turn {number}, the agent raised {cause}",
+                _own_frame(error),
+                self._missing_fixture(error),
+            ) from error
+        self._composer.heard(text, inputs, result, self._draft.unredacted().output)
+        self._files = {n: file for n, file in self._files.items() if is_required(n, self.target)}
+        return self._draft.run().turns[-1]
+
+    def _missing_fixture(self, error: BaseException) -> str | None:
+        """Name the parameter whose fixture the agent lacked, if the error points to one.
+
+        Code that expects an object as its context or deps then finds None, or a payload's dict.
+        """
+        if not self.target.spec.object_path or not isinstance(error, AttributeError):
+            return None
+        if str(error).startswith(("'NoneType' object", "'dict' object")):
+            return next(iter(other_parameters(self.target)), None)
+        return None
+
+
+def _own_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """Return the last frame of a traceback that is in the user's own code."""
+    libraries = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib")]
+    libraries.append(Path(__file__).parents[1])
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        if file.is_file() and not any(map(file.is_relative_to, libraries)):
+            return frame
+    return None
+
+
+# Fitting a payload and uploaded files to an agent's parameters
+#
+# Someone who chats with an agent has JSON data and files, and the agent has typed parameters. These
+# functions choose the parameter where that is clear, and give a file in the form that the
+# parameter's type asks for: a path, bytes, or an open file.
+
+
+def _payload_arguments(data: Any, target: Target) -> dict[str, Any]:
+    """Turn a payload into arguments by name.
+
+    An object names the arguments. Anything else is the value of the one parameter that is left.
+    """
+    signature = target.spec.signature
+    free = [name for name in _free_parameters(target) if signature.hint(name) is not str]
+    required = [name for name in free if is_required(name, target)]
+    unknown = []
+    if isinstance(data, dict):
+        unknown = [key for key in data if not signature.accepts(key)]
+        if not unknown and (data or not required):
+            return data
+    candidates = required or free
+    if len(candidates) != 1:
+        hint = suggestion(unknown[0] if unknown else "", _free_parameters(target))
+        raise UsageError(
+            f"The payload must be an object of {target.spec.name}'s parameters. {hint}"
+        )
+    return {candidates[0]: data}
+
+
+def _file_arguments(uploads: Sequence[Upload], target: Target, exits: ExitStack) -> dict[str, Any]:
+    """Turn files into arguments by name. Those that are opened stay so until *exits* closes."""
+    signature = target.spec.signature
+    arguments: dict[str, Any] = {}
+    for path, parameter in uploads:
+        name = parameter or _only_file_parameter(target)
+        if name not in signature.named:
+            hint = suggestion(name, file_parameters(target))
+            raise UsageError(f"{target.spec.name} has no parameter {name!r}. {hint}")
+        hints = hint_parts(signature.hint(name))
+        if {list, Sequence} & set(hints):
+            arguments.setdefault(name, []).append(_as_hinted(path, hints, exits))
+        elif name in arguments:
+            raise UsageError(f"{name} takes one file. Give the other to another parameter.")
+        else:
+            arguments[name] = _as_hinted(path, hints, exits)
+    return arguments
+
+
+def file_parameters(target: Target) -> list[str]:
+    """Name the parameters that have a file's type or, if none has, all that could take one."""
+    signature = target.spec.signature
+    free = other_parameters(target)
+    file_types = {Path, bytes, *_BINARY, *_TEXT}
+    return [name for name in free if file_types & set(hint_parts(signature.hint(name)))] or free
+
+
+def other_parameters(target: Target) -> list[str]:
+    """Name the parameters that a payload or a file can fill."""
+    return [name for name in _free_parameters(target) if name != target.spec.message_path]
+
+
+def is_required(name: str, target: Target) -> bool:
+    parameter = target.spec.signature.named[name]
+    return parameter.default is parameter.empty
+
+
+def _only_file_parameter(target: Target) -> str:
+    candidates = file_parameters(target)
+    if len(candidates) != 1:
+        raise UsageError(
+            f"Which parameter takes the file? {suggestion('', candidates)}",
+            Remedy("name file parameter"),
+        )
+    return candidates[0]
+
+
+def _as_hinted(path: Path, hints: list[Any], exits: ExitStack) -> Any:
+    """Return a file in the form that a parameter's type *hints* ask for."""
+    if Path in hints or hints == [Any]:
+        return path
+    if set(_TEXT) & set(hints) or {typing.IO, str} <= set(hints):
+        read_text(path)  # So that another encoding is reported now, and not by the agent.
+        return exits.enter_context(path.open(encoding="utf-8-sig"))
+    if set(_BINARY) & set(hints):
+        return exits.enter_context(path.open("rb"))
+    if bytes in hints:
+        return path.read_bytes()
+    return UploadName(path) if str in hints else path
+
+
+def hint_parts(hint: Any) -> list[Any]:
+    """List the types in a hint: `list[Path] | None` is made of list, Path and None."""
+    inner = [part for each in typing.get_args(hint) for part in hint_parts(each)]
+    return [typing.get_origin(hint) or hint, *inner]
+
+
+def _free_parameters(target: Target) -> list[str]:
+    """Name the agent's parameters, except for fixtures, the history and the thread."""
+    spec = target.spec
+    taken = {*target.fixtures, *spec.ignore, spec.history, spec.thread}
+    return [name for name in spec.signature.named if name not in taken]

@@ -1,4 +1,8 @@
-"""Add what is written rather than recorded: a scenario, or a rubric."""
+"""Make a scenario without recording it: from written keys, or from a run that already happened.
+
+Such a run is a thread that production captured, or a chat that has ended. To *promote* it is to
+make it a golden or, if it went wrong, the sample of a written scenario.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -23,18 +27,6 @@ from replaykit.criteria import Rubric
 from replaykit.criteria._evaluate import Mode
 
 
-def add_rubric(project: Project, scenario: Scenario, judge: Model) -> Scenario:
-    """Have the judge draft a rubric from the golden, unless there is one."""
-    if not scenario.rubrics:
-        try:
-            rubric = draft_rubric(scenario.basis, judge)
-        except NoAnswer as error:
-            raise ScenarioError(f"{scenario.name} was saved, but with no rubric: {error}") from None
-        with edit_scenario(scenario.path.parent) as editor:
-            editor.add_criterion(rubric, comment="Drafted by the judge.")
-    return read_scenario(scenario.path.parent, project)
-
-
 def add_scenario(
     project: Project,
     name: str,
@@ -48,7 +40,10 @@ def add_scenario(
     criteria: Sequence[dict[str, Any]] = (),
     **keys: Any,
 ) -> Scenario:
-    """The other *keys* are those of a scenario file. A *sample* supplies inputs and results."""
+    """Save a written scenario, with its secrets redacted.
+
+    The other *keys* are those of a scenario file. A *sample* supplies inputs and tool results.
+    """
     if min_rating and not rubric:
         raise UsageError("A minimum rating needs a rubric to rate by.")
     messages = [message] if isinstance(message, str) else list(message)
@@ -57,9 +52,6 @@ def add_scenario(
     texts = project.redactor().redact({**texts, "criteria": [*criteria, *rubrics]})
     agent = agent or (None if project.settings.agent else sole_agent(project))
     return write_scenario(project, name, {"agent": agent, "source": source, **texts}, sample)
-
-
-# Make a scenario of a thread that production has captured, or of a chat that has ended.
 
 
 def promote_thread(
@@ -72,7 +64,7 @@ def promote_thread(
     agent: str | None = None,
     force: bool = False,
 ) -> Scenario:
-    """A good thread becomes the golden. A bad one only lends its inputs and tool results.
+    """Make a scenario of a captured thread. A bad one only lends its inputs and tool results.
 
     The e-mail addresses and phone numbers in it are a customer's, so they get stand-ins.
 
@@ -130,7 +122,7 @@ def promote_run(
 
 
 def input_cautions(scenario: Scenario) -> list[str]:
-    """What to hear about a scenario that was made of a bad thread."""
+    """Return the warnings for a scenario that was made of a bad thread."""
     found = cautions(scenario)
     if scenario.is_smoke_test:
         found.append(
@@ -138,3 +130,15 @@ def input_cautions(scenario: Scenario) -> list[str]:
             "Add a criterion or a rubric that says what should happen."
         )
     return found
+
+
+def add_rubric(project: Project, scenario: Scenario, judge: Model) -> Scenario:
+    """Have the judge draft a rubric from the golden, unless there is one."""
+    if not scenario.rubrics:
+        try:
+            rubric = draft_rubric(scenario.basis, judge)
+        except NoAnswer as error:
+            raise ScenarioError(f"{scenario.name} was saved, but with no rubric: {error}") from None
+        with edit_scenario(scenario.path.parent) as editor:
+            editor.add_criterion(rubric, comment="Drafted by the judge.")
+    return read_scenario(scenario.path.parent, project)

@@ -10,10 +10,11 @@ from replaykit._authoring.again import Renewal, plan_again, renew
 from replaykit._cli.common import json_only, note, say, say_json, say_marked
 from replaykit._cli.results import Progress
 from replaykit._errors import UsageError
+from replaykit._options import Reads
 from replaykit._suite.editor import REMOVED_FOLDER
 from replaykit._suite.files import nearby
 from replaykit._suite.gate import some_of
-from replaykit._suite.project import Project, Reads
+from replaykit._suite.project import Project
 from replaykit._suite.report import Report
 from replaykit._views.causes import Causes
 from replaykit._views.data import change_data, diff_data, trial_data

@@ -29,7 +29,7 @@ _WIDEST, _LEAD = 160, 40
 
 @frozen
 class Change:
-    """One thing that is not as it was. Two are equal if they are the same edit."""
+    """One difference between two runs. Two are equal if they are the same edit."""
 
     kind: Literal["instructions", "model", "version", "tool", "result"]
     title: str
@@ -40,30 +40,33 @@ class Change:
 
 
 def setup_changes(before: Run, after: Run) -> list[Change]:
-    """In the model, the instructions and the tools on offer."""
+    """List what changed in the version, the model, the instructions and the tools on offer."""
     changes = []
     old_version, new_version = _declared_version(before), _declared_version(after)
     if old_version and new_version and old_version != new_version:
         changes.append(Change("version", f"the version: {old_version} → {new_version}"))
     # A run that never came to its main model says nothing of what it would have sent that.
-    old_model, new_model = _model(before), _model(after)
+    old_model, new_model = _main_model(before), _main_model(after)
     helpers = {call.requested_model or call.model for call in before.model_calls} - {old_model}
     if not old_model or not new_model or new_model in helpers:
         return changes
     if new_model not in (old_model, _UNNAMED):
         changes.append(Change("model", f"the model: {old_model} → {new_model}"))
-    if reworded := _reworded(unstamped(before.instructions), unstamped(after.instructions)):
+    if reworded := _prompt_change(unstamped(before.instructions), unstamped(after.instructions)):
         changes.append(reworded)
     return [*changes, *_offer_changes(before, after)]
 
 
 def result_changes(before: Run, after: Run) -> list[Change]:
-    """In what the same call returned. A write's values, such as new ids, are expected to differ."""
-    earlier = {_identity(call): call for call in reversed(before.tool_calls)}
+    """List what changed in the results of calls that both runs made.
+
+    For a write only the shape counts, since its values, such as new ids, are expected to differ.
+    """
+    earlier = {_call_key(call): call for call in reversed(before.tool_calls)}
     evidence = Evidence(before)
     changes = []
     for call in after.tool_calls:
-        old = earlier.pop(_identity(call), None)
+        old = earlier.pop(_call_key(call), None)
         if old is None or old.error or call.error or old.plain_result == call.plain_result:
             continue
         if reshaped := tuple(shape_changes(old.plain_result, call.plain_result)):
@@ -77,12 +80,12 @@ def result_changes(before: Run, after: Run) -> list[Change]:
     return list(dict.fromkeys(changes))
 
 
-def _identity(call: ToolCall) -> tuple[str, str]:
+def _call_key(call: ToolCall) -> tuple[str, str]:
     return call.name, json.dumps(call.plain_args, sort_keys=True)
 
 
-def _model(run: Run) -> str | None:
-    """The main one. A request that offline mode refused has no answer, and still names it."""
+def _main_model(run: Run) -> str | None:
+    """Name a run's main model. A request that offline mode refused still names it."""
     if call := run.main_call:
         return call.requested_model or call.model
     if not run.request_parts:
@@ -91,13 +94,13 @@ def _model(run: Run) -> str | None:
 
 
 def _declared_version(run: Run) -> str | None:
-    """An agent that declares none is given the fingerprint of its instructions."""
+    """Return the agent's version, unless that is only the fingerprint of its instructions."""
     return None if run.version == fingerprint(run.instructions) else run.version
 
 
 @functools.lru_cache(maxsize=32)
-def _reworded(old: str, new: str) -> Change | None:
-    """The diff goes by sentence, because a prompt is often one long line."""
+def _prompt_change(old: str, new: str) -> Change | None:
+    """Diff two prompts. It goes by sentence, because a prompt is often one long line."""
     if old == new:
         return None
     before, after = _SENTENCE_END.split(old), _SENTENCE_END.split(new)
@@ -109,15 +112,15 @@ def _reworded(old: str, new: str) -> Change | None:
         old_words, new_words = " ".join(gone).split(), " ".join(come).split()
         edit += [f"-{word}" for word in old_words if word not in new_words]
         edit += [f"+{word}" for word in new_words if word not in old_words]
-        start = _parting(gone[0], come[0]) if len(gone) == len(come) == 1 else 0
+        start = _excerpt_start(gone[0], come[0]) if len(gone) == len(come) == 1 else 0
         lines += [f"- {_excerpt(each, start)}" for each in gone if each]
         lines += [f"+ {_excerpt(each, start)}" for each in come if each]
     shown = tuple(lines) or ("Only their spacing differs.",)
     return Change("instructions", "the instructions", shown, tuple(edit))
 
 
-def _parting(old: str, new: str) -> int:
-    """Where to start showing two long sentences, so that their first difference is in view."""
+def _excerpt_start(old: str, new: str) -> int:
+    """Return where to start showing two long sentences, so that their difference is in view."""
     shared = 0
     while shared < min(len(old), len(new)) and old[shared] == new[shared]:
         shared += 1
@@ -147,7 +150,7 @@ def _definition(tool: OfferedTool) -> Plain:
 
 
 def _value_lines(old: Plain, new: Plain) -> tuple[str, ...]:
-    """A line for each part that differs by more than a date or a UUID."""
+    """Return a line for each part that differs by more than a date or a UUID."""
     if old == new:
         return ()
     lines = []
@@ -171,22 +174,22 @@ _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: 
 
 
 def json_type(value: Plain) -> str:
-    """As JSON Schema calls it, except that an integer is a number."""
+    """Name a value's type as JSON Schema does, except that an integer is a number."""
     return "null" if value is None else _TYPES.get(type(value), "object")
 
 
 def shape_changes(old: Plain, new: Plain) -> list[str]:
-    """Each change in a few words, such as `total is gone`."""
-    return list(_changes(_parsed(old), _parsed(new), ""))
+    """Describe each change of shape in a few words, such as `total is gone`."""
+    return list(_shape_changes(_parsed(old), _parsed(new), ""))
 
 
-def _changes(old: Plain, new: Plain, path: str) -> Iterator[str]:
+def _shape_changes(old: Plain, new: Plain, path: str) -> Iterator[str]:
     if old is None or new is None:
         return
     if json_type(old) != json_type(new):
         yield f"{path or 'the result'} went from {json_type(old)} to {json_type(new)}"
     elif isinstance(old, list) and old and new:
-        yield from _changes(_typical(old), _typical(new), f"{path}[]")
+        yield from _shape_changes(_merged_item(old), _merged_item(new), f"{path}[]")
     elif isinstance(old, dict):
         for key in old | new:
             place = f"{path}.{key}" if path else key
@@ -195,11 +198,11 @@ def _changes(old: Plain, new: Plain, path: str) -> Iterator[str]:
             elif key not in old:
                 yield f"{place} is new"
             else:
-                yield from _changes(old[key], new[key], place)
+                yield from _shape_changes(old[key], new[key], place)
 
 
-def _typical(items: list[Plain]) -> Plain:
-    """One item that has every field that any of them has."""
+def _merged_item(items: list[Plain]) -> Plain:
+    """Merge a list's items into one that has every field that any of them has."""
     if not all(isinstance(item, dict) for item in items):
         return items[0]
     merged: dict[str, Plain] = {}
@@ -211,7 +214,7 @@ def _typical(items: list[Plain]) -> Plain:
 
 
 def _parsed(result: Plain) -> Plain:
-    """Many tools return their data as JSON text."""
+    """Parse a result that is JSON text, as those of many tools are."""
     if isinstance(result, str) and result.startswith(("{", "[")):
         with suppress(ValueError):
             return json.loads(result)

@@ -27,7 +27,13 @@ import tomlkit
 from replaykit._errors import ScenarioError
 from replaykit._run.model import Effect, Run, ToolCall, Turn
 from replaykit._run.tree import leaves
-from replaykit._suite.files import parse_toml, require_writable, why_not, write_files, writing
+from replaykit._suite.files import (
+    describe_os_error,
+    parse_toml,
+    require_writable,
+    write_files,
+    writing,
+)
 from replaykit._suite.history import note_removal
 from replaykit._suite.migrate import FORMAT
 from replaykit._suite.project import Project
@@ -57,7 +63,7 @@ from replaykit._suite.toml_editor import (
     split_sections,
     value_text,
 )
-from replaykit._suite.transactions import DELETE, changing, commit
+from replaykit._suite.transactions import DELETE, commit, locked
 from replaykit.criteria._criterion import Criterion
 
 REMOVED_FOLDER = "removed"
@@ -76,7 +82,7 @@ def edit_scenario(folder: Path, seen: str | None = None) -> Iterator["ScenarioEd
     If they were planned on an earlier reading of its file, give that text as *seen*. They are
     then refused if someone else has changed the file since.
     """
-    with changing(folder):
+    with locked(folder):
         editor = ScenarioEditor(folder)
         if seen is not None and editor.stored_text not in (seen, ""):
             path = folder / SCENARIO_FILE
@@ -291,12 +297,14 @@ def written_file(keys: Mapping[str, Any], path: Path) -> ScenarioFile:
 def remove_scenario(project: Project, name: str) -> Path:
     """Move a scenario to where removed ones are kept, and return its folder there."""
     folder = find_folder(project, name)
-    with changing(folder):
+    with locked(folder):
         kept = _place_among_removed(project, folder)
         try:
             shutil.move(folder, kept)
         except OSError as error:
-            raise ScenarioError(f"{folder} cannot be removed: {why_not(error)}.") from None
+            raise ScenarioError(
+                f"{folder} cannot be removed: {describe_os_error(error)}."
+            ) from None
     with suppress(ScenarioError):  # A history that cannot be used shows no results either.
         note_removal(project, name)
     return kept
@@ -305,7 +313,7 @@ def remove_scenario(project: Project, name: str) -> Path:
 def require_savable(project: Project, folder: Path) -> None:
     """Raise if a golden could not be saved in *folder*, so that no tool executes in vain."""
     golden = folder / GOLDEN_FILE
-    with changing(folder):
+    with locked(folder):
         for path in (golden, text_path(golden), folder / SCENARIO_FILE):
             require_writable(path)
         if not (editor := ScenarioEditor(folder)).is_new:

@@ -24,6 +24,7 @@ TEMPORARY_NAMES = "." + "[0-9a-f]" * 32 + ".tmp"
 
 
 def read_bytes(path: Path) -> bytes:
+    """Read a file of up to `MOST_BYTES`, or raise a ScenarioError that says why not."""
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ScenarioError(f"{path} is larger than {MOST_BYTES >> 20} MB, which is the limit.")
@@ -33,6 +34,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    """Read UTF-8 text, with or without a byte order mark, and with any kind of line end."""
     try:
         return io.TextIOWrapper(io.BytesIO(read_bytes(path)), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
@@ -40,6 +42,7 @@ def read_text(path: Path) -> str:
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    """Parse the text of the file at *path*, or raise a ScenarioError that says what is wrong."""
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -98,11 +101,11 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ScenarioError(f"{path} cannot be written: {why_not(error)}.") from None
+        raise ScenarioError(f"{path} cannot be written: {describe_os_error(error)}.") from None
 
 
-def why_not(error: OSError) -> str:
-    """Why a file could not be written."""
+def describe_os_error(error: OSError) -> str:
+    """Say why a file could not be written."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{DISK_FULL} ({error.strerror})"
     return error.strerror or str(error)

@@ -1,8 +1,13 @@
 """The gate: whether a replay is good enough to let a change through.
 
-By default every trial has to pass. An agent that is right 9 times in 10 never meets that, so
-there are three more lenient rules, which combine: a minimum accuracy for the suite, a floor for
-each scenario, and a baseline. This is the outcome and its wording; `gate_rules` decides it.
+By default every trial has to pass. An agent that is right 9 times in 10 never meets that, so there
+are three more lenient rules, which combine: a minimum accuracy for the suite, a floor for each
+scenario, and a baseline. `Rules.judge` applies them, and a `Gate` is the outcome.
+
+A *baseline* says how often each scenario passed on a day when the agent was known to be good. It
+holds only counts, so that it is small enough to commit and to review. A scenario has a count for
+each *cell*, that is each mode and model that it was tried with, since a pass means something else
+in each mode.
 """
 
 import hashlib
@@ -26,11 +31,6 @@ from replaykit._text.facts import listed
 from replaykit.criteria._evaluate import MODES, Mode
 from replaykit.criteria._verdict import Status
 
-# A baseline: how often each scenario passed on a day when the agent was known to be good.
-#
-# It holds only counts, so that it is small enough to commit and to review. A scenario has a count
-# for each mode and model that it was tried with, since a pass means something else in each mode.
-
 
 class Cell(NamedTuple):
     """One scenario, tried in one way."""
@@ -46,7 +46,7 @@ class Cell(NamedTuple):
 
 @frozen
 class Mark:
-    """What one cell achieved."""
+    """What one cell achieved in the baseline."""
 
     tally: Tally
     fingerprint: str | None = None
@@ -58,11 +58,11 @@ class Baseline:
     marks: Mapping[Cell, Mark]
 
     def mark_for(self, cell: Cell) -> Mark | None:
-        """A model that has no mark of its own is held to that of the agent's usual model."""
+        """Return a cell's mark. A model that has none is held to that of the agent's own model."""
         return self.marks.get(cell) or self.marks.get(cell._replace(model=None))
 
 
-# The gate: whether a replay is good enough to let a change through.
+# The outcome, and its wording
 
 _OUTCOMES = {"pass": "The gate holds.", "fail": "The gate fails.", "error": "The gate cannot tell."}
 
@@ -157,7 +157,7 @@ class Gate:
         return self.passed
 
     def __str__(self) -> str:
-        """Empty if no rule was given, since the counts then say it all."""
+        """Explain the outcome. This is empty if no rule was given, since the counts say it all."""
         if self.is_plain:
             return ""
         return "\n".join([*self._baseline_lines(), *self._minimum_lines(), _OUTCOMES[self.status]])
@@ -185,7 +185,7 @@ class Gate:
             yield f"In the baseline, but not run: {some_of(self.not_run)}."
 
     def _suite_line(self, before: Tally, now: Tally) -> str:
-        """A suite whose own test finds no fall is not called in line while a scenario is lower."""
+        """Compare the suite's totals. It is not called in line while a scenario is lower."""
         totals = f"{before} → {now}"
         if sum(each.tally.trials for each in self.standings if each.before) > now.trials:
             totals += " before further trials"
@@ -211,13 +211,13 @@ class Gate:
 
 
 def some_of(things: Sequence[object], most: int = 5) -> str:
-    """The first few in words, and how many more there are."""
+    """List the first few things in words, and say how many more there are."""
     if len(things) <= most + 1:
         return listed([str(each) for each in things])
     return listed([*(str(each) for each in things[:most]), f"{len(things) - most} more"])
 
 
-# How the gate is decided, and where it spends further trials.
+# How the gate is decided, and where it spends further trials
 #
 # Against a baseline, the suite as a whole and each scenario are tested for a fall that noise would
 # rarely give. Under 5% of unchanged runs may trip the gate, and that share is divided below. A
@@ -259,6 +259,7 @@ class Rules:
     """By scenario."""
 
     def judge(self, scores: Sequence[Score], is_stopped: bool = False) -> Gate:
+        """Decide the gate. *is_stopped* says that some trials were not run."""
         compared = self._compared(scores)
         pairs = [(mark.tally, score.tally) for score, mark in compared]
         first_pairs = [(mark.tally, score.first) for score, mark in compared]
@@ -282,7 +283,7 @@ class Rules:
         )
 
     def further_trials(self, scores: Sequence[Score]) -> dict[Cell, int]:
-        """How many more trials to give each cell in doubt. None, once the outcome is settled."""
+        """Return how many more trials to give each cell in doubt, unless the gate is settled."""
         if self.baseline is None:
             return {}
         gate = self.judge(scores)
@@ -306,11 +307,13 @@ class Rules:
 
     @property
     def _common_floor(self) -> float:
+        """The floor of a scenario that states none. With no other rule, all trials must pass."""
         if self.min_scenario_accuracy is not None:
             return self.min_scenario_accuracy
         return 1.0 if self.baseline is None and self.min_accuracy is None else 0.0
 
     def _compared(self, scores: Sequence[Score]) -> list[tuple[Score, Mark]]:
+        """Pair each cell that came to a verdict with its mark, if the baseline has one."""
         compared = []
         for score in scores:
             mark = self.baseline.mark_for(score.cell) if self.baseline else None
@@ -319,6 +322,7 @@ class Rules:
         return compared
 
     def _standing(self, score: Score, pairs: Sequence[Pair]) -> Standing:
+        """Hold one cell to its floor and its mark. *pairs* has all cells, before and after."""
         cell, now = score.cell, score.tally
         floor = self.own_floors.get(cell.scenario, self._common_floor)
         if self.baseline is None or not now.trials:
@@ -341,6 +345,7 @@ class Rules:
 
 
 def scores_of(trials: Iterable[Trial]) -> list[Score]:
+    """Count the passes and the errors of each cell."""
     cells: dict[Cell, list[Trial]] = {}
     for trial in trials:
         cells.setdefault(Cell(trial.scenario, trial.mode, trial.requested_model), []).append(trial)
@@ -353,7 +358,7 @@ def scores_of(trials: Iterable[Trial]) -> list[Score]:
 
 
 def _projected(pair: Pair, trials: int) -> Pair:
-    """A scenario as it would probably stand after that many trials.
+    """Return a scenario's counts as they would probably stand after that many trials.
 
     Any scenario would have had further trials if it had looked worse, so the correction has to
     count the falls that those could have shown.
@@ -417,7 +422,7 @@ def read_baseline(path: Path) -> Baseline:
                 f"{suggestion(name, MODES)}"
             )
         for scenario, line in table.items():
-            marks[Cell(scenario, mode, model or None)] = _mark(line, f"{path}, {scenario}")
+            marks[Cell(scenario, mode, model or None)] = _read_mark(line, f"{path}, {scenario}")
     return Baseline(marks)
 
 
@@ -438,7 +443,7 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
 
 
 def scenario_fingerprint(scenario: Scenario) -> str:
-    """Changes with what the user says and with the criteria, and not with a renewed golden."""
+    """Digest what the user says and the criteria. A renewed golden does not change this."""
     messages = [turn.message for turn in scenario.basis.turns]
     if scenario.goal:
         messages.append(scenario.goal)
@@ -447,7 +452,8 @@ def scenario_fingerprint(scenario: Scenario) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def _mark(table: Any, place: str) -> Mark:
+def _read_mark(table: Any, place: str) -> Mark:
+    """Read a scenario's line of a baseline. *place* is for the error message."""
     example = "A line reads: NAME = { passed = 9, trials = 10 }"
     try:
         line: _Line = convert(table, _Line)

@@ -33,7 +33,7 @@ from replaykit._suite.project import Project
 from replaykit._suite.recordings import pack_run, unpack_run
 from replaykit._suite.report import STATUSES, Report, Summary
 from replaykit._suite.scenario_file import agents_left_out
-from replaykit._suite.statistics import Showing, Tally, flaky_scenarios
+from replaykit._suite.statistics import ScenarioResult, Tally, flaky_scenarios
 from replaykit._suite.trial import Trial, total_cost
 
 HISTORY_FILE = "history.db"
@@ -445,7 +445,7 @@ def _flaky_scenarios(project: Project, report_id: int | None = None) -> dict[str
         recent=_RECENT_REPORTS,
     )
     return flaky_scenarios(
-        Showing(scenario, report, tuple(conditions), commit, Tally(passed, trials))
+        ScenarioResult(scenario, report, tuple(conditions), commit, Tally(passed, trials))
         for scenario, report, commit, passed, trials, *conditions in rows
     )
 

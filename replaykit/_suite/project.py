@@ -1,4 +1,9 @@
-"""Where a project keeps things, and its `[tool.replaykit]` settings."""
+"""A project: its `[tool.replaykit]` settings, and where it keeps scenarios and state.
+
+Scenarios are for version control, and live in `recordings/` unless the settings or the caller name
+another root. Everything else that we write, such as the history and the locks, is *state*, and
+lives in `.replaykit/`.
+"""
 
 import hashlib
 import os
@@ -11,13 +16,12 @@ from typing import Literal, TypeAlias
 from attrs import asdict, evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
-from replaykit._options import Reads as Reads
+from replaykit._options import Reads, User
 from replaykit._remedies import command_line
 from replaykit._run.convert import convert
 from replaykit._run.redaction import Redaction, Redactor
 from replaykit._run.traffic import Price
 from replaykit._suite.files import nearby, parse_toml, read_text, write_files
-from replaykit._suite.scenario import User
 
 Root: TypeAlias = str | os.PathLike[str] | None
 DeclaredEffect: TypeAlias = Literal["read", "write"]
@@ -39,7 +43,7 @@ class JudgeSettings:
 
 @frozen(kw_only=True)
 class AgentSettings:
-    """What is left out is taken from the project's settings."""
+    """One agent's own settings. What is left out is taken from the project's."""
 
     mission: str | None = None
     editable: tuple[str, ...] | None = None
@@ -48,6 +52,8 @@ class AgentSettings:
 
 @frozen(kw_only=True)
 class Settings:
+    """The `[tool.replaykit]` table of `pyproject.toml`."""
+
     root: str = "recordings"
     agent: str | None = None
     trials: int = 1
@@ -89,6 +95,7 @@ class Settings:
     """By import path."""
 
     def for_agent(self, agent: str) -> "Settings":
+        """Return these settings with one agent's own laid over them."""
         own = asdict(self.agents.get(agent, AgentSettings()), recurse=False)
         return evolve(self, **{key: value for key, value in own.items() if value is not None})
 
@@ -117,11 +124,11 @@ class Project:
 
     @classmethod
     def find(cls, root: Root = None, start: Path | None = None) -> "Project":
-        """The project is the nearest folder upwards with a `pyproject.toml`, or else this one."""
+        """Find the project: the nearest folder upwards with a `pyproject.toml`, or this one."""
         here = Path.cwd()
         upwards = (start or here, *(start or here).parents)
         folder = next((f for f in upwards if (f / "pyproject.toml").is_file()), here)
-        settings = _settings(folder / "pyproject.toml")
+        settings = _read_settings(folder / "pyproject.toml")
         return cls(
             folder, (folder / settings.root if root is None else Path(root)).absolute(), settings
         )
@@ -147,7 +154,7 @@ class Project:
         return command_line(self.unusual_root, *words)
 
     def state(self, name: str) -> Path:
-        """A file of ours that is not for version control."""
+        """Return the path of a file of ours that is not for version control. Nothing is made."""
         return (self.folder if self.has_usual_root else self.root) / ".replaykit" / name
 
     def make_state(self, name: str) -> Path:
@@ -164,7 +171,7 @@ class Project:
 
 
 def folder_name(name: str) -> str:
-    """A name that is safe on every file system, and that no other scenario's name leads to."""
+    """Return a name that is safe on every file system, and that no other scenario's leads to."""
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise UsageError(f"A scenario's name must be one line of text, not {name!r}.")
     if _SAFE_NAME.fullmatch(name):
@@ -174,7 +181,7 @@ def folder_name(name: str) -> str:
     return f"{slug}~{hashlib.sha256(name.encode()).hexdigest()[:10]}"
 
 
-def _settings(path: Path) -> Settings:
+def _read_settings(path: Path) -> Settings:
     if not path.is_file():
         return Settings()
     try:

@@ -16,8 +16,7 @@ from replaykit._run.model import Drawn, Run
 from replaykit._suite.causes import Group, group_failures
 from replaykit._suite.gate import Gate
 from replaykit._suite.statistics import Counted, Tally, all_pass_chance, p_value
-from replaykit._suite.trial import Trial as Trial
-from replaykit._suite.trial import total_cost
+from replaykit._suite.trial import Trial, total_cost
 
 K = TypeVar("K")
 STATUSES = ("pass", "fail", "error")
@@ -128,14 +127,14 @@ class Report(Counted, Drawn):
         return total_cost([trial.cost for trial in self.trials if trial.tokens])
 
     def by(self, key: Callable[[Trial], K]) -> dict[K, "Report"]:
-        """The trials in groups, each with its own scores: `report.by(lambda t: t.model)`."""
+        """Split the trials into reports of their own: `report.by(lambda t: t.model)`."""
         groups: dict[K, list[Trial]] = {}
         for trial in self.trials:
             groups.setdefault(key(trial), []).append(trial)
         return {name: Report(tuple(trials)) for name, trials in groups.items()}
 
     def rows(self) -> list[dict[str, Any]]:
-        """A flat record for each trial, as `pandas.DataFrame` takes them."""
+        """Return a flat record for each trial, as `pandas.DataFrame` takes them."""
         return [
             {
                 "scenario": trial.scenario,
@@ -168,7 +167,7 @@ class Report(Counted, Drawn):
             raise AssertionError(str(self))
 
     def __bool__(self) -> bool:
-        """So that `assert replay(...)` means what it seems to."""
+        """Say whether it passed, so that `assert replay(...)` means what it seems to."""
         return self.passed
 
     def __str__(self) -> str:
@@ -179,6 +178,7 @@ class Report(Counted, Drawn):
 
     @cached_property
     def _cells(self) -> list["Report"]:
+        """A report for each scenario and model."""
         return list(self.by(lambda trial: (trial.scenario, trial.requested_model)).values())
 
     @cached_property
@@ -190,12 +190,9 @@ def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
 
 
-# What a list of reports shows about each, without its trials.
-
-
 @frozen(kw_only=True)
 class Summary(Counted):
-    """A report in brief. It is read from the history's columns, so no run is unpacked."""
+    """What a list shows of a report. It is read from the history's columns, with no trials."""
 
     id: int
     finished: str
@@ -255,7 +252,7 @@ class Comparison:
 
     @classmethod
     def of(cls, before: Report, after: Report) -> "Comparison":
-        """Like is set against like where the reports share a model. Otherwise models are pooled."""
+        """Compare two reports: model by model if they share one, and else with models pooled."""
         old_models = {trial.requested_model for trial in before.trials}
         by_model = any(trial.requested_model in old_models for trial in after.trials)
         old, new = _tallies(before, by_model), _tallies(after, by_model)
@@ -270,12 +267,12 @@ class Comparison:
 
     @property
     def p_value(self) -> float:
-        """Of the net change over all scenarios."""
+        """The chance that noise gives so large a net change over all scenarios."""
         return p_value((each.before, each.after) for each in self.shifts)
 
 
 def _tallies(report: Report, by_model: bool) -> dict[str, Tally]:
-    """Errored trials are left out, because they say nothing about the agent."""
+    """Count each scenario's passes. Errors are left out, as they say nothing about the agent."""
     cells = report.by(lambda trial: trial.label if by_model else trial.scenario)
     tallies = {}
     for name, cell in cells.items():

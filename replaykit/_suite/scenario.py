@@ -12,9 +12,7 @@ from typing import Any, Literal, TypeAlias
 from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
-from replaykit._options import Set as Set
-from replaykit._options import User as User
-from replaykit._options import checked_share as checked_share
+from replaykit._options import Set, User
 from replaykit._run.model import Drawn, Effect, Run, ToolInfo, Turn, all_calls
 from replaykit._run.redaction import KnownSecrets, Redactor
 from replaykit._run.tree import text_of
@@ -56,6 +54,7 @@ class ToolSetting:
             raise UsageError("a sequence needs at least one answer")
 
     def fake(self, earlier_calls: int) -> Fake:
+        """Return the faked answer for a call that so many calls of this tool came before."""
         fakes = self.sequence or (Fake(returns=self.returns, raises=self.raises),)
         return fakes[min(earlier_calls, len(fakes) - 1)]
 
@@ -65,10 +64,12 @@ class ToolSetting:
 
     @property
     def is_overridden(self) -> bool:
+        """Whether it says how the tool is used, as against only its effect or its name."""
         return self.use is not None or self.is_faked
 
     @property
     def is_withheld(self) -> bool:
+        """Whether it keeps the real tool from executing."""
         return self.is_overridden and self.use != "real"
 
 
@@ -168,7 +169,7 @@ class Scenario(Drawn):
 
     @cached_property
     def pure_criteria(self) -> tuple[Criterion, ...]:
-        """Those that the run alone decides."""
+        """The criteria that the run alone decides, with no judge and no code of the user's."""
         return tuple(filter(is_pure, self.criteria))
 
     @property
@@ -177,6 +178,7 @@ class Scenario(Drawn):
 
     @property
     def is_smoke_test(self) -> bool:
+        """Whether it asks for no more than that nothing goes wrong."""
         return not self.criteria and not (self.expected_tools and self.set == "happy")
 
     def implied_criteria(self, served: Iterable[str] = ()) -> list[Criterion]:

@@ -17,12 +17,13 @@ import tomlkit
 from attrs import field, frozen
 
 from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
+from replaykit._options import Set, User, checked_share
 from replaykit._run.convert import convert
 from replaykit._suite.files import parse_toml, read_text
 from replaykit._suite.migrate import FORMAT, migrate_scenario, require_format
 from replaykit._suite.project import Project, Root, folder_name
 from replaykit._suite.recordings import read_run
-from replaykit._suite.scenario import Scenario, Set, Source, ToolSetting, User, checked_share
+from replaykit._suite.scenario import Scenario, Source, ToolSetting
 from replaykit._suite.toml_editor import is_item_of, split_sections
 from replaykit._suite.transactions import finish_commit
 from replaykit.criteria._criterion import Criterion, table_fingerprint
@@ -39,6 +40,8 @@ MARK = "generated"
 
 @frozen(kw_only=True)
 class _Keys:
+    """The keys that a `scenario.toml` may have. `Scenario` says what each means."""
+
     format: int = FORMAT
     name: str | None = None
     agent: str | None = None
@@ -64,8 +67,8 @@ class Entry:
 
     criterion: Criterion
     mark: str | None
+    """The fingerprint that it had when it was generated, if it was."""
     enabled: bool = True
-    min_accuracy: float | None = None
     """One that is switched off stays in the file, and is the user's, but is not checked."""
 
     @property
@@ -75,6 +78,8 @@ class Entry:
 
 @frozen
 class ScenarioFile:
+    """A `scenario.toml` that has been parsed and validated, without the runs beside it."""
+
     path: Path
     stored_text: str
     """The text as it was read, which may be in an older format."""
@@ -87,6 +92,7 @@ class ScenarioFile:
 
     @classmethod
     def parse(cls, text: str, path: Path) -> "ScenarioFile":
+        """Parse a text in any format that we read. Nothing is read from *path*."""
         data = parse_toml(text, path)
         require_format(data.get("format", FORMAT), path)
         migrate_scenario(data)
@@ -101,7 +107,9 @@ class ScenarioFile:
             raise ScenarioError(f"{path}: {error}") from None
         if not isinstance(keys.criteria, list | tuple):
             raise ScenarioError(f"{path}: each criterion needs its own [[criteria]] line.")
-        entries = (_entry(table, number, path) for number, table in enumerate(keys.criteria, 1))
+        entries = (
+            _read_entry(table, number, path) for number, table in enumerate(keys.criteria, 1)
+        )
         return cls(path, text, keys, tuple(entries))
 
     @functools.cached_property
@@ -124,7 +132,7 @@ class ScenarioFile:
         return bool(self.keys.message or self.keys.payload)
 
     def require_inputs(self, has_golden: bool, has_sample: bool) -> None:
-        """A scenario's inputs come from exactly one place."""
+        """Raise unless the scenario's inputs come from exactly one place."""
         if has_golden and (self._has_inputs or self.source != "recorded"):
             problem = "has a golden, so it takes no message or payload, and its source is recorded"
         elif self.source == "recorded" and not has_golden:
@@ -157,17 +165,18 @@ def load(name: str, *, root: Root = None) -> Scenario:
 
 
 def read_scenario(folder: Path, project: Project) -> Scenario:
+    """Read the scenario in a folder, with all its runs."""
     finish_commit(folder)
     return scenario_in(folder, ScenarioFile.read(folder / SCENARIO_FILE), project)
 
 
 def scenario_in(folder: Path, file: ScenarioFile, project: Project) -> Scenario:
-    """The scenario that a folder holds with this file, which need not be on disk yet."""
+    """Return the scenario that a folder holds with this file, which need not be on disk yet."""
     entries = [entry for entry in file.entries if entry.enabled]
     golden, sample, learned = folder / GOLDEN_FILE, folder / SAMPLE_FILE, folder / LEARNED_FILE
     file.require_inputs(golden.exists(), sample.exists())
     return Scenario(
-        name=_name(folder, file.keys.name),
+        name=_scenario_name(folder, file.keys.name),
         path=file.path,
         agent=file.keys.agent,
         saved_mode=file.keys.mode,
@@ -196,32 +205,33 @@ def accepted_files(folder: Path) -> list[Path]:
 
 
 def scenario_folders(project: Project) -> dict[str, Path]:
-    """Every scenario by name, including those whose files are broken."""
+    """Return every scenario's folder by its name, including those whose files are broken."""
     found = {}
     for folder in sorted(filter(is_scenario, project.root.glob("[!.]*"))):
         name = folder.name
         if "~" in name:
             with suppress(ReplaykitError):
                 path = folder / SCENARIO_FILE
-                name = _name(folder, parse_toml(read_text(path), path).get("name"))
+                name = _scenario_name(folder, parse_toml(read_text(path), path).get("name"))
         found[name] = folder
     return found
 
 
 def readable_files(project: Project) -> Iterator[ScenarioFile]:
+    """Yield the file of every scenario, except for those that are broken."""
     for folder in scenario_folders(project).values():
         with suppress(ReplaykitError):
             yield ScenarioFile.read(folder / SCENARIO_FILE)
 
 
 def sole_agent(project: Project) -> str | None:
-    """The agent that the scenarios name, if they all name the same."""
+    """Return the agent that the scenarios name, if they all name the same."""
     agents = {file.keys.agent for file in readable_files(project)} - {None}
     return agents.pop() if len(agents) == 1 else None
 
 
 def agents_left_out(project: Project, ran: Collection[str], agents: Collection[str]) -> set[str]:
-    """Those of *agents* that have an enabled scenario which is not among those that *ran*."""
+    """Return those *agents* that have an enabled scenario which is not among those that *ran*."""
     found: set[str] = set()
     for name, folder in scenario_folders(project).items():
         if len(found) == len(agents):
@@ -237,7 +247,7 @@ def agents_left_out(project: Project, ran: Collection[str], agents: Collection[s
 
 
 def folder_for(project: Project, name: str) -> Path:
-    """Where the scenario of that name is, or else where it would go."""
+    """Return the folder that has the scenario of that name, or else where it would go."""
     if is_scenario(folder := project.scenario_folder(name)):
         return folder
     may_be_named_by_hand = os.path.isdir(project.root / name)
@@ -245,6 +255,7 @@ def folder_for(project: Project, name: str) -> Path:
 
 
 def find_folder(project: Project, name: str) -> Path:
+    """Return the folder of an existing scenario, or raise with the nearest name as a hint."""
     if not is_scenario(folder := folder_for(project, name)):
         hint = suggestion(Path(name).name, scenario_folders(project))
         raise ScenarioError(f"There is no scenario {name!r} in {project.root}. {hint}")
@@ -252,16 +263,21 @@ def find_folder(project: Project, name: str) -> Path:
 
 
 def is_scenario(folder: Path) -> bool:
+    """Check whether a folder holds a scenario, even a broken one."""
     finish_commit(folder)
     return any((folder / name).is_file() for name in (SCENARIO_FILE, GOLDEN_FILE))
 
 
-def _name(folder: Path, stated: object) -> str:
-    """A copy of a folder is a new scenario, whatever name the file inside still has."""
+def _scenario_name(folder: Path, stated: object) -> str:
+    """Return the name that a file states if that leads to its folder, or else the folder's.
+
+    So a copy of a folder is a new scenario, whatever name the file inside still has.
+    """
     return stated if isinstance(stated, str) and folder_name(stated) == folder.name else folder.name
 
 
-def _entry(table: Any, number: int, path: Path) -> Entry:
+def _read_entry(table: Any, number: int, path: Path) -> Entry:
+    """Read one `[[criteria]]` table. Its *number* and *path* are for the error message."""
     mark = table.pop(MARK, None) if isinstance(table, dict) else None
     enabled = table.pop("enabled", True) if isinstance(table, dict) else True
     try:
@@ -276,5 +292,5 @@ def _entry(table: Any, number: int, path: Path) -> Entry:
 
 
 def fingerprint(criterion: Criterion) -> str:
-    """Stored with a generated criterion. Once the user changes that, it no longer fits."""
+    """Return the mark for a generated criterion. It no longer fits once the user changes that."""
     return table_fingerprint(criterion.to_dict())

@@ -20,6 +20,8 @@ _ROUNDING = 1 + 1e-9
 
 
 class Tally(NamedTuple):
+    """How many trials passed, out of how many."""
+
     passed: int
     trials: int
 
@@ -60,7 +62,7 @@ class Counted(ABC):
 
 
 def wilson_interval(tally: Tally) -> tuple[float, float]:
-    """The 95% interval of a pass rate. Unlike the usual one, it holds for 5 of 5."""
+    """Return the 95% interval of a pass rate. Unlike the usual one, it holds for 5 of 5."""
     passed, trials = tally
     if not trials:
         return 0.0, 1.0
@@ -110,19 +112,19 @@ def chance_of_any_fall(chance: float, pairs: Sequence[Pair]) -> float:
 
 
 def _tails(pairs: Iterable[Pair]) -> tuple[float, float]:
-    """The chances of at most, and of at least, as many passes as the later sides have together."""
+    """Return the chances of at most, and of at least, as many passes as the later sides have."""
     chances, observed = [1.0], 0
     for before, after in pairs:
         # Passes that every deal leaves on the later side make no difference.
         fewest = max(before.passed + after.passed - before.trials, 0)
         observed += after.passed - fewest
-        chances = _sum_of(chances, _deals(before, after)[fewest:])
+        chances = _convolve(chances, _deals(before, after)[fewest:])
     return sum(chances[: observed + 1]), sum(chances[observed:])
 
 
 @functools.lru_cache(maxsize=1024)
 def _deals(before: Tally, after: Tally) -> tuple[float, ...]:
-    """The chance that a random deal leaves 0, 1, 2, ... of the passes on the later side."""
+    """Return the chances that a random deal leaves 0, 1, 2, ... passes on the later side."""
     passed, trials = before.passed + after.passed, before.trials + after.trials
     ways = math.comb(trials, after.trials)
     return tuple(
@@ -131,8 +133,8 @@ def _deals(before: Tally, after: Tally) -> tuple[float, ...]:
     )
 
 
-def _sum_of(first: Sequence[float], second: Sequence[float]) -> list[float]:
-    """The distribution of the sum of two counts."""
+def _convolve(first: Sequence[float], second: Sequence[float]) -> list[float]:
+    """Return the distribution of the sum of two independent counts."""
     total = [0.0] * (len(first) + len(second) - 1)
     for b, q in enumerate(second):
         for a, p in enumerate(first):
@@ -149,7 +151,7 @@ _FLIPS = 3
 """Where git cannot vouch for the code, two flips may be a mistake and its fix."""
 
 
-class Showing(NamedTuple):
+class ScenarioResult(NamedTuple):
     """How one scenario fared in one report."""
 
     scenario: str
@@ -160,27 +162,31 @@ class Showing(NamedTuple):
     tally: Tally
 
 
-def flaky_scenarios(showings: Iterable[Showing]) -> dict[str, Tally]:
-    """Each flaky scenario with its count, under its latest conditions. Give the oldest first."""
-    by_scenario: dict[str, list[Showing]] = {}
-    for showing in showings:
-        by_scenario.setdefault(showing.scenario, []).append(showing)
+def flaky_scenarios(results: Iterable[ScenarioResult]) -> dict[str, Tally]:
+    """Return each flaky scenario with its count under its latest conditions.
+
+    The *results* must be in order, the oldest first.
+    """
+    by_scenario: dict[str, list[ScenarioResult]] = {}
+    for result in results:
+        by_scenario.setdefault(result.scenario, []).append(result)
     flaky = {}
-    for scenario, all_showings in by_scenario.items():
+    for scenario, all_results in by_scenario.items():
         # Its last report has several conditions if it tried several models.
-        for latest in (each for each in all_showings if each.report == all_showings[-1].report):
-            alike = [each for each in all_showings if each.conditions == latest.conditions]
+        for latest in (each for each in all_results if each.report == all_results[-1].report):
+            alike = [each for each in all_results if each.conditions == latest.conditions]
             if _is_flaky(alike):
                 passed = sum(each.tally.passed for each in alike)
                 flaky[scenario] = Tally(passed, sum(each.tally.trials for each in alike))
     return flaky
 
 
-def _is_flaky(showings: list[Showing]) -> bool:
-    if any(0 < each.tally.rate < 1 for each in showings):
+def _is_flaky(results: list[ScenarioResult]) -> bool:
+    """Check for mixed results within a report, or for flips between reports of the same code."""
+    if any(0 < each.tally.rate < 1 for each in results):
         return True
     flips = 0
-    for earlier, later in itertools.pairwise(showings):
+    for earlier, later in itertools.pairwise(results):
         if earlier.tally.rate != later.tally.rate and earlier.commit == later.commit:
             is_same_code = later.commit is not None and not later.commit.endswith("-dirty")
             if is_same_code:

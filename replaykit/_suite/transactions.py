@@ -31,7 +31,7 @@ _PENDING = ".pending"
 
 
 @contextmanager
-def changing(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Hold a scenario's lock, and tidy up after a writer that was killed. It is not reentrant."""
     from filelock import FileLock
 
@@ -47,7 +47,7 @@ def changing(folder: Path) -> Iterator[None]:
 
 
 def commit(folder: Path, contents: Mapping[Path, bytes]) -> None:
-    """Replace all of these files in a scenario's folder, or none. Call it inside `changing`."""
+    """Replace all of these files in a scenario's folder, or none. Call it inside `locked`."""
     staging = folder / temporary_name()
     try:
         for path, content in contents.items():
@@ -63,11 +63,12 @@ def commit(folder: Path, contents: Mapping[Path, bytes]) -> None:
 def finish_commit(folder: Path) -> None:
     """Complete a commit that was interrupted, or wait for one that is under way."""
     if os.path.isdir(folder / _PENDING):
-        with changing(folder):
+        with locked(folder):
             pass
 
 
 def _move_pending(folder: Path) -> None:
+    """Move the files of a decided commit to their places. An empty one deletes its namesake."""
     pending = folder / _PENDING
     if pending.is_symlink() or not pending.is_dir():
         return

@@ -10,8 +10,8 @@ from functools import cached_property
 
 from attrs import field, frozen
 
+from replaykit._options import Set, User
 from replaykit._run.model import Drawn, Run
-from replaykit._suite.scenario import Set, User
 from replaykit.criteria._diff import Diff, diff
 from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._verdict import Verdict
