@@ -48,7 +48,7 @@ def test_bad_input_adds_nothing(arguments, cause):
 
 
 def test_a_tool_error_fails_it_even_if_the_agent_copes():
-    assert "research failed: LookupError" in verdict('message = "Nowhere"').explanation
+    assert "research failed: ConnectionError" in verdict('message = "Nowhere"').explanation
     allowed = '[[criteria]]\nkind = "no_tool_errors"\nallow = ["research"]'
     assert verdict(f'message = "Nowhere"\n{allowed}').passed
 

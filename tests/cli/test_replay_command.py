@@ -36,7 +36,7 @@ def test_a_row_leaves_out_the_set_where_there_is_no_edge_case():
 def test_a_row_has_the_verdict_set_message_reason_and_tools():
     lines = run("replay --concurrency 1", code=1).stdout.splitlines()
     assert lines[0].startswith("gone  FAIL")
-    assert "research failed: LookupError" in lines[0]
+    assert "research failed: ConnectionError" in lines[0]
     assert lines[1] == '  edge, smoke test  "Nowhere"  tools: research'
     assert lines[3] == '  happy  "Acme"  tools: research, notify'
     scores = [line.split() for line in lines[4:]]
@@ -118,12 +118,12 @@ def test_the_files_tell_a_failure_from_an_error():
     run(f"replay {FILES}", code=2)
     suite, totals = junit()
     assert totals == [3, 1, 1]
-    assert "LookupError" in suite.find("testcase[@name='gone']/failure").get("message")
+    assert "ConnectionError" in suite.find("testcase[@name='gone']/failure").get("message")
     summary = Path("out/summary.md").read_text()
     for part in ("1 passed, 1 failed, 1 errored", "| good | 1/1 |", "FAIL gone", "ERROR torn"):
         assert part in summary
     page = Path("out/report.html").read_text()
-    assert all(part in page for part in ("<html", "no such company", "not valid TOML"))
+    assert all(part in page for part in ("<html", "the register is down", "not valid TOML"))
 
 
 def test_recorded_text_stays_text_in_every_output():

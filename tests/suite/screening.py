@@ -16,7 +16,7 @@ AGENT = "suite.screening:screen"
 def research(company: str) -> dict:
     EXECUTED.append("research")
     if company == "Nowhere":
-        raise LookupError("no such company")
+        raise ConnectionError("the register is down")
     return {"revenue": 120}
 
 
@@ -32,7 +32,7 @@ def screen(message: str, floor: int = 100) -> str:
         return message.removeprefix("Say ")
     try:
         revenue = research(message)["revenue"]
-    except (LookupError, TimeoutError):
+    except (ConnectionError, TimeoutError):
         return "There is no data."
     return f"Advance, {notify(message)}." if revenue >= floor else "Reject."
 
