@@ -5,10 +5,13 @@ they are written to a *draft* under `.replaykit/`, which `record --from-draft` c
 process dies or the save fails.
 """
 
+import io
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgpack
 from attrs import evolve
 
 from replaykit._draft.arguments import effects_of
@@ -21,13 +24,14 @@ from replaykit._intercept.wrap import why_unguarded
 from replaykit._remedies import Remedy
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._run.model import Run, ToolCall
+from replaykit._run.redaction import Redactor
 from replaykit._run.tree import Tree
 from replaykit._session.logs import CallLog
 from replaykit._session.session import RecordingSession
 from replaykit._suite.editor import ScenarioEditor, edit_scenario, require_savable
-from replaykit._suite.files import write_files
+from replaykit._suite.files import MOST_BYTES, read_bytes, write_files, write_synced
 from replaykit._suite.project import Project
-from replaykit._suite.recordings import pack_run, read_run
+from replaykit._suite.recordings import pack_run, read_run, unpack_run
 from replaykit._suite.scenario import Scenario, ToolSetting
 from replaykit._suite.scenario_file import (
     GOLDEN_FILE,
@@ -58,8 +62,7 @@ class DraftSession(RecordingSession):
         """Where the scenario's old files are kept, once a save has replaced them."""
         self._project = project
         self._folder = folder_for(project, name)
-        self._file_name = _draft_file(project, name)
-        self._file = project.state(self._file_name)
+        self._file = _DraftFile(project, name)
         self._force = force
         self._require_free()
         # If the scenario's file is broken, now is the time to hear of it.
@@ -94,18 +97,18 @@ class DraftSession(RecordingSession):
             self.on_call(self.redact(log.call()))
 
     def turn_ended(self) -> None:
-        if (run := _whole_turns(self.run())).turns and not self.closed and not self.spoilt:
-            self._write_draft(run)
-
-    def _write_draft(self, run: Run) -> None:
-        with suppress(ScenarioError):  # The disk may have room again when it matters.
-            write_files({self._project.make_state(self._file_name): pack_run(run, is_draft=True)})
+        with self._lock:
+            run = _whole_turns(self.unredacted())
+            if run.turns and not self.spoilt and not self.closed:
+                self._file.write(run, self.redactor)
+            else:
+                self.run()  # What is shown next may repeat a secret of this turn's requests.
 
     @property
     def rescue(self) -> Remedy | None:
         """How to save what is left of a recording that failed, if anything is."""
         action = "save draft over scenario" if self._force else "save draft"
-        is_left = self._file.exists()
+        is_left = self._file.path.exists()
         return Remedy(action, (self.name,), self._project.unusual_root) if is_left else None
 
     def save_recorded(self) -> Scenario:
@@ -116,9 +119,9 @@ class DraftSession(RecordingSession):
 
     def save_leftover(self) -> Scenario:
         """Save the draft that an earlier recording of this name left behind."""
-        if not self._file.exists():
+        if not self._file.path.exists():
             raise RecordingError(f"There is no draft of {self.name!r}.")
-        return self.save(read_run(self._file))
+        return self.save(self._file.read())
 
     def save(self, run: Run, mode: Mode | None = None) -> Scenario:
         """Make *run* the golden. A *mode* is saved with it, to keep it from running live."""
@@ -126,7 +129,8 @@ class DraftSession(RecordingSession):
         try:
             with edit_scenario(self._folder) as editor:
                 if not editor.is_new and not self._force:
-                    self._write_draft(run)  # The other had the same draft, and has removed it.
+                    # The other had the same draft, and has removed it.
+                    self._file.write(run, self.redactor)
                     self._force = True
                     why = "another recording has just taken that name."
                     raise RecordingError(f"{self.name} was not saved: {why}", self.rescue)
@@ -135,7 +139,7 @@ class DraftSession(RecordingSession):
         except ScenarioError as error:
             raise ScenarioError(str(error), self.rescue) from None
         self.replaced = editor.backup
-        self._file.unlink(missing_ok=True)
+        self._file.path.unlink(missing_ok=True)
         return read_scenario(self._folder, self._project)
 
     def _require_free(self) -> None:
@@ -181,11 +185,101 @@ def _replace_golden(editor: ScenarioEditor, name: str, run: Run, mode: Mode | No
 
 
 def discard_draft(project: Project, name: str) -> None:
-    project.state(_draft_file(project, name)).unlink(missing_ok=True)
+    _DraftFile(project, name).path.unlink(missing_ok=True)
 
 
-def _draft_file(project: Project, name: str) -> str:
-    return f"drafts/{folder_for(project, name).name}.msgpack"
+class _DraftFile:
+    """The file of a draft, to which each turn is added without writing the others again.
+
+    It is a series of packed runs, or *pieces*. Each has one turn, the parts of requests that were
+    new by then, and the run's other fields. It follows its turn's index, and so takes the place of
+    any earlier piece for that turn. An interrupted write leaves the earlier pieces whole.
+    """
+
+    def __init__(self, project: Project, name: str) -> None:
+        self._project = project
+        self._name = f"drafts/{folder_for(project, name).name}.msgpack"
+        self.path = project.state(self._name)
+        self._written = Run()
+        """What the file holds, before redaction."""
+        self._secret_count = 0
+        """How many secrets had been learned by then."""
+        self._state: object = None
+        """The file's stamp then, and the redactor that numbered them."""
+
+    def write(self, run: Run, redactor: Redactor) -> None:
+        """Bring the file up to date with a run. A failure is passed over: there may be room later.
+
+        All of it is written anew if someone else has changed it, if secrets have been renumbered,
+        or if it holds one that has only now been recognised.
+        """
+        pieces = _new_pieces(run, self._written)
+        redactor.learn(list(pieces.values()))
+        is_sound = self._state == (self._stamp(), redactor) and not redactor.occur_in(
+            redactor.secrets[self._secret_count :], self._written
+        )
+        if not is_sound:
+            pieces = _new_pieces(run, Run())
+            redactor.learn(list(pieces.values()))
+        data = b"".join(
+            msgpack.packb(index) + pack_run(redactor.hide(piece), is_draft=True)
+            for index, piece in pieces.items()
+        )
+        with suppress(ScenarioError, OSError):
+            if is_sound:
+                write_synced(self.path, data, append=True)
+            else:
+                write_files({self._project.make_state(self._name): data})
+            self._written, self._secret_count = run, len(redactor.secrets)
+            self._state = self._stamp(), redactor
+
+    def read(self) -> Run:
+        """Return the run that the pieces make up. An earlier release's draft is one whole piece."""
+        run, index = Run(), 0
+        for item in _packed_items(read_bytes(self.path)):
+            if isinstance(item, int):
+                index = item
+                continue
+            piece = unpack_run(item, self.path)
+            turns = [turn._as_number(n) for n, turn in enumerate(piece.turns, index + 1)]
+            run = evolve(
+                piece,
+                turns=(*run.turns[:index], *turns, *run.turns[index + 1 :]),
+                request_parts=run.request_parts + piece.request_parts,
+                request_links=run.request_links + piece.request_links,
+            )
+        return run if run.turns else read_run(self.path)  # That says what is wrong with it.
+
+    def _stamp(self) -> object:
+        """Return something that differs whenever the file has been changed."""
+        with suppress(OSError):
+            status = self.path.stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return None
+
+
+def _new_pieces(run: Run, written: Run) -> dict[int, Run]:
+    """Return a piece for each turn that is not as it was *written*, by the turn's index."""
+    parts = run.request_parts[len(written.request_parts) :]
+    links = run.request_links[len(written.request_links) :]
+    pieces = {}
+    for index, (turn, old) in enumerate(itertools.zip_longest(run.turns, written.turns)):
+        is_changed = turn is not old and turn != old
+        if turn and (is_changed or index == len(run.turns) - 1):
+            pieces[index] = evolve(
+                run, turns=(turn._as_number(1),), request_parts=parts, request_links=links
+            )
+            parts = links = ()
+    return pieces
+
+
+def _packed_items(data: bytes) -> Iterator[int | bytes]:
+    """Yield a draft's indexes and its packed pieces, up to any that is cut short or damaged."""
+    unpacker, start = msgpack.Unpacker(io.BytesIO(data), max_buffer_size=MOST_BYTES), 0
+    with suppress(ValueError, msgpack.UnpackException):
+        for item in unpacker:
+            yield item if isinstance(item, int) else data[start : unpacker.tell()]
+            start = unpacker.tell()
 
 
 def _whole_turns(run: Run) -> Run:

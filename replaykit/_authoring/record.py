@@ -177,7 +177,8 @@ class Chat:
 
     def say(self, text: str | None) -> Turn:
         """Take a turn, and return it as it was recorded."""
-        if not self._draft.run().turns:  # A message that did not fit is no part of the history.
+        # A message that did not fit is no part of the history.
+        if not self._draft.unredacted().turns:
             self._composer = Composer(self.target.spec)
         inputs = self._composer.inputs(text, self._payload | self._files)
         try:
@@ -193,7 +194,7 @@ class Chat:
             ) from error
         self._composer.heard(text, inputs, result, self._draft.unredacted().output)
         self._files = {n: file for n, file in self._files.items() if is_required(n, self.target)}
-        return self._draft.run().turns[-1]
+        return self._draft.redact(self._draft.unredacted().turns[-1])
 
     def _missing_fixture(self, error: BaseException) -> str | None:
         """Name the parameter whose fixture the agent lacked, if the error points to one.

@@ -103,7 +103,7 @@ class ProductionSession(RecordingSession):
             else:
                 self.log.raised(error)
         if self.log:
-            self.log.let_go()
+            self.log.release_inputs()
         self._writer.end(self, outcome, seconds, is_kept)
 
     @property

@@ -34,6 +34,7 @@ MAX_DEPTH = 64
 NO_DATA_CLASS = "it is not a data class"
 _MAX_CYCLES = 20
 _FIXED_SIZE = frozenset({type(None), bool, float})
+_LEAST_INT, _MOST_INT = -(2**63), 2**64 - 1
 _MOST_BYTES = 512 * 2**20
 _NODE_BYTES = 200
 _ITEM_BYTES = 48
@@ -74,6 +75,8 @@ def encode(value: Any, *, uploads: bool = False, budget: Budget | None = None) -
     if type(value) is str and len(value) <= budget.left:  # As most inputs and arguments are.
         budget.left -= len(value)
         return value
+    if type(value) in _FIXED_SIZE or (type(value) is int and _LEAST_INT <= value <= _MOST_INT):
+        return value
     try:
         return _Encoder(uploads, budget).encode(value)
     except _OverBudget:
@@ -96,7 +99,7 @@ class _Encoder:
         if cls is str or cls is bytes:
             self._spend(len(value))
             return value
-        if cls in _FIXED_SIZE or (cls is int and -(2**63) <= value < 2**64):
+        if cls in _FIXED_SIZE or (cls is int and _LEAST_INT <= value <= _MOST_INT):
             return value
         # The paths through a tangle of cycles are countless, and the value is lost anyway.
         if id(value) in self._parents or self._cycles > _MAX_CYCLES:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from replaykit._run.decode import view
 from replaykit._run.traffic import Exchange, Json, Link, OfferedTool
@@ -130,6 +130,14 @@ class Turn:
     @cached_property
     def plain_input(self) -> dict[str, Plain]:
         return {name: plain(value) for name, value in self._inputs.items()}
+
+    def _as_number(self, number: int) -> "Turn":
+        """Return the turn with its calls marked as those of turn *number*."""
+        return evolve(
+            self,
+            tool_calls=tuple(evolve(call, turn=number) for call in self.tool_calls),
+            inner_calls=tuple(evolve(call, turn=number) for call in self.inner_calls),
+        )
 
     @property
     def _inputs(self) -> dict[str, Tree]:

@@ -108,6 +108,11 @@ class Redactor:
         self._met_stand_ins: set[str] = set()
         """The stand-ins that stood where a secret would."""
 
+    @property
+    def secrets(self) -> list[str]:
+        """The secrets that it has learned, in that order."""
+        return list(self._replacements.by_secret)
+
     def restarted(self) -> "Redactor":
         """Return a redactor that numbers from the start again, but scans no text a second time."""
         return Redactor(self._settings, self._known, self._scanner)

@@ -1,12 +1,15 @@
-"""One turn of an agent, while it is happening.
+"""The logs of a turn and of a tool call, which are written while those are happening.
 
-The log is the watch of the agent's call. It gathers the logs of the turn's tool calls and model
-requests, and at the end finds the reply in whatever the agent returned or streamed.
+A log is the `Watch` of its call. It encodes each chunk and the result as they pass, so that nothing
+that the agent later does to those objects changes the record. A turn's log also gathers the logs of
+its tool calls and model requests, and finds the reply in whatever the agent returned or streamed.
+Another thread may ask a log for its `Turn` or `ToolCall` at any moment.
 """
 
+import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple
 
 from attrs import evolve, frozen
 
@@ -18,28 +21,40 @@ from replaykit._run import clock
 from replaykit._run.classes import kind_of, name_of
 from replaykit._run.encode import Budget, encode
 from replaykit._run.messages import members
-from replaykit._run.model import Carry, ToolCall, Turn
+from replaykit._run.model import Carry, Delivery, ToolCall, Turn
 from replaykit._run.traffic import ModelCall
 from replaykit._run.tree import MISSING, Tree, Typed, lookup, unstorable, with_part
 
-# One call of a tool, while it is happening.
-#
-# The log is the call's watch. It gets the arguments already encoded, and encodes each chunk and the
-# result as they pass, so that nothing that the agent later does to those objects changes the
-# record.
+
+class _Ending(NamedTuple):
+    """The fields of a `ToolCall` that are known only once the call has ended."""
+
+    outcome: Tree = None
+    raised: Tree = None
+    delivery: Delivery = "value"
+    finished: bool = False
+    seconds: float = 0.0
+
+
+_NOT_ENDED = _Ending()
 
 
 class CallLog(Watch):
+    """One call of a tool. It is given the arguments already encoded."""
+
     def __init__(
         self,
         keeper: Keeper,
         caller: RunContext,
         tool: ToolSpec,
-        opening: ToolCall,
+        arguments: dict[str, Tree],
+        defaults: tuple[str, ...],
+        turn: int,
         on_end: Callable[["CallLog", Tree], None],
     ) -> None:
         self.keeper = keeper
         self.tool = tool
+        self.arguments = arguments
         self.is_inner = caller.inside_tool
         """Whether another tool made this call."""
         self.memberships = caller.memberships()
@@ -47,28 +62,40 @@ class CallLog(Watch):
         """Its place in the run's calls. An inner call has that of the latest outer one."""
         self.overlaps = 0
         """The index of the turn's earliest call that was still running when this one began."""
-        self.ended = False
         self.is_served = False
         # What a local tool calls must be served in a dry run, so that is no inner call.
         inside = self.is_inner or tool.effect != "local"
         super().__init__(RunContext(caller.session, caller.turn, inside, self.memberships))
-        self._may_intrude = caller.session.is_test_run
-        self._call = opening
-        """It is replaced whole when the call ends, because another thread may be reading it."""
+        self._is_test_run = caller.session.is_test_run
+        self._defaults = defaults
+        self._turn = turn
+        self._ending = _NOT_ENDED
+        """It is replaced whole, because another thread may be reading it."""
         self._on_end = on_end
         self._chunks: list[Tree] = []
         self._started = clock.now()
 
     @property
-    def arguments(self) -> dict[str, Tree]:
-        return self._call.arguments
+    def ended(self) -> bool:
+        return self._ending is not _NOT_ENDED
 
     def call(self, batch: int = 1) -> ToolCall:
-        """The call as it stands now."""
-        if self.is_inner or self.is_served or batch != self._call.batch:
-            within = self.index if self.is_inner else None
-            return evolve(self._call, batch=batch, within=within, served=self.is_served)
-        return self._call
+        """Return the call as it stands now."""
+        outcome, raised, delivery, finished, seconds = self._ending
+        return ToolCall(
+            self.tool.name,
+            self.arguments,
+            outcome,
+            raised,
+            self._defaults,
+            delivery,
+            finished,
+            turn=self._turn,
+            batch=batch,
+            seconds=seconds,
+            within=self.index if self.is_inner else None,
+            served=self.is_served,
+        )
 
     @harmless
     def yielded(self, chunk: Any) -> None:
@@ -80,7 +107,7 @@ class CallLog(Watch):
         self._end(value, None, subclient is not None)
         if subclient is None:
             return value
-        if not self._may_intrude:
+        if not self._is_test_run:
             self.keeper.spoil(f"{self.tool.name} returned a client, whose calls are not seen")
             return value
         return subclient
@@ -90,30 +117,24 @@ class CallLog(Watch):
 
     @harmless
     def _end(self, value: Any, error: BaseException | None, is_client: bool) -> None:
-        self.ended = True
         budget = self.keeper.budget
         if is_client:
             outcome = Typed("client", name_of(type(value)), None)
         else:
             outcome = encode(value, budget=budget)
         raised = encode(error, budget=budget) if isinstance(error, Exception) else None
-        opening = self._call
-        self._call = ToolCall(
-            opening.name,
-            opening.arguments,
-            outcome=self._chunks if "stream" in self.delivery else outcome,
-            raised=raised,
-            defaults=opening.defaults,
-            delivery=self.delivery,
-            finished=error is None or raised is not None,
-            turn=opening.turn,
-            seconds=clock.now() - self._started,
+        self._ending = _Ending(
+            self._chunks if "stream" in self.delivery else outcome,
+            raised,
+            self.delivery,
+            error is None or raised is not None,
+            clock.now() - self._started,
         )
         self._on_end(self, outcome)
 
 
 def outcome_of(error: BaseException | None) -> Literal["ok", "failed", "cancelled"]:
-    """How a call went that ended with *error*."""
+    """Return how a call went that ended with *error*."""
     if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
         return "ok"
     if isinstance(error, Exception | SystemExit | KeyboardInterrupt | BaseExceptionGroup):
@@ -121,10 +142,9 @@ def outcome_of(error: BaseException | None) -> Literal["ok", "failed", "cancelle
     return "cancelled"
 
 
-# One turn of an agent, while it is happening.
-
-
 class TurnLog(Watch):
+    """One call of an agent."""
+
     def __init__(
         self,
         keeper: Keeper,
@@ -146,11 +166,14 @@ class TurnLog(Watch):
         self._turn = opening
         """Without its calls. It is replaced whole, because another thread may be reading it."""
         self._on_end = on_end
+        self._complete: tuple[int, Turn] | None = None
+        """The turn as it was when all of it had ended, after the number of logs that it had."""
         self._earliest_running = 0
         self._chunks: list[Any] = []
         self._started = clock.now()
 
     def add(self, log: CallLog) -> None:
+        """Add a call that has just begun."""
         if log.is_inner:
             self.inner_calls.append(log)
             return
@@ -165,16 +188,24 @@ class TurnLog(Watch):
         return any(not log.ended and not log.stand_in for log in list(self.calls))
 
     def turn(self) -> Turn:
-        """The turn as it stands now."""
-        calls = list(self.calls)
+        """Return the turn as it stands now. Once nothing in it changes, that is the same object."""
+        count = len(self.calls) + len(self.inner_calls) + len(self.requests)
+        if self._complete and self._complete[0] == count:
+            return self._complete[1]
+        own, calls, inner_calls = self._turn, list(self.calls), list(self.inner_calls)
         sent = [log for log in list(self.requests) if not log.is_refused]
-        return evolve(
-            self._turn,
-            tool_calls=tuple(map(CallLog.call, calls, number_batches(calls))),
-            inner_calls=tuple(log.call() for log in list(self.inner_calls)),
+        logs: list[CallLog | RequestLog] = [*calls, *inner_calls, *sent]
+        is_complete = not own.partial and all(log.ended for log in logs)
+        turn = evolve(
+            own,
+            tool_calls=tuple(map(CallLog.call, calls, _batch_numbers(calls))),
+            inner_calls=tuple(log.call() for log in inner_calls),
             model_calls=_model_calls(self._answered()),
             exchanges=tuple(log.exchange() for log in sent if not log.in_tool),
         )
+        if is_complete:
+            self._complete = count, turn
+        return turn
 
     def yielded(self, chunk: Any) -> None:
         if self.keeper.keeps(chunk):
@@ -187,14 +218,14 @@ class TurnLog(Watch):
     def raised(self, error: BaseException) -> None:
         self._end(self._chunks if "stream" in self.delivery else None, error)
 
-    def let_go(self) -> None:
+    def release_inputs(self) -> None:
         """Stop holding the caller's own objects."""
         self._inputs = {}
         self._chunks = []
         self.leftovers = [evolve(each, value=None) for each in self.leftovers]
 
     def _answered(self) -> list[RequestLog]:
-        """The requests that got a response, or whose connection failed."""
+        """Return the requests that got a response, or whose connection failed."""
         logs = list(self.requests)
         return [log for log in logs if (log.status or log.error) and not log.is_refused]
 
@@ -209,11 +240,11 @@ class TurnLog(Watch):
             partial=error is not None and not crashed,
             seconds=clock.now() - self._started,
         )
-        self.leftovers = leftovers(self._inputs, result, self._agent.history, self.keeper.budget)
+        self.leftovers = _leftovers(self._inputs, result, self._agent.history, self.keeper.budget)
         self._on_end()
 
     def _encoded_reply(self, result: Any) -> Tree:
-        """If the result says nothing, the model's last words are the reply."""
+        """Return the reply as a tree. If the result says nothing, the model's last words count."""
         reply = encode(self._reply(result), budget=self.keeper.budget)
         is_mute = reply is None or (unstorable(reply, "") and not isinstance(reply, dict))
         # An agent that should return text, and does not, is broken.
@@ -225,6 +256,7 @@ class TurnLog(Watch):
         return reply
 
     def _reply(self, result: Any) -> Any:
+        """Return the part of the agent's result that is its reply."""
         where = self._agent.reply
         if where is None:
             find = reply_in_stream if "stream" in self.delivery else reply_in
@@ -236,7 +268,7 @@ class TurnLog(Watch):
 
 
 def _model_calls(logs: list[RequestLog]) -> tuple[ModelCall, ...]:
-    """A response that is made in the background is one call, however often it is polled."""
+    """Return the calls to models. A response that is polled for is one call, however often."""
     calls: list[ModelCall] = []
     places: dict[str | None, int] = {}
     for log in logs:
@@ -249,7 +281,29 @@ def _model_calls(logs: list[RequestLog]) -> tuple[ModelCall, ...]:
     return tuple(calls)
 
 
-# Tell which of a turn's inputs merely continue the turn before.
+def _batch_numbers(calls: Sequence[CallLog]) -> list[int]:
+    """Return each call's batch. Calls share one if they overlapped or came from one wave.
+
+    Between two calls that were made together like that, no order can be relied on.
+    """
+    earliest_partners = [call.overlaps for call in calls]
+    waves: dict[object, tuple[int, set[object]]] = {}
+    for index, call in enumerate(calls):
+        for wave, member in call.memberships:
+            first, members = waves.setdefault(wave, (index, set()))
+            members.add(member)
+            if len(members) > 1:
+                earliest_partners[index] = min(earliest_partners[index], first)
+    batch_starts: list[int] = []
+    for index, partner in enumerate(earliest_partners):
+        batch_starts.append(index)
+        while batch_starts[-1] > partner:
+            batch_starts.pop()
+    starts = set(batch_starts)
+    return list(itertools.accumulate(int(index in starts) for index in range(len(calls))))
+
+
+# Inputs that continue the turn before, such as a history that the caller keeps
 
 
 @frozen
@@ -261,10 +315,11 @@ class Leftover:
     tree: Tree
 
 
-def leftovers(
+def _leftovers(
     inputs: dict[str, Any], result: Any, history: str | None, budget: Budget | None
 ) -> list[Leftover]:
-    held = {f"inputs.{path}": lookup(inputs, path) for path in _paths(inputs, history)}
+    """Return the objects among a turn's inputs and its result that the next turn may continue."""
+    held = {f"inputs.{path}": lookup(inputs, path) for path in _input_paths(inputs, history)}
     held |= {"result": result} | {f"result.{key}": part for key, part in members(result).items()}
     return [
         Leftover(source, value, encode(value, budget=budget))
@@ -273,69 +328,44 @@ def leftovers(
     ]
 
 
-def continued(
+def without_carried(
     inputs: dict[str, Any], trees: dict[str, Tree], before: list[Leftover], history: str | None
 ) -> tuple[dict[str, Tree], tuple[Carry, ...]]:
-    """The inputs without what they carry over from *before*, and where to find that."""
+    """Return the inputs without what they carry over from *before*, and where to find that."""
     carried = []
-    for path in _paths(inputs, history):
+    for path in _input_paths(inputs, history):
         value = lookup(inputs, path)
         candidates = [each for each in before if path == history or each.value is value]
         now = encode(value) if candidates else None
-        fitting = [each for each in candidates if _starts(now, each.tree)]
-        if fitting:
-            best = max(fitting, key=lambda each: (_length(each.tree), each.value is value))
-            added = now[len(best.tree) :] if isinstance(now, list) else None
-            trees = with_part(trees, path, added)
-            carried.append(Carry(path, best.source))
+        # Of two that fit equally well, the very same object wins.
+        candidates.sort(key=lambda each: each.value is not value)
+        if found := continuation(now, {each.source: each.tree for each in candidates}):
+            source, length = found
+            trees = with_part(trees, path, now[length:] if isinstance(now, list) else None)
+            carried.append(Carry(path, source))
     return trees, tuple(carried)
 
 
-def _paths(inputs: dict[str, Any], history: str | None) -> Iterator[str]:
+def continuation(now: Tree, earlier: dict[str, Tree]) -> tuple[str, int] | None:
+    """Return the source of the longest *earlier* value that *now* starts with, and its length."""
+    lengths = {}
+    for source, tree in earlier.items():
+        if isinstance(now, list) and isinstance(tree, list):
+            if now[: len(tree)] == tree:
+                lengths[source] = len(tree)
+        elif now == tree:
+            lengths[source] = 0
+    return max(lengths.items(), key=lambda each: each[1], default=None)
+
+
+def _input_paths(inputs: dict[str, Any], history: str | None) -> Iterator[str]:
+    """Yield the path of the history, and the name of each other input."""
     if history and lookup(inputs, history) is not MISSING:
         yield history
     yield from (name for name in inputs if name != (history or "").partition(".")[0])
 
 
 def _can_grow(value: Any) -> bool:
+    """Return whether a value is a container or an object that its holder could add to."""
     kinds = ("sequence", "mapping", "object", "model")
     return kind_of(type(value)) in kinds and not isinstance(value, tuple)
-
-
-def _length(tree: Tree) -> int:
-    return len(tree) if isinstance(tree, list) else 0
-
-
-def _starts(now: Tree, earlier: Tree) -> bool:
-    both_lists = isinstance(now, list) and isinstance(earlier, list)
-    return bool(now[: len(earlier)] == earlier if both_lists else now == earlier)
-
-
-# Work out which calls of a turn were made together.
-
-
-class Timed(Protocol):
-    overlaps: int
-    """The index of the earliest call that was still running when this one began, or its own."""
-    memberships: tuple[tuple[object, object], ...]
-
-
-def number_batches(calls: Sequence[Timed]) -> list[int]:
-    """The batch of each call. Between two calls made together, no order can be relied on."""
-    joins = [call.overlaps for call in calls]
-    waves: dict[object, tuple[int, set[object]]] = {}
-    for index, call in enumerate(calls):
-        for wave, member in call.memberships:
-            first, members = waves.setdefault(wave, (index, set()))
-            members.add(member)
-            if len(members) > 1:
-                joins[index] = min(joins[index], first)
-    starts: list[int] = []
-    for index, joined in enumerate(joins):
-        starts.append(index)
-        while starts[-1] > joined:
-            starts.pop()
-    numbers, opening = [0], set(starts)
-    for index in range(len(calls)):
-        numbers.append(numbers[-1] + (index in opening))
-    return numbers[1:]

@@ -6,6 +6,7 @@ subclasses: they differ in what they let execute and in what they keep.
 """
 
 import datetime as dt
+import functools
 import threading
 from typing import Any, Protocol, TypeVar
 
@@ -21,10 +22,10 @@ from replaykit._llm.request_log import RequestLog
 from replaykit._llm.traffic import TrafficLog, idle_tools
 from replaykit._run.encode import Budget, encode
 from replaykit._run.messages import content_text, is_transcript
-from replaykit._run.model import Carry, Run, ToolCall, ToolInfo, Turn
+from replaykit._run.model import Carry, Run, ToolInfo, Turn
 from replaykit._run.redaction import KnownSecrets, Redactor
-from replaykit._run.tree import Tree, Typed, lookup, nodes, unstorable
-from replaykit._session.logs import CallLog, TurnLog, continued
+from replaykit._run.tree import Tree, Typed, lookup, nodes, typed_nodes, unstorable
+from replaykit._session.logs import CallLog, TurnLog, without_carried
 from replaykit._session.work import StartedWork
 from replaykit._suite.project import Settings
 
@@ -42,6 +43,8 @@ class Tracer(Protocol):
 
 
 class RecordingSession(Session):
+    """A run in progress that keeps a log of each turn, tool call and model request."""
+
     follows_tasks = True
     is_test_run = True
     spans: Tracer | None = None
@@ -62,7 +65,6 @@ class RecordingSession(Session):
         self.left_running: int | None = None
         self.is_finishing = False
         """Whether the last turn is over, and only work that the agent left running goes on."""
-        self._redactor: Redactor | None = None
         self._latest: tuple[Run, Run] | None = None
         """The run when it was last asked for, with and without its secrets."""
         self.spoilt: str | None = None
@@ -73,30 +75,34 @@ class RecordingSession(Session):
         self._lock = threading.RLock()
         self._turns: list[TurnLog] = []
         self._tools: dict[str, ToolSpec] = {}
+        self._uploads: list[str] = []
+        """The paths of the inputs that were named files."""
         self._agent: AgentSpec | None = None
         self._agent_path: str | None = None
         self._started: dt.datetime
 
-    def run(self) -> Run:
-        """All that has happened so far, without its secrets."""
-        with self._lock:
-            return self.redacted(self.unredacted())
+    @functools.cached_property
+    def redactor(self) -> Redactor:
+        """The redactor that knows this run's secrets so far. Hold the lock to use it."""
+        return Redactor(self.settings.redact, self.known_secrets)
 
-    def redacted(self, run: Run) -> Run:
+    def run(self) -> Run:
+        """Return all that has happened so far, without its secrets."""
         with self._lock:
+            run = self.unredacted()
             if self._latest is None or self._latest[0] != run:
                 # Starting afresh numbers the secrets alike, however often we were asked on the way.
-                if self._redactor:
-                    self._redactor = self._redactor.restarted()
+                self.redactor = self.redactor.restarted()
                 self._latest = run, self.redact(run)
             return self._latest[1]
 
     def redact(self, value: T) -> T:
+        """Return a value without its own secrets, or those that the run has shown so far."""
         with self._lock:
-            self._redactor = self._redactor or Redactor(self.settings.redact, self.known_secrets)
-            return self._redactor.redact(value)
+            return self.redactor.redact(value)
 
     def unredacted(self) -> Run:
+        """Return all that has happened so far, secrets included. It must not be stored or shown."""
         with self._lock:
             turns = tuple(log.turn() for log in self._turns)
             tools = {name: ToolInfo() for name in sorted(self.toolbox.own)}
@@ -107,13 +113,7 @@ class RecordingSession(Session):
                 )
         if self._agent is None:
             return Run()
-        uploads = [
-            path
-            for turn in turns
-            for path, node in nodes(turn.arguments)
-            if isinstance(node, Typed) and node.kind == "upload" and node.data != "upload"
-        ]
-        refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *uploads])))
+        refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *self._uploads])))
         run = Run(
             turns,
             tools,
@@ -142,6 +142,7 @@ class RecordingSession(Session):
         self.left_running = len(self.work.unfinished())
 
     def tool_info(self, tool: ToolSpec) -> ToolInfo:
+        """Return a tool's description, and its effect as the code or the settings declare it."""
         effect = declared_effect(tool.name, tool.effect, self.settings.effects)
         return ToolInfo(effect, tool.description)
 
@@ -149,6 +150,7 @@ class RecordingSession(Session):
         return not self.closed and context.turn is not None
 
     def spoil(self, reason: str) -> None:
+        """Note why the recording cannot be trusted. The first reason stays."""
         self.spoilt = self.spoilt or reason
 
     def adopt(self, context: RunContext, work: Any) -> None:
@@ -158,7 +160,7 @@ class RecordingSession(Session):
     def begin_turn(
         self, context: RunContext, agent: AgentSpec, args: Args, kwargs: Kwargs
     ) -> Watch | None:
-        """An agent that is called by another is part of that one's turn."""
+        """Start a turn, unless another agent is calling: this is then part of that one's turn."""
         if context.turn is not None or self.closed:
             return None
         if all(turn.ended for turn in self._turns[-1:]):
@@ -166,6 +168,7 @@ class RecordingSession(Session):
         return self.open_turn(agent, args, kwargs)
 
     def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+        """Start a turn, and return its watch."""
         if self.is_test_run:  # Production must not hold on to its caller's objects.
             self.toolbox.agent_parts = [agent.signature.fn, args, kwargs]
         log = self.log_turn(agent, args, kwargs)
@@ -174,6 +177,7 @@ class RecordingSession(Session):
         return log
 
     def encode_input(self, value: Any) -> Tree:
+        """Encode one of the agent's arguments, with files by their content."""
         return encode(value, uploads=True)
 
     def keeps(self, value: Any) -> bool:
@@ -182,6 +186,7 @@ class RecordingSession(Session):
 
     @harmless
     def log_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> TurnLog | None:
+        """Open the log of a new turn, with the inputs that a trial will need."""
         given = agent.signature.given(args, kwargs)
         path = agent.path(given.pop(agent.signature.receiver or "", None))
         # A thread id that is left at its default still needs a fresh value in each trial.
@@ -202,7 +207,10 @@ class RecordingSession(Session):
             self._agent, self._agent_path = agent, path
             carried: tuple[Carry, ...] = ()
             if self._turns:
-                trees, carried = continued(inputs, trees, self._turns[-1].leftovers, agent.history)
+                trees, carried = without_carried(
+                    inputs, trees, self._turns[-1].leftovers, agent.history
+                )
+            self._uploads += _upload_paths(trees)
             turn = Turn(_message(agent, inputs), trees, carried=carried, partial=True)
             context = RunContext(self, turn=len(self._turns) + 1)
             log = TurnLog(self, context, agent, inputs, turn, self.turn_ended)
@@ -215,6 +223,7 @@ class RecordingSession(Session):
         return self.log_call(context, tool, args, kwargs)
 
     def traced(self, log: CallLog) -> Watch:
+        """Return a call's log, inside a span if the run is being traced."""
         if self.spans:
             return self.spans.call(log) or log
         return log
@@ -223,6 +232,7 @@ class RecordingSession(Session):
     def log_call(
         self, context: RunContext, tool: ToolSpec, args: Args, kwargs: Kwargs
     ) -> CallLog | None:
+        """Open the log of a tool call, and add it to its turn."""
         arguments, defaults = tool.arguments(args, kwargs, self.budget)
         with self._lock:
             self.toolbox.note_call(tool.name)
@@ -233,11 +243,10 @@ class RecordingSession(Session):
                     "Tell them apart with name="
                 )
             number = self._turn_number(context)
-            call = ToolCall(tool.name, arguments, defaults=defaults, finished=False, turn=number)
-            log = CallLog(self, context, tool, call, self.call_ended)
+            log = CallLog(self, context, tool, arguments, defaults, number, self.call_ended)
             if not log.is_inner:
                 self.call_count += 1
-                if self.traffic.logs and (claim := self.traffic.claim(tool, call)):
+                if self.traffic.logs and (claim := self.traffic.claim(tool, log.call())):
                     log.memberships += (claim,)  # What one response asks for is a batch.
             log.index = self.call_count - 1
             self._turns[number - 1].add(log)
@@ -252,6 +261,7 @@ class RecordingSession(Session):
 
     @harmless
     def log_request(self, context: RunContext, log: RequestLog) -> None:
+        """Add the log of a request to a model to its turn."""
         log.prices = self.settings.prices
         with self._lock:
             self.traffic.add(log)
@@ -260,19 +270,28 @@ class RecordingSession(Session):
             self.spans.request(log)
 
     def _turn_number(self, context: RunContext) -> int:
-        """A thread may have been started in one turn, and still be at work in the next."""
+        """Return the turn that a call belongs to. A thread may outlast the turn that started it."""
         if context.turn and not self._turns[context.turn - 1].ended:
             return context.turn
         return len(self._turns)
 
     def call_ended(self, log: CallLog, outcome: Tree) -> None:
-        pass
+        """Hear that a tool call has ended. This is for subclasses."""
 
     def turn_ended(self) -> None:
-        pass
+        """Hear that a turn has ended. This is for subclasses."""
+
+
+def _upload_paths(inputs: dict[str, Tree]) -> list[str]:
+    """Return where a turn's inputs hold a file that has a name."""
+    if not any(typed_nodes(inputs)):
+        return []
+    uploads = ((path, node) for path, node in nodes(inputs) if isinstance(node, Typed))
+    return [path for path, node in uploads if node.kind == "upload" and node.data != "upload"]
 
 
 def _message(agent: AgentSpec, inputs: dict[str, Any]) -> str | None:
+    """Return what the user said in a turn, if its inputs have a text for that."""
     found = lookup(inputs, agent.message_path) if agent.message_path else None
     if isinstance(found, list) and is_transcript(found):
         return content_text(lookup(found[-1], "content"))

@@ -52,6 +52,8 @@ class OwnWork:
 
 
 class StartedWork:
+    """The threads, jobs and tasks that were started during one run."""
+
     def __init__(self) -> None:
         self._unsettled: list[Any] = []
         self._own: list[OwnWork] = []
@@ -60,7 +62,7 @@ class StartedWork:
         return work in self._unsettled or any(work is each.work for each in self._own)
 
     def add(self, work: Any, is_the_agents: bool) -> None:
-        """What a tool or a fixture starts is not the agent's, and is that one's own affair."""
+        """Take note of a thread, job or task. One from a tool or a fixture is not the agent's."""
         if not _is_daemon(work):
             self._unsettled.append(work)
         if is_the_agents and (frame := direct_caller()):
@@ -68,10 +70,12 @@ class StartedWork:
             self._own.append(OwnWork(work, place))
 
     def settle(self) -> None:
+        """Wait a moment for the work that was started since the last such wait."""
         _wait_for(self._unsettled, _SETTLING_SECONDS)
         self._unsettled = []
 
     def finish(self, seconds: float) -> None:
+        """Wait up to *seconds* for the work that the user's own code started, and then settle."""
         deadline = clock.now() + seconds
         # Again and again, as one piece of work may start the next.
         while waiting := [each.work for each in self._own if _can_be_waited_for(each.work)]:
@@ -84,12 +88,13 @@ class StartedWork:
 
 
 def _is_daemon(work: Any) -> bool:
+    """Return whether the agent made a thread a daemon, as against inheriting that from ours."""
     flag = getattr(work, "daemon", False)
     return bool(flag) and flag is not OUR_DAEMON
 
 
 def _wait_for(works: Sequence[Any], seconds: float) -> bool:
-    """Says whether they ended in time."""
+    """Wait for all of them, and return whether they ended in time."""
     deadline = clock.now() + seconds
     for work in works:
         while _can_be_waited_for(work):
@@ -104,6 +109,7 @@ def _is_running(work: Any) -> bool:
 
 
 def _can_be_waited_for(work: Any) -> bool:
+    """Return whether work is running, and can go on while this thread waits."""
     if isinstance(work, asyncio.Task):
         loop = work.get_loop()
         # It cannot go on while we block its loop.

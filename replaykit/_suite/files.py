@@ -69,10 +69,10 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
             temporary.unlink()
 
 
-def write_synced(path: Path, content: bytes) -> None:
-    """Write a file, and wait until it is on the disk."""
+def write_synced(path: Path, content: bytes, append: bool = False) -> None:
+    """Write a file, or *append* to it, and wait until it is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
+    with path.open("ab" if append else "wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())

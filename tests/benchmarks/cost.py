@@ -1,6 +1,6 @@
 """Measure what large values and capture cost, in CPU time, beside a peer in the same run.
 
-    python tests/benchmarks/cost.py [growth] [large] [capture]
+    python tests/benchmarks/cost.py [growth] [large] [long] [capture]
 
 Each side's figure is the best of several rounds, and the rounds alternate.
 """
@@ -9,13 +9,16 @@ import asyncio
 import base64
 import contextlib
 import functools
+import io
 import json
+import multiprocessing
 import random
 import sys
 import tempfile
 import time
 import warnings
 import zlib
+from pathlib import Path
 
 from speed import best, prose, record_of, row
 
@@ -101,6 +104,70 @@ def large():
         row(f"Recording a 5 MB result: {kind}", ours, "zlib", theirs, 15)
 
 
+WORDS = ["".join(random.Random(n).choices("abcdefghijklmnop", k=2 + n % 8)) for n in range(5000)]
+
+
+@replaykit.tool(effect="read")
+def read_file(path: str) -> str:
+    """20 KB of lines, different for each path."""
+    words = random.Random(path).choices(WORDS, k=4000)
+    return "\n".join(" ".join(words[n : n + 10]) for n in range(0, len(words), 10))[:20_000]
+
+
+@replaykit.agent
+def coder(message: str) -> str:
+    lines = sum(read_file(f"{message}/part_{n}.py").count("\n") for n in range(10))
+    return f"The ten files of {message} have {lines} lines."
+
+
+def record_turns(count):
+    with replaykit.record("long", force=True):
+        for turn in range(count):
+            coder(f"src/module_{turn}")
+
+
+def replay_with_page(_):
+    from replaykit._cli import main
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        code = main(
+            ["replay", "long", "--mode", "safe", "--html", "page.html"], standalone_mode=False
+        )
+    assert not code
+
+
+def spent(work, count):
+    """Its CPU time after a warm-up, so that imports flatter no ratio, and the peak in bytes."""
+    import resource
+
+    warnings.simplefilter("ignore", replaykit.ReplaykitWarning)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        record_turns(2)
+        replay_with_page(2)
+    seconds = cpu(work, count)()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def long():
+    """Each figure is from a process of its own, so that the peak of its memory is its own."""
+
+    def afresh(work, count):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply(spent, (work, count))
+
+    rounds = [
+        [afresh(work, count) for count in (30, 300) for work in (record_turns, replay_with_page)]
+        for _ in range(3)
+    ]
+    few, few_replayed, many, many_replayed = map(min, zip(*rounds, strict=True))
+    row("Recording 300 turns of ten 20 KB results", many[0], "30 turns", few[0], 11)
+    row("Its peak memory", many[1], "the limit", 400e6, 1, "MB", 1e-6)
+    row("A safe replay of that, with HTML", many_replayed[0], "30 turns", few_replayed[0], 11)
+    row("Its peak memory", many_replayed[1], "30 turns", few_replayed[1], None, "MB", 1e-6)
+    row("Its page", Path("page.html").stat().st_size, "the limit", 10e6, 1, "MB", 1e-6)
+
+
 def small_app():
     import fastapi
     import pydantic
@@ -156,7 +223,7 @@ def capture():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", replaykit.ReplaykitWarning)
     print("| Work | replaykit | Beside | Ratio | Target |\n|---|---|---|---|---|")
-    for benchmark in (growth, large, capture):
+    for benchmark in (growth, large, long, capture):
         if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 benchmark()

@@ -1,5 +1,6 @@
 """Send a value through a recording on disk, and look at what the files hold."""
 
+import io
 import sqlite3
 import zlib
 from contextlib import closing
@@ -54,8 +55,10 @@ def stored_bytes(folder):
 
 
 def _unpacked(recording):
-    parts = msgpack.unpackb(recording)
-    return b"\n".join(zlib.decompress(parts[name]) for name in ("run", "later") if name in parts)
+    """A draft is a series of recordings, each after a number."""
+    tables = [each for each in msgpack.Unpacker(io.BytesIO(recording)) if isinstance(each, dict)]
+    packed = [part for table in tables for part in table.values() if isinstance(part, bytes)]
+    return b"\n".join(map(zlib.decompress, packed))
 
 
 def _runs_in_history(path):
