@@ -221,11 +221,11 @@ class _DraftFile:
         if not is_sound:
             pieces = _new_pieces(run, Run())
             redactor.learn(list(pieces.values()))
-        data = b"".join(
-            msgpack.packb(index) + pack_run(redactor.hide(piece), is_draft=True)
-            for index, piece in pieces.items()
-        )
         with suppress(ScenarioError, OSError):
+            data = b"".join(
+                msgpack.packb(index) + pack_run(redactor.hide(piece), is_draft=True)
+                for index, piece in pieces.items()
+            )
             if is_sound:
                 write_synced(self.path, data, append=True)
             else:

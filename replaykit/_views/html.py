@@ -1,4 +1,9 @@
-"""Runs, diffs and reports as HTML. The macros in `templates/` serve notebooks and pages alike."""
+"""Runs, diffs and reports as HTML, for notebooks, for report files and for the Evals page.
+
+The macros in `templates/` do the drawing, and this file prepares what they draw: recorded values,
+cut into a preview and a part that unfolds; a diff, with its quiet stretches folded; and a report,
+with its failures first. Recorded text is always escaped, and a page runs no script.
+"""
 
 import base64
 import functools
@@ -7,12 +12,13 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from importlib.resources import files
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
 
 from replaykit._run.model import Run, ToolCall, Turn
 from replaykit._run.text import adaptive_mark
@@ -22,24 +28,23 @@ from replaykit._suite.project import Project
 from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.trial import Trial
-from replaykit._text.facts import LETTER, is_empty, same, show
+from replaykit._text.facts import is_empty, same, show
+from replaykit._text.prose import Span, abridged, compare_prose, is_table_line, merged
 from replaykit._views.causes import Causes, remarks
 from replaykit._views.terminal import split_traceback
 from replaykit.criteria._diff import Diff, Row, parts
-
-__all__ = ["draw", "environment", "report_page"]
 
 _KINDS = {Run: "run", Scenario: "scenario", Diff: "diff", Trial: "trial", Report: "report"}
 
 
 def draw(thing: object) -> str:
-    """A fragment for a notebook, with styles that reach nothing around it."""
+    """Return a fragment for a notebook, with styles that reach nothing around it."""
     kind = next(name for cls, name in _KINDS.items() if isinstance(thing, cls))
     return environment().get_template("fragment.html").render(kind=kind, thing=thing)
 
 
 def report_page(report: Report, project: Project | None = None) -> str:
-    """A page that needs no other file, and may load none."""
+    """Return a page that needs no other file, and may load none."""
     return environment().get_template("report_page.html").render(report=report, project=project)
 
 
@@ -54,7 +59,7 @@ _INVISIBLE = re.compile(
 
 @functools.cache
 def environment() -> Environment:
-    """To add templates of your own, take an `overlay` with a `ChoiceLoader`."""
+    """Return the templates. To add your own, take an `overlay` with a `ChoiceLoader`."""
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -64,11 +69,13 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    templates.template_class = _Page
     css = files(__package__).joinpath("templates/style.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(css.encode()).digest()).decode()
     templates.globals.update(
         stylesheet=Markup(css),
         stylesheet_hash=f"sha256-{digest}",
+        has_room_for=_has_room_for,
         lay_out=lay_out,
         causes_of=Causes,
         remarks_on=remarks,
@@ -79,6 +86,7 @@ def environment() -> Environment:
         plain=plain,
         adaptive_mark=adaptive_mark,
         quoted=show,
+        blocks=_blocks,
         as_prose=prose,
         as_data=data,
         as_arguments=arguments,
@@ -93,6 +101,7 @@ def environment() -> Environment:
 
 
 def _visible(value: object) -> object:
+    """Return a value that a template prints, with its invisible characters spelt out."""
     if isinstance(value, Markup):
         return value
     text = str(value)
@@ -101,29 +110,53 @@ def _visible(value: object) -> object:
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+# A long run has far more text than a browser can take, so a page has limited room for the text that
+# unfolds. The values that merely give context have a room of their own, or they would crowd out
+# those that show what went wrong.
+
+_ROOM_BYTES = 2_000_000
+_room_used: ContextVar[Counter[str]] = ContextVar("replaykit.room_used")
+
+
+class _Page(Template):
+    """A template that starts with empty rooms each time that it is rendered."""
+
+    def render(self, *args: Any, **kwargs: Any) -> str:
+        token = _room_used.set(Counter())
+        try:
+            return super().render(*args, **kwargs)
+        finally:
+            _room_used.reset(token)
+
+
+def _has_room_for(value: "Value", room: str) -> bool:
+    """Return whether the page can still hold a value unfolded, and if so count it in."""
+    used = _room_used.get()
+    if used[room] >= _ROOM_BYTES:
+        return False
+    used[room] += sum(len(escape(_visible(span.text)).encode()) for span in value.spans)
+    return True
+
+
 # Recorded values, cut into the pieces that are shown, highlighted or folded away.
 
-_WORD = re.compile(rf"{LETTER}+(?:[-_.,'@]{LETTER}+)*|\s+|.")
 _DATA_SHOWN = 130
-_PROSE_SHOWN = 400
-_LINES_SHOWN = 6
-_CONTEXT = 50
+_PROSE_SHOWN, _LINES_SHOWN = 400, 6
+_EDIT_SHOWN, _REWORDING_SHOWN, _CHANGED_LINES_SHOWN = 1000, 2000, 30
 _SLACK = 8
 """The room that the button to unfold a value would take."""
 _MOST_KEPT = 20_000
 """The characters of one value that a page holds, folded or not."""
 
 
-class Span(NamedTuple):
-    text: str
-    is_marked: bool = False
-
-
 class Value(NamedTuple):
+    """A recorded value, ready to be drawn."""
+
     spans: list[Span]
     preview: list[Span] | None = None
     """What stands for a long value until it is unfolded."""
     length: int = 0
+    is_prose: bool = False
 
     @property
     def left_out(self) -> int:
@@ -132,40 +165,63 @@ class Value(NamedTuple):
 
 
 def prose(value: Plain) -> Value:
-    """A message or a reply, which is there to be read."""
-    return _folded([Span(value)], _PROSE_SHOWN) if isinstance(value, str) else data(value)
+    """Prepare a message or a reply, which is there to be read. It keeps its lines."""
+    if not isinstance(value, str):
+        return data(value)
+    return _folded_prose([Span(value)], _PROSE_SHOWN, _LINES_SHOWN)
 
 
-def data(value: Plain, room: int = _DATA_SHOWN) -> Value:
+def data(value: Plain, most: int = _DATA_SHOWN) -> Value:
+    """Prepare a result or an argument. If it is long, its preview is one line."""
     text = text_of(value) or '""'
     if isinstance(value, dict | list) and _DATA_SHOWN < len(text) < _MOST_KEPT / 4:
         whole = json.dumps(value, ensure_ascii=False, indent=2)
-        return Value(_cut([Span(whole)], _MOST_KEPT), _cut([Span(text)], room), len(whole))
-    return _folded([Span(text)], room)
+        return Value(_cut([Span(whole)], _MOST_KEPT), _cut([Span(text)], most), len(whole))
+    return _folded_data(Span(text), most)
 
 
 def other_inputs(turn: Turn) -> dict[str, Plain]:
-    """What the agent was given beside the message."""
+    """Return what the agent was given beside the message."""
     given = turn.plain_input.items() if turn.message else ()
     return {name: each for name, each in given if each != turn.message and not is_empty(each)}
 
 
 def arguments(call: ToolCall) -> Value:
-    """On one line, and without those that were left at their defaults."""
+    """Prepare a call's arguments, on one line and without those left at their defaults."""
     given = [
         f"{name}={json.dumps(value, ensure_ascii=False)}"
         for name, value in call.plain_args.items()
         if name not in call.defaults
     ]
-    return _folded([Span(f"({', '.join(given)})")], _DATA_SHOWN)
+    return _folded_data(Span(f"({', '.join(given)})"), _DATA_SHOWN)
 
 
-def contrasted(old: Plain, new: Plain) -> tuple[Value | None, Value | None]:
-    """Two values, with what differs marked: the words of a text, or else all of it."""
-    if isinstance(old, str) and isinstance(new, str) and old and new:
-        before, after = _word_spans(_WORD.findall(old), _WORD.findall(new))
-        return _folded(before, _PROSE_SHOWN), _folded(after, _PROSE_SHOWN)
-    return _marked(old), _marked(new)
+def _contrasted(old: Plain, new: Plain) -> tuple[Value | None, Value | None]:
+    """Prepare two values with what differs marked: the words of a text, or else all of it."""
+    if not (isinstance(old, str) and isinstance(new, str) and old and new):
+        return _marked(old), _marked(new)
+    passages = compare_prose(old, new)
+    before = merged([span for passage in passages for span in passage.old])
+    after = merged([span for passage in passages for span in passage.new])
+    is_edit = any(passage.kind != "reworded" for passage in passages)
+    limits = _EDIT_SHOWN if is_edit else _REWORDING_SHOWN, _CHANGED_LINES_SHOWN
+    return _folded_prose(before, *limits, is_edit), _folded_prose(after, *limits, is_edit)
+
+
+def _blocks(spans: list[Span]) -> Iterator[tuple[bool, list[Span]]]:
+    """Split prose into its tables and the text between. Yield whether each part is a table."""
+    lines: list[list[Span]] = [[]]
+    for span in spans:
+        for piece in span.text.splitlines(keepends=True):
+            lines[-1].append(Span(piece, span.is_marked))
+            if piece.endswith("\n"):
+                lines.append([])
+
+    def has_columns(line: list[Span]) -> bool:
+        return len(lines) > 1 and is_table_line("".join(span.text for span in line))
+
+    for is_table, group in itertools.groupby(lines, has_columns):
+        yield is_table, merged([span for line in group for span in line])
 
 
 def counted(count: int, noun: str) -> str:
@@ -173,7 +229,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Format a share. Only all is 100%, and only none is 0%."""
     if 0 < share < 0.01 or 0.99 < share < 1:
         return f"{min(max(share, 0.001), 0.999):.1%}"
     return f"{share:.0%}"
@@ -190,52 +246,30 @@ def duration(seconds: float) -> str:
 def _marked(value: Plain) -> Value | None:
     if value is None:
         return None
-    return _folded([Span(json.dumps(value, ensure_ascii=False), True)], _PROSE_SHOWN)
+    return _folded_data(Span(json.dumps(value, ensure_ascii=False), True), _PROSE_SHOWN)
 
 
-def _word_spans(old: list[str], new: list[str]) -> tuple[list[Span], list[Span]]:
-    from rapidfuzz.distance import Indel, Levenshtein
-
-    # Indel keeps more words together, but its memory grows with the product of the lengths.
-    is_small = len(old) * len(new) < 10**8
-    steps = Indel.opcodes(old, new) if is_small else Levenshtein.opcodes(old, new, score_hint=64)
-    before = [Span("".join(old[s.src_start : s.src_end]), s.tag != "equal") for s in steps]
-    after = [Span("".join(new[s.dest_start : s.dest_end]), s.tag != "equal") for s in steps]
-    return _joined(before), _joined(after)
+def _folded_data(span: Span, most: int) -> Value:
+    """Return data as it is or, if it is long, with its start on one line as a preview."""
+    if len(span.text) <= most + _SLACK and span.text.count("\n") < _LINES_SHOWN:
+        return Value([span])
+    flat = Span(re.sub(r"\s+", " ", span.text[: most * 4]), span.is_marked)
+    return Value(_cut([span], _MOST_KEPT), _cut([flat], most), len(span.text))
 
 
-def _joined(spans: list[Span]) -> list[Span]:
-    """A space that two phrases happen to share does not break a highlight in two."""
-    spans = _merged([span for span in spans if span.text])
-    inner = range(1, len(spans) - 1)
-    return _merged(
-        [Span(s.text, s.is_marked or (n in inner and s.text == " ")) for n, s in enumerate(spans)]
-    )
-
-
-def _merged(spans: list[Span]) -> list[Span]:
-    groups = itertools.groupby(spans, lambda span: span.is_marked)
-    return [Span("".join(span.text for span in group), marked) for marked, group in groups]
-
-
-def _folded(spans: list[Span], most: int) -> Value:
-    length = sum(len(span.text) for span in spans)
-    if length <= most + _SLACK and sum(span.text.count("\n") for span in spans) < _LINES_SHOWN:
-        return Value(spans)
-    brief = spans if len(spans) == 1 else [_abridged(span) for span in spans]
-    flat = [Span(re.sub(r"\s+", " ", span.text[: most * 4]), span.is_marked) for span in brief]
-    return Value(_cut(spans, _MOST_KEPT), _cut(flat, most), length)
-
-
-def _abridged(span: Span) -> Span:
-    """Of the text between two changes, only what is next to them."""
-    if span.is_marked or len(span.text) < 3 * _CONTEXT:
-        return span
-    start, end = span.text[:_CONTEXT], span.text[-_CONTEXT:]
-    return Span(f"{start.rpartition(' ')[0] or start} … {end.partition(' ')[2] or end}")
+def _folded_prose(spans: list[Span], most: int, most_lines: int, is_edit: bool = False) -> Value:
+    """Return prose as it is or, if it is long, with a preview: its start, or its edited parts."""
+    text = "".join(span.text for span in spans)
+    if len(text) <= most + _SLACK and text.count("\n") < most_lines:
+        return Value(spans, is_prose=True)
+    brief = list(map(abridged, spans)) if is_edit else spans
+    first_lines = "".join(span.text for span in brief)[:most].split("\n")[:most_lines]
+    preview = _cut(brief, len("\n".join(first_lines)))
+    return Value(_cut(spans, _MOST_KEPT), preview, len(text), is_prose=True)
 
 
 def _cut(spans: list[Span], room: int) -> list[Span]:
+    """Return the first *room* characters of some spans, with an ellipsis if there were more."""
     kept: list[Span] = []
     for span in spans:
         if len(span.text) > room:
@@ -252,6 +286,8 @@ _FEWEST_FOLDED = 4
 
 
 class Stretch(NamedTuple, Generic[T]):
+    """Neighbouring items that are all shown, or are folded away together."""
+
     is_folded: bool
     members: list[T]
 
@@ -266,18 +302,21 @@ class Field(NamedTuple):
 
 
 class Line(NamedTuple):
+    """A row of a diff, with the calls that it is about."""
+
     row: Row
     golden: ToolCall | None
     run: ToolCall | None
 
     @property
     def tone(self) -> str:
+        """How it is coloured: `same`, `tolerated`, `wrong` or `differs`."""
         is_same = self.row.status == "same" and not self.row.faults
         return "same" if is_same else _tone(self.row.tolerated)
 
     @property
     def is_quiet(self) -> bool:
-        """A call that ended otherwise than in the golden may explain what follows."""
+        """Whether it may be folded. A call that ended otherwise may explain what follows."""
         if self.golden and self.run:
             if self.golden.error != self.run.error:
                 return False
@@ -287,12 +326,13 @@ class Line(NamedTuple):
 
     @property
     def fields(self) -> list[Stretch[Field]]:
+        """Each argument or part of the reply on both sides, with the unchanged ones folded."""
         before, after = parts(self.row.golden), parts(self.row.run)
         changes = {change.path: change for change in self.row.changes}
         fields = []
         for path, value in (before | after).items():
             if change := changes.get(path):
-                sides = contrasted(change.golden, change.run)
+                sides = _contrasted(change.golden, change.run)
                 fields.append(Field(path, *sides, _tone(change.tolerated)))
             else:
                 # An item that only moved along its list was at another path before.
@@ -321,6 +361,8 @@ class Block(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """A whole diff, with the line at which it first diverges."""
+
     first: Line | None
     turns: list[Stretch[Block]]
     counts: Counter[str]
@@ -329,6 +371,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(diff: Diff) -> Layout:
+    """Group a diff's rows by turn, and fold the stretches in which nothing of note happens."""
     lines: dict[int, list[Line]] = {}
     for row in diff.rows:
         lines.setdefault(row.turn, []).append(_line(row, diff))
@@ -359,6 +402,7 @@ def _line_stretches(lines: list[Line]) -> list[Stretch[Line]]:
 
 
 def _stretches(items: list[T], is_quiet: Callable[[T], bool], fewest: int) -> list[Stretch[T]]:
+    """Group the items, and fold each run of at least *fewest* quiet ones."""
     groups = [(quiet, list(group)) for quiet, group in itertools.groupby(items, is_quiet)]
     return [Stretch(quiet and len(group) >= fewest, group) for quiet, group in groups]
 
@@ -373,6 +417,8 @@ _ORDER = {"fail": 0, "error": 1, "pass": 2}
 
 
 class Entry(NamedTuple):
+    """A trial in a report."""
+
     anchor: str
     """Its id on a page. No recorded text goes into it."""
     status: str
@@ -380,17 +426,22 @@ class Entry(NamedTuple):
 
 
 class Cell(NamedTuple):
+    """The trials of one scenario with one model."""
+
     scores: Report
     entries: list[Entry]
 
 
 class Grid(NamedTuple):
+    """Scenarios down, and models across."""
+
     models: dict[str | None, Report]
     """Each column's scores, by the override that it ran with."""
     scenarios: dict[str, list[Cell | None]]
 
 
 def worst_first(report: Report) -> list[Entry]:
+    """Return the failed trials, then those that errored, then those that passed."""
     entries = [Entry(f"trial-{n}", t.verdict.status, t) for n, t in enumerate(report.trials, 1)]
     return sorted(entries, key=lambda entry: _ORDER[entry.status])
 

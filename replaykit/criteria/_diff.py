@@ -11,9 +11,10 @@ from typing import Literal, TypeAlias
 from attrs import evolve, field, frozen
 
 from replaykit._run.model import Drawn, Run, ToolCall, Turn
-from replaykit._run.text import turn_heading
+from replaykit._run.text import inert, turn_heading
 from replaykit._run.tree import MISSING, Plain, differences, leaves, plain
 from replaykit._text.facts import Text, same, show
+from replaykit._text.prose import difference_lines, fits_on_a_line
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import overlap
 from replaykit.criteria._verdict import Fault, Verdict
@@ -64,11 +65,17 @@ class Row:
             what += " (moved)"
         elif self.status == "moved":
             what += f" (from turn {self.golden_turn})"
-        changes = [
-            f"    {each.path or 'text'}: {show(each.golden)} → {show(each.run)}"
-            for each in self.changes
-        ]
+        changes = [f"    {line}" for change in self.changes for line in _change_lines(change)]
         return [f"{_MARKS[self.status]} {what}", *changes]
+
+
+def _change_lines(change: Change) -> list[str]:
+    """Return a change as one line or, if it is to a text that one line cannot hold, as several."""
+    name, old, new = change.path or "text", change.golden, change.run
+    are_texts = isinstance(old, str) and isinstance(new, str)
+    if are_texts and not (fits_on_a_line(old) and fits_on_a_line(new)):
+        return [f"{name}:", *(f"  {inert(line)}" for line in difference_lines(old, new))]
+    return [f"{name}: {show(old)} → {show(new)}"]
 
 
 def call_text(tool: str, arguments: dict[str, Plain]) -> str:
