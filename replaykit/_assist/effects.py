@@ -328,7 +328,7 @@ def _names_in(scenario: Scenario) -> set[_Name]:
     tools = {*scenario.expected_tools, *scenario.tools} - {EVERY_TOOL}
     tools.update(filter(None, (setting.renamed for setting in scenario.tools.values())))
     names: set[_Name] = set()
-    for criterion in scenario.criteria:
+    for criterion in scenario.file_criteria:
         for part in (criterion, *innermost(criterion)):
             tools |= tools_in(part)
         names.update(_arguments_in(criterion.to_dict()))

@@ -170,9 +170,13 @@ class _Tools:
             "enabled": enabled,
         }
         keys = {key: value for key, value in given.items() if value is not None}
-        if scenario.golden and keys.keys() - {"tags"} and not self._allow_recorded:
+        shared = project.settings.criteria_for
+        changes_criteria = tags is not None and shared(tags) != shared(scenario.tags)
+        is_restricted = scenario.golden and not self._allow_recorded
+        if is_restricted and (keys.keys() - {"tags"} or changes_criteria):
             raise UsageError(
-                f"{name} was recorded, so only its tags may be changed. "
+                f"{name} was recorded, so only its tags may be changed, and not those that select "
+                "the project's criteria. "
                 "Its owner can permit more with allow_recorded (--allow-recorded)."
             )
         keys = project.redactor().redact(keys)

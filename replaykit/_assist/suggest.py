@@ -196,7 +196,7 @@ def _example_payloads(project: Project, facts: Survey, existing: Sequence[Scenar
 
 def _tools_covered_by(scenario: Scenario) -> set[str]:
     """Return the tools that a scenario calls, expects or checks."""
-    named = {name for each in scenario.criteria for name in tools_in(each)}
+    named = {name for each in scenario.file_criteria for name in tools_in(each)}
     called = {call.name for call in scenario.basis.tool_calls}
     return set(map(scenario.current_name, {*named, *called, *scenario.expected_tools}))
 

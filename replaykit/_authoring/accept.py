@@ -288,9 +288,11 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
         return f"the run does not answer the scenario's {len(scenario.basis.turns)} turns in full."
     for check in _own_checks(project, scenario, run, trial):
         if not check.passed:
+            is_shared = check.description in map(str, scenario.project_criteria)
+            file = project.folder / "pyproject.toml" if is_shared else scenario.path
             return (
                 f"the run fails a criterion of your own. {check.description}\n{check.explanation}\n"
-                f"To allow that, edit {scenario.path}"
+                f"To allow that, edit {file}"
             )
     return None
 

@@ -17,6 +17,8 @@ from replaykit._run.model import Run
 from replaykit._run.tree import Tree, Typed, nodes, unstorable
 from replaykit._suite.scenario import Scenario
 from replaykit._text.facts import listed
+from replaykit.criteria._criterion import is_pure
+from replaykit.criteria._evaluate import evaluate
 
 _SHORTEST_ECHO = 12
 
@@ -29,7 +31,7 @@ def cautions(scenario: Scenario) -> list[str]:
         *_unstorable_tool_values(golden),
         *_undeclared_history(golden),
     ]
-    found += [*_unseen_tools(golden), *_huge_arguments(golden)]
+    found += [*_unseen_tools(golden), *_huge_arguments(golden), *_broken_project_criteria(scenario)]
     found += blind_spots(golden)
     # A sample is not held correct, so criteria need not hold to it. And where tools are not
     # wrapped, the cure for weak criteria is to wrap them.
@@ -86,6 +88,15 @@ def invented_values(scenario: Scenario) -> list[str]:
         f"{scenario.name}: these criteria are weak if the golden is wrong: {found[0]} "
         f"Make sure that it is right.{more}"
     ]
+
+
+def _broken_project_criteria(scenario: Scenario) -> Iterator[str]:
+    """Warn if the golden itself fails one of the project's criteria."""
+    if scenario.golden and (criteria := list(filter(is_pure, scenario.project_criteria))):
+        golden = scenario.in_own_terms(scenario.golden)
+        for check in evaluate(golden, criteria, mode=scenario.mode).checks:
+            if not check.passed:
+                yield f"the golden fails a criterion in pyproject.toml: {check.description}"
 
 
 def _weak_criteria(scenario: Scenario) -> Iterator[str]:

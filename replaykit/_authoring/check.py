@@ -7,6 +7,7 @@ mistakes those criteria would miss, and what in its folder is out of date.
 import asyncio
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from replaykit._draft.strength import Strength, Unchecked, measure, unchecked_in
-from replaykit._errors import ReplaykitError, ScenarioError
+from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError, suggestion
 from replaykit._intercept.agents import AGENTS
 from replaykit._intercept.context import Activation
 from replaykit._intercept.specs import UNBOUND, AgentSpec, Signature, ToolSpec, declared_effect
@@ -24,7 +25,7 @@ from replaykit._intercept.tools import MARK, begin_call
 from replaykit._intercept.watch import intercept
 from replaykit._replay.event_loop import SharedLoop
 from replaykit._replay.options import Options, select
-from replaykit._replay.plan import Plan, require_known_tools
+from replaykit._replay.plan import Plan, misspelt_project_tools, require_known_tools
 from replaykit._replay.scheduler import Job, Scheduler
 from replaykit._run.model import Run, ToolCall, ToolInfo, Turn
 from replaykit._run.redaction import PLACEHOLDER
@@ -77,11 +78,11 @@ def check_scenarios(
 
     With *fresh_reads*, the declared reads execute. With *write_text*, text files are renewed.
     """
-    checkups = []
+    checkups, scenarios = [], []
     for name, folder in select(project, names).items():
         secrets: tuple[str, ...] = ()
         try:
-            scenario = read_scenario(folder, project)
+            scenarios.append(scenario := read_scenario(folder, project))
             secrets = scenario.secrets.places if scenario.golden or scenario.sample else ()
             if write_text:
                 _write_texts(scenario)
@@ -90,6 +91,8 @@ def check_scenarios(
         except ReplaykitError as error:
             checkup = Checkup(name, "error", str(error))
         checkups.append(evolve(checkup, secrets=secrets))
+    for warning in _idle_project_criteria(project, scenarios, are_all=not names):
+        warnings.warn(warning, ReplaykitWarning, stacklevel=2)
     return checkups
 
 
@@ -122,6 +125,18 @@ def strength_of(scenario: Scenario, most_writes: int = 50) -> Strength:
     """
     criteria = scenario.pure_criteria
     return measure(scenario.in_own_terms(scenario.basis), criteria, scenario.mode, most_writes)
+
+
+def _idle_project_criteria(
+    project: Project, scenarios: Sequence[Scenario], are_all: bool
+) -> Iterator[str]:
+    """Warn of a misspelt tool or tag in the project's criteria, which would check nothing."""
+    yield from misspelt_project_tools(project, (scenario.basis for scenario in scenarios))
+    used = {tag for scenario in scenarios for tag in scenario.tags}
+    for tag in sorted({tag for each in project.settings.criteria for tag in each.tags} - used):
+        if are_all:
+            hint = f" {suggestion(tag, used)}" if used else ""
+            yield f"No scenario has the tag {tag!r}, which a criterion in pyproject.toml has.{hint}"
 
 
 def _with_staleness(
@@ -319,6 +334,7 @@ def _reread(project: Project, scenario: Scenario) -> _Findings:
         golden=opening,
         accepted=(scenario.basis,),
         criteria=(),
+        project_criteria=(),
         expected_tools=(),
     )
     policy = evolve(plan.policy, user="scripted")

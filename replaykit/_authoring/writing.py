@@ -134,7 +134,7 @@ def input_cautions(scenario: Scenario) -> list[str]:
 
 def add_rubric(project: Project, scenario: Scenario, judge: Model) -> Scenario:
     """Have the judge draft a rubric from the golden, unless there is one."""
-    if not scenario.rubrics:
+    if not any(isinstance(each, Rubric) for each in scenario.file_criteria):
         try:
             rubric = draft_rubric(scenario.basis, judge)
         except NoAnswer as error:

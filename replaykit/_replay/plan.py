@@ -2,7 +2,7 @@
 
 import difflib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from attrs import evolve, frozen
@@ -196,8 +196,17 @@ def require_known_tools(
     known |= {name for name in offered if scenario.override(name).use == "excluded"}
     # To state the effect of a tool that was only offered asks nothing of it, so it may be gone.
     offered_as = offered | {tool.wrapped_as for run in runs for tool in run.offered}
-    for number, criterion in enumerate(scenario.criteria, 1):
+    for number, criterion in enumerate(scenario.file_criteria, 1):
         _require_known_arguments(toolbox, criterion, runs, f"{scenario.path}, criterion {number}")
+    # The project's criteria may name the tools of other agents: see `misspelt_project_tools`.
+    for criterion in scenario.project_criteria:
+        _require_known_arguments(toolbox, criterion, runs, "pyproject.toml, criteria")
+        for name in tools_in(criterion):
+            if (old := scenario.recorded_name(name)) != name:
+                raise ScenarioError(
+                    f"A criterion in pyproject.toml names {name!r}, which {scenario.path} knows as "
+                    f"{old!r}. Record it anew, without `renamed`."
+                )
     unconfirmed = {}
     for place, name in _named_tools(scenario):
         if (
@@ -216,6 +225,20 @@ def require_known_tools(
         if place.startswith("criterion") and (old := scenario.recorded_name(name)) != name:
             raise ScenarioError(f"{scenario.path}, {place}: this file knows {name!r} as {old!r}.")
     return unconfirmed
+
+
+def misspelt_project_tools(project: Project, runs: Iterable[Run]) -> Iterator[str]:
+    """Warn of each tool in the project's criteria that is unknown, and nearly a known one.
+
+    A ban on it could never fail. It is no error, because it may be a tool of another agent than
+    those that have been imported, or that made these *runs*.
+    """
+    named = {name for each in project.settings.criteria for name in tools_in(each.criterion)}
+    if named:
+        known = PROCESS_TOOLBOX.names() | {name for run in runs for name in run.tools}
+        for name in sorted(named - known):
+            if close := _nearly(name, known):
+                yield f"A criterion in pyproject.toml names {name!r}. Did you mean {close!r}?"
 
 
 def _has_only_an_effect(scenario: Scenario, tool: str) -> bool:
@@ -241,7 +264,7 @@ def _named_tools(scenario: Scenario) -> Iterator[tuple[str, str]]:
         if setting.renamed:
             yield f"[tools.{name}]", setting.renamed
     yield from (("expected_tools", name) for name in scenario.expected_tools)
-    for number, criterion in enumerate(scenario.criteria, 1):
+    for number, criterion in enumerate(scenario.file_criteria, 1):
         yield from ((f"criterion {number}", name) for name in sorted(tools_in(criterion)))
 
 

@@ -26,7 +26,7 @@ from replaykit._replay.advice import blind_spots
 from replaykit._replay.attempt import CutOff
 from replaykit._replay.event_loop import BLOCKING_SECONDS, SharedLoop
 from replaykit._replay.options import Options, pick, require_real_model
-from replaykit._replay.plan import Plan, trial_of
+from replaykit._replay.plan import Plan, misspelt_project_tools, trial_of
 from replaykit._replay.reporting import (
     FEWEST_TRIALS,
     assemble_report,
@@ -224,7 +224,9 @@ class Replay:
                 f"The event loop that all async trials share was blocked for {block:.1f} s. "
                 "Look for a sync call in async code."
             )
-        for warning in leak_warnings(self.report.trials):
+        runs = (run for trial in self.report.trials for run in (trial.golden, trial.run))
+        misspelt = misspelt_project_tools(self.options.project, runs)
+        for warning in (*leak_warnings(self.report.trials), *misspelt):
             _warn(warning)
         return self.report
 

@@ -9,9 +9,10 @@ import hashlib
 import os
 import re
 import unicodedata
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from attrs import asdict, evolve, field, frozen
 
@@ -22,6 +23,7 @@ from replaykit._run.convert import convert
 from replaykit._run.redaction import Redaction, Redactor
 from replaykit._run.traffic import Price
 from replaykit._suite.files import nearby, parse_toml, read_text, write_files
+from replaykit.criteria._criterion import Criterion
 
 Root: TypeAlias = str | os.PathLike[str] | None
 DeclaredEffect: TypeAlias = Literal["read", "write"]
@@ -50,6 +52,15 @@ class AgentSettings:
     auto_improve: bool | None = None
 
 
+@frozen
+class ProjectCriterion:
+    """One `[[tool.replaykit.criteria]]` table: a criterion that many scenarios share."""
+
+    criterion: Criterion
+    tags: tuple[str, ...] = ()
+    """It applies to the scenarios that have one of these. With none, it applies to all."""
+
+
 @frozen(kw_only=True)
 class Settings:
     """The `[tool.replaykit]` table of `pyproject.toml`."""
@@ -76,6 +87,7 @@ class Settings:
     """The only hosts and programs that a trial which withholds writes may reach unwrapped."""
     settle: float = 5
     """The seconds to wait, after the last turn, for work that the agent has left running."""
+    criteria: tuple[ProjectCriterion, ...] = ()
     refine: bool = False
     """Whether `record` has the judge's model refine the criteria."""
     user: User = "scripted"
@@ -98,6 +110,11 @@ class Settings:
         """Return these settings with one agent's own laid over them."""
         own = asdict(self.agents.get(agent, AgentSettings()), recurse=False)
         return evolve(self, **{key: value for key, value in own.items() if value is not None})
+
+    def criteria_for(self, tags: Collection[str]) -> list[Criterion]:
+        """Return the project's criteria that apply to a scenario with these tags."""
+        applying = (e for e in self.criteria if not e.tags or not set(e.tags).isdisjoint(tags))
+        return [each.criterion for each in applying]
 
     def __attrs_post_init__(self) -> None:
         if self.owner is not None and not re.fullmatch(r"[^\s@]+@[^\s@]+", self.owner):
@@ -190,7 +207,26 @@ def _read_settings(path: Path) -> Settings:
         raise UsageError(str(error)) from None
     try:
         table = tools.get("replaykit", {}) if isinstance(tools, dict) else tools
+        criteria = table.pop("criteria", []) if isinstance(table, dict) else []
+        if not isinstance(criteria, list):
+            raise UsageError("each criterion needs its own [[tool.replaykit.criteria]] line.")
         settings: Settings = convert(table, Settings)
+        return evolve(settings, criteria=tuple(_read_criteria(criteria)))
     except UsageError as error:
         raise UsageError(f"{path}, [tool.replaykit]: {error}") from None
-    return settings
+
+
+def _read_criteria(tables: list[Any]) -> Iterator[ProjectCriterion]:
+    """Read the project's criteria, except for those that are switched off."""
+    for number, table in enumerate(tables, 1):
+        try:
+            keys = dict(convert(table, dict[str, Any]))
+            if "tag" in keys:
+                raise UsageError("unknown key 'tag'. Did you mean 'tags'?")
+            tags = convert(keys.pop("tags", []), tuple[str, ...])
+            is_enabled = convert(keys.pop("enabled", True), bool)
+            criterion = Criterion.from_dict(keys)
+        except UsageError as error:
+            raise UsageError(f"criterion {number}: {error}") from None
+        if is_enabled:
+            yield ProjectCriterion(criterion, tags)

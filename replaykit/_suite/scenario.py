@@ -95,7 +95,9 @@ class Scenario(Drawn):
     tools: dict[str, ToolSetting] = field(factory=dict)
     """Its `[tools.NAME]` tables, by name: effects, fakes and other overrides."""
     criteria: tuple[Criterion, ...] = ()
-    """What a trial must meet, in the order of the file."""
+    """What a trial must meet: those of its file, in that order, and then the project's."""
+    project_criteria: tuple[Criterion, ...] = ()
+    """Those of its `criteria` that come from `pyproject.toml`."""
     golden: Run | None = None
     """The recorded run. None if the scenario was written."""
     accepted: tuple[Run, ...] = ()
@@ -138,7 +140,8 @@ class Scenario(Drawn):
         runs = {name: getattr(self, name) for name in ("golden", "sample", "accepted", "learned")}
         written = () if self.golden else (self.messages, self.payload, self.criteria)
         secrets = redactor.survey([runs, written], self.basis)
-        hidden = redactor.hide({**runs, "criteria": self.criteria})
+        criteria = {name: getattr(self, name) for name in ("criteria", "project_criteria")}
+        hidden = redactor.hide(runs | criteria)
         return evolve(self, secrets=secrets, **hidden)
 
     @property
@@ -162,6 +165,11 @@ class Scenario(Drawn):
     def has_late_calls(self) -> bool:
         """Whether calls after the last turn count. A log or a production thread ends before."""
         return self.golden is None or self.golden.left_running is not None
+
+    @property
+    def file_criteria(self) -> tuple[Criterion, ...]:
+        """Those of its `criteria` that are in its own file."""
+        return self.criteria[: len(self.criteria) - len(self.project_criteria)]
 
     @property
     def rubrics(self) -> list[Rubric]:

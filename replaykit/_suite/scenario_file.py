@@ -173,6 +173,7 @@ def read_scenario(folder: Path, project: Project) -> Scenario:
 def scenario_in(folder: Path, file: ScenarioFile, project: Project) -> Scenario:
     """Return the scenario that a folder holds with this file, which need not be on disk yet."""
     entries = [entry for entry in file.entries if entry.enabled]
+    shared = project.settings.criteria_for(file.keys.tags)
     golden, sample, learned = folder / GOLDEN_FILE, folder / SAMPLE_FILE, folder / LEARNED_FILE
     file.require_inputs(golden.exists(), sample.exists())
     return Scenario(
@@ -181,7 +182,8 @@ def scenario_in(folder: Path, file: ScenarioFile, project: Project) -> Scenario:
         agent=file.keys.agent,
         saved_mode=file.keys.mode,
         tools=file.keys.tools,
-        criteria=tuple(entry.criterion for entry in entries),
+        criteria=(*(entry.criterion for entry in entries), *shared),
+        project_criteria=tuple(shared),
         golden=read_run(golden) if golden.exists() else None,
         sample=read_run(sample) if sample.exists() and not file.keys.message else None,
         source=file.source,

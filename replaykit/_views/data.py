@@ -56,7 +56,8 @@ def run_data(run: Run) -> Data:
 def scenario_data(scenario: Scenario) -> Data:
     criteria = [
         {**each.to_dict(), "description": each.describe(), "generated": each.generated}
-        for each in scenario.criteria
+        | {"from_project": number >= len(scenario.file_criteria)}
+        for number, each in enumerate(scenario.criteria)
     ]
     return {
         "name": scenario.name,

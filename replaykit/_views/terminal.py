@@ -43,9 +43,11 @@ def seen_text(run: Run) -> str:
 
 def criteria_text(scenario: Scenario) -> str:
     lines = []
-    for number, criterion in enumerate(scenario.criteria, 1):
+    for number, criterion in enumerate(scenario.file_criteria, 1):
         owner = "" if criterion.generated else " (yours)"
         lines.append(f"{number:3}. {hanging(criterion.describe(), 5)}{owner}")
+    for criterion in scenario.project_criteria:
+        lines.append(f"   - {hanging(criterion.describe(), 5)} (from pyproject.toml)")
     lines += [f"   - {criterion}" for criterion in scenario.implied_criteria()]
     if scenario.is_smoke_test:
         lines.append("  There are no criteria, so this is a smoke test.")
