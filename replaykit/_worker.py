@@ -98,7 +98,7 @@ def _only_replaying(job: Callable[[], T], channel: "Channel") -> T:
 
 
 @frozen
-class Outcome:
+class JobOutcome:
     """How a worker's job ended."""
 
     state: Literal["finished", "failed", "stopped"]
@@ -145,7 +145,7 @@ class Worker:
         with suppress(OSError):
             self._commands.close()
 
-    def wait(self, on_event: OnEvent = lambda event, data: None) -> Outcome:
+    def wait(self, on_event: OnEvent = lambda event, data: None) -> JobOutcome:
         """Pass each event to *on_event*, and return the outcome once the process has gone.
 
         The events are read to their end with no time limit. The process may exit long before a
@@ -155,7 +155,7 @@ class Worker:
         with self._log, cast(IO[bytes], self._process.stdout) as events:
             try:
                 for message in _read(events):
-                    if isinstance(message, Outcome):
+                    if isinstance(message, JobOutcome):
                         outcome = message
                         break
                     on_event(*message)
@@ -166,16 +166,16 @@ class Worker:
                 self.stop()
                 self._process.wait()
                 self._killer.cancel()
-            outcome = outcome or (Outcome("stopped") if was_stopped else self._crash())
+            outcome = outcome or (JobOutcome("stopped") if was_stopped else self._crash())
         return evolve(outcome, error=self._redact(outcome.error))
 
-    def _crash(self) -> Outcome:
+    def _crash(self) -> JobOutcome:
         """Return the outcome of a process that died, with the last lines that it printed."""
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_READ, 0))
         # Secrets go before the text is cut, since half of one would not be recognised.
         printed = self._redact(self._log.read().decode(errors="replace"))[-_LOG_SHOWN:]
         error = f"The agent's process ended early, with status {self._process.returncode}."
-        return Outcome("failed", error=f"{error}\n{printed}".strip())
+        return JobOutcome("failed", error=f"{error}\n{printed}".strip())
 
     def _kill(self) -> None:
         if self._process.poll() is None:
@@ -233,11 +233,11 @@ class Channel:
         try:
             threading.Thread(target=self._listen, daemon=True).start()
             result = job(self)
-            _write(self._output, Outcome("stopped" if self._is_stopped else "finished", result))
+            _write(self._output, JobOutcome("stopped" if self._is_stopped else "finished", result))
         except ReplaykitError as error:
-            _write(self._output, Outcome("failed", error=str(error)))
+            _write(self._output, JobOutcome("failed", error=str(error)))
         except KeyboardInterrupt:
-            _write(self._output, Outcome("stopped"))
+            _write(self._output, JobOutcome("stopped"))
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             threading.Thread(target=_exit_soon, daemon=True).start()

@@ -65,7 +65,7 @@ def record(
         root: The folder of scenarios. By default, `recordings` in the project.
         force: Replace the golden of an existing scenario. The user's own criteria stay.
         agent: A framework's agent, a function or an import path, to talk to with `say`.
-        refine: Have the judge's model refine the criteria. By default, the `refine` setting.
+        refine: Have the judge's model write down what counts. By default, the `refine` setting.
     """
     project = Project.find(root)
     draft = DraftSession(name, project, force)
@@ -75,10 +75,9 @@ def record(
         yield recording
     recording.scenario = draft.save_recorded()
     if project.settings.refine if refine is None else refine:
-        refined = refine_recorded(project, recording.scenario)
-        recording.scenario = refined.scenario
-        if refined.remarks:
-            text = "\n  ".join([f"On refining {name}:", *refined.remarks])
+        recording.scenario, refined = refine_recorded(project, recording.scenario)
+        if refined.notes:
+            text = "\n  ".join([f"On refining {name}:", *refined.notes])
             warnings.warn(text, ReplaykitWarning, stacklevel=3)
     scenario = recording.scenario
     unseen = [f"{name}: {spot}" for spot in blind_spots(scenario.basis)]

@@ -172,8 +172,8 @@ def record(
     if wants_refining and scenario.golden:
         if is_interactive():
             note("Refining the criteria. This can take a minute.")
-        refined = refine_recorded(project, scenario)
-        scenario, remarks = refined.scenario, refined.remarks
+        scenario, refined = refine_recorded(project, scenario)
+        remarks = list(refined.notes)
     if judge and scenario.golden:
         scenario = add_rubric(project, scenario, judge)
     elif judge:
@@ -210,5 +210,5 @@ def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: b
         words += ["--agent", "MODULE:NAME"]
     say(f"\nTo replay it, with no write executed: {project.command(*words)}", bold=True)
     if scenario.golden and offers_refining:
-        say(f"To have a model fit the criteria to the task: {project.command('refine', name)}")
+        say(f"To have a model write down what counts: {project.command('refine', name)}")
     say(f"To change the criteria yourself, edit {nearby(scenario.path)}")

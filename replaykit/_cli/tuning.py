@@ -182,10 +182,11 @@ def _say_tools(known: "Sequence[ToolEffect]", has_asked: bool) -> None:
 @root_option
 @json_option
 def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: bool) -> None:
-    """Have a model fit the generated criteria to the task.
+    """Have a model write down what counts in a scenario.
 
-    Name scenarios or globs. The model is the judge's, from [tool.replaykit.judge], and is asked
-    once or twice for each. Your own criteria stay, and the agent is imported but not run.
+    Name scenarios or globs. The judge's model is asked once for each. It writes the points that the
+    judge checks, and corrects guessed effects. Points that you have edited stay, and the agent is
+    imported but not run.
     """
     from replaykit._assist.effects import effects_in_code
     from replaykit._authoring.refine import refine_scenario
@@ -205,39 +206,38 @@ def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: boo
     for name in recorded or folders:
         try:
             agent = read_scenario(folders[name], project).agent or project.settings.agent
-            refined = refine_scenario(project, name, model.ask, in_code_of(agent))
+            scenario, refined = refine_scenario(project, name, model.ask, in_code_of(agent))
             if rubric:
-                add_rubric(project, refined.scenario, model)
+                add_rubric(project, scenario, model)
         except ReplaykitError as error:
             note(f"Error: {error}")
             rows.append({"name": name, "refined": False, "notes": [str(error)]})
             continue
-        rows.append(_row(refined))
+        rows.append(_row(name, refined))
         if not as_json:
-            say_refined(refined)
+            say_refined(name, refined)
     if as_json:
         say_json([{"removed": [], "added": [], **row} for row in rows])
     if not all(row["refined"] for row in rows):
         raise SystemExit(2)
 
 
-def say_refined(refined: "Refined") -> None:
-    name = refined.scenario.name
+def say_refined(name: str, refined: "Refined") -> None:
     say(f"Refined {name}." if refined.is_answered else f"{name} was not refined.", bold=True)
-    for criterion in refined.removed:
-        say_marked(f"- {criterion}")
-    for criterion in refined.added:
-        say_marked(f"+ {criterion}")
+    for point in refined.removed:
+        say_marked(f"- {point}")
+    for point in refined.added:
+        say_marked(f"+ {point}")
     for text in refined.notes:
         say(f"  {text}", fg="yellow")
 
 
-def _row(refined: "Refined") -> dict[str, Any]:
+def _row(name: str, refined: "Refined") -> dict[str, Any]:
     return {
-        "name": refined.scenario.name,
+        "name": name,
         "refined": refined.is_answered,
-        "removed": [str(each) for each in refined.removed],
-        "added": [str(each) for each in refined.added],
+        "removed": list(refined.removed),
+        "added": list(refined.added),
         "notes": list(refined.notes),
     }
 

@@ -226,17 +226,17 @@ def remove_criterion(evals: CurrentEvals, case_id: str, criterion_id: str) -> Re
 
 @_criteria_routes.post("/cases/{case_id}/refine")
 def refine_case(evals: CurrentEvals, case_id: str) -> Response:
-    """Have the judge's model refine the generated criteria. Your own stay."""
+    """Have the judge's model write the outcome's points, unless you have edited them."""
     case = _editable(evals.case(case_id))
     ask = open_model(evals.project.settings).ask
     with noted_warnings() as notes:
         in_code = effects_in_code(evals.agent, evals.project)
-    refined = refine_scenario(evals.project, case.name, ask, in_code)
+    _, refined = refine_scenario(evals.project, case.name, ask, in_code)
     facts = {
         "name": case.name,
         "refined": refined.is_answered,
-        "removed": list(map(str, refined.removed)),
-        "added": list(map(str, refined.added)),
+        "removed": list(refined.removed),
+        "added": list(refined.added),
     }
     if not refined.is_answered:
         outcome = f"{case.name} was not refined."
@@ -244,7 +244,7 @@ def refine_case(evals: CurrentEvals, case_id: str) -> Response:
         outcome = (
             f"Refined {case.name}: {len(refined.added)} added, {len(refined.removed)} removed."
         )
-    return answer(case.redactor.redact({**facts, "notes": [outcome, *notes, *refined.remarks]}))
+    return answer(case.redactor.redact({**facts, "notes": [outcome, *notes, *refined.notes]}))
 
 
 def _editable(case: Case) -> Case:

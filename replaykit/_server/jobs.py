@@ -26,7 +26,7 @@ from replaykit._suite.project import Project
 from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._views.data import Data, run_data, scores_data, trial_data
-from replaykit._worker import Outcome, Worker
+from replaykit._worker import JobOutcome, Worker
 
 _MOST_KEPT = 20
 
@@ -60,7 +60,7 @@ class Job(ABC):
         """Update the job with one of the worker's events."""
 
     @abstractmethod
-    def _conclude(self, outcome: Outcome) -> None:
+    def _conclude(self, outcome: JobOutcome) -> None:
         """Set the job's last state, now that its process has gone."""
 
     def _start(self, task: Callable[..., None], **options: object) -> None:
@@ -75,7 +75,7 @@ class Job(ABC):
             with self._lock:
                 self._handle(event, data)
 
-        outcome = Outcome("failed", error="The server lost track of the agent's process.")
+        outcome = JobOutcome("failed", error="The server lost track of the agent's process.")
         try:
             outcome = self._worker.wait(handle)
         finally:
@@ -197,7 +197,7 @@ class RunJob(Job):
                 self.state = "waiting"
             self.events.append((event, self._redactor.redact(data)))
 
-    def _conclude(self, outcome: Outcome) -> None:
+    def _conclude(self, outcome: JobOutcome) -> None:
         self._keep("interrupted" if outcome.state == "stopped" else "the process ended early")
         self.state = outcome.state
 
@@ -329,7 +329,7 @@ class ChatJob(Job):
         self.asked, self.calls = None, []
         self.events += [("turn", turn) for turn in run_data(run)["turns"][known:]]
 
-    def _conclude(self, outcome: Outcome) -> None:
+    def _conclude(self, outcome: JobOutcome) -> None:
         self.state = "failed" if outcome.state == "failed" or self.went_wrong else "ended"
 
 

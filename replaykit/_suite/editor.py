@@ -72,6 +72,7 @@ _OPENING = (
     f"format = {FORMAT}\n"
 )
 _REASON = "# The model's reason: "
+"""How the comments begin that `refine` wrote into criteria in release 0.2.0."""
 _settings_lock = threading.Lock()
 
 
@@ -193,16 +194,6 @@ class ScenarioEditor:
                 if successor:
                     fresh.remove(successor)
             tables += map(_section, fresh)
-
-    def set_reasons(self, reasons: Sequence[tuple[Criterion, str]]) -> None:
-        """Write a model's one-line reasons into generated criteria, in place of earlier ones."""
-        by_mark = {fingerprint(criterion): reason for criterion, reason in reasons}
-        entries = self.file.entries
-        with self._criteria() as tables:
-            for number, entry in enumerate(entries):
-                if entry.is_generated and entry.mark in by_mark:
-                    comments = _own_comments(tables[number])
-                    tables[number] = _section(entry, comments, by_mark[entry.mark])
 
     # Runs
 
@@ -390,12 +381,12 @@ def _list_text(items: list[Any], indent: str = "") -> str:
     return "[\n" + "".join(f"{inner}{line},\n" for line in lines) + f"{indent}]"
 
 
-def _section(entry: Entry | None, comments: Sequence[str] = (), reason: str = "") -> str:
+def _section(entry: Entry | None, comments: Sequence[str] = ()) -> str:
     """Write an entry after a blank line and its comments. With no entry, only those are left."""
     lines = list(comments)
     if entry:
         header, keys = table_text(entry.criterion).split("\n", 1)
-        lines += [f"{header}\n", f"{_REASON}{reason}\n" if reason else "", keys]
+        lines += [f"{header}\n", keys]
         if entry.mark:
             lines.append(f"{MARK} = {value_text(entry.mark)}\n")
         if not entry.enabled:

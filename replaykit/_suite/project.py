@@ -89,7 +89,7 @@ class Settings:
     """The seconds to wait, after the last turn, for work that the agent has left running."""
     criteria: tuple[ProjectCriterion, ...] = ()
     refine: bool = False
-    """Whether `record` has the judge's model refine the criteria."""
+    """Whether `record` has the judge's model write down what counts, as `refine` does."""
     user: User = "scripted"
     setup: str | None = None
     factory: str | None = None

@@ -3,8 +3,8 @@
     python tests/benchmarks/page.py
 
 One project has 20 scenarios and a report of 10 trials, and the other 2,000 of each. One trial in
-ten fails. The figures are the server's CPU time: for the first request of each route, which may have
-to fill a cache, and for the best of three more.
+ten fails. The figures are the server's CPU time: for the first request of each route, which may
+have to fill a cache, and for the best of three more.
 """
 
 import contextlib

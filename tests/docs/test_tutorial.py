@@ -11,16 +11,7 @@ from docs.manual import blocks, here, session, shell
 from replaykit.testing import ScriptedModel, ToolUse
 
 PAGE = "docs/tutorial.md"
-REFINED = {
-    "criteria": [
-        {"reason": "The order is refunded in full.", "criterion": "D1"},
-        {"reason": "The customer is told the amount.", "criterion": "D2"},
-        {
-            "reason": "Only a look-up shows that the order is late.",
-            "criterion": json.dumps({"kind": "before", "first": "get_order", "then": "refund"}),
-        },
-    ]
-}
+REFINED = {"points": ["Refunds order A-1001 in full.", "Tells the customer that it is refunded."]}
 
 
 def answer(request):

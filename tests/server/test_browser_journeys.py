@@ -5,7 +5,6 @@ import shutil
 import socket
 from pathlib import Path
 
-from authoring.refining.returns import answer, calls
 from server.browsing import choose, expect, follow, press, said
 from server.served_shop import (
     add_unused_tool,
@@ -114,12 +113,11 @@ def test_checks_are_tuned_as_sentences(served, page):
 
 def test_a_model_refines_the_checks(served, page):
     page.goto(f"{served.page}/cases/late-refund")
-    mention = {"kind": "output", "mentions": ["refunded"]}
-    with scripted_model(answer(calls("refund", order="A-1", amount=49.9), mention)):
+    with scripted_model({"points": ["Says that it is refunded."]}):
         press(page, "Refine")
         press(page, "Ask the model")
         said(page).to_contain_text("Refined late-refund")
-    expect(page.locator("#criteria")).to_contain_text('mentions "refunded"')
+    expect(page.locator("#criteria")).to_contain_text("Says that it is refunded.")
 
 
 def test_a_guessed_effect_is_confirmed_after_a_warning(served, page):

@@ -12,7 +12,7 @@ from server.served_shop import change, name_other_agent, upload
 from server.test_chats import Chat
 
 from replaykit._suite.project import Project
-from replaykit._worker import Outcome, Worker, call_fresh
+from replaykit._worker import JobOutcome, Worker, call_fresh
 
 JOBS = """\
 import os
@@ -46,7 +46,7 @@ def test_a_parent_that_reads_only_after_the_process_has_gone_misses_nothing(jobs
             time.sleep(0.05)
         heard.append(data["number"])
 
-    assert Worker(jobs.count, Project.find()).wait(on_event) == Outcome("finished", "all")
+    assert Worker(jobs.count, Project.find()).wait(on_event) == JobOutcome("finished", "all")
     assert heard == [0, 1, 2]
 
 

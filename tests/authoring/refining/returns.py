@@ -56,35 +56,8 @@ WRONG_RUNS = {
 }
 
 
-def calls(tool, **args):
-    return {"kind": "calls", "tool": tool, "args": args}
-
-
-REFUND = calls("refund_order", order_id="A-1042", amount=49.9)
-EMAIL = calls("send_email", to="zoe@example.com")
-
-
-def answer(*criteria, **more):
-    """In the schema's form. A text stands as it is."""
-    texts = [each if isinstance(each, str) else json.dumps(each) for each in criteria]
-    items = [{"reason": f"Reason {n}.", "criterion": text} for n, text in enumerate(texts, 1)]
-    empty = {"task": "A refund.", "reads": [], "writes": [], "harmless_calls": []}
-    return {**empty, "criteria": items, **more}
-
-
-class Asked:
-    """Gives its answers in order, and the last again. An exception is raised."""
-
-    def __init__(self, *answers):
-        self.answers = answers
-        self.prompts = []
-
-    def __call__(self, prompt, schema):
-        given = self.answers[min(len(self.prompts), len(self.answers) - 1)]
-        self.prompts.append(prompt)
-        if isinstance(given, Exception):
-            raise given
-        return given
+def answer(*points, reads=(), writes=()):
+    return {"points": list(points), "reads": list(reads), "writes": list(writes)}
 
 
 @replaykit.tool
@@ -108,9 +81,9 @@ def returns_desk(message: str):
 @replaykit.agent
 def other_desk(message: str):
     post_slot("York")
-    post_slot("Hull")
-    refund_parcel("P-1042", 49.9, "original")
-    return "Send it back on Friday, and you will get 49.90."
+    post_slot("Leeds")
+    refund_parcel("P-1042", 49.9, "card")
+    return "I have refunded 49.90. Post it on Friday."
 
 
 @replaykit.agent

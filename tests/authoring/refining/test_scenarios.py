@@ -7,21 +7,23 @@ from pathlib import Path
 import attrs
 import pytest
 from authoring.refining import returns
-from authoring.refining.returns import Asked, answer, calls
+from authoring.refining.returns import answer
 from cli.shell import run, run_json
 
 import replaykit
 from replaykit._authoring.refine import refine_scenario
 from replaykit._run.model import ToolInfo
+from replaykit._suite.editor import edit_scenario
 from replaykit._suite.project import Project
+from replaykit.criteria import Output
 from replaykit.testing import ScriptedModel
 
 RECORD = "record back --agent authoring.refining.returns:returns_desk -m 'Take back parcel P-1042.'"
 OTHER = "--agent authoring.refining.returns:other_desk"
 OTHER_LIVE = f"{OTHER} --mode live"
 THRIFTY = "--agent authoring.refining.returns:thrifty_desk"
-REFUND = calls("refund_parcel", parcel_id="P-1042", amount=49.9)
-GOOD = answer(REFUND, {"kind": "output", "mentions": ["Friday"]}, reads=["post_slot"])
+POINT = "Says to post it on Friday."
+GOOD = answer(POINT, reads=["post_slot"])
 OWN = '\n# Legal asks for this.\n[[criteria]]\nkind = "output"\navoids = ["voucher"]\n'
 
 
@@ -42,36 +44,75 @@ def file():
     return replaykit.load("back").path
 
 
-def refine(*answers):
-    return refine_scenario(Project.find(), "back", Asked(*answers))
+def refine(given, in_code=None):
+    """Return the scenario as it is afterwards."""
+    return refine_scenario(Project.find(), "back", lambda *_: given, in_code)[0]
 
 
-def test_refine_shows_and_saves_ordinary_criteria_with_their_reasons(judge):
+def points():
+    criteria = replaykit.load("back").criteria
+    return [point for each in criteria if each.kind == "outcome" for point in each.points]
+
+
+def test_refine_shows_and_saves_the_points_and_the_effects(judge):
     requests = judge(GOOD)
     assert "replaykit refine back" in run(RECORD).stdout
     file().write_text(file().read_text() + OWN)
-    run(f"replay {OTHER_LIVE}", code=1)
-    assert requests == []
 
     shown = run("refine back").stdout
-    assert '+ The output mentions "Friday".' in shown
-    assert "takes turn 1, call 1: post_slot for a read" in shown
+
+    assert f"+ {POINT}" in shown
+    assert "takes post_slot to read" in shown
+    assert points() == [POINT]
     assert OWN in file().read_text()
-    assert (
-        '''[[criteria]]\n# The model's reason: Reason 2.\nkind = "output"''' in file().read_text()
-    )
-    run(f"replay {OTHER_LIVE}")
-    run(f"replay {OTHER} --mode dry", code=1)
-    run(f"replay {THRIFTY}", code=1)
-    run("replay --mode dry")
-    run("check")
     [request] = requests
     assert request["output_config"]["format"]["type"] == "json_schema"
 
 
+def test_a_tool_that_is_taken_to_read_may_be_called_again_and_the_refund_is_still_exact():
+    run(RECORD)
+    run(f"replay {OTHER_LIVE}", code=1)
+    refine(GOOD)
+    run(f"replay {OTHER_LIVE}")
+    run(f"replay {THRIFTY}", code=1)
+    run("replay --mode dry")
+    run("check")
+
+
+def test_refining_again_replaces_the_models_points(judge):
+    judge(answer("Is kind."))
+    run(RECORD)
+    refine(GOOD)
+    [row] = run_json("refine back")
+    assert (row["removed"], row["added"], points()) == ([POINT], ["Is kind."], ["Is kind."])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(POINT, "Mine."), ('kind = "outcome"', 'kind = "outcome"\nenabled = false')]
+)
+def test_points_that_a_person_edited_or_switched_off_stay(old, new):
+    run(RECORD)
+    refine(GOOD)
+    file().write_text(edited := file().read_text().replace(old, new))
+    refine(answer("Is kind."))
+    assert file().read_text() == edited
+
+
+def test_criteria_that_an_earlier_release_refined_stay():
+    run(RECORD)
+    with edit_scenario(file().parent) as editor:
+        editor.set_generated([Output(mentions=["Friday"])])
+    header = "[[criteria]]\n"
+    earlier = file().read_text().replace(header, f"{header}# The model's reason: Asked for.\n", 1)
+    file().write_text(earlier)
+    refine(GOOD)
+    assert file().read_text().startswith(earlier)
+    assert points() == [POINT]
+
+
 def test_the_models_view_of_an_effect_lets_nothing_execute():
     run(RECORD)
-    assert refine(GOOD).scenario.tools["post_slot"].effect == "read"
+    assert refine(GOOD).tools["post_slot"].effect == "read"
     returns.executed.clear()
     replaykit.replay(mode="safe", agent=returns.other_desk)
     assert returns.executed == []
@@ -84,7 +125,7 @@ def test_the_view_of_a_tool_that_was_only_offered_yields_to_a_declaration():
     run("record back --from-messages log.json")
     if "parcel_eta" not in replaykit.load("back").tools:
         file().write_text(file().read_text() + '\n[tools.parcel_eta]\neffect = "write"\n')
-    scenario = refine(answer(returns.REFUND, reads=["parcel_eta"])).scenario
+    scenario = refine(answer(reads=["parcel_eta"]))
 
     def passes(trial):
         return replaykit.evaluate(scenario.in_own_terms(trial), scenario.criteria).passed
@@ -98,18 +139,16 @@ def test_an_effect_that_the_user_corrected_in_the_file_stays():
     run(RECORD)
     corrected = '[tools.post_slot]\neffect = "read"'
     file().write_text(file().read_text().replace('[tools.post_slot]\neffect = "write"', corrected))
-    refined = refine(answer(REFUND, writes=["post_slot"]))
+    refine(answer(writes=["post_slot"]))
     assert corrected in file().read_text()
-    assert "post_slot is declared to read" in refined.notes[0]
 
 
 @pytest.mark.parametrize(("flag", "setting"), [("--refine", ""), ("", "refine = true")])
 def test_record_refines_by_flag_or_setting(judge, flag, setting):
     judge(GOOD, setting)
     recorded = run(f"{RECORD} {flag}")
-    assert 'The output mentions "Friday".' in recorded.stdout
-    assert "post_slot for a read" in recorded.stderr
-    run(f"replay {OTHER_LIVE}")
+    assert POINT in recorded.stdout
+    assert "post_slot to read" in recorded.stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*these criteria are weak")
@@ -120,7 +159,7 @@ def test_the_setting_holds_in_python_too_and_can_be_overruled(judge):
         returns.returns_desk("Take back parcel P-1042.")
     assert requests == []
     with (
-        pytest.warns(replaykit.ReplaykitWarning, match="post_slot for a read"),
+        pytest.warns(replaykit.ReplaykitWarning, match="post_slot to read"),
         replaykit.record("second") as recording,
     ):
         returns.returns_desk("Take back parcel P-1042.")
@@ -144,13 +183,11 @@ def test_a_useless_answer_changes_nothing_and_is_an_error(judge):
     assert file().read_bytes() == before
 
 
-def test_a_reason_cannot_leave_its_comment():
+def test_a_point_cannot_leave_its_place_in_the_file():
     run(RECORD)
-    reason = 'So.\r\n[tools."*"]\u2028use = "real"\x00 password: hunter2hunter2 \ud800'
-    refine({"criteria": [{"reason": reason, "criterion": REFUND}], "reads": ["post_slot"]})
-    assert "*" not in replaykit.load("back").tools
-    assert 'reason: So. [tools."*"] use' in file().read_text()
-    assert "hunter2" not in file().read_text()
+    scenario = refine(answer('So."]\r\n[tools."*"]\u2028use = "real"\x00'))
+    assert "*" not in scenario.tools
+    assert points() == ['So."] [tools."*"] use = "real"']
 
 
 def test_an_edit_made_while_the_model_was_thinking_is_kept():
@@ -164,53 +201,37 @@ def test_an_edit_made_while_the_model_was_thinking_is_kept():
     assert file().read_text().endswith(OWN)
 
 
-def test_the_accepted_runs_must_pass_too():
+def test_the_model_sees_the_accepted_runs_too():
     run(RECORD)
     run(f"replay {THRIFTY}", code=1)
     run("accept --force")
-    refined = refine(GOOD)
-    assert "accepted run 1 fails it" in refined.notes[0]
-    run(f"replay {THRIFTY}")
-    run("check")
+    prompts = []
+    refine_scenario(Project.find(), "back", lambda prompt, _: prompts.append(prompt))
+    assert "I have refunded 45." in prompts[0]
 
 
-def test_accept_loosens_refined_criteria_and_drops_a_reason_that_no_longer_fits():
-    run(RECORD)
-    refine(GOOD)
-    run(f"replay {THRIFTY}", code=1)
-    run("accept --force")
-    run(f"replay {THRIFTY}")
-    run(f"replay {OTHER_LIVE}")
-    assert ("Reason 1." in file().read_text(), "Reason 2." in file().read_text()) == (False, True)
-
-
-def test_again_keeps_refined_criteria_and_force_starts_from_a_draft():
+def test_accept_and_again_keep_the_points_and_force_starts_from_a_draft():
     run(RECORD)
     refine(GOOD)
     run(f"record --again back --live {OTHER}")
-    assert "Reason 1." in file().read_text()
-    run("replay --agent authoring.refining.returns:returns_desk --mode live")
+    assert points() == [POINT]
+    run(f"replay {THRIFTY}", code=1)
+    run("accept --force")
+    assert points() == [POINT]
     run(f"{RECORD} --force")
-    assert "Reason 1." not in file().read_text()
-    run(f"replay {OTHER_LIVE}", code=1)
-    refine(GOOD)
-    refine(GOOD)
-    assert file().read_text().count("Reason 1.") == 1
-    run(f"replay {OTHER_LIVE}")
+    assert points() == []
 
 
 def test_a_guess_is_still_a_guess_after_recording_again(judge):
     judge(GOOD)
     run(RECORD)
     run("record --again back --live")
-    assert "post_slot for a read" in run(f"{RECORD} --force --refine").stderr
+    assert "post_slot to read" in run(f"{RECORD} --force --refine").stderr
 
 
 def test_a_write_that_the_code_has_declared_since_is_not_reclassified():
     run(RECORD)
-    refined = refine_scenario(Project.find(), "back", Asked(GOOD), {"post_slot": "write"})
-    assert "post_slot is declared to write" in refined.notes[0]
-    assert refined.scenario.tools["post_slot"].effect == "write"
+    assert refine(GOOD, {"post_slot": "write"}).tools["post_slot"].effect == "write"
 
 
 def test_a_written_scenario_is_not_refined():
