@@ -36,6 +36,7 @@ class TrafficLog:
         self.knows_all_offers = True
         self._parts = RequestParts()
         self._instructions: dict[str | None, str] = {}
+        self._prompts: dict[str, None] = {}
         self.logs: list[RequestLog] = []
         self._claimed: set[Claim] = set()
         self._known_when_offered: dict[str, frozenset[str]] = {}
@@ -56,8 +57,9 @@ class TrafficLog:
             return
         if api.has_stored_tools(body) or self._is_unknown_response(api.continues(body)):
             self.knows_all_offers = False
+        self._prompts[prompt := api.instructions(body)] = None
         if not self._instructions.get(log.model):
-            self._instructions[log.model] = api.instructions(body)
+            self._instructions[log.model] = prompt
         if new := {tool.name: tool for tool in api.offered(body) if tool.name not in self.offered}:
             self.offered |= new
             self._known_when_offered |= dict.fromkeys(
@@ -104,6 +106,7 @@ class TrafficLog:
             run,
             tools=_with_descriptions(self._toolbox, run.tools, offered),
             instructions=instructions,
+            prompts=tuple(filter(None, self._prompts)),
             request_parts=tuple(self._parts.parts),
             request_links=tuple(self._parts.links),
             version=run.version or (fingerprint(instructions) if instructions else None),

@@ -102,6 +102,7 @@ def _appended(run: Run, more: Run) -> Run:
         tools=run.tools | {n: t for n, t in more.tools.items() if n not in _called(run)},
         refreshed=tuple(dict.fromkeys((*run.refreshed, *more.refreshed))),
         instructions=run.instructions or more.instructions,
+        prompts=tuple(dict.fromkeys((*run.prompts, *more.prompts))),
         offered=tuple(offered.values()),
         request_parts=(*run.request_parts, *more.request_parts),
         request_links=(*run.request_links, *moved),

@@ -186,6 +186,8 @@ class Run(Drawn):
     """How many of the agent's threads and tasks outlasted our wait. None if we did not wait."""
     is_from_first_release: bool = field(default=False, repr=False, eq=False)
     """That release saw less of an agent's work than we do: see `migrate.why_outdated`."""
+    prompts: tuple[str, ...] = field(default=(), repr=False, eq=False)
+    """Each system prompt that the agent sent, once. A log or an older golden has none."""
     contacts: dict[str, str] = field(factory=dict, repr=False, eq=False)
     """The stand-ins for a thread's addresses and phone numbers, by a checksum of each real one."""
 

@@ -6,6 +6,7 @@ records: its instructions, its model, the tools that it was offered, and what th
 
 import difflib
 import functools
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?。])[ \t]+|\s*\n\s*")
 _UNNAMED = "?"
 """For a model that is named in the request's address, and not in its body."""
 _WIDEST, _LEAD = 160, 40
+_MOST_PROMPTS = 10
+"""How many changed prompts to compare. An agent may build a new one for each request."""
 
 
 @frozen
@@ -45,15 +48,17 @@ def setup_changes(before: Run, after: Run) -> list[Change]:
     old_version, new_version = _declared_version(before), _declared_version(after)
     if old_version and new_version and old_version != new_version:
         changes.append(Change("version", f"the version: {old_version} → {new_version}"))
-    # A run that never came to its main model says nothing of what it would have sent that.
     old_model, new_model = _main_model(before), _main_model(after)
     helpers = {call.requested_model or call.model for call in before.model_calls} - {old_model}
     if not old_model or not new_model or new_model in helpers:
-        return changes
+        # A run that never came to its main model says nothing of what it would have sent that.
+        return [*changes, *_prompt_changes(before.prompts, after.prompts if before.prompts else ())]
     if new_model not in (old_model, _UNNAMED):
         changes.append(Change("model", f"the model: {old_model} → {new_model}"))
-    if reworded := _prompt_change(unstamped(before.instructions), unstamped(after.instructions)):
-        changes.append(reworded)
+    if before.prompts and after.prompts:
+        changes += _prompt_changes(before.prompts, after.prompts)
+    else:
+        changes += _prompt_changes((before.instructions,), (after.instructions,))
     return [*changes, *_offer_changes(before, after)]
 
 
@@ -99,10 +104,34 @@ def _declared_version(run: Run) -> str | None:
 
 
 @functools.lru_cache(maxsize=32)
-def _prompt_change(old: str, new: str) -> Change | None:
-    """Diff two prompts. It goes by sentence, because a prompt is often one long line."""
-    if old == new:
-        return None
+def _prompt_changes(before: tuple[str, ...], after: tuple[str, ...]) -> tuple[Change, ...]:
+    """Set each prompt that is new against the one most like it among those that are gone.
+
+    A prompt that is only gone is no change, since the run may not have come to it.
+    """
+    old, new = dict.fromkeys(map(unstamped, before)), dict.fromkeys(map(unstamped, after))
+    gone = [prompt for prompt in old if prompt not in new][:_MOST_PROMPTS]
+    come = [prompt for prompt in new if prompt not in old][:_MOST_PROMPTS]
+    origins: dict[str, str] = {}
+    for first, second in sorted(itertools.product(gone, come), key=_shared_words, reverse=True):
+        if second not in origins and first not in origins.values():
+            origins[second] = first
+    changes = []
+    for prompt in come:
+        title = "the instructions" if prompt in origins else "a prompt that was not sent before"
+        lines, edit = _prompt_diff(origins.get(prompt, ""), prompt)
+        changes.append(Change("instructions", title, lines, edit))
+    return tuple(dict.fromkeys(changes))
+
+
+def _shared_words(prompts: tuple[str, str]) -> float:
+    """Return the share of two prompts' words that both of them have."""
+    first, second = (set(prompt.split()) for prompt in prompts)
+    return len(first & second) / (len(first | second) or 1)
+
+
+def _prompt_diff(old: str, new: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return a change's `lines` and `edit`. It goes by sentence, as a prompt is often one line."""
     before, after = _SENTENCE_END.split(old), _SENTENCE_END.split(new)
     lines, edit = [], []
     for tag, i, i_end, j, j_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
@@ -115,8 +144,7 @@ def _prompt_change(old: str, new: str) -> Change | None:
         start = _excerpt_start(gone[0], come[0]) if len(gone) == len(come) == 1 else 0
         lines += [f"- {_excerpt(each, start)}" for each in gone if each]
         lines += [f"+ {_excerpt(each, start)}" for each in come if each]
-    shown = tuple(lines) or ("Only their spacing differs.",)
-    return Change("instructions", "the instructions", shown, tuple(edit))
+    return tuple(lines) or ("Only their spacing differs.",), tuple(edit)
 
 
 def _excerpt_start(old: str, new: str) -> int:

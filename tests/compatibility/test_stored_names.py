@@ -14,7 +14,7 @@ from replaykit.criteria import _verdict
 
 RECORDS = {
     "Run": "turns tools agent agent_name version history refreshed started instructions offered "
-    "request_parts request_links unwrapped left_running is_from_first_release",
+    "request_parts request_links unwrapped left_running prompts is_from_first_release",
     "Turn": "message arguments reply tool_calls inner_calls model_calls exchanges carried error "
     "partial seconds covers",
     "ToolCall": "name arguments outcome raised defaults delivery finished turn batch seconds "
