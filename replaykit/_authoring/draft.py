@@ -25,6 +25,7 @@ from replaykit._remedies import Remedy
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.redaction import Redactor
+from replaykit._run.stamps import folders_here
 from replaykit._run.tree import Tree
 from replaykit._session.logs import CallLog
 from replaykit._session.session import RecordingSession
@@ -126,6 +127,7 @@ class DraftSession(RecordingSession):
     def save(self, run: Run, mode: Mode | None = None) -> Scenario:
         """Make *run* the golden. A *mode* is saved with it, to keep it from running live."""
         self._require_whole(run)
+        run = evolve(run, folders=folders_here(self._project.folder))
         try:
             with edit_scenario(self._folder) as editor:
                 if not editor.is_new and not self._force:

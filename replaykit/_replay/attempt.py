@@ -89,7 +89,7 @@ class Attempt:
         self.number = number
         self.pace = pace
         self.task = AgentTask(loop)
-        self._fresh = FreshValues()
+        self._fresh = FreshValues([plan.scenario.basis, *plan.scenario.accepted], options.project)
         self._session = TrialSession(
             plan.scenario, plan.policy, options.project.settings, self._fresh, pace, model
         )

@@ -1,8 +1,9 @@
 """Choose the recorded response to a request, by what the request says.
 
 Requests may come in any order, so each is compared with all that are left. Two are alike if they
-differ only in what changes from run to run by itself: clocks, fresh ids and redacted secrets. Our
-own comparison decides that, and deepdiff only shows what remains of a request that nothing answers.
+differ only in what changes from run to run by itself: clocks, folders, fresh ids and redacted
+secrets. Our own comparison decides that, and deepdiff only shows what remains of a request that
+nothing answers.
 """
 
 import json
@@ -16,11 +17,11 @@ from attrs import frozen
 from replaykit._llm.api import Hidden
 from replaykit._llm.request import ModelRequest, api_of
 from replaykit._llm.request_log import Served
-from replaykit._replay.fresh import FreshValues
+from replaykit._replay.fresh import FreshValues, Parts
 from replaykit._run import streams
 from replaykit._run.model import Run
 from replaykit._run.redaction import PLACEHOLDER
-from replaykit._run.stamps import unstamped
+from replaykit._run.stamps import unstamped_pair
 from replaykit._run.traffic import ABANDONED, Exchange, Json, joined_request
 from replaykit._run.tree import MISSING, Difference, differences, text_of
 from replaykit.criteria._verdict import Mismatch
@@ -95,7 +96,10 @@ class Responder:
             return "differs from the recording", (mismatch,)
         same_length = self._unused[_bucket(request.endpoint, body)]
         candidates = [each for each in same_endpoint if each in same_length] or same_endpoint[:1]
-        pairs = [self._differing_parts(self._body(each), body) or ({}, {}) for each in candidates]
+        comparison = _Comparison(self._following, self._fresh, self._redact)
+        pairs = [
+            comparison.differing_parts(self._body(each), body) or ({}, {}) for each in candidates
+        ]
         nearest = min((differences(old, new) for old, new in pairs), key=_distance)
         why = "differs from the recording"
         if len(nearest) > _MOST_SHOWN:
@@ -103,10 +107,17 @@ class Responder:
         return why, tuple(map(_as_mismatch, nearest[:_MOST_SHOWN]))
 
     def _first_alike(self, candidates: list[_Recorded], body: Json) -> _Recorded | None:
-        """Return the first recorded request that differs from *body* only in what may vary."""
-        return next(
-            (each for each in candidates if not self._differing_parts(self._body(each), body)), None
-        )
+        """Return the first recorded request that differs from *body* only in what may vary.
+
+        The response to it may repeat those parts, so they are paired with this trial's.
+        """
+        for recorded in candidates:
+            comparison = _Comparison(recorded.run, self._fresh, self._redact)
+            if not comparison.differing_parts(self._body(recorded), body):
+                for old, new in comparison.varied:
+                    self._fresh.learn_parts(old, new)
+                return recorded
+        return None
 
     def _body(self, recorded: _Recorded) -> Json:
         """Return the body of a recorded request, without the tools that this trial hides."""
@@ -131,12 +142,23 @@ class Responder:
         silence = exchange.seconds * 2 + 1 if exchange.failure == ABANDONED else 0.0
         return Served(exchange.status, headers, chunks, exchange.failure, silence)
 
-    def _differing_parts(self, old: Any, new: Any, key: Any = None) -> tuple[Any, Any] | None:
+
+class _Comparison:
+    """Compares a request of a recorded run with one of this trial."""
+
+    def __init__(self, run: Run, fresh: FreshValues, redact: Callable[[Any], Any]) -> None:
+        self._run, self._fresh, self._redact = run, fresh, redact
+        self.varied: list[tuple[Parts, Parts]] = []
+        """The varying parts of each two texts that were alike."""
+
+    def differing_parts(self, old: Any, new: Any, key: Any = None) -> tuple[Any, Any] | None:
         """Return both values without the parts that are alike, or None if nothing is left."""
-        if old == new or (isinstance(old, str) and self._reads_alike(old, new, key)):
+        if old == new:
             return None
+        if isinstance(old, str):
+            return self._differing_texts(old, new, key)
         if isinstance(old, list) and isinstance(new, list):
-            rest = self._differing_parts(*_keyed(old, new))
+            rest = self.differing_parts(*_keyed(old, new))
             # deepdiff can line up a list of plain values, if it is given all of it.
             is_flat = not any(isinstance(item, dict | list) for item in old + new)
             return (old, new) if rest and is_flat and len(old) != len(new) else rest
@@ -144,23 +166,31 @@ class Responder:
             return old, new
         old_rest, new_rest = dict(old), dict(new)
         for shared in old.keys() & new.keys():
-            if rest := self._differing_parts(old[shared], new[shared], shared):
+            if rest := self.differing_parts(old[shared], new[shared], shared):
                 old_rest[shared], new_rest[shared] = rest
             else:
                 del old_rest[shared], new_rest[shared]
         return (old_rest, new_rest) if old_rest or new_rest else None
 
-    def _reads_alike(self, old: str, new: Any, key: Any) -> bool:
-        """Check whether a new value is a recorded text, but for stamps, fresh ids and secrets."""
+    def _differing_texts(self, old: str, new: Any, key: Any) -> tuple[Any, Any] | None:
+        """Return a recorded text and a new value with marks for what may vary, or None if alike."""
+        given = new
         if PLACEHOLDER.search(old) and isinstance(new, str | int):
             [new] = self._redact({str(key): new}).values()
         if not isinstance(new, str) or key == "model":  # The date in a model's id is no stamp.
-            return False
+            return old, given
+        _, old_parts = self._fresh.varying.split(old)
+        then, _ = self._fresh.varying.split(self._fresh.follow(old))
+        now, new_parts = self._fresh.varying.split(new)
+        then, now = unstamped_pair(then, now, self._run.started)
         # The golden may have recognised a secret by a later use, which this trial has yet to make.
-        known = PLACEHOLDER.split(unstamped(self._fresh.follow(old)))[::2]
-        if len(known) == 1:
-            return known[0] == unstamped(new)
-        return bool(re.fullmatch(r"\S*".join(map(re.escape, known)), unstamped(new)))
+        known = PLACEHOLDER.split(then)[::2]
+        if then != now and not (
+            known[1:] and re.fullmatch(r"\S*".join(map(re.escape, known)), now)
+        ):
+            return then, now
+        self.varied.append((old_parts, new_parts))
+        return None
 
 
 def _bucket(endpoint: str, body: Json) -> tuple[str, int]:
@@ -207,8 +237,6 @@ def _as_mismatch(difference: Difference) -> Mismatch:
         old, new = _as_text(old), _as_text(new)
         if old == new:  # As 1 and "1" are.
             old, new = json.dumps(difference.old), json.dumps(difference.new)
-    elif unstamped(old) != unstamped(new):
-        old, new = unstamped(old), unstamped(new)
     shared = 0
     while shared < min(len(old), len(new)) and old[shared] == new[shared]:
         shared += 1

@@ -42,6 +42,7 @@ class TrialSession(StoppableSession):
         self.is_offline = not policy.sources.has_real_model
         self._scenario = scenario
         self._policy = policy
+        self._fresh = fresh
         self.known_secrets = scenario.secrets
         self.tools = ToolServer(self, scenario, policy, fresh)
         self.models = Models(self, scenario, policy, fresh, pace, model)
@@ -69,8 +70,8 @@ class TrialSession(StoppableSession):
         return [log.call() for log in logs if log.stand_in is None]
 
     def unredacted(self) -> Run:
-        """Return the run so far, with the names and effects that the scenario gives its tools."""
-        run = self._scenario.in_own_terms(super().unredacted())
+        """Return the run so far, with the scenario's names, effects and varying values."""
+        run = self._fresh.run_as_recorded(self._scenario.in_own_terms(super().unredacted()))
         if not self.covers:
             return run
         covers = dict(enumerate(self.covers))

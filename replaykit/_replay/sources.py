@@ -84,8 +84,8 @@ class ToolServer:
     def answer(self, log: CallLog) -> Answer | None:
         """Return what a call gets in place of executing, or None if it is to execute."""
         with self._lock:
-            call = self._session.redact(log.call())
-            call = evolve(call, name=self._scenario.recorded_name(call.name))
+            call = evolve(log.call(), name=self._scenario.recorded_name(log.tool.name))
+            call = self._session.redact(self._fresh.call_as_recorded(call))
             is_write = self._is_write(log, call)
             if is_write and self._must_withhold(log):
                 self._go_on_safely(log)

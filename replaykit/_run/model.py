@@ -27,6 +27,8 @@ class Drawn:
 
 Effect: TypeAlias = Literal["read", "write", "local"]
 Delivery: TypeAlias = Literal["value", "awaitable", "stream", "async stream", "transcript"]
+Folder: TypeAlias = tuple[str, str]
+"""A kind, "project" or "temp", and a path."""
 NOT_LOGGED = Typed("opaque", "builtins:object", None, "the log does not hold it")
 """The outcome of an imported call whose result is missing. It is never served."""
 
@@ -188,6 +190,8 @@ class Run(Drawn):
     """That release saw less of an agent's work than we do: see `migrate.why_outdated`."""
     prompts: tuple[str, ...] = field(default=(), repr=False, eq=False)
     """Each system prompt that the agent sent, once. A log or an older golden has none."""
+    folders: tuple[Folder, ...] = field(default=(), repr=False, eq=False)
+    """Where the project and the temporary files were, so that a trial elsewhere is judged alike."""
     contacts: dict[str, str] = field(factory=dict, repr=False, eq=False)
     """The stand-ins for a thread's addresses and phone numbers, by a checksum of each real one."""
 

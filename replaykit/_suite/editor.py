@@ -26,6 +26,7 @@ import tomlkit
 
 from replaykit._errors import ScenarioError
 from replaykit._run.model import Effect, Run, ToolCall, Turn
+from replaykit._run.stamps import with_mentioned_folders
 from replaykit._run.tree import leaves
 from replaykit._suite.files import (
     describe_os_error,
@@ -199,7 +200,7 @@ class ScenarioEditor:
 
     def put_run(self, name: str, run: Run) -> None:
         """Store a run, with its readable text, under a file name such as `GOLDEN_FILE`."""
-        self._files |= recording_files(self.folder / name, run)
+        self._files |= recording_files(self.folder / name, with_mentioned_folders(run))
 
     def add_accepted(self, run: Run) -> None:
         # It is named by content, so that the runs accepted on two branches do not collide.

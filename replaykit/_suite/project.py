@@ -85,6 +85,8 @@ class Settings:
     guard_writes: bool = True
     allow_unwrapped: tuple[str, ...] = ()
     """The only hosts and programs that a trial which withholds writes may reach unwrapped."""
+    varies: tuple[str, ...] = ()
+    """Regular expressions for the parts of arguments and of offline requests that may differ."""
     settle: float = 5
     """The seconds to wait, after the last turn, for work that the agent has left running."""
     criteria: tuple[ProjectCriterion, ...] = ()
@@ -125,11 +127,15 @@ class Settings:
         for name in ("throttle_budget", "settle"):
             if not getattr(self, name) >= 0:
                 raise UsageError(f"{name} must be a number of seconds from 0 up")
-        for pattern in self.redact.patterns:
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise UsageError(f"redact.patterns: {pattern!r}: {error}") from None
+        for name, patterns in {
+            "redact.patterns": self.redact.patterns,
+            "varies": self.varies,
+        }.items():
+            for pattern in patterns:
+                try:
+                    re.compile(pattern)
+                except re.error as error:
+                    raise UsageError(f"{name}: {pattern!r}: {error}") from None
 
 
 @frozen

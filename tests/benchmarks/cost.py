@@ -15,23 +15,13 @@ import multiprocessing
 import random
 import sys
 import tempfile
-import time
 import warnings
 import zlib
 from pathlib import Path
 
-from speed import best, prose, record_of, row
+from speed import best, cpu, prose, record_of, row
 
 import replaykit
-
-
-def cpu(work, *args):
-    def measure():
-        started = time.process_time()
-        work(*args)
-        return time.process_time() - started
-
-    return measure
 
 
 def lines(line, size):

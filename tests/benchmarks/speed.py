@@ -12,6 +12,7 @@ import contextvars
 import functools
 import gc
 import json
+import multiprocessing
 import os
 import random
 import subprocess
@@ -49,6 +50,15 @@ def seconds(work):
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def cpu(work, *args):
+    def measure():
+        started = time.process_time()
+        work(*args)
+        return time.process_time() - started
+
+    return measure
 
 
 def best(*sides, rounds=5):
@@ -147,40 +157,53 @@ def recording_beside_spans(records):
     return best(ours, timed(theirs), rounds=9)
 
 
+def reading_agent(steps):
+    """A model's script, and a function that makes the agent. Each request repeats all before it."""
+
+    pages = [prose(page, 2048) for page in range(steps)]
+
+    def script(request):
+        step = len(request["messages"]) // 2
+        return ToolUse("read_page", {"page": step}) if step < steps else "That is all."
+
+    @replaykit.tool
+    def read_page(page: int):
+        return pages[page]
+
+    def agent_for(client):
+        @replaykit.agent
+        def reader(message: str):
+            messages = [{"role": "user", "content": message}]
+            tools = [{"name": "read_page", "input_schema": {"type": "object"}}]
+            while True:
+                [block] = client.messages.create(
+                    model="scripted", max_tokens=99, tools=tools, messages=messages
+                ).content
+                if block.type == "text":
+                    return block.text
+                result = {"type": "tool_result", "tool_use_id": block.id}
+                messages.append({"role": "assistant", "content": [block.to_dict()]})
+                messages.append(
+                    {"role": "user", "content": [result | {"content": read_page(**block.input)}]}
+                )
+
+        return reader
+
+    return script, agent_for
+
+
 def conversation():
     import anthropic
     import vcr
 
-    def script(request):
-        step = len(request["messages"]) // 2
-        return ToolUse("read_page", {"page": step}) if step < 200 else "That is all."
-
-    @replaykit.tool
-    def read_page(page: int):
-        return prose(page, 2048)
-
-    @replaykit.agent
-    def reader(message: str):
-        messages = [{"role": "user", "content": message}]
-        tools = [{"name": "read_page", "input_schema": {"type": "object"}}]
-        while True:
-            [block] = client.messages.create(
-                model="scripted", max_tokens=99, tools=tools, messages=messages
-            ).content
-            if block.type == "text":
-                return block.text
-            result = {"type": "tool_result", "tool_use_id": block.id}
-            messages.append({"role": "assistant", "content": [block.to_dict()]})
-            messages.append(
-                {"role": "user", "content": [result | {"content": read_page(**block.input)}]}
-            )
+    script, agent_for = reading_agent(200)
 
     def with_cassette(mode):
         with vcr.use_cassette("cassette.yaml", record_mode=mode):
             assert reader("Read it all.") == "That is all."
 
     with ScriptedModel(script) as model:
-        client = anthropic.Anthropic(base_url=model.url, api_key="unused")
+        reader = agent_for(anthropic.Anthropic(base_url=model.url, api_key="unused"))
         with_cassette("all")
         with replaykit.record("long") as recording:
             reader("Read it all.")
@@ -193,6 +216,54 @@ def conversation():
         rounds=3,
     )
     row("200 steps, offline", ours, "vcrpy", theirs, 1)
+
+
+def traffic():
+    """CPU time for 80 calls. The model has a process of its own, so that its share is left out."""
+    import anthropic
+    import vcr
+
+    script, agent_for = reading_agent(80)
+    ours, theirs = multiprocessing.Pipe()
+
+    def serve():
+        with ScriptedModel(script) as model:
+            theirs.send(model.url)
+            theirs.recv()
+
+    server = multiprocessing.get_context("fork").Process(target=serve, daemon=True)
+    server.start()
+    reader = agent_for(anthropic.Anthropic(base_url=ours.recv(), api_key="unused"))
+
+    def alone():
+        assert reader("Read it all.") == "That is all."
+
+    def with_cassette(mode):
+        if mode == "all":
+            Path("cassette.yaml").unlink(missing_ok=True)
+        with vcr.use_cassette("cassette.yaml", record_mode=mode):
+            alone()
+
+    def recording():
+        with replaykit.record("long", force=True):
+            alone()
+
+    def replaying():
+        replaykit.replay("long", mode="offline").assert_passed()
+
+    sides = [
+        alone,
+        recording,
+        lambda: with_cassette("all"),
+        replaying,
+        lambda: with_cassette("none"),
+    ]
+    own, recorded, taped, replayed, played = best(*map(cpu, sides), rounds=7)
+    ours.send(None)
+    server.join()
+    row("Recording 80 calls", recorded, "vcrpy", taped, 1)
+    row("Replaying them offline", replayed, "vcrpy", played, None)
+    row(f"The same, above the agent's own {own:.3g} s", replayed - own, "vcrpy", played - own, 0.5)
 
 
 def transcript(numbers):
@@ -301,7 +372,7 @@ def scale():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", replaykit.ReplaykitWarning)
     print("| Work | replaykit | Beside | Ratio | Target |\n|---|---|---|---|---|")
-    for benchmark in (idle, recorded, conversation, align, trials, start, scale):
+    for benchmark in (idle, recorded, conversation, traffic, align, trials, start, scale):
         if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 benchmark()

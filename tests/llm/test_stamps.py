@@ -4,7 +4,7 @@ import datetime as dt
 
 import pytest
 
-from replaykit._run.stamps import unstamped
+from replaykit._run.stamps import unstamped, unstamped_pair
 
 THEN = dt.datetime(2026, 3, 1, 9, 7, 3, 512, dt.timezone(dt.timedelta(hours=1), "CET"))
 NOW = dt.datetime(2027, 9, 22, 17, 45, 31, 42, dt.timezone(dt.timedelta(hours=2), "CEST"))
@@ -77,3 +77,23 @@ def test_a_clock_in_other_words_is_no_change(then, now):
 )
 def test_an_edit_is_a_change(then, now):
     assert unstamped(then) != unstamped(now)
+
+
+@pytest.mark.parametrize(
+    "form", ["%F", "%d/%m/%Y", "%m/%d/%y", "%Y%m%d", "%B %d, %Y", "%d %b %Y", "%Y年%m月%d日"]
+)
+@pytest.mark.parametrize(
+    ("then", "now", "is_alike"),
+    [(-40, 0, True), (-70, -30, True), (-70, -35, False), (-70, 0, False)],
+)
+def test_a_date_may_move_only_as_far_as_the_clock_has(form, then, now, is_alike):
+    clock = dt.datetime.now().astimezone()
+    old, new = (f"Orders since {clock + dt.timedelta(days):{form}}." for days in (then, now))
+    old, new = unstamped_pair(old, new, (clock - dt.timedelta(40)).isoformat())
+    assert (old == new) == is_alike
+
+
+@pytest.mark.parametrize("form", ["As of {}, refunds take a week.", "Valid until {}T23:59:59Z"])
+def test_the_date_of_a_rule_is_no_clock(form):
+    old, new = unstamped_pair(form.format("2021-03-01"), form.format("2021-04-01"), None)
+    assert old != new
