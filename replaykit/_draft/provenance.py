@@ -31,7 +31,17 @@ from replaykit._run.tree import (
 )
 from replaykit._text import vocabulary
 from replaykit._text.cues import is_english, names_currency, quotations
-from replaykit._text.facts import Date, Fact, Text, data_in, day_told_by, facts_in, same, terms_of
+from replaykit._text.facts import (
+    Date,
+    Fact,
+    Text,
+    data_in,
+    day_told_by,
+    facts_in,
+    kind_of_term,
+    same,
+    terms_of,
+)
 from replaykit._text.names import name_words
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import END, Position
@@ -79,6 +89,7 @@ class Source:
 class Provenance:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
+        self._by_term: dict[str, dict[Hashable, list[int]]] = {}
         self._first: dict[str, Source | None] = {}
         self._is_named: dict[str, bool] = {}
 
@@ -97,9 +108,7 @@ class Provenance:
 
     def mentioning(self, value: Plain) -> Iterator[Source]:
         """In their order."""
-        lists = [
-            min((self._by_term.get(t, []) for t in terms), key=len) for terms in terms_of(value)
-        ]
+        lists = [min(map(self._having, terms), key=len) for terms in terms_of(value)]
         sources = (self.sources[number] for number in heapq.merge(*lists, self._huge))
         return (source for source in sources if source.mentions(value))
 
@@ -112,14 +121,16 @@ class Provenance:
     def _huge(self) -> list[int]:
         return [number for number, source in enumerate(self.sources) if source.is_huge]
 
-    @cached_property
-    def _by_term(self) -> dict[Hashable, list[int]]:
-        index: dict[Hashable, list[int]] = {}
-        for number, source in enumerate(self.sources):
-            if number not in self._huge:
-                for term in source.text.terms:
-                    index.setdefault(term, []).append(number)
-        return index
+    def _having(self, term: Hashable) -> list[int]:
+        """Return the numbers of the sources that have a term. A kind is indexed on first use."""
+        kind = kind_of_term(term)
+        if kind not in self._by_term:
+            index = self._by_term[kind] = {}
+            for number, source in enumerate(self.sources):
+                if number not in self._huge:
+                    for each in source.text.terms_of_kind(kind):
+                        index.setdefault(each, []).append(number)
+        return self._by_term[kind].get(term, [])
 
     @cached_property
     def _written(self) -> dict[Hashable, dict[str, Plain]]:
@@ -130,7 +141,7 @@ class Provenance:
                 leaf,
                 *(f.value for f in (facts_in(leaf) if isinstance(leaf, str) else ())),
             ):
-                term = min(terms_of(value)[0], key=lambda t: len(self._by_term.get(t, ())))
+                term = min(terms_of(value)[0], key=lambda t: len(self._having(t)))
                 index.setdefault(term, {})[text_of(value)] = value
         return index
 

@@ -172,10 +172,17 @@ class Text:
     @functools.cached_property
     def terms(self) -> set[Hashable]:
         """All that `terms_of` can give for a fact that is mentioned here."""
-        days = [(date.month, date.day) for date in self.dates]
+        return {term for kind in ("word", "number", "moment") for term in self.terms_of_kind(kind)}
+
+    def terms_of_kind(self, kind: str) -> set[Hashable]:
+        """Return the `terms` of one `kind_of_term`. Each kind takes a search of its own."""
+        if kind == "number":
+            return {*self.numbers}
+        if kind == "moment":
+            return {*((date.month, date.day) for date in self.dates), *self.times}
         found = vocabulary.WORD.findall(self.folded)
         unprefixed = [word[1:] for word in found if vocabulary.JOINED_PREFIX.match(word[0])]
-        return {*found, *unprefixed, *self.numbers, *days, *self.times, None}
+        return {*found, *unprefixed, None}
 
     @functools.cached_property
     def numbers(self) -> set[Decimal]:
@@ -234,6 +241,13 @@ def terms_of(fact: Plain) -> list[list[Hashable]]:
     elif time:
         spellings.append([time])
     return spellings
+
+
+def kind_of_term(term: Hashable) -> str:
+    """Return whether a term is a "number", a "moment" (a day or a time) or a "word"."""
+    if isinstance(term, Decimal):
+        return "number"
+    return "moment" if isinstance(term, tuple) or ":" in str(term) else "word"
 
 
 def fold(text: str) -> str:
