@@ -20,7 +20,7 @@ from replaykit._llm.client import NoAnswer, object_schema, open_model
 from replaykit._options import Set
 from replaykit._replay.targets import Agent
 from replaykit._run.convert import convert
-from replaykit._run.tree import shortened
+from replaykit._run.tree import rebuild, shortened
 from replaykit._suite.project import Project, Root
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
 from replaykit._suite.scenario_file import folder_for, is_scenario, scenario_folders
@@ -272,14 +272,14 @@ _PHONE = re.compile(r"(?<![\w+])\+\d(?:[ ()-]{0,2}\d){7,14}\b")
 
 def addressed_to_owner(data: Any, project: Project) -> Any:
     """Return the data with each e-mail address the owner's, and each phone number fictional."""
-    if isinstance(data, str):
-        return _EMAIL.sub(lambda _: project.settings.owner or _NOBODY, _PHONE.sub(_NO_PHONE, data))
-    if isinstance(data, dict):
-        return {
-            addressed_to_owner(key, project): addressed_to_owner(item, project)
-            for key, item in data.items()
-        }
-    return [addressed_to_owner(item, project) for item in data] if isinstance(data, list) else data
+    owner = project.settings.owner or _NOBODY
+
+    def readdressed(node: Any) -> Any:
+        if isinstance(node, str):
+            return _EMAIL.sub(lambda _: owner, _PHONE.sub(_NO_PHONE, node))
+        return {readdressed(key): node[key] for key in node} if isinstance(node, dict) else node
+
+    return rebuild(data, readdressed)
 
 
 def faked_tools(survey: Survey, fakes: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

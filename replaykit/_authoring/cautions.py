@@ -14,7 +14,7 @@ from replaykit._replay.advice import NO_MODEL_CALL, blind_spots
 from replaykit._replay.tool_requests import HOW_TO_WRAP
 from replaykit._run.decode import unservable
 from replaykit._run.model import Run
-from replaykit._run.tree import Tree, Typed, nodes, unstorable
+from replaykit._run.tree import Tree, Typed, unstorable, walk
 from replaykit._suite.scenario import Scenario
 from replaykit._text.facts import listed
 from replaykit.criteria._criterion import is_pure
@@ -188,7 +188,7 @@ def _undeclared_history(golden: Run) -> Iterator[str]:
             continue
         followed = {golden.history, *(carry.path for carry in turn.carried)}
         for name, tree in (turn.arguments or {}).items():
-            echoes = any(isinstance(text, str) and before.reply in text for _, text in nodes(tree))
+            echoes = any(isinstance(text, str) and before.reply in text for text in walk(tree))
             if echoes and name not in {path.partition(".")[0] for path in followed if path}:
                 yield (
                     f"the input {name} holds an earlier reply, so a trial would continue the "

@@ -23,6 +23,7 @@ import attrs
 
 from replaykit._authoring.record import hint_parts
 from replaykit._errors import UsageError, suggestion
+from replaykit._run.tree import rebuild
 from replaykit.criteria._criterion import Criterion, keys_of
 
 Path = tuple[str | int, ...]
@@ -110,7 +111,7 @@ class Form:
             if each.default is attrs.NOTHING and table.get(each.name, _BLANK) is _BLANK:
                 raise UsageError(f"The field {each.name!r} is blank. Fill it in.")
         try:
-            return Criterion.from_dict(_without_blanks(table))
+            return Criterion.from_dict(rebuild(table, _without_blank_items))
         except UsageError as error:
             raise UsageError(f"That check cannot be saved: {str(error).rstrip('.')}.") from None
 
@@ -207,13 +208,12 @@ def _value(text: str, is_text: bool) -> Any:
     return json.loads(text) if not is_text and _NUMBER_OR_FLAG.fullmatch(text) else text
 
 
-def _without_blanks(value: Any) -> Any:
-    """A list or a table that has lost all its values goes too."""
+def _without_blank_items(value: Any) -> Any:
+    """Drop the blank items of a list or a table. One that loses them all becomes blank itself."""
     if isinstance(value, dict) and value:
-        entries = {key: _without_blanks(item) for key, item in value.items()}
-        return {key: item for key, item in entries.items() if item is not _BLANK} or _BLANK
+        return {key: item for key, item in value.items() if item is not _BLANK} or _BLANK
     if isinstance(value, list) and value:
-        return [item for item in map(_without_blanks, value) if item is not _BLANK] or _BLANK
+        return [item for item in value if item is not _BLANK] or _BLANK
     return value
 
 

@@ -45,7 +45,7 @@ from replaykit._llm.request import ModelRequest, api_of
 from replaykit._llm.request_log import RequestLog
 from replaykit._run import clock
 from replaykit._run.traffic import Json, ModelCall, Prices, priced
-from replaykit._run.tree import Plain, Tree, nodes, plain
+from replaykit._run.tree import Plain, Tree, plain, walk
 from replaykit._suite.project import Settings
 
 Schema = dict[str, Any]
@@ -491,7 +491,7 @@ class Images:
         self._shown: dict[bytes, Image] = {}
         self._bytes: dict[str, bytes] = {}
         for tree in trees:
-            for _, node in nodes(tree):
+            for node in walk(tree):
                 if isinstance(node, bytes) and _media_type(node):
                     self._bytes[plain(node)] = node
 

@@ -16,7 +16,7 @@ from replaykit._llm.request_log import RequestLog
 from replaykit._run.model import Effect, Run, ToolCall, ToolInfo
 from replaykit._run.stamps import fingerprint
 from replaykit._run.traffic import OfferedTool, RequestParts
-from replaykit._run.tree import Plain, nodes, text_of
+from replaykit._run.tree import Plain, text_of, walk
 from replaykit._text.commands import runs_commands
 from replaykit._text.names import guess_effect
 from replaykit.criteria._evidence import Evidence
@@ -175,7 +175,7 @@ def _may_write(tool: ToolSpec) -> bool:
 
 def _search_terms(data: Plain) -> set[str]:
     """Return the keys and values in data, except those so short that any text could hold them."""
-    keys = {key for _, node in nodes(data) if isinstance(node, dict) for key in node}
+    keys = {key for node in walk(data) if isinstance(node, dict) for key in node}
     return {term for term in (*map(str, keys), *_leaf_texts(data)) if len(term) >= _SHORTEST_TERM}
 
 
@@ -191,7 +191,7 @@ def _has_asked_values(call: ToolCall, asked: Asked) -> bool:
 
 def _leaf_texts(data: Plain) -> set[str]:
     """Return each scalar in data as text, with 1.0 the same as 1."""
-    leaves = (node for _, node in nodes(data) if not isinstance(node, dict | list | None))
+    leaves = (node for node in walk(data) if not isinstance(node, dict | list | None))
     return {text_of(leaf).removesuffix(".0") for leaf in leaves}
 
 

@@ -105,7 +105,7 @@ def capture(
 
 @functools.cache
 def capture_from_environment() -> None:
-    """A wrong value is logged: it must not keep the application from starting."""
+    """Turn capture on as the variable says. A wrong value is logged, and stops no application."""
     text = os.environ[CAPTURE_VARIABLE].strip().lower()
     try:
         if not _captures:
@@ -115,6 +115,7 @@ def capture_from_environment() -> None:
 
 
 def _share(text: str) -> float:
+    """Return the variable's value as a share from 0 to 1."""
     try:
         if 0 <= float(text) <= 1:
             return float(text)
@@ -129,6 +130,7 @@ def _is_number(value: object) -> bool:
 
 @logged
 def _begin(agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
+    """Begin the session for a call of an agent in production, and return its watch."""
     if guard.INHERITED:  # A process that a trial started is part of that trial.
         return None
     for each in _captures[:]:
@@ -139,12 +141,15 @@ def _begin(agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
 
 @functools.cache
 def _follow_process() -> None:
+    """Arrange, once, for capture to be flushed at exit and renewed in a forked child."""
     atexit.register(_at_exit)
     # That is how forked workers end, and it runs no exit handlers.
     replace_once(os, "_exit", _exit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
-            before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child
+            before=_before_fork,
+            after_in_parent=lambda: Writer.disk_lock.release(),
+            after_in_child=_in_child,
         )
 
 
@@ -155,6 +160,7 @@ def _at_exit() -> None:
 
 
 def _exit(exit_now: Function, /, *args: Any, **kwargs: Any) -> None:
+    """Take the place of `os._exit`, and flush first."""
     try:
         _at_exit()
     finally:
@@ -162,16 +168,12 @@ def _exit(exit_now: Function, /, *args: Any, **kwargs: Any) -> None:
 
 
 def _before_fork() -> None:
-    """A child would take the locks of a write in progress for its own, and wait for ever."""
+    """Wait for any write to end. A child would inherit its locks, and wait for them for ever."""
     Writer.disk_lock.acquire()
 
 
-def _after_fork() -> None:
-    Writer.disk_lock.release()
-
-
 def _in_child() -> None:
-    """The parent counts its own runs, and its writer's thread has not come along."""
+    """Give a forked child its own writer. The parent's thread has not come along."""
     Writer.after_fork()
     for each in _captures:
         each._writer = each._new_writer()

@@ -58,11 +58,13 @@ DO UPDATE SET runs = runs + excluded.runs, seconds = seconds + excluded.seconds
 
 
 def thread_digest(agent: str, conversation: str) -> bytes:
-    """What stands for the application's own id of a conversation."""
+    """Return what is stored in place of the application's own id of a conversation."""
     return hashlib.blake2b(f"{agent}\n{conversation}".encode(), digest_size=ID_BYTES).digest()
 
 
 class Begun(NamedTuple):
+    """The start of a production run."""
+
     agent: str
     thread: str
     """A digest: the application's own id may be a secret."""
@@ -74,7 +76,7 @@ class Begun(NamedTuple):
 
 
 class StoredTurn(NamedTuple):
-    """One without a run marks a gap in its thread."""
+    """A row of the `turns` table. One without a run marks a gap in its thread."""
 
     begun: Begun
     outcome: Outcome
@@ -88,6 +90,8 @@ class StoredTurn(NamedTuple):
 
 @frozen
 class Limits:
+    """The size of the store, and the age of a turn, beyond which turns are deleted."""
+
     size: float
     """In bytes."""
     age: float
@@ -104,6 +108,7 @@ class Batch:
 
 
 def save_batch(project: Project, worker: str, batch: Batch, limits: Limits, tidy: bool) -> None:
+    """Save a worker's batch. With *tidy*, also count dead workers' runs and fold old counts."""
     project.make_state(FILE)
     with connection(project, patience=1) as db:
         if not has_tables(db, project):
@@ -130,29 +135,34 @@ def save_batch(project: Project, worker: str, batch: Batch, limits: Limits, tidy
         _evict(db, time.time() - limits.age)
         _shrink(db, limits.size)
     for each in dead:
-        forget(project, each)
+        _remove_lock_file(project, each)
 
 
 @contextmanager
 def connection(project: Project, patience: float) -> Iterator[sqlite3.Connection]:
-    """Never kept open, because a connection must not be carried across a fork."""
+    """Open the database for one block. A connection must not be carried across a fork."""
     with closing(sqlite3.connect(project.state(FILE), patience, isolation_level=None)) as db, db:
         yield db
 
 
 def has_tables(db: sqlite3.Connection, project: Project) -> bool:
+    """Return whether the database has been set up. Raise if its format is too new."""
     if version := db.execute("PRAGMA user_version").fetchone()[0]:
         require_format(version, project.state(FILE))
     return bool(version)
 
 
 def dead_workers(db: sqlite3.Connection, project: Project) -> list[str]:
-    """Ask this before reading what they were running: one may end in good order meanwhile."""
+    """Return the workers that have died.
+
+    Ask this before reading what they were running: one may end in good order meanwhile.
+    """
     workers = db.execute("SELECT id FROM workers").fetchall()
-    return [worker for (worker,) in workers if is_dead(project, worker)]
+    return [worker for (worker,) in workers if _is_dead(project, worker)]
 
 
 def _count_as_died(db: sqlite3.Connection, worker: str) -> None:
+    """Count what a dead worker was running as failed, and forget the worker."""
     its = "FROM running WHERE worker = ?"
     for statement in (
         _ADD_COUNTS.format(f"SELECT agent, CAST(started / 60 AS INTEGER), 'died', 1, 0 {its}"),
@@ -164,7 +174,7 @@ def _count_as_died(db: sqlite3.Connection, worker: str) -> None:
 
 
 def _fold_old_counts(db: sqlite3.Connection) -> None:
-    """Beyond the longest window only totals matter. They are kept under minute 0."""
+    """Move old counts to minute 0. Beyond the longest window, only totals matter."""
     old = "FROM counts WHERE minute BETWEEN 1 AND ?"
     last = [(time.time() - _DAYS_BY_THE_MINUTE * DAY) // 60]
     db.execute(_ADD_COUNTS.format(f"SELECT agent, 0, outcome, runs, seconds {old}"), last)
@@ -172,6 +182,7 @@ def _fold_old_counts(db: sqlite3.Connection) -> None:
 
 
 def _evict(db: sqlite3.Connection, until: float) -> None:
+    """Delete the turns that began by *until*, and mark the rest of their threads as not whole."""
     db.execute(
         "UPDATE turns SET whole = 0 WHERE started > :until AND whole"
         " AND thread IN (SELECT thread FROM turns WHERE started <= :until)",
@@ -181,6 +192,7 @@ def _evict(db: sqlite3.Connection, until: float) -> None:
 
 
 def _shrink(db: sqlite3.Connection, size: float) -> None:
+    """Delete the oldest turns until the database is within *size* bytes."""
     while _bytes_used(db) > size:
         if (oldest := db.execute("SELECT min(started) FROM turns").fetchone()[0]) is None:
             return
@@ -195,11 +207,12 @@ def _bytes_used(db: sqlite3.Connection) -> int:
     return (pages - free) * page_size
 
 
-# Tell whether a worker process is still alive.
+# Whether a worker process is still alive
 #
 # A process id means nothing from another container, and is reused. So a worker holds a lock on a
-# file of its own, which the system lets go of however it dies. SQLite takes that lock on any
-# system.
+# file of its own, which the system lets go of however it dies. SQLite takes that lock, because a
+# forked child neither shares nor releases it, and a reader can test it without writing. With
+# filelock 3, a child that drops its copy of the lock releases the parent's.
 
 _FOLDER = "workers"
 
@@ -214,26 +227,27 @@ class Presence:
 
     def show(self) -> None:
         """Take the lock, anew if someone has deleted its file."""
-        if self._held and _file(self._project, self.worker).exists():
+        if self._held and _lock_file(self._project, self.worker).exists():
             return
         self.withdraw()
         self._project.make_state(_FOLDER).mkdir(exist_ok=True)
-        path = _file(self._project, self.worker)
+        path = _lock_file(self._project, self.worker)
         held = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         held.execute("PRAGMA journal_mode = OFF")
         held.execute("BEGIN EXCLUSIVE")
         self._held = held
 
     def withdraw(self) -> None:
+        """Let go of the lock, and remove its file."""
         if self._held:
             self._held.close()
             self._held = None
-            forget(self._project, self.worker)
+            _remove_lock_file(self._project, self.worker)
 
 
-def is_dead(project: Project, worker: str) -> bool:
-    """False whenever we cannot tell."""
-    path = _file(project, worker)
+def _is_dead(project: Project, worker: str) -> bool:
+    """Return whether a worker's lock is free or its file is gone. False if we cannot tell."""
+    path = _lock_file(project, worker)
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as db:
             db.execute("PRAGMA schema_version")
@@ -244,10 +258,10 @@ def is_dead(project: Project, worker: str) -> bool:
     return True
 
 
-def forget(project: Project, worker: str) -> None:
+def _remove_lock_file(project: Project, worker: str) -> None:
     with suppress(OSError):
-        _file(project, worker).unlink()
+        _lock_file(project, worker).unlink()
 
 
-def _file(project: Project, worker: str) -> Path:
+def _lock_file(project: Project, worker: str) -> Path:
     return project.state(_FOLDER) / f"{worker}.lock"

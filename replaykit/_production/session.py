@@ -10,7 +10,7 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
@@ -24,11 +24,14 @@ from replaykit._production.traces import production_spans
 from replaykit._run.encode import Budget, encode
 from replaykit._run.model import Run, Turn
 from replaykit._run.redaction import Redaction, Redactor
-from replaykit._run.tree import MISSING, Tree, Typed, lookup, nodes, plain, text_of, with_part
+from replaykit._run.tree import MISSING, Tree, Typed, lookup, nodes, plain, text_of, walk, with_part
 from replaykit._session.logs import TurnLog, outcome_of
 from replaykit._session.session import RecordingSession
 from replaykit._suite.project import Settings
 from replaykit._suite.recordings import pack_run
+
+if TYPE_CHECKING:
+    from replaykit._production.writer import Writer
 
 MOST_BYTES = 16 * 2**20
 """Roughly what one run may hold in memory. The rest of it goes unrecorded."""
@@ -38,25 +41,13 @@ _ITEM_BYTES = 48
 _OBJECT_BYTES = 1024
 
 
-class RunWriter(Protocol):
-    """Where a run reports its beginning and its end."""
-
-    @property
-    def is_inherited(self) -> bool:
-        """Whether it belongs to the process that this one was forked from."""
-
-    def begin(self, run: "ProductionSession") -> None: ...
-
-    def end(
-        self, run: "ProductionSession", outcome: Outcome, seconds: float, is_kept: bool
-    ) -> None: ...
-
-
 class ProductionSession(RecordingSession):
+    """One call of an agent in production. It has one turn, and a limit to what it may hold."""
+
     is_test_run = False
 
     def __init__(
-        self, writer: RunWriter, settings: Settings, sample: float, begin_another: BeginTurn
+        self, writer: "Writer", settings: Settings, sample: float, begin_another: BeginTurn
     ) -> None:
         super().__init__(settings)
         self.budget: Budget = Budget(MOST_BYTES)
@@ -69,9 +60,10 @@ class ProductionSession(RecordingSession):
         self._sample = sample
         self._begin_another = begin_another
         self._longest_request = 0
-        self._clock = time.perf_counter()
+        self._started_at = time.perf_counter()
 
     def begin(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch:
+        """Open the run's turn, decide whether its thread is sampled, and return its watch."""
         self.log = self.log_turn(agent, args, kwargs)
         path = self._agent_path or agent.path()
         named = self._thread_digest(path, agent, args, kwargs) if agent.thread else None
@@ -81,7 +73,7 @@ class ProductionSession(RecordingSession):
         self.is_sampled = int.from_bytes(thread) < self._sample * 256**ID_BYTES
         self.begun = Begun(path, thread.hex(), time.time())
         self._writer.begin(self)
-        watch = _Watch(self)
+        watch = _TurnWatch(self)
         self.spans = production_spans(self.begun.thread)
         if self.spans:
             return self.spans.turn(watch, agent) or watch
@@ -89,10 +81,11 @@ class ProductionSession(RecordingSession):
 
     @logged
     def end(self, outcome: Outcome, result: Any = None, error: BaseException | None = None) -> None:
+        """Hand the run to the writer. Its reply is encoded only if the run is to be kept."""
         if self.closed or self._writer.is_inherited:
             return
         self.closed = True
-        seconds = time.perf_counter() - self._clock
+        seconds = time.perf_counter() - self._started_at
         is_kept = self.is_sampled or outcome in ("failed", "died")
         if self.log and is_kept:
             # The reply has room of its own, however much the tools have taken.
@@ -119,33 +112,37 @@ class ProductionSession(RecordingSession):
         return self.is_sampled or not self.is_threaded
 
     def keeps(self, value: Any) -> bool:
+        """Charge the budget for a chunk, and return whether there is room for it."""
         if not self.budget.is_spent:
             self._weigh(value)
         return not self.budget.is_spent
 
     def claims(self, context: RunContext) -> bool:
-        """As for a run that is not captured, so that no dry trial takes its calls."""
+        """Claim calls as a run that is not captured would, so that no dry trial takes them."""
         return Session.claims(self, context)
 
     def adopt(self, context: RunContext, work: Any) -> None:
+        """Follow a pool job. Nothing in production waits for the threads or tasks of a run."""
         if not asyncio.isfuture(work):
             Session.adopt(self, context, work)
 
     def begin_turn(
         self, context: RunContext, agent: AgentSpec, args: Args, kwargs: Kwargs
     ) -> Watch | None:
-        """An agent that it calls is part of it. One that it left for later is a run of its own."""
+        """Begin a new run for an agent that was left for later. One called now is part of this."""
         return self._begin_another(agent, args, kwargs) if self._is_over() else None
 
     def begin_call(
         self, context: RunContext, tool: ToolSpec, args: Args, kwargs: Kwargs
     ) -> Watch | None:
-        if not self._is_listening() or not (log := self.log_call(context, tool, args, kwargs)):
+        if not self._take_room_for_entry() or not (
+            log := self.log_call(context, tool, args, kwargs)
+        ):
             return None
         return self.traced(log)
 
     def begin_request(self, context: RunContext, request: ModelRequest) -> RequestLog | None:
-        if not self._is_listening():
+        if not self._take_room_for_entry():
             return None
         # Each request repeats the conversation so far, which is held only once.
         growth = max(_size(request.body) - self._longest_request, 0)
@@ -154,15 +151,15 @@ class ProductionSession(RecordingSession):
         return super().begin_request(context, request)
 
     def encode_input(self, value: Any) -> Tree:
-        """Files on disk are left for the writer to read."""
+        """Encode one of the agent's arguments. Files on disk are left for the writer to read."""
         is_in_memory = isinstance(value, _FILES_IN_MEMORY)
         return encode(value, uploads=is_in_memory, budget=self.budget)
 
     def _is_over(self) -> bool:
         return self.closed or self._writer.is_inherited
 
-    def _is_listening(self) -> bool:
-        """Whether there is room for one more call or request, which is charged for here."""
+    def _take_room_for_entry(self) -> bool:
+        """Charge the budget for one more call or request, and return whether to record it."""
         self.budget.left -= _ENTRY_BYTES
         return self.log is not None and not self._is_over() and not self.budget.is_spent
 
@@ -174,6 +171,7 @@ class ProductionSession(RecordingSession):
     def _thread_digest(
         self, path: str, agent: AgentSpec, args: Args, kwargs: Kwargs
     ) -> bytes | None:
+        """Return the digest of the call's conversation id, if it has one."""
         given = agent.signature.defaults | agent.signature.given(args, kwargs)
         value = lookup(given, agent.thread or "")
         if value is None or value is MISSING or value == "":
@@ -181,7 +179,9 @@ class ProductionSession(RecordingSession):
         return thread_digest(path, text_of(plain(encode(value))))
 
 
-class _Watch(Watch):
+class _TurnWatch(Watch):
+    """The watch of the agent's call, which ends the run when that call ends."""
+
     def __init__(self, run: ProductionSession) -> None:
         self._run = run
         super().__init__(run.log.context if run.log else RunContext(run))
@@ -198,7 +198,7 @@ class _Watch(Watch):
         self._end(None, error)
 
     def __del__(self) -> None:
-        """A stream or a coroutine that is never started has no end of its own."""
+        """End the run of a stream or a coroutine that was never started, and so never ends."""
         if not self._run.closed:
             self._end(None, GeneratorExit())
 
@@ -209,42 +209,40 @@ class _Watch(Watch):
 
 
 def _size(value: Any) -> int:
-    """Roughly, in bytes. A live value may contain itself, so the count stops at the limit."""
-    size, waiting = 0, [value]
-    while waiting and size <= MOST_BYTES:
-        part = waiting.pop()
+    """Estimate a live value's bytes. It may contain itself, so the count stops at the limit."""
+    size = 0
+    for part in walk(value):
         cls = type(part)
         if cls is str or cls is bytes:
             size += len(part)
         elif cls is list or cls is dict:
             size += _ITEM_BYTES * len(part)
-            if size <= MOST_BYTES:
-                waiting += part.values() if cls is dict else part
         elif part is not None and cls not in (int, float, bool):
             size += _OBJECT_BYTES
+        if size > MOST_BYTES:
+            break
     return size
 
 
-# Turn a finished production run into what is stored, without its secrets.
-#
-# This is the costly part of capture, so it happens on the writer's thread, and only for the runs
-# that
-# are kept. The redactors of recent threads are remembered, so that a secret has one number in all
-# the
-# turns that this process handles.
-
 _REMEMBERED_BYTES = 32 * 2**20
 _REDACTOR_BYTES = 8192
-_BRIEF = 200
+_LONGEST_MESSAGE = 200
 
 
 class Packer:
+    """Turns a finished run into what is stored, without its secrets.
+
+    This is the costly part of capture, so it happens on the writer's thread, and only for the runs
+    that are kept.
+    """
+
     def __init__(self, redaction: Redaction) -> None:
         self._redaction = redaction
         self._recent: dict[str, tuple[Redactor, int]] = {}
         self._remembered = 0
 
     def pack(self, source: ProductionSession, outcome: Outcome) -> StoredTurn:
+        """Return a run, and what its caller held at its end, redacted and packed."""
         run = _with_uploads(source.unredacted())
         held = source.log.leftovers if source.log and run.history else []
         # Each under its own name, by which redaction may know it for a secret.
@@ -258,13 +256,16 @@ class Packer:
             source.begun,
             outcome,
             source.is_whole,
-            text_of(plain(turn.message or turn.plain_input))[:_BRIEF],
+            text_of(plain(turn.message or turn.plain_input))[:_LONGEST_MESSAGE],
             pack_run(run),
             pack_run(Run((Turn(arguments=left),))) if left else None,
         )
 
     def _redactor(self, source: ProductionSession) -> Redactor:
-        """A secret that one turn gave away by its name may come bare in the next."""
+        """Return the redactor for a run's thread. Those of recent threads are remembered.
+
+        A secret that one turn gave away by its name may come bare in the next.
+        """
         if not source.is_threaded:
             return Redactor(self._redaction)
         thread, added = source.begun.thread, source.size + _REDACTOR_BYTES

@@ -28,6 +28,8 @@ _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
 
 
 class Spans:
+    """Makes the spans of one run. Each has the attributes in *marks*."""
+
     def __init__(self, tracer: Tracer, marks: Attributes) -> None:
         self._tracer = tracer
         self._marks = marks
@@ -37,6 +39,7 @@ class Spans:
 
     @logged
     def turn(self, watch: Watch, agent: AgentSpec) -> Watch | None:
+        """Start a turn's span, and return a watch that ends it."""
         attributes = {"gen_ai.agent.name": agent.name, "gen_ai.agent.version": agent.version}
         parent = self._root or trace.get_current_span()
         self._turn = self._start("invoke_agent", agent.name, parent, attributes)
@@ -44,7 +47,7 @@ class Spans:
 
     @logged
     def call(self, log: CallLog) -> Watch | None:
-        """None if the framework that makes the call has a span for it."""
+        """Start a tool call's span and return its watch, unless the framework has a span for it."""
         name, current = log.tool.name, _current_attributes()
         if current.get(_OPERATION) == "execute_tool" and current.get("gen_ai.tool.name") == name:
             return None
@@ -53,12 +56,13 @@ class Spans:
 
     @logged
     def request(self, log: RequestLog) -> None:
-        """Its span is made when the turn ends, unless the SDK has one under way."""
+        """Note a request, whose span is made when the turn ends, unless the SDK has made one."""
         if log.request.generates and _current_attributes().get(_OPERATION) not in _MODEL_OPERATIONS:
             self._requests.append((log, self._parent(), time.time_ns()))
 
     @logged
     def end(self, span: Span, error: BaseException | None) -> None:
+        """End the span of a turn or a call, as failed if it raised."""
         if span is self._turn:
             self._end_requests()
         if error is not None and outcome_of(error) == "failed":
@@ -66,6 +70,7 @@ class Spans:
         self._close(span, time.time_ns())
 
     def _end_requests(self) -> None:
+        """Make a span for each request to a model that has been noted."""
         requests, self._requests = self._requests, []
         for log, parent, started in requests:
             call = log.call()
@@ -102,14 +107,17 @@ class Spans:
         span.end(when)
 
     def _parent(self) -> Span:
-        """A worker thread has lost the current span, or still has that of other work."""
+        """Return the current span if it is this run's, or else the turn's.
+
+        A worker thread has lost the current span, or still has that of other work.
+        """
         current = trace.get_current_span()
         is_ours = current.get_span_context().trace_id == self._turn.get_span_context().trace_id
         return current if is_ours and current.is_recording() else self._turn
 
 
 class TrialSpans(Spans):
-    """They end together: only then is the verdict known, and every secret recognised."""
+    """The spans of a trial. They end together, once the verdict and every secret are known."""
 
     _root: Span
 
@@ -126,12 +134,12 @@ class TrialSpans(Spans):
         self._closed: int | None = None
 
     def close(self) -> None:
-        """The trial is over, though its verdict may take a moment."""
+        """Note when the trial ended, though its verdict may take a moment."""
         self._closed = time.time_ns()
 
     @logged
     def conclude(self, verdict: Verdict, redact: Callable[[Any], Any]) -> None:
-        """*verdict* has been redacted already."""
+        """Put the verdict, which has been redacted already, on the spans, and end them all."""
         self._end_requests()
         has_content = os.environ.get(CONTENT_VARIABLE, "").lower() in ("1", "true", "on")
         if has_content:
@@ -197,12 +205,13 @@ def _current_attributes() -> Attributes:
 
 
 def _mark_failed(span: Span, kind: str) -> None:
-    """An exception's message could quote a value, and so a secret."""
+    """Mark a span as failed, without the error's message, which could quote a secret."""
     span.set_attribute("error.type", kind)
     span.set_status(StatusCode.ERROR)
 
 
 def _content(log: Watch, redact: Callable[[Any], Any]) -> Attributes:
+    """Return the attributes with the redacted texts of a call or a turn."""
     if isinstance(log, CallLog):
         call = redact(log.call())
         return {
@@ -218,6 +227,7 @@ def _content(log: Watch, redact: Callable[[Any], Any]) -> Attributes:
 
 
 def _messages(role: str, said: Any) -> str:
+    """Return one message as the JSON that OpenTelemetry's conventions ask for."""
     if said is None:
         return "[]"
     part = {"type": "text", "content": text_of(plain(said))}

@@ -28,105 +28,13 @@ from replaykit._production.database import (
 from replaykit._run.model import Carry, Run, Turn
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._run.tree import Tree, Typed, map_text, nodes, with_part
+from replaykit._session.logs import continuation
 from replaykit._suite.history import latest_accuracy
 from replaykit._suite.project import Project
 from replaykit._suite.recordings import unpack_run
 
-# Make one run of a thread's turns, which were captured apart, perhaps by different processes.
-#
-# Each turn was stored as a run of its own, with its whole history among its inputs. Joining numbers
-# the turns, and cuts from each history what the turn before had left, as a recording would have.
-
 Leftovers = dict[str, Tree]
 """What the caller held when a turn ended, by where it was."""
-
-
-def joined(parts: Sequence[tuple[Run, Leftovers]]) -> Run:
-    """Each part is a run of one turn."""
-    runs = [parts[0][0]]
-    for (_, before), (run, _) in itertools.pairwise(parts):
-        turn = _on_thread_of(runs[0], _continuing(run.turns[0], run.history, before))
-        runs.append(evolve(run, turns=(turn,)))
-    return functools.reduce(_appended, runs)
-
-
-def _continuing(turn: Turn, history: str | None, before: Leftovers) -> Turn:
-    """Keep only what the caller added to the history, so that a trial continues its own."""
-    if not history or (now := _part(turn, history)) is None:
-        return turn
-    fitting = {}
-    for source, tree in before.items():
-        if _starts(_unnumbered(now), _unnumbered(tree)):
-            fitting[source] = len(tree) if isinstance(tree, list) else 0
-    if not fitting:
-        return turn
-    source = max(fitting, key=fitting.__getitem__)
-    added = now[fitting[source] :] if isinstance(now, list) else None
-    arguments = with_part(turn.arguments, history, added)
-    return evolve(turn, arguments=arguments, carried=(Carry(history, source),))
-
-
-def _on_thread_of(first: Run, turn: Turn) -> Turn:
-    """A thread id that is a secret may have been given another number in each turn."""
-    for path in first.refreshed:
-        value = _part(first.turns[0], path)
-        is_upload = isinstance(value, Typed) and value.kind == "upload"
-        if value is not None and not is_upload and _part(turn, path) is not None:
-            turn = evolve(turn, arguments=with_part(turn.arguments, path, value))
-    return turn
-
-
-def _appended(run: Run, more: Run) -> Run:
-    [turn] = more.turns
-    number = len(run.turns) + 1
-    parts, links = len(run.request_parts), len(run.request_links)
-    turn = evolve(
-        turn,
-        tool_calls=tuple(evolve(call, turn=number) for call in turn.tool_calls),
-        inner_calls=tuple(evolve(call, turn=number) for call in turn.inner_calls),
-        exchanges=tuple(
-            evolve(each, request=tuple(end + links for end in each.request))
-            for each in turn.exchanges
-        ),
-    )
-    moved = []
-    for before, part in more.request_links:
-        moved.append((None if before is None else before + links, part + parts))
-    offered = {tool.name: tool for tool in run.offered}
-    for tool in more.offered:
-        if tool.wrapped_as or tool.name not in offered:
-            offered[tool.name] = tool
-    return evolve(
-        run,
-        turns=(*run.turns, turn),
-        tools=run.tools | {n: t for n, t in more.tools.items() if n not in _called(run)},
-        refreshed=tuple(dict.fromkeys((*run.refreshed, *more.refreshed))),
-        instructions=run.instructions or more.instructions,
-        prompts=tuple(dict.fromkeys((*run.prompts, *more.prompts))),
-        offered=tuple(offered.values()),
-        request_parts=(*run.request_parts, *more.request_parts),
-        request_links=(*run.request_links, *moved),
-    )
-
-
-def _called(run: Run) -> set[str]:
-    return {call.name for call in run.tool_calls}
-
-
-def _part(turn: Turn, path: str) -> Tree:
-    return next((node for where, node in nodes(turn.arguments) if where == path), None)
-
-
-def _unnumbered(tree: Tree) -> Tree:
-    return map_text(tree, lambda text: PLACEHOLDER.sub("<secret>", text))
-
-
-def _starts(now: Tree, earlier: Tree) -> bool:
-    both_lists = isinstance(now, list) and isinstance(earlier, list)
-    return bool(now[: len(earlier)] == earlier if both_lists else now == earlier)
-
-
-# Read what production has captured: each agent's health, and its threads.
 
 WINDOWS = {"24h": DAY, "7d": 7 * DAY, "all": None}
 
@@ -183,6 +91,8 @@ class Health:
 
 @frozen(kw_only=True)
 class Thread:
+    """One conversation in production, in brief."""
+
     id: str
     agent: str
     started: str
@@ -197,7 +107,7 @@ class Thread:
 
 
 def health(project: Project, window: str = "24h") -> list[Health]:
-    """For each agent that ran in the window, or that has been replayed."""
+    """Return the health of each agent that ran in the window, or that has been replayed."""
     if window not in WINDOWS:
         raise UsageError(f"There is no window {window!r}. {suggestion(window, WINDOWS)}")
     length = WINDOWS[window]
@@ -223,22 +133,24 @@ def list_threads(
     limit: int = 50,
     offset: int = 0,
 ) -> list[Thread]:
-    """The one with the latest turn comes first.
+    """Return the captured threads. The one with the latest turn comes first.
 
     Args:
         search: The start of a thread's id, some words of a message or, with *agent*, the
             application's own id of the conversation.
     """
-    rows = _rows(project, _THREADS, **_choice(agent, failed, search), limit=limit, offset=offset)
+    rows = _rows(
+        project, _THREADS, **_filter_values(agent, failed, search), limit=limit, offset=offset
+    )
     return [_thread(*row) for row in rows]
 
 
 def count_threads(
     project: Project, *, agent: str | None = None, failed: bool = False, search: str = ""
 ) -> int:
-    """How many `list_threads` would give with no limit."""
+    """Return how many threads `list_threads` would give with no limit."""
     query = f"SELECT count(*) FROM (SELECT thread {_CHOSEN})"
-    rows = _rows(project, query, **_choice(agent, failed, search))
+    rows = _rows(project, query, **_filter_values(agent, failed, search))
     return int(rows[0][0]) if rows else 0
 
 
@@ -247,9 +159,9 @@ def captured_agents(project: Project) -> set[str]:
 
 
 def read_thread(project: Project, wanted: str) -> tuple[Thread, Run]:
-    """A thread and its stored turns, by its id, the start of its id, or `last`."""
+    """Return a thread and its turns as one run, given its id, the start of its id, or `last`."""
     prefix, limit = ("", 1) if wanted == "last" else (wanted or "?", 2)
-    found = _rows(project, _THREADS, **_choice(prefix=prefix), limit=limit, offset=0)
+    found = _rows(project, _THREADS, **_filter_values(prefix=prefix), limit=limit, offset=0)
     if len(found) > 1:
         raise UsageError(f"Several threads have an id that starts with {wanted!r}. Give more.")
     query = "SELECT run, leftovers FROM turns WHERE thread = :id AND run NOT NULL ORDER BY started"
@@ -259,19 +171,20 @@ def read_thread(project: Project, wanted: str) -> tuple[Thread, Run]:
             "`replaykit threads` lists those that there are."
         )
     parts = [(unpack_run(run, project.state(FILE)), _leftovers(left)) for run, left in rows]
-    return _thread(*found[0]), joined(parts)
+    return _thread(*found[0]), _joined(parts)
 
 
-def _choice(
+def _filter_values(
     agent: str | None = None, failed: bool = False, search: str = "", prefix: str = ""
 ) -> dict[str, Any]:
-    """The values that `_CHOSEN` takes."""
+    """Return the values that `_CHOSEN` takes."""
     search = search.strip()
     digest = thread_digest(agent, search).hex() if agent else None
     return {"agent": agent, "failed": failed, "search": search, "digest": digest, "prefix": prefix}
 
 
 def _health(agent: str, runs: Counter[str], seconds: float, accuracy: float | None) -> Health:
+    """Return an agent's health, given how many of its runs had each outcome."""
     failures, timed = runs["failed"] + runs["died"], runs["ok"] + runs["failed"]
     return Health(
         agent=agent,
@@ -287,6 +200,7 @@ def _health(agent: str, runs: Counter[str], seconds: float, accuracy: float | No
 
 
 def _thread(*row: Any) -> Thread:
+    """Return the thread that a row of `_THREADS` describes."""
     thread, agent, started, turns, failed, cancelled, whole, message = row
     status = "cancelled" if cancelled else "ok"
     if failed:
@@ -303,12 +217,14 @@ def _thread(*row: Any) -> Thread:
 
 
 def _leftovers(packed: bytes | None) -> Leftovers:
+    """Unpack what the caller held when a stored turn ended."""
     if not packed:
         return {}
     return unpack_run(packed, FILE).turns[0].arguments or {}
 
 
 def _rows(project: Project, query: str, **values: Any) -> list[Any]:
+    """Run a query on `_VIEWS`, and return its rows. With no database, there are none."""
     if not (path := project.state(FILE)).exists():
         return []
     try:
@@ -321,3 +237,84 @@ def _rows(project: Project, query: str, **values: Any) -> list[Any]:
         raise ScenarioError(
             f"{path} cannot be read: {error}. If it is damaged, delete it, and capture starts anew."
         ) from None
+
+
+# Joining a thread's turns, which were captured apart, perhaps by different processes
+#
+# Each turn was stored as a run of its own, with its whole history among its inputs. Joining numbers
+# the turns, and cuts from each history what the turn before had left, as a recording would have.
+
+
+def _joined(parts: Sequence[tuple[Run, Leftovers]]) -> Run:
+    """Return one run with the turns of these runs, each of which has one."""
+    runs = [parts[0][0]]
+    for (_, before), (run, _) in itertools.pairwise(parts):
+        turn = _with_thread_id_of(
+            runs[0], _without_earlier_history(run.turns[0], run.history, before)
+        )
+        runs.append(evolve(run, turns=(turn,)))
+    return functools.reduce(_appended, runs)
+
+
+def _without_earlier_history(turn: Turn, history: str | None, before: Leftovers) -> Turn:
+    """Keep only what the caller added to the history, so that a trial continues its own."""
+    if not history or (now := _input_at(turn, history)) is None:
+        return turn
+    earlier = {source: _unnumbered(tree) for source, tree in before.items()}
+    if not (found := continuation(_unnumbered(now), earlier)):
+        return turn
+    source, length = found
+    added = now[length:] if isinstance(now, list) else None
+    arguments = with_part(turn.arguments, history, added)
+    return evolve(turn, arguments=arguments, carried=(Carry(history, source),))
+
+
+def _with_thread_id_of(first: Run, turn: Turn) -> Turn:
+    """Give a turn the first turn's thread id. If it is a secret, each may have numbered it anew."""
+    for path in first.refreshed:
+        value = _input_at(first.turns[0], path)
+        is_upload = isinstance(value, Typed) and value.kind == "upload"
+        if value is not None and not is_upload and _input_at(turn, path) is not None:
+            turn = evolve(turn, arguments=with_part(turn.arguments, path, value))
+    return turn
+
+
+def _appended(run: Run, more: Run) -> Run:
+    """Return a run with the one turn of *more* added, and with its tools and requests."""
+    [turn] = more.turns
+    parts, links = len(run.request_parts), len(run.request_links)
+    turn = evolve(
+        turn._as_number(len(run.turns) + 1),
+        exchanges=tuple(
+            evolve(each, request=tuple(end + links for end in each.request))
+            for each in turn.exchanges
+        ),
+    )
+    moved = []
+    for before, part in more.request_links:
+        moved.append((None if before is None else before + links, part + parts))
+    called = {call.name for call in run.tool_calls}
+    offered = {tool.name: tool for tool in run.offered}
+    for tool in more.offered:
+        if tool.wrapped_as or tool.name not in offered:
+            offered[tool.name] = tool
+    return evolve(
+        run,
+        turns=(*run.turns, turn),
+        tools=run.tools | {n: t for n, t in more.tools.items() if n not in called},
+        refreshed=tuple(dict.fromkeys((*run.refreshed, *more.refreshed))),
+        instructions=run.instructions or more.instructions,
+        prompts=tuple(dict.fromkeys((*run.prompts, *more.prompts))),
+        offered=tuple(offered.values()),
+        request_parts=(*run.request_parts, *more.request_parts),
+        request_links=(*run.request_links, *moved),
+    )
+
+
+def _input_at(turn: Turn, path: str) -> Tree:
+    return next((node for where, node in nodes(turn.arguments) if where == path), None)
+
+
+def _unnumbered(tree: Tree) -> Tree:
+    """Return a tree with all placeholders alike, as two processes number them differently."""
+    return map_text(tree, lambda text: PLACEHOLDER.sub("<secret>", text))

@@ -25,6 +25,7 @@ _QUEUED_SPANS = 2**16
 
 @logged
 def production_spans(thread: str) -> "Spans | None":
+    """Return what makes spans for a production run, if the application uses OpenTelemetry."""
     if (provider := _applications_provider()) is None:
         return None
     from replaykit._production.spans import Spans
@@ -33,6 +34,7 @@ def production_spans(thread: str) -> "Spans | None":
 
 
 def trial_spans(scenario: str, number: int, mode: str) -> "TrialSpans | None":
+    """Return what makes spans for a trial, if there is anywhere to send them."""
     provider = _applications_provider()
     if provider is None and (endpoint := _otlp_setting("ENDPOINT")) and _is_export_allowed():
         provider = _own_provider(endpoint, _otlp_setting("PROTOCOL").lower())
@@ -49,6 +51,7 @@ def _begin_trial(
 
 
 def _applications_provider() -> "TracerProvider | None":
+    """Return the tracer provider that the application has set, if any."""
     trace = sys.modules.get("opentelemetry.trace")
     if not trace or not hasattr(trace, "get_tracer_provider"):  # It may be half imported.
         return None
@@ -58,12 +61,13 @@ def _applications_provider() -> "TracerProvider | None":
 
 
 def _otlp_setting(name: str) -> str:
-    """The one for traces wins over the one for every signal."""
+    """Return an OTLP variable. The one for traces wins over the one for every signal."""
     for_traces = os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}", "").strip()
     return for_traces or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "").strip()
 
 
 def _is_export_allowed() -> bool:
+    """Return whether the `OTEL_` variables let us send traces over OTLP."""
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return False
     exporters = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower() or "otlp"
@@ -72,7 +76,10 @@ def _is_export_allowed() -> bool:
 
 @functools.cache
 def _own_provider(endpoint: str, protocol: str) -> "TracerProvider | None":
-    """It is not made the global one. It flushes at exit, and reads the OTEL_ variables itself."""
+    """Make a provider that exports over OTLP, or warn and return None.
+
+    It is not made the global one. It flushes at exit, and reads the OTEL_ variables itself.
+    """
     transport = "grpc" if protocol == "grpc" else "http"
     try:
         from opentelemetry.sdk.resources import OTELResourceDetector, Resource

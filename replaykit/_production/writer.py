@@ -40,6 +40,8 @@ _MOST_GAPS = _MOST_COUNTS = 20_000
 
 
 class Writer:
+    """One process's counts and queue of runs, and the thread that stores them."""
+
     disk_lock: ClassVar = threading.RLock()
     """Held while a file is open. Each process has its own."""
 
@@ -78,11 +80,13 @@ class Writer:
         return self._own_disk_lock is not self.disk_lock
 
     def begin(self, run: ProductionSession) -> None:
+        """Note that a run is under way."""
         with self._lock:
             self._running.add(run)
             self._wake()
 
     def end(self, run: ProductionSession, outcome: Outcome, seconds: float, is_kept: bool) -> None:
+        """Count a run that has ended and, if it is to be kept, queue it."""
         with self._lock:
             if run not in self._running:
                 return
@@ -105,7 +109,7 @@ class Writer:
         return done.wait(timeout) and not self._is_failing
 
     def stop(self, timeout: float) -> None:
-        """Runs that are under way are still seen to their end."""
+        """Flush, and have the thread end once the runs that are under way have ended."""
         self.flush(timeout)
         with self._lock:
             self._is_stopping = True
@@ -115,12 +119,13 @@ class Writer:
             thread.join(timeout)
 
     def exit(self, timeout: float) -> None:
-        """The process ends, and what it is still running ends with it."""
+        """Count the runs that are under way as died, and flush. The process is ending."""
         for run in list(self._running):
             run.end("died", error=GeneratorExit())
         self.flush(timeout)
 
     def _wake(self) -> None:
+        """Tell the thread that there is news. Start it if there is none yet."""
         if not self._is_woken:
             self._is_woken = True
             self._wake_ups.put(None)
@@ -138,12 +143,14 @@ class Writer:
             raise
 
     def _count(self, key: tuple[str, int, str], runs: int, seconds: float) -> None:
+        """Add to the counts of an agent, a minute and an outcome."""
         if len(self._counts) > _MOST_COUNTS and key not in self._counts:
             key = key[0], 0, key[2]  # The disk has been away for days. The totals stay right.
         before = self._counts.get(key, (0, 0.0))
         self._counts[key] = before[0] + runs, before[1] + seconds
 
     def _drop(self, begun: Begun, outcome: Outcome, leaves_gap: bool) -> None:
+        """Count a run that should have been stored and is not, and mark the gap in its thread."""
         with self._lock:
             self.dropped += 1
             self._count((begun.agent, begun.minute, "dropped"), 1, 0.0)
@@ -151,6 +158,7 @@ class Writer:
                 self._gaps.append(StoredTurn(begun, outcome))
 
     def _work(self) -> None:
+        """Write batches until the writer is stopped. For a flush, write all that was queued."""
         waiter: threading.Event | None = None
         while True:
             self._is_woken = False
@@ -164,7 +172,7 @@ class Writer:
             waiter = self._wait_for_work()
 
     def _wait_for_work(self) -> threading.Event | None:
-        """Until there is news and the pause is over, or until someone waits for a flush."""
+        """Wait until there is news and the pause is over, or for a flush. Return its event."""
         pause_ends = time.monotonic() + _PAUSE_SECONDS * (10 if self._is_failing else 1)
         has_news = bool(self._counts or self._queue or self._is_locked_out or self._is_woken)
         with suppress(queue.Empty):
@@ -176,6 +184,7 @@ class Writer:
         return None
 
     def _finish_if_done(self) -> bool:
+        """Return whether the writer has been stopped and has no work left. If so, sign off."""
         with self._lock:
             is_done = self._is_failing or not (self._counts or self._queue or self._is_locked_out)
             is_wanted = self._running or not self._wake_ups.empty()
@@ -186,7 +195,7 @@ class Writer:
         return True
 
     def _write(self) -> int:
-        """Gives how many runs it took from the queue."""
+        """Save one batch, and return how many runs it took from the queue."""
         taken = 0 if self._packed else self._pack_some()
         with self._lock:
             gaps = [self._gaps.popleft() for _ in range(len(self._gaps))]
@@ -198,10 +207,11 @@ class Writer:
             self._packed = []
             self._is_failing = self._is_locked_out = False
         except Exception as error:
-            self._keep_for_later(batch, gaps, error)
+            self._recover_from(batch, gaps, error)
         return taken
 
     def _pack_some(self) -> int:
+        """Pack queued runs for a moment, and return how many were taken from the queue."""
         taken = 0
         deadline = time.monotonic() + _PACKING_SECONDS
         while self._queue and time.monotonic() < deadline:
@@ -225,8 +235,11 @@ class Writer:
         if tidy:
             self._next_tidy = time.monotonic() + _TIDY_SECONDS
 
-    def _keep_for_later(self, batch: Batch, gaps: list[StoredTurn], error: Exception) -> None:
-        """Counts wait for the disk to come back. Runs wait only for another process's write."""
+    def _recover_from(self, batch: Batch, gaps: list[StoredTurn], error: Exception) -> None:
+        """Keep what can wait after a failed save, and drop the rest.
+
+        Counts wait for the disk to come back. Runs wait only for another process's write.
+        """
         self._is_locked_out = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
         with self._lock:
             self._gaps.extend(gaps)

@@ -21,12 +21,12 @@ import attrs
 
 
 def name_of(thing: Any) -> str:
-    """`module:qualname`, with a script named as it would be imported."""
+    """Return a class's or a function's `module:qualname`. A script is named as it is imported."""
     return f"{importable(thing.__module__)}:{thing.__qualname__}"
 
 
 def find_class(name: str) -> type | None:
-    """The class of that name among those that exist now."""
+    """Return the class of that name among those that exist now."""
     module, _, qualname = name.partition(":")
     if found := _in_module(module, qualname):
         return found
@@ -39,7 +39,7 @@ def find_class(name: str) -> type | None:
 
 
 def blank(cls: type, *args: Any) -> Any:
-    """A new instance, made by the nearest `__new__` that is not written in Python."""
+    """Return a new instance, made by the nearest `__new__` that is not written in Python."""
     base: Any = cls
     while not isinstance(vars(base).get("__new__"), types.BuiltinFunctionType):
         base = base.__base__  # The ancestor that decides the layout, which the MRO may put late.
@@ -47,7 +47,7 @@ def blank(cls: type, *args: Any) -> Any:
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
-    """What is in an instance's `__dict__` and in its slots."""
+    """Return what is in an instance's `__dict__` and in its slots."""
     state: Any = object.__getstate__(value)
     in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
     return {**(in_dict or {}), **(in_slots or {})}
@@ -61,6 +61,7 @@ def with_attributes(value: Any, attributes: dict[str, Any]) -> Any:
 
 
 def _in_module(module: str, qualname: str) -> type | None:
+    """Return a class from a module that has been imported already."""
     found: Any = sys.modules.get(module)
     for part in qualname.split("."):
         # Not getattr: a module's `__getattr__` may import.
@@ -74,6 +75,7 @@ def _script_name(path: str) -> str:
 
 
 def importable(module: str) -> str:
+    """Return the name by which a module is imported, which for `__main__` is its file's."""
     if module not in ("__main__", "__mp_main__"):
         return module
     main = sys.modules[module]
@@ -83,7 +85,7 @@ def importable(module: str) -> str:
 
 
 def _all_classes() -> list[type]:
-    """Every class, with siblings in the order of their definition."""
+    """Return every class, with siblings in the order of their definition."""
     found: list[type] = [object]
     seen = {id(object)}
     for cls in found:
@@ -95,11 +97,10 @@ def _all_classes() -> list[type]:
     return found
 
 
-# Which sort of data a class is. The encoder and the decoder both ask here.
+# Kinds: which sort of data a class is. The encoder and the decoder both ask here.
 #
 # A kind covers every class of that sort, whoever wrote it: any enum, any named tuple, any data
-# class.
-# A class of no kind is `opaque`, though it may still have a form of its own.
+# class. A class of no kind is `opaque`, though it may still have a form of its own.
 
 # Written as text and rebuilt from it. Named rather than imported, to keep our own import quick.
 _TEXTUAL = {
@@ -119,6 +120,7 @@ DEFAULT_FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, 
 
 
 def _kind_of(cls: type) -> str:
+    """Return a class's kind, such as `enum` or `mapping`."""
     ancestry = {_dotted(base) for base in cls.__mro__}
     # The first that holds counts: an enum may be a text too, and a named tuple is a sequence.
     tests = {
@@ -149,15 +151,15 @@ kind_of: Callable[[type], str] = functools.lru_cache(maxsize=1024)(_kind_of)
 
 
 def base_of(cls: type, bases: tuple[type, ...]) -> type:
-    """The first of *bases* that a class is built on."""
+    """Return the first of *bases* that a class is built on."""
     return next(base for base in bases if issubclass(cls, base))
 
 
 def library_base(cls: type) -> Any:
-    """The library's class that a class of the kind `text` is, or is built on."""
+    """Return the library's class that a class of the kind `text` is, or is built on."""
     return next(base for base in cls.__mro__ if base.__module__.split(".")[0] in _TEXT_LIBRARIES)
 
 
 def is_struct_sequence(cls: type) -> bool:
-    """Such as `time.struct_time`, which has fields beyond those that it has as a tuple."""
+    """Return whether a tuple class has fields beyond its items, as `time.struct_time` does."""
     return issubclass(cls, tuple) and hasattr(cls, "n_sequence_fields")

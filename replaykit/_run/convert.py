@@ -23,7 +23,7 @@ _NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or 
 
 
 def convert(data: Any, annotation: Any) -> Any:
-    """*data* as the annotated type. Raises UsageError, which lists every problem."""
+    """Return *data* as the annotated type. Raises UsageError, which lists every problem."""
     try:
         return _converter().structure(data, annotation)
     except Exception as error:
@@ -57,6 +57,7 @@ def _is_choice(hint: Any) -> bool:
 
 
 def _scalar(value: Any, cls: type) -> Any:
+    """Return a text, a number or a bool, and refuse a value of any other type."""
     if cls is int and type(value) is float and value.is_integer():
         return int(value)
     # A subclass, such as an enum, is the judge of its own values.
@@ -71,12 +72,13 @@ def _has_number_keys(hint: Any) -> bool:
 
 
 def _numbered(data: Any, hint: Any) -> dict[int, Any]:
-    """JSON and TOML can write a key only as text."""
+    """Return a table with integer keys. JSON and TOML can write a key only as text."""
     values = typing.get_args(hint)[1]
     return {int(key): _converter().structure(item, values) for key, item in data.items()}
 
 
 def _choice(value: Any, hint: Any) -> Any:
+    """Return the one of a Literal's choices that a value spells, in any case."""
     for choice in (choices := typing.get_args(hint)):
         if str(value).strip().casefold() == str(choice).casefold():
             return choice
@@ -84,12 +86,13 @@ def _choice(value: Any, hint: Any) -> Any:
 
 
 def _texts(value: Any, _: Any) -> tuple[str, ...]:
-    """One text may stand for a list of one."""
+    """Return a list of texts as a tuple. One text may stand for a list of one."""
     items = value if isinstance(value, list) else [value]
     return tuple(_scalar(item, str) for item in items)
 
 
 def _table(cls: type, converter: cattrs.Converter) -> Callable[[Any, Any], Any]:
+    """Return the hook that builds an attrs class, and that refuses anything but a table."""
     structure: Callable[[Any, Any], Any] = cattrs.gen.make_dict_structure_fn(cls, converter)
 
     def hook(data: Any, hint: Any) -> Any:
@@ -101,6 +104,7 @@ def _table(cls: type, converter: cattrs.Converter) -> Callable[[Any, Any], Any]:
 
 
 def _problems(error: BaseException, path: str) -> Iterator[str]:
+    """Yield each problem in one of cattrs' errors as a phrase, with its place."""
     place = f"{path}: " if path else ""
     match error:
         case cattrs.ClassValidationError() | cattrs.IterableValidationError():

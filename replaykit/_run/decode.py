@@ -26,7 +26,7 @@ from replaykit._run.classes import (
     with_attributes,
 )
 from replaykit._run.forms import form_of
-from replaykit._run.tree import Tree, Typed, plain, typed_nodes, unstorable
+from replaykit._run.tree import Tree, Typed, plain, unstorable, walk
 
 OpenUpload = Callable[[Typed], Any]
 
@@ -40,14 +40,14 @@ class _NotImported(Unrestorable):
 
 
 def decode(tree: Tree, name: str, open_upload: OpenUpload = plain) -> Any:
-    """The value exactly as it was. *name* is what an error calls it."""
+    """Return the value exactly as it was, or raise `Unrestorable`, which calls it *name*."""
     if lost := unstorable(tree, name):
         raise Unrestorable(f"{lost[0]} could not be stored")
     return _Decoder(name, open_upload).decode(tree)
 
 
 def view(tree: Tree) -> Any:
-    """The value where it can be rebuilt, and otherwise its plain data. For looking, not serving."""
+    """Return the value if it can be rebuilt, or else its plain data. This is not for serving."""
     try:
         return decode(tree, "value")
     except Unrestorable:
@@ -55,9 +55,9 @@ def view(tree: Tree) -> Any:
 
 
 def unservable(tree: Tree, name: str) -> str | None:
-    """Why a value could not be served, as far as this process can tell."""
+    """Return why a value could not be served, as far as this process can tell."""
     try:
-        if any(typed_nodes(tree)):
+        if any(isinstance(node, Typed) for node in walk(tree)):
             decode(tree, name)
     except _NotImported:
         return None  # The process that serves it will have imported the agent.
@@ -86,6 +86,7 @@ class _Decoder:
         return tree
 
     def _typed(self, node: Typed) -> Any:
+        """Rebuild the instance that a node stands for."""
         cls = self._class_of(node)
         build = self._builder(cls, node)
         data, state = self.decode(node.data), self.decode(node.state)
@@ -104,7 +105,10 @@ class _Decoder:
         return self.classes[node.cls]
 
     def _builder(self, cls: type, node: Typed) -> Callable[[Any, Any, Any], Any]:
-        """The file's word for what a class is does not count, or it could have any class built."""
+        """Return the function that builds a node's class.
+
+        The file's word for what a class is does not count, or it could have any class built.
+        """
         if node.kind == "form":
             if form := form_of(cls):
                 return form.put_together
@@ -114,10 +118,11 @@ class _Decoder:
         raise Unrestorable(f"{self.name} needs {node.cls}, which is not that kind of data")
 
 
-# One builder a kind. Each is given the class, and the decoded `data` and `state` of a node.
+# One builder for each kind of class. Each is given the class, and a node's `data` and `state`.
 
 
-def _text(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
+def _build_text(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
+    """Rebuild a value from its text, such as a path, a Decimal or a UUID."""
     if issubclass(cls, pathlib.Path) and not issubclass(cls, type(pathlib.Path())):
         # Another platform's path cannot exist here, but its pure twin reads and joins the same.
         if issubclass(cls, pathlib.PureWindowsPath):
@@ -134,11 +139,11 @@ def _text(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
     return with_attributes(value, state["attributes"])
 
 
-def _secret(cls: type, secret: Any, _: None) -> Any:
+def _build_secret(cls: type, secret: Any, _: None) -> Any:
     return with_attributes(blank(cls), {"_secret_value": secret})
 
 
-def _namedtuple(cls: Any, fields: dict[str, Any], attributes: dict[str, Any] | None) -> Any:
+def _build_namedtuple(cls: Any, fields: dict[str, Any], attributes: dict[str, Any] | None) -> Any:
     fields = getattr(cls, "_field_defaults", {}) | fields
     if differing := fields.keys() ^ set(cls._fields):
         raise ValueError(f"only one of them has the field {min(differing)!r}")
@@ -146,7 +151,8 @@ def _namedtuple(cls: Any, fields: dict[str, Any], attributes: dict[str, Any] | N
     return with_attributes(value, attributes or {})
 
 
-def _moment(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
+def _build_moment(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
+    """Rebuild a date, a time or a datetime, with its zone."""
     from zoneinfo import ZoneInfo
 
     value = cls.fromisoformat(text)
@@ -158,7 +164,7 @@ def _moment(cls: Any, text: str, state: dict[str, Any] | None) -> Any:
     return value.replace(tzinfo=zone, fold=state["fold"])
 
 
-def _scalar(cls: type, data: Any, attributes: dict[str, Any]) -> Any:
+def _build_scalar(cls: type, data: Any, attributes: dict[str, Any]) -> Any:
     base: Any = base_of(cls, SCALARS)
     value = blank(cls, int(data, 0) if base is int else data)
     if base is bytearray:
@@ -166,7 +172,7 @@ def _scalar(cls: type, data: Any, attributes: dict[str, Any]) -> Any:
     return with_attributes(value, attributes)
 
 
-def _sequence(cls: type, items: list[Any], state: dict[str, Any]) -> Any:
+def _build_sequence(cls: type, items: list[Any], state: dict[str, Any]) -> Any:
     base: Any = base_of(cls, SEQUENCES)
     if "more_fields" in state:
         return blank(cls, items, state["more_fields"])
@@ -178,7 +184,7 @@ def _sequence(cls: type, items: list[Any], state: dict[str, Any]) -> Any:
     return with_attributes(value, state["attributes"])
 
 
-def _mapping(cls: type, items: Any, state: dict[str, Any]) -> Any:
+def _build_mapping(cls: type, items: Any, state: dict[str, Any]) -> Any:
     base: Any = base_of(cls, MAPPINGS)
     value = blank(cls)
     for key, item in dict(items).items():
@@ -188,7 +194,8 @@ def _mapping(cls: type, items: Any, state: dict[str, Any]) -> Any:
     return with_attributes(value, state["attributes"])
 
 
-def _object(cls: Any, attributes: dict[str, Any], _: None) -> Any:
+def _build_object(cls: Any, attributes: dict[str, Any], _: None) -> Any:
+    """Rebuild a data class, an attrs class or a namespace."""
     value = with_attributes(blank(cls), attributes)
     # The class may have gained a field since the recording.
     fields: Any = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
@@ -199,6 +206,7 @@ def _object(cls: Any, attributes: dict[str, Any], _: None) -> Any:
 
 
 def _default(field: Any) -> Any:
+    """Return the default of a data class's field, or raise if it has none."""
     factory = getattr(field.default, "factory", getattr(field, "default_factory", None))
     if callable(factory):
         return factory()
@@ -207,7 +215,8 @@ def _default(field: Any) -> Any:
     return field.default
 
 
-def _model(cls: Any, fields: dict[str, Any], state: dict[str, Any]) -> Any:
+def _build_model(cls: Any, fields: dict[str, Any], state: dict[str, Any]) -> Any:
+    """Rebuild a pydantic model."""
     extra = None
     if state["extra"] is not None:
         extra = {key: fields.pop(key) for key in state["extra"]}
@@ -228,22 +237,22 @@ def _model(cls: Any, fields: dict[str, Any], state: dict[str, Any]) -> Any:
     )
 
 
-def _error(cls: Any, _: str, state: dict[str, Any]) -> Any:
+def _build_error(cls: Any, _: str, state: dict[str, Any]) -> Any:
     error = blank(cls, *state["args"]) if issubclass(cls, BaseExceptionGroup) else blank(cls)
     return with_attributes(error, {"args": tuple(state["args"]), **state["attributes"]})
 
 
 _BUILDERS: dict[str, Callable[[Any, Any, Any], Any]] = {
     "enum": lambda cls, value, _: cls(value),
-    "text": _text,
-    "secret": _secret,
+    "text": _build_text,
+    "secret": _build_secret,
     "duration": lambda _, __, parts: dt.timedelta(*parts),
-    "namedtuple": _namedtuple,
-    "moment": _moment,
-    "scalar": _scalar,
-    "sequence": _sequence,
-    "mapping": _mapping,
-    "object": _object,
-    "model": _model,
-    "error": _error,
+    "namedtuple": _build_namedtuple,
+    "moment": _build_moment,
+    "scalar": _build_scalar,
+    "sequence": _build_sequence,
+    "mapping": _build_mapping,
+    "object": _build_object,
+    "model": _build_model,
+    "error": _build_error,
 }

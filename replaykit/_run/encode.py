@@ -31,7 +31,6 @@ from replaykit._run.forms import Unstorable, form_of
 from replaykit._run.tree import Tree, Typed
 
 MAX_DEPTH = 64
-NO_DATA_CLASS = "it is not a data class"
 _MAX_CYCLES = 20
 _FIXED_SIZE = frozenset({type(None), bool, float})
 _LEAST_INT, _MOST_INT = -(2**63), 2**64 - 1
@@ -70,7 +69,7 @@ class _OverBudget(Exception):
 
 
 def encode(value: Any, *, uploads: bool = False, budget: Budget | None = None) -> Tree:
-    """With *uploads*, files are stored by content. What cannot be stored becomes opaque."""
+    """Return a value as a tree. With *uploads*, files are stored by their content."""
     budget = budget or Budget(_MOST_BYTES)
     if type(value) is str and len(value) <= budget.left:  # As most inputs and arguments are.
         budget.left -= len(value)
@@ -80,14 +79,17 @@ def encode(value: Any, *, uploads: bool = False, budget: Budget | None = None) -
     try:
         return _Encoder(uploads, budget).encode(value)
     except _OverBudget:
-        return _refused(value, "it is too large")
+        return _opaque(value, "it is too large")
 
 
-def _refused(value: Any, why: str) -> Typed:
+def _opaque(value: Any, why: str) -> Typed:
+    """Return the node for a value that cannot be stored, with the reason."""
     return Typed("opaque", name_of(type(value)), None, why)
 
 
 class _Encoder:
+    """Encodes one value, and keeps track of its depth, its cycles and its size."""
+
     def __init__(self, uploads: bool, budget: Budget) -> None:
         self._uploads = uploads
         self._budget = budget
@@ -104,34 +106,31 @@ class _Encoder:
         # The paths through a tangle of cycles are countless, and the value is lost anyway.
         if id(value) in self._parents or self._cycles > _MAX_CYCLES:
             self._cycles += 1
-            return _refused(value, "it contains itself")
+            return _opaque(value, "it contains itself")
         if len(self._parents) >= MAX_DEPTH:
-            return _refused(value, f"it is nested over {MAX_DEPTH} deep")
+            return _opaque(value, f"it is nested over {MAX_DEPTH} deep")
         self._parents.add(id(value))
         try:
             return self._compound(cls, value)
         except _OverBudget:
             raise
         except Unstorable as reason:
-            return _refused(value, str(reason))
+            return _opaque(value, str(reason))
         except Exception as error:
-            return _refused(value, f"reading it raised {type(error).__name__}")
+            return _opaque(value, f"reading it raised {type(error).__name__}")
         finally:
             self._parents.discard(id(value))
 
     def _spend(self, size: int) -> None:
-        """Always before the copy is made."""
+        """Charge the budget, or raise if it is spent. Do this before anything large is copied."""
         self._budget.left -= size
         if self._budget.left < 0:
             raise _OverBudget
 
     def _compound(self, cls: type, value: Any) -> Tree:
-        if cls is list or cls is dict:
-            self._spend(_NODE_BYTES + _ITEM_BYTES * len(value))
-            if cls is list:
-                return [self.encode(item) for item in value]
-            if _TEXT.issuperset(map(type, value)):
-                return {key: self.encode(item) for key, item in value.items()}
+        """Encode anything but a scalar that a tree holds as it is."""
+        if cls is list or (cls is dict and _TEXT.issuperset(map(type, value))):
+            return self._container(value)
         self._spend(_NODE_BYTES)
         if self._uploads and (upload := _upload(value)):
             self._spend(len(upload.state["content"]))
@@ -141,20 +140,33 @@ class _Encoder:
             data, state = form.take_apart(value)
             return Typed("form", name_of(cls), self.encode(data), self.encode(state))
         kind = kind_of(cls)
-        data, state = getattr(self, f"_{kind}")(value)
+        data, state = getattr(self, f"_encode_{kind}")(value)
         return Typed(kind, name_of(cls), data, state)
+
+    def _container(self, value: Any) -> Tree:
+        """Copy a list, or a dict whose keys are texts. Most of its items can stay as they are."""
+        self._spend(_NODE_BYTES + _ITEM_BYTES * len(value))
+        copy, text_size = value.copy(), 0
+        for key, item in copy.items() if type(copy) is dict else enumerate(copy):
+            if (cls := type(item)) is str:
+                text_size += len(item)
+            elif cls not in _FIXED_SIZE:
+                copy[key] = self.encode(item)
+        self._spend(text_size)
+        return copy
 
     def _attributes(self, value: Any) -> dict[str, Tree]:
         attributes = attributes_of(value)
         self._spend(_ITEM_BYTES * len(attributes))
         return {name: self.encode(item) for name, item in attributes.items()}
 
-    # One method a kind. Each gives the `data` and `state` of a `Typed` node.
+    # One method for each kind of class. Each returns the `data` and `state` of a `Typed` node.
 
-    def _enum(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_enum(self, value: Any) -> tuple[Tree, Tree]:
         return self.encode(value.value), None
 
-    def _text(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_text(self, value: Any) -> tuple[Tree, Tree]:
+        """Encode a value that is rebuilt from its text, such as a path, a Decimal or a UUID."""
         base = library_base(type(value))
         if base is type(value):
             return str(value), None
@@ -162,10 +174,11 @@ class _Encoder:
         own = getattr(value, "__dict__", {})
         return str(value), {"text": base.__str__(value), "attributes": self.encode(own)}
 
-    def _secret(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_secret(self, value: Any) -> tuple[Tree, Tree]:
         return self.encode(value.get_secret_value()), None
 
-    def _moment(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_moment(self, value: Any) -> tuple[Tree, Tree]:
+        """Encode a date, a time or a datetime, with its zone."""
         if type(value) is dt.date:
             return value.isoformat(), None
         state = {"zone": getattr(value.tzinfo, "key", None), "fold": value.fold}
@@ -175,10 +188,11 @@ class _Encoder:
                 state["label"] = value.tzname()
         return value.isoformat(), state
 
-    def _duration(self, value: dt.timedelta) -> tuple[Tree, Tree]:
+    def _encode_duration(self, value: dt.timedelta) -> tuple[Tree, Tree]:
         return value.total_seconds(), [value.days, value.seconds, value.microseconds]
 
-    def _scalar(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_scalar(self, value: Any) -> tuple[Tree, Tree]:
+        """Encode a huge integer, a bytearray, or an instance of a scalar's subclass."""
         attributes = self._attributes(value)
         if isinstance(value, int):
             # Python refuses to print very long integers in decimal.
@@ -188,11 +202,11 @@ class _Encoder:
         self._spend(len(value))
         return (str.__str__(value) if isinstance(value, str) else bytes(value)), attributes
 
-    def _namedtuple(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_namedtuple(self, value: Any) -> tuple[Tree, Tree]:
         fields = dict(zip(value._fields, tuple.__iter__(value), strict=True))
         return self.encode(fields), self._attributes(value) or None
 
-    def _sequence(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_sequence(self, value: Any) -> tuple[Tree, Tree]:
         base: Any = base_of(type(value), SEQUENCES)
         self._spend(_ITEM_BYTES * base.__len__(value))
         items = [self.encode(item) for item in base.__iter__(value)]
@@ -206,7 +220,7 @@ class _Encoder:
             state["more_fields"] = self.encode(more_fields)
         return items, state
 
-    def _mapping(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_mapping(self, value: Any) -> tuple[Tree, Tree]:
         base: Any = base_of(type(value), MAPPINGS)
         self._spend(_NODE_BYTES * base.__len__(value))
         pairs = [[self.encode(key), self.encode(item)] for key, item in base.items(value)]
@@ -219,10 +233,11 @@ class _Encoder:
             return dict(pairs), state
         return pairs, state
 
-    def _object(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_object(self, value: Any) -> tuple[Tree, Tree]:
         return self._attributes(value), None
 
-    def _model(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_model(self, value: Any) -> tuple[Tree, Tree]:
+        """Encode a pydantic model."""
         extra = value.__pydantic_extra__
         state = {
             "given": sorted(value.model_fields_set),
@@ -231,7 +246,7 @@ class _Encoder:
         }
         return self.encode({**vars(value), **(extra or {})}), state
 
-    def _error(self, value: BaseException) -> tuple[Tree, Tree]:
+    def _encode_error(self, value: BaseException) -> tuple[Tree, Tree]:
         attributes = self._attributes(value)
         for cls, names in _ERROR_FIELDS.items():
             if not isinstance(value, cls):
@@ -244,7 +259,8 @@ class _Encoder:
             message = str(value)
         return message, {"args": self.encode(list(value.args)), "attributes": attributes}
 
-    def _opaque(self, value: Any) -> tuple[Tree, Tree]:
+    def _encode_opaque(self, value: Any) -> tuple[Tree, Tree]:
+        """Return what can be seen of a value that cannot be rebuilt, and why it cannot."""
         if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
             return None, "reading it would use it up"
         if isinstance(value, dt.date | dt.time):
@@ -256,7 +272,7 @@ class _Encoder:
                 visible[key] = self.encode(item)
         if isinstance(value, io.IOBase) and isinstance(name := getattr(value, "name", None), str):
             visible = {"name": name}
-        return visible or None, NO_DATA_CLASS
+        return visible or None, "it is not a data class"
 
 
 def _is_single_value(value: Any) -> bool:
@@ -265,11 +281,12 @@ def _is_single_value(value: Any) -> bool:
 
 
 def _buffer_size(value: Any) -> int:
-    """That of an array, which is known before it is taken apart."""
+    """Return an array's size in bytes, which is known before it is taken apart, or else 0."""
     return int(value.nbytes) if hasattr(type(value), "nbytes") else 0
 
 
 def _upload(value: Any) -> Typed | None:
+    """Return a path or an open file as a node with its content, or None for any other value."""
     if isinstance(value, Path | UploadName) and os.path.isfile(value):
         form = "path" if isinstance(value, Path) else "name"
         name, content = str(value), Path(value).read_bytes()

@@ -16,7 +16,7 @@ _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
 def members(value: Any) -> dict[str, Any]:
-    """The direct parts of a container or data object, by name or position."""
+    """Return the direct parts of a container or a data object, by name or position."""
     if isinstance(value, Mapping):
         return {str(key): item for key, item in value.items()}
     if isinstance(value, tuple):
@@ -28,7 +28,7 @@ def members(value: Any) -> dict[str, Any]:
 
 
 def role_of(message: Any) -> str | None:
-    """Who speaks, in lower case. Some messages say that in their type."""
+    """Return who speaks, in lower case. Some messages say that in their type."""
     role = lookup(message, "role")
     if isinstance(role, str):
         return role.lower()
@@ -41,6 +41,7 @@ def role_of(message: Any) -> str | None:
 
 
 def is_transcript(value: Any) -> bool:
+    """Return whether a value is a list with a message from the user or the assistant."""
     if not isinstance(value, list | tuple):
         return False
     return any(
@@ -50,7 +51,7 @@ def is_transcript(value: Any) -> bool:
 
 
 def content_text(content: Any) -> str:
-    """The text of a message's content, without its tool calls, results and thinking."""
+    """Return the text of a message's content, without its tool calls, results and thinking."""
     if isinstance(content, str):
         return content
     if not isinstance(content, list | tuple):
@@ -65,7 +66,7 @@ def content_text(content: Any) -> str:
 
 
 def last_assistant_text(messages: Any) -> str | None:
-    """The last thing that the assistant said after the user last spoke."""
+    """Return the last thing that the assistant said after the user last spoke."""
     for message in reversed(messages):
         text = content_text(lookup(message, "content"))
         if text and role_of(message) in ASSISTANT:

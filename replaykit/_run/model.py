@@ -1,4 +1,9 @@
-"""A run: turns, each with its input, tool calls, model calls and output."""
+"""A run: what happened in one conversation. Goldens, trials and captured threads are all runs.
+
+A run is a list of turns, and a turn is one call of the agent: its input, its calls to tools and to
+models, and its reply. All of it is frozen. Values are held as trees, and properties such as `args`
+and `result` decode a fresh copy each time.
+"""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -11,10 +16,10 @@ from replaykit._run.traffic import Exchange, Json, Link, OfferedTool
 from replaykit._run.traffic import ModelCall as ModelCall
 from replaykit._run.tree import Plain, Tree, Typed, plain
 
-# What lets an object draw itself in a notebook.
-
 
 class Drawn:
+    """A base for the objects that draw themselves in a notebook."""
+
     __slots__ = ()
 
     def _repr_html_(self) -> str:
@@ -22,8 +27,6 @@ class Drawn:
 
         return draw(self)
 
-
-# A run: turns, each with its input, tool calls, model calls and output.
 
 Effect: TypeAlias = Literal["read", "write", "local"]
 Delivery: TypeAlias = Literal["value", "awaitable", "stream", "async stream", "transcript"]
@@ -148,6 +151,8 @@ class Turn:
 
 @frozen
 class ToolInfo:
+    """What a run knows about one of its tools."""
+
     effect: Effect | None = None
     """As declared. None leaves it to be guessed."""
     description: str = ""
@@ -277,12 +282,12 @@ class Run(Drawn):
         return sum(turn.seconds for turn in self.turns)
 
     def place(self, index: int) -> str:
-        """Where `tool_calls[index]` is, in words."""
+        """Return where `tool_calls[index]` is, in words."""
         turn = self.tool_calls[index].turn
         earlier = sum(len(each.tool_calls) for each in self.turns[: turn - 1])
         return f"turn {turn}, call {index - earlier + 1}"
 
 
 def all_calls(run: Run) -> list[ToolCall]:
-    """A run's calls, with those that its tools made themselves."""
+    """Return a run's calls, with those that its tools made themselves."""
     return [call for turn in run.turns for call in (*turn.tool_calls, *turn.inner_calls)]

@@ -19,6 +19,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from replaykit._run.traffic import Json
+from replaykit._run.tree import rebuild
 
 Piece = tuple[Hashable, Json, str]
 """Where an event holds a piece of text: which text it belongs to, and its table and key."""
@@ -189,14 +190,7 @@ def _cut(text: str, lengths: tuple[int, ...]) -> Iterator[str]:
 
 def _with_pieces(value: Any, pieces: list[Iterator[str]]) -> Any:
     """Return an event's data with the next piece of text in place of each mark."""
-    match value:
-        case tuple():
-            return next(pieces[value[0]])
-        case list():
-            return [_with_pieces(item, pieces) for item in value]
-        case dict():
-            return {key: _with_pieces(item, pieces) for key, item in value.items()}
-    return value
+    return rebuild(value, lambda node: next(pieces[node[0]]) if isinstance(node, tuple) else node)
 
 
 # The binary frames in which Amazon Bedrock streams.

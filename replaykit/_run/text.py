@@ -21,18 +21,18 @@ _LINE = 80
 
 
 def inert(text: str) -> str:
-    """The text with whatever could steer a terminal spelt out."""
+    """Return the text with whatever could steer a terminal spelt out."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def hanging(text: str, spaces: int) -> str:
-    """The text with all lines but the first indented."""
+    """Return the text with all lines but the first indented."""
     margin = " " * spaces
     return textwrap.indent(text, margin).removeprefix(margin)
 
 
 def run_text(run: Run, longest: int | None = None) -> str:
-    """All of a run. A value of more than *longest* characters is cut short."""
+    """Return all of a run as text. A value of more than *longest* characters is cut short."""
     facts = {
         "agent": run.agent,
         "version": run.version,
@@ -51,7 +51,7 @@ def turn_heading(number: int, turn: Turn) -> str:
 
 
 def adaptive_mark(turn: Turn) -> str:
-    """What tells a turn of the adaptive user's from one of the script. Empty for the latter."""
+    """Return the words that mark a turn as the adaptive user's. A scripted turn has none."""
     if turn.covers is None:
         return ""
     if not turn.covers:
@@ -81,6 +81,7 @@ def _turn_lines(turn: Turn, longest: int | None) -> Iterator[str]:
 
 
 def _labelled(label: str, value: Plain, longest: int | None) -> str:
+    """Return `label: value`, with a long value cut short or set out over several lines."""
     text = text_of(value)
     if longest and len(text) > longest:
         text = f"{text[:longest]}… and {len(text) - longest:,} more characters"

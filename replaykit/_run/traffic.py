@@ -17,106 +17,6 @@ from attrs import asdict, evolve, field, frozen
 from replaykit._errors import UsageError
 from replaykit._run.tree import Plain
 
-# What a call to a model costs.
-#
-# List prices come from genai-prices, which works offline and so lags behind the newest models. A
-# project can give prices of its own in `[tool.replaykit.prices]`, and those come first.
-
-
-@frozen
-class Tokens:
-    """The tokens of one call. Each figure for a cache is a part of `input`."""
-
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    cache_write_1h: int = 0
-    """The part of `cache_write` that is kept for an hour, which costs more."""
-
-
-@frozen(kw_only=True)
-class Price:
-    """US dollars for a million tokens. Cached tokens cost as much as other input, unless given."""
-
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
-
-    def __attrs_post_init__(self) -> None:
-        for name, dollars in asdict(self).items():
-            if dollars is not None and not 0 <= dollars < math.inf:
-                raise UsageError(f"{name} must be US dollars for a million tokens, not {dollars}")
-
-    def of(self, tokens: Tokens) -> float:
-        """What those tokens cost, in US dollars."""
-        dollars = tokens.input * self.input + tokens.output * self.output
-        if self.cache_read is not None:
-            dollars += tokens.cache_read * (self.cache_read - self.input)
-        if self.cache_write is not None:
-            dollars += tokens.cache_write * (self.cache_write - self.input)
-        return dollars / 1_000_000
-
-
-Prices = Mapping[str, Price]
-"""By a model's id, or a glob."""
-
-# The default judge must have a price, whichever release of genai-prices is installed.
-_NOT_YET_LISTED = {
-    "claude-sonnet-5-6": Price(input=2, output=10, cache_read=0.1, cache_write=2.5),
-}
-
-
-def given_price(prices: Prices, *models: str | None) -> Price | None:
-    """The price for the first of these ids that has one. An exact id beats a glob."""
-    names = [model for model in models if model]
-    for name in names:
-        if name in prices:
-            return prices[name]
-    for pattern, price in prices.items():
-        if any(fnmatchcase(name, pattern) for name in names):
-            return price
-    return None
-
-
-def listed_cost(model: str, tokens: Tokens) -> float | None:
-    """What the tokens cost at the provider's list price, if that is known."""
-    import genai_prices
-
-    counts = {
-        "input_tokens": tokens.input,
-        "output_tokens": tokens.output,
-        "cache_read_tokens": tokens.cache_read,
-        "cache_write_tokens": tokens.cache_write,
-    }
-    # Older releases know of only one kind of write to a cache.
-    if tokens.cache_write_1h and hasattr(genai_prices.Usage(), "cache_write_1h_tokens"):
-        counts["cache_write_1h_tokens"] = tokens.cache_write_1h
-    for name, provider in _listings(model):
-        try:
-            usage = genai_prices.Usage(**counts)
-            return float(genai_prices.calc_price(usage, name, provider_id=provider).total_price)
-        except (LookupError, ValueError):
-            continue
-    price = given_price(_NOT_YET_LISTED, model)
-    return price.of(tokens) if price else None
-
-
-def _listings(model: str) -> Iterator[tuple[str, str | None]]:
-    """The ids and providers under which a model may be listed. We do not keep a call's host."""
-    last_part = model.rpartition("/")[2]
-    if "/" in model:
-        yield model, "openrouter"
-    yield model, None
-    if "." in last_part.partition("-")[0]:  # As in us.amazon.nova-pro-v1:0, alone or in an ARN.
-        yield last_part, "aws"
-    if model.startswith(("models/", "publishers/", "projects/")):
-        yield last_part, None
-
-
-# What passed between an agent and its models.
-
 Json: TypeAlias = dict[str, Any]
 Link: TypeAlias = tuple[int | None, int]
 """The number of the link before, and that of a part."""
@@ -194,25 +94,7 @@ class ModelCall:
             return self.given_cost
         if not self.model or not self.input_tokens:
             return None
-        return listed_cost(self.model, _tokens(self))
-
-
-def priced(call: ModelCall, prices: Prices) -> ModelCall:
-    """The call with its cost, if the settings give a price for its model."""
-    price = given_price(prices, call.model, call.requested_model)
-    if price is None or not call.input_tokens:
-        return call
-    return evolve(call, given_cost=price.of(_tokens(call)))
-
-
-def _tokens(call: ModelCall) -> Tokens:
-    return Tokens(
-        call.input_tokens,
-        call.output_tokens,
-        call.cache_read_tokens,
-        call.cache_write_tokens,
-        call.cache_write_1h_tokens,
-    )
+        return _listed_cost(self.model, _tokens(self))
 
 
 @frozen
@@ -239,7 +121,7 @@ class Exchange:
 
 
 class RequestParts:
-    """Each request repeats the conversation so far, so each message and setting is kept once.
+    """The bodies of a run's requests, with each message and setting kept once.
 
     A list is a chain of links, which later requests extend or branch from.
     """
@@ -252,7 +134,7 @@ class RequestParts:
         self._latest_after: dict[tuple[str, int | None], int] = {}
 
     def add(self, body: Json) -> tuple[int, ...]:
-        """Gives the last link of each key's chain."""
+        """Store a request's body, and return the last link of each key's chain."""
         ends = []
         for key, value in body.items():
             if value and type(value) is list:
@@ -265,6 +147,7 @@ class RequestParts:
         return tuple(ends)
 
     def _link(self, before: int | None, key: str, value: Any) -> int:
+        """Return the number of the link with this value after *before*. Add it if it is new."""
         # Most parts stand where they stood last time, and comparing is far cheaper than hashing.
         number = self._latest_after.get((key, before))
         if number is None or self.parts[self.links[number][1]][key] != value:
@@ -276,6 +159,7 @@ class RequestParts:
         return number
 
     def _place(self, part: Json) -> int:
+        """Return a part's number. Add the part if it is new."""
         digest = hashlib.sha256(json.dumps(part).encode()).digest()
         place = self._places.setdefault(digest, len(self.parts))
         if place == len(self.parts):
@@ -284,7 +168,7 @@ class RequestParts:
 
 
 def joined_request(ends: Sequence[int], links: Sequence[Link], parts: Sequence[Json]) -> Json:
-    """The body that `RequestParts.add` took apart."""
+    """Return the body that `RequestParts.add` took apart."""
     body: Json = {}
     for end in ends:
         before, place = links[end]
@@ -295,3 +179,119 @@ def joined_request(ends: Sequence[int], links: Sequence[Link], parts: Sequence[J
             earlier += parts[place][key]
         body[key] = [*reversed(earlier), *value] if earlier else value
     return body
+
+
+# What a call to a model costs.
+#
+# List prices come from genai-prices, which works offline and so lags behind the newest models. A
+# project can give prices of its own in `[tool.replaykit.prices]`, and those come first.
+
+
+@frozen
+class Tokens:
+    """The tokens of one call. Each figure for a cache is a part of `input`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that is kept for an hour, which costs more."""
+
+
+@frozen(kw_only=True)
+class Price:
+    """US dollars for a million tokens. Cached tokens cost as much as other input, unless given."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def __attrs_post_init__(self) -> None:
+        for name, dollars in asdict(self).items():
+            if dollars is not None and not 0 <= dollars < math.inf:
+                raise UsageError(f"{name} must be US dollars for a million tokens, not {dollars}")
+
+    def of(self, tokens: Tokens) -> float:
+        """Return what those tokens cost, in US dollars."""
+        dollars = tokens.input * self.input + tokens.output * self.output
+        if self.cache_read is not None:
+            dollars += tokens.cache_read * (self.cache_read - self.input)
+        if self.cache_write is not None:
+            dollars += tokens.cache_write * (self.cache_write - self.input)
+        return dollars / 1_000_000
+
+
+Prices = Mapping[str, Price]
+"""By a model's id, or a glob."""
+
+# The default judge must have a price, whichever release of genai-prices is installed.
+_NOT_YET_LISTED = {
+    "claude-sonnet-5-6": Price(input=2, output=10, cache_read=0.1, cache_write=2.5),
+}
+
+
+def priced(call: ModelCall, prices: Prices) -> ModelCall:
+    """Return the call with its cost, if the settings give a price for its model."""
+    price = _given_price(prices, call.model, call.requested_model)
+    if price is None or not call.input_tokens:
+        return call
+    return evolve(call, given_cost=price.of(_tokens(call)))
+
+
+def _tokens(call: ModelCall) -> Tokens:
+    return Tokens(
+        call.input_tokens,
+        call.output_tokens,
+        call.cache_read_tokens,
+        call.cache_write_tokens,
+        call.cache_write_1h_tokens,
+    )
+
+
+def _given_price(prices: Prices, *models: str | None) -> Price | None:
+    """Return the price for the first of these ids that has one. An exact id beats a glob."""
+    names = [model for model in models if model]
+    for name in names:
+        if name in prices:
+            return prices[name]
+    for pattern, price in prices.items():
+        if any(fnmatchcase(name, pattern) for name in names):
+            return price
+    return None
+
+
+def _listed_cost(model: str, tokens: Tokens) -> float | None:
+    """Return what the tokens cost at the provider's list price, if that is known."""
+    import genai_prices
+
+    counts = {
+        "input_tokens": tokens.input,
+        "output_tokens": tokens.output,
+        "cache_read_tokens": tokens.cache_read,
+        "cache_write_tokens": tokens.cache_write,
+    }
+    # Older releases know of only one kind of write to a cache.
+    if tokens.cache_write_1h and hasattr(genai_prices.Usage(), "cache_write_1h_tokens"):
+        counts["cache_write_1h_tokens"] = tokens.cache_write_1h
+    for name, provider in _listings(model):
+        try:
+            usage = genai_prices.Usage(**counts)
+            return float(genai_prices.calc_price(usage, name, provider_id=provider).total_price)
+        except (LookupError, ValueError):
+            continue
+    price = _given_price(_NOT_YET_LISTED, model)
+    return price.of(tokens) if price else None
+
+
+def _listings(model: str) -> Iterator[tuple[str, str | None]]:
+    """Yield the ids and providers under which a model may be listed. We do not keep its host."""
+    last_part = model.rpartition("/")[2]
+    if "/" in model:
+        yield model, "openrouter"
+    yield model, None
+    if "." in last_part.partition("-")[0]:  # As in us.amazon.nova-pro-v1:0, alone or in an ARN.
+        yield last_part, "aws"
+    if model.startswith(("models/", "publishers/", "projects/")):
+        yield last_part, None

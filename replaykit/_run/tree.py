@@ -3,6 +3,10 @@
 A tree is None, a bool, a 64-bit integer, a float, text, bytes, a list of trees, a dict from
 text to trees, or a `Typed` node for anything else. It shares nothing mutable with the value
 that it came from.
+
+Two functions go through a whole tree, or through any JSON data: `walk` reads every part, and
+`rebuild` makes a changed copy. `nodes` and `leaves` also give each part's dotted path, which takes
+far longer.
 """
 
 import enum
@@ -24,6 +28,8 @@ _JSON = json.JSONEncoder(ensure_ascii=False)
 
 @frozen
 class Typed:
+    """A value of any class that JSON lacks."""
+
     kind: str
     """Which decoder rebuilds it."""
     cls: str
@@ -39,7 +45,7 @@ class Typed:
 
 
 def plain(tree: Tree) -> Plain:
-    """A tree's content, without the classes and the state that it takes to rebuild it."""
+    """Return a tree's content, without the classes and the state that it takes to rebuild it."""
     match tree:
         case str():
             # Lone surrogates cannot be printed, nor written to a scenario file.
@@ -60,7 +66,7 @@ def plain(tree: Tree) -> Plain:
 
 
 def text_of(value: Plain) -> str:
-    """All that a plain value says, as one text."""
+    """Return a text as it is, and any other plain value as JSON."""
     return value if isinstance(value, str) else _JSON.encode(value)
 
 
@@ -76,43 +82,68 @@ def shortened(value: Any, characters: int = 300, items: int = 30) -> Any:
     return value
 
 
+def walk(tree: Tree) -> Iterator[Tree]:
+    """Yield every part of a tree in reading order, parents first."""
+    waiting = [tree]
+    while waiting:
+        yield (node := waiting.pop())
+        if (cls := type(node)) is dict:
+            waiting += reversed(node.values())
+        elif cls is list:
+            waiting += reversed(node)
+        elif cls is Typed:
+            waiting += [node.data] if node.state is None else [node.state, node.data]
+
+
+def rebuild(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:
+    """Return a copy of a tree with *change* applied to every part, children before their parent.
+
+    Keys stay as they are, and so does the inside of an upload or of a value that was not stored.
+    """
+    if isinstance(tree, dict):
+        tree = {key: rebuild(item, change) for key, item in tree.items()}
+    elif isinstance(tree, list):
+        tree = [rebuild(item, change) for item in tree]
+    elif isinstance(tree, Typed) and tree.kind not in ("upload", "opaque"):
+        tree = evolve(tree, data=rebuild(tree.data, change))
+    return change(tree)
+
+
+def map_text(tree: Tree, change: Callable[[str], str]) -> Tree:
+    """Return a copy of a tree with *change* applied to its texts, other than keys."""
+    return rebuild(tree, lambda node: change(node) if isinstance(node, str) else node)
+
+
 def nodes(tree: Tree, path: str = "") -> Iterator[tuple[str, Tree]]:
-    """Every part of a tree with its dotted path, parents first."""
+    """Yield every part of a tree with its dotted path, parents first."""
     yield path, tree
     if isinstance(tree, Typed):
         yield from nodes(tree.data, path)
         if tree.state is not None:
             yield from nodes(tree.state, path)
     elif isinstance(tree, dict | list):
-        for child_path, child in children(tree, path):
+        for child_path, child in _children(tree, path):
             yield from nodes(child, child_path)
 
 
-def children(container: dict[Any, Any] | list[Any], path: str) -> Iterator[tuple[str, Any]]:
-    """The items of the table or list that is at *path*, each with its own path."""
+def leaves(value: Plain, path: str = "") -> Iterator[tuple[str, Plain]]:
+    """Yield each scalar and each empty container, with its path."""
+    if isinstance(value, dict | list) and value:
+        for child_path, child in _children(value, path):
+            yield from leaves(child, child_path)
+    else:
+        yield path, value
+
+
+def _children(container: dict[Any, Any] | list[Any], path: str) -> Iterator[tuple[str, Any]]:
+    """Yield the items of the table or list that is at *path*, each with its own path."""
     items = container.items() if isinstance(container, dict) else enumerate(container)
     for key, child in items:
         yield (f"{path}.{key}" if path else str(key)), child
 
 
-def map_text(tree: Tree, change: Callable[[str], str]) -> Tree:
-    """A copy of a tree with *change* applied to its texts, other than keys."""
-    match tree:
-        case str():
-            return change(tree)
-        case dict():
-            return {key: map_text(value, change) for key, value in tree.items()}
-        case list():
-            return [map_text(item, change) for item in tree]
-        case Typed(kind="upload" | "opaque"):
-            return tree
-        case Typed():
-            return evolve(tree, data=map_text(tree.data, change))
-    return tree
-
-
 def with_part(tree: Tree, path: str, part: Tree) -> Tree:
-    """A copy of a tree that has *part* at a dotted path."""
+    """Return a copy of a tree that has *part* at a dotted path."""
     if not path:
         return part
     if isinstance(tree, Typed):
@@ -126,27 +157,13 @@ def with_part(tree: Tree, path: str, part: Tree) -> Tree:
 
 def unstorable(tree: Tree, path: str) -> list[str]:
     """Name each part that could not be encoded, and say why."""
-    if not any(node.kind == "opaque" for node in typed_nodes(tree)):
+    if not any(type(node) is Typed and node.kind == "opaque" for node in walk(tree)):
         return []  # As for nearly every value, and to spell out the paths takes far longer.
     lost = []
     for where, node in nodes(tree, path):
         if isinstance(node, Typed) and node.kind == "opaque":
             lost.append(f"{where} (a {node.class_name}: {node.state})")
     return lost
-
-
-def typed_nodes(tree: Tree) -> Iterator[Typed]:
-    """Every `Typed` node of a tree, in no particular order."""
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
-        if type(node) is dict:
-            waiting += node.values()
-        elif type(node) is list:
-            waiting += node
-        elif type(node) is Typed:
-            yield node
-            waiting += node.data, node.state
 
 
 # Dotted paths, such as `request.messages.-1.content`, into data and into live objects.
@@ -163,28 +180,29 @@ MISSING: Final = _Missing.MISSING
 
 
 def lookup(value: Any, path: str) -> Any:
-    """What is at *path*, or MISSING. A key may itself contain dots, or be empty."""
+    """Return what is at *path*, or MISSING. A key may itself contain dots, or be empty."""
     if type(value) is dict and path and path in value:  # As for nearly every agent's message.
         return value[path]
-    return _walk(value, path.split(".") if path else [])
+    return _follow(value, path.split(".") if path else [])
 
 
-def _walk(value: Any, steps: list[str]) -> Any:
+def _follow(value: Any, steps: list[str]) -> Any:
+    """Return what a path's steps lead to. The longest key that they spell is tried first."""
     if not steps or value is MISSING:
         return value
     if isinstance(value, Mapping):
         for taken in range(len(steps), 0, -1):
             key = ".".join(steps[:taken])
-            if key in value and (found := _walk(value[key], steps[taken:])) is not MISSING:
+            if key in value and (found := _follow(value[key], steps[taken:])) is not MISSING:
                 return found
         return MISSING
     key, *rest = steps
     if isinstance(value, list | tuple) and re.fullmatch(r"-?\d+", key):
         index = int(key)
-        return _walk(value[index], rest) if -len(value) <= index < len(value) else MISSING
+        return _follow(value[index], rest) if -len(value) <= index < len(value) else MISSING
     if value is None or type(value) in (str, int, float, bool, list):
         return MISSING
-    return _walk(getattr(value, key, MISSING), rest)
+    return _follow(getattr(value, key, MISSING), rest)
 
 
 def assign(value: Any, path: str, part: Any) -> None:
@@ -197,15 +215,6 @@ def assign(value: Any, path: str, part: Any) -> None:
         parent[int(key)] = part
     else:
         object.__setattr__(parent, key, part)
-
-
-def leaves(value: Plain, path: str = "") -> Iterator[tuple[str, Plain]]:
-    """Each scalar and each empty container, with its path."""
-    if isinstance(value, dict | list) and value:
-        for child_path, child in children(value, path):
-            yield from leaves(child, child_path)
-    else:
-        yield path, value
 
 
 def keyed_leaves(value: Plain) -> Iterator[tuple[str | int, Plain]]:
@@ -238,7 +247,7 @@ class Difference:
 
 
 def differences(old: Plain, new: Plain) -> list[Difference]:
-    """The parts in which two values differ, in the order in which the values have them."""
+    """Return the parts in which two values differ, in the order in which the values have them."""
     from deepdiff import DeepDiff
     from deepdiff.helper import notpresent
 
@@ -257,13 +266,13 @@ def differences(old: Plain, new: Plain) -> list[Difference]:
             before = MISSING if level.t1 is notpresent else level.t1
             after = MISSING if level.t2 is notpresent else level.t2
             difference = Difference(".".join(map(str, steps)), before, after)
-            found.append((_place(steps, old, new), difference))
+            found.append((_reading_order(steps, old, new), difference))
     found.sort(key=lambda pair: pair[0])
     return [difference for _, difference in found]
 
 
-def _place(steps: list[str | int], old: Plain, new: Plain) -> list[int]:
-    """Where a path comes in reading order. The keys that only *new* has come last."""
+def _reading_order(steps: list[str | int], old: Plain, new: Plain) -> list[int]:
+    """Return a key that sorts paths in reading order. The keys that only *new* has come last."""
     place = []
     for step in steps:
         if isinstance(step, int):
@@ -276,6 +285,7 @@ def _place(steps: list[str | int], old: Plain, new: Plain) -> list[int]:
 
 
 def _part(value: Plain, step: str | int) -> Plain:
+    """Return the item at a key or an index, or None if there is none."""
     try:
         return value[step]
     except (LookupError, TypeError):

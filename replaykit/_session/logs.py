@@ -6,6 +6,7 @@ its tool calls and model requests, and finds the reply in whatever the agent ret
 Another thread may ask a log for its `Turn` or `ToolCall` at any moment.
 """
 
+import functools
 import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +24,7 @@ from replaykit._run.encode import Budget, encode
 from replaykit._run.messages import members
 from replaykit._run.model import Carry, Delivery, ToolCall, Turn
 from replaykit._run.traffic import ModelCall
-from replaykit._run.tree import MISSING, Tree, Typed, lookup, unstorable, with_part
+from replaykit._run.tree import MISSING, Tree, Typed, lookup, nodes, unstorable, with_part
 
 
 class _Ending(NamedTuple):
@@ -186,6 +187,12 @@ class TurnLog(Watch):
     def is_executing(self) -> bool:
         """Whether a real tool is under way."""
         return any(not log.ended and not log.stand_in for log in list(self.calls))
+
+    @functools.cached_property
+    def upload_paths(self) -> list[str]:
+        """Where the turn's inputs hold a file that has a name."""
+        typed = (each for each in nodes(self._turn.arguments) if isinstance(each[1], Typed))
+        return [path for path, node in typed if node.kind == "upload" and node.data != "upload"]
 
     def turn(self) -> Turn:
         """Return the turn as it stands now. Once nothing in it changes, that is the same object."""

@@ -24,7 +24,7 @@ from replaykit._run.encode import Budget, encode
 from replaykit._run.messages import content_text, is_transcript
 from replaykit._run.model import Carry, Run, ToolInfo, Turn
 from replaykit._run.redaction import KnownSecrets, Redactor
-from replaykit._run.tree import Tree, Typed, lookup, nodes, typed_nodes, unstorable
+from replaykit._run.tree import Tree, lookup, unstorable
 from replaykit._session.logs import CallLog, TurnLog, without_carried
 from replaykit._session.work import StartedWork
 from replaykit._suite.project import Settings
@@ -75,8 +75,6 @@ class RecordingSession(Session):
         self._lock = threading.RLock()
         self._turns: list[TurnLog] = []
         self._tools: dict[str, ToolSpec] = {}
-        self._uploads: list[str] = []
-        """The paths of the inputs that were named files."""
         self._agent: AgentSpec | None = None
         self._agent_path: str | None = None
         self._started: dt.datetime
@@ -105,6 +103,7 @@ class RecordingSession(Session):
         """Return all that has happened so far, secrets included. It must not be stored or shown."""
         with self._lock:
             turns = tuple(log.turn() for log in self._turns)
+            uploads = [path for log in self._turns for path in log.upload_paths]
             tools = {name: ToolInfo() for name in sorted(self.toolbox.own)}
             tools |= {name: self.tool_info(tool) for name, tool in self._tools.items()}
             if self.is_test_run:
@@ -113,7 +112,7 @@ class RecordingSession(Session):
                 )
         if self._agent is None:
             return Run()
-        refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *self._uploads])))
+        refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *uploads])))
         run = Run(
             turns,
             tools,
@@ -210,7 +209,6 @@ class RecordingSession(Session):
                 trees, carried = without_carried(
                     inputs, trees, self._turns[-1].leftovers, agent.history
                 )
-            self._uploads += _upload_paths(trees)
             turn = Turn(_message(agent, inputs), trees, carried=carried, partial=True)
             context = RunContext(self, turn=len(self._turns) + 1)
             log = TurnLog(self, context, agent, inputs, turn, self.turn_ended)
@@ -280,14 +278,6 @@ class RecordingSession(Session):
 
     def turn_ended(self) -> None:
         """Hear that a turn has ended. This is for subclasses."""
-
-
-def _upload_paths(inputs: dict[str, Tree]) -> list[str]:
-    """Return where a turn's inputs hold a file that has a name."""
-    if not any(typed_nodes(inputs)):
-        return []
-    uploads = ((path, node) for path, node in nodes(inputs) if isinstance(node, Typed))
-    return [path for path, node in uploads if node.kind == "upload" and node.data != "upload"]
 
 
 def _message(agent: AgentSpec, inputs: dict[str, Any]) -> str | None:
