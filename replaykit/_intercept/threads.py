@@ -47,9 +47,13 @@ def patch_tasks_and_waits() -> None:
 
     patch_threads()
     _follow_loop(asyncio.BaseEventLoop)
-    when_imported("uvloop", lambda uvloop: _follow_loop(uvloop.Loop))
+    when_imported("uvloop", _follow_uvloop)
     replace_once(Future, "result", _wait)
     replace_once(threading.Thread, "join", _wait)
+
+
+def _follow_uvloop(uvloop: Any) -> None:
+    _follow_loop(uvloop.Loop)
 
 
 def _follow_loop(cls: type) -> None:

@@ -19,12 +19,11 @@ from replaykit._intercept.agents import hand_production_to
 from replaykit._intercept.context import Watch, log_fault, logged
 from replaykit._intercept.patches import Function, replace_once
 from replaykit._intercept.specs import AgentSpec, Args, Kwargs
-from replaykit._intercept.threads import patch_tasks_and_waits
-from replaykit._llm.http_clients import patch_http_clients
 from replaykit._production import CAPTURE_VARIABLE
 from replaykit._production.database import DAY, Limits
 from replaykit._production.session import ProductionSession
 from replaykit._production.writer import Writer
+from replaykit._session.session import install_patches
 from replaykit._suite.project import Project, Root
 
 _SAMPLE = 0.1
@@ -91,9 +90,7 @@ def capture(
             raise UsageError(f"{name} must be a number above 0, not {value!r}.")
     project = Project.find(root)
     _follow_process()
-    patch_tasks_and_waits()
-    if project.settings.model_traffic:
-        patch_http_clients()
+    install_patches(project.settings)
     new = Capture(project, sample, Limits(max_megabytes * 1e6, max_days * DAY), queue_size)
     earlier = _captures[:]
     _captures[:] = [new]

@@ -53,9 +53,8 @@ class RecordingSession(Session):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        patch_tasks_and_waits()
-        if settings.model_traffic:
-            patch_http_clients()
+        if self.is_test_run:  # Production patches once, when capture is turned on.
+            install_patches(settings)
         self.sees_models = settings.model_traffic
         self.settings = settings
         self.keeper = self
@@ -278,6 +277,13 @@ class RecordingSession(Session):
 
     def turn_ended(self) -> None:
         """Hear that a turn has ended. This is for subclasses."""
+
+
+def install_patches(settings: Settings) -> None:
+    """Patch what a session needs to see: tasks, waits and, unless it is off, model traffic."""
+    patch_tasks_and_waits()
+    if settings.model_traffic:
+        patch_http_clients()
 
 
 def _message(agent: AgentSpec, inputs: dict[str, Any]) -> str | None:
