@@ -141,8 +141,8 @@ _BEFORE_A_HOST = (
     # The password itself may hold an @.
     r"""://[^\s/:@]*+:([^\s/@]++(?:@[^\s/@"',;?<>]++)*)@""",
     r"://((?=[\w-]*\d)[\w-]{20,}+)@",
-    r"""(?<![^\s"'=])[\w.-]++:([^\s/@"']{1,200}+)@tcp\(""",
 )
+_GO_DSN = (r"""(?<![^\s"'=])[\w.-]++:([^\s/@"']{1,200}+)@tcp\(""",)
 _WEBHOOKS = (
     r"hooks\.slack\.com/services/\w+/\w+/(\w{16,})",
     r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{16,})",
@@ -169,7 +169,8 @@ _CLUES = (
     ("A", r"A(?:Iza|KIA|SIA)", _KEYS),
     (".", r"\.[\w-]{11}", _KEYS + _DOTTED_KEYS),
     ("B", r"B(?:EGIN|earer) ", _ANNOUNCED),
-    ("@", r"@", _BEFORE_A_HOST),
+    ("@", r"://", _BEFORE_A_HOST),
+    ("@", r"@tcp\(", _GO_DSN),
     ("/", r"/(?:services|webhooks)/", _WEBHOOKS),
     (":", r":AA", _TELEGRAM),
     ("-", r"-u(?:ser)? ", _LOGINS),
@@ -579,8 +580,9 @@ def _as_words(text: str) -> bytes:
 
 
 def _has_long_number(text: str) -> bool:
+    """Return whether a text has digits in the groups of a card or an identity number."""
     outline = text.encode("ascii", "replace").translate(_DIGITS_AS_ZEROS)
-    return _SHAPE_CLUE.search(outline) is not None
+    return (b"0000" in outline or "-" in text) and _SHAPE_CLUE.search(outline) is not None
 
 
 def _numbers_by_shape(text: str) -> Iterator[Finding]:

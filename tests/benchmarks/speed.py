@@ -46,10 +46,10 @@ def record_of(number):
     return {"id": f"A-{number}", "status": "late", "items": items, "note": prose(number, 820)}
 
 
-def seconds(work):
-    started = time.perf_counter()
+def seconds(work, clock=time.perf_counter):
+    started = clock()
     work()
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def cpu(work, *args):
@@ -140,7 +140,7 @@ def recording_beside_spans(records):
             assert len(recording.run.tool_calls) == len(records)  # `run` is redacted.
 
         with contextlib.suppress(EOFError), replaykit.record("calls") as recording:
-            replaykit.agent(lambda message: taken.append(seconds(work)))("Go")
+            replaykit.agent(lambda message: taken.append(seconds(work, time.process_time)))("Go")
             raise EOFError
         return taken[0]
 
@@ -154,7 +154,7 @@ def recording_beside_spans(records):
                 span.set_attribute("gen_ai.tool.call.arguments", json.dumps(arguments))
                 span.set_attribute("gen_ai.tool.call.result", json.dumps(get_order(**arguments)))
 
-    return best(ours, timed(theirs), rounds=9)
+    return best(ours, lambda: seconds(theirs, time.process_time), rounds=15)
 
 
 def reading_agent(steps):
