@@ -493,10 +493,12 @@ class _Packer:
 
     def pack(self, trial: Trial) -> _Packed:
         if (key := id(trial.golden)) not in self._goldens:
-            self._goldens[key] = trial.golden, pack_run(trial.golden)
+            self._goldens[key] = trial.golden, pack_run(trial.golden, is_quick=True)
         # SQLite's JSON functions refuse a bare NaN or Infinity, so those become text.
         fields = json.loads(json.dumps(_converter().unstructure(trial)), parse_constant=str)
-        return _Packed(json.dumps(fields), pack_run(trial.run), self._goldens[key][1])
+        return _Packed(
+            json.dumps(fields), pack_run(trial.run, is_quick=True), self._goldens[key][1]
+        )
 
 
 def _unpack_trials(packed: Iterable[_Packed], source: object) -> Iterator[Trial]:

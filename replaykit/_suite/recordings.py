@@ -59,15 +59,19 @@ def is_same_run(first: Run, second: Run) -> bool:
     return first == second or pack_run(first) == pack_run(second)
 
 
-def pack_run(run: Run, *, is_draft: bool = False) -> bytes:
-    """Return a recording's bytes. A draft is soon replaced, so it is only lightly compressed."""
+def pack_run(run: Run, *, is_draft: bool = False, is_quick: bool = False) -> bytes:
+    """Return a recording's bytes.
+
+    A draft is soon replaced, so it is only lightly compressed. *is_quick* is for a run that is
+    kept, but not in version control.
+    """
     texts: dict[str | bytes, int] = {}
     body = _flatten(run, texts)
     pack = msgpack.Packer(unicode_errors="surrogatepass").pack
     packed = pack(list(texts)) + pack(body)
     if len(packed) > _MOST_VALUES:  # What is saved must open again.
         _parse(packed, "The run")
-    compressed = zlib.compress(packed, level=1) if is_draft else _compress(packed)
+    compressed = zlib.compress(packed, level=1) if is_draft else _compress(packed, is_quick)
     return bytes(msgpack.packb({"format": FORMAT, "run": _with_checksum(compressed)}))
 
 
@@ -188,7 +192,7 @@ def _require_sound(run: Run) -> None:
         raise ValueError("a call is in another turn than it says")
 
 
-def _compress(data: bytes) -> bytes:
+def _compress(data: bytes, is_quick: bool) -> bytes:
     """Compress with zlib or, if the data is longer than zlib looks back, with xz.
 
     That matters because a tool's result comes again, further on, in a request to the model.
@@ -196,7 +200,7 @@ def _compress(data: bytes) -> bytes:
     if len(data) <= _ZLIB_WINDOW:
         return zlib.compress(data)
     settings = {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": min(len(data), 2**24)}
-    if len(data) > _THOROUGH_BYTES:  # Eight times as quick, for a file that is a third larger.
+    if is_quick or len(data) > _THOROUGH_BYTES:  # Eight times as quick, and a third larger.
         settings |= {"preset": 0, "mf": lzma.MF_HC4}
     return lzma.compress(data, filters=[settings])
 
