@@ -77,7 +77,7 @@ class Scanner:
         """Return whether a text may be JSON with a secret that no label stands right before."""
         if not text.startswith(("{", "[")) or not _JSON_STRUCTURE.search(text):
             return False
-        return self.names.may_occur_in(text) or bool(_BEFORE_NAME.search(_as_words(text)))
+        return self.names.may_occur_in(text) or bool(_SPACE_AND_NAME.search(_as_words(text)))
 
     def _scan(self, text: str) -> list[Finding]:
         found: list[Finding] = []
@@ -528,7 +528,7 @@ _NUMBER_NAMES = _any_of(" ".join(NUMBER_NAMES.values()).split())
 _NUMBER_NAMES = f"(?:{_NUMBER_NAMES}){NUMBER_SUFFIX}2?(?![a-z])".replace("_", " ?")
 _NUMBER_NAME = re.compile(_NUMBER_NAMES.encode())
 # To try the names only after a space is several times as quick as to try them everywhere.
-_BEFORE_NAME = re.compile(f" (?={_NUMBER_NAMES})".encode())
+_SPACE_AND_NAME = re.compile(f" {_NUMBER_NAMES}".encode())
 _CAMEL_CASE_LABEL = re.compile(r"""[A-Z](?<=[a-z].)(?=[A-Za-z]{1,24}+\\*+["']? ?[:=>])""")
 _AS_WORDS = bytes(c if chr(c).isalnum() else 32 for c in bytes(range(256)).lower())
 # What may stand between a name and its number: signs, and the small words of a sentence.
@@ -564,7 +564,7 @@ def _by_number(text: str, names: Names) -> list[Finding]:
     if len(text) >= _FEWEST_DIGITS and _has_long_number(text):
         found += _numbers_by_shape(text)
     as_words = _as_words(text)
-    starts = [match.start() for match in _BEFORE_NAME.finditer(as_words)]
+    starts = [match.start() for match in _SPACE_AND_NAME.finditer(as_words)]
     if ":" in text or "=" in text or ">" in text:
         starts += [match.start() for match in _CAMEL_CASE_LABEL.finditer(text)]
     if starts:

@@ -6,7 +6,6 @@ its tool calls and model requests, and finds the reply in whatever the agent ret
 Another thread may ask a log for its `Turn` or `ToolCall` at any moment.
 """
 
-import functools
 import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -169,6 +168,7 @@ class TurnLog(Watch):
         self._on_end = on_end
         self._complete: tuple[int, Turn] | None = None
         """The turn as it was when all of it had ended, after the number of logs that it had."""
+        self._upload_paths: list[str] | None = None
         self._earliest_running = 0
         self._chunks: list[Any] = []
         self._started = clock.now()
@@ -188,11 +188,16 @@ class TurnLog(Watch):
         """Whether a real tool is under way."""
         return any(not log.ended and not log.stand_in for log in list(self.calls))
 
-    @functools.cached_property
     def upload_paths(self) -> list[str]:
-        """Where the turn's inputs hold a file that has a name."""
-        typed = (each for each in nodes(self._turn.arguments) if isinstance(each[1], Typed))
-        return [path for path, node in typed if node.kind == "upload" and node.data != "upload"]
+        """Return where the turn's inputs hold a file that has a name."""
+        # No cached_property: on Python 3.11 its lock could be held by the writer at a fork.
+        if self._upload_paths is None:
+            self._upload_paths = [
+                path
+                for path, node in nodes(self._turn.arguments)
+                if isinstance(node, Typed) and node.kind == "upload" and node.data != "upload"
+            ]
+        return self._upload_paths
 
     def turn(self) -> Turn:
         """Return the turn as it stands now. Once nothing in it changes, that is the same object."""

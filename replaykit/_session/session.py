@@ -102,7 +102,7 @@ class RecordingSession(Session):
         """Return all that has happened so far, secrets included. It must not be stored or shown."""
         with self._lock:
             turns = tuple(log.turn() for log in self._turns)
-            uploads = [path for log in self._turns for path in log.upload_paths]
+            uploads = [path for log in self._turns for path in log.upload_paths()]
             tools = {name: ToolInfo() for name in sorted(self.toolbox.own)}
             tools |= {name: self.tool_info(tool) for name, tool in self._tools.items()}
             if self.is_test_run:
