@@ -6,6 +6,7 @@ it does nothing.
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import re
@@ -59,7 +60,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     is_main_file = file_path.name == _SCENARIO or (
         file_path.name == _GOLDEN and not file_path.with_name(_SCENARIO).exists()
     )
-    if is_main_file and _is_asked_for(file_path, parent.config) and _is_ours(file_path.parents[1]):
+    config = parent.config
+    if is_main_file and _is_asked_for(file_path, config) and _is_ours(file_path.parents[1], config):
         return ScenarioFile.from_parent(parent, path=file_path)
     return None
 
@@ -91,29 +93,29 @@ def replay(request: pytest.FixtureRequest) -> Callable[..., Report]:
 
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
+        """Make a test for each model. No run is unpacked, as most may never be selected."""
         from replaykit._errors import ReplaykitError
-        from replaykit._suite.project import Project
-        from replaykit._suite.scenario_file import read_scenario
+        from replaykit._suite import scenario_file
 
         try:
-            project = Project.find(start=self.path.parent)
-            scenario = read_scenario(self.path.parent, project)
+            keys = scenario_file.ScenarioFile.read(self.path.with_name(_SCENARIO)).keys
         except ReplaykitError:  # Its replay will say why, and the others still run.
-            scenario = None
-        name = scenario.name if scenario else self.path.parent.name
+            keys = None
+        name = scenario_file.name_in(self.path.parent)
         for model in dict.fromkeys(self.config.getoption("replaykit_models") or [None]):
             label = f"{name}[{model}]" if model else name
-            item = ScenarioTest.from_parent(self, name=label, model=model)
-            if scenario:
-                item.extra_keyword_matches |= {scenario.set, *scenario.tags}
-            if scenario and not scenario.enabled:
+            item = ScenarioTest.from_parent(self, name=label, scenario=name, model=model)
+            if keys:
+                item.extra_keyword_matches |= {keys.set, *keys.tags}
+            if keys and not keys.enabled:
                 item.add_marker(pytest.mark.skip(reason=f"{name} is disabled"))
             yield item
 
 
 class ScenarioTest(pytest.Item):
-    def __init__(self, *, model: str | None, **keywords: Any) -> None:
+    def __init__(self, *, scenario: str, model: str | None, **keywords: Any) -> None:
         super().__init__(**keywords)
+        self._scenario = scenario
         self._models = [model] if model else []
         self._failure = ""
 
@@ -140,14 +142,9 @@ class ScenarioTest(pytest.Item):
         return self.path, 0, self.name
 
     def _replay(self) -> tuple[Report, str]:
-        from replaykit._suite.project import Project
-        from replaykit._suite.scenario_file import scenario_folders
-
         root = self.path.parents[1]
         with chdir(_project_folder(root) or self.config.invocation_params.dir):
-            folders = scenario_folders(Project.find(root))
-            name = next((n for n, each in folders.items() if each == self.path.parent), self.name)
-            return _replay(self, [name], {"root": root, "models": self._models})
+            return _replay(self, [self._scenario], {"root": root, "models": self._models})
 
 
 class _Totals:
@@ -253,12 +250,17 @@ def _place(project: Project, config: pytest.Config) -> dict[str, str]:
 
 def _is_asked_for(file: Path, config: pytest.Config) -> bool:
     """Scenarios can execute real tools, so walking past them is not enough."""
+    return not _named_paths(config).isdisjoint([file, *file.parents[:2]])
+
+
+@functools.lru_cache(maxsize=1)
+def _named_paths(config: pytest.Config) -> set[Path]:
+    """Return the paths that the command line or `testpaths` names."""
     is_typed = bool(config.getoption("file_or_dir"))
     if not is_typed and not set(config.args) <= _test_paths(config):
-        return False  # With nothing named, pytest takes the current folder for its argument.
+        return set()  # With nothing named, pytest takes the current folder for its argument.
     base = config.invocation_params.dir
-    named = {Path(os.path.abspath(base / each.partition("::")[0])) for each in config.args}
-    return not named.isdisjoint([file, *file.parents[:2]])
+    return {Path(os.path.abspath(base / each.partition("::")[0])) for each in config.args}
 
 
 def _test_paths(config: pytest.Config) -> set[str]:
@@ -266,8 +268,13 @@ def _test_paths(config: pytest.Config) -> set[str]:
     return {path for pattern in patterns for path in glob.glob(pattern, recursive=True)}
 
 
-def _is_ours(root: Path) -> bool:
-    """Other tools have files of the same name."""
+@functools.lru_cache(maxsize=1)
+def _is_ours(root: Path, config: pytest.Config) -> bool:
+    """Check whether a folder holds our scenarios, since other tools have files of the same name.
+
+    It is asked for each scenario in turn, so the answer is kept for the pytest run with that
+    *config*.
+    """
     if any(root.glob(f"*/{_GOLDEN}")) or root == _stated_root(root):
         return True
     return any(_NAMES_AN_AGENT.search(_text(file)) for file in root.glob(f"*/{_SCENARIO}"))

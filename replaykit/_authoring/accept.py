@@ -69,9 +69,9 @@ def accept(name: str, run: Run | Trial, *, root: Root = None, force: bool = Fals
         force: Go ahead even if that loosens what the agent may write, or drops a reply's last fact.
     """
     loosening = Loosening.plan(Project.find(root), name, run)
-    scenario = loosening.apply(force)
+    loosening.apply(force)
     _warn_of_loopholes([loosening])
-    return scenario
+    return read_scenario(loosening.scenario.path.parent, loosening.project)
 
 
 def accept_all(
@@ -175,8 +175,8 @@ class Loosening:
     def caution(self) -> str | None:
         return next(idle_cautions([self]), None)
 
-    def apply(self, force: bool) -> Scenario:
-        """Save the runs and the looser criteria, and return the scenario. A risk needs *force*."""
+    def apply(self, force: bool) -> None:
+        """Save the runs and the looser criteria. A risk needs *force*."""
         if self.risk and not force:
             reason = f"this {self.risk}. If that is intended, use --force (force=True)."
             raise _NotAccepted(self.scenario.name, reason, str(self))
@@ -189,7 +189,6 @@ class Loosening:
             now = [entry.criterion for entry in editor.file.entries if entry.is_generated]
             now = Redactor(self.project.settings.redact, self.scenario.secrets).hide(now)
             editor.set_generated(functools.reduce(loosen, runs, now))
-        return read_scenario(editor.folder, self.project)
 
     def __str__(self) -> str:
         lines = [f"- {each}" for each in self.removed] + [f"+ {each}" for each in self.added]

@@ -9,6 +9,7 @@ scenario, since a rotated log has an old name and a renamed one has old conversa
 
 import base64
 import binascii
+import functools
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
@@ -85,6 +86,7 @@ class Content:
 
     inputs: str
     """Its conversation or its written case, as a text to compare."""
+    has_run: bool
     rules: tuple[object, ...] = ()
     """Its criteria and tool settings."""
 
@@ -96,28 +98,23 @@ class Content:
             calls = [(c.name, c.plain_args, plain(c.outcome), c.error) for c in turn.tool_calls]
             inputs.append((turn.plain_input, calls, plain(turn.reply)))
         if file is None:
-            return cls(repr(inputs))
+            return cls(repr(inputs), run is not None)
         keys = file.keys
         if file.source != "recorded":
             inputs += [keys.message, keys.payload, keys.goal, keys.expected_tools, keys.set]
-        return cls(repr(inputs), (*(each.criterion for each in file.entries), *keys.tools.items()))
+        rules = (*(each.criterion for each in file.entries), *keys.tools.items())
+        return cls(repr(inputs), run is not None, rules)
 
 
 class Importer:
     """Finds the scenarios that an import would repeat, and free names for the others."""
 
     def __init__(self, project: Project, agent: str | None) -> None:
-        self._project = project
-        self._names: set[str] = set()
-        self._existing: dict[str, dict[str, Content]] = {}
-        for name, folder in scenario_folders(project).items():
-            self._names.add(name)
-            with suppress(ScenarioError):  # A broken scenario only keeps its name.
-                file = ScenarioFile.read(folder / SCENARIO_FILE)
-                if agent is None or (file.keys.agent or project.settings.agent) in (agent, None):
-                    paths = filter(Path.exists, [folder / GOLDEN_FILE, folder / SAMPLE_FILE])
-                    content = Content.of(next(map(read_run, paths), None), file)
-                    self._existing.setdefault(content.inputs, {})[name] = content
+        self._project, self._agent = project, agent
+        self._folders = scenario_folders(project)
+        self._names = set(self._folders)
+        # A written case can only repeat another, so a table of cases has no golden unpacked.
+        self._contents = functools.cache(self._read_contents)
 
     def existing(self, content: Content, wanted: str, prefix: str = "") -> str | None:
         """Name a scenario that has this content, and perhaps further rules of the user's.
@@ -125,7 +122,7 @@ class Importer:
         Each is named only once, so what a file holds twice is there twice. Only names that start
         with *prefix* count, and *wanted* is preferred.
         """
-        alike = self._existing.get(content.inputs, {})
+        alike = self._contents(content.has_run).get(content.inputs, {})
         names = [
             name
             for name, other in alike.items()
@@ -145,6 +142,21 @@ class Importer:
                 break
         self._names.add(name)
         return name
+
+    def _read_contents(self, has_run: bool) -> dict[str, dict[str, Content]]:
+        """Describe the agent's scenarios that have a run, or the others, by inputs and by name."""
+        found: dict[str, dict[str, Content]] = {}
+        for name, folder in self._folders.items():
+            path = next(filter(Path.exists, [folder / GOLDEN_FILE, folder / SAMPLE_FILE]), None)
+            if (path is not None) != has_run:
+                continue
+            with suppress(ScenarioError):  # A broken scenario only keeps its name.
+                file = ScenarioFile.read(folder / SCENARIO_FILE)
+                owner = file.keys.agent or self._project.settings.agent
+                if self._agent is None or owner in (self._agent, None):
+                    content = Content.of(read_run(path) if path else None, file)
+                    found.setdefault(content.inputs, {})[name] = content
+        return found
 
 
 def export_scenarios(project: Project, names: Sequence[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ An option's value is the one that the caller gave, or else the project's setting
 """
 
 import fnmatch
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +19,13 @@ from replaykit._replay.targets import Agent
 from replaykit._suite.history import last_failed
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
-from replaykit._suite.scenario_file import find_folder, read_scenario, scenario_folders
+from replaykit._suite.scenario_file import (
+    find_folder,
+    folder_for,
+    is_scenario,
+    read_scenario,
+    scenario_folders,
+)
 
 _NOT_FROM_SETTINGS = ("user", "min_accuracy")
 """A scenario's own `user` comes before the setting, and `min_accuracy` is for the exit code."""
@@ -122,16 +129,16 @@ def require_real_model(models: tuple[str, ...], mode: Mode | None) -> None:
 
 def select(project: Project, names: Sequence[str]) -> dict[str, Path]:
     """The folders of the scenarios with these names or globs or, with none, of all."""
-    folders = scenario_folders(project)
-    if not names and not folders:
+    all_folders = functools.cache(lambda: scenario_folders(project))  # A name needs no listing.
+    if not names and not all_folders():
         raise ScenarioError(
             f"There are no scenarios in {project.root}. Make one with `replaykit record NAME`."
         )
-    chosen = {} if names else folders
+    chosen = {} if names else all_folders()
     for name in names:
-        is_glob = isinstance(name, str) and name not in folders
-        matching = [each for each in folders if is_glob and fnmatch.fnmatchcase(each, name)]
-        chosen |= {each: folders[each] for each in matching} or {name: find_folder(project, name)}
+        folders = {} if is_scenario(folder_for(project, name)) else all_folders()
+        matching = {each: folders[each] for each in folders if fnmatch.fnmatchcase(each, name)}
+        chosen |= matching or {name: find_folder(project, name)}
     return chosen
 
 

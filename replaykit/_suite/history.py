@@ -13,8 +13,7 @@ import itertools
 import json
 import sqlite3
 import subprocess
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -135,7 +134,8 @@ class Filing(ExitStack):
             )
             oldest = report_id - max(self._project.settings.keep_reports, 1)
             if db.execute("DELETE FROM reports WHERE id <= ?", [oldest]).rowcount:
-                db.execute("DELETE FROM goldens WHERE digest NOT IN (SELECT golden FROM trials)")
+                unused = "NOT EXISTS (SELECT * FROM trials WHERE golden = digest)"
+                db.execute(f"DELETE FROM goldens WHERE {unused}")
         trials = tuple(evolve(trial, id=id) for trial, id in zip(report.trials, ids, strict=True))
         saved = evolve(report, trials=trials, id=report_id, finished=now, commit=commit)
         return _add_flaky_and_last_pass(self._project, saved)
@@ -163,15 +163,16 @@ def recent_reports(
     project: Project, *, agent: str | None = None, limit: int = 20, only_whole: bool = False
 ) -> list[Summary]:
     """Summarise the latest reports, the newest first. With an *agent*, only its trials count."""
+    of_agent = "(:agent IS NULL OR agent = :agent)"
     rows = _select(
         project,
-        f"SELECT reports.*, agent, version, model, mode, status, tokens, cost, {_IS_WHOLE} AS whole"
-        " FROM reports JOIN trials ON report = reports.id"
-        " WHERE (:agent IS NULL OR agent = :agent) AND report IN ("
-        "  SELECT DISTINCT report FROM reports JOIN trials ON report = reports.id"
-        f" WHERE (:agent IS NULL OR agent = :agent) AND (NOT :only_whole OR {_IS_WHOLE})"
-        "  ORDER BY report DESC LIMIT :limit"
-        ") ORDER BY report DESC, trials.id",
+        f"SELECT reports.*, agent, version, model, mode, status, {_IS_WHOLE} AS whole,"
+        " count(*) AS trials, sum(tokens) AS tokens, sum(cost) AS cost"
+        f" FROM reports JOIN trials ON report = reports.id WHERE {of_agent} AND report IN ("
+        "  SELECT id FROM reports WHERE EXISTS (SELECT * FROM trials WHERE report = reports.id"
+        f"  AND {of_agent} AND (NOT :only_whole OR {_IS_WHOLE})) ORDER BY id DESC LIMIT :limit"
+        ") GROUP BY report, agent, version, model, mode, status, tokens > 0, cost IS NULL"
+        " ORDER BY report DESC, min(trials.id)",
         agent=agent,
         only_whole=only_whole,
         limit=min(limit, _LARGEST_ID),
@@ -323,12 +324,11 @@ def _trials(project: Project, condition: str, **values: object) -> list[Trial]:
 
 
 def _summary(rows: list[sqlite3.Row]) -> Summary:
-    """Summarise one report, given a row for each of its trials."""
+    """Summarise one report, given a row for each group of its trials that are alike."""
 
     def distinct(column: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(row[column] for row in rows if row[column]))
 
-    counted = Counter(row["status"] for row in rows)
     return Summary(
         **_report_facts(rows[0]),
         is_whole=all(row["whole"] for row in rows),
@@ -336,7 +336,7 @@ def _summary(rows: list[sqlite3.Row]) -> Summary:
         versions=distinct("version"),
         models=distinct("model"),
         modes=distinct("mode"),
-        counts={status: counted[status] for status in STATUSES},
+        counts={each: sum(r["trials"] for r in rows if r["status"] == each) for each in STATUSES},
         tokens=sum(row["tokens"] for row in rows),
         cost=total_cost(row["cost"] for row in rows if row["tokens"]),
     )
@@ -417,19 +417,13 @@ def _add_flaky_and_last_pass(project: Project, report: Report) -> Report:
     Only what came before it counts, so an old report reads the same later.
     """
     failed = {trial.label: trial for trial in report.trials if not trial.verdict.passed}
-    last_passed = {}
-    for label, trial in failed.items():
-        if run := _last_pass(project, trial):
-            last_passed[label] = run
-    ran = {trial.scenario for trial in report.trials}
-    flaky = {
-        name: tally for name, tally in _flaky_scenarios(project, report.id).items() if name in ran
-    }
-    return evolve(report, flaky=flaky, last_passed=last_passed)
+    return evolve(
+        report, flaky=_flaky_scenarios(project, report), last_passed=_last_passes(project, failed)
+    )
 
 
-def _flaky_scenarios(project: Project, report_id: int | None = None) -> dict[str, Tally]:
-    """Find the flaky scenarios of the recent reports, up to that one. Errors are left out."""
+def _flaky_scenarios(project: Project, report: Report) -> dict[str, Tally]:
+    """Find those of a report's scenarios that were flaky up to then. Errors are left out."""
     rows = _select(
         project,
         "WITH last AS (SELECT coalesce(:id, max(id)) AS id FROM reports)"
@@ -439,35 +433,42 @@ def _flaky_scenarios(project: Project, report_id: int | None = None) -> dict[str
         "  json_extract(fields, '$.from_turn') AS from_turn"
         " FROM last, trials JOIN reports ON report = reports.id"
         " WHERE status != 'error' AND report > last.id - :recent AND report <= last.id"
+        "  AND scenario IN (SELECT value FROM json_each(:names))"
         " GROUP BY report, scenario, agent, version, model, mode, golden, played_by, from_turn"
         " ORDER BY report",
-        id=report_id,
+        id=report.id,
+        names=json.dumps([trial.scenario for trial in report.trials]),
         recent=_RECENT_REPORTS,
     )
     return flaky_scenarios(
-        ScenarioResult(scenario, report, tuple(conditions), commit, Tally(passed, trials))
-        for scenario, report, commit, passed, trials, *conditions in rows
+        ScenarioResult(scenario, report_id, tuple(conditions), commit, Tally(passed, trials))
+        for scenario, report_id, commit, passed, trials, *conditions in rows
     )
 
 
-def _last_pass(project: Project, trial: Trial) -> Run | None:
-    """Return a run from the last report in which all trials of this one's scenario passed.
+def _last_passes(project: Project, failed: Mapping[str, Trial]) -> dict[str, Run]:
+    """For each failed trial, find a run of the last report in which its scenario always passed.
 
     A pass against an earlier golden does not count: the new golden is the later good run.
     """
-    rows = _select(
-        project,
+    if not failed:
+        return {}
+    query = (
         "SELECT run FROM trials WHERE id = ("
         " SELECT max(earlier.id) FROM trials AS failed JOIN trials AS earlier"
-        "  ON earlier.scenario = failed.scenario AND earlier.golden = failed.golden"
+        # The plus keeps SQLite from going by the golden, which many scenarios may share.
+        "  ON earlier.scenario = failed.scenario AND +earlier.golden = failed.golden"
         "  AND earlier.report < failed.report"
-        " WHERE failed.id = :id AND json_extract(earlier.fields, '$.requested_model') IS :model"
+        " WHERE failed.id = ? AND json_extract(earlier.fields, '$.requested_model') IS ?"
         " GROUP BY earlier.report HAVING min(earlier.status = 'pass')"
-        " ORDER BY earlier.report DESC LIMIT 1)",
-        id=trial.id,
-        model=trial.requested_model,
+        " ORDER BY earlier.report DESC LIMIT 1)"
     )
-    return unpack_run(rows[0]["run"], project.state(HISTORY_FILE)) if rows else None
+    with _transaction(project, "DEFERRED") as db:
+        rows = {
+            k: db.execute(query, [t.id, t.requested_model]).fetchone() for k, t in failed.items()
+        }
+    source = project.state(HISTORY_FILE)
+    return {label: unpack_run(row["run"], source) for label, row in rows.items() if row}
 
 
 # Trials as text and bytes, for the history and for other processes

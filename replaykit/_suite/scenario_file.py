@@ -208,15 +208,31 @@ def accepted_files(folder: Path) -> list[Path]:
 
 def scenario_folders(project: Project) -> dict[str, Path]:
     """Return every scenario's folder by its name, including those whose files are broken."""
-    found = {}
-    for folder in sorted(filter(is_scenario, project.root.glob("[!.]*"))):
-        name = folder.name
-        if "~" in name:
-            with suppress(ReplaykitError):
-                path = folder / SCENARIO_FILE
-                name = _scenario_name(folder, parse_toml(read_text(path), path).get("name"))
-        found[name] = folder
-    return found
+    return dict(_named_folders(project))
+
+
+def _named_folders(project: Project) -> Iterator[tuple[str, Path]]:
+    """Yield each scenario's name and folder, in order. A caller that stops early saves the rest."""
+    for entry in sorted(_entries(project.root)):
+        if is_scenario(folder := project.root / entry):
+            yield name_in(folder), folder
+
+
+def _entries(root: Path) -> list[str]:
+    """List the names in the folder of scenarios, which need not exist, without hidden ones."""
+    try:
+        return [name for name in os.listdir(root) if not name.startswith(".")]
+    except OSError:
+        return []
+
+
+def name_in(folder: Path) -> str:
+    """Return the name of the scenario in a folder, even if its files are broken."""
+    if "~" in folder.name:
+        with suppress(ReplaykitError):
+            path = folder / SCENARIO_FILE
+            return _scenario_name(folder, parse_toml(read_text(path), path).get("name"))
+    return folder.name
 
 
 def readable_files(project: Project) -> Iterator[ScenarioFile]:
@@ -235,7 +251,7 @@ def sole_agent(project: Project) -> str | None:
 def agents_left_out(project: Project, ran: Collection[str], agents: Collection[str]) -> set[str]:
     """Return those *agents* that have an enabled scenario which is not among those that *ran*."""
     found: set[str] = set()
-    for name, folder in scenario_folders(project).items():
+    for name, folder in _named_folders(project):
         if len(found) == len(agents):
             break
         if name in ran:
@@ -252,8 +268,10 @@ def folder_for(project: Project, name: str) -> Path:
     """Return the folder that has the scenario of that name, or else where it would go."""
     if is_scenario(folder := project.scenario_folder(name)):
         return folder
-    may_be_named_by_hand = os.path.isdir(project.root / name)
-    return scenario_folders(project).get(name, folder) if may_be_named_by_hand else folder
+    # A folder may have been named by hand. Only a listing tells `Pay` from `pay` on every system.
+    by_hand = project.root / name
+    is_named_so = os.path.isdir(by_hand) and name in _entries(project.root)
+    return by_hand if is_named_so and is_scenario(by_hand) and name_in(by_hand) == name else folder
 
 
 def find_folder(project: Project, name: str) -> Path:

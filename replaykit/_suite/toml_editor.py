@@ -27,11 +27,9 @@ KeyPath = tuple[str, ...]
 # Strings are matched only to be stepped over, since they may hold a `#` or a `[`.
 _STRING = r"""(?s:"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5})|"(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
 _COMMENT = re.compile(rf"{_STRING}|(?P<comment>#.*)")
-# A header, with the blank lines and comments above it. `[criteria.args]` is part of its criterion.
-_TABLE_START = re.compile(
-    rf"(?P<table>^(?:[ \t]*\n)*(?:[ \t]*#.*\n)*[ \t]*\[(?!\[?\s*criteria\s*\.))|{_COMMENT.pattern}",
-    re.MULTILINE,
-)
+_LINES_ABOVE = r"^(?:[ \t]*\n)*(?:[ \t]*#.*\n)*"
+_HEADER = r"[ \t]*\[(?!\[?\s*criteria\s*\.)"  # `[criteria.args]` is part of its criterion.
+_TABLE_START = re.compile(rf"{_LINES_ABOVE}(?P<table>{_HEADER})?|{_COMMENT.pattern}", re.MULTILINE)
 
 
 class TomlEditor:

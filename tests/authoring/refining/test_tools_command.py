@@ -184,8 +184,8 @@ RUFF = "# Lint.\n[tool.ruff]\nline-length   = 99  # Wide.\n"
             f"[tool.replaykit]\ntrials = 3  # Enough.\n\n{TABLE}\n{RUFF}",
         ),
         (
-            f"[tool.replaykit.effects]\n'crm.find'  = 'write'  # Unsure.\n\n{RUFF}",
-            f"[tool.replaykit.effects]\n'crm.find'  = 'read'  # Unsure.\n\n{RUFF}",
+            f"[tool.replaykit.effects]\n'crm.find'  = \"write\"  # Unsure.\n\n{RUFF}",
+            f"[tool.replaykit.effects]\n'crm.find'  = \"read\"  # Unsure.\n\n{RUFF}",
         ),
         (
             f"[tool.replaykit]\ntrials = 3\n\n{RUFF}\n[tool.replaykit.effects]\npay = 'write'\n",
