@@ -5,24 +5,27 @@ a toolset and the one that transfers to another agent. So each agent also gets t
 hook a tool as it is offered and as it is about to run.
 
 A tool may change the session's state or the course of the run through its context. Those *actions*
-are recorded with its result, and take effect again when that is served.
+and the artifacts that it saves are its `FrameworkState`.
 """
 
+import copy
 import functools
 import uuid
-from collections.abc import Callable
 from typing import Any
 
-from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
+from replaykit._intercept.framework_state import Snapshot
+from replaykit._intercept.frameworks import Adapter, Driver, FrameworkState, Unguardable, is_a
 from replaykit._intercept.hooks import (
     Call,
     WrapOptions,
     add_inert_tools,
     adopt_if_decorated,
     is_excluded,
+    is_test_run,
     mark_as_wrapped,
     read_only_hint,
 )
+from replaykit._intercept.watch import delivery_of
 from replaykit._run.tree import MISSING, lookup
 
 _AGENTS = (
@@ -36,6 +39,7 @@ _TOOLSET = "google.adk.BaseToolset"
 _EVENT = "google.adk.Event"
 _EXECUTE_NOTHING = ("set_model_response", "finish_task")
 _ACTIONS = ("state_delta", "transfer_to_agent", "escalate", "skip_summarization", "route")
+_SERVICES = ("session_service", "artifact_service", "memory_service", "credential_service")
 _USER = "user"
 
 
@@ -48,6 +52,10 @@ class Adk(Adapter):
             return None
         _wrap(thing, options)
         return thing
+
+    def state_of(self, context: Any) -> FrameworkState | None:
+        is_a_tools = is_a(context, *self.contexts) and hasattr(context, "function_call_id")
+        return _Actions(context) if is_a_tools else None
 
     def driver(self, thing: Any) -> Driver | None:
         if not is_a(thing, *_AGENTS):
@@ -161,47 +169,80 @@ def _wrap_tool(tool: Any, options: WrapOptions) -> None:
     else:
         hints = lookup(tool, "raw_mcp_tool.annotations")
         hook = options.hook(tool.name, tool.description, None, read_only_hint(hints))
-        tool.run_async = hook.around(run, _ToolCall)
+        function = getattr(tool, "func", None)
+        streams = callable(function) and "stream" in delivery_of(function)
+
+        def describe(*, args: Any, tool_context: Any) -> Call:
+            is_watched = streams and is_test_run()
+            return Call(args, [_NodeActions(tool_context) if is_watched else tool_context])
+
+        tool.run_async = hook.around(run, describe)
 
 
-class _ToolCall(Call):
-    def __init__(self, *, args: Any, tool_context: Any) -> None:
-        super().__init__(args)
-        self._context = tool_context
+class _Actions(FrameworkState):
+    key = "adk_actions"
 
-    def record(self, result: Any, store: Callable[[Any], Any]) -> None:
+    def __init__(self, context: Any) -> None:
+        self._context = context
+        self._artifacts: list[dict[str, Any]] = []
+        self._save_artifact = context.save_artifact
+        if is_test_run():  # Production is not to hold on to whole files.
+            context.save_artifact = self._save_and_keep
+
+    def changes(self) -> dict[str, Any]:
         actions = self._context.actions
         taken = {name: value for name in _ACTIONS if (value := getattr(actions, name, None))}
         if confirmation := actions.requested_tool_confirmations.get(self._context.function_call_id):
             taken["confirmation"] = {"hint": confirmation.hint, "payload": confirmation.payload}
-        if not taken:
-            store(result)
-        elif isinstance(result, dict):
-            store({**result, "adk_actions": taken})
-        else:
-            store({"result": result, "adk_actions": taken})  # As ADK itself would send it.
+        if self._artifacts:
+            taken["artifacts"] = self._artifacts
+        return taken
 
-    def served(self, value: Any) -> Any:
-        if not isinstance(value, dict) or "adk_actions" not in value:
-            return value
-        result = dict(value)
-        for name, taken in result.pop("adk_actions").items():
+    def apply(self, changes: dict[str, Any]) -> None:
+        for name, taken in changes.items():
             if name == "state_delta":
                 self._context.state.update(taken)
             elif name == "confirmation":
                 self._context.request_confirmation(**taken)
-            else:
+            elif name in _ACTIONS:
                 setattr(self._context.actions, name, taken)
-        return result
+
+    async def apply_async(self, changes: dict[str, Any]) -> None:
+        from google.genai.types import Part
+
+        self.apply(changes)
+        for each in changes.get("artifacts", ()):
+            await self._save_artifact(each["filename"], Part.model_validate(each["part"]))
+
+    async def _save_and_keep(self, filename: str, artifact: Any, *args: Any, **kwargs: Any) -> Any:
+        version = await self._save_artifact(filename, artifact, *args, **kwargs)
+        part = artifact if isinstance(artifact, dict) else artifact.model_dump(exclude_none=True)
+        self._artifacts.append({"filename": filename, "part": part})
+        return version
+
+
+class _NodeActions(_Actions):
+    """For a generator, which ADK runs with another context. Only the session shows what it set."""
+
+    def __init__(self, context: Any) -> None:
+        super().__init__(context)
+        self._before = Snapshot(context.state.to_dict())
+
+    def changes(self) -> dict[str, Any]:
+        state = self._context.state.to_dict()
+        keys = [change["path"][0] for change in self._before.changes(state)]
+        delta = {key: state.get(key) for key in keys}
+        return super().changes() | ({"state_delta": delta} if delta else {})
 
 
 async def _new_session(thing: Any) -> tuple[Any, str]:
-    """Return a session id and a runner of our own, as the user's may use production's services."""
+    """Return a runner and a session id. Its services are in memory, never production's."""
     from google.adk.runners import InMemoryRunner
 
     if is_a(thing, "google.adk.Runner"):
-        runner = InMemoryRunner(thing.agent, app_name=thing.app_name)
-        runner.plugin_manager = thing.plugin_manager
+        runner, in_memory = copy.copy(thing), InMemoryRunner(thing.agent)
+        for service in _SERVICES:
+            setattr(runner, service, getattr(in_memory, service))
     elif is_a(thing, "google.adk.App"):
         runner = InMemoryRunner(app=thing)
     else:

@@ -5,38 +5,50 @@ tools are of two kinds. Those of an in-process server execute here, and are hook
 All the rest execute in the child: built-in tools such as Bash, and those of other MCP servers. The
 child asks our `PreToolUse` hook before each of these. We record it as a call, and where it must not
 execute we deny it, giving the recorded result as the reason.
+
+In *bare* mode the child asks no hook, so a trial that withholds tools does not start it. We also
+read along with the child's output, for a tool that executed unasked and for a provider's outage.
 """
 
 import dataclasses
 import importlib.metadata
+import json
+import os
 import re
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractContextManager, aclosing, nullcontext
+from pathlib import Path
 from typing import Any
+
+from attrs import evolve
 
 from replaykit._adapters.mcp import ServerCall, hook_for
 from replaykit._errors import ToolError
 from replaykit._intercept.context import (
     Activation,
     RunContext,
+    Session,
     Watch,
     as_model_call,
     current_context,
+    logged,
 )
 from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
 from replaykit._intercept.hooks import (
     Call,
+    Hook,
     WrapOptions,
     adopt_if_decorated,
     as_text,
     is_excluded,
     is_wrapped,
     mark_as_wrapped,
+    parse_if_json,
     read_only_hint,
 )
 from replaykit._intercept.patches import replace_once
 from replaykit._intercept.tools import begin_call
-from replaykit._run.tree import MISSING
+from replaykit._run.tree import MISSING, lookup
 
 _OPTIONS = "claude_agent_sdk.ClaudeAgentOptions"
 _RESULT = "claude_agent_sdk.ResultMessage"
@@ -44,6 +56,11 @@ _HOOKS_ALWAYS_RUN = (0, 1, 48)
 """In earlier releases, `query` may close its pipe to the child before a hook is asked."""
 _EXECUTE_NOTHING = ("Agent", "Task", "StructuredOutput", "TodoWrite", "ToolSearch")
 """The first two run a sub-agent, whose own tools come through the hook."""
+_LOCAL = ("Skill", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+"""These change only what the child has in mind, which a denial would not."""
+_BARE_VARIABLE = "CLAUDE_CODE_SIMPLE"
+_BARE_ADVICE = f"Run it without --bare and {_BARE_VARIABLE}"
+_OUTAGES = ("authentication_failed", "billing_error", "rate_limit", "server_error")
 
 
 class ClaudeAgentSdk(Adapter):
@@ -135,14 +152,122 @@ def _wrap_options(given: Any, options: WrapOptions) -> None:
     given.hooks = hooks
     transports = importlib.import_module("claude_agent_sdk._internal.transport.subprocess_cli")
     replace_once(transports.SubprocessCLITransport, "connect", _start_child)
+    replace_once(transports.SubprocessCLITransport, "read_messages", _read_child)
+
+
+def _our_hooks(transport: Any) -> "_ChildTools | None":
+    """Return our hooks among the options of a child process, if they were wrapped."""
+    matchers = (transport._options.hooks or {}).get("PreToolUse", ())
+    owners = [getattr(hook, "__self__", None) for each in matchers for hook in each.hooks]
+    return next((each for each in owners if isinstance(each, _ChildTools)), None)
 
 
 async def _start_child(connect: Callable[..., Awaitable[None]], transport: Any) -> None:
     """Start the SDK's child process. With our hooks in it, it stands for the model."""
-    matchers = (transport._options.hooks or {}).get("PreToolUse", ())
-    owners = [getattr(hook, "__self__", None) for each in matchers for hook in each.hooks]
-    with as_model_call() if any(isinstance(o, _ChildTools) for o in owners) else nullcontext():
+    hooks, context = _our_hooks(transport), current_context()
+    if hooks and context and (guard := context.session.guard):
+        given = transport._options
+        if _is_bare(given) and _has_tools_of_its_own(given):
+            why = f"claude-agent-sdk would skip our hooks and execute its tools. {_BARE_ADVICE}"
+            context.session.meet_unguarded(why, hooks.options.live)
+        if guard.withholds_writes:
+            transport._options = _without_shell_in_skills(given)
+    with as_model_call() if hooks else nullcontext():
         await connect(transport)
+
+
+def _is_bare(given: Any) -> bool:
+    """Check whether a flag, a variable or a setting puts the child in bare mode."""
+    environment = {**os.environ, **given.env}
+    home = Path(environment.get("HOME") or Path.home())
+    project = Path(given.cwd or "", ".claude")
+    files = {
+        "user": Path(environment.get("CLAUDE_CONFIG_DIR") or home / ".claude", "settings.json"),
+        "project": project / "settings.json",
+        "local": project / "settings.local.json",
+    }
+    sources = files if given.setting_sources is None else given.setting_sources
+    settings = [_own_settings(given), *(_settings_in(files[each]) for each in sources)]
+    values = [
+        environment.get(_BARE_VARIABLE),
+        *(lookup(s, f"env.{_BARE_VARIABLE}") for s in settings),
+    ]
+    return "bare" in given.extra_args or any(
+        str(value).strip().lower() in ("1", "true", "yes", "on") for value in values
+    )
+
+
+def _has_tools_of_its_own(given: Any) -> bool:
+    """Check whether the child has built-in tools, or servers that are not in this process."""
+    servers = given.mcp_servers
+    return given.tools != [] or (bool(servers) and len(_in_process_servers(given)) != len(servers))
+
+
+def _without_shell_in_skills(given: Any) -> Any:
+    """Return options under which a skill loads without running the commands in its text."""
+    settings = {**_own_settings(given), "disableSkillShellExecution": True}
+    flags = {flag: value for flag, value in given.extra_args.items() if flag != "settings"}
+    return dataclasses.replace(given, settings=json.dumps(settings), extra_args=flags)
+
+
+def _own_settings(given: Any) -> dict[str, Any]:
+    """Return the settings that the options give, as JSON or as the path of a file."""
+    text = str(given.extra_args.get("settings") or given.settings or "{}").strip()
+    return (
+        dict(json.loads(text))
+        if text.startswith("{")
+        else _settings_in(Path(given.cwd or "", text))
+    )
+
+
+def _settings_in(file: Path) -> dict[str, Any]:
+    data = parse_if_json(file.read_text(encoding="utf-8-sig")) if file.is_file() else None
+    return data if isinstance(data, dict) else {}
+
+
+async def _read_child(read: Callable[..., Any], transport: Any) -> AsyncIterator[Any]:
+    """Pass on the child's messages, and look at each for what our hooks cannot tell."""
+    hooks = _our_hooks(transport)
+    output = hooks and _ChildOutput(hooks)
+    async with aclosing(read(transport)) as messages:
+        async for message in messages:
+            if output:
+                output.read(message)
+            yield message
+
+
+class _ChildOutput:
+    """The messages of one child process."""
+
+    def __init__(self, hooks: "_ChildTools") -> None:
+        self._hooks = hooks
+        self._uses: dict[str, Any] = {}
+        """The model's requests for tools that have no result yet, by id."""
+        self._asked: set[str] = set()
+        """The ids of those that the child has asked a hook about."""
+        self._error: str | None = None
+
+    @logged
+    def read(self, message: Any) -> None:
+        context = current_context()
+        if context is None:
+            return
+        if lookup(message, "request.input.hook_event_name") == "PreToolUse":
+            self._asked.add(message["request"].get("tool_use_id"))
+        if message.get("type") == "assistant":
+            self._error = message.get("error")
+        if message.get("type") == "result" and message.get("is_error") and self._error in _OUTAGES:
+            context.session.spoil(f"the provider failed claude-agent-sdk with {self._error}")
+        content = lookup(message, "message.content")
+        for block in content if isinstance(content, list) else ():
+            if block.get("type") == "tool_use":
+                self._uses[block["id"]] = block
+            elif use := self._uses.pop(block.get("tool_use_id"), None):
+                # The child answers a request that it cannot carry out before it asks any hook.
+                is_invalid = "<tool_use_error>" in as_text(block.get("content"))
+                if use["id"] not in self._asked and not is_invalid:
+                    self._hooks.note_unasked(context.session, use, block)
+                self._asked.discard(use["id"])
 
 
 def _in_process_servers(given: Any) -> dict[str, Any]:
@@ -155,7 +280,7 @@ class _ChildTools:
 
     def __init__(self, given: Any, options: WrapOptions) -> None:
         self._given = given
-        self._options = options
+        self.options = options
         self._executing: dict[str, Watch] = {}
 
     async def before(self, request: Any, use_id: str, context: Any) -> dict[str, Any]:
@@ -180,11 +305,35 @@ class _ChildTools:
                 watch.raised(ToolError(report.get("error")))
         return {}
 
+    def note_unasked(self, session: Session, use: Any, result: Any) -> None:
+        """Record a tool that the child executed without asking. A trial cannot allow that."""
+        name = use["name"]
+        if not self._is_the_childs(name):
+            return
+        if session.guard:
+            session.spoil(
+                f"claude-agent-sdk executed {name} without asking our hook. {_BARE_ADVICE}"
+            )
+            return
+        with _in_a_turn():
+            self._hook(name).call(Call(use["input"]), lambda: result.get("content"))
+
+    def _is_the_childs(self, name: str) -> bool:
+        """Check whether a tool does something, and does that in the child process."""
+        return name not in _EXECUTE_NOTHING and not self._is_wrapped_here(name)
+
+    def _hook(self, name: str) -> Hook:
+        # Before the SDK had `skills`, nothing could keep a skill from running its commands.
+        is_local = name in _LOCAL and (name != "Skill" or hasattr(self._given, "skills"))
+        if is_local and not self.options.effect_of(name):
+            return evolve(self.options, effect="local").hook(name, None)
+        return self.options.hook(name, None)
+
     def _denial(self, name: str, arguments: Any, use_id: str) -> str | None:
         """Begin a call, and return what the model is to read in its place, or None to execute."""
-        if name in _EXECUTE_NOTHING or self._is_wrapped_here(name):
+        if not self._is_the_childs(name):
             return None
-        watch = begin_call(self._options.hook(name, None), (Call(arguments),), {})
+        watch = begin_call(self._hook(name), (Call(arguments),), {})
         if watch is None:
             return None
         if watch.stand_in is None:
@@ -198,10 +347,11 @@ class _ChildTools:
     def _is_wrapped_here(self, name: str) -> bool:
         """Check whether a tool is an in-process server's, and could be no other server's."""
         servers = self._given.mcp_servers if isinstance(self._given.mcp_servers, dict) else {}
-        owners = [each for key, each in servers.items() if name.startswith(f"mcp__{key}__")]
+        prefixes = {key: f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', key)}__" for key in servers}
+        owners = [each for key, each in servers.items() if name.startswith(prefixes[key])]
         if len(owners) != 1 or not _is_in_process(owners[0]):
             return False
-        _wrap_server(owners[0]["instance"], self._options)  # It may have been added since.
+        _wrap_server(owners[0]["instance"], self.options)  # It may have been added since.
         return True
 
 

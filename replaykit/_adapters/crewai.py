@@ -65,6 +65,16 @@ def _hook_late_tools(agent: Any, options: WrapOptions) -> None:
         for name in _LATE_TOOLS:
             if hasattr(agent, name):
                 vars(agent)[name] = functools.partial(wrapped, getattr(agent, name))
+        vars(agent)["copy"] = functools.partial(_copy_agent, agent, options)
+
+
+def _copy_agent(agent: Any, options: WrapOptions) -> Any:
+    """Return a wrapped copy of an agent, with the sources of tools that CrewAI's copy drops."""
+    twin = type(agent).copy(agent)
+    for name in ("mcps", "apps"):
+        if sources := getattr(agent, name, None):
+            setattr(twin, name, sources)
+    return ADAPTER.wrap(twin, options)
 
 
 def _wrap_tool(tool: Any, options: WrapOptions) -> None:

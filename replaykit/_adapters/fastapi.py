@@ -5,7 +5,8 @@ run later, and much of an agent's work may be there. `follow` makes them part of
 
 To drive an endpoint we call it with the turn's inputs, from inside a route of our own that asks
 FastAPI for all its other parameters: the request, dependencies and so on. The app's middleware is
-not run. Its lifespan is, for as long as any conversation needs it.
+not run. Its lifespan is, for as long as any conversation needs it. Our route has the endpoint's
+`response_model`, so a result is validated and filtered as it is for a real client.
 """
 
 import asyncio
@@ -20,6 +21,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from replaykit._errors import UsageError
+from replaykit._intercept.agents import MARK
 from replaykit._intercept.context import Watch
 from replaykit._intercept.frameworks import Adapter, Driver, is_a
 from replaykit._intercept.hooks import parse_if_json
@@ -31,6 +33,11 @@ from replaykit._run.tree import MISSING
 _APP = "fastapi.FastAPI"
 _RESPONSE = "starlette.Response"
 _SUPPLIED_TYPES = ("HTTPConnection", "Response", "BackgroundTasks")
+_RESPONSE_OPTIONS = (
+    *("response_model", "response_model_include", "response_model_exclude"),
+    *("response_model_by_alias", "response_model_exclude_unset", "response_model_exclude_none"),
+    "response_model_exclude_defaults",
+)
 _MESSAGE_NAMES = ("message", "text", "prompt", "question", "query", "input", "content")
 _THREAD_NAMES = ("thread_id", "session_id", "conversation_id", "chat_id")
 
@@ -274,11 +281,18 @@ async def _lifespan(app: Any) -> AsyncIterator[dict[str, Any]]:
 
 def _turn_of(endpoint: Callable[..., Any], app: Any) -> Callable[..., Any]:
     """Return a function with the endpoint's parameters. Those that FastAPI fills are optional."""
-    parameters = _parameters(endpoint)
+    parameters, response = _parameters(endpoint), _response_options(endpoint, app)
 
     async def turn(lifespan: dict[str, Any], **inputs: Any) -> Any:
+        from fastapi.encoders import jsonable_encoder
+
         wanted = [parameter for name, parameter in parameters.items() if name not in inputs]
-        return await _request(app, lifespan, wanted, functools.partial(_call, endpoint, inputs))
+        call = functools.partial(_call, endpoint, inputs)
+        result, body = await _request(app, lifespan, wanted, call, response)
+        # A marked endpoint may have been recorded in a server, where we see its unfiltered result.
+        if not body or hasattr(endpoint, MARK) or json.loads(body) == jsonable_encoder(result):
+            return result
+        return json.loads(body)
 
     shown = [inspect.Parameter("lifespan", inspect.Parameter.KEYWORD_ONLY)]
     for parameter in parameters.values():
@@ -287,6 +301,15 @@ def _turn_of(endpoint: Callable[..., Any], app: Any) -> Callable[..., Any]:
     functools.update_wrapper(turn, endpoint)
     turn.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
     return turn
+
+
+def _response_options(endpoint: Callable[..., Any], app: Any) -> dict[str, Any]:
+    """Return the options of the endpoint's route that say what its client is sent."""
+    for route in _routes(app) if app else ():
+        is_its_route = inspect.unwrap(route.endpoint) is inspect.unwrap(endpoint)
+        if is_its_route and getattr(route, "response_model", None):
+            return {name: getattr(route, name) for name in _RESPONSE_OPTIONS}
+    return {}
 
 
 async def _call(endpoint: Callable[..., Any], inputs: dict[str, Any], **supplied: Any) -> Any:
@@ -312,15 +335,23 @@ async def _request(
     state: dict[str, Any],
     wanted: list[inspect.Parameter],
     call: Callable[..., Awaitable[Any]],
-) -> Any:
-    """Call a function with the *wanted* parameters, as FastAPI makes them for an empty request."""
+    response: dict[str, Any],
+) -> tuple[Any, bytes]:
+    """Call a function with the *wanted* parameters, as FastAPI makes them for an empty request.
+
+    Returns its result, and the body that the *response* options make of that, if there are any.
+    """
     from fastapi import Depends, FastAPI, Request, Response
 
-    results = []
+    results, body = [], bytearray()
 
     async def route(**supplied: Any) -> Any:
-        results.append(await call(**supplied))
-        return Response()
+        results.append(result := await call(**supplied))
+        is_sent = isinstance(result, Chunks) or is_a(result, _RESPONSE)
+        return result if response and not is_sent else Response()
+
+    async def send(message: Any) -> None:
+        body.extend(message.get("body", b""))
 
     async def as_the_app(request: Request) -> None:
         request.scope["app"] = app or request.app
@@ -331,11 +362,11 @@ async def _request(
     route.__signature__ = inspect.Signature(wanted)  # type: ignore[attr-defined]
     ours = FastAPI(openapi_url=None)
     ours.dependency_overrides = app.dependency_overrides if app else {}
-    ours.add_api_route("/", route, methods=["POST"], dependencies=[Depends(as_the_app)])
+    ours.add_api_route("/", route, methods=["POST"], dependencies=[Depends(as_the_app)], **response)
     for kind in ours.exception_handlers:
         ours.exception_handlers[kind] = reraise
     try:
-        await ours(_scope(state), _receiver(), _ignore)
+        await ours(_scope(state), _receiver(), send)
     except Exception as error:
         if not is_a(error, "fastapi.RequestValidationError") or results:
             raise
@@ -344,7 +375,7 @@ async def _request(
             f"FastAPI cannot make the endpoint's arguments from a request without {missing}. "
             "Give them as a payload or with provide=, or override the dependency in setup."
         ) from None
-    return results[0]
+    return results[0], bytes(body)
 
 
 def _scope(state: dict[str, Any]) -> dict[str, Any]:
@@ -367,10 +398,6 @@ def _receiver() -> Callable[[], Awaitable[dict[str, Any]]]:
     messages: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
     messages.put_nowait({"type": "http.request", "body": b""})
     return messages.get
-
-
-async def _ignore(message: Any) -> None:
-    pass
 
 
 ADAPTER = FastApi()

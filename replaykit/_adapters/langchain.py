@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from replaykit._errors import UsageError
+from replaykit._errors import UsageError, suggestion
 from replaykit._intercept.frameworks import Adapter, Driver, Unguardable, is_a
 from replaykit._intercept.hooks import (
     Call,
@@ -72,16 +72,17 @@ class LangChain(Adapter):
         if not is_a(thing, _RUNNABLE) or is_a(thing, _TOOL):
             return None
         parts = _parts(thing)
-        chat = functools.partial(_Chat, thing, _message_key(thing))
+        chat = functools.partial(_Chat, thing)
         return Driver(
             turn=_async_turn if any(map(_is_async_only, parts)) else _turn,
             provide={"conversation": chat},
+            options={"message": "message"},
             has_tools=any(is_a(part, _TOOL, *_GRAPHS) or _offers_tools(part) for part in parts),
         )
 
     def reply(self, result: Any) -> Any:
         if is_a(result, "langgraph.GraphOutput"):
-            return reply_in(result.value)
+            return _question_in(result.interrupts) if result.interrupts else reply_in(result.value)
         return _reply_in_state(result)
 
     def reply_in_stream(self, chunks: list[Any]) -> Any:
@@ -93,8 +94,11 @@ class LangChain(Adapter):
             for state in states:
                 if (reply := _reply_in_state(state)) is not MISSING:
                     return reply
-        pieces = [each[0] for each in chunks if _is_labelled(each) and "langgraph_node" in each[-1]]
-        return joined_text(pieces) or MISSING
+        # With several modes or with subgraphs, a piece and its origin come after their label.
+        pairs = [each[-1] if _is_nested(each) else each for each in chunks]
+        pieces = [each for each in pairs if _is_labelled(each) and "langgraph_node" in each[-1]]
+        spoken = [piece for piece, origin in pieces if not _is_preparation(origin)]
+        return joined_text(spoken) or joined_text([piece for piece, _ in pieces]) or MISSING
 
 
 def _parts(root: Any) -> list[Any]:
@@ -282,8 +286,17 @@ def _tool_name(tool: Any) -> str:
 
 
 def _reply_in_state(state: Any) -> Any:
-    """Return the channel of a graph's state that is named as the answer, or its last AI text."""
-    messages = state.get("messages") if isinstance(state, Mapping) else None
+    """Return a graph's question, or the channel named as its answer, or its last AI text."""
+    if not isinstance(state, Mapping):
+        return MISSING
+    interrupts = state.get("__interrupt__")
+    if (
+        isinstance(interrupts, list | tuple)
+        and interrupts
+        and is_a(interrupts[0], "langgraph.Interrupt")
+    ):
+        return _question_in(interrupts)
+    messages = state.get("messages")
     if not messages or not isinstance(messages, list):
         return MISSING
     if not is_a(messages[-1], "langchain_core.BaseMessage"):
@@ -294,12 +307,30 @@ def _reply_in_state(state: Any) -> Any:
     return last_assistant_text(messages) or MISSING
 
 
+def _question_in(interrupts: Any) -> Any:
+    """Return what a stopped graph asks. Of several questions, an answer must name its own by id."""
+    if len(interrupts) == 1:
+        return interrupts[0].value
+    return {"interrupts": [{"id": each.id, "value": each.value} for each in interrupts]}
+
+
+def _is_preparation(origin: Mapping[str, Any]) -> bool:
+    """Check whether middleware asked the model for a piece, as for a summary of the history."""
+    return "lc_source" in origin or str(origin["langgraph_node"]).endswith(
+        (".before_model", ".before_agent")
+    )
+
+
+def _is_nested(chunk: Any) -> bool:
+    return isinstance(chunk, tuple) and bool(chunk) and _is_labelled(chunk[-1])
+
+
 def _is_labelled(chunk: Any) -> bool:
     """Check for a chunk that starts with its mode or subgraph, as where a stream has several."""
     return isinstance(chunk, tuple) and len(chunk) > 1 and isinstance(chunk[-1], Mapping)
 
 
-def _message_key(runnable: Any) -> str:
+def _message_key(runnable: Any, given: Mapping[str, Any]) -> str:
     """Return the key of a runnable's input under which the user's text goes."""
     if is_a(runnable, "langchain_classic.AgentExecutor", "langchain.AgentExecutor"):
         return "input"
@@ -308,6 +339,7 @@ def _message_key(runnable: Any) -> str:
         return "messages"
     schema = runnable.get_input_jsonschema()
     keys = schema.get("required") or list(schema.get("properties", ()))
+    keys = [key for key in keys if key not in given]
     for key in ("messages", "input", "question", "query", "message"):
         if key in keys:
             return key
@@ -315,7 +347,7 @@ def _message_key(runnable: Any) -> str:
         return str(keys[0])
     raise UsageError(
         f"It is not clear where this {type(runnable).__name__} takes the user's text: it has no "
-        "`messages`. Write a function that invokes it, and give that @replaykit.agent."
+        "`messages`. Give its whole input as a payload, or write a function that invokes it."
     )
 
 
@@ -338,7 +370,7 @@ def _is_async_only(part: Any) -> bool:
 class _Chat:
     """One conversation. A checkpointer keeps it if the graph has one, and otherwise we do."""
 
-    def __init__(self, runnable: Any, key: str) -> None:
+    def __init__(self, runnable: Any) -> None:
         self._has_checkpointer = any(
             is_a(part, "langgraph.Pregel") and part.checkpointer for part in _parts(runnable)
         )
@@ -350,24 +382,41 @@ class _Chat:
             runnable = runnable.copy({"checkpointer": saver})
         self.runnable = runnable
         thread = str(uuid.uuid4())
-        self.config = {"configurable": {"thread_id": thread, "session_id": thread}}
-        self._key = key
+        self._config = {"configurable": {"thread_id": thread, "session_id": thread}}
         self._messages: list[Any] = []
         self._is_interrupted = False
 
-    def input(self, message: str) -> Any:
-        """Return the runnable's input for a message. After an interrupt, that resumes the graph."""
+    def arguments(self, message: str | None, context: Any, state: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments of `invoke` for a message, a payload of *state*, or both."""
+        if context is not None and "context" in getattr(self.runnable, "channels", ()):
+            state, context = {**state, "context": context}, None  # As in a graph that retrieves.
+        self._require_known(state)
+        arguments = {"input": self._input(message, state), "config": self._config}
+        return arguments if context is None else arguments | {"context": context}
+
+    def _require_known(self, state: dict[str, Any]) -> None:
+        """Raise for a key that a graph would drop without a word."""
+        if is_a(self.runnable, "langgraph.CompiledStateGraph"):
+            builder = self.runnable.builder
+            known = builder.schemas[builder.input_schema]
+            for key in state.keys() - known.keys():
+                raise UsageError(f"The graph's input has no key {key!r}. {suggestion(key, known)}")
+
+    def _input(self, message: str | None, state: dict[str, Any]) -> Any:
+        """Return the runnable's input. After an interrupt, that resumes the graph."""
         from langchain_core.messages import HumanMessage
 
         if self._is_interrupted:
             from langgraph.types import Command
 
-            return Command(resume=parse_if_json(message))
+            return Command(resume=state if message is None else parse_if_json(message))
+        if message is None:
+            return state
         earlier = [] if self._has_checkpointer else list(self._messages)
         self._messages.append(HumanMessage(message))
-        if self._key == "messages":
-            return {"messages": [*earlier, self._messages[-1]]}
-        return {self._key: message, "chat_history": earlier}
+        if (key := _message_key(self.runnable, state)) == "messages":
+            return {**state, "messages": [*(earlier or state.get(key, ())), self._messages[-1]]}
+        return {key: message, "chat_history": earlier, **state}
 
     def reply_to_user(self, result: Any) -> Any:
         """Keep a turn's messages, and return its result or the question that a node asks."""
@@ -376,7 +425,7 @@ class _Chat:
         state = result if isinstance(result, Mapping) else {}
         self._is_interrupted = bool(state.get("__interrupt__"))
         if self._is_interrupted:
-            return state["__interrupt__"][0].value
+            return _question_in(state["__interrupt__"])
         if "messages" in state:
             self._messages = list(state["messages"])
             return result
@@ -386,18 +435,17 @@ class _Chat:
         return reply
 
 
-def _turn(message: str, conversation: _Chat, context: Any = None) -> Any:
-    given = conversation.input(message)
-    extra = {} if context is None else {"context": context}
-    return conversation.reply_to_user(
-        conversation.runnable.invoke(given, conversation.config, **extra)
-    )
+def _turn(
+    conversation: _Chat, message: str | None = None, context: Any = None, **state: Any
+) -> Any:
+    result = conversation.runnable.invoke(**conversation.arguments(message, context, state))
+    return conversation.reply_to_user(result)
 
 
-async def _async_turn(message: str, conversation: _Chat, context: Any = None) -> Any:
-    given = conversation.input(message)
-    extra = {} if context is None else {"context": context}
-    result = await conversation.runnable.ainvoke(given, conversation.config, **extra)
+async def _async_turn(
+    conversation: _Chat, message: str | None = None, context: Any = None, **state: Any
+) -> Any:
+    result = await conversation.runnable.ainvoke(**conversation.arguments(message, context, state))
     return conversation.reply_to_user(result)
 
 

@@ -13,11 +13,12 @@ import functools
 import inspect
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from replaykit._errors import ReplaykitWarning
-from replaykit._intercept.frameworks import Adapter, Driver, is_a
+from replaykit._intercept.framework_state import Change, Snapshot, apply_changes
+from replaykit._intercept.frameworks import Adapter, Driver, FrameworkState, is_a
 from replaykit._intercept.hooks import (
     Call,
     Hook,
@@ -25,6 +26,7 @@ from replaykit._intercept.hooks import (
     add_inert_tools,
     adopt_if_decorated,
     as_text,
+    is_test_run,
     mark_as_wrapped,
     read_only_hint,
 )
@@ -32,11 +34,13 @@ from replaykit._run.tree import MISSING, lookup
 
 _AGENT = "strands.Agent"
 _TEAMS = ("strands.Graph", "strands.Swarm")
+_OWN_INVOCATION_STATE = ("messages", "system_prompt", "tool_config")
 _RESULTS = ("strands.AgentResult", "strands.MultiAgentResult")
 
 
 class Strands(Adapter):
     needs = "strands-agents 1.20"
+    contexts = (_AGENT,)
 
     def wrap(self, thing: Any, options: WrapOptions) -> Any:
         if is_a(thing, "strands.AgentTool"):
@@ -49,6 +53,11 @@ class Strands(Adapter):
         else:
             return None
         return thing
+
+    def state_of(self, context: Any) -> FrameworkState | None:
+        if is_test_run() and is_a(context, "strands.ToolContext"):
+            return _State(context.agent, context.invocation_state)
+        return _State(context, {}) if is_test_run() and is_a(context, _AGENT) else None
 
     def driver(self, thing: Any) -> Driver | None:
         if not is_a(thing, _AGENT):
@@ -128,9 +137,9 @@ def _hook_stream(tool: Any, hook: Hook) -> None:
     stream = tool.stream
 
     @functools.wraps(stream)
-    async def hooked(tool_use: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        start = functools.partial(stream, tool_use, *args, **kwargs)
-        async for event in hook.astream(_ToolUse(tool_use), start, _is_result):
+    async def hooked(tool_use: Any, invocation_state: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        start = functools.partial(stream, tool_use, invocation_state, **kwargs)
+        async for event in hook.astream(_ToolUse(tool_use, invocation_state), start, _is_result):
             yield event
 
     tool.stream = hooked
@@ -143,8 +152,10 @@ def _is_result(event: Any) -> bool:
 class _ToolUse(Call):
     """A call whose result is recorded without its id, which differs in each run."""
 
-    def __init__(self, tool_use: Any) -> None:
+    def __init__(self, tool_use: Any, invocation_state: Any) -> None:
         super().__init__(tool_use.get("input") or {})
+        if is_test_run() and is_a(agent := lookup(invocation_state, "agent"), _AGENT):
+            self.contexts = [_State(agent, invocation_state)]
         self._id = tool_use.get("toolUseId")
 
     def record(self, result: Any, store: Callable[[Any], Any]) -> None:
@@ -157,13 +168,55 @@ class _ToolUse(Call):
         return {"toolUseId": self._id, **value}
 
 
+class _State(FrameworkState):
+    """An agent's `state`, and the invocation's, in which a tool may ask for the loop to stop."""
+
+    def __init__(self, agent: Any, invocation_state: dict[str, Any]) -> None:
+        self._agent = agent
+        self._invocation_state = invocation_state
+        self._before = Snapshot(self._data())
+
+    def changes(self) -> list[Change]:
+        return self._before.changes(self._data())
+
+    def apply(self, changes: list[Change]) -> None:
+        changed = apply_changes(self._data(), changes)
+        self._invocation_state.update(changed.get("invocation_state", {}))
+        if "state" in changed:
+            for key in self._agent.state.get().keys() - changed["state"].keys():
+                self._agent.state.delete(key)
+            for key, value in changed["state"].items():
+                self._agent.state.set(key, value)
+
+    def _data(self) -> dict[str, Any]:
+        plain = {
+            key: value
+            for key, value in self._invocation_state.items()
+            if isinstance(value, str | int | float | list | dict)
+            if key not in _OWN_INVOCATION_STATE
+        }
+        return {"state": self._agent.state.get(), "invocation_state": plain}
+
+
 @contextmanager
 def _borrowed(agent: Any) -> Iterator[Any]:
-    """Lend an agent to one conversation, and then put its messages and state back."""
+    """Lend an agent to one conversation, with the agents that it uses as tools."""
+    agents = [agent]
+    with ExitStack() as exits:
+        for each in agents:
+            exits.enter_context(_restored(each))
+            inner = [getattr(tool, "agent", None) for tool in each.tool_registry.registry.values()]
+            agents += [one for one in inner if is_a(one, _AGENT) and one not in agents]
+        yield agent
+
+
+@contextmanager
+def _restored(agent: Any) -> Iterator[None]:
+    """Put an agent's messages and state back after the block."""
     if hasattr(agent, "take_snapshot"):
         snapshot = agent.take_snapshot(preset="session")
         try:
-            yield agent
+            yield
         finally:
             agent.load_snapshot(snapshot)
         return
@@ -171,7 +224,7 @@ def _borrowed(agent: Any) -> Iterator[Any]:
     before = copy.deepcopy((agent.messages, agent.state))
     manager = agent.conversation_manager.get_state()
     try:
-        yield agent
+        yield
     finally:
         agent.messages, agent.state = before
         agent.conversation_manager.restore_from_session(manager)

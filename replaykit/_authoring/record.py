@@ -170,6 +170,8 @@ class Chat:
         path = spec.message_path or ""
         if path.partition(".")[0] in given:
             return False
+        if spec.object_path and path in spec.signature.defaults:  # It may be a graph's input.
+            return given <= spec.signature.named.keys()
         return bool(spec.message) or (
             path in spec.signature.named and is_required(path, self.target)
         )

@@ -17,6 +17,7 @@ from replaykit._errors import UsageError, suggestion
 from replaykit._intercept import guard
 from replaykit._intercept.context import (
     ACTIVE,
+    ForwardingWatch,
     RunContext,
     Session,
     Watch,
@@ -143,33 +144,18 @@ def intercept_turns(fn: Function, begin: Begin) -> Function:
     return intercept(fn, begin_turn)
 
 
-class _UntilSent(Watch):
-    """Passes all on to a turn's watch, but offers the result to the adapters first."""
+class _UntilSent(ForwardingWatch):
+    """Offers a turn's result to the adapters before it ends the turn."""
 
     def __init__(self, turn: Watch, arguments: list[Any]) -> None:
-        super().__init__(turn.context)
-        self._turn = turn
+        super().__init__(turn)
         self._arguments = arguments
-
-    def __enter__(self) -> None:
-        self._turn.delivery = self.delivery
-        self._turn.__enter__()
-
-    def __exit__(self, *exc_info: Any) -> None:
-        self._turn.delivery = self.delivery
-        self._turn.__exit__(*exc_info)
-
-    def yielded(self, chunk: Any) -> None:
-        self._turn.yielded(chunk)
-
-    def raised(self, error: BaseException) -> None:
-        self._turn.raised(error)
 
     def returned(self, value: Any) -> Any:
         try:
             for adapter in adapters():
-                if adapter.follow(value, self._arguments, self._turn):
+                if adapter.follow(value, self._arguments, self.inner):
                     return value
         except Exception as error:  # A fault of ours must not reach the caller.
             log_fault("following a response", error)
-        return self._turn.returned(value)
+        return self.inner.returned(value)

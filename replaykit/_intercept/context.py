@@ -97,6 +97,9 @@ class Session:
         """Check whether the model is not to be offered a tool."""
         return False
 
+    def spoil(self, reason: str) -> None:
+        """Note why the run cannot be trusted. A recording is not saved, and a trial is an error."""
+
     def meet_unguarded(self, why: str, live: bool) -> None:
         """Hear that `wrap` could not guard an object during the run. Raising keeps it unused."""
 
@@ -234,6 +237,29 @@ class Watch(Activation):
         Activation.__exit__(self)
         if exc_info[1] is not None:
             self.raised(exc_info[1])
+
+
+class ForwardingWatch(Watch):
+    """Passes everything on to another watch. A subclass steps in where it needs to."""
+
+    def __init__(self, inner: Watch) -> None:
+        super().__init__(inner.context)
+        self.inner = inner
+
+    def __enter__(self) -> None:
+        self.inner.delivery = self.delivery
+        self.inner.__enter__()
+
+    def __exit__(self, *exc_info: Any) -> None:
+        self.inner.delivery = self.delivery
+        self.inner.__exit__(*exc_info)
+
+    def yielded(self, chunk: Any) -> None:
+        self.inner.yielded(chunk)
+
+    def raised(self, error: BaseException) -> None:
+        self.inner.delivery = self.delivery
+        self.inner.raised(error)
 
 
 # Faults of our own.

@@ -12,6 +12,7 @@ so this file stands below both and loads the adapters by name.
 import functools
 import importlib
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -58,6 +59,25 @@ class Driver:
     """Whether the object can hold only one conversation at a time."""
 
 
+class FrameworkState(ABC):
+    """What one call of a tool can change through its context. See `framework_state.py`."""
+
+    key = "state_changes"
+    """Under this, the changes are recorded beside the tool's result."""
+
+    @abstractmethod
+    def changes(self) -> Any:
+        """Return what has changed since this object was made, as data that can be stored."""
+
+    @abstractmethod
+    def apply(self, changes: Any) -> None:
+        """Make recorded changes again."""
+
+    async def apply_async(self, changes: Any) -> None:
+        """Make recorded changes again, also those that only an async tool can make."""
+        self.apply(changes)
+
+
 class Adapter:
     """What we know of one library. Each method may be given any object, and passes on others'."""
 
@@ -74,6 +94,10 @@ class Adapter:
 
     def tool_list(self, tools: list[Any]) -> list[Any] | None:
         """Return wrapped tools in a special kind of list, if the library needs one."""
+        return None
+
+    def state_of(self, context: Any) -> FrameworkState | None:
+        """Return the state that a tool can change through one of its `contexts`."""
         return None
 
     def driver(self, thing: Any) -> Driver | None:

@@ -33,8 +33,10 @@ _WRAPPED = "__replaykit_wrapped__"
 class Call:
     """One call of a library's tool. A subclass translates it to a recording's form and back."""
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, contexts: Iterable[Any] = ()) -> None:
         self.given = given
+        self.contexts = contexts
+        """What else the tool is handed, among which may be a framework's context or state."""
 
     def arguments(self) -> dict[str, Any]:
         """Return the model's arguments by name."""
@@ -85,7 +87,7 @@ class Hook(ToolSpec):
 
     def call(self, call: Call, execute: Callable[[], Any]) -> Any:
         """Execute a call and record it, or serve it, as the active run decides."""
-        watch = begin_call(self, (call,), {})
+        watch = begin_call(self, (call, *call.contexts), {})
         if watch is None:
             return execute()
         if watch.stand_in is None:
@@ -100,7 +102,7 @@ class Hook(ToolSpec):
 
     async def acall(self, call: Call, execute: Callable[[], Awaitable[Any]]) -> Any:
         """Do as `call` does, for an async tool."""
-        watch = begin_call(self, (call,), {})
+        watch = begin_call(self, (call, *call.contexts), {})
         if watch is None:
             return await execute()
         watch.delivery = "awaitable"
@@ -113,7 +115,7 @@ class Hook(ToolSpec):
         self, call: Call, start: Callable[[], AsyncIterator[Any]], is_last: Callable[[Any], bool]
     ) -> AsyncIterator[Any]:
         """Do as `call` does, for a tool that streams its progress. Only its last event counts."""
-        watch = begin_call(self, (call,), {})
+        watch = begin_call(self, (call, *call.contexts), {})
         if watch is None:
             async for event in start():
                 yield event

@@ -59,6 +59,7 @@ REASONS = {
     "os._exit": "Forked workers end this way, which would lose the runs that are not yet written.",
     # _adapters/claude_agent_sdk.py, from the first options that are wrapped
     "SubprocessCLITransport.connect": "A child that has our hooks is no unwrapped program.",
+    "SubprocessCLITransport.read_messages": "Only its output shows a tool that no hook saw.",
     # _adapters/langchain.py, from the first graph that is wrapped
     "BaseChatModel.generate": "A graph binds its tools out of our sight, so we hide them here.",
     "BaseChatModel.agenerate": "The same, for async calls.",

@@ -186,6 +186,8 @@ def _chunk_text(chunk: Any) -> str | None:
     kind = lookup(chunk, "type")
     if "tool" in f"{role_of(chunk)} {kind}".lower() or _repeats_or_is_aside(kind):
         return None
+    if role_of(chunk) in ("user", "human", "system"):
+        return None
     if role_of(chunk) == "ai":
         return content_text(lookup(chunk, "content"))
     for path in _CHUNK_TEXT:

@@ -95,9 +95,19 @@ def _create_task(create_task: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def _wait(wait: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Replace a method that waits for other work: what starts afterwards is a new wave."""
-    if context := current_context():
+    context = current_context()
+    if context and context.wave and not _is_asyncio_fetching_a_result():
         context.end_wave()
     return wait(*args, **kwargs)
+
+
+def _is_asyncio_fetching_a_result() -> bool:
+    """Check whether `_wait` was called for a finished job, by asyncio and not by the agent.
+
+    From Python 3.14, that happens inside `run_in_executor`, if the job is quick enough.
+    """
+    caller = sys._getframe(3)  # Above `_wait`, and the method that `replace_once` made.
+    return bool(caller.f_globals.get("__name__") == "asyncio.futures")
 
 
 def _fork(context: RunContext) -> RunContext:

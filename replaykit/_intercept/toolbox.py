@@ -17,7 +17,7 @@ import weakref
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -169,6 +169,10 @@ class Toolbox:
 
     # By wire names.
 
+    def has_function(self, wire_name: str) -> bool:
+        """Check whether the agent's code refers to a function, wrapped or not, under that name."""
+        return not self._reach.functions.isdisjoint([wire_name, _flat(wire_name)])
+
     def is_inert(self, wire_name: str) -> bool:
         return wire_name in self._inert
 
@@ -235,10 +239,13 @@ class _Reach:
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.tools: dict[str, ToolSpec] = {}
+        self.functions: set[str] = set()
+        """The names of the user's other functions, and the keys that dicts hold functions under."""
         self.has_client = False
         self.has_framework = False
         seen: dict[int, Any] = {}
         waiting = list(roots)
+        self._own_names = {getattr(each, "__name__", "") for each in waiting[:1]}
         while waiting and len(seen) < _MOST_OBJECTS:
             thing = waiting.pop()
             if id(thing) not in seen and type(thing) not in (str, int, float, bytes):
@@ -256,13 +263,24 @@ class _Reach:
         self.has_client |= module in _CLIENT_MODULES
         self.has_framework |= str(module).startswith("replaykit._adapters")
         if cls is FunctionType:
+            if owner_of(thing.__code__.co_filename) == "user":
+                self.functions |= {thing.__name__} - self._own_names
             return _used_by(thing)
+        if cls is dict and "__module__" not in thing and "__name__" not in thing:
+            self.functions.update(
+                key for key, each in list(thing.items()) if _is_handler(key, each)
+            )
         if issubclass(cls, type):
             is_users = _is_users_module(sys.modules.get(thing.__module__))
             return [*vars(thing).values(), *thing.__bases__] if is_users else ()
         if issubclass(cls, ModuleType):
             return list(vars(thing).values()) if _is_users_module(thing) else ()
         return () if cls is FrameType else gc.get_referents(thing)
+
+
+def _is_handler(key: Any, value: Any) -> bool:
+    """Check for an entry of a table of functions, such as `{"send_mail": mailer.deliver}`."""
+    return type(key) is str and type(value) in (FunctionType, MethodType, functools.partial)
 
 
 def _used_by(function: FunctionType) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, get_args, overload
 from replaykit._errors import UsageError, suggestion
 from replaykit._intercept import guard
 from replaykit._intercept.context import Watch, current_context, current_toolbox
+from replaykit._intercept.framework_state import with_framework_state
 from replaykit._intercept.specs import Args, Kwargs, Signature, ToolSpec
 from replaykit._intercept.watch import intercept_unless_idle
 from replaykit._run.model import Effect
@@ -94,7 +95,8 @@ def begin_call(spec: ToolSpec, args: Args, kwargs: Kwargs) -> Watch | None:
         guard.refuse_if_inherited(spec)
     context = current_context()
     if context is not None and context.session.claims(context):
-        return context.session.begin_call(context, spec, args, kwargs)
+        watch = context.session.begin_call(context, spec, args, kwargs)
+        return watch and with_framework_state(watch, (*args, *kwargs.values()))
     guard.refuse_if_stray(spec)
     return None
 

@@ -13,18 +13,24 @@ from replaykit._intercept.specs import ToolSpec, declared_effect
 from replaykit._intercept.toolbox import Toolbox
 from replaykit._llm.api import Asked
 from replaykit._llm.request_log import RequestLog
-from replaykit._run.model import Effect, Run, ToolCall, ToolInfo
+from replaykit._run.model import Effect, Run, ToolCall, ToolInfo, Turn
 from replaykit._run.stamps import fingerprint
-from replaykit._run.traffic import OfferedTool, RequestParts
-from replaykit._run.tree import Plain, text_of, walk
+from replaykit._run.traffic import Json, OfferedTool, RequestParts
+from replaykit._run.tree import Plain, lookup, plain, text_of, walk
 from replaykit._text.commands import runs_commands
-from replaykit._text.names import guess_effect
+from replaykit._text.names import guess_effect, is_named_as_write
 from replaykit.criteria._evidence import Evidence
 
 Claim = tuple[RequestLog, Hashable]
 """A response, and one of the tools that it asked for."""
 _OPEN_RESPONSES = 256
 _SHORTEST_TERM = 3
+_TOOL_CHOICES = (
+    *("tool_choice", "function_call", "generation_config.tool_choice", "tool_config"),
+    *("toolConfig.toolChoice", "toolConfig.functionCallingConfig"),
+)
+_ARGUMENTS = {"input", "arguments", "args"}
+"""Where each API has the arguments of a call that is sent back to the model."""
 
 
 class TrafficLog:
@@ -40,6 +46,8 @@ class TrafficLog:
         self.logs: list[RequestLog] = []
         self._claimed: set[Claim] = set()
         self._known_when_offered: dict[str, frozenset[str]] = {}
+        self._forced: set[str] = set()
+        """The tools that some request left the model no choice but to call."""
         self._look_ups: dict[str, int] = {}
         """For each handler that read through a wrapped tool, how many parts had been sent."""
 
@@ -60,7 +68,9 @@ class TrafficLog:
         self._prompts[prompt := api.instructions(body)] = None
         if not self._instructions.get(log.model):
             self._instructions[log.model] = prompt
-        if new := {tool.name: tool for tool in api.offered(body) if tool.name not in self.offered}:
+        offers = list(api.offered(body))
+        self._forced.update(_forced_tools(body, offers))
+        if new := {tool.name: tool for tool in offers if tool.name not in self.offered}:
             self.offered |= new
             self._known_when_offered |= dict.fromkeys(
                 new, frozenset(self._toolbox.names()).union(self._toolbox.dispatchers)
@@ -93,7 +103,7 @@ class TrafficLog:
         if not self.logs:
             return run
         asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
-        asked = {name for name in asked if not self._toolbox.is_inert(name)}
+        asked = {name for name in asked if not self._executes_nothing(name, run)}
         tools = [self._checked_look_up(tool, run) for tool in self.offered.values()]
         tools += self._unoffered_tools(run)
         offered = tuple(evolve(tool, asked_for=tool.name in asked) for tool in tools)
@@ -111,6 +121,31 @@ class TrafficLog:
             request_links=tuple(self._parts.links),
             version=run.version or (fingerprint(instructions) if instructions else None),
         )
+
+    def is_forced(self, name: str) -> bool:
+        """Check whether some request has left the model no choice but to call a tool."""
+        return name in self._forced
+
+    def _executes_nothing(self, name: str, run: Run) -> bool:
+        """Check whether a tool is only a schema, by which the agent gets structured output.
+
+        No function stands behind such a tool, but the agent could still act on its arguments in
+        code of its own. So two more things must speak for it, of these three: the model was forced
+        to call it, its name is not a write's, and its arguments are the reply.
+        """
+        if self._toolbox.is_inert(name):
+            return True
+        if name not in self.offered or self.offered[name].wrapped_as:
+            return False
+        is_reply = any(_is_reply(name, turn) for turn in run.turns)
+        if sum([self.is_forced(name), not is_named_as_write(name), is_reply]) < 2:
+            return False
+        return (is_reply or not self._was_answered(name)) and not self._toolbox.has_function(name)
+
+    def _was_answered(self, name: str) -> bool:
+        """Check whether a call of a tool was sent back to the model, as it is with its result."""
+        sent = (node for node in walk(self._parts.parts) if isinstance(node, dict))
+        return any(each.get("name") == name and _ARGUMENTS & each.keys() for each in sent)
 
     def _checked_look_up(self, tool: OfferedTool, run: Run) -> OfferedTool:
         """Return an offered tool, marked as not wrapped if its handler did more than look up.
@@ -166,6 +201,28 @@ class TrafficLog:
         }
         effect = Evidence(Run(tools=tools)).effect
         return effect(tool.name) in ("write", effect(asked.name))
+
+
+def _forced_tools(body: Json, offers: list[OfferedTool]) -> set[str]:
+    """Return the tool that a request's settings name, or its only tool if it demands a call."""
+    settings = [lookup(body, path) for path in _TOOL_CHOICES]
+    words = {node for node in walk(settings) if isinstance(node, str)}
+    words |= {key for node in walk(settings) if isinstance(node, dict) for key in node}
+    names = {tool.name for tool in offers if not tool.hosted}
+    if len(names) == 1 and not words.isdisjoint(("any", "ANY", "required")):
+        return names
+    return names & words if len(names & words) == 1 and "auto" not in words else set()
+
+
+def _is_reply(name: str, turn: Turn) -> bool:
+    """Check whether a turn's reply is data that holds all that the model last gave to a tool."""
+    reply = plain(turn.reply)
+    last = [call for call in turn.model_calls if not call.in_tool][-1:]
+    asked = [each for call in last for each in call.tool_requests if each.name == name]
+    if not asked or not isinstance(reply, dict | list):
+        return False
+    given = _leaf_texts(asked[-1].args)
+    return bool(given) and given <= _leaf_texts(reply)
 
 
 def _may_write(tool: ToolSpec) -> bool:

@@ -214,6 +214,8 @@ def _langchain_message(message: Json) -> Message | None:
     role = _LANGCHAIN_ROLES.get(str(kind).removesuffix("Chunk").removesuffix("Message").lower())
     if role is None:
         return None
+    if first(fields.get("additional_kwargs"), "lc_source") == "summarization":
+        return Message(None, [], [LeftOut("the earlier turns, which LangChain has summarised")])
     if role == "tool":
         return Message(role, [], [chat_result(fields)])
     about = fields.get("response_metadata")

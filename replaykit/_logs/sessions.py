@@ -143,6 +143,7 @@ def claude_code_sessions(entries: Any) -> list[list[Any]]:
     by_session: dict[tuple[str, int], list[Any]] = {}
     clears: Counter[str] = Counter()
     counted: set[str] = set()
+    taken_back = _taken_back(tables(entries))
     for entry in filter(_is_message_entry, tables(entries)):
         session, message = str(first(entry, "session_id")), entry["message"]
         text = content_text(message.get("content")) if entry["type"] == "user" else ""
@@ -150,6 +151,8 @@ def claude_code_sessions(entries: Any) -> list[list[Any]]:
         messages = by_session.setdefault((session, clears[session]), [])
         if entry.get("isSidechain") or entry.get("parent_tool_use_id"):
             messages.append(LeftOut("what a subagent did inside the call that started it"))
+        elif str(entry.get("uuid")) in taken_back:
+            messages.append(LeftOut("the turns that the user took back"))
         elif entry.get("isMeta") or entry.get("isCompactSummary"):
             continue
         elif entry["type"] == "user":
@@ -161,6 +164,36 @@ def claude_code_sessions(entries: Any) -> list[list[Any]]:
             counted.add(str(message.get("id")))
             messages.append(message)
     return [messages for messages in by_session.values() if messages]
+
+
+def _taken_back(entries: list[Json]) -> set[str]:
+    """Return the ids of the entries that were abandoned when the user rewound the session.
+
+    Each entry names the one that it follows. After a rewind, the next prompt follows the same
+    entry as an earlier prompt did, which is thereby dropped with all that came of it.
+    """
+    children: dict[str, list[str]] = {}
+    for entry in entries:
+        if entry.get("uuid") and entry.get("parentUuid"):
+            children.setdefault(str(entry["parentUuid"]), []).append(str(entry["uuid"]))
+    prompts: dict[tuple[str, str], list[str]] = {}
+    for entry in filter(_is_typed_prompt, entries):
+        if entry.get("parentUuid") or str(entry.get("uuid")) in children:
+            place = str(first(entry, "session_id")), str(entry.get("parentUuid"))
+            prompts.setdefault(place, []).append(str(entry.get("uuid")))
+    dropped = [each for ids in prompts.values() for each in ids if each != ids[-1]]
+    for each in dropped:
+        dropped += children.pop(each, ())
+    return set(dropped)
+
+
+def _is_typed_prompt(entry: Json) -> bool:
+    is_aside = any(map(entry.get, ("isSidechain", "isMeta", "isCompactSummary")))
+    if is_aside or entry.get("type") != "user" or not _is_message_entry(entry):
+        return False
+    content = entry["message"].get("content")
+    has_results = any(block.get("type") == "tool_result" for block in tables(content))
+    return not has_results and not content_text(content).startswith(_NOT_TYPED)
 
 
 def _is_message_entry(entry: dict[str, Any]) -> bool:

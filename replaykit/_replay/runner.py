@@ -39,7 +39,7 @@ from replaykit._replay.reporting import (
 from replaykit._replay.scheduler import Job, Scheduler
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._replay.signals import interruptible
-from replaykit._replay.targets import import_function
+from replaykit._replay.targets import import_function, own_modules
 from replaykit._run import clock
 from replaykit._suite.gate import (
     scores_of,
@@ -135,12 +135,14 @@ class Replay:
         """How many trials the gate has added."""
         self.report = Report(())
         """What `run` came to, also if it was interrupted."""
-        for name, scenario in self._scenarios.items():
-            self._plan(name, scenario)
+        with own_modules(options.project):
+            for name, scenario in self._scenarios.items():
+                self._plan(name, scenario)
         modes = {name: plan.mode for name, plan in self._plans.items()}
         require_comparable(options, self._rules, modes)
         is_judged = any(p.scenario.rubrics and p.mode != "offline" for p in self._plans.values())
-        judge = find_judge(options.judge, options.project) if is_judged else None
+        with own_modules(options.project):
+            judge = find_judge(options.judge, options.project) if is_judged else None
         is_played = any(plan.policy.is_adaptive for plan in self._plans.values())
         users_model = find_users_model(options.project) if is_played else None
         self._scheduler = Scheduler(options, judge, users_model)
@@ -204,7 +206,12 @@ class Replay:
                     filing.prepare(trial)
 
         history = Filing(self.options.project) if keep else nullcontext()
-        with interruptible(), Activation(None), history as filing:
+        with (
+            interruptible(),
+            Activation(None),
+            own_modules(self.options.project),
+            history as filing,
+        ):
             try:
                 with closing(self._all_trials(shared, finished)) as trials:
                     take(trials)

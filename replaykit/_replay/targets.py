@@ -9,14 +9,16 @@ import copy
 import functools
 import importlib
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any, cast
 
-from attrs import evolve, frozen
+from attrs import define, evolve, field, frozen
 
 from replaykit._errors import CallRefused, UsageError, suggestion
 from replaykit._intercept.agents import AGENTS, MARK, AgentOptions, make_spec
@@ -24,7 +26,15 @@ from replaykit._intercept.context import Activation, RunContext, Session
 from replaykit._intercept.frameworks import Driver, adapters
 from replaykit._intercept.guard import Guard, keep
 from replaykit._intercept.processes import patch_processes
-from replaykit._intercept.specs import AgentSpec, Args, Factory, Kwargs, Signature, ToolSpec
+from replaykit._intercept.specs import (
+    AgentSpec,
+    Args,
+    Factory,
+    Kwargs,
+    Signature,
+    ToolSpec,
+    owner_of,
+)
 from replaykit._intercept.threads import patch_threads
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.watch import delivery_of
@@ -146,7 +156,7 @@ def _with_driver(spec: AgentSpec, driver: Driver) -> AgentSpec:
 def _path_of(thing: Any) -> str:
     """Return an import path for an object. If it has none, only this process can find it."""
     for module_name, module in list(sys.modules.items()):
-        is_library = "site-packages" in (getattr(module, "__dict__", {}).get("__file__") or "")
+        is_library = owner_of(getattr(module, "__dict__", {}).get("__file__") or "") == "package"
         if is_library or module_name.partition(".")[0] in sys.stdlib_module_names:
             continue
         for name, value in list(getattr(module, "__dict__", {}).items()):
@@ -209,9 +219,10 @@ def import_path(path: str, project: Project) -> Any:
     if "<locals>" in name or module_name == "__main__":
         raise UsageError(f"{path} cannot be imported. Define it at the top level of a module.")
     module_name = re.sub(r"[/\\]", ".", module_name.removesuffix(".py")).lstrip(".")
-    for folder in (Path.cwd(), project.folder / "src", project.folder):
+    for folder in (Path.cwd(), *_source_folders(project.folder)):
         if folder.is_dir() and str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
+            _ADDED_PATHS.add(str(folder))
     known = set(AGENTS)
     try:
         found = importlib.import_module(module_name)
@@ -318,3 +329,101 @@ def _refusal(tool: str) -> CallRefused:
         f"{tool} is called on import or in setup, and this replay must not execute it. "
         'Move the call under `if __name__ == "__main__":`, or into the agent.'
     )
+
+
+# Several projects in one process, as when pytest runs a whole monorepo.
+
+
+@define
+class _SetAside:
+    """A project's modules and agents, while another project's have their names."""
+
+    modules: dict[str, ModuleType] = field(factory=dict)
+    agents: dict[str, Any] = field(factory=dict)
+
+
+_PROJECTS: dict[Path, _SetAside] = {}
+"""By folder, the projects that have been replayed in this process."""
+_ADDED_PATHS: set[str] = set()
+"""What we have put into `sys.path`. A neighbour that is installed stays there to be imported."""
+
+
+@contextmanager
+def own_modules(project: Project) -> Iterator[None]:
+    """Let imports inside the block find this project's modules, and never a neighbour's.
+
+    Python keeps one module of each name, so of two projects with an `agent.py`, the second would
+    run the first one's. The neighbours' modules are set aside for the block, and then put back.
+    """
+    folder = project.folder.resolve()
+    own = _PROJECTS.setdefault(folder, _SetAside())
+    neighbours = _PROJECTS.keys() - {folder, *folder.parents}
+    foreign = _foreign_packages(folder, neighbours)
+    others = _take_out(foreign | {name.partition(".")[0] for name in own.modules})
+    _put_back(own)
+    paths = list(sys.path)
+    hidden = {str(each) for other in neighbours for each in _source_folders(other)} & _ADDED_PATHS
+    is_crowded = bool(foreign) or not hidden.isdisjoint(paths)
+    if is_crowded:
+        first = [str(each) for each in reversed(_source_folders(folder))]
+        sys.path[:] = [*first, *(each for each in paths if each not in hidden)]
+    try:
+        yield
+    finally:
+        _PROJECTS[folder] = _take_out({name.partition(".")[0] for name in others.modules})
+        _put_back(others)
+        if is_crowded:
+            sys.path[:] = dict.fromkeys([*paths, *sys.path])
+
+
+def _foreign_packages(folder: Path, neighbours: set[Path]) -> set[str]:
+    """Return the imported packages of other projects that could pass for this project's.
+
+    That is all of a neighbour that has been replayed, and any whose name this project has too.
+    """
+    by_package = {}
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and name != "__main__" and owner_of(file) == "user":
+            owner = _project_of(os.path.dirname(file))
+            if owner and owner != folder:
+                by_package[name.partition(".")[0]] = owner
+    return {
+        name for name, owner in by_package.items() if owner in neighbours or _provides(folder, name)
+    }
+
+
+def _provides(folder: Path, package: str) -> bool:
+    """Check whether a project has a module or a package of that name."""
+    return any(
+        (each / f"{package}.py").is_file() or any((each / package).glob("*.py"))
+        for each in _source_folders(folder)
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _project_of(directory: str) -> Path | None:
+    """Return the nearest folder upwards that has a `pyproject.toml`."""
+    path = Path(directory).resolve()
+    return next(
+        (each for each in (path, *path.parents) if (each / "pyproject.toml").is_file()), None
+    )
+
+
+def _source_folders(folder: Path) -> tuple[Path, Path]:
+    return folder / "src", folder
+
+
+def _take_out(packages: set[str]) -> _SetAside:
+    """Make the process forget some packages, with their submodules and their agents."""
+
+    def take(table: dict[str, Any]) -> dict[str, Any]:
+        names = [name for name in list(table) if re.split("[.:]", name)[0] in packages]
+        return {name: table.pop(name) for name in names}
+
+    return _SetAside(take(sys.modules), take(AGENTS)) if packages else _SetAside()
+
+
+def _put_back(set_aside: _SetAside) -> None:
+    sys.modules.update(set_aside.modules)
+    AGENTS.update(set_aside.agents)

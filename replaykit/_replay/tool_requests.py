@@ -10,6 +10,7 @@ from replaykit._replay.modes import Policy
 from replaykit._replay.stopping import StoppableSession
 from replaykit._run.traffic import OfferedTool
 from replaykit._suite.scenario import Scenario
+from replaykit._text.names import is_named_as_write
 from replaykit.criteria._verdict import START, Status
 
 HOW_TO_WRAP = "Put @replaykit.tool on its function, or replaykit.wrap around its client or agent"
@@ -62,6 +63,8 @@ class ToolRequests:
             and not self._scenario.override(name).is_withheld
         ):
             return None  # The user has said that its code may execute.
+        if self._is_output_schema(name):
+            return None
         if not offered and session.traffic.knows_all_offers:
             return None  # The model made it up.
         # Behind a dispatcher, a tool that has never been called looks like an unwrapped one.
@@ -105,6 +108,19 @@ class ToolRequests:
             return self._toolbox.is_agents_own(ours)
         return self._toolbox.may_be_agents_own(ours)
 
+    def _is_output_schema(self, name: str) -> bool:
+        """Check whether a request for that tool only gives the agent structured output.
+
+        The golden decides if its model asked for the tool. Otherwise the request and the name do.
+        """
+        if name in self._unwrapped_in_golden or name in self._wrapped_in_golden:
+            return False
+        golden = self._scenario.basis
+        calls = golden.model_calls if golden.exchanges and name in self._offered else ()
+        is_in_golden = any(each.name == name for call in calls for each in call.tool_requests)
+        looks_like_one = self._session.traffic.is_forced(name) and not is_named_as_write(name)
+        return (is_in_golden or looks_like_one) and not self._toolbox.has_function(name)
+
     def _remedy(self, name: str) -> str:
         """Say how to wrap a tool that is not wrapped."""
         route = self._wrapped_in_golden.get(name)
@@ -113,6 +129,8 @@ class ToolRequests:
                 f"In the golden it went through {route.dispatcher}: put replaykit.wrap around that"
             )
         remedy = f"{HOW_TO_WRAP}, and record again" if self._scenario.golden else HOW_TO_WRAP
+        if self._session.traffic.is_forced(name):
+            return f"{remedy}. If it is only a schema for structured output, declare it a read"
         if self._toolbox.dispatchers:
             return f"{remedy}. {how_to_name(name)}"
         return remedy

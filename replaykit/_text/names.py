@@ -66,6 +66,12 @@ def is_identifier(name: str) -> bool:
     return not vocabulary.IDENTIFIER_WORDS.isdisjoint(name_words(name))
 
 
+def is_named_as_write(name: str) -> bool:
+    """Check whether a name itself says that its tool writes, as `send_mail` does."""
+    parts = name_words(name)
+    return not vocabulary.WRITE_VERBS.isdisjoint(parts[:1]) or name_contains_write_verb(parts)
+
+
 def name_contains_write_verb(parts: list[str]) -> bool:
     """In `get_or_create_user` and `check_in`, the first word is not the whole story."""
     if vocabulary.NAME_JOINTS.intersection(parts) and vocabulary.WRITE_VERBS.intersection(parts):

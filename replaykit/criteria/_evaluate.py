@@ -46,8 +46,8 @@ def _crashes(evidence: Evidence) -> Iterator[Fault]:
 def _exception(traceback: str) -> str:
     """The exception's own lines, which follow the last frame."""
     lines = traceback.rstrip().splitlines()
-    frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
-    rest = lines[frames[-1] :] if frames else lines
+    starts = [number for number, line in enumerate(lines) if line.startswith("Traceback (most")]
+    rest = lines[starts[-1] + 1 :] if starts else lines
     return next((line for line in rest if not line.startswith(" ")), lines[0].strip())
 
 

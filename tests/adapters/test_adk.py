@@ -91,3 +91,76 @@ def test_an_agent_that_runs_the_models_code_is_not_recorded(model):
     agent = LlmAgent(name="coder", model=adk_model(model), code_executor=UnsafeLocalCodeExecutor())
     with pytest.raises(replaykit.ReplaykitWarning, match="code_executor of coder"):
         replaykit.wrap(agent)
+
+
+def sign_in(tool_context, name):
+    tool_context.state["customer"] = f"Dr {name}"
+
+
+def decorated_tool():
+    from google.adk.tools import ToolContext
+
+    @replaykit.tool(effect="write")
+    def greet(name: str, tool_context: ToolContext) -> str:
+        """Sign a customer in."""
+        sign_in(tool_context, name)
+        return "Signed in."
+
+    return greet
+
+
+def generator_tool():
+    if not hasattr(need("google.adk.tools").FunctionTool, "_run_generator_as_node"):
+        pytest.skip("this release runs no generator as a tool")
+
+    async def greet(name: str, tool_context):
+        """Sign a customer in."""
+        sign_in(tool_context, name)
+        yield {"done": True}
+
+    return greet
+
+
+@pytest.mark.parametrize("make", [decorated_tool, generator_tool])
+def test_other_kinds_of_tool_change_the_state_again_too(model, make):
+    instruction = "Serve {customer?}."
+    agent = LlmAgent(name="desk", model=adk_model(model), tools=[make()], instruction=instruction)
+    model.say(ToolUse("greet", {"name": "Ada"}), "Welcome.")
+    said(agent, "I am Ada.")
+    assert "Serve Dr Ada." in model.heard()
+    expect("pass", mode="offline")
+
+
+def test_a_served_tool_saves_its_artifact_again(model, shop):
+    from google.adk.tools import load_artifacts
+    from google.genai.types import Part
+
+    async def make_label(tool_context) -> str:
+        """Make a shipping label."""
+        shop.functions()[0]("A-1")
+        await tool_context.save_artifact("label.txt", Part(text="To 12 Elm Row"))
+        return "Saved."
+
+    agent = LlmAgent(name="desk", model=adk_model(model), tools=[make_label, load_artifacts])
+    load = ToolUse("load_artifacts", {"artifact_names": ["label.txt"]})
+    model.say(ToolUse("make_label", {}), load, "It is ready.")
+    said(agent, "A label, please.")
+    model.requests.clear()
+    expect("pass")
+    assert "12 Elm Row" in model.heard()
+    assert len(shop.executed()) == 1
+
+
+def test_a_runner_keeps_its_settings_and_not_its_sessions(model):
+    from google.adk.apps.app import App, EventsCompactionConfig
+    from google.adk.runners import InMemoryRunner
+
+    compaction = EventsCompactionConfig(compaction_interval=2, overlap_size=0)
+    agent = LlmAgent(name="desk", model=adk_model(model))
+    runner = InMemoryRunner(
+        app=App(name="shop", root_agent=agent, events_compaction_config=compaction)
+    )
+    model.say("Noted.")
+    said(runner, "One.", "Two.", "Three.")
+    assert len(model.requests) == 4
+    assert not runner.session_service.sessions

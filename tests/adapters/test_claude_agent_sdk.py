@@ -1,15 +1,19 @@
 """The SDK's own child process runs here, against a scripted model."""
 
 import asyncio
+import dataclasses
+import json
 
 import pytest
 from adapters import adapter_objects
 from adapters.adapter_objects import claude_options, claude_tools, need
+from adapters.adapter_servers import as_json, serve
 from adapters.adapter_stacks import ANSWER, QUESTION, STARTS_A_CHILD, steps
 from replay.store import settings
 from replay.trial_helpers import expect, names, record
 
 import replaykit
+from replaykit._adapters import claude_agent_sdk as adapter
 from replaykit.testing import ToolUse
 
 sdk = need("claude_agent_sdk")
@@ -112,3 +116,93 @@ def test_its_child_process_is_refused_unless_the_options_are_wrapped(model, proj
     else:
         expect("error", "the child process claude", "was refused", mode=None, agent=support)
     assert bool(model.requests) == is_wrapped
+
+
+NOTING = ToolUse("Bash", {"command": "echo ticket-4417 | tee -a notes.txt"}), "It is noted."
+BARE = {"CLAUDE_CODE_SIMPLE": "1"}
+has_skills = pytest.mark.skipif(
+    not hasattr(sdk.ClaudeAgentOptions(), "skills"), reason="this release has no such feature"
+)
+
+
+def with_bash(model, project, **options):
+    return claude_options(model, project, tools=["Bash"], allowed_tools=["Bash"], **options)
+
+
+@pytest.mark.parametrize("way", ["flag", "option", "environment", "settings", "file"])
+def test_a_child_that_would_skip_our_hooks_is_not_started(model, project, monkeypatch, way):
+    model.say(*NOTING)
+    said(with_bash(model, project), "Note it.")
+    (project / "notes.txt").unlink()
+    model.requests.clear()
+    options = with_bash(model, project)
+    if way == "flag":
+        options.extra_args = {"bare": None}
+    elif way == "option":
+        options.env |= BARE
+    elif way == "environment":
+        monkeypatch.setenv("CLAUDE_CODE_SIMPLE", "true")
+    elif way == "settings":
+        options.settings = json.dumps({"env": BARE})
+    else:
+        options.setting_sources = ["project"]
+        (project / ".claude").mkdir(exist_ok=True)
+        (project / ".claude/settings.json").write_text(json.dumps({"env": BARE}))
+
+    expect("error", "would skip our hooks", agent=options)
+    assert not model.requests
+    assert not (project / "notes.txt").exists()
+
+
+@has_skills
+def test_a_tool_that_no_hook_saw_is_recorded_and_makes_a_trial_an_error(
+    model, project, monkeypatch
+):
+    monkeypatch.setattr(adapter, "_is_bare", lambda options: False)  # A way that we do not know.
+    model.say(*NOTING)
+    assert names(said(with_bash(model, project, extra_args={"bare": None}), "Note it.")) == ["Bash"]
+    expect("error", "executed Bash without asking")
+
+
+def test_a_tool_that_the_model_made_up_is_not_taken_for_an_unseen_one(model, project):
+    model.say(ToolUse("Levitate", {}), "I cannot.")
+    assert names(said(with_bash(model, project), "Fly.")) == []
+    expect("pass")
+
+
+def test_an_outage_in_the_child_is_an_error(model, project):
+    model.say(ANSWER)
+    said(claude_options(model, project, tools=[]), QUESTION)
+    error = {"type": "error", "error": {"type": "authentication_error", "message": "No."}}
+    with serve(lambda method, path, body: as_json(error, 401)) as url:
+        options = claude_options(model, project, tools=[])
+        options.env["ANTHROPIC_BASE_URL"] = url
+        expect("error", "authentication_failed", mode="safe", agent=options)
+
+
+@has_skills
+def test_a_skill_is_loaded_in_a_dry_run_without_running_its_commands(model, project):
+    folder = project / "app/.claude/skills/returns"
+    folder.mkdir(parents=True)
+    header = "---\nname: returns\ndescription: The policy.\nallowed-tools: Bash\n---\n"
+    (folder / "SKILL.md").write_text(header + "The limit is 77 days. !`touch ran.txt`\n")
+    options = claude_options(model, project, tools=["Skill", "Bash"], skills=["returns"])
+    options = dataclasses.replace(options, cwd=project / "app", setting_sources=["project"])
+    model.say(ToolUse("Skill", {"skill": "returns"}), "It is done.")
+    assert names(said(options, "What is the limit?")) == ["Skill"]
+    (project / "app/ran.txt").unlink()
+    model.requests.clear()
+
+    expect("pass")
+
+    assert "The limit is 77 days." in model.heard()
+    assert not (project / "app/ran.txt").exists()
+
+
+def test_a_server_is_known_under_the_name_that_the_child_gives_it(model, shop, project):
+    server = sdk.create_sdk_mcp_server("shop", tools=claude_tools(shop))
+    options = claude_options(
+        model, project, tools=[], mcp_servers={"my.shop": server}, allowed_tools=["mcp__my_shop"]
+    )
+    model.say(ToolUse("mcp__my_shop__refund", {"order_id": "A-1", "amount": 49.9}), ANSWER)
+    assert names(said(options, QUESTION)) == ["refund"]

@@ -56,3 +56,12 @@ def test_a_crew_is_no_agent_as_it_stands(model):
         replaykit.record("story", agent=crew(model, [])),
     ):
         pass
+
+
+def test_a_copy_of_a_wrapped_crew_keeps_its_agents_mcp_servers(model):
+    original = crew(model, [])
+    original.agents[0].mcps = ["https://shop.invalid/mcp"]
+
+    twin = replaykit.wrap(original).copy().copy()
+
+    assert twin.agents[0].mcps == original.agents[0].mcps

@@ -207,3 +207,25 @@ def test_a_lifespan_that_fails_is_an_error(till, publish):
     run("record story --agent app:app -m Hello")
     till.amount = 499.0
     expect("error", "lifespan", "the database is down")
+
+
+def answering(**fields):
+    from fastapi import FastAPI
+    from pydantic import create_model
+
+    app = FastAPI()
+
+    @app.post("/chat", response_model=create_model("Answer", **fields))
+    def chat(message: str):
+        return {"total": 49.9, "note": "It has shipped.", "margin": 12}
+
+    return app
+
+
+def test_a_result_is_validated_and_filtered_by_the_response_model():
+    app = answering(total=(float, ...), note=(str, ...))
+    with replaykit.record("story", agent=app) as recording:
+        assert recording.say("How much was it?") == {"total": 49.9, "note": "It has shipped."}
+    expect("pass")
+    expect("fail", "total", agent=answering(note=(str, ...)))
+    expect("fail", "ResponseValidationError", agent=answering(ticket=(str, ...)))

@@ -102,3 +102,42 @@ def test_an_agent_with_a_stored_session_is_warned_of(model, project):
     agent = agent_with(model, [], session_manager=FileSessionManager("one", str(project / "kept")))
     with pytest.raises(replaykit.ReplaykitWarning, match="carries state from one trial"):
         said(agent)
+
+
+def test_a_served_tool_changes_the_agents_state_and_ends_its_loop_again(model, shop):
+    library = need("strands")
+
+    @library.tool(context=True)
+    def close_chat(reason: str, tool_context: library.ToolContext) -> str:
+        """Close the chat."""
+        shop.functions()[0]("A-1")
+        tool_context.agent.state.set("closed", reason)
+        tool_context.invocation_state["request_state"]["stop_event_loop"] = True
+        return "Closed."
+
+    tools, reasons = replaykit.wrap([close_chat]), []
+
+    def support(message: str):
+        agent = library.Agent(strands_model(model), tools=tools, callback_handler=None)
+        agent(message)
+        reasons.append(agent.state.get("closed"))
+        return "Goodbye."
+
+    model.say(ToolUse("close_chat", {"reason": "solved"}))
+    record(replaykit.agent(support), "That is all.")
+    expect("pass", mode="offline")
+    assert (reasons, len(shop.executed())) == (["solved"] * 2, 1)
+
+
+def test_an_agent_that_is_a_tool_is_put_back_too(model):
+    library = need("strands")
+    inner = library.Agent(strands_model(model), name="tracker", callback_handler=None)
+    if not hasattr(inner, "as_tool"):
+        pytest.skip("this release has no agents as tools")
+    tools = [inner.as_tool(description="Tracks parcels.", preserve_context=True)]
+    agent = library.Agent(strands_model(model), tools=tools, callback_handler=None)
+    model.say(ToolUse("tracker", {"input": "A-1"}), "In Leeds.", "It is in Leeds.")
+    with replaykit.record("story", agent=agent) as recording:
+        recording.say("Where is A-1?")
+    assert len(model.requests) == 3
+    assert inner.messages == []

@@ -1,6 +1,7 @@
 """`tool` and `agent` on each kind of function, in production and while recording."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import functools
 import inspect
@@ -8,6 +9,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -324,3 +326,25 @@ def test_a_client_is_patched_after_a_test_runner_has_reset_the_finders():
         print(hasattr(URLLib3Session.send, "__wrapped__"))
     """
     assert subprocess.check_output([sys.executable, "-W", "ignore", "-c", code]) == b"True\n"
+
+
+def test_gathered_pool_jobs_are_one_batch_although_each_ends_at_once():
+    class Prompt(concurrent.futures.ThreadPoolExecutor):
+        def submit(self, *args):
+            future = super().submit(*args)
+            while not future.done():
+                time.sleep(0.001)
+            return future
+
+    look_up = replaykit.tool(lambda number: "ok", name="look_up")
+
+    @replaykit.agent
+    async def support(message):
+        with Prompt() as pool:
+            submit = asyncio.get_running_loop().run_in_executor
+            await asyncio.gather(*[submit(pool, look_up, number) for number in range(4)])
+
+    with replaykit.record("story") as recording:
+        asyncio.run(support("Go"))
+
+    assert [call.batch for call in recording.scenario.golden.tool_calls] == [1] * 4
