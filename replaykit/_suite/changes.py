@@ -193,7 +193,7 @@ def _value_lines(old: Plain, new: Plain) -> tuple[str, ...]:
     return tuple(lines)
 
 
-# How the shape of a tool's result has changed: its fields and their types, and not their values.
+# How the shape of a tool's result has changed: its fields and their types, and not their values
 #
 # A recording goes on being served after the real tool has changed, so this is how we notice. What
 # varies between two honest results is no change: a null, an empty list, or a list's length.

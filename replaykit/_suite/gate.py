@@ -381,7 +381,7 @@ def _total(tallies: Iterable[Tally]) -> Tally:
     return Tally(passed, trials)
 
 
-# A baseline as a TOML file: a table for each mode, and a sorted line for each scenario.
+# A baseline as a TOML file: a table for each mode, and a sorted line for each scenario
 #
 #     [safe]
 #     late-refund = { passed = 9, trials = 10, fingerprint = "1a2b3c4d" }

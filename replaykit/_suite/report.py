@@ -212,7 +212,7 @@ class Summary(Counted):
     """Whether it ran every enabled scenario of its agents, to the end."""
 
 
-# What changed between two reports, and whether chance could explain it.
+# What changed between two reports, and whether chance could explain it
 #
 # This is for looking at: it tests for a change in either direction, and does not correct for the
 # number of scenarios. The gate, which decides an exit code, does.

@@ -142,7 +142,7 @@ def _convolve(first: Sequence[float], second: Sequence[float]) -> list[float]:
     return total
 
 
-# Which scenarios pass and fail although nothing has changed.
+# Which scenarios pass and fail although nothing has changed
 #
 # A scenario that broke and was mended also has both in its history, so trials are compared only
 # where they ran under the same conditions.
