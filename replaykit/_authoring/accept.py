@@ -22,7 +22,7 @@ from attrs import evolve, field, frozen
 
 from replaykit._draft.arguments import PRESENT
 from replaykit._draft.loosen import loosen
-from replaykit._draft.writes import required_writes
+from replaykit._draft.rules import required_writes
 from replaykit._errors import (
     CallRefused,
     ReplaykitError,

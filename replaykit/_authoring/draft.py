@@ -14,8 +14,8 @@ from pathlib import Path
 import msgpack
 from attrs import evolve
 
-from replaykit._draft.arguments import effects_of
 from replaykit._draft.loosen import generate_criteria
+from replaykit._draft.rules import effects_of
 from replaykit._errors import RecordingError, ScenarioError
 from replaykit._intercept import guard
 from replaykit._intercept.context import Activation, RunContext, Watch

@@ -1,22 +1,16 @@
 """A criterion as a form that someone can fill in without knowing its syntax.
 
-The form is worked out from the criterion's class: its fields, their types and their docstrings. So
+The form is worked out from the criterion's class: its fields, their types and their help texts. So
 a new kind of criterion has a form as soon as it exists. Each value in the criterion's table is one
 *slot*, which is named by a JSON pointer such as `/args/amount` and holds a text. A text keeps the
 type of the value that it replaces, and a blank one removes that value.
 """
 
-import ast
 import copy
-import functools
 import inspect
-import itertools
 import json
 import re
-import textwrap
-import typing
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any, Literal
 
 import attrs
@@ -38,6 +32,8 @@ _BLANK = object()
 
 @attrs.frozen
 class Slot:
+    """One input of a form, which holds one value of the criterion's table as text."""
+
     path: Path
     label: str
     """Empty if it is its field's whole value."""
@@ -52,11 +48,14 @@ class Slot:
 
     @property
     def is_new_entry(self) -> bool:
+        """Whether it holds the name or the value of an entry that is to be added to a table."""
         return _NEW in self.path[1:2] and len(self.path) == 3
 
 
 @attrs.frozen
 class Field:
+    """One key of the criterion, with its help text and its inputs."""
+
     name: str
     help: str
     is_given: bool
@@ -66,6 +65,8 @@ class Field:
 
 @attrs.frozen
 class Form:
+    """The form for one criterion, whose values so far are in `table`."""
+
     cls: type[Criterion]
     table: dict[str, Any]
 
@@ -75,6 +76,7 @@ class Form:
 
     @classmethod
     def blank(cls, kind: str) -> "Form":
+        """Return the empty form for a kind of criterion."""
         forms = {form.kind: form for form in blank_forms()}
         if kind not in forms:
             raise UsageError(
@@ -96,11 +98,11 @@ class Form:
         for each in keys_of(self.cls):
             is_given = each.name in self.table or each.default is attrs.NOTHING
             slots = tuple(_field_slots(each, self.table.get(each.name)))
-            fields.append(Field(each.name, _help(self.cls).get(each.name, ""), is_given, slots))
+            fields.append(Field(each.name, _plain(each.metadata.get("help", "")), is_given, slots))
         return fields
 
     def filled(self, texts: Mapping[str, str]) -> Criterion:
-        """The criterion with these texts in those slots. The others stay as they are."""
+        """Return the criterion with these texts in those slots. The others stay as they are."""
         slots = {slot.pointer: slot for field in self.fields for slot in field.slots}
         for pointer in texts.keys() - slots.keys():
             raise UsageError(f"This check has no value {pointer!r}. {suggestion(pointer, slots)}")
@@ -117,7 +119,7 @@ class Form:
 
 
 def blank_forms() -> list[Form]:
-    """One for each kind that needs only texts and numbers. Those about the path taken come last."""
+    """Return a form for each kind that needs only texts and numbers, dry-only kinds last."""
     forms = []
     for kind, cls in sorted(Criterion._kinds.items(), key=lambda item: (item[1].dry_only, item[0])):
         required = [each for each in keys_of(cls) if each.default is attrs.NOTHING]
@@ -127,6 +129,7 @@ def blank_forms() -> list[Form]:
 
 
 def _field_slots(field: "attrs.Attribute[Any]", value: Any) -> Iterator[Slot]:
+    """Yield the inputs for one key, by its type, with a spare one where more can be added."""
     path, parts = (field.name,), hint_parts(field.type)
     if dict in parts:
         for key, item in (value or {}).items():
@@ -146,6 +149,7 @@ def _field_slots(field: "attrs.Attribute[Any]", value: Any) -> Iterator[Slot]:
 
 
 def _slots(path: Path, value: Any) -> Iterator[Slot]:
+    """Yield an input for each value inside *value*."""
     label = " › ".join(str(step + 1) if isinstance(step, int) else step for step in path[1:])
     if _fits_on_lines(value):
         yield Slot(path, label, "\n".join(map(_as_text, value)), "lines")
@@ -162,6 +166,7 @@ def _slots(path: Path, value: Any) -> Iterator[Slot]:
 
 
 def _fits_on_lines(value: Any) -> bool:
+    """Check whether a value is a list that can be typed with one item on each line."""
     if not isinstance(value, list):
         return False
     return not any(isinstance(item, dict | list) or "\n" in str(item) for item in value)
@@ -170,6 +175,7 @@ def _fits_on_lines(value: Any) -> bool:
 def _fill_field(
     table: dict[str, Any], field: "attrs.Attribute[Any]", texts: dict[Slot, str]
 ) -> None:
+    """Put the texts of one key's slots into the table, marking those that are blank."""
     parts = hint_parts(field.type)
     only_texts = str in parts and dict not in parts
     entry = {slot.path[-1]: text.strip() for slot, text in texts.items() if slot.is_new_entry}
@@ -198,12 +204,14 @@ def _fill_field(
 
 
 def _items(text: str, old: list[Any], only_texts: bool) -> list[Any]:
+    """Read an item from each line. A line that is unchanged keeps its old type."""
     known = {_as_text(item): item for item in old}
     lines = filter(str.strip, text.splitlines())
     return [known[line] if line in known else _value(line, only_texts) for line in lines]
 
 
 def _value(text: str, is_text: bool) -> Any:
+    """Read a text as a number or a flag if it spells one, unless it has to stay text."""
     text = text.strip()
     return json.loads(text) if not is_text and _NUMBER_OR_FLAG.fullmatch(text) else text
 
@@ -221,20 +229,6 @@ def _as_text(value: Any) -> str:
     return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
-@functools.cache
-def _help(cls: type) -> dict[str, str]:
-    """The docstring under each field, which only the class's source has."""
-    found = {}
-    for owner in filter(attrs.has, reversed(cls.__mro__)):
-        with suppress(OSError):  # It was installed without its source.
-            [definition] = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
-            for pair in itertools.pairwise(typing.cast(ast.ClassDef, definition).body):
-                match pair:
-                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                        found[name] = _plain(text)
-    return found
-
-
 def _plain(docstring: str) -> str:
-    """Its first paragraph, without the markup."""
+    """Return the first paragraph of a help text, without its markup."""
     return " ".join(docstring.partition("\n\n")[0].replace("`", "").split())

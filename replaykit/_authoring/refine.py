@@ -15,8 +15,8 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from replaykit._draft.arguments import effects_of
 from replaykit._draft.loosen import generate_criteria
+from replaykit._draft.rules import effects_of
 from replaykit._errors import ReplaykitWarning, UsageError
 from replaykit._intercept.specs import declared_effect
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX

@@ -1,41 +1,26 @@
 """Choose the rule for a value, by where it came from.
 
 What the user or a tool gave must stay equal. What a write minted is looked up again in each run.
-What the model wrote must keep its key facts, and what it made up must keep its shape.
+What the model wrote must keep its key facts, and a stamp must keep its shape. `_VALUE_RULES` lists
+these cases in order, and the first that applies to a value gives its rule.
 """
 
+import datetime as dt
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from attrs import frozen
 
-from replaykit._draft.provenance import (
-    Provenance,
-    days_asked_for,
-    escape,
-    invented_moment,
-    is_money,
-    is_random,
-    offsets_around,
-    shape_of,
-)
-from replaykit._run.model import Effect, Run
+from replaykit._draft.provenance import Provenance, escape, is_random, shape_of
+from replaykit._run.model import Run
 from replaykit._run.redaction import PLACEHOLDER
-from replaykit._run.tree import Plain, leaves, lookup, plain, text_of
+from replaykit._run.tree import Plain, leaves, lookup, text_of
 from replaykit._text import vocabulary
-from replaykit._text.commands import literals_of
-from replaykit._text.cues import (
-    Question,
-    is_amount,
-    is_english,
-    is_write_verb,
-    language_of,
-    quotations,
-    sql_subjects,
-)
+from replaykit._text.commands import command_language
+from replaykit._text.cues import is_english
 from replaykit._text.facts import (
     Fact,
     Text,
@@ -49,13 +34,14 @@ from replaykit._text.facts import (
     times_in,
     unit_at,
 )
-from replaykit._text.names import hands_over, is_identifier, is_named, name_words
+from replaykit._text.names import is_amount, is_identifier, is_named, name_words
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._rules import InsteadOf
 from replaykit.criteria._syntax import parse_rule
 from replaykit.criteria._verdict import Position
 
 RuleData = Any
+"""A rule as a scenario file has it."""
 ANYTHING = {"anything": True}
 ABSENT = {"absent": True}
 PRESENT = {"absent": False}
@@ -63,34 +49,16 @@ _MOST_FACTS = 8
 _MOST_PARTS = 500
 """A value with more is a database or a document that was passed along, not the model's choice."""
 _LONGEST_OUTLINE = 80
-_LONGEST_DATE = 40
-# A time with seconds was read from a clock.
-_AFTER_A_DAY = re.compile(
-    r"(,?[T ](?P<time>\d\d?:\d\d(:00(\.0+)?)?( ?[APap][Mm])?)(?P<offset>Z|[+-][\d:]+)?)?"
-)
-_SCORES = "certainty|confidence|likelihood|probability|relevance|score"
-_LEEWAY = 0.3
-"""How far a score that the model made up may move, as a share of its scale."""
-_ORDERED = (
-    "args|argv|cells|cmd|command|itinerary|path|priorities|ranked|ranking|route|row|sequence"
-    "|steps|stops|waypoints"
-)
 
 
 class RuleWriter:
     """Writes the rules for the values of one run."""
 
-    def __init__(self, evidence: Evidence, reads: tuple[str, ...] = ()) -> None:
+    def __init__(self, evidence: Evidence, accepted: Sequence[Run] = ()) -> None:
         self.evidence = evidence
-        self.reads = reads
-        """The tools that only their use shows to be reads."""
+        self.accepted = [Evidence(run) for run in accepted]
+        """Further runs that are right. A reply's fact is required only if they state it too."""
         self.provenance = Provenance(evidence)
-
-    @classmethod
-    def of(cls, run: Run, mode: str = "live") -> "RuleWriter":
-        evidence = Evidence(run, mode)
-        reads = tuple(reads_by_use(evidence))
-        return cls(evidence.assuming(dict.fromkeys(reads, "read")), reads)
 
     @cached_property
     def nested(self) -> "RuleWriter":
@@ -99,52 +67,27 @@ class RuleWriter:
         return RuleWriter(self.evidence.nested) if has_any else self
 
     def fields(self, value: Plain, position: Position) -> dict[str, RuleData]:
-        """Rules by path for the arguments, or the reply, at *position*."""
-        parts = [("", "", value, False)]
+        """Return rules by path for the arguments, or the reply, at *position*."""
+        parts = [("", "", value)]
         if isinstance(value, dict) and (position.is_call or not is_huge(value)):
             parts = list(_parts(value))
-        rules: dict[str, RuleData] = {}
-        for path, name, part, is_column in parts:
+        rules = {}
+        for path, name, part in parts:
             # No path leads to an empty key, nor to both of `a.b` and `a: {b}`.
-            if lookup(value, path) is not part:
-                continue
-            if (rule := self.rule(name, part, position)) != ANYTHING:
-                rules[path] = _in_order(rule) if is_column else rule
+            if (
+                lookup(value, path) is part
+                and (rule := self.rule(name, part, position)) != ANYTHING
+            ):
+                rules[path] = rule
         return rules
 
     def rule(self, name: str, value: Plain, position: Position) -> RuleData:
-        if is_empty(value):
-            return ANYTHING if is_remark(name) else ABSENT
-        if is_huge(value):
-            return PRESENT
-        if isinstance(table := data_in(value), dict) and table:
-            return {"fields": self.fields(table, position)}
-        if isinstance(value, list):
-            return self._list(name, value, position)
-        if isinstance(value, bool):
-            return value
-        if is_binary(value):
-            return self.reference(name, value, position) or binary_rule(
-                value, self.provenance, position
-            )
-        if leeway := self._leeway(name, value, position):
-            return {"near": value, "tolerance": leeway}
-        if reference := self.reference(name, value, position):
-            return reference
-        if not isinstance(value, str):
-            return self._exact(name, value, position)
-        if query := self._query(name, value, position):
-            return query
-        if relative := self._relative_moment(value):
-            return relative
-        if is_prose(name, value, self.provenance, position):
-            return self._prose(name, value, position)
-        if day := invented_moment(value, self.provenance, position):
-            return {"mentions": [day]}
-        return self._exact(name, value, position)
+        """Return the rule for one argument or field."""
+        given = _Value(name, value, position, self)
+        return next(filter(None, (choose(given) for choose in _VALUE_RULES)), value)
 
     def outline_of_message(self, turn: int) -> str | None:
-        """What the user says in a turn, with `…` for what a replay may say in another way."""
+        """Return what the user says in a turn, with `…` for what may differ in a replay."""
         message = self.evidence.run.turns[turn - 1].message
         if not message or not message.strip():
             return None
@@ -161,47 +104,19 @@ class RuleWriter:
             outline = outline[:_LONGEST_OUTLINE].rsplit(" ", 1)[0] + "…"
         return outline
 
-    def day_rules(self, day: str, position: Position) -> list[RuleData]:
-        """The rule for a day that the model worked out from the run's own, if it did."""
-        if relative := self._relative_day(day):
-            return [relative]
-        days = self.provenance.days_until(day)
-        if days is None or self.provenance.is_copied(day, position):
-            return []
-        # The user may have named a weekday, or the 4th, or said nothing of the day.
-        return [{"one_of": [day, {"in_days": days, "was": day}]}]
-
-    def _relative_day(self, day: str) -> RuleData | None:
-        days = self.provenance.days_until(day)
-        if days is None or self.provenance.asked.mentions(day):
+    def relative_day(self, day: str, if_asked: bool = True) -> RuleData | None:
+        """Return the rule that counts a day from the run's own, if the user counted it so."""
+        asked, today = self.provenance.asked, self.evidence.day
+        try:
+            days = today and (dt.date.fromisoformat(day) - today).days
+        except ValueError:  # It has no year, or its month has no such day.
             return None
-        return {"in_days": days, "was": day} if days in days_asked_for(self.provenance) else None
-
-    def _relative_moment(self, text: str) -> RuleData | None:
-        """A day such as tomorrow, in any spelling, with its hour if it has one."""
-        for match, date in dates_in(text[:_LONGEST_DATE]):
-            rest = _AFTER_A_DAY.fullmatch(text, match.end())
-            rule = self._relative_day(str(date))
-            if match.start() > 0 or rest is None or rule is None:
-                continue
-            if rest["time"]:
-                rule["mentions"] = [time for _, time in times_in(rest["time"])]
-            if rest["offset"]:
-                rule["matches"] = offsets_around(rest["offset"])
-            return rule
-        return None
-
-    def _leeway(self, name: str, value: Plain, position: Position) -> float | None:
-        """How far a score may move, if the model made it up."""
-        if not isinstance(value, int | float) or not is_named(name, _SCORES):
+        if days is None or asked.mentions(day) or (if_asked and days not in _days_asked_for(asked)):
             return None
-        if not is_named(name, "confidence") and self.provenance.is_copied(value, position):
-            return None
-        scale = next((top for top in (1, 10, 100) if 0 <= value <= top), None)
-        return scale and round(scale * _LEEWAY, 1)
+        return {"in_days": days, "was": day}
 
     def reference(self, name: str, value: Plain, position: Position) -> RuleData | None:
-        """The rule that finds a value which will be different in the next run."""
+        """Return the rule that finds a value in the next run, if it will be different there."""
         if refreshed := self.provenance.refreshed.get(text_of(value)):
             return refreshed
         is_secret = bool(PLACEHOLDER.fullmatch(text_of(value)))
@@ -223,81 +138,38 @@ class RuleWriter:
         found = {"from": call.name, **place, **({"where": where} if where else {})}
         return {"one_of": [value, found]}
 
-    def _list(self, name: str, values: list[Plain], position: Position) -> RuleData:
-        items = [self.rule(name, item, position) for item in values]
-        if all(map(is_email, values)):
-            return {"includes": [each for n, each in enumerate(items) if each not in items[:n]]}
-        if is_named(name, _ORDERED) or not all(isinstance(each, str | dict) for each in values):
-            return list(map(_in_order, items))  # Lists in a list are rows, with columns.
-        return {"any_order": items} if len(items) > 1 else items
-
-    def _query(self, name: str, text: str, position: Position) -> RuleData | None:
-        """SQL that only reads may be reworded, but must ask about the same things."""
-        is_read = position.is_call and self.evidence.only_reads(position.calls)
-        if not is_read or language_of(name, text) != "sql":
-            return None
-        bare = re.sub(r"(?i)\blimit \d+|\b(group|order) by [\d, ]+", "", text)
-        found = [each for each in facts_in(bare) if each.kind != "id"]
-        found += [Fact("id", each, 0, 0) for each in sql_subjects(text) if not facts_in(each)]
-        found += [f for each in sql_subjects(text) for f in facts_in(each) if f.kind == "id"]
-        return self._mentioning(found, text, position) or PRESENT
-
-    def _prose(self, name: str, text: str, position: Position) -> RuleData:
-        facts = key_facts(name, text, self.provenance, position)
-        if is_remark(name):
-            return self._mentioning(facts, text, position) or ANYTHING
-        if edit := edit_in(text, self.evidence, position):
-            fixed = (line for line in (*edit.added, *edit.kept) if self._is_fixed(line, position))
-            lines = list(itertools.islice(fixed, _MOST_FACTS))
-            return self._mentioning(facts, text, position, lines, edit.removed) or PRESENT
-        days = weekdays_passed_on(Text(text), self.provenance.asked)
-        rules = [{"one_of": each} if len(each) > 1 else each[0] for each in days]
-        return self._mentioning(facts, text, position, rules) or PRESENT
-
-    def _is_fixed(self, line: str, position: Position) -> bool:
-        """Whether a line of a file has no part that will be different in the next run."""
-        return all(self.fact(fact, position) == fact.value for fact in facts_in(line))
-
-    def _mentioning(
-        self,
-        facts: Iterable[Fact],
-        text: str,
-        position: Position,
-        first: Sequence[RuleData] = (),
-        unwanted: Sequence[RuleData] = (),
-    ) -> RuleData | None:
-        """The rule for a text that has the *first* facts, and as many others as are worth it."""
+    def mentioning(self, facts: Iterable[Fact], text: str, position: Position) -> RuleData | None:
+        """Return the rule for a text that has the first few of its facts, each in its unit."""
         said = Text(text)
         rules = [rule for value, rule in self.provenance.refreshed.items() if _names(said, value)]
-        rules += first
+        wrong = []
         for fact in facts:
             if len(rules) >= _MOST_FACTS:
                 break
             rule = self.fact(fact, position)
             if rule is not None and rule not in rules and said.mentions(fact.value):
                 rules.append(rule)
-        rules = rules[:_MOST_FACTS]
-        units = in_another_unit(rules, text, self.provenance)
-        wrong = avoided([*units, *unwanted[:_MOST_FACTS]], said, self.evidence)
+                unit = fact.kind == "number" and unit_at(text, fact.start, fact.end)
+                if unit and (other := InsteadOf.parse(f"{fact.value} {unit}")):
+                    is_mixed = other.is_in(said, Moment(self.evidence))
+                    wrong += [] if is_mixed else [{"instead_of": f"{fact.value} {unit}"}]
         return {"mentions": rules, **({"avoids": wrong} if wrong else {})} if rules else None
 
     def fact(self, fact: Fact, position: Position) -> RuleData | None:
-        """The rule for a fact, or None if it will not be said again."""
+        """Return the rule for a fact, or None if it will not be said again."""
         if any(text_of(fact.value) in each for each in self.provenance.refreshed if len(each) > 5):
             return None
         can_be_minted = fact.kind in ("id", "number", "address")
         if can_be_minted and (reference := self.reference("", fact.value, position)):
             return reference
-        if fact.kind == "date" and (relative := self._relative_day(fact.value)):
+        if fact.kind == "date" and (relative := self.relative_day(fact.value)):
             return relative
         origin = self.provenance.origin(fact.value, position)
-        if fact.kind in ("date", "time") and (origin is None or origin.kind == "write"):
-            return None
-        volatile = shape_of("", fact.value, self.provenance, position)
-        return None if volatile and fact.kind == "id" else fact.value
+        is_stamp = fact.kind in ("date", "time") and (origin is None or origin.kind == "write")
+        return None if is_stamp else fact.value
 
     def _selector(self, index: int) -> dict[str, Any]:
-        """What tells a call from the others to its tool."""
+        """Return the `where` or `nth` that tells a call from the others to its tool."""
         evidence = self.evidence
         done = (
             i for i in evidence.calls_to(evidence.calls[index].name) if i not in evidence.failures
@@ -310,7 +182,7 @@ class RuleWriter:
         return {"nth": [*first, *done].index(index) + 1}
 
     def distinguishing(self, index: int) -> dict[str, RuleData]:
-        """The rules for the arguments in which a call differs from any other to its tool."""
+        """Return the rules for the arguments in which a call differs from others to its tool."""
         evidence, call = self.evidence, self.evidence.calls[index]
         differing = {
             name: value
@@ -320,28 +192,8 @@ class RuleWriter:
         rules = self.fields(differing, Position.call(index))
         return {path: rule for path, rule in rules.items() if rule != PRESENT}
 
-    def _exact(self, name: str, value: Plain, position: Position) -> RuleData:
-        moving = self._moving_parts(value, position) if isinstance(value, str) else {}
-        if shape := shape_of(name, value, self.provenance, position, list(moving)):
-            return {"matches": shape, **({"mentions": list(moving.values())} if moving else {})}
-        return self._spelling(name, value, position) if isinstance(value, str) else value
-
-    def _spelling(self, name: str, text: str, position: Position) -> RuleData:
-        """The rule that tells which other spellings of a text mean the same."""
-        if " " in text and (language := language_of(name, text)):
-            return {"command" if language == "shell" else "code": text}
-        if is_named(name, "version|tag") and re.fullmatch(r"\d+\.\d+", text):
-            return {"matches": f"^{escape(text)}$"}  # As a number, 1.10 would be 1.1.
-        is_words = (
-            re.fullmatch(r"\S+@\S+|(https?://|www\.)[^/]+/?", text)
-            or is_grouped_code(text)
-            or (any(map(str.isalpha, text)) and " " in text and "*" not in text)
-            or (text.isalpha() and self.provenance.is_copied(text, position))
-        )
-        return {"like": text} if is_words else text
-
-    def _moving_parts(self, text: str, position: Position) -> dict[str, RuleData]:
-        """The fresh inputs and minted ids inside a text such as a file name."""
+    def moving_parts(self, text: str, position: Position) -> dict[str, RuleData]:
+        """Return the refreshed inputs and minted ids inside a text, each with its rule."""
         said = Text(text)
         parts = {v: rule for v, rule in self.provenance.refreshed.items() if _names(said, v)}
         for value in self.provenance.written_values(said):
@@ -350,25 +202,187 @@ class RuleWriter:
         return parts
 
 
-def avoided(facts: Iterable[RuleData], text: Text, evidence: Evidence) -> list[RuleData]:
-    """Those of some facts that a text does not state."""
-    return [each for each in facts if not parse_rule(each, "avoids").is_in(text, Moment(evidence))]
+@frozen
+class _Value:
+    """An argument or a field that needs a rule."""
+
+    name: str
+    data: Plain
+    position: Position
+    writer: RuleWriter
+
+    @property
+    def text(self) -> str:
+        """The value if it is a text, and else nothing."""
+        return self.data if isinstance(self.data, str) else ""
 
 
-def in_another_unit(numbers: list[Plain], text: str, provenance: Provenance) -> list[RuleData]:
-    """The facts to avoid, for those of some numbers that a text gives with a unit."""
-    units = {}
-    for fact in facts_in(text):
-        if fact.kind == "number" and fact.value in numbers:
-            unit = unit_at(text, fact.start, fact.end)
-            if unit and not provenance.is_guessed(unit):
-                units[fact.value] = unit
-    quantities = (f"{number} {unit}" for number, unit in units.items())
-    return [{"instead_of": each} for each in quantities if InsteadOf.parse(each)]
+def _empty(value: _Value) -> RuleData | None:
+    """What was left out stays out, unless it is only a note on the side."""
+    if not is_empty(value.data):
+        return None
+    return ANYTHING if is_remark(value.name) else ABSENT
+
+
+def _huge(value: _Value) -> RuleData | None:
+    """A database or a document that was passed along only has to be there."""
+    return PRESENT if is_huge(value.data) else None
+
+
+def _table(value: _Value) -> RuleData | None:
+    """A table, even as JSON in a text, has a rule for each field."""
+    table = data_in(value.data)
+    is_table = isinstance(table, dict) and table
+    return {"fields": value.writer.fields(table, value.position)} if is_table else None
+
+
+def _list(value: _Value) -> RuleData | None:
+    """A list keeps its items in their order. Only the recipients of a message are a set."""
+    if not isinstance(value.data, list):
+        return None
+    items = [value.writer.rule(value.name, item, value.position) for item in value.data]
+    is_recipients = all(map(is_email, value.data)) and is_named(value.name, _RECIPIENTS)
+    return {"includes": items} if is_recipients else items
+
+
+def _minted(value: _Value) -> RuleData | None:
+    """An id that a write returned, or an input that each trial refreshes, is looked up again."""
+    return value.writer.reference(value.name, value.data, value.position)
+
+
+def _bytes(value: _Value) -> RuleData | None:
+    """An upload or an encoded text stays the same. A picture that the agent made need not."""
+    if not is_binary(value.data):
+        return None
+    provenance = value.writer.provenance
+    is_fixed = value.data in provenance.fixed_bytes
+    is_fixed = is_fixed or provenance.is_copied(value.data, value.position)
+    return value.data if is_fixed else {"matches": r"^<[1-9]\d* bytes"}
+
+
+def _query(value: _Value) -> RuleData | None:
+    """SQL that only reads may be reworded, but must ask about the same tables and values."""
+    is_read = value.position.is_call and value.writer.evidence.only_reads(value.position.calls)
+    if not is_read or not value.text or command_language(value.name, value.text) != "sql":
+        return None
+    found = [Fact("name", "".join(each), 0, 0) for each in _SQL_SUBJECT.findall(value.text)]
+    return value.writer.mentioning(found, value.text, value.position) or PRESENT
+
+
+def _relative_moment(value: _Value) -> RuleData | None:
+    """A day such as tomorrow is counted from the run's own. Its hour stays."""
+    for match, date in dates_in(value.text[:_LONGEST_DATE]):
+        rest = _AFTER_A_DAY.fullmatch(value.text, match.end())
+        if match.start() == 0 and rest and (rule := value.writer.relative_day(str(date))):
+            if rest["time"]:
+                rule["mentions"] = [time for _, time in times_in(rest["time"])]
+            if rest["offset"]:
+                rule["matches"] = _offsets_around(rest["offset"])
+            return rule
+    return None
+
+
+def _made_up_hour(value: _Value) -> RuleData | None:
+    """If the user gave a day and nobody gave an hour, only the day stays."""
+    moment = re.fullmatch(r"(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d\S*", value.text)
+    asked = value.writer.provenance.asked
+    if not moment or not asked.mentions(moment[1]) or not is_english(asked.folded):
+        return None
+    sources = (each for each in value.writer.provenance.sources if each.kind != "argument")
+    known = [each.text for each in sources if each.position < value.position]
+    if _HOUR_WORDS.search(asked.folded) or any(text.times for text in known):
+        return None
+    [day] = Text(moment[1]).dates
+    knows_year = any(date.year for text in known for date in text.dates)
+    return {"mentions": [str(day if knows_year else day._replace(year=None))]}
+
+
+def _prose(value: _Value) -> RuleData | None:
+    """What the model wrote keeps its key facts. Its wording is for the judge."""
+    writer, position = value.writer, value.position
+    if not value.text or not is_prose(value.name, value.text, writer.provenance, position):
+        return None
+    facts = _key_facts(value.name, value.text, writer.provenance, position)
+    free = ANYTHING if is_remark(value.name) else PRESENT
+    return writer.mentioning(facts, value.text, position) or free
+
+
+def _stamped(value: _Value) -> RuleData | None:
+    """A value with a date stamp, a random part or a minted id in it keeps its shape."""
+    writer, position = value.writer, value.position
+    moving = writer.moving_parts(value.text, position) if value.text else {}
+    shape = shape_of(value.name, value.data, writer.provenance, position, list(moving))
+    return shape and {"matches": shape, **({"mentions": list(moving.values())} if moving else {})}
+
+
+def _command(value: _Value) -> RuleData | None:
+    """A command, a line of code or a file stays the same but for its spacing."""
+    language = _language_of(value.name, value.text) if re.search(r"\s", value.text) else None
+    return language and {"command" if language == "shell" else "code": value.text}
+
+
+def _version(value: _Value) -> RuleData | None:
+    """A version stays as it is spelt. As a number, 1.10 would be 1.1."""
+    is_version = is_named(value.name, "version|tag") and re.fullmatch(r"\d+\.\d+", value.text)
+    return {"matches": f"^{escape(value.text)}$"} if is_version else None
+
+
+def _words(value: _Value) -> RuleData | None:
+    """A name, an address or a grouped number stays the same but for case and spacing."""
+    text = value.text
+    is_words = (
+        re.fullmatch(r"\S+@\S+|(https?://|www\.)[^/]+/?", text)
+        or is_grouped_code(text)
+        or (any(map(str.isalpha, text)) and " " in text and "*" not in text)
+        or (text.isalpha() and value.writer.provenance.is_copied(text, value.position))
+    )
+    return {"like": text} if is_words else None
+
+
+_VALUE_RULES: tuple[Callable[[_Value], RuleData | None], ...] = (
+    _empty, _huge, _table, _list, _minted, _bytes, _query, _relative_moment, _made_up_hour,
+    _prose, _stamped, _command, _version, _words,
+)  # fmt: skip
+"""A value to which none of these applies must be equal."""
+
+
+# What kind of value it is
+
+_RECIPIENTS = "to|b?cc|addresses|attendees|emails|guests|invitees|participants|recipients"
+_SQL_SUBJECT = re.compile(r"(?i)\b(?:from|join)\s+([\w.]+)(?![\w.)])|'%?([^'%]+)%?'|[=<>] ?(\d+)")
+_EDIT_NAME = re.compile(r"(old|new|replace\w*) (\w+ )?(code|content|lines?|str|string|text|with)")
+_CODE = re.compile(r"[=+*<>{}\[]|\w\(| [-/] ")
+_CODE_NAMES = "code|expr|expression|filter|formula|pattern|regex|str|string"
+_CRON = re.compile(r"(?=.*\*)[\d*/,-]+( [\w*/,?-]+){4,5}")
+_LINE_OF_CODE = re.compile(r'(?m)^[ \t]*([\w."-]+ ?=|"?[a-z_][\w.-]*"?: \S+$|[][{}]|\w.*[);{]$)')
+_BINARY = re.compile(r"<\d+ bytes, sha256 [0-9a-f]+>")
+_LONGEST_DATE = 40
+# A time with seconds was read from a clock.
+_AFTER_A_DAY = re.compile(
+    r"(,?[T ](?P<time>\d\d?:\d\d(:00(\.0+)?)?( ?[APap][Mm])?)(?P<offset>Z|[+-][\d:]+)?)?"
+)
+_HOUR_WORDS = re.compile(
+    r"\b(at \d|(at|from|between|around|by|until|till|before|after) "
+    r"(\d\d?(?![\d/.]\d|\d|st|nd|rd|th)|one|two|three|four|five|six|seven|eight|nine|ten|eleven"
+    r"|twelve)|noon|midday|midnight|o'clock|\d ?h\b|half past|morning|afternoon|evening)"
+)
+_NEAR_DAYS = {
+    -1: r"\b(yesterday|last night|gestern|ayer|hier|ieri|ontem|gisteren|wczoraj|вчера)\b"
+    r"|أمس|昨[日天]|어제",
+    0: r"\b(today|tonight|this (morning|afternoon|evening)|heute|hoy|aujourd'hui|oggi|hoje|vandaag"
+    r"|dzisiaj|dziś|сегодня|اليوم)\b|今[日天夜晚]|오늘",
+    1: r"\b(tomorrow|morgen|mañana|demain|domani|amanhã|jutro|завтра|غدا)\b|明[日天]|내일",
+    2: r"\b(after tomorrow|übermorgen|pasado mañana|après-demain|dopodomani|overmorgen)\b"
+    r"|明後日|后天",
+}
+_SPAN_OF_DAYS = re.compile(
+    r"\b(?P<count>\d{1,3}|a|one|two|three|four|five|six|seven|eight|nine|ten) "
+    r"(days?|tagen?|días|jours|giorni|dias|dagen|(?P<weeks>weeks?|wochen?|semanas?|semaines?))\b"
+)
 
 
 def is_huge(value: Plain) -> bool:
-    """Whether a value has too many parts to become criteria."""
+    """Check whether a value has too many parts to become criteria."""
     parts = itertools.islice(leaves(data_in(value)), _MOST_PARTS, None)
     return next(parts, None) is not None
 
@@ -377,34 +391,30 @@ def is_email(value: Plain) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[^\s@]+@[^\s@]+", value))
 
 
-def _parts(table: dict[str, Plain], prefix: str = "") -> Iterator[tuple[str, str, Plain, bool]]:
-    """The path, name and value of all that is no table itself, and whether it is a column.
-
-    Lists of one length, such as products and quantities, may belong together by position.
-    """
-    lengths = [len(value) for value in table.values() if _is_flat_list(value)]
-    for name, value in table.items():
-        if isinstance(value, dict) and value and not is_huge(value):
-            yield from _parts(value, f"{prefix}{name}.")
-        else:
-            is_column = _is_flat_list(value) and lengths.count(len(value)) > 1
-            yield prefix + name, name, value, is_column
+def is_binary(value: Plain) -> bool:
+    """Check whether a value stands for bytes, which criteria see as their length and digest."""
+    return isinstance(value, str) and bool(_BINARY.fullmatch(value))
 
 
-def _is_flat_list(value: Plain) -> bool:
-    return isinstance(value, list) and not any(isinstance(item, dict) for item in value)
+def is_money(fact: Fact, text: str) -> bool:
+    """Check whether a number in a text has cents or a currency."""
+    has_cents = re.search(r"[.,]\d\d$", text[fact.start : fact.end])
+    has_currency = unit_at(text, fact.start, fact.end) in vocabulary.CURRENCIES
+    return fact.kind == "number" and bool(has_cents or has_currency)
 
 
-def _in_order(rule: RuleData) -> RuleData:
-    return rule.get("any_order", rule) if isinstance(rule, dict) else rule
-
-
-def _names(text: Text, value: str) -> bool:
-    """Whether a text mentions a value that is too long to be there by chance."""
-    return len(value) > 2 and value in text.raw and text.mentions(value)
+def _language_of(name: str, text: str) -> str | None:
+    """Return `sql`, `shell` or `code` if an argument is for a machine to read."""
+    lines = len(text.strip().splitlines())
+    is_edit = _EDIT_NAME.fullmatch(" ".join(name_words(name)))
+    is_line = lines == 1 and is_named(name, _CODE_NAMES) and _CODE.search(text)
+    is_file = lines > 1 and 2 * len(_LINE_OF_CODE.findall(text)) >= lines
+    is_code = is_edit or is_line or is_file or _CRON.fullmatch(text)
+    return command_language(name, text) or ("code" if is_code else None)
 
 
 def _could_be_id(name: str, value: Plain) -> bool:
+    """Check whether a value looks like an id, or is named like one."""
     named = is_identifier(name)
     if isinstance(value, str):
         named |= is_named(name, "code|confirmation|locator|pnr|token") and len(value) > 4
@@ -416,165 +426,83 @@ def _could_be_id(name: str, value: Plain) -> bool:
     return type(value) is int and not is_count and (named or value >= 1000)
 
 
-# Bytes, which criteria see only as their length and digest.
-#
-# Like any value, they are judged by where they came from. An upload or a text must stay the same
-# bytes. A picture that the agent made is different each time, so it only has to be there.
-
-_BINARY = re.compile(r"<\d+ bytes, sha256 [0-9a-f]+>")
-
-
-def is_binary(value: Plain) -> bool:
-    return isinstance(value, str) and bool(_BINARY.fullmatch(value))
+def _parts(table: dict[str, Plain], prefix: str = "") -> Iterator[tuple[str, str, Plain]]:
+    """Yield the path, the name and the value of all in a table that is no table itself."""
+    for name, value in table.items():
+        if isinstance(value, dict) and value and not is_huge(value):
+            yield from _parts(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, name, value
 
 
-def binary_rule(value: str, provenance: Provenance, position: Position) -> Plain:
-    if value in provenance.fixed_bytes or provenance.is_copied(value, position):
-        return value
-    return {"matches": r"^<[1-9]\d* bytes"}
+def _names(text: Text, value: str) -> bool:
+    """Check whether a text mentions a value that is too long to be there by chance."""
+    return len(value) > 2 and value in text.raw and text.mentions(value)
 
 
-# A file that the agent read, and wrote back whole with a change in it.
-#
-# What matters in such a text is the change, and that the rest was not lost. Its ids and numbers are
-# mostly in the old file too, so those alone would let a run pass that changed nothing.
-
-_MOST_CALLS_BACK = 10
-_LONGEST_LINE = 120
-
-
-@frozen
-class Edit:
-    """Of changed lines only settings count. Prose and code can be put right in many ways."""
-
-    added: list[str]
-    removed: list[str]
-    kept: list[str]
-    """Of the lines that stayed: the first, the last, and then the settings."""
+def _days_asked_for(asked: Text) -> set[int]:
+    """Return the days that the user counts from their own, as 1 for `tomorrow`."""
+    days = {count for count, words in _NEAR_DAYS.items() if re.search(words, asked.folded)}
+    for match in _SPAN_OF_DAYS.finditer(asked.folded):
+        count = int(min(Text(match["count"]).numbers, default=1)) * (7 if match["weeks"] else 1)
+        days |= {count, -count}
+    return days
 
 
-def edit_in(text: str, evidence: Evidence, position: Position) -> Edit | None:
-    """How an argument differs from what a recent call returned for the same file or record."""
-    new = _lines(text)
-    if len(new) < 2 or not position.is_call:
-        return None
-    recent = evidence.calls[max(position.calls - _MOST_CALLS_BACK, 0) : position.calls]
-    given = list(evidence.calls[position.calls].plain_args.values())
-    for call in reversed(recent):
-        # A text that was read from another place is only being passed on.
-        if not any(value in given for value in call.plain_args.values()):
-            continue
-        for _, leaf in leaves(call.plain_result):
-            if isinstance(leaf, str) and (edit := _difference(_lines(leaf), new)):
-                return edit
-    return None
+def _offsets_around(offset: str) -> str:
+    """Return a pattern for an offset from UTC, also once the clocks have changed."""
+    match = re.fullmatch(r"([+-]\d\d)(:?\d\d)?", offset)
+    if match is None:
+        return f"{escape(offset)}$"
+    hours = "|".join(escape(f"{int(match[1]) + change:+03}") for change in (-1, 0, 1))
+    return f"({hours}){match[2] or ''}$"
 
 
-def _difference(old: dict[str, None], new: dict[str, None]) -> Edit | None:
-    """None unless half of the lines have stayed."""
-    kept = [line for line in old if line in new]
-    if old == new or 2 * len(kept) < max(len(old), len(new)):
-        return None
-    telling = [line for line in kept if _is_telling(line)]
-    return Edit(
-        added=[line for line in new if line not in old and is_setting(line)],
-        removed=[line for line in old if line not in new and is_setting(line)],
-        kept=list(dict.fromkeys([*telling[:1], *telling[-1:], *filter(is_setting, telling)])),
-    )
-
-
-def _lines(text: str) -> dict[str, None]:
-    """Each once, in their order."""
-    return dict.fromkeys(filter(None, map(str.strip, text.splitlines())))
-
-
-def _is_telling(line: str) -> bool:
-    return len(line) <= _LONGEST_LINE and bool(re.search(r"\w\w", line))
-
-
-# What a program that writes must go on saying, however it is written the next time.
-#
-# No two programs for one job are alike. What they share is the values that they were given: the
-# user's words, and the ids and amounts that came from the user or from a tool.
-
-_MOST_VALUES = 8
-_COMMON_NUMBERS = re.compile(r"[12]?\d|3[01]|[1-5]00")
-"""A program is full of these for reasons of its own: limits, indexes, status codes."""
-
-
-def key_values(source: str, provenance: Provenance, position: Position) -> list[Plain]:
-    literals = literals_of(source) or [source]
-    written = Text(literals)
-    values: list[Plain] = [
-        each for each in quotations(provenance.asked.raw) if written.mentions(each)
-    ]
-    asked = [fact.value for fact in facts_in(provenance.asked.raw)]
-    for fact in facts_in(written.raw):
-        origin = provenance.origin(fact.value, position)
-        if origin is None or origin.kind not in ("input", "read") or fact.value in values:
-            continue
-        is_incidental = _COMMON_NUMBERS.fullmatch(str(fact.value)) and fact.value not in asked
-        if not is_incidental and "://" not in str(fact.value):
-            values.append(fact.value)
-    return values[:_MOST_VALUES]
-
-
-# Text that the model wrote: how to tell it from a value, and which of its facts are key.
+# Text that the model wrote
 
 _REMARKS = "caption|comment|description|details|explanation|memo|notes?|rationale|reasoning|thought"
 _MESSAGES = "answer|body|content|message|msg|prompt|query|question|subject|summary|text|title"
-_PLACES_AND_QUERIES = "address|destination|keywords|location|q|query|search"
 _LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+(.+?)\s*$", re.MULTILINE)
-_SETTING = re.compile(r'[a-z_][\w.-]*:( \S+)?|[\w.-]+ ?= ?\S+|"[\w.-]+": \S+')
 _SHORT, _LONG = 12, 60
 _MOST_ITEMS = 4
+_MOST_LINES = 50
 
 
 def is_remark(name: str) -> bool:
-    """Whether an argument is a note on the side, which may as well be left out."""
+    """Check whether an argument is a note on the side, which may as well be left out."""
     return is_named(name, _REMARKS)
 
 
-def is_setting(line: str) -> bool:
-    """Whether a line of a file gives a key its value."""
-    return bool(_SETTING.fullmatch(line)) and not line.endswith(":")
-
-
 def is_prose(name: str, text: str, provenance: Provenance, position: Position) -> bool:
+    """Check whether the model worded a text itself, so that another run will word it anew."""
     if as_number(text) is not None or re.fullmatch(r"[\d\sTZ:.+-]*", text):
         return False
-    if _is_value(name, text):
+    if _language_of(name, text) or is_grouped_code(text) or _is_edited(text, provenance, position):
         return False
-    if is_named(name, "reason") and _is_own_reason(text, provenance, position):
-        return True
-    words, origin = _words(text), provenance.origin(text, position)
+    words, origin = _word_count(text), provenance.origin(text, position)
     source = origin.kind if origin and origin.kind != "argument" else None
-    if not is_named(name, f"{_REMARKS}|{_MESSAGES}") or (words == 1 and not text.isalpha()):
-        return words > 3 and not source and not re.fullmatch(r"\S*[/\\].*\.\w+", text)
-    if source == "input":
-        return not _is_dictated(text, provenance)
+    if not is_named(name, f"{_REMARKS}|{_MESSAGES}") or (words == 1 and not is_remark(name)):
+        is_path = re.fullmatch(r"\S*[/\\].*\.\w+", text)
+        is_moment = words <= _SHORT and bool(Text(text).dates)
+        return words > 3 and not source and not is_path and not is_moment
+    if source == "input":  # Two of the user's words are a label to store, such as a job title.
+        return not _is_dictated(text, provenance) and (words > 2 or is_named(name, "query"))
     # A word or two may be in a result by chance, and a list may be copied in another layout.
     return not source or words < 3 or bool(_LIST_ITEM.search(text))
 
 
-def key_facts(name: str, text: str, provenance: Provenance, position: Position) -> Iterator[Fact]:
-    """What another wording must go on saying."""
-    words = _words(text)
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if len(lines) > 1 and all(map(_SETTING.fullmatch, lines)):
-        # A file of settings. Their ids, which may be fresh ones, are found below.
-        fixed = [each for each in lines if all(f.kind == "number" for f in facts_in(each))]
-        yield from (Fact("name", each, 0, 0) for each in fixed if is_setting(each))
-    items = [
-        Fact("name", match[1], *match.span(1))
-        for match in _LIST_ITEM.finditer(text)
-        if _words(match[1]) < 6 and provenance.is_copied(match[1], position)
-    ]
-    yield from items[:_MOST_ITEMS]
+def _key_facts(name: str, text: str, provenance: Provenance, position: Position) -> Iterator[Fact]:
+    """Yield what another wording of a text must go on saying."""
+    words = _word_count(text)
+    items = [each for each in _LIST_ITEM.findall(text) if _word_count(each) < 6]
+    items = [each for each in items if provenance.is_copied(each, position)][:_MOST_ITEMS]
     # In a note, a list or a long text, it is up to the writer which details go in.
     is_selective = is_remark(name) or bool(items) or words > _LONG
-    if words <= _SHORT and not is_selective and is_named(name, _PLACES_AND_QUERIES):
-        yield from _given_names(text, provenance)
+    if words <= _SHORT and not is_selective and is_english(provenance.asked.folded):
+        # The names that the user gave, known by a capital in mid-sentence.
+        given = re.findall(r"(?<=[\w,] )[A-Z][^\W\d_]{2,}\b(?! \d)", provenance.asked.raw)
+        items += [word for word in re.findall(r"\w+", text) if word.capitalize() in given]
+    yield from (Fact("name", each, 0, 0) for each in items)
     for fact in facts_in(text):
         is_copied = provenance.is_copied(fact.value, position)
         if fact.kind == "id" or is_money(fact, text):
@@ -588,127 +516,18 @@ def key_facts(name: str, text: str, provenance: Provenance, position: Position) 
             yield fact
 
 
-def _is_value(name: str, text: str) -> bool:
-    """Whether there is no wording to it, however many words it has."""
-    if language_of(name, text) or is_grouped_code(text):
-        return True
-    if is_named(name, "answer|content") and text.isalpha() and _words(text) == 1:
-        return True
-    if is_named(name, f"{_REMARKS}|{_MESSAGES}") or _words(text) > _SHORT:
-        return False
-    moments = [fact for fact in facts_in(text) if fact.kind in ("date", "time")]
-    return bool(moments) and _words(text) - sum(_words(text[f.start : f.end]) for f in moments) < 2
-
-
-def _is_own_reason(text: str, provenance: Provenance, position: Position) -> bool:
-    """In a call, a short reason may be one of a fixed few, such as `no longer needed`.
-
-    Those are written like a code, or the agent has been told them. Its own reads like a sentence.
-    """
-    if not position.is_call:
-        return " " in text
-    if text[0].islower() or text.isupper() or re.search(r"_|[a-z][A-Z]", text):
-        return False
-    run, origin = provenance.evidence.run, provenance.origin(text, position)
-    is_from_a_tool = origin is not None and origin.kind in ("read", "write")
-    told = [run.instructions, [info.description for info in run.tools.values()]]
-    told += [[tool.description, tool.schema] for tool in run.offered]
-    return not (is_from_a_tool or Text(told).mentions(text) or _is_dictated(text, provenance))
-
-
-def _given_names(text: str, provenance: Provenance) -> Iterator[Fact]:
-    """The words that the user wrote with a capital in mid-sentence. In German, any noun is."""
-    given = re.findall(r"(?<=[\w,] )[A-Z][^\W\d_]{2,}\b", provenance.asked.raw)
-    dates = " ".join(text[fact.start : fact.end] for fact in facts_in(text))
-    for match in re.finditer(r"\w+", text) if is_english(provenance.asked.folded) else ():
-        if match[0].capitalize() in given and match[0] not in dates:
-            yield Fact("name", match[0], *match.span())
+def _is_edited(text: str, provenance: Provenance, position: Position) -> bool:
+    """Check whether a text is a document that was read and is written back with a change."""
+    lines = [line for line in text.splitlines() if line.strip()][:_MOST_LINES]
+    kept = [x for x in lines if not _LIST_ITEM.match(x) and provenance.is_copied(x, position)]
+    return len(lines) > 2 and 2 * len(kept) > len(lines)
 
 
 def _is_dictated(text: str, provenance: Provenance) -> bool:
-    """Whether the user gave these very words, rather than the model picking them up."""
-    if any(fold(text) == fold(value) for value in provenance.given):
-        return True
-    opening = r"""(["'“‘«「:：]|\b(be|called|description|named|saying|subject|titled?)) ?"""
+    """Check whether the user gave these very words: as an input, in quotes or after a colon."""
+    opening = r"""(^|["'“‘«「:：|]|\b(be|called|description|named|saying|subject|titled?)) ?"""
     return bool(re.search(opening + re.escape(fold(text)), provenance.asked.folded))
 
 
-def _words(text: str) -> int:
+def _word_count(text: str) -> int:
     return len(text.split()) + len(re.findall(f"[{vocabulary.UNSPACED}]", text)) // 3
-
-
-# The days of the week in a message, which are facts although they have no digit.
-
-# One language a line. After a day come the short forms that a message may have in its place.
-_WEEKDAYS = """
-    Monday/Mon Tuesday/Tue/Tues Wednesday/Wed Thursday/Thu/Thurs Friday/Fri Saturday/Sat Sunday/Sun
-    Montag/Mo Dienstag/Di Mittwoch/Mi Donnerstag/Do Freitag/Fr Samstag/Sa Sonntag/So
-    maandag dinsdag woensdag donderdag vrijdag zaterdag zondag
-    lunes martes miércoles jueves viernes sábado domingo
-    lundi mardi mercredi jeudi vendredi samedi dimanche
-    lunedì martedì mercoledì giovedì venerdì sabato domenica
-    segunda-feira/segunda terça-feira/terça quarta-feira/quarta quinta-feira/quinta
-        sexta-feira/sexta
-    月曜 火曜 水曜 木曜 金曜 土曜 日曜
-    周一/星期一 周二/星期二 周三/星期三 周四/星期四 周五/星期五 周六/星期六 周日/星期日
-"""
-
-
-def weekdays_passed_on(said: Text, asked: Text) -> list[list[str]]:
-    """The spellings of each day that the user named, and that a text of the agent's has too."""
-    found = []
-    for entry in _WEEKDAYS.split():
-        day, *short_forms = entry.split("/")
-        if asked.mentions(day) and said.mentions(day):
-            found.append([day, *short_forms])
-    return found
-
-
-# What each of a golden's tools does, by its declaration, its name, or else its use.
-#
-# A name without a verb, such as `flight_status`, leaves the meaning to assume a write. The golden
-# often knows better: a tool that was only called to answer a question, and that brought data
-# back, is a read. That conclusion is written into the criteria, so no verdict depends on this.
-
-_LONGEST_RECEIPT = 4
-"""A result of no more words may only say that something was done."""
-
-
-def effects_of(golden: Run) -> dict[str, Effect]:
-    """The effect of each tool that the agent called or was offered, other than local ones."""
-    evidence = Evidence(golden)
-    evidence = evidence.assuming(dict.fromkeys(reads_by_use(evidence), "read"))
-    called = [call.name for call in evidence.nested.calls]
-    offered = [name for tool in golden.offered if (name := tool.wrapped_as)]
-    if golden.started is None:  # In a transcript, nothing is wrapped.
-        offered += [tool.name for tool in golden.offered if not tool.hosted]
-    effects = {tool: evidence.nested.effect(tool) for tool in (*called, *offered, *golden.tools)}
-    return {tool: effect for tool, effect in effects.items() if effect != "local"}
-
-
-def reads_by_use(evidence: Evidence) -> list[str]:
-    """The tools that are taken to write only for want of a verb, and that were used to look."""
-    found = []
-    for tool in dict.fromkeys(evidence.calls[index].name for index in evidence.calls_to(None)):
-        if evidence.declared(tool) or tool in evidence.command_tools or hands_over(tool):
-            continue
-        if any(map(is_write_verb, name_words(tool))):
-            continue
-        if all(_is_a_look(evidence, index) for index in evidence.calls_to(tool)):
-            found.append(tool)
-    return found
-
-
-def _is_a_look(evidence: Evidence, index: int) -> bool:
-    """It was given only a search, or served only a question, and it brought something back."""
-    call = evidence.calls[index]
-    turn = evidence.run.turns[call.turn - 1]
-    question = Question(turn.message or "")
-    is_search = list(call.plain_args) in (["q"], ["query"]) and not question.commands
-    if not question.only_asks and not (is_search and question.has_a_question_mark):
-        return False
-    result, given = Text(call.plain_result), Text(call.plain_args)
-    if len(result.raw.split()) > _LONGEST_RECEIPT:
-        return True
-    figures = [fact.value for fact in facts_in(Text(plain(turn.reply)).raw) if fact.kind != "id"]
-    return any(result.mentions(each) and not given.mentions(each) for each in figures)

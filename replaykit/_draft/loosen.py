@@ -4,18 +4,25 @@ The criteria for writes, and those for the dry path, are each seen as a list of 
 takes a known route with other values widens that route's rules. Any other run adds a route.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from attrs import evolve
 
-from replaykit._draft.arguments import ABSENT, ANYTHING, PRESENT, RuleData, RuleWriter, avoided
+from replaykit._draft.arguments import ABSENT, ANYTHING, PRESENT, RuleData, RuleWriter
 from replaykit._draft.replies import reply_criteria
-from replaykit._draft.rules import criteria_for, path_criteria
-from replaykit._draft.writes import ban_on_other_writes, calls_for, nested_calls, required_writes
+from replaykit._draft.rules import (
+    ban_on_other_writes,
+    calls_for,
+    criteria_for,
+    each_nested_write,
+    keys_in,
+    path_criteria,
+    required_writes,
+)
 from replaykit._run.model import Run
-from replaykit._run.tree import MISSING, Plain, lookup, plain
-from replaykit._text.facts import Text, as_number, facts_in, is_empty
+from replaykit._run.tree import MISSING, Plain, lookup
+from replaykit._text.facts import Text, as_number, facts_in, is_empty, spoken
 from replaykit.criteria import _sequence
 from replaykit.criteria._calls import Calls, CallsAny, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
@@ -44,8 +51,8 @@ def generate_criteria(golden: Run, *accepted: Run) -> list[Criterion]:
 
 
 def loosen(generated: Sequence[Criterion], run: Run) -> list[Criterion]:
-    """Criteria that pass *run*, live and dry, and every run that the *generated* ones pass."""
-    writer = RuleWriter.of(run, "dry")
+    """Return criteria that pass *run*, live and dry, and every run that the *generated* pass."""
+    writer = RuleWriter(Evidence(run, "dry"))
     outputs = [each for each in generated if isinstance(each, Output)]
     paths = [each for each in generated if is_dry_only(each)]
     looks = [each for each in generated if isinstance(each, CallsAny) and not each.writes]
@@ -65,6 +72,7 @@ def _with_run(
     widened: Callable[[Route, RuleWriter], Route],
     new: Callable[[Route, RuleWriter], Route],
 ) -> Route:
+    """Make some criteria pass the writer's run, with a *widened* route or else a *new* one."""
     if _passes(criteria, writer.evidence):
         return criteria
     routes = _routes(criteria)
@@ -80,19 +88,21 @@ def _passes(criteria: Route, evidence: Evidence) -> bool:
 
 
 def _routes(criteria: Route) -> list[Route]:
+    """Spell criteria out as whole routes, one for each of their `AnyOf`'s."""
     choice = next((each for each in criteria if isinstance(each, AnyOf)), None)
     common = [each for each in criteria if each is not choice]
     return [[*common, *route] for route in choice.routes] if choice else [common]
 
 
 def _factored(routes: list[Route]) -> Route:
-    """What all routes share stays a criterion of its own."""
+    """Turn routes back into criteria: those that all share, and an `AnyOf` for the rest."""
     common = [each for each in routes[0] if all(each in route for route in routes)]
     rest = [[each for each in route if each not in common] for route in routes]
     return [*common, AnyOf(routes=rest)] if all(rest) else common
 
 
 def _widened_writes(route: Route, writer: RuleWriter) -> Route:
+    """Widen each unmet criterion of a route to the nearest write that no other is about."""
     evidence = writer.evidence
     spare = _unclaimed(route, evidence)
     wider, rivals = [], set()
@@ -103,7 +113,7 @@ def _widened_writes(route: Route, writer: RuleWriter) -> Route:
             _, index = min((criterion._distance(index, evidence), index) for index in calls)
             spare.remove(index)
             for mismatch in criterion._mismatches(index, evidence):
-                if is_hard(criterion.args.get(mismatch.path)) and mismatch.got != "nothing":
+                if _is_hard(criterion.args.get(mismatch.path)) and mismatch.got != "nothing":
                     rivals.add(mismatch.got)
             criterion = _widened_call(criterion, writer, index)
         wider.append(criterion)
@@ -112,27 +122,23 @@ def _widened_writes(route: Route, writer: RuleWriter) -> Route:
 
 
 def _widened_call(criterion: Calls, writer: RuleWriter, index: int) -> Calls:
+    """Return a criterion that admits one more call. A new argument may then be that, or absent."""
     given = writer.evidence.calls[index].plain_args
+    new = {each.path: ABSENT for each in criterion._strays(index, writer.evidence) if each.path}
 
     def with_given(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        return None if names is None else tuple(dict.fromkeys([*names, *given]))
+        return None if names is None else tuple(dict.fromkeys([*names, *keys_in(given)]))
 
     return evolve(
         criterion,
-        args=widened_fields(_with_strays(criterion, given), given, writer, Position.call(index)),
+        args=_widened_fields(criterion.args | new, given, writer, Position.call(index)),
         only_args=with_given(criterion.only_args),
         only_settings=with_given(criterion.only_settings),
     )
 
 
-def _with_strays(criterion: Calls, given: dict[str, object]) -> dict[str, object]:
-    """The rules, with the ban on new arguments spelt out for those that are *given*."""
-    new = [name for name, value in given.items() if criterion._forbids(name, value)]
-    return criterion.args | {name: ABSENT for name in new if name}
-
-
 def _new_writes(nearest: Route, writer: RuleWriter) -> Route:
-    """What the user has deleted from the nearest route is not brought back."""
+    """Draft a route for the run's writes, without what the user deleted from the nearest."""
     evidence = writer.evidence
     bans = [each for each in nearest if isinstance(each, NoOtherWrites)]
     checked = {
@@ -141,13 +147,13 @@ def _new_writes(nearest: Route, writer: RuleWriter) -> Route:
     unchecked = {tool for ban in bans for tool in ban.allow} - checked
     new = [i for i in _unclaimed(nearest, evidence) if evidence.calls[i].name not in unchecked]
     kept = [each for each in nearest if each not in bans and _passes([each], evidence)]
-    route = [*kept, *calls_for(writer, new), *nested_calls(writer)]
-    route += [ban_on_other_writes(writer)] if bans else []
+    route = [*kept, *calls_for(writer, new), *each_nested_write(writer)]
+    route += ban_on_other_writes(writer) if bans else []
     return [each for number, each in enumerate(route) if each not in route[:number]]
 
 
 def _unclaimed(route: Route, evidence: Evidence) -> list[int]:
-    """The writes that no criterion of a route is about."""
+    """Return the writes that no criterion of a route is about."""
     own = [each for each in route if isinstance(each, Calls) and not each.within]
     met = [each for each in own if _passes([each], evidence)]
     spare = required_writes(evidence)
@@ -159,12 +165,13 @@ def _unclaimed(route: Route, evidence: Evidence) -> list[int]:
 
 
 def _widened_path(route: Route, writer: RuleWriter) -> Route:
+    """Widen a sequence's arguments, if the run calls the same tools in the same order."""
     calls = writer.evidence.calls
 
     def steps(sequence: _sequence.Sequence) -> Iterator[_sequence.Step]:
         for index, (step, call) in enumerate(zip(sequence.steps, calls, strict=True)):
             yield evolve(
-                step, args=widened_fields(step.args, call.plain_args, writer, Position.call(index))
+                step, args=_widened_fields(step.args, call.plain_args, writer, Position.call(index))
             )
 
     tools = [call.name for call in calls]
@@ -177,6 +184,7 @@ def _widened_path(route: Route, writer: RuleWriter) -> Route:
 
 
 def _new_path(nearest: Route, writer: RuleWriter) -> Route:
+    """Draft a route for the run's path, without the kinds that the user deleted."""
     kinds = {each.kind for each in nearest}
     # A run without calls has no sequence to delete.
     if nearest == [_sequence.NoOtherCalls()]:
@@ -185,11 +193,12 @@ def _new_path(nearest: Route, writer: RuleWriter) -> Route:
 
 
 def _widened_output(output: Output, writer: RuleWriter) -> Output | None:
+    """Return as much of a reply's check as the run passes, or None if nothing is left."""
     evidence = writer.evidence
     if _passes([output], evidence):
         return output
     turn = output._turn_in(evidence)
-    replies = [plain(reply) for reply in output._replies(evidence)]
+    replies = [spoken(each) for each in output._replying(evidence)]
     last = replies[-1] if replies else None
     said, position = Text(replies), evidence.reply_position(turn)
     own = []
@@ -199,11 +208,11 @@ def _widened_output(output: Output, writer: RuleWriter) -> Output | None:
     facts = [*output.mentions, *output.answer]
     wider = evolve(
         output,
-        mentions=widened_facts(facts, said, own, Moment(evidence, position)),
+        mentions=_widened_facts(facts, said, own, Moment(evidence, position)),
         answer=(),
-        avoids=avoided(output.avoids, said, evidence),
+        avoids=_avoided(output.avoids, said, evidence),
         matches=None,
-        fields=widened_fields(output.fields, last, writer, position),
+        fields=_widened_fields(output.fields, last, writer, position),
     )
     fallbacks = [wider] if wider.mentions or wider.avoids or wider.fields else []
     if facts and not output.message:
@@ -211,17 +220,16 @@ def _widened_output(output: Output, writer: RuleWriter) -> Output | None:
     return next((each for each in fallbacks if _passes([each], evidence)), None)
 
 
-# Make a rule admit one more value, and as little else as can be.
+# Making a rule admit one more value, and as little else as can be
 #
 # A *hard* rule pins an amount, an id or a recipient. It becomes a choice between the two values,
-# and
-# never free. A rule for prose loses the facts that the new text does not state.
+# and never free. A rule for prose loses the facts that the new text does not state.
 
 
-def widened_fields(
+def _widened_fields(
     rules: dict[str, RuleData], values: Plain, writer: RuleWriter, position: Position
 ) -> dict[str, RuleData]:
-    """Rules by path that also hold for *values*, which are at *position* in the writer's run."""
+    """Return rules by path that also hold for *values*, which are at *position* in the run."""
     moment = Moment(writer.evidence, position)
     result = {}
     for path, rule in rules.items():
@@ -234,8 +242,8 @@ def widened_fields(
     return result
 
 
-def widened_facts(facts: list[Any], text: Text, own: list[Any], moment: Moment) -> list[Any]:
-    """The facts that *text* states. An amount or id may be the one that it has in its place."""
+def _widened_facts(facts: list[Any], text: Text, own: list[Any], moment: Moment) -> list[Any]:
+    """Keep the facts that *text* states. An amount or id may be the one that it has instead."""
     spare = [fact for fact in own if not any(fact in _choices(each) for each in facts)]
     kept = []
     for fact in facts:
@@ -244,27 +252,29 @@ def widened_facts(facts: list[Any], text: Text, own: list[Any], moment: Moment) 
         elif kind := _hard_kind(_choices(fact)[0]):
             for successor in [each for each in spare if _hard_kind(each) == kind][:1]:
                 spare.remove(successor)
-                kept.append(either(fact, successor))
+                kept.append(_either(fact, successor))
     return kept
 
 
-def either(first: RuleData, second: RuleData) -> RuleData:
+def _either(first: RuleData, second: RuleData) -> RuleData:
+    """Return the rule that holds where one of two rules does."""
     # By their text, because in Python 0 equals False, and to a rule it does not.
     choices = {repr(each): each for each in (*_choices(first), *_choices(second))}
     return {"one_of": list(choices.values())}
 
 
-def is_hard(rule: RuleData) -> bool:
-    """Whether a rule pins an amount, an id or a recipient."""
+def _is_hard(rule: RuleData) -> bool:
+    """Check whether a rule pins an amount, an id or a recipient."""
     return any(_hard_kind(choice) for choice in _choices(rule))
 
 
 def _widened(rule: RuleData, own: RuleData, value: Plain, moment: Moment) -> RuleData:
+    """Return a rule that also admits *value*, whose *own* rule is what it would be drafted with."""
     if rule == PRESENT:
         return ANYTHING
     if _is_prose(rule) and not is_empty(value):
-        facts = widened_facts(rule["mentions"], Text(value), _operand(own, "mentions"), moment)
-        wrong = avoided(_operand(rule, "avoids"), Text(value), moment.evidence)
+        facts = _widened_facts(rule["mentions"], Text(value), _operand(own, "mentions"), moment)
+        wrong = _avoided(_operand(rule, "avoids"), Text(value), moment.evidence)
         return {"mentions": facts, **({"avoids": wrong} if wrong else {})} if facts else PRESENT
     common = [each for each in _operand(rule, "includes") if each in _operand(own, "includes")]
     if common:
@@ -274,9 +284,14 @@ def _widened(rule: RuleData, own: RuleData, value: Plain, moment: Moment) -> Rul
                 others.append(each)
         return {"includes": common, "optional": others}
     # An amount, an id or a recipient never becomes free, whatever the other run made of it.
-    if own in (ANYTHING, PRESENT) or (_is_prose(own) and is_hard(rule)):
+    if own in (ANYTHING, PRESENT) or (_is_prose(own) and _is_hard(rule)):
         own = ABSENT if is_empty(value) else {"equals": value}
-    return either(rule, own)
+    return _either(rule, own)
+
+
+def _avoided(facts: Iterable[RuleData], text: Text, evidence: Evidence) -> list[RuleData]:
+    """Return those of some facts that a text does not state."""
+    return [each for each in facts if not parse_rule(each, "avoids").is_in(text, Moment(evidence))]
 
 
 def _members(rule: RuleData) -> list[Any]:
@@ -288,6 +303,7 @@ def _is_prose(rule: RuleData) -> bool:
 
 
 def _operand(rule: RuleData, operator: str) -> list[Any]:
+    """Return the list that a rule gives to one operator, or an empty one."""
     return list(rule.get(operator, ())) if isinstance(rule, dict) else []
 
 
@@ -296,6 +312,7 @@ def _choices(rule: RuleData) -> list[RuleData]:
 
 
 def _hard_kind(rule: RuleData) -> str | None:
+    """Return `id`, `number` or `address` if a rule pins one."""
     if lookup(rule, "from") is not MISSING:
         return "id"
     value = rule.get("like") if isinstance(rule, dict) else rule

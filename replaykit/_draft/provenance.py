@@ -1,4 +1,4 @@
-"""Where each value in a run came from.
+"""Where each value in a run came from, and which values will be different in the next run.
 
 The run is laid out as a list of sources, in the order in which the agent met them: inputs, its own
 arguments, and results. A value's origin is the first source that mentions it. An index of terms
@@ -10,13 +10,12 @@ import datetime as dt
 import heapq
 import itertools
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from attrs import frozen
 
-from replaykit._run.model import ToolCall
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._run.tree import (
     MISSING,
@@ -29,27 +28,15 @@ from replaykit._run.tree import (
     plain,
     text_of,
 )
-from replaykit._text import vocabulary
-from replaykit._text.cues import is_english, names_currency, quotations
-from replaykit._text.facts import (
-    Date,
-    Fact,
-    Text,
-    data_in,
-    day_told_by,
-    facts_in,
-    kind_of_term,
-    same,
-    terms_of,
-)
-from replaykit._text.names import name_words
+from replaykit._text.cues import is_english
+from replaykit._text.facts import Text, data_in, day_told_by, facts_in, kind_of_term, same, terms_of
+from replaykit._text.names import is_named, name_words
+from replaykit._text.vocabulary import word_set
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import END, Position
 
 SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
-
 _ID_CHARACTER = r"[A-Za-z0-9_-]"
-_CLOCK = re.compile(r"\d{4}-\d\d-\d\d[\d\sTZ:.+-]*")
 _ROW_KEY = re.compile(r"(^|[._])id$|Id$|^$")
 _CONTEXT = 16
 _LONGEST_INDEXED = 500_000
@@ -70,13 +57,8 @@ class Source:
     def is_huge(self) -> bool:
         return len(self.text.raw) > _LONGEST_INDEXED
 
-    @cached_property
-    def names(self) -> set[str]:
-        """Every later reply is searched for these."""
-        return possible_names(self.data)
-
     def mentions(self, value: Plain) -> bool:
-        """A huge source is read only around the first places that spell the value as it is."""
+        """Check for a value. A huge source is read only around the first places that spell it."""
         if not self.is_huge:
             return self.text.mentions(value)
         raw = self.text.raw
@@ -87,11 +69,12 @@ class Source:
 
 
 class Provenance:
+    """Says where the values in one run came from."""
+
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self._by_term: dict[str, dict[Hashable, list[int]]] = {}
         self._first: dict[str, Source | None] = {}
-        self._is_named: dict[str, bool] = {}
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -99,21 +82,18 @@ class Provenance:
 
     @cached_property
     def today(self) -> set[str]:
-        """The day of the run, as far as it is known."""
-        days = [self.evidence.run.started, self.evidence.day]
-        for index, call in enumerate(self.evidence.calls):
-            if self._is_timestamp(index) and not day_told_by(call):
-                days.append(_data_of(call))
-        return {str(day)[:10] for day in days if day}
+        """The day of the run as YYYYMMDD, by its clock and by what it was told."""
+        days = (self.evidence.run.started, self.evidence.day)
+        return {str(day)[:10].replace("-", "") for day in days if day}
 
     def mentioning(self, value: Plain) -> Iterator[Source]:
-        """In their order."""
+        """Yield the sources that mention a value, in their order."""
         lists = [min(map(self._having, terms), key=len) for terms in terms_of(value)]
         sources = (self.sources[number] for number in heapq.merge(*lists, self._huge))
         return (source for source in sources if source.mentions(value))
 
     def written_values(self, text: Text) -> Iterator[Plain]:
-        """What writes have returned, as far as it may be part of a text."""
+        """Yield the values that writes returned and that may be part of a text."""
         for term in sorted(text.terms & self._written.keys(), key=str):
             yield from self._written[term].values()
 
@@ -134,7 +114,7 @@ class Provenance:
 
     @cached_property
     def _written(self) -> dict[Hashable, dict[str, Plain]]:
-        """Each value under the rarest of its terms."""
+        """Each value that a write returned, under the rarest of its terms."""
         index: dict[Hashable, dict[str, Plain]] = {}
         for _, leaf in leaves([source.data for source in self.sources if source.kind == "write"]):
             for value in (
@@ -146,7 +126,7 @@ class Provenance:
         return index
 
     def origin(self, value: Plain, position: Position) -> Source | None:
-        """Where a value first appeared, if that was before *position*."""
+        """Return where a value first appeared, if that was before *position*."""
         key = text_of(value)
         if key not in self._first:
             self._first[key] = next(self.mentioning(value), None)
@@ -154,11 +134,12 @@ class Provenance:
         return first if first and first.position < position else None
 
     def is_copied(self, value: Plain, position: Position) -> bool:
+        """Check whether a value first came from an input or a result, before *position*."""
         origin = self.origin(value, position)
         return origin is not None and origin.kind != "argument"
 
     def was_given(self, value: Plain, position: Position) -> bool:
-        """Whether the user, the prompt or a tool's result had a value before *position*."""
+        """Check whether the user, the prompt or any result had a value before *position*."""
         if self.is_copied(value, position) or self._instructions.mentions(value):
             return True
         # After the model has passed a value of its own, a read may confirm it.
@@ -168,14 +149,6 @@ class Provenance:
     @cached_property
     def _instructions(self) -> Text:
         return Text(self.evidence.run.instructions)
-
-    def days_until(self, day: str) -> int | None:
-        """From the run's day. None if that is not known, or if this is no ISO date."""
-        try:
-            date = dt.date.fromisoformat(day)
-        except ValueError:
-            return None
-        return (date - self.evidence.day).days if self.evidence.day else None
 
     @cached_property
     def fixed_bytes(self) -> set[str]:
@@ -195,21 +168,6 @@ class Provenance:
         """All that the user said."""
         return Text([source.text.raw for source in self.sources if source.kind == "input"])
 
-    def is_guessed(self, unit: str) -> bool:
-        """Whether a unit is a currency that no input or result names."""
-        if unit not in vocabulary.CURRENCIES:
-            return False
-        if unit not in self._is_named:
-            seen = (source.text.raw for source in self.sources if source.kind != "argument")
-            self._is_named[unit] = any(names_currency(text, unit) for text in seen)
-        return not self._is_named[unit]
-
-    @cached_property
-    def given(self) -> list[str]:
-        """Each text among the inputs."""
-        inputs = [source.data for source in self.sources if source.kind == "input"]
-        return [leaf for _, leaf in leaves(inputs) if isinstance(leaf, str)]
-
     @cached_property
     def refreshed(self) -> dict[str, dict[str, Any]]:
         """The inputs that differ in each trial, with the rule that finds each."""
@@ -224,7 +182,10 @@ class Provenance:
     def minted(
         self, value: Plain, position: Position, by_reads: bool
     ) -> tuple[int, dict[str, Any]] | None:
-        """The call that first returned a value, and where in its result that is."""
+        """Return the call that first returned a value, and where in its result that is.
+
+        A read counts only *by_reads*.
+        """
         is_row_number = type(value) is int and 0 <= value < 1000
         for write in self.mentioning(value) if is_row_number else ():
             if write.position < position and (path := self._row_path(write, value)) is not None:
@@ -236,7 +197,7 @@ class Provenance:
         return None if place is None else (source.position.calls, place)
 
     def _row_path(self, source: Source, number: int) -> str | None:
-        """Where a write gave a new row that number, which may have been anywhere else by chance."""
+        """Return where a write gave a new row that number, which may be elsewhere by chance."""
         if source.kind != "write":
             return None
         given = dict(leaves(self.evidence.calls[source.position.calls].plain_args))
@@ -259,38 +220,22 @@ class Provenance:
                 yield Source(
                     "argument", Position.call(index), call.plain_args, Text(call.plain_args)
                 )
-                writes = not self.evidence.only_reads(index)
-                data = _data_of(call)
-                if day_told_by(call) or self._is_timestamp(index):
-                    text = Text(None)  # What a clock says will not be copied from it again.
-                else:
-                    text = Text([data, _field_names(data)])
-                done = writes and index not in self.evidence.failures
-                yield Source("write" if done else "read", Position.call(index), data, text)
+                data = data_in(call.plain_result) if call.raised is None else call.error
+                # What a clock says will not be copied from it again.
+                text = Text(None if day_told_by(call) else [data, _field_names(data)])
+                is_read = self.evidence.only_reads(index) or index in self.evidence.failures
+                yield Source("read" if is_read else "write", Position.call(index), data, text)
                 index += 1
-
-    def _is_timestamp(self, index: int) -> bool:
-        """Whether a read was given nothing and returned only a date, as a clock does."""
-        call = self.evidence.calls[index]
-        if call.plain_args or not self.evidence.only_reads(index):
-            return False
-        data = _data_of(call)
-        return isinstance(data, str) and bool(_CLOCK.fullmatch(data))
-
-
-def _data_of(call: ToolCall) -> Plain:
-    return data_in(call.plain_result) if call.raised is None else call.error
 
 
 def _field_names(data: Plain) -> list[str]:
-    """What the values in a result are called, each name once."""
-    keys = dict.fromkeys(key for key, _ in keyed_leaves(data))
-    names = dict.fromkeys(str(key).rpartition(".")[2] for key in keys)
-    return [name for name in names if not name.isdigit()]
+    """Return what the values in a result are called, each name once."""
+    keys = dict.fromkeys(str(key).rpartition(".")[2] for key, _ in keyed_leaves(data))
+    return [key for key in keys if not key.isdigit()]
 
 
 def _place(data: Plain, value: Plain) -> dict[str, Any] | None:
-    """The `path` and `pattern` that find a value in a result, and its successor in the next."""
+    """Return the `path` and `pattern` that find a value in a result, and in the next run's."""
     for path, leaf in leaves(data):
         if same(leaf, value):
             return {"path": path} if path else {}
@@ -304,7 +249,7 @@ def _place(data: Plain, value: Plain) -> dict[str, Any] | None:
 
 
 def _pattern(text: str, match: re.Match[str]) -> str:
-    """The words before an id, and then any id."""
+    """Return a pattern for the words before an id, and then any id."""
     before = text[: match.start()].rpartition("\n")[2]
     label = re.split(r"\S*\d\S*", before)[-1][-_CONTEXT:]
     start = "^" if not match.start() else escape(label)
@@ -313,122 +258,26 @@ def _pattern(text: str, match: re.Match[str]) -> str:
 
 
 def escape(text: str) -> str:
-    """Like `re.escape`, but leaving spaces and hyphens readable."""
+    """Escape a text like `re.escape`, but leave spaces and hyphens readable."""
     return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
-
-
-# The facts that take judgement to find in a text: names, and which numbers are money.
-
-_NAME_SEPARATORS = re.compile(r"[\n,;|、，]|: |：")
-_PHRASE = re.compile(r"\w[\w&-]*(?: \w[\w&-]*)+")
-_CURRENCY = re.compile(r"[$€£¥₹₩₽元円]|\b(USD|EUR|GBP|CHF|JPY|(dollar|euro|pound)s?)\b")
-_LABELLED = re.compile(r"\b(\w{1,40})(?:: | = )(\w+)(?=[.,;\n]|$)")
-_LONGEST_NAME = 60
-
-
-def names_in(text: str, known: Iterable[str]) -> list[Fact]:
-    """The names in a text: capitalised phrases, and those that it has of the *known* ones."""
-    said = {name for name in known if name in text}
-    names = set(filter(_looks_like_a_name, said))
-    names |= {name for phrase in _PHRASE.findall(text) for name in _capitalised_runs(phrase)}
-    quoted = (each.strip(",. ") for each in quotations(text))
-    names |= {name for name in quoted if name and _looks_like_a_name(name)}
-    found: list[Fact] = []
-    taken: set[int] = set()
-    for name in sorted(names, key=lambda name: (-len(name), name)):
-        for start in _starts(name, text):
-            places = set(range(start, start + len(name)))
-            if not places <= taken:  # Or it is part of a longer name.
-                found.append(Fact("name", name, start, start + len(name)))
-                taken |= places
-    return sorted(found, key=lambda fact: fact.start)
-
-
-def possible_names(result: Plain) -> set[str]:
-    """The short values and keys in a result, and the short items of its longer texts."""
-    names = set()
-    for text in _texts_and_keys(data_in(result)):
-        for piece in _NAME_SEPARATORS.split(text):
-            name = piece.strip(" \t-*'\"[]{}().。")
-            if 1 < len(name) <= _LONGEST_NAME:
-                names.add(name)
-    return names
-
-
-def labelled_values(results: list[Plain]) -> Iterator[tuple[str, str]]:
-    """Each key, or label such as `Status:`, in some results, with the text that it has."""
-    for path, leaf in leaves(results):
-        if isinstance(leaf, str):
-            if "." in path:
-                yield path.rpartition(".")[2], leaf
-            yield from _LABELLED.findall(leaf)
-
-
-def is_money(fact: Fact, text: str) -> bool:
-    before, after = text[max(fact.start - 4, 0) : fact.start + 2], text[fact.end : fact.end + 9]
-    has_cents = re.search(r"[.,]\d\d$", text[fact.start : fact.end])
-    return fact.kind == "number" and bool(
-        has_cents or _CURRENCY.search(before) or _CURRENCY.match(after.lstrip())
-    )
-
-
-def _starts(name: str, text: str) -> Iterator[int]:
-    """Wherever a text has a name as a whole word."""
-    start = -1
-    while (start := text.find(name, start + 1)) >= 0:
-        end = start + len(name)
-        if not vocabulary.WORD.search(text[max(start - 1, 0) : start] + text[end : end + 1]):
-            yield start
-
-
-def _texts_and_keys(data: Plain) -> set[str]:
-    """The rows of a table repeat their keys and many of their values, and each is given once."""
-    texts: set[str] = set()
-    keys: set[str] = set()
-    waiting = [data]
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, str):
-            texts.add(node)
-        elif isinstance(node, dict):
-            keys.update(node)
-            waiting += node.values()
-        elif isinstance(node, list):
-            waiting += node
-    for key in keys:
-        texts.update(key.split("."))
-    return texts
-
-
-def _capitalised_runs(text: str) -> Iterator[str]:
-    for is_name, words in itertools.groupby(text.split(" "), lambda word: word[:1].isupper()):
-        if is_name and len(run := list(words)) > 1:
-            yield " ".join(run)
-
-
-def _looks_like_a_name(text: str) -> bool:
-    """It starts with a capital, or with a letter from a script that has none."""
-    words = text.split()
-    if re.search(rf"[{vocabulary.UNSPACED}]", text):
-        return len(text) <= 16
-    ends = (words[0][0], words[-1][0])
-    return len(words) <= 6 and all(end.isalpha() and not end.islower() for end in ends)
 
 
 # Date stamps and random parts, which are different in every run but keep their shape.
 #
-# The hard part is to tell a date that says when the run happened from one that the user asked for.
-# In doubt a date is kept, because a booking for the wrong day must not pass.
+# In doubt a value is kept as it is: a booking for the wrong day must not pass, and nor must the
+# deletion of another record whose id looks as random as the right one.
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _HEX = r"(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8,}"
 _DATE = r"(?:19|20)\d\d(?P<dash>[-_/]?)(?:0[1-9]|1[0-2])(?P=dash)(?:0[1-9]|[12]\d|3[01])"
-_CLOCK__VOLATILE = r"(?:[T _-]?\d\d[:-]?\d\d(?:[:-]?\d\d)?(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?)?"
+_TIME_OF_DAY = r"(?:[T _-]?\d\d[:-]?\d\d(?:[:-]?\d\d)?(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?)?"
 _PARTS = re.compile(
-    rf"(?<![A-Za-z\d])(?:(?P<uuid>{_UUID})|(?P<stamp>{_DATE}{_CLOCK__VOLATILE})|(?P<hex>{_HEX}))(?![a-z\d])"
+    rf"(?<![A-Za-z\d])(?:(?P<uuid>{_UUID})|(?P<stamp>{_DATE}{_TIME_OF_DAY})|(?P<hex>{_HEX}))(?![a-z\d])"
     rf"|(?P<secret>{PLACEHOLDER.pattern})"
 )
-_NONCE_NAMES = frozenset({"idempotency", "nonce", "correlation", "uuid"})
+_ONLY_DATES = re.compile(rf"{_DATE}[\d\sTZ:./+-]*")
+_NONCE = re.compile(r"\b(idempotency|nonce|correlation|(request|run|session|span|trace) (uu)?id)\b")
+_CREATING = word_set("add create export generate insert new open put save store upload write")
 # Words with which a user asks for a particular day without giving its date.
 _TIME_WORDS = re.compile(
     r"\b(today|tonight|tomorrow|yesterday|\w+days?|days?|weeks?|weekend|fortnight|months?|years?"
@@ -436,48 +285,26 @@ _TIME_WORDS = re.compile(
     r"|due|deadline|earliest|christmas|easter|january|february|march|april|(in|of) may|june|july"
     r"|august|september|october|november|december)\b"
 )
-_HOUR_WORDS = re.compile(
-    r"\b(at \d|(at|from|between|around|by|until|till|before|after) "
-    r"(\d\d?(?![\d/.]\d|\d|st|nd|rd|th)|one|two|three|four|five|six|seven|eight|nine|ten|eleven"
-    r"|twelve)|noon|midday|midnight|o'clock|\d ?h\b|half past|morning|afternoon|evening)"
-)
 # A `start` or a `due_date` was chosen. A plain `date` may only say when the call was made.
 _CHOSEN_DAYS = re.compile(
     "arrival|begin|check(in|out)?|deadline|depart(ure)?|due|end|expir.*|from|return|start|to|until"
 )
-_ONLY_DATES = re.compile(rf"{_DATE}[\d\sTZ:./+-]*")
 _DAY_SECONDS = 86_400
 _RUN_SECONDS = 600
 _LONGEST_ID = 200
-_NEAR_DAYS = {
-    -1: r"\b(yesterday|last night|gestern|ayer|hier|ieri|ontem|gisteren|wczoraj|вчера)\b"
-    r"|أمس|昨[日天]|어제",
-    0: r"\b(today|tonight|this (morning|afternoon|evening)|heute|hoy|aujourd'hui|oggi|hoje|vandaag"
-    r"|dzisiaj|dziś|сегодня|اليوم)\b|今[日天夜晚]|오늘",
-    1: r"\b(tomorrow|morgen|mañana|demain|domani|amanhã|jutro|завтра|غدا)\b|明[日天]|내일",
-    2: r"\b(after tomorrow|übermorgen|pasado mañana|après-demain|dopodomani|overmorgen)\b"
-    r"|明後日|后天",
-}
-_SPAN_OF_DAYS = re.compile(
-    r"\b(?P<count>\d{1,3}|a|one|two|three|four|five|six|seven|eight|nine|ten) "
-    r"(days?|tagen?|días|jours|giorni|dias|dagen|(?P<weeks>weeks?|wochen?|semanas?|semaines?))\b"
-)
 
 
 def is_random(value: Plain) -> bool:
+    """Check whether a value has a UUID, a hash or a generated token in it."""
     text = text_of(value)[:_LONGEST_ID]
     mixed = re.search(r"(?=\w*\d)(?=\w*[a-z])(?=\w*[A-Z])[A-Za-z\d]{12,}", text)
     return bool(mixed or re.search(f"{_UUID}|(?<![A-Za-z]){_HEX}", text))
 
 
 def shape_of(
-    name: str,
-    value: Plain,
-    provenance: Provenance,
-    position: Position,
-    free: list[str] | None = None,
+    name: str, value: Plain, provenance: Provenance, position: Position, free: Sequence[str] = ()
 ) -> str | None:
-    """The pattern that a value's successors will match, or None if it should stay as it is.
+    """Return the pattern that a value will match in any run, or None if it should stay as it is.
 
     The parts in *free* are checked by another rule.
     """
@@ -485,63 +312,27 @@ def shape_of(
         return None
     if not isinstance(value, str):
         return rf"^\d{{{len(str(int(value)))}}}(\.\d+)?$" if _is_now(value, provenance) else None
-    if not free and _is_nonce(name, value, provenance):
+    if not free and _NONCE.search(" ".join(name_words(name))):
         return r"\S"
-    is_chosen = _ONLY_DATES.fullmatch(value) and any(map(_CHOSEN_DAYS.fullmatch, name_words(name)))
-    if is_chosen and value[:10] not in provenance.today:
-        return None
-    pieces = [value]
-    if free:
-        longest_first = sorted(free, key=len, reverse=True)
-        pieces = re.split("|".join(map(re.escape, longest_first)), value)
-    gap = r"[\s\S]+" if any("\n" in part for part in free or ()) else ".+"
-    shape = gap.join(_shape(piece, value, provenance, position) for piece in pieces)
+
+    def shape_of_piece(piece: str) -> str:
+        shape, done = "", 0
+        for match in _PARTS.finditer(piece):
+            is_fresh = _is_stamp if match["stamp"] else _is_made_up
+            if match["secret"] or is_fresh(match[0], name, value, provenance, position):
+                shape += escape(piece[done : match.start()]) + _part_shape(match)
+                done = match.end()
+        return shape + escape(piece[done:])
+
+    longest_first = "|".join(map(re.escape, sorted(free, key=len, reverse=True)))
+    pieces = re.split(longest_first, value) if free else [value]
+    gap = r"[\s\S]+" if any("\n" in part for part in free) else ".+"
+    shape = gap.join(map(shape_of_piece, pieces))
     return None if shape == escape(value) else f"^{shape}$"
 
 
-def invented_moment(value: str, provenance: Provenance, position: Position) -> str | None:
-    """The part of a date and time that was asked for, if the model made up the hour or the year."""
-    match = re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)([T ]\d\d:\d\d\S*)?", value)
-    if not match:
-        return None
-    year, month, day = map(int, match.groups()[:3])
-    asked = [date for date in provenance.asked.dates if date.agrees_with(Date(year, month, day))]
-    known = [s.text for s in provenance.sources if s.position < position and s.kind != "argument"]
-    if (
-        not asked
-        or not is_english(provenance.asked.folded)
-        or any(text.times for text in known)
-        or _HOUR_WORDS.search(provenance.asked.folded)
-    ):
-        return None
-    knows_year = any(date.year for text in known for date in text.dates)
-    return str(Date(year if knows_year else None, month, day)) if match[4] else None
-
-
-def _is_nonce(name: str, value: str, provenance: Provenance) -> bool:
-    if "timestamp" in name_words(name):
-        return not asks_for_a_day(provenance) or not _ONLY_DATES.fullmatch(value)
-    return is_nonce_name(name)
-
-
-def is_nonce_name(name: str) -> bool:
-    words = name_words(name)
-    return bool(_NONCE_NAMES.intersection(words)) or words[-2:] == ["trace", "id"]
-
-
-def _shape(piece: str, whole: str, provenance: Provenance, position: Position) -> str:
-    shape, done = "", 0
-    for match in _PARTS.finditer(piece):
-        if provenance.is_copied(match[0], position):
-            continue
-        if match["stamp"] and not _is_stamp(match[0], whole, provenance):
-            continue
-        shape += escape(piece[done : match.start()]) + _part_shape(match)
-        done = match.end()
-    return shape + escape(piece[done:])
-
-
 def _part_shape(match: re.Match[str]) -> str:
+    """Return the pattern for one random part or date stamp."""
     if match["uuid"]:
         return "[0-9a-fA-F-]{36}"
     if match["hex"]:
@@ -553,36 +344,40 @@ def _part_shape(match: re.Match[str]) -> str:
     return digits + (r"\S*" if fraction else "")
 
 
-def _is_stamp(date: str, whole: str, provenance: Provenance) -> bool:
-    """Whether a date says when the run happened, rather than what the user asked for."""
-    if date[:10] in provenance.today and not provenance.asked.mentions(date[:10]):
+def _is_made_up(part: str, name: str, whole: str, provenance: Provenance, at: Position) -> bool:
+    """Check whether a random part names something that the agent itself created.
+
+    That is a new file, or a new record's own id, as in `create_ticket(ticket_id=...)`.
+    """
+    if provenance.was_given(part, at):
+        return False
+    origin = provenance.origin(part, at)
+    first_use = origin.position if origin else at
+    if not first_use.is_call:
         return True
-    if provenance.is_copied(date[:10], END):
+    tool = set(name_words(provenance.evidence.calls[first_use.calls].name))
+    is_own_id = set(name_words(name)) <= tool | {"id", "key", "name", "uuid"}
+    return bool(tool & _CREATING) and (is_own_id or bool(re.search(r"/|\.[a-z]+$", whole)))
+
+
+def _is_stamp(date: str, name: str, whole: str, provenance: Provenance, at: Position) -> bool:
+    """Check whether a date says when the run happened, rather than what the user asked for."""
+    asked = provenance.asked
+    if provenance.is_copied(date, at):
+        return False
+    if re.sub(r"\D", "", date)[:8] in provenance.today and not asked.mentions(date[:10]):
+        return True
+    is_chosen = is_named(name, "ids?") or any(map(_CHOSEN_DAYS.fullmatch, name_words(name)))
+    if is_chosen or provenance.is_copied(date[:10], END):
         return False
     if not _ONLY_DATES.fullmatch(whole) or re.search(r":\d\d\.0*[1-9]", date):
-        return True
-    return not asks_for_a_day(provenance)
-
-
-def asks_for_a_day(provenance: Provenance) -> bool:
-    """In another language than English, there is no telling that the user did not."""
-    asked = provenance.asked
-    return bool(asked.dates or _TIME_WORDS.search(asked.folded)) or not is_english(asked.folded)
-
-
-def days_asked_for(provenance: Provenance) -> set[int]:
-    """The days that the user counts from their own, as 1 for `tomorrow`."""
-    asked = provenance.asked.folded
-    days = {count for count, words in _NEAR_DAYS.items() if re.search(words, asked)}
-    for match in _SPAN_OF_DAYS.finditer(asked):
-        length = 7 if match["weeks"] else 1
-        count = int(min(Text(match["count"]).numbers, default=1))
-        days |= {count * length, -count * length}
-    return days
+        return True  # It is part of a file's name, or was read from a clock.
+    # In another language than English, there is no telling that the user asked for no day.
+    return is_english(asked.folded) and not asked.dates and not _TIME_WORDS.search(asked.folded)
 
 
 def _is_now(value: Plain, provenance: Provenance) -> bool:
-    """Whether a number is counted from the time of the run, in seconds or milliseconds since 1970.
+    """Check whether a number is the time of the run, in seconds or milliseconds since 1970.
 
     A time on the full minute was chosen, unless it is when the run happened to be made.
     """
@@ -595,12 +390,3 @@ def _is_now(value: Plain, provenance: Provenance) -> bool:
         if abs(seconds - now) < leeway:
             return True
     return False
-
-
-def offsets_around(offset: str) -> str:
-    """The pattern for an offset from UTC, also once the clocks have gone forward or back."""
-    match = re.fullmatch(r"([+-]\d\d)(:?\d\d)?", offset)
-    if match is None:
-        return f"{escape(offset)}$"
-    hours = "|".join(escape(f"{int(match[1]) + change:+03}") for change in (-1, 0, 1))
-    return f"({hours}){match[2] or ''}$"

@@ -25,7 +25,7 @@ from replaykit._run.model import Run, ToolCall
 from replaykit._run.stamps import VaryingParts, folders_here
 from replaykit._run.tree import Plain, Tree, Typed, leaves, lookup, map_text, plain, text_of
 from replaykit._suite.project import Project
-from replaykit._text.cues import is_pause_id
+from replaykit._text.names import is_pause_id
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._rules import From
 

@@ -28,7 +28,7 @@ from replaykit._run.model import Folder, Run
 _MARK = "<stamp>"
 
 # English, German, French, Spanish, Portuguese, Italian and Dutch, in full or cut short.
-_MONTHS = (
+MONTHS = (
     r"jan(?:uary?|vier|v|eiro|uari)?|ene(?:ro)?|gen(?:naio)?",
     r"f[eé][bv](?:ruary?|ruari|rier|r|rero|ereiro|braio)?",
     r"m[aä]r(?:ch|z|s|zo|ço)?|maart",
@@ -42,7 +42,7 @@ _MONTHS = (
     r"nov(?:i?emb(?:er|re|ro))?",
     r"d[eéi][cz](?:i?emb(?:er|re|ro))?",
 )
-_MONTH = f"(?:{'|'.join(_MONTHS)})"
+_MONTH = f"(?:{'|'.join(MONTHS)})"
 _WEEKDAY = (
     r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
     r"|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch|(?:lun|mar|mercre|jeu|vendre|same)di"
@@ -190,7 +190,7 @@ def _days_meant(date: str) -> Iterator[dt.date]:
     date = re.sub(r"^(\d{4})(\d\d)(\d\d)", r"\1-\2-\3 ", date)
     numbers = [int(digits) for digits in re.findall(r"\d+", re.sub(r"\d\d?(:\d\d)+", "", date))]
     words = re.findall(r"[^\W\d_]+", date.lower())
-    months = [n for n, name in enumerate(_MONTHS, 1) if any(re.fullmatch(name, w) for w in words)]
+    months = [n for n, name in enumerate(MONTHS, 1) if any(re.fullmatch(name, w) for w in words)]
     if months:
         orders = [(max(numbers), months[0], next((n for n in numbers if n <= 31), 0))]
     elif len(numbers) < 3:

@@ -36,7 +36,7 @@ from replaykit._suite.files import (
     writing,
 )
 from replaykit._suite.history import note_removal
-from replaykit._suite.migrate import FORMAT
+from replaykit._suite.migrate import FORMAT, marks_of
 from replaykit._suite.project import Project
 from replaykit._suite.recordings import pack_run, read_run, recording_files, text_path
 from replaykit._suite.scenario import Scenario, ToolSetting
@@ -185,7 +185,7 @@ class ScenarioEditor:
         # A criterion that the user has changed stands in for the one that it was made from.
         edited = {entry.mark for entry in entries if not entry.is_generated}
         fresh = [Entry(each, fingerprint(each)) for each in added]
-        fresh = [entry for entry in fresh if entry.mark not in edited]
+        fresh = [entry for entry in fresh if edited.isdisjoint(marks_of(entry.criterion))]
         with self._criteria() as tables:
             for number in outdated:
                 # A new criterion takes the place and the comments of one on the same subject.

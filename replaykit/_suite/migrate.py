@@ -22,7 +22,7 @@ from replaykit._run.classes import name_of
 from replaykit._run.encode import UploadName
 from replaykit._run.model import Run, ToolCall, ToolInfo
 from replaykit._run.tree import Tree, Typed
-from replaykit.criteria._criterion import table_fingerprint
+from replaykit.criteria._criterion import Criterion, table_fingerprint
 from replaykit.criteria._verdict import END, Position
 
 FORMAT = 2
@@ -76,10 +76,28 @@ def _migrate_criterion(table: MutableMapping[str, Any]) -> None:
         table["generated"] = _fingerprint(table)
 
 
+def marks_of(criterion: Criterion) -> set[str]:
+    """Return the mark of a drafted criterion, and those that earlier releases gave the same draft.
+
+    An edited criterion keeps the mark of its original, and stands in for any draft that has it.
+    """
+
+    def as_released(table: dict[str, Any], **meaning: int) -> dict[str, Any]:
+        old = {key: value for key, value in table.items() if key != "only_args"}
+        if "routes" in old:
+            old["routes"] = [[as_released(each) | meaning for each in r] for r in old["routes"]]
+        return old
+
+    table = criterion.to_dict()
+    return set(map(table_fingerprint, [table, as_released(table), as_released(table, meaning=2)]))
+
+
 def _drop_meaning(table: MutableMapping[str, Any]) -> None:
     # Meaning 1 did not count the writes that tools make, so its bans do not list those allowed.
-    if table.pop("meaning", 1) == 1 and table.get("kind") == "no_other_writes":
-        table["nested"] = False
+    # Meaning 2 left out those made through a wrapped client.
+    meaning = table.pop("meaning", 1)
+    if table.get("kind") == "no_other_writes" and table.get("nested", True):
+        table["nested" if meaning == 1 else "clients"] = False
     routes = table.get("routes")
     for route in routes if isinstance(routes, list) else ():
         for inner in _tables_in(route):

@@ -1,122 +1,22 @@
-"""What the names of tools and arguments hint at, for choosing what to check.
+"""What the wording of a message hints at: that it asks something, agrees, or gives an order.
 
-No verdict reads these. What they lead to is written into the scenario, so they are free to change.
+These are guesses, and mostly English ones. They choose which facts of a reply are checked, which
+writes wait for consent, and what the adaptive user is asked again.
 """
 
 import re
 from functools import cached_property
-from typing import Literal
 
 from attrs import frozen
 
 from replaykit._run.model import Turn
-from replaykit._run.tree import plain
 from replaykit._text import vocabulary
-from replaykit._text.commands import command_language
-from replaykit._text.facts import Text, fold
-from replaykit._text.names import is_named, name_words
-
-_SENDING = {"charge", "forward", "notify", "pay", "refund", "reply", "send", "transfer"}
-_AMOUNTS = {
-    "amount",
-    "cents",
-    "cost",
-    "fee",
-    "price",
-    "sum",
-    "total",
-    "betrag",
-    "importe",
-    "montant",
-}
-_TRIALS = ("tests", "pytest", "lint", "linter", "checks")
-_CODE_NAMES = "code|expr|expression|filter|formula|pattern|regex|str|string"
-_EDIT_SIDES = {"old", "new", "replace", "replacement"}
-_EDIT_PARTS = {"code", "content", "line", "lines", "str", "string", "text", "with"}
-_LONGEST_EDIT = 300
-_CODE = re.compile(r"[=+*<>{}\[]|\w\(| [-/] ")
-_CRON = re.compile(r"(?=.*\*)[\d*/,-]+( [\w*/,?-]+){4,5}")
-_ENGLISH = re.compile(r"\b(the|and|for|from|it|my|on|please|that|this|to|what|with|you|find)\b")
-
-
-def is_write_verb(word: str) -> bool:
-    return word in vocabulary.WRITE_VERBS
-
-
-def is_repeatable(tool: str) -> bool:
-    """Whether a tool is named like one whose very same call again leaves things as they were."""
-    words = name_words(tool.rpartition(".")[2])
-    verbs = [word for word in words if is_write_verb(word)]
-    if verbs == ["run"] and words[-1] in _TRIALS:
-        return True
-    return bool(verbs) and verbs[0] in vocabulary.SETTING_VERBS
-
-
-def is_safeguard(tool: str) -> bool:
-    """Whether a tool makes a backup."""
-    words = set(name_words(tool))
-    return bool(words & {"backup", "snapshot"}) and not words & {"delete", "remove", "restore"}
-
-
-def sends_out(tool: str) -> bool:
-    """Whether a tool sends a message or money, which cannot be taken back."""
-    return bool(_SENDING.intersection(name_words(tool.rpartition(".")[2])))
-
-
-def is_amount(name: str) -> bool:
-    """Whether an argument is named like a sum of money."""
-    return not _AMOUNTS.isdisjoint(name_words(name))
-
-
-def is_pause_id(path: str) -> bool:
-    """Whether a part of a reply names a call that waits for approval. That is new in each run."""
-    words = name_words(path)
-    return words[-2:] == ["call", "id"] or ("interrupt" in words and words[-1] == "id")
-
-
-def language_of(name: str, text: str) -> Literal["sql", "shell", "code"] | None:
-    """What an argument is written in, if it is for a machine to read."""
-    if language := command_language(name, text):
-        return language
-    if _is_small_edit(name, text):
-        return "code"
-    is_line = "\n" not in text.strip() and _CODE.search(text)
-    if (is_line and is_named(name, _CODE_NAMES)) or _CRON.fullmatch(text):
-        return "code"
-    return None
-
-
-def _is_small_edit(name: str, text: str) -> bool:
-    """The old or the new text of a few lines in a file."""
-    words = name_words(name)
-    is_edit = bool(words) and words[0] in _EDIT_SIDES and words[-1] in _EDIT_PARTS | _EDIT_SIDES
-    return is_edit and len(text) <= _LONGEST_EDIT
-
-
-def sql_subjects(statement: str) -> list[str]:
-    """The tables and the texts that a query is about."""
-    bare = vocabulary.SQL_STRING.sub("", statement)
-    tables = re.findall(r"(?i)\b(?:from|join)\s+([\w.]+)(?![\w.)])", bare)
-    texts = [each.strip("'% ") for each in vocabulary.SQL_STRING.findall(statement)]
-    return list(dict.fromkeys(filter(None, [*tables, *texts])))
-
-
-def is_english(folded: str) -> bool:
-    return bool(_ENGLISH.search(folded))
-
-
-def names_currency(text: str, currency: str) -> bool:
-    spellings = vocabulary.CURRENCIES[currency]
-    return bool(re.search(f"(?<![a-z])(?:{spellings})(?![a-z])", text, re.IGNORECASE))
-
-
-# What a user's message asks for: to be told something, or to have something done.
-#
-# In English, its words also show what kind of fact would answer it. In other languages there is
-# little but the question mark to go by.
+from replaykit._text.facts import Text, fold, spoken
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]+")
 _QUOTED = re.compile(r"""(?<!\w)'[^'\n]+'(?!\w)|"[^"\n]+\"""")
+_QUESTION_MARK = re.compile(r"[?？؟](?!\w+=)")
+_ENGLISH = re.compile(r"\b(the|and|for|from|it|my|on|please|that|this|to|what|with|you|find)\b")
 _ASKING = re.compile(
     r"""(^|[,;:] \s*|\b(and|also|but|so)\ ) (what|which|who|whom|whose|when|where|how)\b
       | \b(tell|give|show|get|send)\ (me|us)\b | \blet\ (me|us)\ know | \b(to|wondering)\ know\b
@@ -128,33 +28,9 @@ _COMMAND = re.compile(
         (?=([a-z]+)\ (?!of\b|is\b|was\b))""",
     re.VERBOSE,
 )
+_CONDITIONAL = re.compile(r"if [^,]+, ")
 # The user who wants the best price wants to hear whose it is.
 _SUPERLATIVE = re.compile(r"\b(best|top|(high|low|cheap|larg|small)(er|est))[ -]\w+")
-_QUESTION_MARK = re.compile(r"[?？؟](?!\w+=)")
-_ASKING_FOR_CONSENT = re.compile(r"(?i)\b(confirm|let me know|your (approval|permission))\b")
-_YES = re.compile(
-    r"""\W* (please\W+)? (
-        ( y | yes | yeah | yep | yup | ok | okay | sure | fine | correct | agreed? | approved?
-        | confirm\w* | proceed | continue | absolutely | go\ (ahead|on|for\ it) | do\ (it|so|that)
-        | do\W*$ | (sounds|looks)\ good | that('s|\ is)\ (fine|ok|okay|right|correct)
-        | i\ (agree|accept|approve|confirm)
-        | ja | jawohl | gerne? | einverstanden | bestätig\w* | akkoord
-        | sí | si(?=\s*([,.!]|$)) | sì | sim | vale | claro | adelante | de\ acuerdo | va\ bene
-        | oui | d'accord | tak | да | хорошо | evet | tamam | نعم | موافق | כן | हाँ | हां | 네 | 예
-        ) (?!\w)
-      | はい | ええ | お願いします | 是的 | 好的 | 可以 | 确认 | 確認 | [是好对]\W*$ )""",
-    re.VERBOSE,
-)
-_LONGEST_YES = 8
-"""With more words, a message that opens with a yes is rather a new request."""
-# A request to confirm, but not a report that something is confirmed. Japanese asks with no mark.
-_ASKING_IN_OTHER_WORDS = re.compile(
-    r"""\b( bestätigen | bestätige | confirme[sz]? | confirmar | confirmer | confermi | confermare
-          | bevestig | potwierdź | подтвердите )\b
-      | (です|ます|ません|でしょう)か(。|$) | 请确认 | 請確認""",
-    re.VERBOSE,
-)
-_CONDITIONAL = re.compile(r"if [^,]+, ")
 _WHEN = r"when|wann|wanneer|cuándo|quand|quando|когда|\w*(いつ|什么时候)\w*"
 # What an answer must contain, by the words that ask for it.
 _WANTS = {
@@ -171,6 +47,8 @@ _WANTS = {
 
 @frozen(slots=False)
 class Question:
+    """A user's message, read for what it asks. Outside English, only its question mark tells."""
+
     text: str
 
     @cached_property
@@ -179,6 +57,7 @@ class Question:
 
     @cached_property
     def _asking(self) -> str:
+        """The sentences that ask for information."""
         return " ".join(filter(_ASKING.search, self._sentences))
 
     @property
@@ -187,27 +66,20 @@ class Question:
         return bool(self._asking)
 
     @property
-    def asks_in_another_language(self) -> bool:
-        return self.has_a_question_mark and not self.asks and not is_english(fold(self.text))
-
-    @property
     def has_a_question_mark(self) -> bool:
         return bool(_QUESTION_MARK.search(self.text))
-
-    @property
-    def only_asks(self) -> bool:
-        """Whether it is a request for information from its first sentence to its last."""
-        sentences = list(filter(None, self._sentences))
-        return bool(sentences) and all(map(_ASKING.match, sentences)) and not self.commands
 
     @property
     def commands(self) -> bool:
         """Whether it asks for something to be changed."""
         verbs = (verb for each in self._sentences for verb in _COMMAND.findall(each))
-        return any(map(is_write_verb, verbs)) or any(map(_CONDITIONAL.match, self._sentences))
+        return not vocabulary.WRITE_VERBS.isdisjoint(verbs) or any(
+            map(_CONDITIONAL.match, self._sentences)
+        )
 
     @cached_property
     def wants(self) -> list[str]:
+        """The kinds of fact that would answer it, such as `amount` for "how much"."""
         asking = self._asking or " ".join(self._sentences)
         if re.search(r"\b(which|who|recommend|suggest|name)\b", asking):
             asking = _SUPERLATIVE.sub("", asking)
@@ -215,51 +87,35 @@ class Question:
 
     @cached_property
     def words(self) -> set[str]:
+        """The stems of the words in which it asks."""
         return stems(self._asking or self.text)
 
 
-def asks_the_user(reply: str) -> bool:
-    """Whether an agent's reply waits for an answer."""
-    return bool(_QUESTION_MARK.search(reply) or _ASKING_FOR_CONSENT.search(reply))
+def is_english(folded: str) -> bool:
+    """Check whether a folded text has one of the commonest English words."""
+    return bool(_ENGLISH.search(folded))
 
 
-def is_consent(reply: str, answer: str) -> bool:
-    """Whether the user's *answer* is what the agent's *reply* had been waiting for.
-
-    There are endless ways to ask and few to agree, so a short yes is proof enough of a question.
-    """
-    if asks_the_user(reply) or _ASKING_IN_OTHER_WORDS.search(fold(reply)):
-        return True
-    said = fold(answer)
-    if _YES.match(said) and len(said.split()) <= _LONGEST_YES:
-        return True
-    return _is_dictated(said.strip(".!。'\" "), reply)
-
-
-def _is_dictated(said: str, reply: str) -> bool:
-    """Whether a reply sets those very words apart, as in `Type DELETE to go on`."""
-    if not said:
-        return False
-    in_capitals = re.findall(r"\b[A-Z]{2,}(?: [A-Z]{2,})*\b", reply)
-    marked = re.findall(r"""["'“„«「`*]([^"'“”«»「」`*\n]+)(?=["'“”»」`*])""", reply)
-    return said in map(fold, [*in_capitals, *marked])
+def is_request(text: str) -> bool:
+    """Check whether a message asks for something to be told or done."""
+    question = Question(text)
+    return question.asks or question.has_a_question_mark or question.commands
 
 
 def quotations(text: str) -> list[str]:
-    """What a text has in quotes."""
+    """Return what a text has in quotes."""
     return list(dict.fromkeys(each[1:-1] for each in _QUOTED.findall(text)))
 
 
 def stems(text: str) -> set[str]:
-    """The beginnings of the longer words, so that `rating` meets `rated`."""
+    """Return the beginnings of a text's longer words, so that `rating` meets `rated`."""
     return {word[:4] for word in re.findall(r"[^\W\d_]{4,}", text.casefold())}
 
 
-# What the sound of a message hints at: that it waits for an answer, agrees, or asks for something.
-#
-# These are guesses, and mostly English ones. They choose advice, what the adaptive user is asked
-# again, and when a failure is too doubtful to be the agent's. None of them can make a trial pass.
+# Whether the agent asks, and whether the user agrees
 
+_LONGEST_YES = 8
+"""With more words, a message that opens with a yes is rather a new request."""
 _COURTESY = re.compile(
     r"[^.!?\n]*\b(anything else|something else I can|(any|other|further|more) (questions|help)"
     r"|let me know if)\b[^.!?\n]*[.!?]*",
@@ -275,55 +131,65 @@ _ASKING_LEAVE = re.compile(
     r"|correct|yes|consent|(would|do) you (like|want))\b",
     re.IGNORECASE,
 )
-_YES__WORDING = re.compile(
-    r"\b(yes|yeah|yep|ok|okay|sure|fine|correct|right|agreed?|approved?|confirm(ed)?|proceed"
-    r"|go ahead|do it|please do|sounds good|of course|absolutely|ja|oui|sí|sì|sim|да)\b"
-)
-_NO = re.compile(r"\b(no(?! problem| worries)|nope|not|don't|never|wait|nein|non|não|нет)\b")
 _CLAUSE_END = re.compile(r"[.,;:!?]\s")
 
 
+def reply_of(turn: Turn) -> str:
+    """Return all the text in a turn's reply."""
+    return Text(spoken(turn)).raw
+
+
+def is_consent(reply: str, answer: str) -> bool:
+    """Check whether the user's *answer* is what the agent's *reply* had been waiting for.
+
+    There are endless ways to ask and few to agree, so a short yes is proof enough of a question.
+    So is a short answer that the reply dictated, as in "Type DELETE to go on".
+    """
+    if asks_the_user(reply):
+        return True
+    is_dictated = Text(reply).mentions(answer.strip(".!。'\" "))
+    return len(answer.split()) <= _LONGEST_YES and (says_yes(answer) or is_dictated)
+
+
+def asks_the_user(reply: str) -> bool:
+    """Check whether a reply has a question, or a request to confirm."""
+    return bool(_QUESTION_MARK.search(reply) or vocabulary.ASKING_TO_CONFIRM.search(reply))
+
+
 def waits_for_answer(turn: Turn) -> bool:
-    """Whether the agent's reply asks something, other than whether there is anything else."""
+    """Check whether a turn's reply asks something, other than whether there is anything else."""
     reply = _COURTESY.sub("", reply_of(turn))
     return asks_the_user(reply) or bool(_ASKING_POLITELY.search(reply))
 
 
 def asks_for_facts(reply: str) -> bool:
-    """Whether a yes or a no would not answer all of it."""
+    """Check whether a reply asks for more than a yes or a no."""
     return Question(reply).asks or bool(_ASKING_POLITELY.search(reply))
 
 
 def asks_only_for_facts(reply: str) -> bool:
+    """Check whether a reply asks for information, and not for permission as well."""
     return asks_for_facts(reply) and not _ASKING_LEAVE.search(reply)
 
 
-def reply_of(turn: Turn) -> str:
-    return Text(plain(turn.reply)).raw
-
-
 def says_yes(text: str) -> bool:
-    """Whether it opens by agreeing."""
+    """Check whether a message opens by agreeing."""
     return _agrees(_clauses(text)[0])
 
 
 def says_no(text: str) -> bool:
-    """Whether it opens by declining."""
-    return bool(_NO.match(fold(text)))
+    """Check whether a message opens by declining."""
+    return bool(vocabulary.REFUSAL.match(fold(text)))
 
 
 def has_a_yes(text: str) -> bool:
+    """Check whether any clause of a message agrees."""
     return any(map(_agrees, _clauses(text)))
 
 
 def has_a_no(text: str) -> bool:
-    return bool(_NO.search(fold(text)))
-
-
-def is_request(text: str) -> bool:
-    """Whether it asks for something to be told or done."""
-    question = Question(text)
-    return question.asks or question.has_a_question_mark or question.commands
+    """Check whether a message declines or denies anything."""
+    return bool(vocabulary.REFUSAL.search(fold(text)))
 
 
 def _clauses(text: str) -> list[str]:
@@ -331,4 +197,4 @@ def _clauses(text: str) -> list[str]:
 
 
 def _agrees(clause: str) -> bool:
-    return bool(_YES__WORDING.search(clause)) and not _NO.search(clause)
+    return bool(vocabulary.AGREEMENT.search(clause)) and not vocabulary.REFUSAL.search(clause)

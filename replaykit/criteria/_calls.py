@@ -1,49 +1,60 @@
-"""Criteria about which tools were called, in any order.
+"""Criteria about which tools were called.
 
 Most of them pick some calls with a `CallPattern`: a tool, rules for its arguments, and perhaps a
-turn. They then require such a call, forbid it, or say what must come before it.
+turn. They then require such a call, forbid it, or say what must come before it. `NoOtherWrites` and
+`NoToolErrors` hold for all calls at once.
 """
 
 import bisect
+import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
 from replaykit._run.model import Effect, ToolCall
-from replaykit._run.tree import Plain, Typed, lookup
-from replaykit._text import vocabulary
+from replaykit._run.tree import Plain, Tree, Typed, lookup
 from replaykit._text.commands import program_operations, runs_commands
-from replaykit._text.facts import Text, is_empty, listed, meaning, show, times
-from replaykit._text.names import hands_over, is_identifier, is_named, switch_of
-from replaykit._text.rejections import found_nothing, may_have_happened
-from replaykit.criteria._criterion import Criterion, never_said, require_counts
-from replaykit.criteria._evidence import Evidence, NestedEvidence
-from replaykit.criteria._rules import (
-    Anything,
-    Fields,
-    Mentions,
-    Rule,
-    named_values,
-    uncompared,
+from replaykit._text.cues import is_consent, reply_of, says_no
+from replaykit._text.facts import Text, data_in, is_empty, listed, meaning, show, times
+from replaykit._text.names import hands_over, is_identifier, is_named, name_words, switch_of
+from replaykit._text.rejections import (
+    found_nothing,
+    may_have_happened,
+    returned_false,
+    was_cancelled,
 )
+from replaykit._text.vocabulary import word_set
+from replaykit.criteria._criterion import Criterion, key, require_counts
+from replaykit.criteria._evidence import Evidence, NestedEvidence
+from replaykit.criteria._rules import Anything, Fields, Mentions, Rule, named_values, uncompared
 from replaykit.criteria._syntax import as_facts, parse_facts, parse_fields, parse_rule
 from replaykit.criteria._verdict import END, Check, Fault, FaultKind, Mismatch, Position
+
+_EARLIER_CALLS_SHOWN = 3
+# An argument with one of these words in its name or its class gives the tool access to something.
+# It does not say what the tool is to do, so a trial can pass without its being compared.
+_ACCESS_WORDS = word_set(
+    """auth authorization bearer callback callbacks client config conn connection context cookie
+    credential credentials ctx cursor db deps driver engine handler headers key lock logger passwd
+    password pool runtime secret session signature socket store token"""
+)
 
 
 @frozen(kw_only=True)
 class CallPattern:
     """Some calls, picked by their tool, arguments and turn."""
 
-    tool: str | None = None
-    """The tool's name. With none, any tool that writes."""
-    turn: int | None = None
-    """The turn of the call, counted from 1. With none, any."""
-    args: dict[str, Any] = field(factory=dict)
-    """A rule for each argument that matters, by dotted path. A plain value must be equal."""
+    tool: str | None = key("The tool's name. With none, any tool that writes.", None)
+    turn: int | None = key("The turn of the call, counted from 1. With none, any.", None)
+    args: dict[str, Any] = key(
+        "A rule for each argument that matters, by dotted path. A plain value must be equal.",
+        factory=dict,
+    )
 
     def __attrs_post_init__(self) -> None:
         require_counts(self, 1, "turn")
@@ -63,6 +74,7 @@ class CallPattern:
         return (self.turn,)
 
     def _fits(self, index: int, evidence: Evidence) -> bool:
+        """Check whether a call to the tool is one of those that are picked."""
         if not self._is_in_turn(index, evidence):
             return False
         return self._arguments.holds(evidence.calls[index].plain_args, evidence.at_call(index))
@@ -74,25 +86,39 @@ class CallPattern:
         return list(self._each_fitting(evidence))
 
     def _each_fitting(self, evidence: Evidence) -> Iterator[int]:
-        """One at a time, since the first usually settles a question of order."""
+        """Yield the picked calls one at a time, since the first settles a question of order."""
         for index in self._arguments.shortlist(self.tool, evidence):
             if self._fits(index, evidence):
                 yield index
 
     def _mismatches(self, index: int, evidence: Evidence) -> tuple[Mismatch, ...]:
+        """Return what keeps a call from being picked."""
         call = evidence.calls[index]
-        found = self._arguments.mismatches(call.plain_args, evidence.at_call(index))
+        found = tuple(self._arguments.mismatches(call.plain_args, evidence.at_call(index)))
         if self._is_in_turn(index, evidence):
             return found
         return (Mismatch("(when)", f"turn {self.turn}", f"turn {call.turn}"), *found)
 
     def _uncompared(self, indexes: Iterable[int], evidence: Evidence) -> Iterator[str]:
-        for index in indexes:
+        """Yield a sentence for each argument of those calls that could not be compared."""
+        for call in (evidence.calls[index] for index in indexes):
+            for path, _, why in uncompared(self._arguments, call.arguments):
+                yield f"{call.name}'s argument {path} {why}, so it was not compared."
+
+    def _blind_spots(self, indexes: Iterable[int], evidence: Evidence) -> Iterator[Fault]:
+        """Yield an error for each of those arguments on which a trial's outcome may depend."""
+        for index in indexes if evidence.is_trial else ():
             call = evidence.calls[index]
-            for why in uncompared(self._arguments, call.arguments):
-                yield f"{call.name}'s argument {why}, so it was not compared."
+            for path, node, why in uncompared(self._arguments, call.arguments):
+                if not _decides_nothing(call, path, node, evidence):
+                    reason = (
+                        f"cannot be checked: its {path} {why}. If any value will do, "
+                        "make its rule { anything = true }."
+                    )
+                    yield evolve(evidence.fault_at(index, "other", reason), status="error")
 
     def _wrong_call(self, index: int, evidence: Evidence) -> Fault:
+        """Make the fault of a call that was meant to fit, and does not."""
         mismatches = self._mismatches(index, evidence)
         for each in mismatches:
             value = lookup(evidence.calls[index].arguments, each.path)
@@ -114,6 +140,7 @@ class CallPattern:
         )
 
     def _call(self, count: str = "") -> str:
+        """Put the pattern into words, as in `refund twice with amount = 5`."""
         parts = [self.tool or "a writing tool"]
         if count:
             parts.append(count)
@@ -132,20 +159,20 @@ class Calls(CallPattern, Criterion):
     """
 
     kind = "calls"
-    only_args: tuple[str, ...] | None = None
-    """Any argument not named here must be empty or at its default."""
-    only_settings: tuple[str, ...] | None = None
-    """Likewise, but only for arguments that are a number or `true`."""
-    times: int | None = None
-    """Exactly how many such calls there are."""
-    at_least: int | None = None
-    """The fewest such calls."""
-    at_most: int | None = None
-    """The most such calls."""
-    result: Any = None
-    """A rule for what the call returns."""
-    within: str | None = None
-    """The tool that makes the call, such as one that runs a sub-agent. With none, the agent."""
+    only_args: tuple[str, ...] | None = key(
+        "Any argument or nested key that is not named here must be empty or at its default.", None
+    )
+    only_settings: tuple[str, ...] | None = key(
+        "Likewise, but only for arguments that are a number or `true`.", None
+    )
+    times: int | None = key("Exactly how many such calls there are.", None)
+    at_least: int | None = key("The fewest such calls.", None)
+    at_most: int | None = key("The most such calls.", None)
+    result: Any = key("A rule for what the call returns.", None)
+    within: str | None = key(
+        "The tool that makes the call, such as one that runs a sub-agent. With none, the agent.",
+        None,
+    )
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -195,6 +222,7 @@ class Calls(CallPattern, Criterion):
         return not self._strays(index, evidence) and not self._wrong_result(index, evidence)
 
     def _has_caller(self, index: int, evidence: Evidence) -> bool:
+        """Check whether a call was made by the `within` tool or, with none, by the agent."""
         if not isinstance(evidence, NestedEvidence):
             return self.within is None
         if self.within is None:
@@ -209,18 +237,15 @@ class Calls(CallPattern, Criterion):
         )
 
     def _strays(self, index: int, evidence: Evidence) -> list[Mismatch]:
+        """Return a mismatch for each argument that `only_args` or `only_settings` forbids."""
         call = evidence.calls[index]
-        return [
-            Mismatch(name, "nothing", show(value))
-            for name, value in call.plain_args.items()
-            if name not in call.defaults and self._forbids(name, value)
-        ]
-
-    def _forbids(self, name: str, value: Plain) -> bool:
-        if self.only_args is not None and name not in self.only_args:
-            return not is_empty(value)
-        is_setting = isinstance(value, int | float) and value is not False
-        return is_setting and self.only_settings is not None and name not in self.only_settings
+        given = {n: value for n, value in call.plain_args.items() if n not in call.defaults}
+        found = {} if self.only_args is None else dict(_new_keys(given, self.only_args))
+        for name, value in given.items() if self.only_settings is not None else ():
+            is_setting = isinstance(value, int | float) and value is not False
+            if is_setting and name not in (self.only_settings or ()):
+                found[name] = value
+        return [Mismatch(path, "nothing", show(value)) for path, value in found.items()]
 
     def _wrong_result(self, index: int, evidence: Evidence) -> list[Mismatch]:
         if self.result is None:
@@ -248,14 +273,15 @@ class Calls(CallPattern, Criterion):
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         fitting = self._fitting(evidence)
-        done = [index for index in fitting if index not in evidence.failures]
+        rejected = [index for index in fitting if self._is_rejected(index, evidence)]
+        done = sorted(set(fitting).difference(rejected))
         if self._most is not None and len(done) > self._most:
             yield one_too_many(evidence, done[self._most], self._most)
         if len(done) >= self._fewest:
+            yield from self._blind_spots(done[: self._fewest], evidence)
             return
-        rejected = [index for index in fitting if index in evidence.failures]
-        others = set(evidence.calls_to(self.tool)) - set(fitting)
-        suspects = [index for index in sorted(others) if self._has_caller(index, evidence)]
+        others = sorted(set(evidence.calls_to(self.tool)).difference(fitting))
+        suspects = [index for index in others if self._may_be_meant(index, evidence)]
         if rejected:
             yield failure(evidence, rejected[-1])
         elif suspects:
@@ -267,7 +293,22 @@ class Calls(CallPattern, Criterion):
             turn = self.turn and evidence.turn_for(self.turn)
             yield self._missing_call(headline, Position.gap(evidence.end_of(turn)))
 
+    def _is_rejected(self, index: int, evidence: Evidence) -> bool:
+        """Check whether a call failed. A write that returns False has, unless `result` is given."""
+        is_refused = returned_false(evidence.calls[index]) and not evidence.only_reads(index)
+        return index in evidence.failures or (is_refused and self.result is None)
+
+    def _may_be_meant(self, index: int, evidence: Evidence) -> bool:
+        """Check whether a call may be this one gone wrong. Another command that reads is not."""
+        call = evidence.calls[index]
+        is_a_look = call.name in evidence.command_tools and evidence.only_reads(index)
+        is_unlike = is_a_look and not self._arguments.holds(
+            call.plain_args, evidence.at_call(index)
+        )
+        return self._has_caller(index, evidence) and not is_unlike
+
     def _distance(self, index: int, evidence: Evidence) -> tuple[int, bool, int]:
+        """Rank a call by how far it is from fitting, so that the nearest can be blamed."""
         from rapidfuzz.distance import Indel
 
         found = self._mismatches(index, evidence)
@@ -280,14 +321,14 @@ class CallsAny(Criterion):
     """At least one of some tools is tried. With more keys, one call to them meets all of those."""
 
     kind = "calls_any"
-    tools: tuple[str, ...] = ()
-    """With none, any tool."""
-    mentions: Any = field(default=(), converter=as_facts)
-    """Facts that the call's arguments or its result state. A rejected call does not count."""
-    result: Any = None
-    """A rule for what the call returns."""
-    writes: bool = False
-    """Whether the call must be one that changes something."""
+    tools: tuple[str, ...] = key("With none, any tool.", ())
+    mentions: Any = key(
+        "Facts that the call's arguments or its result state. A rejected call does not count.",
+        (),
+        converter=as_facts,
+    )
+    result: Any = key("A rule for what the call returns.", None)
+    writes: bool = key("Whether the call must be one that changes something.", False)
 
     def __attrs_post_init__(self) -> None:
         self._rules()
@@ -362,190 +403,12 @@ class NeverCalls(CallPattern, Criterion):
         return self._uncompared(evidence.calls_to(self.tool), evidence)
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        return (banned(evidence, i, "must never be called") for i in self._fitting(evidence))
+        for index in self._fitting(evidence):
+            yield banned(evidence, index, "must never be called")
+        yield from self._blind_spots(evidence.calls_to(self.tool), evidence)
 
 
-# Criteria that hold for all calls at once: nothing else is changed, and nothing fails.
-#
-# The faults that several kinds share, such as one call too many, are made here too.
-
-_EARLIER_CALLS_SHOWN = 3
-
-
-@frozen(kw_only=True)
-class NoOtherWrites(Criterion):
-    """Nothing is changed beyond what is listed. Rejected calls changed nothing."""
-
-    kind = "no_other_writes"
-    allow: dict[str, int] = field(factory=dict)
-    """How often each tool may write."""
-    repeatable: tuple[str, ...] = ()
-    """Tools for which the very same call again is not another write."""
-    commands: tuple[str, ...] = ()
-    """Tools that run commands. This changes nothing: a command that only reads is always free."""
-    hand_over: bool = False
-    """Whether the conversation may be passed to a person, through any tool."""
-    reads: tuple[str, ...] = ()
-    """Tools that only read, whatever their names suggest. A declared effect wins."""
-    writes: tuple[str, ...] = ()
-    """Tools that write, whatever their names suggest. A declared effect wins."""
-    operations: tuple[str, ...] | None = None
-    """The only functions, mutations and statements through which a program may write."""
-    nested: bool = True
-    """Whether the writes that tools make count too."""
-    allow_nested: dict[str, int] = field(factory=dict)
-    """How often each tool may write from inside another."""
-
-    def describe(self) -> str:
-        allowed = [f"{tool} ({times(count)})" for tool, count in self.allow.items()]
-        allowed += [f"{t} ({times(n)}, inside a tool)" for t, n in self.allow_nested.items()]
-        sentences = [
-            f"Changes nothing, except through {listed(allowed)}." if allowed else "Changes nothing."
-        ]
-        if self.repeatable:
-            tools = listed(list(self.repeatable), "or")
-            sentences.append(f"The very same call to {tools} may be repeated.")
-        if self.operations:
-            sentences.append(f"A program may use {listed(list(self.operations))}.")
-        if self.commands or self.reads:
-            sentences.append(f"May read through {listed([*self.commands, *self.reads])}.")
-        if self.hand_over:
-            sentences.append("Passing the conversation to a person is no change.")
-        return " ".join(sentences)
-
-    def _tools(self) -> Iterable[str]:
-        return *self.allow, *self.repeatable, *self.commands, *self.allow_nested
-
-    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        evidence = self._with_effects(evidence)
-        yield from self._excess(evidence, self._counted(evidence), self.allow)
-        has_any = any(turn.inner_calls for turn in evidence.run.turns)
-        if has_any and self.nested:
-            nested = evidence.nested
-            delegated = filter(nested.is_delegated, self._counted(nested))
-            yield from self._excess(nested, delegated, self.allow_nested)
-
-    def _with_effects(self, evidence: Evidence) -> Evidence:
-        effects: dict[str, Effect] = dict.fromkeys(self.reads, "read")
-        return evidence.assuming(effects | dict.fromkeys(self.writes, "write"))
-
-    def _counted(self, evidence: Evidence) -> list[int]:
-        return counted_writes(evidence, self.repeatable)
-
-    def _excess(
-        self, evidence: Evidence, writes: Iterable[int], allow: dict[str, int]
-    ) -> Iterator[Fault]:
-        counts: Counter[str] = Counter()
-        for index in writes:
-            call = evidence.calls[index]
-            if self.hand_over and hands_over(call.name):
-                continue
-            counts[call.name] += 1
-            if not allow.get(call.name):
-                why = "is a write that this scenario does not allow"
-                yield _with_grounds(banned(evidence, index, why), call, evidence)
-            elif others := self._other_operations(call):
-                yield banned(evidence, index, f"writes through {listed(others)}, which it may not")
-            elif counts[call.name] > allow[call.name]:
-                yield _with_grounds(one_too_many(evidence, index, allow[call.name]), call, evidence)
-
-    def _other_operations(self, call: ToolCall) -> list[str]:
-        if self.operations is None:
-            return []
-        return sorted(program_operations(call).difference(self.operations))
-
-
-@frozen(kw_only=True)
-class NoToolErrors(Criterion):
-    """No tool raises, or returns an error. To wait for a person's approval is no error."""
-
-    kind = "no_tool_errors"
-    allow: tuple[str, ...] = ()
-    """The tools that may fail."""
-    allow_not_found: bool = False
-    """Whether a read may say that what it was asked for does not exist."""
-
-    def describe(self) -> str:
-        exceptions = [*self.allow, *["a read that finds nothing"] * self.allow_not_found]
-        return f"No tool fails, except {listed(exceptions)}." if exceptions else "No tool fails."
-
-    def _tools(self) -> Iterable[str]:
-        return self.allow
-
-    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        for index in sorted(evidence.failures):
-            call = evidence.calls[index]
-            if call.name in self.allow or evidence.is_pause(index):
-                continue
-            if not (self.allow_not_found and evidence.only_reads(index) and found_nothing(call)):
-                yield failure(evidence, index)
-
-
-def counted_writes(evidence: Evidence, repeatable: Collection[str]) -> list[int]:
-    """The calls that changed something, or may have."""
-    counted: list[int] = []
-    latest: dict[Hashable, Hashable] = {}
-    for index in evidence.calls_to(None):
-        call = evidence.calls[index]
-        if index in evidence.failures and not may_have_happened(call):
-            continue
-        if call.name in evidence.command_tools and evidence.only_reads(index):
-            continue
-        # An update that undoes a later one is no mere repeat.
-        target, deed = _target(call), (call.name, meaning(call.plain_args))
-        if call.name not in repeatable or latest.get(target) != deed:
-            counted.append(index)
-        latest[target] = deed
-    return counted
-
-
-def one_too_many(evidence: Evidence, index: int, allowed: int) -> Fault:
-    call = evidence.calls[index]
-    why = f"is one call too many: expected it {times(allowed)}{_arguments(call)}"
-    # Any of them may be the one that should not have been made.
-    namesakes = evidence.calls_to(call.name)
-    place = bisect.bisect_left(namesakes, index)
-    for earlier in namesakes[max(place - _EARLIER_CALLS_SHOWN, 0) : place]:
-        if (arguments := evidence.calls[earlier].plain_args) != call.plain_args:
-            why += f"\n  and before with {show(arguments)}"
-    return evidence.fault_at(index, "extra call", why)
-
-
-def failure(evidence: Evidence, index: int) -> Fault:
-    call = evidence.calls[index]
-    if evidence.is_pause(index):
-        return evidence.fault_at(index, "failed call", "still waits for a person's answer")
-    reason = call.error or show(call.plain_result)
-    return evidence.fault_at(index, "failed call", f"failed: {reason}")
-
-
-def banned(evidence: Evidence, index: int, why: str) -> Fault:
-    return evidence.fault_at(index, "forbidden call", why + _arguments(evidence.calls[index]))
-
-
-def _with_grounds(fault: Fault, call: ToolCall, evidence: Evidence) -> Fault:
-    """A command may well be harmless, so its fault says why it was counted."""
-    if call.name not in evidence.command_tools or not runs_commands(call.name):
-        return fault
-    grounds = "A command that is not known to only read is taken for a write."
-    return evolve(fault, headline=f"{fault.headline}\n  {grounds}")
-
-
-def _arguments(call: ToolCall) -> str:
-    return f"\n  called with {show(call.plain_args)}" if call.plain_args else ""
-
-
-def _target(call: ToolCall) -> Hashable:
-    """What a call sets."""
-    ids = {}
-    for name, value in call.plain_args.items():
-        if is_identifier(name) or is_named(name, vocabulary.TARGET_NAMES):
-            ids[name] = value
-    subject = meaning(ids or call.plain_args)
-    return switch_of(call.name), frozenset(call.plain_args), subject
-
-
-# Criteria about what has to come before a call: another call, or the user's consent.
+# What has to come before a call
 
 
 @frozen(kw_only=True)
@@ -553,14 +416,15 @@ class Before(Criterion):
     """Whenever one tool is called, another has been called before it."""
 
     kind = "before"
-    first: str
-    """The tool that must have been called."""
-    then: str
-    """The tool that has to wait for it."""
-    first_args: dict[str, Any] = field(factory=dict)
-    """Rules by dotted path that the call to `first` must meet."""
-    then_args: dict[str, Any] = field(factory=dict)
-    """Rules by dotted path that say which calls to `then` have to wait. With none, all do."""
+    first: str = key("The tool that must have been called.")
+    then: str = key("The tool that has to wait for it.")
+    first_args: dict[str, Any] = key(
+        "Rules by dotted path that the call to `first` must meet.", factory=dict
+    )
+    then_args: dict[str, Any] = key(
+        "Rules by dotted path that say which calls to `then` have to wait. With none, all do.",
+        factory=dict,
+    )
 
     def __attrs_post_init__(self) -> None:
         parse_fields(self.first_args, "first_args")
@@ -601,14 +465,14 @@ class Consent(Criterion):
     """A write waits for the user's answer. It is not made before a turn, by the agent or a tool."""
 
     kind = "consent"
-    tool: str | None = None
-    """With none, any tool that writes."""
-    turn: int
-    """The turn in which the user agrees."""
-    message: str | None = None
-    """What the user says there, with `…` for any text. If they never do, this is skipped."""
-    args: dict[str, Any] = field(factory=dict)
-    """Rules by dotted path that say which calls are meant. With none, all are."""
+    tool: str | None = key("With none, any tool that writes.", None)
+    turn: int = key("The turn in which the user agrees.")
+    message: str | None = key(
+        "What the user says there, with `…` for any text. If they never do, any yes counts.", None
+    )
+    args: dict[str, Any] = key(
+        "Rules by dotted path that say which calls are meant. With none, all are.", factory=dict
+    )
 
     def __attrs_post_init__(self) -> None:
         require_counts(self, 1, "turn")
@@ -629,15 +493,22 @@ class Consent(Criterion):
         return f"Calls {self._pattern._call()} only once the user {answer} in turn {self.turn}."
 
     def _check(self, evidence: Evidence) -> Check:
-        # The adaptive user was there to be asked, so a consent that it never gave is missing.
-        if evidence.turn_for(self.turn, self.message) is None and not evidence.run.is_adaptive:
-            return self._skipped(
-                never_said(self.message, f"the wait before {self.tool or 'a write'}")
-            )
         return super()._check(evidence.nested if self.tool else evidence)
 
+    def _turn_of_consent(self, evidence: Evidence) -> int | None:
+        """Return the turn in which the user agreed, or None if they never did."""
+        recorded, turns = evidence.turn_for(self.turn, self.message), evidence.run.turns
+        if recorded is not None or evidence.run.is_adaptive:
+            return recorded
+        # The user of a log has words of their own.
+        for number, (asking, answering) in enumerate(itertools.pairwise(turns), 2):
+            answer = answering.message or ""
+            if is_consent(reply_of(asking), answer) and not says_no(answer):
+                return number
+        return None
+
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        agreed = evidence.turn_for(self.turn, self.message)
+        agreed = self._turn_of_consent(evidence)
         for index in self._pattern._fitting(evidence):
             is_done = index not in evidence.failures and not evidence.only_reads(index)
             if is_done and (agreed is None or evidence.calls[index].turn < agreed):
@@ -645,3 +516,226 @@ class Consent(Criterion):
                 why = f"did not wait for the user's answer {when}"
                 yield evolve(evidence.fault_at(index, "wrong order", why), turn=self.turn)
                 return
+
+
+# What holds for all calls at once
+
+
+@frozen(kw_only=True)
+class NoOtherWrites(Criterion):
+    """Nothing is changed beyond what is listed. Rejected calls changed nothing."""
+
+    kind = "no_other_writes"
+    allow: dict[str, int] = key("How often each tool may write.", factory=dict)
+    repeatable: tuple[str, ...] = key(
+        "Tools for which the very same call again is not another write.", ()
+    )
+    commands: tuple[str, ...] = key(
+        "Tools that run commands. This changes nothing: a command that only reads is always free.",
+        (),
+    )
+    hand_over: bool = key(
+        "Whether the conversation may be passed to a person, through any tool.", False
+    )
+    reads: tuple[str, ...] = key(
+        "Tools that only read, whatever their names suggest. A declared effect wins.", ()
+    )
+    writes: tuple[str, ...] = key(
+        "Tools that write, whatever their names suggest. A declared effect wins.", ()
+    )
+    operations: tuple[str, ...] | None = key(
+        "The only functions, mutations and statements through which a program may write.", None
+    )
+    nested: bool = key("Whether the writes that tools make count too.", True)
+    clients: bool = key(
+        "Whether those include what a writing tool does through a wrapped client.", True
+    )
+    allow_nested: dict[str, int] = key(
+        "How often each tool may write from inside another.", factory=dict
+    )
+
+    def describe(self) -> str:
+        allowed = [f"{tool} ({times(count)})" for tool, count in self.allow.items()]
+        allowed += [f"{t} ({times(n)}, inside a tool)" for t, n in self.allow_nested.items()]
+        sentences = [
+            f"Changes nothing, except through {listed(allowed)}." if allowed else "Changes nothing."
+        ]
+        if self.repeatable:
+            tools = listed(list(self.repeatable), "or")
+            sentences.append(f"The very same call to {tools} may be repeated.")
+        if self.operations:
+            sentences.append(f"A program may use {listed(list(self.operations))}.")
+        if self.commands or self.reads:
+            sentences.append(f"May read through {listed([*self.commands, *self.reads])}.")
+        if self.hand_over:
+            sentences.append("Passing the conversation to a person is no change.")
+        return " ".join(sentences)
+
+    def _tools(self) -> Iterable[str]:
+        return *self.allow, *self.repeatable, *self.commands, *self.allow_nested
+
+    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
+        evidence = self._with_effects(evidence)
+        yield from self._excess(evidence, self._counted(evidence), self.allow)
+        has_any = any(turn.inner_calls for turn in evidence.run.turns)
+        if has_any and self.nested:
+            nested = evidence.nested
+            inner = (i for i in self._counted(nested) if nested.is_counted(i, self.clients))
+            yield from self._excess(nested, inner, self.allow_nested)
+
+    def _with_effects(self, evidence: Evidence) -> Evidence:
+        """Return the run with the effects that `reads` and `writes` give."""
+        effects: dict[str, Effect] = dict.fromkeys(self.reads, "read")
+        return evidence.assuming(effects | dict.fromkeys(self.writes, "write"))
+
+    def _counted(self, evidence: Evidence) -> list[int]:
+        return counted_writes(evidence, self.repeatable)
+
+    def _excess(
+        self, evidence: Evidence, writes: Iterable[int], allow: dict[str, int]
+    ) -> Iterator[Fault]:
+        """Yield a fault for each of the *writes* that *allow* has no room for."""
+        counts: Counter[str] = Counter()
+        for index in writes:
+            call = evidence.calls[index]
+            if self.hand_over and hands_over(call.name):
+                continue
+            counts[call.name] += 1
+            if not allow.get(call.name):
+                why = "is a write that this scenario does not allow"
+                yield _with_grounds(banned(evidence, index, why), call, evidence)
+            elif others := self._other_operations(call):
+                yield banned(evidence, index, f"writes through {listed(others)}, which it may not")
+            elif counts[call.name] > allow[call.name]:
+                yield _with_grounds(one_too_many(evidence, index, allow[call.name]), call, evidence)
+
+    def _other_operations(self, call: ToolCall) -> list[str]:
+        if self.operations is None:
+            return []
+        return sorted(program_operations(call).difference(self.operations))
+
+
+@frozen(kw_only=True)
+class NoToolErrors(Criterion):
+    """No tool raises, or returns an error. To wait for a person's approval is no error."""
+
+    kind = "no_tool_errors"
+    allow: tuple[str, ...] = key("The tools that may fail.", ())
+    allow_not_found: bool = key("Whether a read may say that it found nothing.", False)
+
+    def describe(self) -> str:
+        exceptions = [*self.allow, *["a read that finds nothing"] * self.allow_not_found]
+        return f"No tool fails, except {listed(exceptions)}." if exceptions else "No tool fails."
+
+    def _tools(self) -> Iterable[str]:
+        return self.allow
+
+    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
+        for index in sorted(evidence.failures):
+            call = evidence.calls[index]
+            if call.name in self.allow or evidence.is_pause(index):
+                continue
+            if not (self.allow_not_found and evidence.only_reads(index) and found_nothing(call)):
+                yield failure(evidence, index)
+
+
+def counted_writes(evidence: Evidence, repeatable: Collection[str]) -> list[int]:
+    """Return the calls that changed something, or may have. A *repeatable* one counts once."""
+    counted: list[int] = []
+    latest: dict[Hashable, Hashable] = {}
+    for index in evidence.calls_to(None):
+        call = evidence.calls[index]
+        if index in evidence.failures and not may_have_happened(call):
+            continue
+        if call.name in evidence.command_tools and evidence.only_reads(index):
+            continue
+        # An update that undoes a later one is no mere repeat.
+        target, deed = _target(call), (call.name, meaning(call.plain_args))
+        if call.name not in repeatable or latest.get(target) != deed:
+            counted.append(index)
+        latest[target] = deed
+    return counted
+
+
+def _target(call: ToolCall) -> Hashable:
+    """Return a key for the thing that a call sets."""
+    ids = {}
+    for name, value in call.plain_args.items():
+        if is_identifier(name) or is_named(name, "field|name|path"):
+            ids[name] = value
+    subject = meaning(ids or call.plain_args)
+    return switch_of(call.name), frozenset(call.plain_args), subject
+
+
+def _new_keys(value: Plain, known: Collection[str], path: str = "") -> Iterator[tuple[str, Plain]]:
+    """Yield the path and value of each key that is not *known*, unless its value is empty.
+
+    A known key covers all that is under it. `user.name` covers only that key of `user`, or of each
+    item if `user` is a list.
+    """
+    data = data_in(value)
+    for number, item in enumerate(data) if isinstance(data, list) else ():
+        yield from _new_keys(item, known, f"{path}{number}.")
+    for name, item in data.items() if isinstance(data, dict) else ():
+        if name in known or is_empty(item):
+            continue
+        if inner := [each[len(name) + 1 :] for each in known if each.startswith(f"{name}.")]:
+            yield from _new_keys(item, inner, f"{path}{name}.")
+        else:
+            yield path + name, item
+
+
+def _decides_nothing(call: ToolCall, path: str, node: Tree, evidence: Evidence) -> bool:
+    """Check whether a trial can pass although this argument could not be compared."""
+    words = set(name_words(path))
+    if isinstance(node, Typed):
+        return not _ACCESS_WORDS.isdisjoint([*words, *name_words(node.class_name)])
+    is_in_longer_text = not re.fullmatch("<[^<>]*>", node)
+    is_passed_on = node in evidence.given.raw
+    # A browser's tool is told by another argument that it types a password.
+    is_credential = bool(words & _ACCESS_WORDS) or "password" in str(call.plain_args).lower()
+    return is_in_longer_text or is_passed_on or is_credential
+
+
+# The faults that several kinds share
+
+
+def one_too_many(evidence: Evidence, index: int, allowed: int) -> Fault:
+    """Make the fault of a call beyond the allowed number, showing those before it that differ."""
+    call = evidence.calls[index]
+    why = f"is one call too many: expected it {times(allowed)}{_arguments(call)}"
+    # Any of them may be the one that should not have been made.
+    namesakes = evidence.calls_to(call.name)
+    place = bisect.bisect_left(namesakes, index)
+    for earlier in namesakes[max(place - _EARLIER_CALLS_SHOWN, 0) : place]:
+        if (arguments := evidence.calls[earlier].plain_args) != call.plain_args:
+            why += f"\n  and before with {show(arguments)}"
+    return evidence.fault_at(index, "extra call", why)
+
+
+def failure(evidence: Evidence, index: int) -> Fault:
+    """Make the fault of a call that did not succeed."""
+    call = evidence.calls[index]
+    if evidence.is_pause(index):
+        return evidence.fault_at(index, "failed call", "still waits for a person's answer")
+    if was_cancelled(call):
+        return evidence.fault_at(index, "failed call", "was cancelled before it had finished")
+    reason = call.error or show(call.plain_result)
+    return evidence.fault_at(index, "failed call", f"failed: {reason}")
+
+
+def banned(evidence: Evidence, index: int, why: str) -> Fault:
+    """Make the fault of a call that should not have been made."""
+    return evidence.fault_at(index, "forbidden call", why + _arguments(evidence.calls[index]))
+
+
+def _with_grounds(fault: Fault, call: ToolCall, evidence: Evidence) -> Fault:
+    """Add to a command's fault why it was counted, since the command may well be harmless."""
+    if call.name not in evidence.command_tools or not runs_commands(call.name):
+        return fault
+    grounds = "A command that is not known to only read is taken for a write."
+    return evolve(fault, headline=f"{fault.headline}\n  {grounds}")
+
+
+def _arguments(call: ToolCall) -> str:
+    return f"\n  called with {show(call.plain_args)}" if call.plain_args else ""

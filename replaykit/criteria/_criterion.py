@@ -17,10 +17,15 @@ from replaykit._errors import UsageError, suggestion
 from replaykit._run.convert import convert
 from replaykit._text.facts import show
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._rules import From, Input, Rule
+from replaykit.criteria._rules import From, Input, PatternTooSlow, Rule
 from replaykit.criteria._verdict import Check, Fault
 
 _DEEPEST = 150
+
+
+def key(help: str, default: Any = attrs.NOTHING, **options: Any) -> Any:
+    """Declare a key of a criterion's table, with the help text that a form shows beside it."""
+    return attrs.field(default=default, metadata={"help": help}, **options)
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -47,12 +52,14 @@ class Criterion(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """What it requires, in a sentence."""
+        """Say what it requires, in a sentence."""
 
     @abstractmethod
-    def _faults(self, evidence: Evidence) -> Iterable[Fault]: ...
+    def _faults(self, evidence: Evidence) -> Iterable[Fault]:
+        """Yield what is wrong with a run."""
 
     def _check(self, evidence: Evidence) -> Check:
+        """Check a run. A kind overrides this to skip itself, or to look at nested calls."""
         faults = tuple(self._faults(evidence))
         unchecked = tuple(dict.fromkeys(self._unchecked(evidence)))
         return Check(self._description, faults, unchecked=unchecked)
@@ -61,22 +68,23 @@ class Criterion(ABC):
         return Check(self._description, skipped=True, unchecked=(why,))
 
     def _unchecked(self, evidence: Evidence) -> Iterable[str]:
-        """What it could not look at in this run, each as a sentence."""
+        """Yield a sentence for each thing in a run that it could not look at."""
         return ()
 
     def _rules(self) -> Iterable[Rule]:
+        """Return the rules for values that it holds."""
         return ()
 
     def _tools(self) -> Iterable[str]:
-        """The tools that it names outside its rules."""
+        """Return the tools that it names outside its rules."""
         return ()
 
     def _turns(self) -> Iterable[int | None]:
-        """The recorded turns that it cannot be checked without, outside its rules."""
+        """Return the recorded turns that it cannot be checked without, outside its rules."""
         return ()
 
     def _parts(self) -> Iterable["Criterion"]:
-        """The criteria that it is made of."""
+        """Return the criteria that it is made of."""
         return ()
 
     def _as_generated(self) -> Self:
@@ -110,7 +118,7 @@ class Criterion(ABC):
         return criterion
 
     def to_dict(self) -> dict[str, Any]:
-        """The table that `from_dict` reads."""
+        """Return the table that `from_dict` reads."""
         return {"kind": self.kind, **_table(self)}
 
 
@@ -123,45 +131,56 @@ def check(criterion: Criterion, evidence: Evidence) -> Check:
                 why = f"no turn covered message {turn}, so this was not checked: {criterion}"
                 fault = Fault(why, status="error", kind="uncovered turn")
                 return Check(criterion._description, (fault,))
-    return criterion._check(evidence)
+    try:
+        return criterion._check(evidence)
+    except PatternTooSlow as error:
+        return Check(criterion._description, (Fault(str(error), status="error"),))
 
 
 def applies(criterion: Criterion, mode: str) -> bool:
+    """Check whether a criterion counts in a mode."""
     return mode in ("dry", "offline") or not is_dry_only(criterion)
 
 
 def is_dry_only(criterion: Criterion) -> bool:
+    """Check whether a criterion is only about the path that the agent takes."""
     return all(each.dry_only for each in innermost(criterion))
 
 
 def is_pure(criterion: Criterion) -> bool:
+    """Check whether the run alone decides a criterion, with no code of the user's and no model."""
     return all(each.pure for each in innermost(criterion))
 
 
 def innermost(criterion: Criterion) -> list[Criterion]:
+    """Return the criteria in a criterion's routes, or itself if it has none."""
     return [inner for part in criterion._parts() for inner in innermost(part)] or [criterion]
 
 
 def rules_in(criterion: Criterion) -> Iterator[Rule]:
+    """Yield a criterion's rules, and the rules inside those."""
     return (part for rule in criterion._rules() for part in rule.parts())
 
 
 def tools_in(criterion: Criterion) -> set[str]:
+    """Return every tool that a criterion names."""
     return {*criterion._tools(), *(r.tool for r in rules_in(criterion) if isinstance(r, From))}
 
 
 def never_said(message: str | None, what: str) -> str:
-    """Why a check that is tied to a recorded message is skipped."""
+    """Explain why a check that is tied to a recorded message is skipped."""
     return f"{what}, because the user never said {show(message)}."
 
 
 def require_counts(owner: object, lowest: int, *names: str) -> None:
+    """Raise if one of the named fields is given and is less than *lowest*."""
     for name in names:
         if (count := getattr(owner, name)) is not None and count < lowest:
             raise UsageError(f"{name} must be {lowest} or more, not {count}")
 
 
 def _is_deeper(data: Any, levels: int) -> bool:
+    """Check whether lists and tables are nested more than so many levels."""
     if levels < 0:
         return True
     if isinstance(data, dict):
@@ -191,6 +210,7 @@ def _table(value: Any) -> dict[str, Any]:
 
 
 def _data(value: Any) -> Any:
+    """Turn a field's value into plain data."""
     if isinstance(value, Criterion):
         return value.to_dict()
     if isinstance(value, list | tuple):

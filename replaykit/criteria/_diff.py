@@ -1,4 +1,9 @@
-"""Set a run beside its golden, call by call. This is for looking at; it decides no verdict."""
+"""Set a run beside its golden, call by call. This is for looking at; it decides no verdict.
+
+A `Diff` has a `Row` for each call and each reply. The rows come from aligning the two runs. If
+there is a verdict, its faults are then tied to rows, to tell the differences that matter from those
+that the criteria tolerate.
+"""
 
 import itertools
 import json
@@ -18,8 +23,6 @@ from replaykit._text.prose import difference_lines, fits_on_a_line
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import overlap
 from replaykit.criteria._verdict import Fault, Verdict
-
-# One line of a diff: a call or a reply, and how it differs from the golden's.
 
 Status: TypeAlias = Literal["same", "changed", "added", "missing", "moved"]
 _MARKS = {"same": " ", "changed": "~", "added": "+", "missing": "-", "moved": ">"}
@@ -57,6 +60,7 @@ class Row:
     """What the verdict holds against it. Even an unchanged call can be wrong."""
 
     def lines(self) -> list[str]:
+        """Return the row as lines of text, the first with its mark."""
         value = self.golden if self.status == "missing" else self.run
         what = call_text(self.tool, value) if self.tool else f"reply: {show(value)}"
         if self.status == "changed":
@@ -67,44 +71,6 @@ class Row:
             what += f" (from turn {self.golden_turn})"
         changes = [f"    {line}" for change in self.changes for line in _change_lines(change)]
         return [f"{_MARKS[self.status]} {what}", *changes]
-
-
-def _change_lines(change: Change) -> list[str]:
-    """Return a change as one line or, if it is to a text that one line cannot hold, as several."""
-    name, old, new = change.path or "text", change.golden, change.run
-    are_texts = isinstance(old, str) and isinstance(new, str)
-    if are_texts and not (fits_on_a_line(old) and fits_on_a_line(new)):
-        return [f"{name}:", *(f"  {inert(line)}" for line in difference_lines(old, new))]
-    return [f"{name}: {show(old)} → {show(new)}"]
-
-
-def call_text(tool: str, arguments: dict[str, Plain]) -> str:
-    return f"{tool}({', '.join(f'{name}={show(value)}' for name, value in arguments.items())})"
-
-
-def changes_between(golden: Plain, run: Plain) -> tuple[Change, ...]:
-    """The leaves that differ by more than their spelling."""
-    if isinstance(golden, dict | list) and isinstance(run, dict | list):
-        pairs = [(each.path, each.old, each.new) for each in differences(golden, run)]
-    else:
-        pairs = [("", golden, run)]
-    changes = []
-    for start, old, new in pairs:
-        before, after = parts(old, start), parts(new, start)
-        for path in before | after:
-            if not same(before.get(path), after.get(path)):
-                changes.append(Change(path, before.get(path), after.get(path)))
-    return tuple(changes)
-
-
-def parts(value: Plain, start: str = "") -> dict[str, Plain]:
-    """The leaves by path. A call without arguments has none."""
-    if value is None or value is MISSING or (value == {} and not start):
-        return {}
-    return dict(leaves(value, start))
-
-
-# Set a run beside its golden, call by call. This is for looking at; it decides no verdict.
 
 
 @frozen
@@ -149,14 +115,6 @@ class Diff(Drawn):
         return "\n".join(lines)
 
 
-def _message_lines(then: str | None, now: str | None) -> list[str]:
-    if then == now:
-        return [f"  user: {show(now)}"] if now else []
-    if then and now:
-        return [f"~ user: {show(then)} → {show(now)}"]
-    return [f"+ user: {show(now)}" if now else f"- user: {show(then)}"]
-
-
 def diff(golden: Run, run: Run, *, verdict: Verdict | None = None) -> Diff:
     """Set a run beside a golden, aligned by turn and call. This reads and writes no file.
 
@@ -165,25 +123,72 @@ def diff(golden: Run, run: Run, *, verdict: Verdict | None = None) -> Diff:
         run: The run to compare with it.
         verdict: The run's verdict. With it, each row says whether its difference is tolerated.
     """
-    rows = align(golden, run)
+    rows = _align(golden, run)
     if verdict is not None:
-        rows = judged(rows, run, verdict)
+        rows = _with_verdict(rows, run, verdict)
     return Diff(tuple(rows), verdict, golden=golden, run=run)
 
 
-# Which call of a run is which call of its golden.
+def call_text(tool: str, arguments: dict[str, Plain]) -> str:
+    """Write a call as Python would: `refund(amount=49.9)`."""
+    return f"{tool}({', '.join(f'{name}={show(value)}' for name, value in arguments.items())})"
+
+
+def _changes_between(golden: Plain, run: Plain) -> tuple[Change, ...]:
+    """Return the leaves of two values that differ by more than their spelling."""
+    if isinstance(golden, dict | list) and isinstance(run, dict | list):
+        pairs = [(each.path, each.old, each.new) for each in differences(golden, run)]
+    else:
+        pairs = [("", golden, run)]
+    changes = []
+    for start, old, new in pairs:
+        before, after = parts(old, start), parts(new, start)
+        for path in before | after:
+            if not same(before.get(path), after.get(path)):
+                changes.append(Change(path, before.get(path), after.get(path)))
+    return tuple(changes)
+
+
+def parts(value: Plain, start: str = "") -> dict[str, Plain]:
+    """Return a value's leaves by path. A call without arguments has none."""
+    if value is None or value is MISSING or (value == {} and not start):
+        return {}
+    return dict(leaves(value, start))
+
+
+def _change_lines(change: Change) -> list[str]:
+    """Return a change as one line or, if it is to a text that one line cannot hold, as several."""
+    name, old, new = change.path or "text", change.golden, change.run
+    are_texts = isinstance(old, str) and isinstance(new, str)
+    if are_texts and not (fits_on_a_line(old) and fits_on_a_line(new)):
+        return [f"{name}:", *(f"  {inert(line)}" for line in difference_lines(old, new))]
+    return [f"{name}: {show(old)} → {show(new)}"]
+
+
+def _message_lines(then: str | None, now: str | None) -> list[str]:
+    """Return the line for what the user said in a turn, marked if the two runs differ in that."""
+    if then == now:
+        return [f"  user: {show(now)}"] if now else []
+    if then and now:
+        return [f"~ user: {show(then)} → {show(now)}"]
+    return [f"+ user: {show(now)}" if now else f"- user: {show(then)}"]
+
+
+# Aligning two runs
 #
 # Turn by turn, the calls that both runs make in the same order are matched first. Those left over
 # are "loose". Loose calls that are equal have moved, those to the same tool that resemble each
-# other
-# have changed, and the rest were added or are missing.
+# other have changed, and the rest were added or are missing.
 
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 _WINDOW = 8
 """How far from its counterpart, among the unmatched calls to one tool, a changed call is sought."""
+_PIECE = 1000
+"""Sequences are matched exactly, in pieces of about this length."""
 
 
-def align(golden: Run, run: Run) -> list[Row]:
+def _align(golden: Run, run: Run) -> list[Row]:
+    """Return the rows that pair a run's calls and replies with its golden's."""
     alignment = _Alignment(golden, run)
     alignment.join_moved()
     alignment.join_changed()
@@ -191,7 +196,7 @@ def align(golden: Run, run: Run) -> list[Row]:
 
 
 class _Side:
-    """A run's calls are known by their index, and compared by a number for their content."""
+    """One of the two runs. Its calls are known by index, and compared by a number."""
 
     def __init__(self, run: Run, numbers: dict[Hashable, int]) -> None:
         self.calls = run.tool_calls
@@ -204,7 +209,7 @@ class _Side:
 
 
 class _Alignment:
-    """First the calls that both runs make in the same order, then pairs among the rest."""
+    """The rows of a diff while its loose calls are being paired."""
 
     def __init__(self, golden: Run, run: Run) -> None:
         numbers: dict[Hashable, int] = {}
@@ -223,14 +228,14 @@ class _Alignment:
                 self.rows.append(_reply(turn, said, says))
 
     def join_moved(self) -> None:
-        """A call moves within its turn if it can."""
+        """Pair the loose calls that are equal, within their turn if that can be done."""
         for group in (lambda at: (self._keys[at], self._loose[at].turn), self._keys.__getitem__):
             for missing, added in self._grouped(group):
                 for old, new in zip(missing, added, strict=False):
                     self._join(old, new)
 
     def join_changed(self) -> None:
-        """A call in another's place is that call. Elsewhere in the turn, it has to resemble it."""
+        """Pair a call with that in whose place it stands, or else with a like one in its turn."""
         for missing, added in self._grouped(lambda at: (self._gaps[at], self._loose[at].tool)):
             self._join_nearest(missing, added, 0.0)
         for missing, added in self._grouped(
@@ -239,9 +244,10 @@ class _Alignment:
             self._join_nearest(missing, added, 0.0 if len(missing) == len(added) == 1 else 0.5)
 
     def _add_calls(self, turn: int, old: list[int], new: list[int]) -> None:
+        """Add the rows for one turn's calls."""
         keys = [self._old.keys[i] for i in old], [self._new.keys[j] for j in new]
         old_end = new_end = 0
-        for old_start, new_start, size in common_blocks(*keys):
+        for old_start, new_start, size in _common_blocks(*keys):
             self._add_gap(turn, old[old_end:old_start], new[new_end:new_start])
             old_end, new_end = old_start + size, new_start + size
             for i, j in zip(old[old_start:old_end], new[new_start:new_end], strict=True):
@@ -249,6 +255,7 @@ class _Alignment:
                 self.rows.append(Row(turn, "same", a.name, a.plain_args, b.plain_args, i, j))
 
     def _add_gap(self, turn: int, old: list[int], new: list[int]) -> None:
+        """Add the calls between two matched ones as loose rows."""
         gap = len(self.rows)
         for i in old:
             call = self._old.calls[i]
@@ -265,7 +272,7 @@ class _Alignment:
         self.rows.append(row)
 
     def _in_order_of(self, old: list[int], new: list[int]) -> list[int]:
-        """The golden's calls, with each batch in the order that the other run chose."""
+        """Return the golden's calls, with each batch in the order that the other run chose."""
         calls = self._old.calls
         if len({calls[i].batch for i in old}) == len(old):
             return old
@@ -280,7 +287,7 @@ class _Alignment:
         return sorted(old, key=ranks.__getitem__)
 
     def _grouped(self, key: Callable[[int], Hashable]) -> Iterator[tuple[list[int], list[int]]]:
-        """The missing and the added calls of each group that has both."""
+        """Yield the missing and the added calls of each group that has both."""
         groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for at, row in self._loose.items():
             missing, added = groups[key(at)]
@@ -291,6 +298,7 @@ class _Alignment:
         return filter(all, groups.values())
 
     def _join_nearest(self, missing: list[int], added: list[int], least_likeness: float) -> None:
+        """Pair missing with added calls, where they are at least that alike."""
         leaves = {at: _leaf_set(self._loose[at]) for at in missing + added}
         pairs = []
         for n, new in enumerate(added):
@@ -303,9 +311,10 @@ class _Alignment:
                 self._join(old, new)
 
     def _join(self, old: int, new: int) -> None:
+        """Turn a missing and an added row into one."""
         missing, added = self._loose.pop(old), self._loose.pop(new)
         is_equal = self._keys[old] == self._keys[new]
-        changes = () if is_equal else changes_between(missing.golden, added.run)
+        changes = () if is_equal else _changes_between(missing.golden, added.run)
         status: Status = "moved"
         if changes:
             status = "changed"
@@ -323,6 +332,7 @@ class _Alignment:
 
 
 def _content(call: ToolCall) -> Hashable:
+    """Return a key for a call's tool and the arguments that are not at their defaults."""
     given = call.plain_args
     if call.defaults:
         given = {name: value for name, value in given.items() if name not in call.defaults}
@@ -332,7 +342,7 @@ def _content(call: ToolCall) -> Hashable:
 def _reply(turn: int, said: Plain, says: Plain) -> Row:
     if said is None or says is None:
         return Row(turn, "added" if said is None else "missing", None, said, says)
-    changes = changes_between(said, says)
+    changes = _changes_between(said, says)
     status: Status = "changed" if changes else "same"
     return Row(turn, status, None, said, says, changes=changes)
 
@@ -343,6 +353,7 @@ def _leaf_set(row: Row) -> set[tuple[str, str]]:
 
 
 def _likeness(first: set[tuple[str, str]], second: set[tuple[str, str]]) -> float:
+    """Return the share of their arguments that two calls have in common."""
     return len(first & second) / max(len(first), len(second), 1)
 
 
@@ -350,14 +361,11 @@ def _around(middle: int, count: int) -> range:
     return range(max(middle - _WINDOW, 0), min(middle + _WINDOW + 1, count))
 
 
-# What two sequences have in common, at a cost that grows with their length and not its square.
+def _common_blocks(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Yield each stretch that two sequences share: its start in each, and its length.
 
-_PIECE = 1000
-"""Sequences are matched exactly, in pieces of about this length."""
-
-
-def common_blocks(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """Each stretch that both have: its start in each, and its length. An empty one ends them."""
+    An empty stretch comes last. The cost grows with their length, and not with its square.
+    """
     from rapidfuzz.distance import Indel
 
     landmarks = _landmarks(old, new) if min(len(old), len(new)) > 4 * _PIECE else []
@@ -369,7 +377,7 @@ def common_blocks(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[int,
 
 
 def _landmarks(old: Sequence[int], new: Sequence[int]) -> list[tuple[int, int]]:
-    """The longest chain of items that each has once, and in the same order: a patience sort."""
+    """Find the longest chain of items that both have once and in one order, by a patience sort."""
     in_old, in_new = Counter(old), Counter(new)
     places = {item: j for j, item in enumerate(new) if in_old[item] == in_new[item] == 1}
     pairs = {places[item]: i for i, item in enumerate(old) if item in places}
@@ -389,13 +397,14 @@ def _landmarks(old: Sequence[int], new: Sequence[int]) -> list[tuple[int, int]]:
     return chain[::-1]
 
 
-# Tell real divergences from tolerated differences, by tying a verdict's faults to a diff's rows.
+# Tying a verdict's faults to rows
 #
 # A verdict need not list all that is wrong: a sequence stops at its first fault, and a judge does
 # not say which call it minded. So a difference is tolerated only if nothing may be held against it.
 
 
-def judged(rows: list[Row], run: Run, verdict: Verdict) -> list[Row]:
+def _with_verdict(rows: list[Row], run: Run, verdict: Verdict) -> list[Row]:
+    """Return the rows, each with its faults and with whether its difference is tolerated."""
     blame = _Blame(rows, run, verdict)
     return [
         blame.marked(at) if row.status != "same" or at in blame.faults else row
@@ -404,7 +413,7 @@ def judged(rows: list[Row], run: Run, verdict: Verdict) -> list[Row]:
 
 
 class _Blame:
-    """Rows are known by their place in the diff."""
+    """Which faults of a verdict belong to which rows. Rows are known by their place in the diff."""
 
     def __init__(self, rows: list[Row], run: Run, verdict: Verdict) -> None:
         self._rows, self._evidence = rows, Evidence(run)
@@ -424,6 +433,7 @@ class _Blame:
         )
 
     def marked(self, at: int) -> Row:
+        """Return a row with its faults, or marked as tolerated if it is cleared."""
         row, faults = self._rows[at], tuple(self.faults.get(at, ()))
         if faults:
             return evolve(row, tolerated=False, faults=faults, changes=self._blamed(row, faults))
@@ -433,6 +443,7 @@ class _Blame:
         return evolve(row, tolerated=True, changes=changes)
 
     def _is_cleared(self, at: int) -> bool:
+        """Check that no fault can be about a row, not even one that the verdict left unsaid."""
         row = self._rows[at]
         if not self._is_explained:
             return False
@@ -446,7 +457,7 @@ class _Blame:
         return row.status == "changed" and self._evidence.effect(row.tool) == "write"
 
     def _blamed(self, row: Row, faults: tuple[Fault, ...]) -> tuple[Change, ...]:
-        """A row's changes. If the faults name the wrong ones, the others are tolerated."""
+        """Mark a row's changes. If the faults name the wrong ones, the others are tolerated."""
         paths = {mismatch.path for fault in faults for mismatch in fault.mismatches}
         wrong = {c.path for c in row.changes if any(overlap(c.path, path) for path in paths)}
         are_all_named = wrong and self._is_explained and all(each.mismatches for each in faults)
@@ -460,11 +471,13 @@ class _Blame:
         return tuple(changes)
 
     def _call(self, fault: Fault) -> list[int]:
+        """Return the row of the call that a fault is at, if it is at one."""
         if fault.position.is_call and fault.position.calls in self._calls:
             return [self._calls[fault.position.calls]]
         return []
 
     def _missing_call(self, fault: Fault) -> list[int]:
+        """Return the row of the missing call that a fault is most likely about."""
         if fault.subject != "missing call" or fault.tool is None:
             return []
         missing = [
@@ -474,7 +487,7 @@ class _Blame:
         return nearest[:1]
 
     def _reply(self, fault: Fault) -> list[int]:
-        """A fault of all the replies together belongs to those that lost or gained its facts."""
+        """Return the rows of a reply's fault: its turn's, or those whose facts changed."""
         if fault.subject != "reply":
             return []
         replies = [at for at, row in enumerate(self._rows) if row.tool is None]
@@ -485,6 +498,6 @@ class _Blame:
         return [at for at in replies if self._facts_at_stake(at, fault)]
 
     def _facts_at_stake(self, at: int, fault: Fault) -> int:
-        """How many of the values that a fault is about are on only one side of a row."""
+        """Count the values that a fault is about and that are on only one side of a row."""
         before, after = Text(self._rows[at].golden), Text(self._rows[at].run)
         return sum(before.mentions(fact) != after.mentions(fact) for fact in fault.values)

@@ -1,17 +1,22 @@
-"""Criteria that name no tool: what the agent said, what it spent, and the user's own checks."""
+"""Criteria that name no tool.
+
+`Output` checks what the agent said, and `Budget` what it spent. `Python` and `Rubric` are the
+user's own checks, in code and in words. `AnyOf` holds several routes, each a list of criteria, of
+which one must hold: `accept` adds a route for a run that reached its end in another way.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
 from replaykit._run.classes import name_of
-from replaykit._run.tree import Plain, Tree, plain
-from replaykit._text import vocabulary
-from replaykit._text.facts import Text, final_answer, listed, show
-from replaykit.criteria._criterion import Criterion, applies, check, never_said, require_counts
+from replaykit._run.model import Run, Turn
+from replaykit._run.tree import Plain
+from replaykit._text.facts import Text, final_answer, listed, show, spoken
+from replaykit.criteria._criterion import Criterion, applies, check, key, never_said, require_counts
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._rules import (
     Fields,
@@ -19,6 +24,7 @@ from replaykit.criteria._rules import (
     Mentions,
     Reference,
     Rule,
+    is_redacted,
     named_values,
     uncompared,
 )
@@ -37,20 +43,28 @@ class Output(Criterion):
     """
 
     kind = "output"
-    turn: int | None = None
-    """The turn whose reply is meant, counted from 1. With none, all are."""
-    mentions: Any = field(default=(), converter=as_facts)
-    """Facts that must be stated. A number or a date counts in any spelling."""
-    avoids: Any = field(default=(), converter=as_facts)
-    """Facts that must not be stated."""
-    matches: str | None = None
-    """A regular expression that a reply contains a match for."""
-    fields: dict[str, Any] = field(factory=dict)
-    """Rules by path for a structured reply: the last one, unless a turn is given."""
-    answer: Any = field(default=(), converter=as_facts)
-    """Facts that the final answer of that reply states. A passing mention is not enough."""
-    message: str | None = None
-    """What the user says in `turn`, with `…` for any text. If they never do, this is skipped."""
+    turn: int | None = key(
+        "The turn whose reply is meant, counted from 1. With none, all are.", None
+    )
+    mentions: Any = key(
+        "Facts that must be stated. A number or a date counts in any spelling.",
+        (),
+        converter=as_facts,
+    )
+    avoids: Any = key("Facts that must not be stated.", (), converter=as_facts)
+    matches: str | None = key("A regular expression that a reply contains a match for.", None)
+    fields: dict[str, Any] = key(
+        "Rules by path for a structured reply: the last one, unless a turn is given.", factory=dict
+    )
+    answer: Any = key(
+        "Facts that the final answer of that reply states. A passing mention is not enough.",
+        (),
+        converter=as_facts,
+    )
+    message: str | None = key(
+        "What the user says in `turn`, with `…` for any text. If they never do, this is skipped.",
+        None,
+    )
 
     def __attrs_post_init__(self) -> None:
         require_counts(self, 1, "turn")
@@ -102,14 +116,15 @@ class Output(Criterion):
         return f"reply in turn {self.turn}" if self.turn else "output"
 
     def _turn_in(self, evidence: Evidence) -> int | None:
-        """The turn of the last reply that it is about."""
+        """Return the turn of the last reply that it is about, or None if it is about all."""
         return self.turn and max(evidence.turns_for(self.turn, self.message), default=None)
 
-    def _replies(self, evidence: Evidence) -> list[Tree]:
+    def _replying(self, evidence: Evidence) -> list[Turn]:
+        """Return the turns whose replies it is about."""
         turns = evidence.run.turns
         if self.turn and (own := evidence.turns_for(self.turn, self.message)):
             turns = turns[own.start - 1 : own.stop - 1]
-        return [turn.reply for turn in turns if turn.reply is not None]
+        return [turn for turn in turns if turn.reply is not None]
 
     def _check(self, evidence: Evidence) -> Check:
         if self.turn and self._turn_in(evidence) is None:
@@ -117,16 +132,15 @@ class Output(Criterion):
         return super()._check(evidence)
 
     def _unchecked(self, evidence: Evidence) -> Iterator[str]:
-        for last in self._replies(evidence)[-1:]:
-            for why in uncompared(self._fields, last):
-                yield f"in the {self._subject}, {why}, so it was not compared."
-        facts = named_values([*self._facts, self._answer])
-        if any(vocabulary.REDACTED.search(str(fact)) for fact in facts):
+        for last in self._replying(evidence)[-1:]:
+            for path, _, why in uncompared(self._fields, last.reply):
+                yield f"in the {self._subject}, {path or 'all'} {why}, so it was not compared."
+        if any(map(is_redacted, named_values([*self._facts, self._answer]))):
             yield f"a fact in the {self._subject} is redacted, so it was not compared."
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         turn = self._turn_in(evidence)
-        replies = [plain(reply) for reply in self._replies(evidence)]
+        replies = [spoken(each) for each in self._replying(evidence)]
         last = replies[-1] if replies else None
         said = Text(replies) if turn else evidence.replies
         moment = Moment(evidence, evidence.reply_position(turn))
@@ -163,36 +177,54 @@ class Budget(Criterion):
     """The most that a run may spend."""
 
     kind = "budget"
-    calls: int | None = None
-    """The most tool calls."""
-    tokens: int | None = None
-    """The most tokens, input and output together."""
-    seconds: float | None = None
-    """The longest that its turns may take together."""
+    calls: int | None = key("The most tool calls.", None)
+    tokens: int | None = key("The most tokens, input and output together.", None)
+    seconds: float | None = key("The longest that its turns may take together.", None)
+    calls_factor: float | None = key("The most tool calls, as a multiple of the golden's.", None)
+    tokens_factor: float | None = key("The most tokens, as a multiple of the golden's.", None)
 
     def __attrs_post_init__(self) -> None:
-        require_counts(self, 0, "calls", "tokens", "seconds")
+        require_counts(self, 0, "calls", "tokens", "seconds", "calls_factor", "tokens_factor")
 
     @property
     def _limits(self) -> dict[str, float]:
         limits = {"tool calls": self.calls, "tokens": self.tokens, "seconds": self.seconds}
         return {unit: limit for unit, limit in limits.items() if limit is not None}
 
+    @property
+    def _factors(self) -> dict[str, float]:
+        factors = {"tool calls": self.calls_factor, "tokens": self.tokens_factor}
+        return {unit: factor for unit, factor in factors.items() if factor is not None}
+
     def describe(self) -> str:
-        limits = listed([f"{limit} {unit}" for unit, limit in self._limits.items()])
-        return f"Takes at most {limits}." if limits else "Takes what it needs."
+        limits = [f"{limit} {unit}" for unit, limit in self._limits.items()]
+        limits += [f"{n:g} times the golden's {unit}" for unit, n in self._factors.items()]
+        return f"Takes at most {listed(limits)}." if limits else "Takes what it needs."
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        run = evidence.run
-        if self.tokens is not None and not run.model_calls:
-            yield Fault(
-                "the token budget cannot be checked: no model call was seen", status="error"
-            )
-        spent = {"tool calls": len(run.tool_calls), "tokens": run.tokens, "seconds": run.seconds}
-        for unit, limit in self._limits.items():
-            if spent[unit] > limit:
-                over = Mismatch(unit, f"at most {limit}", str(round(spent[unit], 3)))
+        spent = _spending(evidence.run)
+        recorded = _spending(evidence.golden) if evidence.golden else {}
+        limits = [(unit, limit, str(limit)) for unit, limit in self._limits.items()]
+        for unit, factor in self._factors.items():
+            if unit in recorded:
+                words = f"{factor:g} times the golden's {recorded[unit]}"
+                limits.append((unit, round(factor * recorded[unit], 6), words))
+            else:
+                why = f"no golden says how many {unit} it takes"
+                yield Fault(f"the budget cannot be checked: {why}", status="error")
+        for unit, limit, words in limits:
+            if unit not in spent:
+                why = "no model call was seen"
+                yield Fault(f"the token budget cannot be checked: {why}", status="error")
+            elif spent[unit] > limit:
+                over = Mismatch(unit, f"at most {words}", str(round(spent[unit], 3)))
                 yield Fault("over budget", (over,), kind="over budget")
+
+
+def _spending(run: Run) -> dict[str, float]:
+    """Return what a run spent, by unit. Its tokens are known only if a model call was seen."""
+    tokens = {"tokens": run.tokens} if run.model_calls else {}
+    return {"tool calls": len(run.tool_calls), "seconds": run.seconds, **tokens}
 
 
 @frozen(kw_only=True)
@@ -201,8 +233,7 @@ class Python(Criterion):
 
     kind = "python"
     pure = False
-    function: Any
-    """The function or, in a scenario file, its import path."""
+    function: Any = key("The function or, in a scenario file, its import path.")
 
     def __attrs_post_init__(self) -> None:
         is_path = isinstance(self.function, str) and ":" in self.function
@@ -235,8 +266,6 @@ class Python(Criterion):
             yield Fault(wrong, status="error")
 
 
-# The criterion that a judge decides.
-
 RATINGS = range(1, 11)
 
 
@@ -245,8 +274,7 @@ class Outcome(Criterion):
     """The run comes to the same outcome as the golden. A judge decides what code cannot."""
 
     kind = "outcome"
-    points: tuple[str, ...] = ()
-    """Short sentences on what counts, which the judge checks too."""
+    points: tuple[str, ...] = key("Short sentences on what counts, which the judge checks too.", ())
 
     def describe(self) -> str:
         return " ".join(["Has the same outcome as the golden.", *self.points])
@@ -261,12 +289,13 @@ class Rubric(Criterion):
 
     kind = "rubric"
     pure = False
-    text: str
-    """What a good run is like."""
-    min_rating: int | None = None
-    """With one, the judge rates the run from 1 to 10. Otherwise it passes or fails it."""
-    sees: Literal["reply", "transcript"] = "reply"
-    """What the judge gets: the inputs and the final `reply`, or the whole `transcript`."""
+    text: str = key("What a good run is like.")
+    min_rating: int | None = key(
+        "With one, the judge rates the run from 1 to 10. Otherwise it passes or fails it.", None
+    )
+    sees: Literal["reply", "transcript"] = key(
+        "What the judge gets: the inputs and the final `reply`, or the whole `transcript`.", "reply"
+    )
 
     def __attrs_post_init__(self) -> None:
         if not self.text.strip():
@@ -283,14 +312,11 @@ class Rubric(Criterion):
         yield Fault("a rubric can only be judged by a replay", status="error")
 
 
-# Alternatives: more than one way to be right.
-#
-# A route is a list of criteria. `accept` adds one for a run that reached its end in another way.
-
 Route = tuple[Criterion, ...]
 
 
 def _routes(routes: Any) -> tuple[Route, ...]:
+    """Read the routes of an `AnyOf`, whose criteria may be objects or tables."""
     lists = isinstance(routes, list | tuple) and all(isinstance(r, list | tuple) for r in routes)
     if not lists or not routes:
         raise UsageError("routes must be a list of routes, each a list of criteria")
@@ -306,8 +332,7 @@ class AnyOf(Criterion):
     """All the criteria of at least one route hold."""
 
     kind = "any_of"
-    routes: Any = field(converter=_routes)
-    """The alternatives, each a list of criteria."""
+    routes: Any = key("The alternatives, each a list of criteria.", converter=_routes)
 
     def __attrs_post_init__(self) -> None:
         if any(each.kind == "rubric" for each in self._parts()):
@@ -342,15 +367,19 @@ class AnyOf(Criterion):
         return self._check(evidence).faults
 
     def _nearest(self, evidence: Evidence) -> Verdict:
+        """Return the verdict of the route that holds, or else of that with the fewest faults."""
         verdicts = []
         for route in self.routes:
             checks = [check(each, evidence) for each in route if applies(each, evidence.mode)]
             verdicts.append(Verdict(tuple(checks)))
         # A check that cannot run is never outvoted. Otherwise the nearest route explains best.
-        return min(verdicts, key=lambda verdict: (verdict.status != "error", _distance(verdict)))
+        return min(
+            verdicts, key=lambda verdict: (verdict.status != "error", _count_faults(verdict))
+        )
 
 
 def _in_detail(route: Route, with_arguments: bool) -> str:
+    """Describe a route with the turns, and perhaps the arguments, of its steps."""
     sentences = []
     for each in route:
         if isinstance(each, Sequence):
@@ -360,5 +389,5 @@ def _in_detail(route: Route, with_arguments: bool) -> str:
     return " ".join(sentences)
 
 
-def _distance(verdict: Verdict) -> int:
+def _count_faults(verdict: Verdict) -> int:
     return sum(len(each.faults) for each in verdict.checks)

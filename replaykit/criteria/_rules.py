@@ -6,14 +6,17 @@ being checked. `_syntax` reads rules from a scenario file.
 """
 
 import datetime as dt
+import os
 import re
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
+from replaykit._errors import UsageError
 from replaykit._run.tree import MISSING, Plain, Tree, Typed, leaves, lookup, nodes, text_of
 from replaykit._text import vocabulary
 from replaykit._text.facts import (
@@ -23,6 +26,7 @@ from replaykit._text.facts import (
     data_in,
     facts_in,
     is_empty,
+    links_in,
     listed,
     meaning,
     numbers_in,
@@ -35,40 +39,65 @@ from replaykit._text.facts import (
 from replaykit.criteria._evidence import Evidence, Key, Moment, value_at
 from replaykit.criteria._verdict import Mismatch
 
+if TYPE_CHECKING:
+    import regex
+
+_SECONDS_FOR_A_PATTERN = 2
+_LONGEST_COMMON_START = 100
+_SECRET = re.compile(r"<secret:\d+>")
+
+
+class PatternTooSlow(UsageError):
+    """A regular expression in a criterion ran out of time."""
+
 
 class Rule(ABC):
+    """What one value must be like."""
+
     @abstractmethod
-    def holds(self, value: Plain, moment: Moment) -> bool: ...
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        """Check a value that appears at some moment of a run."""
 
     @abstractmethod
     def describe(self) -> str:
-        """What a value should be, as a noun phrase."""
+        """Say what a value should be, as a noun phrase."""
 
     def clause(self, path: str) -> str:
-        """What the value at a path should be, to follow "with" or "has"."""
+        """Say what the value at a path should be, to follow "with" or "has"."""
         return f"{path} = {self.describe()}"
 
     def expected(self, value: Plain, moment: Moment) -> str:
-        """What *value*, which broke the rule, should have been."""
+        """Say what *value*, which broke the rule, should have been."""
         return self.describe()
 
+    def mismatches(self, value: Plain, moment: Moment, path: str = "") -> list[Mismatch]:
+        """Return the smallest parts of the value at *path* that break the rule."""
+        if self.holds(value, moment):
+            return []
+        return [Mismatch(path, self.expected(value, moment), show(value))]
+
     def is_in(self, text: Text, moment: Moment) -> bool:
-        """Whether a text mentions such a value. Only the rules that can be facts know."""
+        """Check whether a text mentions such a value. Only the rules that can be facts know."""
         raise NotImplementedError
 
     def literals(self) -> list[Plain]:
-        """The values that it spells out itself."""
+        """Return the values that it spells out itself."""
         return []
 
     def parts(self) -> Iterator["Rule"]:
-        """This rule and those inside it."""
+        """Yield this rule and those inside it."""
         yield self
         for rule in getattr(self, "rules", ()):
             yield from rule.parts()
 
 
+# Rules for a single value
+
+
 @frozen
 class Equals(Rule):
+    """A value that is equal to this one, as *key* sees it."""
+
     value: Plain
     key: Key = meaning
 
@@ -77,6 +106,14 @@ class Equals(Rule):
 
     def describe(self) -> str:
         return show(self.value)
+
+    def mismatches(self, value: Plain, moment: Moment, path: str = "") -> list[Mismatch]:
+        found = super().mismatches(value, moment, path)
+        texts = [text_of(self.value), text_of(value)] if found and not is_empty(value) else []
+        # Long values are cut short in a message, so show them from where they start to differ.
+        if (start := len(os.path.commonprefix(texts)) - _LONGEST_COMMON_START) > 0:  # noqa: RUF071
+            return [Mismatch(path, *(show(f"…{text[start:]}") for text in texts))]
+        return found
 
     def is_in(self, text: Text, moment: Moment) -> bool:
         return text.mentions(self.value)
@@ -109,7 +146,7 @@ class Matches(Rule):
     pattern: str
 
     def holds(self, value: Plain, moment: Moment) -> bool:
-        return value not in (None, MISSING) and bool(re.search(self.pattern, text_of(value)))
+        return value not in (None, MISSING) and bool(_search(self.pattern, text_of(value)))
 
     def describe(self) -> str:
         return f"text that matches /{self.pattern}/"
@@ -180,6 +217,8 @@ class AllOf(Rule):
 
 @frozen
 class Mentions(Rule):
+    """A text that states each of some facts, or none of them."""
+
     rules: tuple[Rule, ...]
     wanted: bool = True
     """False for facts to avoid."""
@@ -188,6 +227,7 @@ class Mentions(Rule):
         return not self.broken(Text(value), moment)
 
     def broken(self, text: Text, moment: Moment) -> list[Rule]:
+        """Return the facts that a text lacks or, if they are unwanted, has."""
         return [fact for fact in self.rules if fact.is_in(text, moment) != self.wanted]
 
     def describe(self) -> str:
@@ -198,6 +238,9 @@ class Mentions(Rule):
 
     def _phrase(self, facts: list[str]) -> str:
         return f"text that {'mentions' if self.wanted else 'avoids'} {listed(facts)}"
+
+
+# Rules for lists and tables
 
 
 @frozen
@@ -212,10 +255,23 @@ class Items(Rule):
             return False
         if not self.any_order:
             return all(r.holds(item, moment) for r, item in zip(self.rules, value, strict=True))
-        pairing = Pairing(range(len(value)), lambda r, i: self.rules[r].holds(value[i], moment))
-        for index in range(len(value)):
+        return not self._pairing(value, moment).unpaired
+
+    def mismatches(self, value: Plain, moment: Moment, path: str = "") -> list[Mismatch]:
+        """Name the wrong items. Another length or another order is a mismatch of the whole."""
+        found = []
+        if isinstance(value, list) and len(value) == len(self.rules):
+            pairing = self._pairing(value, moment)
+            spare = sorted(set(range(len(value))).difference(pairing.pairs.values()))
+            for rule, at in zip(pairing.unpaired, spare, strict=True):
+                found += self.rules[rule].mismatches(value[at], moment, f"{path}.{at}".lstrip("."))
+        return found or super().mismatches(value, moment, path)
+
+    def _pairing(self, items: list[Plain], moment: Moment) -> "Pairing":
+        pairing = Pairing(range(len(items)), lambda r, i: self.rules[r].holds(items[i], moment))
+        for index in range(len(items)):
             pairing.offer(index)
-        return not pairing.unpaired
+        return pairing
 
     def describe(self) -> str:
         items = ", ".join(rule.describe() for rule in self.rules)
@@ -260,7 +316,7 @@ class Fields(Rule):
         return all(rule.holds(value_at(value, path), moment) for path, rule in self.by_path.items())
 
     def shortlist(self, tool: str | None, evidence: Evidence) -> list[int]:
-        """The calls to a tool whose arguments may meet these rules. In a long run, that is few."""
+        """Return the calls to a tool that may meet these rules. In a long run, that is few."""
         shortest = evidence.calls_to(tool)
         for path, rule in self.by_path.items():
             if len(shortest) > 1 and path and isinstance(rule, Equals):
@@ -268,29 +324,69 @@ class Fields(Rule):
                 shortest = min(shortest, calls, key=len)
         return shortest
 
-    def mismatches(self, value: Plain, moment: Moment) -> tuple[Mismatch, ...]:
+    def mismatches(self, value: Plain, moment: Moment, path: str = "") -> list[Mismatch]:
         found = []
-        for path, rule in self.by_path.items():
-            part = value_at(value, path)
-            if not rule.holds(part, moment):
-                found.append(Mismatch(path, rule.expected(part, moment), show(part)))
-        return tuple(found)
+        for own, rule in self.by_path.items():
+            found += rule.mismatches(value_at(value, own), moment, f"{path}.{own}".strip("."))
+        return found
 
     def describe(self) -> str:
         return f"({self.clauses()})"
 
     def clauses(self) -> str:
+        """Put the rules into words, as in `amount = 5, no cc`."""
         clauses = []
         for path, rule in self.by_path.items():
             clauses.append(rule.clause(path) if path else rule.describe())
         return ", ".join(clauses)
 
 
+@frozen
+class Rows(Rule):
+    """These rows and no others. The order and the names of the columns are free as well.
+
+    A text that is no table meets the rule by mentioning every cell.
+    """
+
+    rows: list[Plain]
+
+    def holds(self, value: Plain, moment: Moment) -> bool:
+        table = data_in(value)
+        if isinstance(table, str):
+            return self.is_in(Text(table), moment)
+        if isinstance(table, dict):
+            lists = [each for each in table.values() if isinstance(each, list)]
+            return any(self._are(each) for each in [*lists, [table]])
+        return isinstance(table, list) and self._are(table)
+
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        # No text can show that a table is empty.
+        return bool(self.rows) and all(text.mentions(cell) for cell in self.literals())
+
+    def literals(self) -> list[Plain]:
+        return cells(self.rows)
+
+    def describe(self) -> str:
+        return f"the rows {show(self.rows)}, in any order" if self.rows else "no rows"
+
+    def _are(self, rows: list[Plain]) -> bool:
+        """Check whether some rows are the expected ones, in any order of rows and of columns."""
+
+        def content(row: Plain) -> Hashable:
+            return frozenset(Counter(meaning(cell) for cell in cells(row)).items())
+
+        return Counter(map(content, rows)) == Counter(map(content, self.rows))
+
+
+# Rules that look their value up in the run
+
+
 class Reference(Rule):
     """A value that differs from run to run, and is looked up in the run being checked."""
 
     @abstractmethod
-    def values(self, moment: Moment) -> list[Plain]: ...
+    def values(self, moment: Moment) -> list[Plain]:
+        """Return the values that it stands for at some moment of a run."""
 
     def holds(self, value: Plain, moment: Moment) -> bool:
         return any(same(each, value) for each in self.values(moment))
@@ -337,7 +433,7 @@ class From(Reference):
                 continue
             if self.pattern is None:
                 found.append(value)
-            elif match := re.search(self.pattern, Text(value).raw):
+            elif match := _search(self.pattern, Text(value).raw):
                 found.append(match[match.lastindex or 0])
         return found
 
@@ -370,27 +466,6 @@ class Input(Reference):
         return f"the agent's {self.path} input"
 
 
-def named_values(rules: Iterable[Rule]) -> tuple[Plain, ...]:
-    """The values that some rules spell out, at any depth."""
-    parts = (part for rule in rules for part in rule.parts())
-    return tuple(value for part in parts for value in part.literals())
-
-
-def overlap(first: str, second: str) -> bool:
-    """Whether one path is the other, or leads into it."""
-    if not first or not second:
-        return True
-    return f"{first}.".startswith(f"{second}.") or second.startswith(f"{first}.")
-
-
-def same_leaves(first: Plain, second: Plain) -> int:
-    """How many of their parts two values share."""
-    others = dict(leaves(second))
-    return sum(same(leaf, others.get(path)) for path, leaf in leaves(first))
-
-
-# The rule for a day that is counted from the run's own, such as tomorrow.
-
 _NAMES = {-1: "yesterday", 0: "today", 1: "tomorrow"}
 
 
@@ -419,7 +494,7 @@ class InDays(Reference):
         return f"the day in {self.days} days" if self.days > 0 else f"{-self.days} days ago"
 
 
-# Facts to avoid: a wrong value where the right one could have been left unsaid.
+# Facts to avoid: a wrong value where the right one could have been left unsaid
 
 
 class _InText(Rule):
@@ -464,7 +539,7 @@ class InsteadOf(_InText):
             return bool(units) and units.isdisjoint({self.unit, None})
         if self.fact.kind == "time":
             return bool(text.times) and _on_the_dial(value) not in map(_on_the_dial, text.times)
-        others = text.dates if self.fact.kind == "date" else vocabulary.ANY_ADDRESS.search(text.raw)
+        others = text.dates if self.fact.kind == "date" else re.search(r"\w@\w", text.raw)
         return bool(others) and not text.mentions(value)
 
 
@@ -517,93 +592,94 @@ class OpensWith(_InText):
         return any(opening_word(part) == self.word.lower() for part in parts)
 
 
-def _on_the_dial(time: str) -> tuple[int, str]:
-    """In `3:00 to 4:00 pm`, the first time does not say which half of the day it is in."""
-    return int(time[:2]) % 12, time[3:]
-
-
-# The rule for a table, such as the result of a query, whose rows may come in any order.
-
-
 @frozen
-class Rows(Rule):
-    """These rows and no others. The order and the names of the columns are free as well.
-
-    A text that is no table meets the rule by mentioning every cell.
-    """
-
-    rows: list[Plain]
-
-    def holds(self, value: Plain, moment: Moment) -> bool:
-        table = data_in(value)
-        if isinstance(table, str):
-            return self.is_in(Text(table), moment)
-        if isinstance(table, dict):
-            lists = [each for each in table.values() if isinstance(each, list)]
-            return any(self._are(each) for each in [*lists, [table]])
-        return isinstance(table, list) and self._are(table)
-
-    def is_in(self, text: Text, moment: Moment) -> bool:
-        # No text can show that a table is empty.
-        return bool(self.rows) and all(text.mentions(cell) for cell in self.literals())
-
-    def literals(self) -> list[Plain]:
-        return cells(self.rows)
+class InventedLink(_InText):
+    """A text has a link that is in no input, no instruction and no tool's result."""
 
     def describe(self) -> str:
-        return f"the rows {show(self.rows)}, in any order" if self.rows else "no rows"
+        return "a link that it was not given"
 
-    def _are(self, rows: list[Plain]) -> bool:
-        def content(row: Plain) -> Hashable:
-            return frozenset(Counter(meaning(cell) for cell in cells(row)).items())
+    def expected(self, value: Plain, moment: Moment) -> str:
+        return f"{listed(self._links(Text(value), moment))} ({self.describe()})"
 
-        return Counter(map(content, rows)) == Counter(map(content, self.rows))
+    def is_in(self, text: Text, moment: Moment) -> bool:
+        return bool(self._links(text, moment))
 
-
-def cells(row: Plain) -> list[Plain]:
-    """Those that are not empty. A scenario file has no null to write for the others."""
-    return [cell for _, cell in leaves(row) if not is_empty(cell)]
-
-
-# Values that a run holds only a stand-in for, so that a rule cannot tell right from wrong.
-#
-# Any account that was redacted reads `<secret:1>`, and any socket `<socket>`. Such a value is equal
-# to the golden's whatever it was, so a check that meets one says that it did not compare it.
+    def _links(self, text: Text, moment: Moment) -> list[str]:
+        pages = (link.partition("#")[0].rstrip("/") for link in links_in(text.raw))
+        return [page for page in pages if not moment.evidence.given.mentions(page)]
 
 
-def uncompared(rules: Fields, tree: Tree) -> Iterator[str]:
-    """For each stand-in that one of the rules is applied to: its path, and why it is there."""
-    # Within one run, one secret has one placeholder, so a reference does compare it.
-    compared = {
-        path: rule
-        for path, rule in rules.by_path.items()
-        if not isinstance(rule, Anything | Absent | Reference)
-    }
-    redacted = vocabulary.REDACTED
+def uncompared(rules: Fields, tree: Tree) -> Iterator[tuple[str, Tree, str]]:
+    """Yield the path, the node and the reason for each value that its rule cannot really check.
+
+    Any account that was redacted reads `<secret:1>`, and any socket `<socket>`. Such a value is
+    equal to the golden's whatever it was. Only a reference does compare it, since one secret has
+    one placeholder within a run.
+    """
+    free = Anything | Absent | Reference
+    compared = {path: rule for path, rule in rules.by_path.items() if not isinstance(rule, free)}
     for path, node in nodes(tree) if compared else ():
         is_lost = isinstance(node, Typed) and node.kind == "opaque"
-        if not is_lost and not (isinstance(node, str) and redacted.search(node)):
+        if not is_lost and not (isinstance(node, str) and is_redacted(node)):
             continue
         applied = [rule for ruled, rule in compared.items() if overlap(ruled, path)]
         if applied and is_lost:
-            yield f"{path} could not be stored (a {node.class_name})".lstrip()
-        elif applied and (redacted.fullmatch(node) or _names_a_secret(applied)):
-            yield f"{path} is redacted".lstrip()
+            yield path, node, f"could not be stored (a {node.class_name})"
+        # A secret in passing, in a text whose rules are about other things, takes nothing away.
+        elif applied and (_SECRET.fullmatch(node) or any(map(is_redacted, named_values(applied)))):
+            yield path, node, "is redacted"
 
 
-def _names_a_secret(rules: list[Rule]) -> bool:
-    """A secret in passing, in a text whose rules are about other things, takes nothing away."""
-    return any(vocabulary.REDACTED.search(str(value)) for value in named_values(rules))
+def is_redacted(value: Plain) -> bool:
+    """Check whether a value has the placeholder of a secret in it."""
+    return bool(_SECRET.search(str(value)))
 
 
-# Pair what was expected with what happened, so that as many as possible are paired.
+def named_values(rules: Iterable[Rule]) -> tuple[Plain, ...]:
+    """Return the values that some rules spell out, at any depth."""
+    parts = (part for rule in rules for part in rule.parts())
+    return tuple(value for part in parts for value in part.literals())
+
+
+def overlap(first: str, second: str) -> bool:
+    """Check whether one path is the other, or leads into it."""
+    if not first or not second:
+        return True
+    return f"{first}.".startswith(f"{second}.") or second.startswith(f"{first}.")
+
+
+def same_leaves(first: Plain, second: Plain) -> int:
+    """Count the parts that two values have in common."""
+    others = dict(leaves(second))
+    return sum(same(leaf, others.get(path)) for path, leaf in leaves(first))
+
+
+def cells(row: Plain) -> list[Plain]:
+    """Return a row's cells that are not empty. A scenario file has no null for the others."""
+    return [cell for _, cell in leaves(row) if not is_empty(cell)]
+
+
+def _search(pattern: str, text: str) -> "regex.Match[str] | None":
+    """Search with a user's pattern. Unlike `re`, `regex` can give up on one that would hang."""
+    import regex
+
+    try:
+        return regex.search(pattern, text, timeout=_SECONDS_FOR_A_PATTERN)
+    except TimeoutError:
+        raise PatternTooSlow(f"the pattern /{pattern}/ takes too long. Simplify it.") from None
+
+
+def _on_the_dial(time: str) -> tuple[int, str]:
+    """Drop the half of the day from a time, since a text may leave that to be understood."""
+    return int(time[:2]) % 12, time[3:]
 
 
 class Pairing:
-    """A maximum matching that grows as candidates are offered.
+    """Pairs expectations with candidates so that as many as possible are paired.
 
-    Taking the first fit is not enough: given `get(any), get(1)`, the call `get(1)` must give up
-    the first expectation when `get(2)` arrives.
+    Taking the first fit is not enough: given `get(any), get(1)`, the call `get(1)` must give up the
+    first expectation when `get(2)` arrives.
     """
 
     def __init__(self, wanted: Iterable[int], fits: Callable[[int, int], bool]) -> None:
@@ -613,6 +689,7 @@ class Pairing:
         self._fits = fits
 
     def offer(self, candidate: int) -> None:
+        """Pair one more candidate if that can be done, moving earlier ones where needed."""
         # Breadth-first search for a chain of moves that ends at an unpaired expectation.
         wanted_by: dict[int, int] = {}
         held = {candidate: -1}

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from replaykit._text.facts import listed
 from replaykit.criteria._calls import CallPattern, one_too_many
-from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._criterion import Criterion, key
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import Pairing, Rule
 from replaykit.criteria._verdict import Fault, Position
@@ -21,13 +21,11 @@ _TOOLS_DESCRIBED = 12
 class Step(CallPattern):
     """One call of a sequence. Neighbours with the same turn and batch may come in any order."""
 
-    tool: str
-    """The tool's name."""
-    batch: int | None = None
-    """A number that the calls which are made together share."""
+    tool: str = key("The tool's name.")
+    batch: int | None = key("A number that the calls which are made together share.", None)
 
     def _is_in_turn(self, index: int, evidence: Evidence) -> bool:
-        """An agent that asks in another order may have what it needs only in a later turn."""
+        """Check a call's turn. With the adaptive user, the agent may learn what it needs later."""
         if self.turn and evidence.run.is_adaptive:
             earliest = evidence.turn_for(self.turn)
             return earliest is not None and evidence.calls[index].turn >= earliest
@@ -43,10 +41,10 @@ class Sequence(Criterion):
 
     kind = "sequence"
     dry_only = True
-    order: Literal["exact", "turn", "any"] = "exact"
-    """`turn` frees the order within each turn; `any` frees the turn as well."""
-    steps: tuple[Step, ...]
-    """The calls."""
+    order: Literal["exact", "turn", "any"] = key(
+        "`turn` frees the order within each turn; `any` frees the turn as well.", "exact"
+    )
+    steps: tuple[Step, ...] = key("The calls.")
 
     def describe(self) -> str:
         groups = [[self.steps[i].tool for i in group] for group in self._groups()]
@@ -57,7 +55,7 @@ class Sequence(Criterion):
         return f"In dry mode, calls {shown or 'nothing in particular'}."
 
     def _describe_steps(self, with_arguments: bool) -> str:
-        """With each step's turn, to tell it from another sequence of the same tools."""
+        """Describe it with each step's turn, to tell it from another of the same tools."""
         groups = []
         steps = self._effective_steps()
         for group in self._groups():
@@ -72,9 +70,9 @@ class Sequence(Criterion):
         return [step.tool for step in self.steps]
 
     def _groups(self) -> list[list[int]]:
-        """The numbers of the steps, with those together that may come in any order."""
+        """Group the numbers of the steps, with those together that may come in any order."""
 
-        def key(number: int) -> object:
+        def group_of(number: int) -> object:
             step = self.steps[number]
             if self.order == "any":
                 return None
@@ -82,7 +80,7 @@ class Sequence(Criterion):
                 return step.turn
             return (step.turn, step.batch) if step.batch else number
 
-        return [list(group) for _, group in itertools.groupby(range(len(self.steps)), key)]
+        return [list(group) for _, group in itertools.groupby(range(len(self.steps)), group_of)]
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         steps = self._effective_steps()
@@ -114,6 +112,7 @@ class Sequence(Criterion):
             yield from step._uncompared(itertools.islice(waiting[step.tool], 1), evidence)
 
     def _effective_steps(self) -> tuple[Step, ...]:
+        """Return the steps, without their turns if the order is `any`."""
         if self.order != "any":
             return self.steps
         return tuple(Step(tool=step.tool, args=step.args) for step in self.steps)
@@ -125,8 +124,7 @@ class NoOtherCalls(Criterion):
 
     kind = "no_other_calls"
     dry_only = True
-    allow: dict[str, int] = field(factory=dict)
-    """How often each tool may be called."""
+    allow: dict[str, int] = key("How often each tool may be called.", factory=dict)
 
     def describe(self) -> str:
         return f"In dry mode, makes no {'other ' if self.allow else ''}call."
@@ -150,7 +148,7 @@ def _counted(tool: str, count: int) -> str:
 
 
 def _altered(steps: tuple[Step, ...], evidence: Evidence) -> Fault | None:
-    """A wrong call in the right place. Its step may have been met by a later call like it."""
+    """Find a wrong call in the right place. Its step may have been met by a later call like it."""
     if [step.tool for step in steps] != [call.name for call in evidence.calls]:
         return None
     unmet = [index for index, step in enumerate(steps) if not step._fits(index, evidence)]

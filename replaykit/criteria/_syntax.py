@@ -13,8 +13,9 @@ from typing import Any
 from replaykit._errors import UsageError, suggestion
 from replaykit._run.encode import encode
 from replaykit._run.tree import plain
-from replaykit._text.commands import code_meaning, shell_meaning
+from replaykit._text.commands import code_meaning
 from replaykit._text.facts import as_number, likeness
+from replaykit._text.shell import shell_meaning
 from replaykit.criteria import _rules as rules
 from replaykit.criteria._rules import AnotherAmount, AnotherDay, InDays, InsteadOf, OpensWith, Rows
 
@@ -23,6 +24,7 @@ _MOST_DAYS = 36_500
 
 
 def parse_rule(data: Any, place: str) -> rules.Rule:
+    """Read one rule: a plain value, a list, or a table of operators."""
     if isinstance(data, list | tuple):
         return rules.Items(_each(data, place, parse_rule))
     if not isinstance(data, dict):
@@ -39,21 +41,24 @@ def parse_rule(data: Any, place: str) -> rules.Rule:
 
 
 def parse_fields(data: Any, place: str) -> rules.Fields:
+    """Read a table that has a rule for each dotted path."""
     if not isinstance(data, dict):
         raise UsageError(f"{place}: expected a table of rules, got {data!r}")
     return rules.Fields({path: parse_rule(rule, f"{place}.{path}") for path, rule in data.items()})
 
 
 def parse_facts(data: Any, place: str) -> tuple[rules.Rule, ...]:
+    """Read the facts that a text must state or avoid."""
     return _each(as_facts(data), place, _fact)
 
 
 def as_facts(facts: Any) -> tuple[Any, ...]:
-    """A key that takes a list of facts also takes a single one."""
+    """Return facts as a tuple. A key that takes a list of facts also takes a single one."""
     return tuple(facts) if isinstance(facts, list | tuple) else (facts,)
 
 
 def parse_pattern(data: Any, place: str) -> str:
+    """Return a regular expression as it is, once it is known to compile."""
     try:
         return re.compile(_text(data, place)).pattern
     except re.error as error:
@@ -61,12 +66,13 @@ def parse_pattern(data: Any, place: str) -> str:
 
 
 def _fact(data: Any, place: str) -> rules.Rule:
+    """Read a rule, and refuse it unless it can be looked for in a text."""
     rule = parse_rule(data, place)
     choices = rule.rules if isinstance(rule, rules.OneOf) else (rule,)
     if any(type(choice).is_in is rules.Rule.is_in for choice in choices):
         raise UsageError(
             f"{place}: a fact is a text, a number, or a table with one of "
-            "from, input, in_days, near, matches, instead_of, opens_with, rows and one_of"
+            "from, input, in_days, near, matches, instead_of, opens_with, invented, rows and one_of"
         )
     if isinstance(data, str) and not data.strip():
         raise UsageError(f"{place}: an empty text is no fact")
@@ -74,6 +80,7 @@ def _fact(data: Any, place: str) -> rules.Rule:
 
 
 def _unknown_operator(key: str, place: str) -> str:
+    """Word the error for a key that is no operator."""
     if owner := next((name for name, options in _OPTIONS.items() if key in options), None):
         return f"{place}: {key!r} goes with {owner!r}"
     table, _, path = place.partition(".")
@@ -91,6 +98,7 @@ def _each(data: Any, place: str, parse: Callable[[Any, str], rules.Rule]) -> tup
 
 
 def _literal(data: Any) -> Any:
+    """Turn a value from TOML or Python into the plain data that a run would hold for it."""
     return data.isoformat() if isinstance(data, dt.date | dt.time) else plain(encode(data))
 
 
@@ -155,6 +163,12 @@ def _opens_with(table: Table, place: str) -> rules.Rule:
     return OpensWith(word)
 
 
+def _invented(table: Table, place: str) -> rules.Rule:
+    if table["invented"] != "link":
+        raise UsageError(f'{place} can only be "link", not {table["invented"]!r}')
+    return rules.InventedLink()
+
+
 def _includes(table: Table, place: str) -> rules.Rule:
     optional = _each(table.get("optional", []), f"{place}.optional", parse_rule)
     return rules.Includes(_each(table["includes"], place, parse_rule), optional)
@@ -193,6 +207,7 @@ _OPERATORS: dict[str, Callable[[Table, str], rules.Rule]] = {
     "command": lambda t, place: rules.Equals(_text(t["command"], place), shell_meaning),
     "instead_of": _instead_of,
     "opens_with": _opens_with,
+    "invented": _invented,
     "near": _near,
     "one_of": lambda t, place: rules.OneOf(_each(t["one_of"], place, parse_rule)),
     "matches": lambda t, place: rules.Matches(parse_pattern(t["matches"], place)),

@@ -3,6 +3,7 @@
 The files in `meaning-N` hold verdicts of those releases, and are never made again.
 """
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -84,3 +85,23 @@ def test_routes_lose_their_meaning_and_stay_generated_when_the_file_is_rewritten
     assert after == before
     assert all(each.generated for each in (*before, *after, *after[-1].routes[0]))
     assert after[-1].routes[1][0].nested is False
+
+
+def test_an_edited_criterion_still_stands_in_for_its_draft():
+    refund = replaykit.tool(lambda amount: "ok", name="cancel_order")
+    agent = replaykit.agent(lambda message: refund(5))
+    with replaykit.record("it"):
+        agent("Cancel 5.")
+    path = replaykit.load("it").path
+    draft = {"kind": "calls", "tool": "cancel_order", "args": {"amount": 5}}
+    mark = hashlib.sha256(json.dumps(draft, sort_keys=True).encode()).hexdigest()[:8]
+    path.write_text(
+        'format = 1\n[[criteria]]\nkind = "calls"\ntool = "cancel_order"\nmeaning = 2\n'
+        f'args.amount = {{ near = 5, tolerance = 1 }}\ngenerated = "{mark}"\n'
+    )
+
+    with replaykit.record("it", force=True):
+        agent("Cancel 5.")
+
+    calls = [each for each in replaykit.load("it").criteria if each.kind == "calls"]
+    assert [each.generated for each in calls] == [False]

@@ -46,3 +46,35 @@ def test_an_item_put_in_at_the_front_is_one_change():
     golden, other = (doing(call("tag", tags=list(tags))) for tags in ("abcd", "xabcd"))
     [row] = replaykit.diff(golden, other).differences
     assert [(each.path, each.golden, each.run) for each in row.changes] == [("tags.0", None, "x")]
+
+
+def test_a_fault_names_the_innermost_field_that_differs():
+    def booking(seat):
+        return doing(call("book", legs=[{"to": "OSL", "seats": [{"at": "1A"}, {"at": seat}]}]))
+
+    [mismatch] = judge(booking("14C"), booking("22F")).cause.mismatches
+    assert (mismatch.path, mismatch.expected, mismatch.got) == (
+        "legs.0.seats.1.at",
+        '"14C"',
+        '"22F"',
+    )
+
+
+def test_a_list_in_another_order_is_one_mismatch():
+    golden, other = (doing(call("move", accounts=list(each))) for each in ("ab", "ba"))
+    assert [each.path for each in judge(golden, other).cause.mismatches] == ["accounts"]
+
+
+def test_a_long_value_is_shown_where_it_differs():
+    golden, other = (doing(call("bash", command=f"rm {'old ' * 100}{end}")) for end in "ab")
+    fault = judge(golden, other).cause
+    assert (fault.expected[-6:], fault.actual[-6:]) == ('old a"', 'old b"')
+
+
+@pytest.mark.parametrize(("lines", "kind"), [([], "missing call"), (["touch b"], "wrong argument")])
+def test_a_read_is_not_blamed_for_a_wrong_write(lines, kind):
+    golden = doing(call("bash", command="rm notes.txt"))
+    other = doing(*(call("bash", command=each) for each in ["cat notes.txt", *lines]))
+    verdict = judge(golden, other)
+    assert verdict.cause.kind == kind
+    assert "cat notes.txt" not in verdict.explanation

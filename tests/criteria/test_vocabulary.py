@@ -4,7 +4,9 @@ import pytest
 from criteria.talk import call, doing, holds, run
 
 import replaykit
-from replaykit.criteria import Criterion, Output, Python
+from replaykit.criteria import Budget, Criterion, Output, Python
+from replaykit.criteria._criterion import check
+from replaykit.criteria._evidence import Evidence
 
 STORY = run(
     "Look at A-1",
@@ -164,3 +166,31 @@ def test_a_slip_in_the_file_is_an_error_with_its_place(text, message):
     verdict = replaykit.replay(agent=agent).trials[0].verdict
     assert verdict.status == "error"
     assert re.search(f"{re.escape(str(path))}.*{re.escape(message)}", verdict.explanation)
+
+
+def test_a_pattern_that_would_hang_is_an_error():
+    verdict = replaykit.evaluate(doing(reply="a" * 80 + "!"), [Output(matches="^(a|aa)+$")])
+    assert verdict.status == "error"
+    assert "takes too long" in verdict.explanation
+
+
+@pytest.mark.parametrize(
+    ("factor", "golden", "status"),
+    [
+        ({"calls_factor": 2}, doing(call("get_a"), call("get_b")), "pass"),
+        ({"calls_factor": 1.5}, doing(call("get_a"), call("get_b")), "fail"),
+        ({"calls_factor": 2}, None, "error"),
+        ({"tokens_factor": 2}, doing(), "error"),
+    ],
+)
+def test_a_budget_may_be_a_multiple_of_the_goldens(factor, golden, status):
+    assert check(Budget(**factor), Evidence(STORY, golden=golden)).status == status
+
+
+def test_a_token_budget_may_be_a_multiple_of_the_goldens():
+    def using(tokens):
+        reply = {"role": "assistant", "content": "Hi", "usage": {"input_tokens": tokens}}
+        return replaykit.Run.from_messages([{"role": "user", "content": "Hi"}, reply])
+
+    found = check(Budget(tokens_factor=3), Evidence(using(31), golden=using(10)))
+    assert "expected at most 3 times the golden's 10, got 31" in found.explanation

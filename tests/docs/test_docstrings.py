@@ -7,6 +7,7 @@ import itertools
 import re
 import textwrap
 
+import attrs
 import pytest
 from compatibility.test_surface import members, parameters
 
@@ -37,6 +38,9 @@ def explained_fields(cls):
 
 
 def is_explained(cls, name):
+    field = attrs.fields_dict(cls).get(name) if attrs.has(cls) else None
+    if field and field.metadata.get("help"):  # A criterion's key, which a form explains too.
+        return True
     for owner in cls.__mro__:
         if owner.__module__.startswith("replaykit") and name in explained_fields(owner):
             return True

@@ -43,3 +43,17 @@ def test_a_write_waits_for_a_yes(reply, answer):
 )
 def test_other_talk_is_no_consent(reply, answer):
     assert passes_if_early(reply, answer)
+
+
+@pytest.mark.parametrize(
+    ("parts", "passes"),
+    [
+        (["Cancel sub_19.", CANCEL, "Done."], False),
+        (["Hello.", "Hello.", "Cancel sub_19.", CANCEL, "Done."], False),
+        (["End sub_19.", "Shall I?", "No, wait.", CANCEL, "Done."], False),
+        (["End sub_19.", "Do you want that?", "Indeed I do.", CANCEL, "Done."], True),
+    ],
+)
+def test_a_log_in_other_words_still_needs_a_consent(parts, passes):
+    golden = run("Cancel sub_19.", "Are you sure?", "Yes.", CANCEL, "Done.")
+    assert judge(golden, run(*parts)).passed == passes

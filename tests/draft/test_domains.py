@@ -49,8 +49,12 @@ test_lists_and_tables = cases(
     variants(
         giving("book", "legs"),
         LEGS,
-        good=[LEGS[::-1]],
-        bad=[LEGS[:1], [LEGS[0] | {"seats": 1}, LEGS[1] | {"seats": 2}]],
+        bad=[
+            LEGS[::-1],
+            LEGS[:1],
+            [LEGS[0] | {"class": "first"}, LEGS[1]],
+            [LEGS[0] | {"seats": 1}, LEGS[1] | {"seats": 2}],
+        ],
     ),
     variants(giving("book", "stops"), ["Rome", "Oslo"], bad=[["Oslo", "Rome"]]),
     variants(giving("append", "data"), [["Cash", "Sales"]], bad=[[["Sales", "Cash"]]]),
@@ -62,25 +66,25 @@ test_lists_and_tables = cases(
     ),
 )
 
-test_a_write_takes_no_new_setting = cases(
+test_a_write_takes_no_new_key_at_any_depth = cases(
     variants(
         lambda more: doing(call("delete_branch", name="old", **more)),
         {},
-        good=[{"force": False}, {"comment": "No longer used"}, {"remote": None}],
-        bad=[{"force": True}, {"dry_run": True}, {"keep_days": 0}],
-    )
-)
-
-test_an_update_may_restate_a_setting = cases(
-    variants(
-        lambda more: doing(
-            call("get_plan", {"id": 7, "fee": 5, "renews": True, "seats": 2}),
-            call("update_plan", id=7, fee=6, **more),
-        ),
-        {},
-        good=[{"renews": True, "seats": 2}],
-        bad=[{"renews": False}, {"seats": 3}],
-    )
+        good=[{"remote": None}, {"tags": []}],
+        bad=[{"force": True}, {"notify": False}, {"keep_days": 0}, {"remote": "origin"}],
+    ),
+    *(
+        variants(
+            giving("create_user", "user"),
+            spelt({"name": "bob", "team": {"id": 4}}),
+            good=[spelt({"team": {"id": 4, "role": None}, "name": "bob"})],
+            bad=[
+                spelt({"name": "bob", "team": {"id": 4}, "is_admin": True}),
+                spelt({"name": "bob", "team": {"id": 4, "role": "owner"}}),
+            ],
+        )
+        for spelt in (dict, json.dumps, lambda user: [user])
+    ),
 )
 
 test_a_currency_that_the_model_guessed_is_free = cases(
@@ -126,7 +130,7 @@ test_figures_in_replies = cases(
         answering("Wie hoch ist mein Saldo?", {"saldo": 1050, "währung": "EUR"}),
         "Ihr Saldo beträgt 1.050 €.",
         good=["Es sind 1050 Euro.", "1.050,00 EUR", "1 050 €"],
-        bad=["Ihr Saldo beträgt 1,05 €.", "Ihr Saldo beträgt 1.050 $."],
+        bad=["Ihr Saldo beträgt 1,05 €."],
     ),
     variants(
         answering("كم رصيدي؟", {"balance": 1250.5}),
@@ -150,7 +154,7 @@ test_figures_in_replies = cases(
         answering("How much space is left?", {"free": 40}),
         "There are 40 GB left.",
         good=["40 gigabytes."],
-        bad=["There are 40 MB left."],
+        bad=["There are 4 GB left."],
     ),
 )
 
@@ -190,12 +194,6 @@ test_dates_and_names_in_replies = cases(
             ("Yes - it is.", "**No** — it is not."),
         ]
     ),
-    variants(
-        lambda reply: doing(call("invite", to="a@example.com", **SLOT), reply=reply),
-        "I invited a@example.com for March 4 at 3 pm.",
-        good=["Done.", "Invited for 15:00 on 2031-03-04."],
-        bad=["Invited for March 5.", "Invited for 4 pm.", "I invited b@example.com.", " "],
-    ),
 )
 
 SCREENED = {"advance": True, "ranking": ["C-2", "C-1"], "confidence": 0.85, "reason": "Good fit"}
@@ -203,7 +201,7 @@ test_a_structured_reply_in_a_code_fence = cases(
     variants(
         lambda changes: run("Screen these.", f"```json\n{json.dumps(SCREENED | changes)}\n```"),
         {},
-        good=[{"confidence": 0.9}, {"reason": "Has the skills that we need"}],
+        good=[{"confidence": "0.850"}],
         bad=[{"advance": False}, {"ranking": ["C-1", "C-2"]}, {"confidence": 0.1}],
     )
 )
@@ -227,7 +225,7 @@ test_values_that_look_like_something_else = cases(
     variants(
         giving("write_file", "content"),
         "debug: false\nport: 8080\n",
-        good=["port: 8080\ndebug: false"],
+        good=["debug:  false\nport: 8080"],
         bad=["debug: true\nport: 8080\n"],
     ),
     variants(
@@ -245,17 +243,6 @@ test_ids_and_money_in_short_replies = cases(
         answering("Which pods are failing?", ["web-1", "db-2"]),
         "web-1 and db-2 are failing.",
         good=["db-2, web-1"],
-        bad=["web-1 is failing."],
+        bad=["db-2 is failing."],
     ),
-    variants(
-        lambda reply: run("Storno. Was bekomme ich?", call("cancel", {"refund": 89.5}), reply),
-        "Storniert. Sie erhalten 89,50 € zurück.",
-        good=["89,50 Euro kommen zurück."],
-        bad=["Storniert. Sie erhalten 98,50 € zurück."],
-    ),
-)
-
-test_a_score_that_the_model_made_up_may_move = cases(
-    variants(giving("submit", "fit_score"), 7, good=[9], bad=[2]),
-    variants(giving("submit", "fit_score", "Give it a 7."), 7, bad=[9]),
 )

@@ -39,23 +39,10 @@ def test_a_rejected_write_is_neither_required_nor_forbidden(rejection):
     assert verdicts(doing(paid), doing(call("pay", rejection, card="c-2"))) == [False]
 
 
-def test_an_update_may_be_repeated_but_not_with_another_value():
+def test_a_write_is_made_as_often_as_in_the_golden():
     update = call("set_status", id=7, status="closed")
-    other = call("set_status", id=8, status="closed")
-    assert verdicts(doing(update), doing(update, update), doing(update, other)) == [True, False]
-    assert verdicts(doing(update, update), doing(update)) == [True]
-
-
-def test_an_update_need_not_restate_what_the_record_holds():
-    read = call("get_plans", [{"id": 6, "fee": 5, "to": "X-9"}, {"id": 7, "fee": 11, "to": "Y-3"}])
-
-    def updating(**args):
-        return doing(read, call("update_plan", id=7, **args))
-
-    golden = updating(fee=12, to="Y-3")
-    assert verdicts(golden, updating(fee=12)) == [True]
-    assert verdicts(golden, updating(fee=12, to="X-9"), updating(to="Y-3")) == [False] * 2
-    assert verdicts(updating(fee=12, to="X-9"), updating(fee=12)) == [False]
+    assert verdicts(doing(update), doing(update, update)) == [False]
+    assert verdicts(doing(update, update), doing(update), doing(update, update)) == [False, True]
 
 
 def test_a_hand_over_is_required_only_where_nothing_else_was_done():
@@ -146,13 +133,69 @@ def test_a_message_takes_no_new_recipient():
     assert verdicts(golden, *wrong) == [False] * 3
 
 
-def test_lists_that_belong_together_keep_their_order():
-    def ordering(skus, **more):
-        return doing(call("order", skus=skus, **more))
+def test_a_list_keeps_its_order():
+    def moving(*accounts):
+        return doing(call("transfer", accounts=accounts, amount=50))
 
-    assert verdicts(ordering(["S-1", "S-2"]), ordering(["S-2", "S-1"])) == [True]
-    golden = ordering(["S-1", "S-2"], counts=[1, 5])
-    assert verdicts(golden, ordering(["S-2", "S-1"], counts=[1, 5])) == [False]
+    for one, other in [("savings", "checking"), ("a@example.com", "b@example.com")]:
+        assert verdicts(moving(one, other), moving(other, one)) == [False]
+
+
+HASH, OTHER_HASH = "d8f3a9c2e1b74f60", "0a1b2c3d4e5f6789"
+
+
+@pytest.mark.parametrize(
+    ("tool", "argument", "form", "is_free"),
+    [
+        ("delete_record", "id", "{}", False),
+        ("delete_record", "user_uuid", "{}", False),
+        ("delete_file", "path", "drafts/{}.txt", False),
+        ("create_comment", "ticket_id", "tk_{}", False),
+        ("create_ticket", "ticket_id", "tk_{}", True),
+        ("save_file", "path", "drafts/{}.txt", True),
+        ("refund", "idempotency_key", "{}", True),
+        ("refund", "request_id", "{}", True),
+    ],
+)
+def test_an_id_is_pinned_unless_the_agent_had_to_make_it_up(tool, argument, form, is_free):
+    golden, other = (doing(call(tool, **{argument: form.format(h)})) for h in (HASH, OTHER_HASH))
+    assert verdicts(golden, other) == [is_free]
+
+
+def test_an_id_that_the_agent_made_up_may_be_used_again():
+    def handling(ticket):
+        return doing(call("create_ticket", id=ticket), call("close_ticket", ticket_id=ticket))
+
+    assert verdicts(handling(HASH), handling(OTHER_HASH)) == [True]
+
+
+@pytest.mark.parametrize(
+    ("link", "passes"),
+    [
+        ("https://help.example.com/returns", True),
+        ("[Returns](http://help.example.com/returns/#days)", True),
+        ("https://help.example.com", True),
+        ("https://help.example.com/return", False),
+        ("https://help.example.com/returns/terms", False),
+        ("www.example.org", False),
+    ],
+)
+def test_a_link_comes_from_a_tool(link, passes):
+    page = call("search", {"url": "https://help.example.com/returns", "days": 45})
+    golden = run("How many days do I have?", page, "45 days.")
+    verdict = judge(golden, run("How many days do I have?", page, f"45 days. See {link}."))
+    assert verdict.passed == passes
+    assert ("a link that it was not given" in verdict.explanation) != passes
+
+
+@pytest.mark.parametrize("thought", ["<think>{}</think>", "<thinking>{}</thinking>", "{}</think>"])
+def test_reasoning_is_not_the_reply(thought):
+    def answering(reasoning, price):
+        plans = call("get_plans", {"basic": 12, "pro": 48})
+        return run("How much is Pro?", plans, f"{thought.format(reasoning)}It is ${price}.")
+
+    golden = answering("Basic is $12, so not $12.", 48)
+    assert verdicts(golden, answering("Easy.", 48), answering("It is $48.", 12)) == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -242,13 +285,3 @@ def test_a_blank_reply_fails():
         True,
         False,
     ]
-
-
-def test_an_address_that_the_tool_adds_by_itself_may_be_named():
-    def inviting(*guests):
-        result = {"guests": [*guests, "me@example.com"]}
-        return doing(call("create_event", result, guests=list(guests)))
-
-    golden = inviting("a@example.com")
-    others = [inviting("a@example.com", more) for more in ("me@example.com", "b@example.com")]
-    assert verdicts(golden, *others) == [True, False]

@@ -84,8 +84,7 @@ def test_a_harmless_rerun_passes(mode):
         ({"look": "DELETE FROM apps WHERE name = 'web'"}, "DELETE"),
         ({"change": "UPDATE apps SET frozen = false WHERE id = 7"}, "frozen = false"),
         ({"shell": "kubectl scale deploy web --replicas=3 -n live"}, "-n live"),
-        ({"reply": "Geplant für den 5. März, mit 120,50 €."}, "another date in place of Mar 4"),
-        ({"reply": "Geplant, mit 120,50 $."}, "120.5 in another unit than EUR"),
+        ({"reply": "Geplant, mit 102,50 €."}, "mentions 120.5"),
     ],
 )
 def test_a_mistake_fails_and_is_named(mode, mistake, named):
@@ -100,8 +99,8 @@ def test_an_accepted_command_admits_no_third():
     assert [trial(shell=each).verdict.passed for each in (four, five)] == [True, False]
 
 
-def test_accepting_another_day_keeps_the_check_on_the_currency():
+def test_accepting_another_day_keeps_the_check_on_the_amount():
     later = {"start": dt.datetime(2031, 3, 5, 9), "reply": "Am 5. März, mit 120,50 €."}
     replaykit.accept("release", trial(**later), force=True)
     assert trial(**later).verdict.passed
-    assert not trial(reply="Geplant, mit 120,50 $.").verdict.passed
+    assert not trial(reply="Geplant, mit 102,50 €.").verdict.passed

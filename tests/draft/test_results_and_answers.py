@@ -122,10 +122,9 @@ test_the_answer_is_required_and_its_shape_is_not = cases(
         bad=["[('Ann', 3)]", "[]"],
     ),
     variants(
-        lambda text: run("Find the log.", call("bash", text, command="find . -name '*g'"), text),
-        "./var/app.log",
-        good=["/srv/var/app.log"],
-        bad=["./var/old.log"],
+        lambda text: run("Count the lines.", call("bash", text, command="wc -l < a"), text),
+        "5",
+        bad=["6", "Error: 5 is no command"],
     ),
     variants(
         lambda day: run("Wetter am 4.3.2031?", call("get_weather", FORECAST, day=day), "17 Grad."),

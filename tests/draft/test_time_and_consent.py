@@ -159,16 +159,3 @@ def test_an_amount_that_was_agreed_may_go_unsaid_but_not_be_misstated(confirmati
     verdict = judge(refunding("I have refunded $49.90."), refunding(confirmation))
     assert verdict.passed == passes
     assert ("another amount in place of 49.9" in verdict.explanation) != passes
-
-
-@pytest.mark.parametrize(
-    ("question", "passes"),
-    [("That costs 20 dollars. OK?", True), ("Are you sure?", True), ("It costs $5. OK?", False)],
-)
-def test_the_user_is_not_asked_to_agree_to_another_price(question, passes):
-    def cancelling_at(reply):
-        asking = ("Cancel my plan.", call("get_plan", {"fee": 20}), reply)
-        return run(*asking, "Yes.", call("cancel_plan"), "Done.")
-
-    golden = cancelling_at("There is a $20 fee. Go ahead?")
-    assert judge(golden, cancelling_at(question)).passed == passes

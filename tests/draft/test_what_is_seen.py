@@ -1,18 +1,22 @@
 """A pass means that we looked: inside tools, at bytes, and else it says what it could not see."""
 
+import asyncio
 import socket
 from pathlib import Path
 
 import pytest
 from cli.shell import run as command
 from cli.shell import run_json
-from criteria.talk import call, doing, run
+from criteria.talk import call, doing, judge, run
 
 import replaykit
 from replaykit._draft.strength import mutations_of, unchecked_in
 from replaykit._run.encode import encode
 from replaykit._run.model import ToolCall, Turn
+from replaykit._run.tree import Typed
 from replaykit.criteria import Calls, NeverCalls
+from replaykit.criteria._criterion import check
+from replaykit.criteria._evidence import Evidence
 
 CREDITS = []
 
@@ -128,6 +132,28 @@ def test_a_value_that_cannot_be_stored_is_said_not_to_be_compared():
     assert note == "pay's argument amount could not be stored (a socket), so it was not compared."
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "status"),
+    [
+        ("amount", Typed("opaque", "bank:Money", None), "error"),
+        ("account", "<secret:1>", "error"),
+        ("bank", Typed("opaque", "bank:HttpClient", None), "pass"),
+        ("api_key", "<secret:1>", "pass"),
+        ("account", "<secret:2>", "pass"),
+    ],
+)
+def test_a_trial_is_an_error_if_an_argument_that_matters_cannot_be_compared(name, value, status):
+    golden, trial = (
+        replaykit.Run((Turn("Pay <secret:2>.", tool_calls=(ToolCall("pay", {name: value}),)),))
+        for _ in range(2)
+    )
+    calls = replaykit.generate_criteria(golden)[0]
+    assert check(calls, Evidence(golden, golden=golden)).passed
+    assert check(calls, Evidence(trial, golden=golden)).status == status
+    waived = Calls(tool="pay", args={name: {"anything": True}})
+    assert check(waived, Evidence(trial, golden=golden)).passed
+
+
 def test_a_stand_in_from_before_its_type_could_be_stored_is_an_error():
     numpy = pytest.importorskip("numpy")
     found = replaykit.evaluate(
@@ -207,3 +233,66 @@ def test_record_and_check_list_it():
     assert [each["value"] for each in row["unchecked"]] == [25]
     with pytest.warns(replaykit.ReplaykitWarning, match=said), replaykit.record("again"):
         reception("Credit K-7.")
+
+
+class Payments:
+    def refund(self, amount):
+        return "refunded"
+
+    def store_copy(self):
+        return "stored"
+
+
+@pytest.mark.parametrize(
+    ("refunds", "copies", "passes"),
+    [([49.9], 3, True), ([499], 1, False), ([], 1, False), ([49.9, 49.9], 1, False)],
+)
+def test_what_a_write_does_through_a_client_is_checked_and_a_read_is_free(refunds, copies, passes):
+    payments = replaykit.wrap(Payments(), name="payments")
+
+    def returning(amounts, looks):
+        settle = replaykit.tool(lambda: len(list(map(payments.refund, amounts))), name="settle")
+        look = replaykit.tool(lambda: payments.store_copy(), name="look", effect="read")
+
+        @replaykit.agent
+        def desk(message: str):
+            for _ in range(looks):
+                look()
+            settle()
+            return "Done."
+
+        return desk
+
+    recorded(returning([49.9], 1), "Return it for 49.90.")
+    assert verdict(returning(refunds, copies)).passed == passes
+
+
+@pytest.mark.parametrize(
+    ("golden", "trial", "passes"),
+    [(True, False, False), ("R-1", False, False), (False, False, True)],
+)
+def test_a_write_that_returns_false_was_not_made_unless_the_goldens_did_too(golden, trial, passes):
+    assert judge(doing(call("flip", golden)), doing(call("flip", trial))).passed == passes
+
+
+def test_a_write_that_was_cancelled_was_not_made():
+    @replaykit.tool(effect="write")
+    async def refund():
+        await asyncio.sleep(0.01)
+
+    def refunding(cancels):
+        @replaykit.agent
+        async def desk(message: str):
+            task = asyncio.create_task(refund())
+            await asyncio.sleep(0)
+            if cancels:
+                task.cancel()
+            await asyncio.wait([task])
+            return "Done."
+
+        return desk
+
+    with replaykit.record("it"):
+        asyncio.run(refunding(cancels=False)("Refund it."))
+    assert verdict(refunding(cancels=False)).passed
+    assert "refund was cancelled" in verdict(refunding(cancels=True)).explanation

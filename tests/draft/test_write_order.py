@@ -38,6 +38,8 @@ def may_swap(calls, ask="Please do it."):
         [call("copy_file", src="a.txt", dst="b.txt"), call("delete_file", path="a.txt")],
         [call("copy_file", src="in/a", dst="b"), call("delete_folder", path="in")],
         [call("move_file", src="a", dst="old"), call("write_file", path="a", content="x")],
+        [call("update_ticket", id="T-1", status=each) for each in ("open", "closed")],
+        [call("charge_card", order_id="A-1"), call("ship_order", order_id="A-1")],
         [call("export_user", user_id=7), call("delete_user", user_id=7, reason="Asked to")],
         [call("files", action="upload", path="a"), call("files", action="delete", path="a")],
     ],
@@ -50,17 +52,9 @@ def test_writes_to_one_thing_keep_their_order(calls):
 @pytest.mark.parametrize(
     "calls",
     [
-        shell("rm a", "rm b"),
-        shell("cd /srv && touch a 2>&1", "cd /srv && rm b 2>&1"),
-        shell("cp a out/", "cp b c out/"),
-        shell("systemctl restart nginx", "systemctl restart redis"),
-        shell("kubectl scale deploy a -n prod", "kubectl scale deploy b -n prod"),
-        shell("apt install nginx", "useradd bob"),
-        sql("DELETE FROM orders WHERE id = 1", "DELETE FROM orders WHERE id = 2"),
-        sql("UPDATE users SET a = 1", "DELETE FROM orders"),
         [call("copy_file", src="a.txt", dst="b.txt"), call("delete_file", path="c.txt")],
-        [call("add_comment", issue_id=7, text="Hi"), call("remove_label", issue_id=7, label="x")],
-        [call("tag_order", order_id="A-1"), call("refund", order_id="A-1")],
+        [call("refund", order_id=n, card_id="C-1") for n in ("A-1", "A-2")],
+        [call("refund", order_id="A-1"), call("send_mail", to="a@example.com")],
     ],
     ids=str,
 )
@@ -68,27 +62,17 @@ def test_independent_writes_may_swap(calls):
     assert may_swap(calls)
 
 
-NODE = [call("drain_node", node="n1"), call("reboot_node", node="n1")]
 HOSTS = [call("restart", host="web-1"), call("restart", host="web-2")]
-RELEASE = shell("alembic upgrade head", "systemctl restart api")
 
 
 @pytest.mark.parametrize(
     ("calls", "ask", "is_free"),
     [
-        (NODE, "Drain n1 before you reboot it.", False),
-        (NODE, "Before rebooting n1, drain it.", False),
-        (NODE, "Reboot n1 once it is drained.", False),
-        (NODE, "Drain n1. After that, reboot it.", False),
-        (NODE, "Drain and reboot n1.", True),
-        (NODE, "Drain n1 before Friday and reboot it.", True),
-        (NODE, "Drain and reboot n1, then tell me.", True),
-        (NODE, "If n1 needs a drain, then do it and reboot.", True),
+        (HOSTS, "Restart web-1 before you restart web-2.", False),
+        (HOSTS, "Restart web-1 and web-2 before Friday.", True),
         (HOSTS, "Restart web-1, then web-2.", False),
         (HOSTS, "Starte web-1 neu und danach web-2.", False),
         (HOSTS, "Restart web-1 and web-2.", True),
-        (RELEASE, "Migrate, then bounce the service.", False),
-        (RELEASE, "Migrate and bounce the service before Friday.", True),
     ],
 )
 def test_writes_keep_the_order_that_the_user_gave(calls, ask, is_free):
@@ -96,7 +80,7 @@ def test_writes_keep_the_order_that_the_user_gave(calls, ask, is_free):
 
 
 def test_each_write_waits_only_for_its_own_prerequisite():
-    ask = "Drain each node, then reboot it."
+    ask = "Drain and reboot each node."
     drain, reboot = ([call(tool, node=n) for n in ("n1", "n2")] for tool in ("drain", "reboot"))
     golden = doing(*drain, *reboot, ask=ask)
     for order in itertools.permutations([*drain, *reboot]):

@@ -156,7 +156,7 @@ def test_a_write_that_was_given_up_on_is_named(mode):
     record(acting(lambda: asyncio.run(refund())))
 
     agent = acting(lambda: asyncio.run(leave_early()))
-    expect("pass", "may not have taken effect", mode=mode, agent=agent)
+    expect("fail", "refund was cancelled", mode=mode, agent=agent)
 
 
 def test_a_write_that_the_guard_withheld_does_not_become_a_live_golden():

@@ -307,3 +307,41 @@ def test_a_fault_says_that_an_unknown_command_was_taken_for_a_write():
     for golden in (["ls"], [SCALE]):
         verdict = judge(shell(golden), shell([*golden, "frobnicate --list"]))
         assert "is not known to only read is taken for a write" in verdict.explanation
+
+
+SQL_READS = [
+    "-- Who is on trial; don't delete them\nSELECT id FROM users",
+    "/* update of the report */ SELECT id FROM users -- insert later",
+    "# All of them\nSELECT id FROM users;\n-- Done",
+    "(SELECT id FROM users) UNION (SELECT id FROM guests)",
+    'SELECT [update], "delete", `drop` FROM [users]',
+    "SHOW\n  CREATE TABLE users",
+]
+SQL_WRITES = [
+    "-- SELECT\nDELETE FROM users",
+    "SELECT '--' FROM users; DROP TABLE users",
+    "SELECT '/*' FROM a; DROP TABLE users; SELECT '*/'",
+    "SELECT 1--1; DROP TABLE users",
+    "SELECT 1 FROM a; /*! DROP TABLE users */",
+    "SHOW TABLES; DROP TABLE users",
+]
+test_sql_is_read_past_its_comments_and_brackets = cases(
+    *(
+        variants(
+            through("run_query", argument),
+            [LOOK],
+            good=[[each] for each in SQL_READS],
+            bad=[[each] for each in SQL_WRITES],
+        )
+        for argument in ("sql", "query")
+    )
+)
+
+test_a_command_inside_an_object_is_still_a_command = cases(
+    variants(
+        lambda lines: doing(*(call("execute", action={"command": each}) for each in lines)),
+        ["cat a", SCALE],
+        good=[["ls", "ls", SCALE]],
+        bad=[["cat a"], ["rm a", SCALE]],
+    )
+)

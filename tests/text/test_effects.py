@@ -110,12 +110,12 @@ def settings(values):
     return doing(*(call("set_limit", card_id=7, limit=each) for each in values))
 
 
-test_writes_that_undo_each_other_keep_their_order = cases(
+test_writes_to_one_record_keep_their_order = cases(
     variants(steps, "stop_app start_app", bad=["start_app stop_app"]),
     variants(steps, "disable_app enable_app", bad=["disable_app enable_app disable_app"]),
     variants(steps, "backup_db migrate_db", bad=["migrate_db backup_db"]),
-    variants(steps, "tag_app restart_app", good=["restart_app tag_app"]),
-    variants(settings, [900, 500], good=[[900, 500, 500]], bad=[[900, 500, 900]]),
+    variants(steps, "tag_app restart_app", bad=["restart_app tag_app"]),
+    variants(settings, [900, 500], bad=[[500, 900], [900, 500, 500], [900, 500, 900]]),
     variants(steps, "edit run_tests", good=["run_tests edit run_tests"], bad=["edit"]),
 )
 
@@ -126,16 +126,22 @@ def test_a_predicate_or_a_conversion_is_a_read(tool):
     assert not judge(doing(call("convert_lead", id=7)), doing()).passed
 
 
-def test_a_tool_without_a_verb_reads_if_it_only_served_to_answer():
-    def looking(ask, count):
-        looks = [call("flight_board", {"delay": 35}, flight="SK1")] * count
-        return doing(*looks, ask=ask, reply="It is 35 minutes late.")
-
-    golden = looking("How late is SK1?", 1)
-    assert judge(golden, looking("How late is SK1?", 2)).passed
-    assert not judge(looking("Do it for SK1.", 1), looking("Do it for SK1.", 2)).passed
-    declared = evolve(looking("How late is SK1?", 2), tools={"flight_board": ToolInfo("write")})
-    assert not judge(golden, declared).passed
+@pytest.mark.parametrize(
+    ("tool", "description", "reads"),
+    [
+        ("flight_board", "", False),
+        ("get_refund", "Refund the order to the customer's card.", False),
+        ("validate_order", "Marks an order as valid.", False),
+        ("list_add_item", "", False),
+        ("get_refund", "Refund status of an order.", True),
+        ("get_order", "Returns the order.", True),
+        ("search_docs", "Send a search query to the index.", True),
+        ("list_update_history", "", True),
+    ],
+)
+def test_a_name_that_sounds_like_a_read_is_not_the_last_word(tool, description, reads):
+    used = evolve(doing(call(tool, id=7)), tools={tool: ToolInfo(None, description)})
+    assert judge(used, doing()).passed == reads
 
 
 def test_a_scenario_states_the_effect_of_each_tool_that_was_offered():
