@@ -362,8 +362,8 @@ def own_modules(project: Project) -> Iterator[None]:
     others = _take_out(foreign | {name.partition(".")[0] for name in own.modules})
     _put_back(own)
     paths = list(sys.path)
-    hidden = {str(each) for other in neighbours for each in _source_folders(other)} & _ADDED_PATHS
-    is_crowded = bool(foreign) or not hidden.isdisjoint(paths)
+    hidden = {each for each in _ADDED_PATHS.intersection(paths) if _project_of(each) in neighbours}
+    is_crowded = bool(foreign or hidden)
     if is_crowded:
         first = [str(each) for each in reversed(_source_folders(folder))]
         sys.path[:] = [*first, *(each for each in paths if each not in hidden)]
@@ -381,16 +381,16 @@ def _foreign_packages(folder: Path, neighbours: set[Path]) -> set[str]:
 
     That is all of a neighbour that has been replayed, and any whose name this project has too.
     """
-    by_package = {}
+    foreign, settled = set(), {"__main__", *sys.stdlib_module_names}
     for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and name != "__main__" and owner_of(file) == "user":
-            owner = _project_of(os.path.dirname(file))
-            if owner and owner != folder:
-                by_package[name.partition(".")[0]] = owner
-    return {
-        name for name, owner in by_package.items() if owner in neighbours or _provides(folder, name)
-    }
+        package = name.partition(".")[0]
+        if package in settled or not (file := getattr(module, "__dict__", {}).get("__file__")):
+            continue
+        settled.add(package)  # Its first file decides, as a library may have thousands.
+        owner = _project_of(os.path.dirname(file)) if owner_of(file) == "user" else None
+        if owner not in (None, folder) and (owner in neighbours or _provides(folder, package)):
+            foreign.add(package)
+    return foreign
 
 
 def _provides(folder: Path, package: str) -> bool:
