@@ -2,10 +2,12 @@
 
 The run is laid out as a list of sources, in the order in which the agent met them: inputs, its own
 arguments, and results. A value's origin is the first source that mentions it. An index of terms
-keeps that search from growing with the square of the run. A huge source is left out of the
-index, since few of its terms will ever be asked for.
+keeps that search from growing with the square of the run. To index a text is slow, so in a run
+with a great deal of it the longest sources are only *skimmed*: each is searched for a value as that
+is spelt, and only while it is among the latest.
 """
 
+import bisect
 import datetime as dt
 import heapq
 import itertools
@@ -17,6 +19,7 @@ from typing import Any, Literal, TypeAlias
 from attrs import frozen
 
 from replaykit._run.redaction import PLACEHOLDER
+from replaykit._run.scanning import starts_of
 from replaykit._run.tree import (
     MISSING,
     Plain,
@@ -39,7 +42,9 @@ SourceKind: TypeAlias = Literal["input", "argument", "read", "write"]
 _ID_CHARACTER = r"[A-Za-z0-9_-]"
 _ROW_KEY = re.compile(r"(^|[._])id$|Id$|^$")
 _CONTEXT = 16
-_LONGEST_INDEXED = 500_000
+_MOST_INDEXED = 500_000
+"""The characters of all the sources that are indexed."""
+_LATEST_SKIMMED = 50
 _MOST_PLACES = 200
 
 
@@ -53,17 +58,12 @@ class Source:
     data: Plain
     text: Text
 
-    @property
-    def is_huge(self) -> bool:
-        return len(self.text.raw) > _LONGEST_INDEXED
-
-    def mentions(self, value: Plain) -> bool:
-        """Check for a value. A huge source is read only around the first places that spell it."""
-        if not self.is_huge:
-            return self.text.mentions(value)
-        raw = self.text.raw
-        for place in itertools.islice(re.finditer(re.escape(text_of(value)), raw), _MOST_PLACES):
-            if Text(raw[max(place.start() - _CONTEXT, 0) : place.end() + _CONTEXT]).mentions(value):
+    def spells(self, value: Plain) -> bool:
+        """Check for a value, reading only around the first places that spell it as it is."""
+        raw, spelling = self.text.raw, text_of(value)
+        for start in itertools.islice(starts_of(spelling, raw), _MOST_PLACES):
+            around = raw[max(start - _CONTEXT, 0) : start + len(spelling) + _CONTEXT]
+            if Text(around).mentions(value):
                 return True
         return False
 
@@ -74,7 +74,7 @@ class Provenance:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self._by_term: dict[str, dict[Hashable, list[int]]] = {}
-        self._first: dict[str, Source | None] = {}
+        self._first: dict[tuple[str, range], Source | None] = {}
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -86,11 +86,17 @@ class Provenance:
         days = (self.evidence.run.started, self.evidence.day)
         return {str(day)[:10].replace("-", "") for day in days if day}
 
-    def mentioning(self, value: Plain) -> Iterator[Source]:
-        """Yield the sources that mention a value, in their order."""
+    def mentioning(self, value: Plain, position: Position) -> Iterator[Source]:
+        """Yield the sources that mention a value, in their order.
+
+        Of the skimmed ones, only the latest before *position* are searched.
+        """
         lists = [min(map(self._having, terms), key=len) for terms in terms_of(value)]
-        sources = (self.sources[number] for number in heapq.merge(*lists, self._huge))
-        return (source for source in sources if source.mentions(value))
+        skimmed = [self._skimmed[place] for place in self._latest_skimmed(position)]
+        for number in heapq.merge(*lists, skimmed):
+            source = self.sources[number]
+            if source.spells(value) if number in skimmed else source.text.mentions(value):
+                yield source
 
     def written_values(self, text: Text) -> Iterator[Plain]:
         """Yield the values that writes returned and that may be part of a text."""
@@ -98,16 +104,27 @@ class Provenance:
             yield from self._written[term].values()
 
     @cached_property
-    def _huge(self) -> list[int]:
-        return [number for number, source in enumerate(self.sources) if source.is_huge]
+    def _skimmed(self) -> list[int]:
+        """The numbers of the sources that are not indexed, because the shorter ones fill it."""
+        sizes = sorted((len(source.text.raw), n) for n, source in enumerate(self.sources))
+        totals = itertools.accumulate(size for size, _ in sizes)
+        return sorted(
+            n for (_, n), total in zip(sizes, totals, strict=True) if total > _MOST_INDEXED
+        )
+
+    def _latest_skimmed(self, position: Position) -> range:
+        """Return the places in `_skimmed` of the latest sources before a position."""
+        end = bisect.bisect_left(self._skimmed, position, key=lambda n: self.sources[n].position)
+        return range(max(end - _LATEST_SKIMMED, 0), end)
 
     def _having(self, term: Hashable) -> list[int]:
         """Return the numbers of the sources that have a term. A kind is indexed on first use."""
         kind = kind_of_term(term)
         if kind not in self._by_term:
             index = self._by_term[kind] = {}
+            skimmed = set(self._skimmed)
             for number, source in enumerate(self.sources):
-                if number not in self._huge:
+                if number not in skimmed:
                     for each in source.text.terms_of_kind(kind):
                         index.setdefault(each, []).append(number)
         return self._by_term[kind].get(term, [])
@@ -127,9 +144,9 @@ class Provenance:
 
     def origin(self, value: Plain, position: Position) -> Source | None:
         """Return where a value first appeared, if that was before *position*."""
-        key = text_of(value)
+        key = text_of(value), self._latest_skimmed(position)
         if key not in self._first:
-            self._first[key] = next(self.mentioning(value), None)
+            self._first[key] = next(self.mentioning(value, position), None)
         first = self._first[key]
         return first if first and first.position < position else None
 
@@ -143,7 +160,9 @@ class Provenance:
         if self.is_copied(value, position) or self._instructions.mentions(value):
             return True
         # After the model has passed a value of its own, a read may confirm it.
-        earlier = (source for source in self.mentioning(value) if source.position < position)
+        earlier = (
+            source for source in self.mentioning(value, position) if source.position < position
+        )
         return any(source.kind in ("input", "read") for source in earlier)
 
     @cached_property
@@ -187,7 +206,7 @@ class Provenance:
         A read counts only *by_reads*.
         """
         is_row_number = type(value) is int and 0 <= value < 1000
-        for write in self.mentioning(value) if is_row_number else ():
+        for write in self.mentioning(value, position) if is_row_number else ():
             if write.position < position and (path := self._row_path(write, value)) is not None:
                 return write.position.calls, {"path": path} if path else {}
         source = self.origin(value, position)
@@ -231,7 +250,7 @@ class Provenance:
 def _field_names(data: Plain) -> list[str]:
     """Return what the values in a result are called, each name once."""
     keys = dict.fromkeys(str(key).rpartition(".")[2] for key, _ in keyed_leaves(data))
-    return [key for key in keys if not key.isdigit()]
+    return [key for key in keys if key and not key.isdigit()]
 
 
 def _place(data: Plain, value: Plain) -> dict[str, Any] | None:

@@ -11,9 +11,10 @@ the kind that the question asks for, and else the main figure and name of a shor
 
 import itertools
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from attrs import define, frozen
 
@@ -28,6 +29,7 @@ from replaykit._text.facts import (
     as_number,
     data_in,
     facts_in,
+    fold,
     links_in,
     opening_word,
     same,
@@ -212,7 +214,30 @@ class Answer:
 
 def answers_of(writer: RuleWriter) -> list[Answer]:
     """Return what the reply of each turn has to say."""
-    return [_Reply(writer, n).answer() for n in range(1, len(writer.evidence.run.turns) + 1)]
+    turns, seen = writer.evidence.run.turns, _Seen(writer.provenance.sources)
+    return [_Reply(writer, number, seen).answer() for number in range(1, len(turns) + 1)]
+
+
+class _Seen:
+    """What the agent's reads have shown it so far. Each result is gone through once."""
+
+    def __init__(self, sources: list[Source]) -> None:
+        self.has_reads = False
+        self.names: set[str] = set()
+        self.states: dict[tuple[str, str], str] = {}
+        """Each label with a word that it had, such as `status` and `Shipped`, and that folded."""
+        self._unread = deque(source for source in sources if source.kind == "read")
+
+    def until(self, position: Position) -> Self:
+        """Take in the reads before a position, which is no earlier than the last one."""
+        while self._unread and self._unread[0].position < position:
+            data = self._unread.popleft().data
+            self.has_reads = True
+            self.names.update(filter(_looks_like_a_name, _possible_names(data)))
+            for label, word in _labelled_values([data]):
+                if word.isalpha() and len(word) > 3 and (label, word) not in self.states:
+                    self.states[label, word] = fold(word)
+        return self
 
 
 @define
@@ -256,12 +281,13 @@ class _Claim:
 class _Reply:
     """One turn's reply, with the question that it answers."""
 
-    def __init__(self, writer: RuleWriter, number: int) -> None:
+    def __init__(self, writer: RuleWriter, number: int, seen: _Seen) -> None:
         evidence = writer.evidence
         turn = evidence.run.turns[number - 1]
         self._writer = writer
         self._evidence = evidence
         self._number = number
+        self._seen_before = seen
         self._question = Question(turn.message or Text(turn.plain_input).raw)
         self._text = _text_in_reply(evidence, number)[:_MOST_READ]
         if not _ASKS_FOR_A_SOURCE.search(self._question.text):
@@ -282,17 +308,14 @@ class _Reply:
         return Answer(self._number, facts, bool(stated), source, self._receipts())
 
     @cached_property
-    def _seen(self) -> list[Source]:
-        """The results of the reads so far."""
-        reads = [each for each in self._writer.provenance.sources if each.kind == "read"]
-        return [each for each in reads if each.position < self._position]
+    def _seen(self) -> _Seen:
+        return self._seen_before.until(self._position)
 
     @cached_property
     def _claims(self) -> list[_Claim]:
         """Each fact and name that the reply states."""
         claims: dict[str, _Claim] = {}
-        known = (name for read in self._seen for name in _possible_names(read.data))
-        names = _names_in(self._text, known) if self.user_asked_a_question() else []
+        names = _names_in(self._text, self._seen.names) if self.user_asked_a_question() else []
         for fact in (*facts_in(self._text), *names):
             if (key := text_of(fact.value)) not in claims:
                 origin = self._writer.provenance.origin(fact.value, self._position)
@@ -307,7 +330,7 @@ class _Reply:
     def _news(self) -> list[_Claim]:
         """The claims that are news, the likeliest answer first."""
         # With nothing looked up, a name that was asked for can only be the model's own.
-        from_memory = self._is_short and not self._seen and "name" in self._question.wants
+        from_memory = self._is_short and not self._seen.has_reads and "name" in self._question.wants
         news = [c for c in self._claims if c.is_news or (from_memory and c.origin is None)]
         news = [claim for claim in news if self._is_stable(claim.rule)]
         news.sort(key=self._weight, reverse=True)
@@ -393,11 +416,11 @@ class _Reply:
         if not self._is_short:
             return []
         said, asked = Text(self._text), Text(self._question.text)
-        for label, word in _labelled_values([read.data for read in self._seen]):
+        in_reply = [state for state, folded in self._seen.states.items() if folded in said.folded]
+        for label, word in in_reply:
             if question_names_it and not stems(label) & self._question.words:
                 continue
-            is_said = word.isalpha() and len(word) > 3 and said.mentions(word)
-            if is_said and not asked.mentions(word) and self._is_stable(word):
+            if said.mentions(word) and not asked.mentions(word) and self._is_stable(word):
                 return [word]
         return []
 
@@ -405,7 +428,7 @@ class _Reply:
         """Return the latest of the turn's reads that has the first of the facts."""
         if not facts or self._writes:
             return None
-        sources = self._writer.provenance.mentioning(facts[0])
+        sources = self._writer.provenance.mentioning(facts[0], self._position)
         reads = [s.position.calls for s in sources if s.kind == "read"]
         return max((index for index in reads if index in self._calls), default=None)
 
@@ -456,8 +479,7 @@ _LONGEST_NAME = 60
 
 def _names_in(text: str, known: Iterable[str]) -> list[Fact]:
     """List the names in a text: capitalised phrases, quotations, and the *known* ones."""
-    said = {name for name in known if name in text}
-    names = set(filter(_looks_like_a_name, said))
+    names = {name for name in known if name in text}
     names |= {name for phrase in _PHRASE.findall(text) for name in _capitalised_runs(phrase)}
     quoted = (each.strip(",. ") for each in quotations(text))
     names |= {name for name in quoted if name and _looks_like_a_name(name)}
@@ -486,7 +508,8 @@ def _labelled_values(results: list[Plain]) -> Iterator[tuple[str, str]]:
         if isinstance(leaf, str):
             if "." in path:
                 yield path.rpartition(".")[2], leaf
-            yield from _LABELLED.findall(leaf)
+            if ": " in leaf or " = " in leaf:
+                yield from _LABELLED.findall(leaf)
 
 
 def _starts(name: str, text: str) -> Iterator[int]:
@@ -510,5 +533,5 @@ def _looks_like_a_name(text: str) -> bool:
     words = text.split()
     if re.search(rf"[{vocabulary.UNSPACED}]", text):
         return len(text) <= 16
-    ends = (words[0][0], words[-1][0])
-    return len(words) <= 6 and all(end.isalpha() and not end.islower() for end in ends)
+    initials = [word[0] for word in (*words[:1], *words[-1:])]
+    return 0 < len(words) <= 6 and all(each.isalpha() and not each.islower() for each in initials)
