@@ -67,8 +67,9 @@ def pack_run(run: Run, *, is_draft: bool = False, is_quick: bool = False) -> byt
     """
     texts: dict[str | bytes, int] = {}
     body = _flatten(run, texts)
-    pack = msgpack.Packer(unicode_errors="surrogatepass").pack
-    packed = pack(list(texts)) + pack(body)
+    packed = b"".join(
+        msgpack.packb(part, unicode_errors="surrogatepass") for part in (list(texts), body)
+    )
     if len(packed) > _MOST_VALUES:  # What is saved must open again.
         _parse(packed, "The run")
     compressed = zlib.compress(packed, level=1) if is_draft else _compress(packed, is_quick)
