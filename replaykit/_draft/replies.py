@@ -75,7 +75,8 @@ def reply_criteria(writer: RuleWriter) -> list[Criterion]:
     is_checked = any(isinstance(c, Output) and not c.message and not c.avoids for c in found)
     if not is_checked and evidence.replies.raw.strip(" |\n\t\r"):
         found.append(Output(matches=NOT_BLANK))
-    if links_in(evidence.given.raw):
+    given = (source.text.raw for source in writer.provenance.sources if source.kind != "argument")
+    if any(map(links_in, (evidence.run.instructions, *given))):
         found.append(Output(avoids=[{"invented": "link"}]))
     return [each for each in found if check(each, evidence).passed]
 

@@ -148,10 +148,8 @@ _WEBHOOKS = (
     r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{16,})",
 )
 _TELEGRAM = (r"(?<!\d)\d{8,10}:AA[\w-]{33}",)
-_LOGINS = (
-    r"""\bcurl [^\n]{0,200}?(?:-u|--user) ["']?[\w.@-]++:([^\s"'$][^\s"']{3,})""",
-    r"\bmachine \S{1,200}+\s++login \S{1,200}+\s++password (\S+)",
-)
+_CURL_LOGIN = (r"""\bcurl [^\n]{0,200}?(?:-u|--user) ["']?[\w.@-]++:([^\s"'$][^\s"']{3,})""",)
+_NETRC_LOGIN = (r"\bmachine \S{1,200}+\s++login \S{1,200}+\s++password (\S+)",)
 _PASSWORD_OPTIONS = (
     r"""\b(?:(?:mysql|mariadb)[\w-]{0,12}+(?: [^\n|;&]{0,200}?)? -p(?!rint)"""
     r"""|(?:sshpass|docker login[^\n|;&]{0,200}?) -p ?)"""
@@ -173,8 +171,8 @@ _CLUES = (
     ("@", r"@tcp\(", _GO_DSN),
     ("/", r"/(?:services|webhooks)/", _WEBHOOKS),
     (":", r":AA", _TELEGRAM),
-    ("-", r"-u(?:ser)? ", _LOGINS),
-    ("g", r"gin \S", _LOGINS),
+    ("-", r"-u(?:ser)? ", _CURL_LOGIN),
+    ("g", r"login \S", _NETRC_LOGIN),
     ("-", r" -p", _PASSWORD_OPTIONS),
     ("'", r"'(?<=[ (]')(?i:(?<=by ')|(?<=rd ')|(?<=\('))", _SQL_PASSWORDS),
 )

@@ -230,12 +230,10 @@ def folders_here(project: Path) -> tuple[Folder, ...]:
 
 def with_mentioned_folders(run: Run) -> Run:
     """Return a run without the `folders` that it never mentions, which need not be published."""
-    texts = [repr(each) for each in (*run.request_parts, *run.turns)] if run.folders else []
-    mentioned = [
-        (kind, path)
-        for kind, path in run.folders
-        if any(map(re.compile(_path_pattern(path)).search, texts))
-    ]
+    texts = map(repr, (*run.request_parts, *run.turns) if run.folders else ())
+    patterns = {folder: re.compile(_path_pattern(folder[1])) for folder in run.folders}
+    found = {folder for text in texts for folder in patterns if patterns[folder].search(text)}
+    mentioned = [folder for folder in run.folders if folder in found]
     return evolve(run, folders=tuple(mentioned))
 
 

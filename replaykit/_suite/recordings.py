@@ -38,6 +38,7 @@ _LONG_TEXT = 64
 _TEXT, _RECORD, _TUPLE, _HUGE = 1, 2, 3, 4
 """The codes of our MessagePack extension values."""
 _ZLIB_WINDOW = 2**15
+_XZ_WINDOW = 2**24
 _XZ_MAGIC = b"\xfd7zXZ"
 _THOROUGH_BYTES = 2**20
 _TUPLE_MARK = msgpack.ExtType(_TUPLE, b"")
@@ -200,7 +201,10 @@ def _compress(data: bytes, is_quick: bool) -> bytes:
     """
     if len(data) <= _ZLIB_WINDOW:
         return zlib.compress(data)
-    settings = {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": min(len(data), 2**24)}
+    # The requests follow all the results. Where even the widest window cannot reach back that far,
+    # a narrow one does as well, in less time and memory.
+    window = min(len(data), _XZ_WINDOW) if len(data) <= 2 * _XZ_WINDOW else _THOROUGH_BYTES
+    settings = {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": window}
     if is_quick or len(data) > _THOROUGH_BYTES:  # Eight times as quick, and a third larger.
         settings |= {"preset": 0, "mf": lzma.MF_HC4}
     return lzma.compress(data, filters=[settings])
@@ -217,7 +221,7 @@ def _decompress(data: bytes) -> bytes:
     whole = stream.decompress(data, MOST_BYTES + 1)
     if not stream.eof and len(whole) <= MOST_BYTES:
         raise ValueError("cut short")
-    if stream.unused_data and data != _with_checksum(data[:-4]):
+    if stream.unused_data and data[-4:] != zlib.crc32(memoryview(data)[:-4]).to_bytes(4):
         raise ValueError("a wrong checksum")
     return whole
 

@@ -9,7 +9,6 @@ import asyncio
 import base64
 import contextlib
 import functools
-import io
 import json
 import multiprocessing
 import random
@@ -19,6 +18,7 @@ import warnings
 import zlib
 from pathlib import Path
 
+from click.testing import CliRunner
 from speed import best, cpu, prose, record_of, row
 
 import replaykit
@@ -119,11 +119,8 @@ def record_turns(count):
 def replay_with_page(_):
     from replaykit._cli import main
 
-    with contextlib.redirect_stdout(io.StringIO()):
-        code = main(
-            ["replay", "long", "--mode", "safe", "--html", "page.html"], standalone_mode=False
-        )
-    assert not code
+    result = CliRunner().invoke(main, "replay long --mode safe --html page.html")
+    assert result.exit_code == 0, result.output
 
 
 def spent(work, count):
