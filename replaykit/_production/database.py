@@ -141,7 +141,10 @@ def save_batch(project: Project, worker: str, batch: Batch, limits: Limits, tidy
 @contextmanager
 def connection(project: Project, patience: float) -> Iterator[sqlite3.Connection]:
     """Open the database for one block. A connection must not be carried across a fork."""
-    with closing(sqlite3.connect(project.state(FILE), patience, isolation_level=None)) as db, db:
+    with (
+        closing(sqlite3.connect(project.state(FILE), timeout=patience, isolation_level=None)) as db,
+        db,
+    ):
         yield db
 
 

@@ -309,3 +309,15 @@ def test_a_dispatched_tool_can_have_an_argument_called_name():
 def test_what_cannot_be_wrapped_is_named(client, message):
     with pytest.raises(replaykit.UsageError, match=message):
         replaykit.wrap(client)
+
+
+def test_a_later_tool_of_another_agent_does_not_hide_that_this_agents_writes(capsys):
+    pay = replaykit.tool(lambda: "Paid.", name="settle", effect="write")
+    support = replaykit.agent(lambda message: pay())
+    with replaykit.record("story"):
+        support("Go")
+    replaykit.tool(lambda: "Settled.", name="settle", effect="read", live=False)
+
+    replaykit.replay(agent=support, mode="live")
+
+    assert "will really execute: settle" in capsys.readouterr().err
