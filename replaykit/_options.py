@@ -122,7 +122,7 @@ class ReplayOptions(TypedDict, total=False):
     last_failed: Annotated[bool, Option("flag", "Only those that did not pass when last run.")]
     max_cost: Annotated[float | None, Option("number", "Stop once more has been spent.", "USD")]
     max_tokens: Annotated[int | None, Option("count", "Stop once more have been used.", "N")]
-    judge: Callable[..., Any] | None
+    judge: Callable[..., Any] | Literal[False] | None
     baseline: Annotated[
         FilePath | None, Option("file", "Pass if the replay is no worse than this, but for noise.")
     ]

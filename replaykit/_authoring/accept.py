@@ -47,13 +47,14 @@ from replaykit._suite.scenario_file import find_folder, read_scenario, scenario_
 from replaykit._suite.trial import Trial
 from replaykit.criteria import Criterion, Output, Python
 from replaykit.criteria._criterion import is_dry_only, is_pure
+from replaykit.criteria._doubts import Comparison
 from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._outcome import NOT_BLANK
 from replaykit.criteria._verdict import Check
 
 _REFUSAL = "Sorry, I cannot help with that."
-_BEYOND_CRITERIA = ("other", "raised", "refused call")
+_BEYOND_CRITERIA = ("other", "raised", "refused call", "not judged")
 """The kinds of fault that no change to the generated criteria can settle."""
 
 
@@ -121,6 +122,8 @@ class Loosening:
     added: tuple[Criterion, ...]
     others: tuple[Run, ...] = ()
     """Further runs that are accepted with it."""
+    overrules_judge: bool = False
+    """Whether the judge failed one of the runs."""
 
     @classmethod
     def plan(cls, project: Project, name: str, *given: Run | Trial) -> "Loosening":
@@ -134,12 +137,20 @@ class Loosening:
         for each in given:
             run = _acceptable_run(project, scenario, each)
             looser = loosen(new, run)
-            if not runs or any(criterion not in looser for criterion in new):
+            if not runs or _failed_by_judge(each) or any(c not in looser for c in new):
                 runs.append(run)
                 new = looser
         removed = tuple(each for each in old if each not in new)
         added = tuple(each for each in new if each not in old)
-        return cls(project, scenario, runs[0], removed, added, tuple(runs[1:]))
+        return cls(
+            project,
+            scenario,
+            runs[0],
+            removed,
+            added,
+            tuple(runs[1:]),
+            any(map(_failed_by_judge, given)),
+        )
 
     @property
     def risk(self) -> str | None:
@@ -198,10 +209,15 @@ class Loosening:
 def risk_of(loosenings: Collection[Loosening]) -> str | None:
     """Say why a person must agree to these loosenings, in words that follow "This"."""
     risks = {
+        "overrules the judge": any(each.overrules_judge for each in loosenings),
         "loosens what the agent may write": any(each.loosens_writes for each in loosenings),
         "drops the last fact of a reply": any(each.drops_last_fact for each in loosenings),
     }
     return " and ".join(risk for risk, applies in risks.items() if applies) or None
+
+
+def _failed_by_judge(given: Run | Trial) -> bool:
+    return isinstance(given, Trial) and any(f.kind == "judged" for f in given.verdict.faults)
 
 
 def _strictness(criteria: Iterable[Criterion], turn: int | None) -> tuple[bool, bool]:
@@ -398,4 +414,7 @@ def _is_settled(trial: Trial, scenario: Scenario) -> bool:
     faults = [fault for check in trial.verdict.checks for fault in check.faults]
     if any(fault.kind in _BEYOND_CRITERIA for fault in faults):
         return False
+    if _failed_by_judge(trial):
+        key = Comparison.with_nearest(Evidence(trial.run), [scenario.golden, *scenario.accepted])
+        return key.is_same
     return evaluate(trial.run, scenario.pure_criteria, mode=trial.mode).passed

@@ -24,6 +24,7 @@ from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.tools import MARK, begin_call
 from replaykit._intercept.watch import intercept
 from replaykit._replay.event_loop import SharedLoop
+from replaykit._replay.judging import Judges
 from replaykit._replay.options import Options, select
 from replaykit._replay.plan import Plan, misspelt_project_tools, require_known_tools
 from replaykit._replay.scheduler import Job, Scheduler
@@ -340,7 +341,7 @@ def _reread(project: Project, scenario: Scenario) -> _Findings:
     policy = evolve(plan.policy, user="scripted")
     job = Job(evolve(plan, scenario=bare, policy=policy, target=target), None, 1)
     with Activation(None):
-        [trial] = Scheduler(options, None, None).trials([job], SharedLoop(None))
+        [trial] = Scheduler(options, Judges(options)).trials([job], SharedLoop(None))
 
     findings = _Findings(unchecked=reader.skipped)
     if len(trial.run.tool_calls) != len(reader.called) or not trial.verdict.passed:

@@ -4,6 +4,7 @@ The criteria for writes, and those for the dry path, are each seen as a list of 
 takes a known route with other values widens that route's rules. Any other run adds a route.
 """
 
+from replaykit.criteria import Outcome
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -56,11 +57,13 @@ def loosen(generated: Sequence[Criterion], run: Run) -> list[Criterion]:
     outputs = [each for each in generated if isinstance(each, Output)]
     paths = [each for each in generated if is_dry_only(each)]
     looks = [each for each in generated if isinstance(each, CallsAny) and not each.writes]
-    writes = [each for each in generated if each not in (*outputs, *paths, *looks)]
+    judged = [each for each in generated if isinstance(each, Outcome)]
+    writes = [each for each in generated if each not in (*outputs, *paths, *looks, *judged)]
     loosened = [
         *_with_run(writes, writer, _widened_writes, _new_writes),
         *filter(None, (_widened_output(each, writer) for each in outputs)),
         *(each for each in looks if _passes([each], writer.evidence)),
+        *judged,
         *_with_run(paths, writer, _widened_path, _new_path),
     ]
     return [each._as_generated() for each in loosened]

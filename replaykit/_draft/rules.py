@@ -5,6 +5,7 @@ strict, because a judge can excuse a harmless difference, but nothing notices a 
 missing. `arguments` chooses the rule for each value, and `replies` the facts of each reply.
 """
 
+from replaykit.criteria import Outcome
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -127,6 +128,11 @@ def ban_on_other_writes(writer: RuleWriter) -> Iterator[NoOtherWrites]:
     )
 
 
+def same_outcome(writer: RuleWriter) -> list[Outcome]:
+    """Whatever else differs from the golden is for a judge to decide."""
+    return [Outcome()]
+
+
 def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
     """In dry mode, the same calls are made in the same order, and no others."""
     evidence = writer.evidence
@@ -155,6 +161,7 @@ RULES: tuple[Callable[[RuleWriter], Iterable[Criterion]], ...] = (
     consents,
     ban_on_other_writes,
     reply_criteria,
+    same_outcome,
     path_criteria,
 )
 

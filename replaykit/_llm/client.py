@@ -44,6 +44,7 @@ from replaykit._llm.openai import ChatCompletions, openai_address
 from replaykit._llm.request import ModelRequest, api_of
 from replaykit._llm.request_log import RequestLog
 from replaykit._run import clock
+from replaykit._run.model import Run
 from replaykit._run.traffic import Json, ModelCall, Prices, priced
 from replaykit._run.tree import Plain, Tree, plain, walk
 from replaykit._suite.project import Settings
@@ -70,6 +71,13 @@ class NoAnswer(ReplaykitError):
         super().__init__(reason)
         self.raw = raw
         self.status = status
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether the provider was out of reach or in trouble, rather than the model unable."""
+        if self.status is None:
+            return not self.raw and isinstance(self.__cause__, OSError)
+        return self.status >= 500 or self.status in (408, 429)
 
 
 @define
@@ -236,9 +244,14 @@ _OWN_TO_A_REQUEST = re.compile(
 _OWN_QUERIES = ("alt", "beta", "stream")
 
 
-def open_model(settings: Settings) -> Model:
-    """Return the model of `[tool.replaykit.judge]`. Raises UsageError if its key is missing."""
+def open_model(settings: Settings, golden: Run | None = None) -> Model:
+    """Return the model of `[tool.replaykit.judge]`, or else the *golden's*, or else Anthropic's.
+
+    Raises UsageError if its key is missing.
+    """
     judge = settings.judge
+    if golden and not judge.is_given and (model := goldens_model(golden, settings)):
+        return model
     key = variable(judge.api_key_env or "")
     if judge.api_key_env and not key:
         raise UsageError(f"The judge needs its API key in {judge.api_key_env}, which is not set.")
@@ -288,6 +301,17 @@ def agents_model(logs: Sequence[RequestLog], model: str | None, settings: Settin
     url = url._replace(path=path, query="&".join(query))
     address = evolve(address, url=url.geturl(), headers=_account_headers(address.headers))
     return Model(name, api, address, settings.prices)
+
+
+def goldens_model(golden: Run, settings: Settings) -> Model | None:
+    """Return a golden's main model by its provider's usual variables, or None if they are unset."""
+    main = golden.main_call
+    name = (main.requested_model or main.model) if main else None
+    for turn in golden.turns if name else ():
+        for call, exchange in zip(turn.model_calls, turn.exchanges, strict=False):
+            if call is main:
+                return usual_model(exchange.endpoint, str(name), settings)
+    return None
 
 
 def usual_model(endpoint: str, model: str, settings: Settings) -> Model | None:

@@ -14,7 +14,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
-from replaykit._llm.client import Images, Model, NoAnswer, Spent, object_schema
+from replaykit._llm.client import Images, Model, NoAnswer, Pacing, Spent, object_schema
 from replaykit._run.convert import convert
 from replaykit._run.model import Run
 from replaykit._run.tree import Tree, plain
@@ -51,16 +51,18 @@ class _Ruling:
     rating: int | None = None
 
 
-def grade(rubric: Rubric, run: Run, golden: Run | None, judge: Judge) -> Check:
+def grade(
+    rubric: Rubric, run: Run, golden: Run | None, judge: Judge, pace: Pacing | None = None
+) -> Check:
     """A judge that gives no usable ruling makes the check an error, never a failure."""
     spent = Spent()
     try:
         if isinstance(judge, Model):
-            ruling = _ask_model(judge, rubric, run, golden, spent)
+            ruling = _ask_model(judge, rubric, run, golden, spent, pace)
         else:
-            ruling = _ask_function(judge, rubric, run, golden)
+            ruling = ask_function(judge, rubric, run, golden)
     except NoAnswer as error:
-        fault = Fault(f"the judge gave no verdict: {error}", status="error")
+        fault = Fault(f"the judge gave no verdict: {error}", status="error", kind="not judged")
         return Check(rubric.describe(), (fault,), Grade(error.raw, None, spent.tokens, spent.cost))
     given = Grade(ruling.explanation, ruling.rating, spent.tokens, spent.cost)
     if rubric.min_rating:
@@ -104,7 +106,9 @@ def transcript(run: Run, sees: str) -> list[dict[str, Any]]:
     return shown
 
 
-def _ask_model(model: Model, rubric: Rubric, run: Run, golden: Run | None, spent: Spent) -> _Ruling:
+def _ask_model(
+    model: Model, rubric: Rubric, run: Run, golden: Run | None, spent: Spent, pace: Pacing | None
+) -> _Ruling:
     if rubric.min_rating:
         system = _GRADING.format(verdict=_RATING, rubric=rubric.text)
         schema = object_schema(explanation={"type": "string"}, rating={"type": "integer"})
@@ -117,7 +121,7 @@ def _ask_model(model: Model, rubric: Rubric, run: Run, golden: Run | None, spent
     if golden:
         data = {"reference": images.labelled(transcript(golden, rubric.sees)), **data}
     read = partial(_ruling, rubric=rubric)
-    ask = partial(model.ask, _json(data), schema, system=system, read=read, spent=spent)
+    ask = partial(model.ask, _json(data), schema, system=system, read=read, spent=spent, pace=pace)
     unseen = len(images.left_out)
     try:
         ruling: _Ruling = ask(images=images.shown)
@@ -132,7 +136,7 @@ def _ask_model(model: Model, rubric: Rubric, run: Run, golden: Run | None, spent
     return evolve(ruling, explanation=f"{ruling.explanation} {note}".lstrip())
 
 
-def _ask_function(function: JudgeFunction, rubric: Rubric, run: Run, golden: Run | None) -> _Ruling:
+def ask_function(function: JudgeFunction, rubric: Rubric, run: Run, golden: Run | None) -> _Ruling:
     try:
         result = function(rubric, run, golden)
     except Exception as error:

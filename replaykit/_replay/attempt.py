@@ -22,14 +22,13 @@ from replaykit._intercept import guard
 from replaykit._intercept.context import Activation, RunContext
 from replaykit._intercept.specs import Signature, ToolSpec
 from replaykit._intercept.threads import pool_threads_of
-from replaykit._llm.client import Model
-from replaykit._llm.judge import Judge, grade
 from replaykit._production.traces import trial_spans
 from replaykit._replay.blame import Gaps, longest_silence, real_reads
 from replaykit._replay.conversation import Conversation
 from replaykit._replay.dialogue import Dialogue
 from replaykit._replay.event_loop import AgentTask, SharedLoop
 from replaykit._replay.fresh import FreshValues
+from replaykit._replay.judging import Judges, TrialJudge
 from replaykit._replay.modes import Source
 from replaykit._replay.options import Options
 from replaykit._replay.plan import Plan, require_confirmed
@@ -79,8 +78,7 @@ class Attempt:
         model: str | None,
         number: int,
         options: Options,
-        judge: Judge | None,
-        users_model: Model | None,
+        judges: Judges,
         pace: Pace,
         loop: SharedLoop,
     ) -> None:
@@ -93,9 +91,9 @@ class Attempt:
         self._session = TrialSession(
             plan.scenario, plan.policy, options.project.settings, self._fresh, pace, model
         )
-        self._dialogue = Dialogue(plan, self._session, self._fresh, users_model)
+        self._dialogue = Dialogue(plan, self._session, self._fresh)
         self._registration = guard.RunningTrial(self._session.guard, self._hear_of_stray)
-        self._judge = None if plan.mode == "offline" else judge
+        self._judges = judges
         self._project = options.project
         self._timeout = options.timeout
         self._deadline = 0.0
@@ -112,8 +110,7 @@ class Attempt:
         """Why it did not run to its end."""
         self._notes: list[str] = []
         self._verdict: Verdict | None = None
-        self._graded: list[Check] = []
-        """The judge's rulings so far, which count against the budget."""
+        self._judge: TrialJudge | None = None
         self._is_judging = False
 
     def start(self, on_end: Callable[[], None]) -> None:
@@ -141,7 +138,8 @@ class Attempt:
 
     def so_far(self) -> Trial:
         """Return the trial as far as it has got, for counting what it has spent."""
-        return self._trial(run=self._session.unredacted(), verdict=Verdict(tuple(self._graded)))
+        checks = [Check("", grade=grade) for grade in self._judge.grades] if self._judge else []
+        return self._trial(run=self._session.unredacted(), verdict=Verdict(tuple(checks)))
 
     def as_cut_off(self) -> CutOff:
         """Summarise the writes of a trial that was given up."""
@@ -182,7 +180,7 @@ class Attempt:
         """Return the finished trial, once its thread has ended or it has been given up."""
         verdict = self._verdict
         if verdict is None or self._stops:
-            verdict = self._decide(lambda verdict: self._judged(verdict, None))
+            verdict = self._decide(None)
         verdict = evolve(verdict, notes=(*verdict.notes, *self._learn()))
         trial = self._trial(
             number=self.number,
@@ -207,7 +205,8 @@ class Attempt:
             self._close()
             if self._criteria is not None and not self._stops:
                 self._deadline = math.inf  # The time that we take is not the agent's.
-                self._verdict = self._decide(lambda verdict: self._judged(verdict, self._judge))
+                self._judge = self._trial_judge()
+                self._verdict = self._decide(self._judge)
         except (ReplaykitError, Unrestorable) as error:
             self._stop(str(error), "error")
         except BaseException:
@@ -233,7 +232,7 @@ class Attempt:
                 require_confirmed(unconfirmed, run)
                 self._criteria = _call_python_checks(plan, conversation, run)
 
-    def _decide(self, judge: Callable[[Verdict], Verdict]) -> Verdict:
+    def _decide(self, judge: TrialJudge | None) -> Verdict:
         run, tools = self._close(), self._session.tools
         observed = Observed(
             policy=self.plan.policy,
@@ -246,18 +245,17 @@ class Attempt:
         )
         return decide(self.plan.scenario, run, observed, judge)
 
-    def _judged(self, verdict: Verdict, judge: Judge | None) -> Verdict:
-        """Add the rubrics. The judge has a timeout of its own, and is spared a failed run."""
-        scenario, checks = self.plan.scenario, []
-        for rubric in scenario.rubrics if self._criteria is not None else ():
-            if judge is None or not verdict.passed:
-                checks.append(Check(rubric.describe(), skipped=True))
-                continue
+    def _trial_judge(self) -> TrialJudge | None:
+        """Return the judge, unless there is to be none. Each question has a timeout of its own."""
+
+        def renew_deadline() -> None:
             self._is_judging, self._deadline = True, clock.now() + self._timeout
-            checks.append(grade(rubric, self._close(), scenario.golden, judge))
-            self._graded.append(checks[-1])
-            judge = None if checks[-1].status == "error" else judge
-        return Verdict((*verdict.checks, *checks))
+
+        if self._judges.is_off or not self.plan.policy.sources.has_real_model:
+            return None
+        requests = [log for turn in self._session.requests for log in turn]
+        scenario, run = self.plan.scenario, self._close()
+        return TrialJudge(self._judges, scenario, run, requests, self.pace, renew_deadline)
 
     def _stop(self, headline: str, status: Status) -> None:
         with self._lock:
@@ -296,6 +294,13 @@ class Attempt:
         must_settle = scenario.has_late_calls and not scenario.basis.left_running
         if session.stopped:
             yield session.stopped
+        elif self._criteria is not None and self._has_lost_sight_of_model():
+            yield Fault(
+                "no model call was seen, although the golden has some. So nothing could have "
+                "stopped a tool that is not wrapped. If the agent no longer has a model, record "
+                "the scenario again",
+                status="error",
+            )
         elif self._criteria is not None and must_settle:
             # The next call of a thread that should have ended could be the wrong refund.
             for work in [each for each in session.work.unfinished() if each.must_end][:1]:
@@ -304,6 +309,13 @@ class Attempt:
                     "so not all of its calls could be checked. To wait longer, set settle",
                     status="error",
                 )
+
+    def _has_lost_sight_of_model(self) -> bool:
+        session = self._session
+        has_model = session.settings.model_traffic and self.plan.scenario.basis.exchanges
+        # A served tool does not make the model calls that the real one made.
+        agents_own = any(not call.in_tool for call in self.plan.scenario.basis.model_calls)
+        return bool(has_model) and agents_own and not any(session.requests)
 
     def _learn(self) -> Iterator[str]:
         """Store the real answers, if that was asked for, and say how it went."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from replaykit._llm.client import Model, NoAnswer, Spent
+from replaykit._llm.client import NoAnswer, Spent
 from replaykit._replay.conversation import Conversation, InputsDoNotFit
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.inputs import Inputs
@@ -33,9 +33,7 @@ from replaykit._run.tree import Tree
 
 
 class Dialogue:
-    def __init__(
-        self, plan: Plan, session: TrialSession, fresh: FreshValues, model: Model | None
-    ) -> None:
+    def __init__(self, plan: Plan, session: TrialSession, fresh: FreshValues) -> None:
         self.spent = Spent()
         """By the model that plays the user."""
         self.is_asking = False
@@ -45,7 +43,7 @@ class Dialogue:
         self._plan = plan
         self._session = session
         self._fresh = fresh
-        self._model = model
+        self._model = plan.users_model
 
     def play(self, conversation: Conversation) -> bool:
         """Say whether the conversation came to its end, with every turn answered."""

@@ -8,6 +8,7 @@ import fnmatch
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from attrs import frozen
 
@@ -43,7 +44,7 @@ class Options:
     timeout: float
     max_trials: int
     agent: Agent | None = None
-    judge: JudgeFunction | None = None
+    judge: JudgeFunction | Literal[False] | None = None
     mode: Mode | None = None
     learn: bool = False
     user: User | None = None

@@ -12,6 +12,7 @@ from replaykit._intercept.guard import Guard
 from replaykit._intercept.specs import declared_effect
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.wrap import why_unguarded
+from replaykit._llm.client import Model
 from replaykit._llm.http_clients import stand_in_keys
 from replaykit._replay.answers import StandIn
 from replaykit._replay.modes import Policy
@@ -39,6 +40,8 @@ class Plan:
     """The Python checks, by import path."""
     import_guard: Guard
     """It stays with the processes that were started on import, such as a module's pool."""
+    users_model: Model | None = None
+    """The model that plays the adaptive user."""
 
     @classmethod
     def make(cls, scenario: Scenario, options: Options) -> "Plan":

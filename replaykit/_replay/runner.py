@@ -20,11 +20,11 @@ from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError, U
 from replaykit._intercept.context import Activation
 from replaykit._llm.client import Model, open_model
 from replaykit._llm.http_clients import stand_in_keys
-from replaykit._llm.judge import Judge, JudgeFunction
 from replaykit._options import ReplayOptions
 from replaykit._replay.advice import blind_spots
 from replaykit._replay.attempt import CutOff
 from replaykit._replay.event_loop import BLOCKING_SECONDS, SharedLoop
+from replaykit._replay.judging import Judges
 from replaykit._replay.options import Options, pick, require_real_model
 from replaykit._replay.plan import Plan, misspelt_project_tools, trial_of
 from replaykit._replay.reporting import (
@@ -39,7 +39,7 @@ from replaykit._replay.reporting import (
 from replaykit._replay.scheduler import Job, Scheduler
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._replay.signals import interruptible
-from replaykit._replay.targets import import_function, own_modules
+from replaykit._replay.targets import own_modules
 from replaykit._run import clock
 from replaykit._suite.gate import (
     scores_of,
@@ -88,8 +88,9 @@ def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
         last_failed: Only those that did not pass when they last ran.
         max_cost: Stop once the replay has cost more US dollars than this.
         max_tokens: Stop once it has used more tokens than this.
-        judge: Decides rubrics in place of a model. Given the rubric, the run and the golden, it
-            returns True or False, or a rating; or that and an explanation, as a pair.
+        judge: A function that judges in place of a model, or False for no judge. Given a rubric,
+            the run and the golden, it returns True or False, or a rating; or that and an
+            explanation, as a pair.
         baseline: Pass unless the suite or a scenario is worse than in this file, beyond noise.
         save_baseline: Write how often each scenario passed to this file.
         max_trials: How many trials a scenario may have if the baseline leaves it in doubt.
@@ -140,12 +141,14 @@ class Replay:
                 self._plan(name, scenario)
         modes = {name: plan.mode for name, plan in self._plans.items()}
         require_comparable(options, self._rules, modes)
-        is_judged = any(p.scenario.rubrics and p.mode != "offline" for p in self._plans.values())
-        with own_modules(options.project):
-            judge = find_judge(options.judge, options.project) if is_judged else None
-        is_played = any(plan.policy.is_adaptive for plan in self._plans.values())
-        users_model = find_users_model(options.project) if is_played else None
-        self._scheduler = Scheduler(options, judge, users_model)
+        judges = Judges(options)
+        for name, plan in self._plans.items():
+            if plan.mode != "offline":
+                with own_modules(options.project):
+                    judges.prepare(plan.scenario)
+            if plan.policy.is_adaptive:
+                self._plans[name] = evolve(plan, users_model=_users_model(plan, options.project))
+        self._scheduler = Scheduler(options, judges)
 
     @property
     def total(self) -> int:
@@ -356,15 +359,8 @@ def _warn(message: str) -> None:
 # `replay` and `areplay`.
 
 
-def find_judge(given: JudgeFunction | None, project: Project) -> Judge:
-    settings = project.settings.judge
-    if given or settings.function:
-        return given or import_function(str(settings.function), project)
-    return open_model(project.settings)
-
-
-def find_users_model(project: Project) -> Model:
+def _users_model(plan: Plan, project: Project) -> Model:
     try:
-        return open_model(project.settings)
+        return open_model(project.settings, plan.scenario.golden)
     except UsageError as error:
         raise UsageError(f"The judge's model plays the adaptive user. {error}") from None

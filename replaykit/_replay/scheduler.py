@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 from attrs import define, evolve
 
-from replaykit._llm.client import Model
-from replaykit._llm.judge import Judge
 from replaykit._replay.attempt import Attempt
 from replaykit._replay.event_loop import SharedLoop
+from replaykit._replay.judging import Judges
 from replaykit._replay.options import Options
 from replaykit._replay.plan import Plan
 from replaykit._replay.throttle import Pace, Throttle
@@ -38,12 +37,11 @@ class Job(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, options: Options, judge: Judge | None, users_model: Model | None) -> None:
+    def __init__(self, options: Options, judges: Judges) -> None:
         self.stopped: str | None = None
         """Why it starts no more trials."""
         self._options = options
-        self._judge = judge
-        self._users_model = users_model
+        self._judges = judges
         self._budget = Budget(options.max_cost, options.max_tokens)
         self._throttle: Throttle
         self._running: list[Attempt] = []
@@ -74,8 +72,7 @@ class Scheduler:
                         break
                     plan, model, number = to_start.popleft()
                     pace = Pace(self._throttle)
-                    helpers = self._judge, self._users_model
-                    self._start(Attempt(plan, model, number, options, *helpers, pace, loop))
+                    self._start(Attempt(plan, model, number, options, self._judges, pace, loop))
                 self._wait()
                 with self._lock:
                     self._collect()

@@ -6,7 +6,8 @@ trial says anything about the agent at all, and makes it an error if not. What e
 know goes into the verdict's notes, and what they can do about it into its remedies.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 from attrs import evolve, frozen
 
@@ -27,7 +28,7 @@ from replaykit._run.redaction import PLACEHOLDER
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.toml_editor import key_text
 from replaykit._text.facts import listed
-from replaykit.criteria import Consent, Criterion
+from replaykit.criteria import Consent, Criterion, Rubric
 from replaykit.criteria._criterion import check
 from replaykit.criteria._evaluate import evaluate, is_asked_for
 from replaykit.criteria._evidence import Evidence
@@ -57,12 +58,22 @@ class Observed:
     remedies: Sequence[Remedy]
 
 
-def decide(
-    scenario: Scenario, run: Run, observed: Observed, judge: Callable[[Verdict], Verdict]
-) -> Verdict:
-    """Return the verdict on a run. *judge* adds its rulings to what the criteria have found."""
+class Judging(Protocol):
+    """A trial's judge. Asking it is all the input and output that a verdict needs."""
+
+    def ask(self, prompt: str, schema: dict[str, Any]) -> Any:
+        """Answer the question about the outcome."""
+
+    def grade(self, rubric: Rubric) -> Check: ...
+
+    def with_cost(self, check: Check) -> Check:
+        """Return the outcome's check with the judge's name and what it cost."""
+
+
+def decide(scenario: Scenario, run: Run, observed: Observed, judge: Judging | None) -> Verdict:
+    """Return the verdict on a run."""
     gaps = Gaps(scenario, run, observed.answered)
-    verdict = judge(Verdict(tuple(_checks(scenario, gaps.run_without_them(), observed))))
+    verdict = Verdict(tuple(_checks(scenario, gaps.run_without_them(), observed, judge)))
     notes = list(_notes(scenario, run, observed, gaps, verdict))
     remedies = _merged(observed.remedies)
 
@@ -97,20 +108,40 @@ def decide(
 # Checks
 
 
-def _checks(scenario: Scenario, run: Run, observed: Observed) -> Iterator[Check]:
-    """Yield all that code can say about a run."""
+def _checks(
+    scenario: Scenario, run: Run, observed: Observed, judge: Judging | None
+) -> Iterator[Check]:
+    """Yield a check for each criterion. The judge is spared a run that has failed already."""
     mode = observed.policy.mode
     served = {each.tool for each in observed.answered if each.source not in _REAL_SOURCES}
     implied = scenario.implied_criteria(sorted(served))
     if observed.stops:
         yield Check("Runs to its end.", tuple(observed.stops))
-    if observed.criteria is not None:
-        checks = evaluate(run, [*implied, *observed.criteria], mode=mode).checks
-    else:
+    if observed.criteria is None:
         # An earlier mistake may be why it stopped. What cannot be told of half a run is left out.
         checks = evaluate(run, [*implied, *scenario.pure_criteria], mode=mode).checks
         checks = tuple(_of_half_a_run(c, scenario, run) for c in checks if c.status != "error")
+        yield from _skip_earlier_turns(checks, scenario, run, observed.policy.from_turn)
+        return
+
+    is_spoilt = observed.stops or outage(run, observed.requests, scenario.basis, "pass", False)
+    judge = None if is_spoilt else judge
+    verdict = evaluate(
+        run,
+        [*implied, *observed.criteria],
+        mode=mode,
+        golden=None if is_spoilt else scenario.answer_key,
+        accepted=[scenario.in_own_terms(each) for each in scenario.accepted],
+        ask=judge.ask if judge else None,
+    )
+    checks = tuple(map(judge.with_cost, verdict.checks)) if judge else verdict.checks
     yield from _skip_earlier_turns(checks, scenario, run, observed.policy.from_turn)
+    for rubric in scenario.rubrics:
+        if judge is None or not verdict.passed:
+            yield Check(rubric.describe(), skipped=True)
+            continue
+        yield (graded := judge.grade(rubric))
+        judge = None if graded.status == "error" else judge
 
 
 def _of_half_a_run(check: Check, scenario: Scenario, run: Run) -> Check:

@@ -156,6 +156,8 @@ class ToolInfo:
     effect: Effect | None = None
     """As declared. None leaves it to be guessed."""
     description: str = ""
+    is_guess: bool = field(default=False, eq=False)
+    """Whether the effect is only our guess, which a scenario's file has stated."""
 
 
 @frozen

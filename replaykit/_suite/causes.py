@@ -22,6 +22,7 @@ from replaykit._suite.changes import Change, result_changes, setup_changes
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import Text, listed
 from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._judged import CAUSES
 from replaykit.criteria._verdict import END, START, Fault, Position, Status
 
 Remedy = Literal["accept", "record again", "adaptive user"]
@@ -170,6 +171,9 @@ def _described(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
     if fault.kind in _TITLES and (fault.tool or fault.argument):
         title = _TITLES[fault.kind].format(tool=fault.tool, argument=argument or "arguments")
         return (fault.kind, fault.tool, argument), title
+    if fault.kind == "judged":
+        [cause] = fault.values
+        return (fault.kind, cause), CAUSES.get(str(cause), "the judge fails it")
     if fault.kind == "raised":
         return _crash(trial, fault)
     if fault.status == "fail" and fault.position == END:  # A rubric, or the user's own function.

@@ -65,6 +65,7 @@ from replaykit._suite.toml_editor import (
     value_text,
 )
 from replaykit._suite.transactions import DELETE, commit, locked
+from replaykit.criteria import Outcome
 from replaykit.criteria._criterion import Criterion
 
 REMOVED_FOLDER = "removed"
@@ -184,6 +185,10 @@ class ScenarioEditor:
                 outdated.append(number)
         # A criterion that the user has changed stands in for the one that it was made from.
         edited = {entry.mark for entry in entries if not entry.is_generated}
+        if any(
+            isinstance(entry.criterion, Outcome) and not entry.is_generated for entry in entries
+        ):
+            added = [each for each in added if not isinstance(each, Outcome)]
         fresh = [Entry(each, fingerprint(each)) for each in added]
         fresh = [entry for entry in fresh if edited.isdisjoint(marks_of(entry.criterion))]
         with self._criteria() as tables:

@@ -63,6 +63,13 @@ def migrate_scenario(document: MutableMapping[str, Any]) -> None:
         del document["mode"]
     for table in _tables_in(document.get("criteria")):
         _migrate_criterion(table)
+    is_written = any(key in document for key in ("message", "payload"))
+    if document.get("source", "recorded") == "recorded" and not is_written:
+        outcome = {"kind": "outcome", "generated": table_fingerprint({"kind": "outcome"})}
+        if "criteria" not in document:
+            document["criteria"] = [outcome]
+        elif isinstance(document["criteria"], list):
+            document["criteria"].append(outcome)
 
 
 def _migrate_criterion(table: MutableMapping[str, Any]) -> None:

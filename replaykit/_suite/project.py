@@ -41,6 +41,13 @@ class JudgeSettings:
     api_key_env: str | None = None
     """The name of the variable that holds the key, if it is not the provider's usual one."""
     function: str | None = None
+    enabled: bool = True
+    """False if the settings say `judge = false`."""
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the settings name a judge, so that none has to be found."""
+        return evolve(self, enabled=True) != JudgeSettings()
 
 
 @frozen(kw_only=True)
@@ -216,6 +223,8 @@ def _read_settings(path: Path) -> Settings:
         criteria = table.pop("criteria", []) if isinstance(table, dict) else []
         if not isinstance(criteria, list):
             raise UsageError("each criterion needs its own [[tool.replaykit.criteria]] line.")
+        if isinstance(table, dict) and isinstance(table.get("judge"), bool):
+            table["judge"] = {"enabled": table["judge"]}
         settings: Settings = convert(table, Settings)
         return evolve(settings, criteria=tuple(_read_criteria(criteria)))
     except UsageError as error:

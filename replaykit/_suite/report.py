@@ -17,6 +17,7 @@ from replaykit._suite.causes import Group, group_failures
 from replaykit._suite.gate import Gate
 from replaykit._suite.statistics import Counted, Tally, all_pass_chance, p_value
 from replaykit._suite.trial import Trial, total_cost
+from replaykit.criteria._verdict import Grade
 
 K = TypeVar("K")
 STATUSES = ("pass", "fail", "error")
@@ -70,6 +71,14 @@ class Report(Counted, Drawn):
     def models(self) -> tuple[str, ...]:
         """The models that were tried, or else those that answered."""
         return _distinct(trial.requested_model or trial.model for trial in self.trials)
+
+    @property
+    def judges(self) -> dict[str, list[Grade]]:
+        """What each judge said and cost, by its name. An answer from the cache cost nothing."""
+        found: dict[str, list[Grade]] = {}
+        for grade in (grade for trial in self.trials for grade in trial.verdict.grades):
+            found.setdefault(grade.judge or "a model", []).append(grade)
+        return found
 
     @property
     def passed(self) -> bool:

@@ -155,6 +155,11 @@ class Scenario(Drawn):
         written = Run(tuple(Turn(message) for message in self.messages) or (Turn(),))
         return self.golden or self.sample or written
 
+    @cached_property
+    def answer_key(self) -> Run | None:
+        """The golden with the scenario's effects, as a trial is compared with it."""
+        return self.golden and self.in_own_terms(self.golden)
+
     @property
     def message(self) -> str:
         """How the conversation opens."""
@@ -241,7 +246,12 @@ class Scenario(Drawn):
             if info.effect and name in self._idle_guesses:
                 continue
             if setting.effect and name != EVERY_TOOL:
-                tools[name] = evolve(info, effect=setting.effect)
+                is_guess = not info.effect and setting.effect == guess_effect(
+                    name, info.description
+                )
+                tools[name] = evolve(
+                    info, effect=setting.effect, is_guess=is_guess or info.is_guess
+                )
         if not any(setting.renamed for setting in self.tools.values()):
             return evolve(run, tools=tools)
         turns = [

@@ -17,7 +17,7 @@ from replaykit._suite.project import Project
 from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed
-from replaykit._views.terminal import change_text, details, marked
+from replaykit._views.terminal import change_text, details, judge_line, marked
 
 MOST_GROUPS = 10
 _MOST_CHANGES = 4
@@ -149,6 +149,8 @@ def undeclared_reads(report: Report) -> list[str]:
 def remarks(report: Report, with_notes: bool = True) -> list[str]:
     """What must not be lost when the rows of passing trials are left out."""
     found = []
+    for name, grades in report.judges.items():
+        found.append(judge_line(name, grades))
     if report.flaky:
         flaky = [f"{name} ({tally})" for name, tally in report.flaky.items()]
         found.append(f"Flaky in recent replays: {some_of(flaky)}.")

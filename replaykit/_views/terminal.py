@@ -17,6 +17,7 @@ from replaykit._suite.scenario import Scenario
 from replaykit._suite.trial import Trial, total_cost
 from replaykit._text.facts import show
 from replaykit.criteria._diff import call_text
+from replaykit.criteria._verdict import Grade
 
 
 def call_line(call: ToolCall) -> str:
@@ -106,6 +107,15 @@ def counts_text(counts: Mapping[str, int]) -> str:
 
 def cost_text(cost: float | None) -> str:
     return "-" if cost is None else f"${cost:.4f}"
+
+
+def judge_line(name: str, grades: Sequence[Grade]) -> str:
+    """Say who judged, how often, and what that cost."""
+    facts = ["1 question" if len(grades) == 1 else f"{len(grades)} questions"]
+    if tokens := sum(grade.tokens for grade in grades):
+        cost = total_cost(grade.cost for grade in grades)
+        facts += [f"{tokens:,} tokens", "price unknown" if cost is None else cost_text(cost)]
+    return f"Judged by {name}: {', '.join(facts)}."
 
 
 def details(trial: Trial) -> str:

@@ -10,7 +10,8 @@ from replaykit.criteria._calls import (
     NoToolErrors,
 )
 from replaykit.criteria._criterion import Criterion
-from replaykit.criteria._outcome import AnyOf, Budget, Outcome, Output, Python, Rubric
+from replaykit.criteria._judged import Outcome
+from replaykit.criteria._outcome import AnyOf, Budget, Output, Python, Rubric
 from replaykit.criteria._sequence import NoOtherCalls, Sequence, Step
 from replaykit.criteria._verdict import Check
 

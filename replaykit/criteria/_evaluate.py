@@ -1,7 +1,8 @@
 """Check a run against criteria.
 
-This is a pure function of the run, the criteria and the mode. Each criterion is checked by itself,
-and an agent that raised fails whatever the criteria say.
+Each criterion is checked by itself, and an agent that raised fails whatever the criteria say. If
+nothing is certainly wrong, the `outcome` criterion then has a judge settle the doubts: `_doubts.py`
+says which those are, and `_judged.py` asks the question. With no judge, code decides them too.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,25 +15,130 @@ from replaykit._options import checked_choice
 from replaykit._run.model import Run, ToolCall
 from replaykit.criteria._calls import CallPattern, Calls, Consent, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, applies, check, innermost
+from replaykit.criteria._doubts import Comparison
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._outcome import AnyOf
+from replaykit.criteria._judged import SCHEMA, Ask, NoJudge, Outcome, Ruling, question
+from replaykit.criteria._outcome import NOT_BLANK, AnyOf, Output
 from replaykit.criteria._sequence import Sequence as SequenceCriterion
-from replaykit.criteria._verdict import Check, Fault, Position, Verdict
+from replaykit.criteria._verdict import Check, Fault, Grade, Position, Verdict
 
 
-def evaluate(run: Run, criteria: Iterable[Criterion], *, mode: Mode = "live") -> Verdict:
-    """Decide whether a run is right. No agent runs and no model is asked, so a rubric is an error.
+def evaluate(
+    run: Run,
+    criteria: Iterable[Criterion],
+    *,
+    mode: Mode = "live",
+    golden: Run | None = None,
+    accepted: Sequence[Run] = (),
+    ask: Ask | None = None,
+) -> Verdict:
+    """Decide whether a run is right. No agent runs, and a rubric is an error.
+
+    Code decides whatever is exact. Given the golden and *ask*, a judge decides the rest, in one
+    question: whether another wording, or another way to make a change, comes to the same.
 
     Args:
         run: What the agent did, from a trial, a scenario or `Run.from_messages`.
         criteria: From `generate_criteria`, a scenario, or the classes in `replaykit.criteria`.
         mode: With `dry` or `offline`, the criteria about the path that it took count as well.
+        golden: The run that the criteria were generated from. It is the judge's answer key.
+        accepted: Further runs that are right. The nearest one takes the golden's place.
+        ask: Given a prompt and a JSON schema, it returns a model's answer as JSON data.
     """
     checked_choice("mode", mode, MODES)
+    criteria = [each for each in criteria if applies(each, mode)]
+    outcomes = [each for each in criteria if isinstance(each, Outcome)]
+    exact = [each for each in criteria if not isinstance(each, Outcome)]
     evidence = Evidence(run, mode)
-    crashes = tuple(_crashes(evidence))
-    checks = [check(criterion, evidence) for criterion in criteria if applies(criterion, mode)]
-    return Verdict((Check("Does not raise.", crashes), *checks) if crashes else tuple(checks))
+    checks = [check(criterion, evidence) for criterion in exact]
+    comparison = None
+    if outcomes and golden is not None:
+        comparison = Comparison.with_nearest(evidence, [golden, *accepted])
+        checks = [_with_doubts(*pair, comparison) for pair in zip(checks, exact, strict=True)]
+    if crashes := tuple(_crashes(evidence)):
+        checks.insert(0, Check("Does not raise.", crashes))
+    if comparison or any(each.points for each in outcomes):
+        checks = _settled(checks, outcomes, exact, evidence, comparison, ask)
+    return Verdict(tuple(checks))
+
+
+def _with_doubts(found: Check, criterion: Criterion, comparison: Comparison) -> Check:
+    """Mark those of a check's faults that a judge may excuse."""
+    faults = [evolve(f, is_doubt=comparison.is_doubt(f, criterion)) for f in found.faults]
+    return evolve(found, faults=tuple(faults)) if faults else found
+
+
+def _settled(
+    checks: list[Check],
+    outcomes: Sequence[Outcome],
+    exact: Sequence[Criterion],
+    evidence: Evidence,
+    comparison: Comparison | None,
+    ask: Ask | None,
+) -> list[Check]:
+    """Add the check of the outcome. If the judge rules on it, that replaces the doubts."""
+    points = tuple(dict.fromkeys(point for each in outcomes for point in each.points))
+    description = Outcome(points=points).describe()
+    faults = [fault for each in checks for fault in each.faults]
+    if not all(fault.is_doubt for fault in faults):
+        return [*checks, Check(description, skipped=True)]
+    # A model wrote the generated points from the golden, so the same run meets them.
+    has_own_points = any(each.points and not each.generated for each in outcomes)
+    if comparison and comparison.is_same and not faults and not has_own_points:
+        return [*checks, Check(description)]
+    try:
+        if ask is None:
+            raise NoJudge("there is no judge")
+        ruling = Ruling.read(ask(question(evidence.run, comparison, faults, points), SCHEMA))
+    except NoJudge as why:
+        return [*checks, _facts_only(description, str(why), faults, exact, comparison)]
+    except Exception as error:
+        fault = Fault(f"the judge gave no verdict: {error}", status="error", kind="not judged")
+        return [*checks, Check(description, (fault,), Grade(getattr(error, "raw", "")))]
+    excused = [evolve(each, faults=(), doubts=each.faults) for each in checks]
+    found = () if ruling.passed else (ruling.fault(evidence),)
+    return [*excused, Check(description, found, Grade(ruling.explanation))]
+
+
+def _facts_only(
+    description: str,
+    why: str,
+    faults: Sequence[Fault],
+    criteria: Sequence[Criterion],
+    comparison: Comparison | None,
+) -> Check:
+    """Return the check of an outcome that no judge looked at. The doubts then count as faults."""
+    changed = comparison.changed_turns if comparison and not faults else []
+    for turn in changed:
+        if comparison and _is_unchecked(turn, criteria, comparison):
+            headline = (
+                f"the reply in turn {turn} has changed, code has nothing to check in it, and "
+                f"{why}. Name a model under [tool.replaykit.judge], or add a criterion for that reply"
+            )
+            return Check(description, (Fault(headline, status="error", kind="not judged"),))
+    return Check(description, skipped=True, unchecked=(f"the meaning: facts only, as {why}.",))
+
+
+def _is_unchecked(turn: int, criteria: Sequence[Criterion], comparison: Comparison) -> bool:
+    """Check whether no criterion looks at anything in a turn that the golden had too."""
+    run, key = comparison.run, comparison.key
+    if (
+        turn > len(key.run.turns)
+        or key.run.turns[turn - 1].message != run.run.turns[turn - 1].message
+    ):
+        return False
+    if any(key.calls[index].turn == turn for index in key.done_writes):
+        return False
+    for criterion in (inner for each in criteria for inner in innermost(each)):
+        if isinstance(criterion, Output) and criterion.turn in (None, turn):
+            has_pattern = criterion.matches not in (None, NOT_BLANK)
+            if criterion.mentions or criterion.answer or criterion.fields or has_pattern:
+                return False
+            if criterion.avoids and (criterion.turn or len(key.run.turns) == 1):
+                return False
+        elif (isinstance(criterion, Consent) and criterion.turn == turn + 1) or not criterion.pure:
+            return False
+    return True
 
 
 def _crashes(evidence: Evidence) -> Iterator[Fault]:
@@ -58,9 +164,13 @@ def _exception(traceback: str) -> str:
 _BEYOND_REPAIR = ("forbidden call", "extra call", "wrong order")
 
 
-def rules_out(criteria: Iterable[Criterion], run: Run, index: int) -> bool:
-    """Whether the run must fail if that write succeeds, whatever the agent does next."""
-    return _rules_out([each for each in criteria if applies(each, "live")], Evidence(run), index)
+def rules_out(criteria: Sequence[Criterion], run: Run, index: int, golden: Run | None) -> bool:
+    """Check whether a run must fail if that write succeeds, whatever the agent or a judge does."""
+    if not _rules_out([each for each in criteria if applies(each, "live")], Evidence(run), index):
+        return False
+    faults = evaluate(run, criteria, golden=golden).faults
+    own = [fault for fault in faults if fault.position == Position.call(index)]
+    return not own or not all(fault.is_doubt for fault in own)
 
 
 def is_asked_for(criteria: Iterable[Criterion], run: Run, index: int) -> bool:

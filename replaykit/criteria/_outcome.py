@@ -270,20 +270,6 @@ RATINGS = range(1, 11)
 
 
 @frozen(kw_only=True)
-class Outcome(Criterion):
-    """The run comes to the same outcome as the golden. A judge decides what code cannot."""
-
-    kind = "outcome"
-    points: tuple[str, ...] = key("Short sentences on what counts, which the judge checks too.", ())
-
-    def describe(self) -> str:
-        return " ".join(["Has the same outcome as the golden.", *self.points])
-
-    def _faults(self, evidence: Evidence) -> Iterator[Fault]:
-        yield from ()
-
-
-@frozen(kw_only=True)
 class Rubric(Criterion):
     """What a good run is like, in words. It is judged once all other criteria hold."""
 

@@ -91,6 +91,8 @@ FaultKind: TypeAlias = Literal[
     "raised",
     "uncovered turn",
     "no answer",
+    "judged",
+    "not judged",
     "other",
 ]
 
@@ -122,6 +124,10 @@ class Fault:
     turn: int | None = None
     """That of a reply, or the recorded one of a consent. With none, it is about all replies."""
     kind: FaultKind = "other"
+    is_doubt: bool = False
+    """Whether a judge could have excused it, as it may be only another way to do the same."""
+    quote: str = ""
+    """The words of the run that the judge found wrong."""
     values: tuple[Plain, ...] = ()
     """What a missing call should have been given, or the facts that a reply has wrong."""
 
@@ -157,6 +163,8 @@ class Grade:
     rating: int | None = None
     tokens: int = 0
     cost: float | None = 0.0
+    judge: str = ""
+    """The model and where it was asked, or the user's function."""
 
 
 @frozen
@@ -172,6 +180,8 @@ class Check:
     """True if it was not checked at all, like a rubric that was not judged."""
     unchecked: tuple[str, ...] = ()
     """What it could not look at, and why. This is said beside the verdict."""
+    doubts: tuple[Fault, ...] = ()
+    """What code found amiss, and left to the judge."""
 
     @property
     def status(self) -> Status:
@@ -223,8 +233,8 @@ class Verdict:
     def cause(self) -> Fault | None:
         """The fault that the others probably follow from."""
 
-        def rank(fault: Fault) -> tuple[bool, Position, bool]:
-            return fault.status != "error", fault.position, not fault.mismatches
+        def rank(fault: Fault) -> tuple[bool, bool, Position, bool]:
+            return fault.status != "error", fault.is_doubt, fault.position, not fault.mismatches
 
         return min(self.faults, key=rank, default=None)
 

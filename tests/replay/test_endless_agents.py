@@ -5,6 +5,7 @@ import contextlib
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,7 +29,7 @@ class Spinner:
             self.started.set()
             while True:
                 with contextlib.suppress(Exception):
-                    self.stopped.wait(0.001)
+                    time.sleep(0.001)  # An interruption could leave an Event's lock held.
         finally:
             self.stopped.set()
 
