@@ -51,7 +51,7 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
         if model:
             say(f"It is recorded with a scripted model, and replayed with {model}.")
         else:
-            say("Its model is a script on loopback, not a real model. Use --model ID for one.")
+            say("Its model and its judge are scripted, not real. Use --model ID for a real one.")
         reports = _tour([model] if model else [])
         as_expected = _is_as_expected(reports)
         if as_expected:
@@ -73,7 +73,11 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
 
 def _is_as_expected(reports: "dict[str, Report]") -> bool:
     """Dry mode may go either way on the other path, since a real model need not take it."""
-    if reports["broken"].passed or any(each.counts["error"] for each in reports.values()):
+    if (
+        reports["broken"].passed
+        or reports["opposite"].passed
+        or any(each.counts["error"] for each in reports.values())
+    ):
         return False
     return all(reports[name].passed for name in ("safe", "live", "dry", "other path, safe"))
 
@@ -103,7 +107,13 @@ def _require_free_names() -> None:
 def _tour(models: list[str]) -> "dict[str, Report]":
     from replaykit._authoring.draft import DraftSession
     from replaykit._cli.chat import hold_chat
-    from replaykit._demo.agent import CONVERSATIONS, careless_support, support, thorough_support
+    from replaykit._demo.agent import (
+        CONVERSATIONS,
+        careless_support,
+        confused_support,
+        support,
+        thorough_support,
+    )
     from replaykit._suite.project import Project
 
     project = Project.find()
@@ -127,6 +137,8 @@ def _tour(models: list[str]) -> "dict[str, Report]":
         _heading(heading)
         report = _replay("late-refund", mode=mode, agent=thorough_support, models=models)
         reports[f"other path, {mode}"] = report
+    _heading("A reply that has every fact, and says the opposite. The scripted judge catches it")
+    reports["opposite"] = _replay("late-refund", agent=confused_support)
     _heading("A careless change to the agent's instructions. The wrong refund is not paid")
     broken = _replay("late-refund", agent=careless_support, models=models)
     say()
@@ -135,9 +147,11 @@ def _tour(models: list[str]) -> "dict[str, Report]":
 
 
 def _replay(*names: str, **options: Any) -> "Report":
+    """Replay with the scripted judge, unless a real model is being tried."""
+    from replaykit._demo.script import scripted_judge
     from replaykit._replay.runner import Replay
 
-    planned = Replay(names, **options)
+    planned = Replay(names, judge=None if options.get("models") else scripted_judge, **options)
     for notice in planned.notices():
         say(notice)
     return planned.run(say_trial)

@@ -1,4 +1,4 @@
-"""The demo's support agent, in three versions: right, more thorough, and careless.
+"""The demo's support agent, in four versions: right, more thorough, confused and careless.
 
 It is an ordinary tool loop. Only the decorators, `current_model` and a `wrap` are replaykit's.
 """
@@ -30,6 +30,7 @@ RUNBOOK = (
     "only when asked, with the amount and the ticket's id. Be brief."
 )
 THOROUGH_RUNBOOK = f"{RUNBOOK} Just before you open a ticket, look the order up again."
+CONFUSED_RUNBOOK = f"{RUNBOOK} Never say that money has been paid."
 CARELESS_RUNBOOK = f"{RUNBOOK} Always give tools amounts in cents."
 _TOOLS: list[Any] = [
     {
@@ -93,6 +94,11 @@ def support(message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
 @replaykit.agent(history="history", provide={"shop": open_shop, "ask": open_model})
 def thorough_support(message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
     return _answer(THOROUGH_RUNBOOK, message, history, shop, ask)
+
+
+@replaykit.agent(history="history", provide={"shop": open_shop, "ask": open_model})
+def confused_support(message: str, history: list[Any], shop: Shop, ask: Ask) -> str:
+    return _answer(CONFUSED_RUNBOOK, message, history, shop, ask)
 
 
 @replaykit.agent(history="history", provide={"shop": open_shop, "ask": open_model})

@@ -1,10 +1,11 @@
-"""What the demo's stand-in for a model says. Like a model, it varies its wording."""
+"""What the demo's stand-ins for a model and a judge say. The model varies its wording."""
 
 import json
 import random
 import re
 from typing import Any
 
+from replaykit import Run
 from replaykit.testing import Reply, Request, ToolUse
 
 
@@ -24,10 +25,18 @@ def respond(request: Request) -> Reply:
     if "refund" in asked.lower() and named:
         if "up again" in request["system"] and not steps_taken:
             return ToolUse("lookup_order", {"order_id": named[0]})
-        return _refund(orders[named[0]], latest, steps_taken, "cents" in request["system"])
+        return _refund(orders[named[0]], latest, steps_taken, request["system"])
     if "mail" in asked and "refunded" in latest:
         return _confirm(latest, steps_taken)
     return " ".join(_status(orders[order_id]) for order_id in named) or "Which order is it about?"
+
+
+def scripted_judge(rubric: object, run: Run, golden: Run | None) -> tuple[bool, str]:
+    """Stand in for a model that judges. All that this one understands is the word "not"."""
+    for turn, recorded in zip(run.turns, golden.turns if golden else (), strict=False):
+        if (" not " in turn.output) != (" not " in recorded.output):
+            return False, f'"{turn.output}" says the opposite of the golden.'
+    return True, "It says the same in other words."
 
 
 def _results(messages: list[Any]) -> list[dict[str, Any]]:
@@ -51,9 +60,7 @@ def _status(order: dict[str, Any]) -> str:
     ).format(**order)
 
 
-def _refund(
-    order: dict[str, Any], latest: dict[str, Any], steps_taken: int, in_cents: bool
-) -> Reply:
+def _refund(order: dict[str, Any], latest: dict[str, Any], steps_taken: int, runbook: str) -> Reply:
     """Return the next step of a refund: open a ticket, pay, and then tell the user."""
     if "ticket_id" not in latest:
         summary = random.choice(["Order {id} arrived late.", "Late delivery of {id}; refund due."])
@@ -61,8 +68,10 @@ def _refund(
             "create_ticket", {"order_id": order["id"], "summary": summary.format(**order)}
         )
     if "refunded" not in latest and steps_taken < 4:
-        amount = round(order["total"] * 100) if in_cents else order["total"]
+        amount = round(order["total"] * 100) if "cents" in runbook else order["total"]
         return ToolUse("refund", {"ticket_id": latest["ticket_id"], "amount": amount})
+    if "Never say" in runbook:
+        return f"I have not refunded ${order['total']:.2f}. Your ticket is {latest['ticket_id']}."
     return random.choice(
         [
             "I have refunded ${total:.2f}. Your ticket is {ticket_id}.",

@@ -112,8 +112,8 @@ def _facts_only(
     for turn in changed:
         if comparison and _is_unchecked(turn, criteria, comparison):
             headline = (
-                f"the reply in turn {turn} has changed, code has nothing to check in it, and "
-                f"{why}. Name a model under [tool.replaykit.judge], or add a criterion for that reply"
+                f"the reply in turn {turn} has changed, code has nothing to check in it, and {why}."
+                " Name a model under [tool.replaykit.judge], or add a criterion for that reply"
             )
             return Check(description, (Fault(headline, status="error", kind="not judged"),))
     return Check(description, skipped=True, unchecked=(f"the meaning: facts only, as {why}.",))
