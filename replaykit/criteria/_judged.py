@@ -164,8 +164,7 @@ def question(
     transcripts = _Transcripts(run, reference)
     data: dict[str, Any] = {
         "instructions": [
-            _Context(each)
-            for each in dict.fromkeys(filter(None, [run.instructions or key.instructions]))
+            _Context(each) for each in dict.fromkeys(filter(None, [run.instructions, *run.prompts]))
         ],
         "reference": transcripts.of_key(),
         "trial": transcripts.of_run(),
