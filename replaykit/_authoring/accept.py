@@ -45,7 +45,7 @@ from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import find_folder, read_scenario, scenario_folders
 from replaykit._suite.trial import Trial
-from replaykit.criteria import Criterion, Output, Python
+from replaykit.criteria import Criterion, Outcome, Output, Python
 from replaykit.criteria._criterion import is_dry_only, is_pure
 from replaykit.criteria._doubts import Comparison
 from replaykit.criteria._evaluate import evaluate
@@ -315,15 +315,18 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
 def _own_checks(project: Project, scenario: Scenario, run: Run, trial: Trial | None) -> list[Check]:
     """Check a run against the criteria that a person wrote or edited."""
     own = [each for each in scenario.criteria if not each.generated]
-    criteria = list(filter(is_pure, own))
+    criteria = [each for each in own if is_pure(each) and not isinstance(each, Outcome)]
     if trial:
         # The state that such a check looked at is gone, so the trial's word for it stands.
         impure = {each.describe() for each in own if not is_pure(each)}
         settled = [check for check in trial.verdict.checks if check.description in impure]
-        return [*evaluate(run, criteria, mode=trial.mode).checks, *settled]
+        return [
+            *evaluate(run, criteria, mode=trial.mode, golden=scenario.answer_key).checks,
+            *settled,
+        ]
     functions = [import_function(c.function, project) for c in own if isinstance(c, Python)]
     criteria += [Python(function=fn) for fn in functions if len(Signature(fn).named) == 1]
-    return list(evaluate(run, criteria, mode=scenario.mode).checks)
+    return list(evaluate(run, criteria, mode=scenario.mode, golden=scenario.answer_key).checks)
 
 
 # Several scenarios
@@ -417,4 +420,5 @@ def _is_settled(trial: Trial, scenario: Scenario) -> bool:
     if _failed_by_judge(trial):
         key = Comparison.with_nearest(Evidence(trial.run), [scenario.golden, *scenario.accepted])
         return key.is_same
-    return evaluate(trial.run, scenario.pure_criteria, mode=trial.mode).passed
+    exact = [each for each in scenario.pure_criteria if not isinstance(each, Outcome)]
+    return evaluate(trial.run, exact, mode=trial.mode, golden=scenario.answer_key).passed

@@ -94,7 +94,7 @@ def _broken_project_criteria(scenario: Scenario) -> Iterator[str]:
     """Warn if the golden itself fails one of the project's criteria."""
     if scenario.golden and (criteria := list(filter(is_pure, scenario.project_criteria))):
         golden = scenario.in_own_terms(scenario.golden)
-        for check in evaluate(golden, criteria, mode=scenario.mode).checks:
+        for check in evaluate(golden, criteria, mode=scenario.mode, golden=golden).checks:
             if not check.passed:
                 yield f"the golden fails a criterion in pyproject.toml: {check.description}"
 

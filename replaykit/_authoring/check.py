@@ -105,7 +105,9 @@ def examine(scenario: Scenario) -> Checkup:
     runs = {"the golden": scenario.golden}
     runs |= {f"accepted run {number}": run for number, run in enumerate(scenario.accepted, 1)}
     for title, run in runs.items():
-        verdict = evaluate(scenario.in_own_terms(run), criteria, mode=scenario.mode)
+        verdict = evaluate(
+            scenario.in_own_terms(run), criteria, mode=scenario.mode, golden=scenario.answer_key
+        )
         if not verdict.passed:
             return Checkup(scenario.name, "fail", f"{title} does not pass: {verdict.explanation}")
     strength, left_out = strength_of(scenario), tuple(unchecked(scenario))

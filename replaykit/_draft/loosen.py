@@ -4,7 +4,6 @@ The criteria for writes, and those for the dry path, are each seen as a list of 
 takes a known route with other values widens that route's rules. Any other run adds a route.
 """
 
-from replaykit.criteria import Outcome
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -24,7 +23,7 @@ from replaykit._draft.rules import (
 from replaykit._run.model import Run
 from replaykit._run.tree import MISSING, Plain, lookup
 from replaykit._text.facts import Text, as_number, facts_in, is_empty, spoken
-from replaykit.criteria import _sequence
+from replaykit.criteria import Outcome, _sequence
 from replaykit.criteria._calls import Calls, CallsAny, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
 from replaykit.criteria._evidence import Evidence, Moment, value_at

@@ -5,7 +5,6 @@ strict, because a judge can excuse a harmless difference, but nothing notices a 
 missing. `arguments` chooses the rule for each value, and `replies` the facts of each reply.
 """
 
-from replaykit.criteria import Outcome
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +20,7 @@ from replaykit._text.cues import is_consent, quotations, reply_of
 from replaykit._text.facts import Text, data_in, facts_in, fold, is_empty
 from replaykit._text.names import hands_over, is_identifier, is_named, name_words
 from replaykit._text.rejections import returned_false
-from replaykit.criteria import _sequence
+from replaykit.criteria import Outcome, _sequence
 from replaykit.criteria._calls import (
     Before,
     Calls,

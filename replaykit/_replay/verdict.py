@@ -28,13 +28,14 @@ from replaykit._run.redaction import PLACEHOLDER
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.toml_editor import key_text
 from replaykit._text.facts import listed
-from replaykit.criteria import Consent, Criterion, Rubric
+from replaykit.criteria import Consent, Criterion, Outcome, Rubric
 from replaykit.criteria._criterion import check
 from replaykit.criteria._evaluate import evaluate, is_asked_for
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import END, Check, Fault, Verdict
 
 _MOST_NAMED = 3
+_NOTABLE_SPENDING = 3
 _OFF_SCRIPT = (
     "The agent ended on a question, and the script has no more messages, so the script no longer "
     "fits."
@@ -125,12 +126,14 @@ def _checks(
         return
 
     is_spoilt = observed.stops or outage(run, observed.requests, scenario.basis, "pass", False)
-    judge = None if is_spoilt else judge
+    criteria = [*implied, *observed.criteria]
+    if is_spoilt:
+        judge, criteria = None, [each for each in criteria if not isinstance(each, Outcome)]
     verdict = evaluate(
         run,
-        [*implied, *observed.criteria],
+        criteria,
         mode=mode,
-        golden=None if is_spoilt else scenario.answer_key,
+        golden=scenario.answer_key,
         accepted=[scenario.in_own_terms(each) for each in scenario.accepted],
         ask=judge.ask if judge else None,
     )
@@ -226,8 +229,22 @@ def _notes(
             "after a write that was only served, so it could not show that write. If that misled "
             "the agent, replay live."
         )
+    yield from _overspending(run, scenario.golden)
     yield from scenario.secrets.notes
     yield from observed.notes
+
+
+def _overspending(run: Run, golden: Run | None) -> Iterator[str]:
+    """Say if a trial spent several times what its golden did, as a loop or a retry would."""
+    if golden is None:
+        return
+    spending = {
+        "tool calls": (len(run.tool_calls), len(golden.tool_calls)),
+        "tokens": (run.tokens, golden.tokens),
+    }
+    for unit, (spent, usual) in spending.items():
+        if usual and spent > _NOTABLE_SPENDING * usual:
+            yield f"It took {spent:,} {unit}, over {_NOTABLE_SPENDING} times the golden's {usual:,}."
 
 
 def _makeshifts(run: Run, observed: Observed) -> Iterator[str]:

@@ -17,9 +17,8 @@ from functools import cached_property
 
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.tree import MISSING, Plain, leaves, map_text, plain, text_of
-from replaykit._text.cues import is_amount
 from replaykit._text.facts import Text, as_number, data_in, facts_in, is_empty, likeness
-from replaykit._text.names import is_identifier, is_named
+from replaykit._text.names import is_amount, is_identifier, is_named
 from replaykit.criteria._criterion import Criterion, is_dry_only
 from replaykit.criteria._evidence import Evidence, value_at
 from replaykit.criteria._rules import same_leaves
@@ -207,7 +206,7 @@ class _Substance:
         run, nested = evidence.run, evidence.nested
         done = nested.done_writes
         self._calls = [
-            nested.calls[i] for i in done if nested.caller(i) is None or nested.is_delegated(i)
+            nested.calls[i] for i in done if nested.caller(i) is None or nested.is_counted(i)
         ]
         self._inputs = [turn.plain_input for turn in run.turns]
         self._reads = [call for i, call in enumerate(evidence.calls) if evidence.only_reads(i)]

@@ -49,7 +49,7 @@ def evaluate(
     criteria = [each for each in criteria if applies(each, mode)]
     outcomes = [each for each in criteria if isinstance(each, Outcome)]
     exact = [each for each in criteria if not isinstance(each, Outcome)]
-    evidence = Evidence(run, mode)
+    evidence = Evidence(run, mode, golden)
     checks = [check(criterion, evidence) for criterion in exact]
     comparison = None
     if outcomes and golden is not None:

@@ -8,7 +8,6 @@ What was said and written in the two runs is shown whole wherever they differ. T
 results of tools, is context, and the longest pieces of it are cut until it fits.
 """
 
-from replaykit.criteria._criterion import key
 import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -19,7 +18,7 @@ from replaykit._errors import UsageError
 from replaykit._run.model import Run, ToolCall, Turn
 from replaykit._run.tree import Plain, plain, text_of
 from replaykit._text.facts import show
-from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._criterion import Criterion, key
 from replaykit.criteria._doubts import Comparison
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import Fault, Position
