@@ -244,7 +244,8 @@ def _overspending(run: Run, golden: Run | None) -> Iterator[str]:
     }
     for unit, (spent, usual) in spending.items():
         if usual and spent > _NOTABLE_SPENDING * usual:
-            yield f"It took {spent:,} {unit}, over {_NOTABLE_SPENDING} times the golden's {usual:,}."
+            times = _NOTABLE_SPENDING
+            yield f"It took {spent:,} {unit}, over {times} times the golden's {usual:,}."
 
 
 def _makeshifts(run: Run, observed: Observed) -> Iterator[str]:

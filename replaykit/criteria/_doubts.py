@@ -101,7 +101,8 @@ class Comparison:
             return False
         old = data_in(plain(self.key.run.turns[recorded - 1].reply))
         new = data_in(plain(self.run.run.turns[number - 1].reply))
-        return isinstance(old, dict) and self._is_wrong_at(fault, old, new)
+        are_tables = isinstance(old, dict) and isinstance(new, dict)
+        return are_tables and self._is_wrong_at(fault, old, new)
 
     def _is_wrong_at(self, fault: Fault, old: Plain, new: Plain) -> bool:
         for path in (mismatch.path for mismatch in fault.mismatches):
