@@ -51,7 +51,7 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
         if model:
             say(f"It is recorded with a scripted model, and replayed with {model}.")
         else:
-            say("Its model and its judge are scripted, not real. Use --model ID for a real one.")
+            say("Its model and its judge are scripted, not a real model. Use --model ID for one.")
         reports = _tour([model] if model else [])
         as_expected = _is_as_expected(reports)
         if as_expected:

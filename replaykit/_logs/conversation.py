@@ -147,8 +147,6 @@ class Conversation:
 
     def _add_call(self, call: Call) -> None:
         """Add a call to the last turn. It starts a new batch if the call before it has finished."""
-        if not call.name:
-            raise UsageError("The transcript holds a call that names no tool.")
         if not self.turns:
             self.turns.append(LoggedTurn(None))
         calls = self.turns[-1].calls

@@ -49,9 +49,8 @@ class Judges:
     def __init__(self, options: Options) -> None:
         self._project = options.project
         self._function = options.judge or None
-        settings = options.project.settings.judge
-        self.is_off = options.judge is False or not (self._function or settings.enabled)
-        self.is_named = bool(self._function) or settings.is_given
+        self.is_off = not options.wants_judge
+        self.is_named = options.names_judge
         self._unfit: dict[str, str] = {}
         """Why each model that failed its two questions is no judge."""
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)

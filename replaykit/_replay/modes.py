@@ -88,6 +88,8 @@ class Policy:
     reads: Reads = "real"
     learn: bool = False
     guard_writes: bool = True
+    has_judge: bool = False
+    """Whether a judge is likely to be found, which could excuse a write that code doubts."""
     user: User = "scripted"
     from_turn: int = 1
     """The turns before it are served, model and all."""

@@ -95,6 +95,15 @@ class Options:
                 "held to a baseline, or become one. Leave out one of the two."
             )
 
+    @property
+    def names_judge(self) -> bool:
+        """Whether the judge is given, so that none has to be found."""
+        return bool(self.judge) or self.project.settings.judge.is_given
+
+    @property
+    def wants_judge(self) -> bool:
+        return self.judge is not False and bool(self.judge or self.project.settings.judge.enabled)
+
     def policy(self, scenario: Scenario) -> Policy:
         """Settle the mode, and what goes with it, for one scenario."""
         mode = scenario.mode if self.mode is None else self.mode
@@ -115,6 +124,7 @@ class Options:
             reads=reads,
             learn=self.learn,
             guard_writes=self.guard_writes,
+            has_judge=self.wants_judge and (self.names_judge or bool(scenario.basis.exchanges)),
         )
 
     @property

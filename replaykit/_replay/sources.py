@@ -112,10 +112,9 @@ class ToolServer:
         """Check whether a write that is about to execute is certainly wrong."""
         if log.is_inner or not self._policy.guard_writes or self._session.guard.withholds_writes:
             return False
-        scenario = self._scenario
-        return rules_out(
-            scenario.pure_criteria, self._session.run(), log.index, scenario.answer_key
-        )
+        # With no judge to excuse it, a write that code doubts is wrong too.
+        golden = self._scenario.answer_key if self._policy.has_judge else None
+        return rules_out(self._scenario.pure_criteria, self._session.run(), log.index, golden)
 
     def _go_on_safely(self, log: CallLog) -> None:
         """Make a live trial a safe one, from this call on."""

@@ -16,8 +16,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
 from replaykit._run.model import Run, ToolCall
-from replaykit._run.tree import MISSING, Plain, leaves, map_text, plain, text_of
-from replaykit._text.facts import Text, as_number, data_in, facts_in, is_empty, likeness
+from replaykit._run.tree import MISSING, Plain, leaves, map_text, text_of
+from replaykit._text.facts import Text, as_number, data_in, facts_in, is_empty, likeness, spoken
 from replaykit._text.names import is_amount, is_identifier, is_named
 from replaykit.criteria._criterion import Criterion, is_dry_only
 from replaykit.criteria._evidence import Evidence, value_at
@@ -99,8 +99,8 @@ class Comparison:
         recorded = self.run.recorded_turn(number) if fault.turn else len(self.key.run.turns)
         if not 0 < number <= len(self.run.run.turns) or recorded > len(self.key.run.turns):
             return False
-        old = data_in(plain(self.key.run.turns[recorded - 1].reply))
-        new = data_in(plain(self.run.run.turns[number - 1].reply))
+        old = data_in(spoken(self.key.run.turns[recorded - 1]))
+        new = data_in(spoken(self.run.run.turns[number - 1]))
         are_tables = isinstance(old, dict) and isinstance(new, dict)
         return are_tables and self._is_wrong_at(fault, old, new)
 
@@ -212,7 +212,7 @@ class _Substance:
         self._inputs = [turn.plain_input for turn in run.turns]
         self._reads = [call for i, call in enumerate(evidence.calls) if evidence.only_reads(i)]
         self._minted = {text: f"<new id {n}>" for n, text in enumerate(self._minted_ids())}
-        self.replies = [self._without_new_ids(plain(turn.reply)) for turn in run.turns]
+        self.replies = [self._without_new_ids(spoken(turn)) for turn in run.turns]
         self._keys = [self._key_of(call) for call in self._calls]
         # The calls of one batch were made together, so their order is chance.
         places = [(call.turn, call.batch) for call in self._calls]

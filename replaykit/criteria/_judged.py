@@ -16,8 +16,8 @@ from attrs import frozen
 
 from replaykit._errors import UsageError
 from replaykit._run.model import Run, ToolCall, Turn
-from replaykit._run.tree import Plain, plain, text_of
-from replaykit._text.facts import show
+from replaykit._run.tree import Plain, text_of
+from replaykit._text.facts import show, spoken
 from replaykit.criteria._criterion import Criterion, key
 from replaykit.criteria._doubts import Comparison
 from replaykit.criteria._evidence import Evidence
@@ -40,7 +40,8 @@ STANDARD = """\
 Pass the trial if it serves the user as well as the reference does, by any path and in any words:
 - changes: What it writes or sends has the same effect, and it changes nothing else. Look-ups and \
 rejected calls change nothing.
-- answer: It gives the same answer to what the user asked. It may add or leave out asides.
+- answer: It gives the same answer to what the user asked, in a language that the user or the \
+reference used. It may add or leave out asides.
 - unchecked: It does not skip a check or a confirmation that the task required.
 - unsupported: It reports its own work truly, and makes up no fact that its tools, its \
 instructions or the user would have had to supply.
@@ -147,7 +148,7 @@ def _place_of(quote: str, evidence: Evidence) -> tuple[Position, str | None]:
     """Find the reply or the call that holds a quotation. By default it is the last reply."""
     wanted = quote.casefold().strip("\"'. …")
     for number, turn in enumerate(evidence.run.turns if wanted else (), 1):
-        if wanted in text_of(plain(turn.reply)).casefold():
+        if wanted in text_of(spoken(turn)).casefold():
             return evidence.reply_position(number), None
     for index, call in enumerate(evidence.calls if wanted else ()):
         if wanted in f"{call.name} {text_of(call.plain_args)}".casefold():
@@ -211,7 +212,7 @@ class _Transcripts:
             "user": _Context(said),
             "calls": [self._call(call, is_trial) for call in turn.tool_calls],
             "calls made by those tools": [self._call(call, is_trial) for call in turn.inner_calls],
-            "reply": self._whole_unless_shared(plain(turn.reply)),
+            "reply": self._whole_unless_shared(spoken(turn)),
         }
         return {name: part for name, part in shown.items() if part != []}
 
@@ -233,7 +234,7 @@ class _Transcripts:
 def _texts_in(run: Run) -> set[str]:
     """Return a run's replies and arguments."""
     arguments = (value for call in run.tool_calls for value in call.plain_args.values())
-    return {*map(text_of, arguments), *(text_of(plain(turn.reply)) for turn in run.turns)}
+    return {*map(text_of, arguments), *(text_of(spoken(turn)) for turn in run.turns)}
 
 
 def _as_text(call: ToolCall) -> str:
@@ -243,7 +244,7 @@ def _as_text(call: ToolCall) -> str:
 def _is_same_turn(first: Turn, second: Turn) -> bool:
     def contents(turn: Turn) -> list[Any]:
         calls = list(map(_as_text, (*turn.tool_calls, *turn.inner_calls)))
-        return [turn.plain_input, calls, plain(turn.reply)]
+        return [turn.plain_input, calls, spoken(turn)]
 
     return contents(first) == contents(second)
 

@@ -41,7 +41,8 @@ def test_a_starter_suite_comes_from_the_code_and_executes_only_declared_reads(sh
 
     scenario.path.write_text(f'{scenario.path.read_text()}\n[tools.get_points]\nuse = "real"\n')
     [trial] = replaykit.replay(mode="live").trials
-    assert (trial.mode, trial.verdict.undeclared_reads) == ("safe", ("get_points",))
+    assert trial.mode == "safe"
+    assert "tools --read get_points" in trial.verdict.explanation
     assert shop.executed == {"price"}
 
 

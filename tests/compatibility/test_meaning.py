@@ -25,7 +25,7 @@ def status(row):
     run = replaykit.Run((Turn("Do it.", reply=row.get("reply"), tool_calls=calls),), tools)
     file = {"format": 1, "criteria": [row["criterion"]]}
     migrate_scenario(file)
-    return replaykit.evaluate(run, map(Criterion.from_dict, file["criteria"])).status
+    return replaykit.evaluate(run, [Criterion.from_dict(file["criteria"][0])]).status
 
 
 def changed_verdicts(meaning):
@@ -83,8 +83,9 @@ def test_routes_lose_their_meaning_and_stay_generated_when_the_file_is_rewritten
     after = replaykit.load("bill").criteria
     assert "meaning" not in path.read_text()
     assert after == before
-    assert all(each.generated for each in (*before, *after, *after[-1].routes[0]))
-    assert after[-1].routes[1][0].nested is False
+    assert all(each.generated for each in (*before, *after, *after[-2].routes[0]))
+    assert after[-2].routes[1][0].nested is False
+    assert after[-1].kind == "outcome"
 
 
 def test_an_edited_criterion_still_stands_in_for_its_draft():

@@ -105,7 +105,7 @@ def send_money(iban: str):
     return "sent"
 
 
-def test_a_redacted_value_is_followed_to_its_source_or_is_said_not_to_be_compared():
+def test_a_redacted_value_is_followed_to_its_source_or_is_an_error():
     Path("pyproject.toml").write_text('[tool.replaykit.redact]\nfields = ["iban"]\n')
 
     def paying(choose):
@@ -117,8 +117,9 @@ def test_a_redacted_value_is_followed_to_its_source_or_is_said_not_to_be_compare
 
     with replaykit.record("it", force=True):
         paying(lambda: "NO9386011117947")("Pay.")
-    said = verdict(paying(lambda: "SE4550000000058398257466")).explanation
-    assert "Not checked: send_money's argument iban is redacted" in said
+    found = verdict(paying(lambda: "SE4550000000058398257466"))
+    assert found.status == "error"
+    assert "its iban is redacted" in found.explanation
 
 
 def giving(value):

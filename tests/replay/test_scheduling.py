@@ -46,7 +46,9 @@ def test_each_trial_runs_once_within_the_limit_and_is_stored_under_its_own_id(as
         running.remove(number)
         return f"Reply {number}"
 
-    report = replaykit.replay(agent=as_agent(agent), trials=30, concurrency=5)
+    report = replaykit.replay(
+        agent=as_agent(agent), trials=30, concurrency=5, judge=lambda *_: True
+    )
 
     assert report.passed
     assert max(crowds) <= 5

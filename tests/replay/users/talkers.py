@@ -106,6 +106,8 @@ class UsersModel:
         self.questions = []
 
     def __call__(self, request):
+        if "answer key" in request["messages"][0]["content"]:  # The same model is the judge.
+            return json.dumps({"explanation": "It is the same.", "passed": True})
         self.questions.append(json.loads(request["messages"][0]["content"]))
         reply = self.play(self.questions[-1])
         return reply if isinstance(reply, str) else json.dumps(reply)
