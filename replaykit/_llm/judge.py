@@ -92,7 +92,7 @@ def draft_rubric(golden: Run, model: Model) -> Rubric:
 def transcript(run: Run, sees: str) -> list[dict[str, Any]]:
     """A run as a model is shown it: in full, or only its messages and its last `reply`."""
     if sees != "transcript":
-        turns = [{"input": turn.message or turn.plain_input} for turn in run.turns]
+        turns = [{"input": turn.whole_input} for turn in run.turns]
         if turns:
             turns[-1]["reply"] = plain(run.turns[-1].reply)
         return turns

@@ -136,6 +136,13 @@ class Turn:
     def plain_input(self) -> dict[str, Plain]:
         return {name: plain(value) for name, value in self._inputs.items()}
 
+    @property
+    def whole_input(self) -> Plain:
+        """The message if the agent was given nothing else, or each input by its name."""
+        return (
+            self.message if list(self.plain_input.values()) == [self.message] else self.plain_input
+        )
+
     def _as_number(self, number: int) -> "Turn":
         """Return the turn with its calls marked as those of turn *number*."""
         return evolve(

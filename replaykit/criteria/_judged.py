@@ -206,10 +206,8 @@ class _Transcripts:
         return shown
 
     def _turn(self, turn: Turn, is_trial: bool) -> dict[str, Any]:
-        inputs = turn.plain_input
-        said = turn.message if list(inputs.values()) == [turn.message] else inputs
         shown = {
-            "user": _Context(said),
+            "user": _Context(turn.whole_input),
             "calls": [self._call(call, is_trial) for call in turn.tool_calls],
             "calls made by those tools": [self._call(call, is_trial) for call in turn.inner_calls],
             "reply": self._whole_unless_shared(spoken(turn)),

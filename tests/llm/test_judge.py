@@ -183,3 +183,13 @@ def test_a_failed_draft_loses_no_recording(judge):
     result = command(f"record case --agent {AGENT} -m Acme --rubric", code=2)
     assert "was saved, but with no rubric" in result.stderr
     assert replaykit.load("case").golden.output == "Advance, sent."
+
+
+def test_a_rubrics_judge_sees_the_payload(judge):
+    requests = judge(says(YES))
+    agent = replaykit.agent(lambda message, ticket: "Ann raised it.")
+    write("case", f'payload.ticket = "The zeppelin leaks."\n{RUBRIC}')
+
+    replaykit.replay(agent=agent).assert_passed()
+
+    assert "zeppelin" in json.dumps(requests[-1], default=str)

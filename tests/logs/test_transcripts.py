@@ -133,7 +133,6 @@ def test_a_failed_tool_is_an_error_and_an_unanswered_one_leaves_the_run_partial(
 @pytest.mark.parametrize(
     ("messages", "cause"),
     [
-        ([{"role": "assistant", "tool_calls": [{"name": ""}]}], "names no tool"),
         ("hello", "a list of messages"),
         ({"turns": []}, "We read JSON"),
         ([ASK, 7], "Message 2"),

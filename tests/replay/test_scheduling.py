@@ -120,7 +120,8 @@ def test_a_secret_that_is_in_the_environment_only_during_its_trial_is_hidden(as_
     async def agent():
         return f"I used {os.environ['SHOP_TOKEN']}"
 
-    trial = expect("pass", agent=as_agent(agent, provide={"db": logged_in}))
+    agent = as_agent(agent, provide={"db": logged_in})
+    trial = expect("pass", agent=agent, judge=lambda *_: True)
 
     assert trial.run.output == "I used <secret:1>"
 

@@ -25,7 +25,7 @@ PATTERNS = {
 DONE = "I have refunded $49.90. Anything else?"
 
 
-@replaykit.tool
+@replaykit.tool(effect="write")
 def refund(order_id: str, email: str, amount: float) -> str:
     return "refunded"
 

@@ -100,7 +100,8 @@ def test_adaptive_turns_are_marked_in_every_view_and_kept_in_the_history(story, 
     diff = run("diff story").stdout
     assert f'turn 2 (adaptive, covers message 3)\n  ~ user: "{ORDER}" → "{EMAIL}"' in diff
     data = run_json("diff story")
-    assert (data["user"], data["user_tokens"]) == ("adaptive", data["tokens"])
+    assert data["user"] == "adaptive"
+    assert 0 < data["user_tokens"] < data["tokens"]  # The rest are the judge's.
     assert [each["covers"] for each in data["messages"]] == [[1], [3], [2], [4]]
 
 
