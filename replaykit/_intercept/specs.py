@@ -266,7 +266,10 @@ class AgentSpec:
 
     @cached_property
     def message_path(self) -> str | None:
-        """Where the user's text goes: as declared, or else the one required text parameter."""
+        """Where the user's text goes: as declared, or else the one required text parameter.
+
+        Among several text parameters, it is the one that is called `message`.
+        """
         if self.message is not None:
             return self.message if isinstance(self.message, str) else None
         taken = {*self.provide, *self.ignore, *self.supplied, self.thread}
@@ -277,6 +280,8 @@ class AgentSpec:
                 texts = [n for n in names if n != self.history and self.signature.hint(n) == hint]
                 if len(texts) == 1:
                     return texts[0]
+                if "message" in texts:
+                    return "message"
         return self.history if required == [self.history] else None
 
 
