@@ -322,14 +322,11 @@ class _Loop:
         ]
         return b"".join(diffs).decode()
 
-    @functools.cached_property
-    def _model(self) -> Model:
-        return open_model(self._project.settings)
-
     def _attempt(self, task: "_Task") -> tuple[Outcome, str, str]:
         """Ask for a change and try it. Return the outcome, its detail and the model's reason."""
+        model = open_model(self._project.settings, task.failures[0].golden)
         try:
-            proposal = _propose(task, self._attempts, self._model, self._project, self._spent)
+            proposal = _propose(task, self._attempts, model, self._project, self._spent)
         except NoAnswer as error:
             self._obstacle = f"The model that proposes fixes gave no answer: {error}"
             # The client has already waited and tried again, so another round would fare no better.

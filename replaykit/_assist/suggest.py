@@ -130,7 +130,8 @@ def _ask_for_scenarios(
     prompt = json.dumps(
         redact(_describe_agent(project, agent, facts, existing)), ensure_ascii=False
     )
-    model = open_model(project.settings)
+    golden = next((each.golden for each in existing if each.golden), None)
+    model = open_model(project.settings, golden)
     try:
         return list(model.ask(prompt, _SCHEMA, system=_SYSTEM.format(count=count), read=read))
     except NoAnswer as error:

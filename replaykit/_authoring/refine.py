@@ -105,7 +105,8 @@ def refine_criteria(
     own = [each for each in criteria if each not in ours]
     recorded = {name: info.effect for name, info in golden.tools.items()}
     runs = [_with_effects(golden, _declared(recorded, project.settings.effects))]
-    refined = _refine(runs, generated, own, ask or open_model(project.settings).ask, project)
+    ask = ask or open_model(project.settings, golden).ask
+    refined = _refine(runs, generated, own, ask, project)
     if refined.notes:
         warnings.warn("\n  ".join(["On refining:", *refined.notes]), ReplaykitWarning, stacklevel=2)
     return [*refined.criteria, *own] if refined.is_answered else criteria
@@ -128,7 +129,8 @@ def refine_scenario(
     runs = [_with_effects(scenario.in_own_terms(run), declared) for run in correct]
     generated = [each for each in scenario.criteria if each.generated]
     own = [entry.criterion for entry in file.entries if not entry.is_generated]
-    refined = _refine(runs, generated, own, ask or open_model(project.settings).ask, project)
+    ask = ask or open_model(project.settings, scenario.golden).ask
+    refined = _refine(runs, generated, own, ask, project)
     if refined.is_answered:
         called = {call.name for run in runs for call in run.tool_calls}
         with edit_scenario(folder, seen=file.stored_text) as editor:
@@ -144,7 +146,7 @@ def refine_scenario(
 def refine_recorded(project: Project, scenario: Scenario) -> tuple[Scenario, Refined]:
     """Refine a scenario that this process has just recorded. A missing key is only a note."""
     try:
-        ask = open_model(project.settings).ask
+        ask = open_model(project.settings, scenario.golden).ask
     except UsageError as error:
         note = f"The scenario was not refined, so no model has written down what counts. {error}"
         return scenario, Refined(is_answered=False, notes=[note])

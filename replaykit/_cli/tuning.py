@@ -200,13 +200,14 @@ def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: boo
     folders = select(project, names)
     # A glob passes over the written scenarios.
     recorded = [n for n, folder in folders.items() if n in names or (folder / GOLDEN_FILE).exists()]
-    model = open_model(project.settings)
     in_code_of = functools.cache(lambda agent: effects_in_code(agent, project))
     rows = []
     for name in recorded or folders:
         try:
-            agent = read_scenario(folders[name], project).agent or project.settings.agent
-            scenario, refined = refine_scenario(project, name, model.ask, in_code_of(agent))
+            scenario = read_scenario(folders[name], project)
+            model = open_model(project.settings, scenario.golden)
+            in_code = in_code_of(scenario.agent or project.settings.agent)
+            scenario, refined = refine_scenario(project, name, model.ask, in_code)
             if rubric:
                 add_rubric(project, scenario, model)
         except ReplaykitError as error:

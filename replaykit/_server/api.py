@@ -26,7 +26,6 @@ from replaykit._authoring.importing import import_bytes
 from replaykit._authoring.refine import refine_scenario
 from replaykit._authoring.writing import add_scenario, input_cautions, promote_run, promote_thread
 from replaykit._errors import RecordingError, UsageError
-from replaykit._llm.client import open_model
 from replaykit._options import ReplayOptions
 from replaykit._production.threads import list_threads
 from replaykit._replay.options import Options
@@ -228,10 +227,9 @@ def remove_criterion(evals: CurrentEvals, case_id: str, criterion_id: str) -> Re
 def refine_case(evals: CurrentEvals, case_id: str) -> Response:
     """Have the judge's model write the outcome's points, unless you have edited them."""
     case = _editable(evals.case(case_id))
-    ask = open_model(evals.project.settings).ask
     with noted_warnings() as notes:
         in_code = effects_in_code(evals.agent, evals.project)
-    _, refined = refine_scenario(evals.project, case.name, ask, in_code)
+    _, refined = refine_scenario(evals.project, case.name, in_code=in_code)
     facts = {
         "name": case.name,
         "refined": refined.is_answered,

@@ -17,9 +17,10 @@ from replaykit._suite.gate import Gate
 from replaykit._suite.project import Project
 from replaykit._suite.report import NOISE, Comparison, Report, Summary
 from replaykit._suite.scenario import Scenario
-from replaykit._suite.trial import Trial
+from replaykit._suite.trial import Trial, total_cost
 from replaykit._views.causes import Causes
 from replaykit.criteria._diff import Diff
+from replaykit.criteria._verdict import Grade
 
 Data = dict[str, Any]
 
@@ -113,6 +114,7 @@ def report_data(report: Report, project: Project | None = None) -> Data:
         "groups": groups_data(report, project),
         "gate": gate_data(report.gate),
         "flaky": {name: tally._asdict() for name, tally in report.flaky.items()},
+        "judges": [_judge_data(name, grades) for name, grades in report.judges.items()],
         **_overview(report),
         "by_model": [{"model": model, **scores_data(each)} for model, each in models.items()],
         "grid": [
@@ -207,6 +209,15 @@ def _group_data(group: Group, command: str | None) -> Data:
         "changes": [{**change_data(change), "scenarios": count} for change, count in changes],
         "remedy": group.remedy if command else None,
         "command": command,
+    }
+
+
+def _judge_data(name: str, grades: list[Grade]) -> Data:
+    return {
+        "name": name,
+        "questions": len(grades),
+        "tokens": sum(grade.tokens for grade in grades),
+        "cost": total_cost(grade.cost for grade in grades),
     }
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from cli.shell import run
+from cli.shell import run, run_json
 from llm.providers import Response, ask, claude, message, provider
 from replay.trial_helpers import expect, record
 
@@ -81,6 +81,8 @@ def test_the_report_names_the_judge_and_groups_by_cause(desk):
     assert "the agent gives another answer" in said
     assert f"Judged by small at {desk.server.url.removeprefix('http://')}" in said
     assert "45 tokens" in said
+    [judge] = run_json("replay", code=1)["judges"]
+    assert (judge["questions"], judge["tokens"]) == (1, 0)  # The answer was in the cache.
 
 
 def test_a_model_that_passes_everything_is_no_judge(desk):
