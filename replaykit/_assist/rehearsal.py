@@ -16,12 +16,12 @@ from replaykit._authoring.exchange import named_checks
 from replaykit._errors import UsageError
 from replaykit._intercept.agents import AGENTS
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX
+from replaykit._options import Mode
 from replaykit._replay.runner import Replay
 from replaykit._replay.targets import import_function
 from replaykit._suite.project import Project
 from replaykit._suite.report import Report
 from replaykit._worker import import_deadline
-from replaykit.criteria._evaluate import Mode
 
 Declarations = dict[str, tuple[str | None, bool]]
 """For each tool, its effect and whether it may run live."""

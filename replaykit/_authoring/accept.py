@@ -50,8 +50,8 @@ from replaykit.criteria._criterion import is_dry_only, is_pure
 from replaykit.criteria._doubts import Comparison
 from replaykit.criteria._evaluate import evaluate
 from replaykit.criteria._evidence import Evidence
-from replaykit.criteria._outcome import NOT_BLANK
 from replaykit.criteria._verdict import Check
+from replaykit.criteria._whole_run import NOT_BLANK
 
 _REFUSAL = "Sorry, I cannot help with that."
 _BEYOND_CRITERIA = ("other", "raised", "refused call", "not judged")

@@ -21,6 +21,7 @@ from replaykit._intercept import guard
 from replaykit._intercept.context import Activation, RunContext, Watch
 from replaykit._intercept.specs import AgentSpec, Args, Kwargs
 from replaykit._intercept.wrap import why_unguarded
+from replaykit._options import Mode
 from replaykit._remedies import Remedy
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._run.model import Run, ToolCall
@@ -45,7 +46,6 @@ from replaykit._suite.scenario_file import (
     read_scenario,
 )
 from replaykit._text.names import guess_effect
-from replaykit.criteria._evaluate import Mode
 
 
 class DraftSession(RecordingSession):

@@ -15,6 +15,7 @@ from replaykit._authoring.draft import DraftSession
 from replaykit._errors import RecordingError, ReplaykitWarning, ScenarioError, UsageError
 from replaykit._llm.client import Model, NoAnswer
 from replaykit._llm.judge import draft_rubric
+from replaykit._options import Mode
 from replaykit._production.threads import read_thread
 from replaykit._remedies import Remedy
 from replaykit._run.model import Run
@@ -24,7 +25,6 @@ from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
 from replaykit._suite.scenario_file import read_scenario, sole_agent
 from replaykit.criteria import Rubric
-from replaykit.criteria._evaluate import Mode
 
 
 def add_scenario(

@@ -27,9 +27,9 @@ from replaykit.criteria import Outcome, _sequence
 from replaykit.criteria._calls import Calls, CallsAny, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
 from replaykit.criteria._evidence import Evidence, Moment, value_at
-from replaykit.criteria._outcome import NOT_BLANK, AnyOf, Output
 from replaykit.criteria._syntax import parse_rule
 from replaykit.criteria._verdict import Position
+from replaykit.criteria._whole_run import NOT_BLANK, AnyOf, Output
 
 Route = list[Criterion]
 

@@ -40,10 +40,10 @@ from replaykit._text.names import is_pause_id
 from replaykit.criteria._calls import CallsAny
 from replaykit.criteria._criterion import Criterion, check
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._outcome import NOT_BLANK, Output
 from replaykit.criteria._rules import cells
 from replaykit.criteria._syntax import parse_rule
 from replaykit.criteria._verdict import Position
+from replaykit.criteria._whole_run import NOT_BLANK, Output
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
 _CITATION = re.compile(

@@ -19,17 +19,17 @@ from replaykit._draft.arguments import PRESENT, RuleWriter, is_huge, is_prose, i
 from replaykit._draft.provenance import shape_of
 from replaykit._draft.replies import answers_of, without_pause_ids
 from replaykit._draft.rules import all_writes, call_criterion
+from replaykit._options import Mode
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.tree import MISSING, Plain, leaves, lookup, map_text, text_of, with_part
 from replaykit._text.facts import Fact, Text, as_number, facts_in, is_empty, show, spoken
 from replaykit._text.names import hands_over, is_amount, is_identifier
 from replaykit.criteria._calls import Calls, CallsAny
 from replaykit.criteria._criterion import Criterion, applies, check, innermost
-from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence, Moment
-from replaykit.criteria._outcome import NOT_BLANK, Output, Rubric
 from replaykit.criteria._rules import overlap
 from replaykit.criteria._verdict import Position
+from replaykit.criteria._whole_run import NOT_BLANK, Output, Rubric
 
 T = TypeVar("T")
 MutationKind: TypeAlias = Literal["idle", "dropped", "repeated", "argument", "reply"]

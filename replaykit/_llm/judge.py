@@ -18,8 +18,8 @@ from replaykit._llm.client import Images, Model, NoAnswer, Pacing, Spent, object
 from replaykit._run.convert import convert
 from replaykit._run.model import Run
 from replaykit._run.tree import Tree, plain
-from replaykit.criteria._outcome import RATINGS, Rubric
 from replaykit.criteria._verdict import Check, Fault, Grade
+from replaykit.criteria._whole_run import RATINGS, Rubric
 
 JudgeFunction = Callable[[Rubric, Run, Run | None], Any]
 Judge = Model | JudgeFunction

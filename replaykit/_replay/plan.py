@@ -14,6 +14,7 @@ from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.wrap import why_unguarded
 from replaykit._llm.client import Model
 from replaykit._llm.http_clients import stand_in_keys
+from replaykit._options import Mode
 from replaykit._replay.answers import StandIn
 from replaykit._replay.modes import Policy
 from replaykit._replay.options import Options
@@ -26,7 +27,6 @@ from replaykit._suite.scenario import EVERY_TOOL, Scenario
 from replaykit._suite.trial import Trial
 from replaykit.criteria import Calls, Criterion, NeverCalls, Python
 from replaykit.criteria._criterion import innermost, rules_in, tools_in
-from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._rules import From
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from replaykit._errors import ScenarioError, UsageError
+from replaykit._options import Mode
 from replaykit._replay.options import Options
 from replaykit._run.model import Run
 from replaykit._run.traffic import Json, joined_request
@@ -37,7 +38,6 @@ from replaykit._suite.scenario_file import (
     scenario_folders,
 )
 from replaykit._suite.trial import Trial
-from replaykit.criteria._evaluate import Mode
 
 FEWEST_TRIALS = 3
 """With fewer in the baseline, no number of failures shows that one scenario got worse."""

@@ -20,7 +20,7 @@ from replaykit._errors import ReplaykitError, ReplaykitWarning, ScenarioError, U
 from replaykit._intercept.context import Activation
 from replaykit._llm.client import Model, open_model
 from replaykit._llm.http_clients import stand_in_keys
-from replaykit._options import ReplayOptions
+from replaykit._options import MODES, ReplayOptions
 from replaykit._replay.advice import blind_spots
 from replaykit._replay.attempt import CutOff
 from replaykit._replay.event_loop import BLOCKING_SECONDS, SharedLoop
@@ -50,7 +50,6 @@ from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed
-from replaykit.criteria._evaluate import MODES
 from replaykit.criteria._verdict import Check, Fault, Verdict
 
 _OTHER_TOOLS_NAMED = 8

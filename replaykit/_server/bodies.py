@@ -10,8 +10,7 @@ from typing import Annotated, Any, Literal, cast, get_type_hints
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
 from replaykit._assist.improve import MOST_ROUNDS
-from replaykit._options import OPTIONS, TRIAL_OPTIONS, ReplayOptions, Set, User
-from replaykit.criteria._evaluate import Mode
+from replaykit._options import OPTIONS, TRIAL_OPTIONS, Mode, ReplayOptions, Set, User
 
 
 def _require_not_blank(text: str) -> str:

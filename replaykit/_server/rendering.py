@@ -16,6 +16,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader
 
 from replaykit._assist.improve import CAUTION
+from replaykit._options import MODES
 from replaykit._server.evals import Evals
 from replaykit._server.jobs import REAL_TOOLS
 from replaykit._suite.history import Result
@@ -23,7 +24,6 @@ from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._views.data import json_text
 from replaykit._views.html import environment
-from replaykit.criteria._evaluate import MODES
 
 POLICY = (
     f"default-src 'none'; style-src 'self' '{environment().globals['stylesheet_hash']}'; "

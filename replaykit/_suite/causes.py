@@ -42,7 +42,6 @@ _TITLES = {
 _LONGEST_TITLE = 100
 _FRAME = re.compile(r'^  File "(.*)", line \d+, in (.*)$', re.MULTILINE)
 _OUR_FILE = re.compile(r"replaykit[/\\]_(adapters|instrument|intercept|llm|replay|session)[/\\]")
-_RAISED = re.compile(r"raised (?:[\w<>]+\.)*(\w+)")
 
 
 class _Cause(NamedTuple):
@@ -195,11 +194,10 @@ def _other_request(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]
 
 
 def _crash(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
-    """One exception class, raised in one function of the user's."""
+    """Group by the exception's class, and by the function of the user's that raised it."""
     traceback = next((turn.error for turn in trial.run.turns if turn.error), "")
     functions = [name for file, name in _FRAME.findall(traceback) if not _OUR_FILE.search(file)]
-    raised = _RAISED.search(fault.headline)
-    title = f"the agent raises {raised[1]}" if raised else "the agent raises"
+    title = " ".join(["the agent raises", *map(str, fault.values)])
     if functions:
         title += f" in {functions[-1]}"
     return (title,), title

@@ -19,6 +19,7 @@ from typing import Any, Literal, NamedTuple
 from attrs import field, frozen
 
 from replaykit._errors import ScenarioError, UsageError, suggestion
+from replaykit._options import MODES, Mode
 from replaykit._remedies import Remedy
 from replaykit._run.convert import convert
 from replaykit._suite.files import parse_toml, read_text, write_files
@@ -28,7 +29,6 @@ from replaykit._suite.statistics import Pair, Tally, chance_of_any_fall, chance_
 from replaykit._suite.toml_editor import key_text, value_text
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed
-from replaykit.criteria._evaluate import MODES, Mode
 from replaykit.criteria._verdict import Status
 
 

@@ -12,14 +12,13 @@ from typing import Any, Literal, TypeAlias
 from attrs import evolve, field, frozen
 
 from replaykit._errors import UsageError
-from replaykit._options import Set, User
+from replaykit._options import Mode, Set, User
 from replaykit._run.model import Drawn, Effect, Run, ToolInfo, Turn, all_calls
 from replaykit._run.redaction import KnownSecrets, Redactor
 from replaykit._run.tree import text_of
 from replaykit._text.names import guess_effect
 from replaykit.criteria import CallsAny, Criterion, NoToolErrors, Rubric
 from replaykit.criteria._criterion import is_pure
-from replaykit.criteria._evaluate import Mode
 
 EVERY_TOOL = "*"
 Source: TypeAlias = Literal["recorded", "written", "suggested"]

@@ -17,7 +17,7 @@ import tomlkit
 from attrs import field, frozen
 
 from replaykit._errors import ReplaykitError, ScenarioError, UsageError, suggestion
-from replaykit._options import Set, User, checked_share
+from replaykit._options import Mode, Set, User, checked_share
 from replaykit._run.convert import convert
 from replaykit._suite.files import parse_toml, read_text
 from replaykit._suite.migrate import FORMAT, migrate_scenario, require_format
@@ -27,7 +27,6 @@ from replaykit._suite.scenario import Scenario, Source, ToolSetting
 from replaykit._suite.toml_editor import is_item_of, split_sections
 from replaykit._suite.transactions import finish_commit
 from replaykit.criteria._criterion import Criterion, table_fingerprint
-from replaykit.criteria._evaluate import Mode
 
 SCENARIO_FILE = "scenario.toml"
 GOLDEN_FILE = "golden.msgpack"

@@ -10,10 +10,9 @@ from functools import cached_property
 
 from attrs import field, frozen
 
-from replaykit._options import Set, User
+from replaykit._options import Mode, Set, User
 from replaykit._run.model import Drawn, Run
 from replaykit.criteria._diff import Diff, diff
-from replaykit.criteria._evaluate import Mode
 from replaykit.criteria._verdict import Verdict
 
 

@@ -11,9 +11,9 @@ from replaykit.criteria._calls import (
 )
 from replaykit.criteria._criterion import Criterion
 from replaykit.criteria._judged import Outcome
-from replaykit.criteria._outcome import AnyOf, Budget, Output, Python, Rubric
 from replaykit.criteria._sequence import NoOtherCalls, Sequence, Step
 from replaykit.criteria._verdict import Check
+from replaykit.criteria._whole_run import AnyOf, Budget, Output, Python, Rubric
 
 __all__ = [
     "AnyOf",

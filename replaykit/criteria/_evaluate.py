@@ -9,18 +9,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from attrs import evolve
 
-from replaykit._options import MODES as MODES
-from replaykit._options import Mode as Mode
-from replaykit._options import checked_choice
+from replaykit._options import MODES, Mode, checked_choice
 from replaykit._run.model import Run, ToolCall
 from replaykit.criteria._calls import CallPattern, Calls, Consent, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, applies, check, innermost
 from replaykit.criteria._doubts import Comparison
 from replaykit.criteria._evidence import Evidence, Moment
 from replaykit.criteria._judged import SCHEMA, Ask, NoJudge, Outcome, Ruling, question
-from replaykit.criteria._outcome import NOT_BLANK, AnyOf, Output
 from replaykit.criteria._sequence import Sequence as SequenceCriterion
 from replaykit.criteria._verdict import Check, Fault, Grade, Position, Verdict
+from replaykit.criteria._whole_run import NOT_BLANK, AnyOf, Output
 
 
 def evaluate(
@@ -146,11 +144,13 @@ def _crashes(evidence: Evidence) -> Iterator[Fault]:
         if turn.error:
             exception = _exception(turn.error).removeprefix("replaykit._errors.")
             headline = f"turn {number}: the agent raised {exception}"
-            yield Fault(headline, position=Position.gap(evidence.end_of(number)), kind="raised")
+            class_name = exception.partition(":")[0].rpartition(".")[2]
+            position = Position.gap(evidence.end_of(number))
+            yield Fault(headline, position=position, kind="raised", values=(class_name,))
 
 
 def _exception(traceback: str) -> str:
-    """The exception's own lines, which follow the last frame."""
+    """Return the exception's own line, which follows the last frame."""
     lines = traceback.rstrip().splitlines()
     starts = [number for number, line in enumerate(lines) if line.startswith("Traceback (most")]
     rest = lines[starts[-1] + 1 :] if starts else lines

@@ -1,4 +1,4 @@
-"""Criteria that name no tool.
+"""Criteria about a run as a whole, which name no tool.
 
 `Output` checks what the agent said, and `Budget` what it spent. `Python` and `Rubric` are the
 user's own checks, in code and in words. `AnyOf` holds several routes, each a list of criteria, of
