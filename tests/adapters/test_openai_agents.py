@@ -58,7 +58,7 @@ def test_a_hand_off_is_a_call_and_takes_effect_in_a_dry_run(desk, shop):
 @pytest.mark.parametrize("mode", ["live", "dry"])
 def test_the_wrong_route_fails(desk, model, mode):
     model.say(ToolUse("transfer_to_sales"), ANSWER)
-    expect("fail", "transfer_to_sales", mode=mode)
+    assert any("transfer_to_sales" in str(f) for f in expect("fail", mode=mode).verdict.faults)
 
 
 def test_an_excluded_hand_off_is_not_offered(desk, model):

@@ -232,7 +232,7 @@ def test_a_real_read_gets_back_what_it_put_in_its_cache():
         cache[item] = 12
         return cache[item]
 
-    record(agent_that(lambda: None))
+    record(agent_that(lambda: 12))
 
     trial = expect("pass", mode="safe", agent=agent_that(lambda: get_price("tea")))
     assert (trial.run.output, real.items) == ("Done: 12", {})
