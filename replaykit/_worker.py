@@ -77,7 +77,7 @@ def call_for_agent(agent: str, job: Callable[[], T], project: Project) -> T:
 
 
 def is_importable(agent: str) -> bool:
-    """Whether another process can import the agent. One that a notebook defines it cannot."""
+    """Check whether another process can import the agent, which it cannot from a notebook."""
     return not (agent in AGENTS and (agent.startswith("__main__:") or "<locals>" in agent))
 
 
@@ -391,7 +391,7 @@ def scratch_copy(project: Project, changes: Mapping[str, bytes]) -> Iterator[Scr
 
 
 def is_copied(path: Path) -> bool:
-    """Whether a scratch copy has this file or folder. It lacks caches and virtual environments."""
+    """Check whether a scratch copy has this path. It lacks caches and virtual environments."""
     is_environment = any(os.path.exists(path / mark) for mark in _ENVIRONMENT_MARKS)
     return path.name not in _NOT_COPIED and not is_environment and (path.is_dir() or path.is_file())
 

@@ -125,7 +125,7 @@ def revise_sources(sources: Sources, edits: Sequence[Edit], only_text: bool) -> 
 
 
 def _is_protected(path: Path, project: Project, grading_modules: list[str]) -> bool:
-    """Whether a file must never change: it decides verdicts, or a scratch copy lacks it."""
+    """Check whether a file must not change: it decides verdicts, or a scratch copy lacks it."""
     folder = project.folder.resolve()
     relative = path.relative_to(folder)
     roots = (project.root.resolve(), (folder / project.settings.root).resolve())

@@ -347,7 +347,7 @@ class _Loop:
         return outcome, detail, proposal.reason
 
     def _may_run(self, candidate: Sources) -> bool:
-        """Whether a change may be tried. In Python even a string can be a command or an address."""
+        """Check whether a change may be tried. In Python, even a string can be a command."""
         changed = [path for path in candidate if candidate[path] != self._sources[path]]
         if not any(path.endswith(".py") for path in changed):
             return True

@@ -249,7 +249,7 @@ def _opening_words(message: str, payload: dict[str, Any]) -> str:
 
 
 def _are_alike(one: str, other: str) -> bool:
-    """Whether two openings are nearly the same. Their numbers, which may be the point, must be."""
+    """Check whether two opening messages are nearly the same, and have the same numbers."""
     from rapidfuzz.fuzz import ratio
 
     return re.findall(r"\d+", one) == re.findall(r"\d+", other) and ratio(one, other) >= _ALIKE

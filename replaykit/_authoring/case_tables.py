@@ -217,8 +217,8 @@ def _items_in(cell: str, separator: str = r"[,;|\n]") -> list[str]:
 #
 # Its own columns start with two underscores, and each other column is a variable for a prompt that
 # the file does not hold. An `__expected` cell is an assertion, `TYPE: VALUE`, or else the very
-# reply. Assertions on the reply's text become patterns, and those for a model become rubrics. Code
-# never runs.
+# reply. Assertions on the reply's text become patterns, and those for a model become rubrics. An
+# assertion that is code never runs.
 
 PROMPTFOO_NAME = "__description"
 _RUBRICS = {

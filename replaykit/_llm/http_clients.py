@@ -243,8 +243,7 @@ def _stream_class(library: ModuleType) -> type[_Stream]:
 # aiohttp, which google-genai's async client uses when it is installed, and so Google's ADK.
 #
 # Every request of a session goes through `_request`, which we replace. Callers check that they get
-# a `ClientResponse` and read its `StreamReader`, so a served response is made of subclasses of
-# those.
+# a `ClientResponse` and read its `StreamReader`, so a served response subclasses both.
 
 _LONGEST_LINE = 2**26
 

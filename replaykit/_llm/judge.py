@@ -54,7 +54,7 @@ class _Ruling:
 def grade(
     rubric: Rubric, run: Run, golden: Run | None, judge: Judge, pace: Pacing | None = None
 ) -> Check:
-    """A judge that gives no usable ruling makes the check an error, never a failure."""
+    """Have a run judged by a rubric. No usable ruling makes the check an error, not a failure."""
     spent = Spent()
     try:
         if isinstance(judge, Model):
@@ -90,7 +90,7 @@ def draft_rubric(golden: Run, model: Model) -> Rubric:
 
 
 def transcript(run: Run, sees: str) -> list[dict[str, Any]]:
-    """A run as a model is shown it: in full, or only its messages and its last `reply`."""
+    """Return a run as a model is shown it: in full, or only its messages and last `reply`."""
     if sees != "transcript":
         turns = [{"input": turn.whole_input} for turn in run.turns]
         if turns:
@@ -137,6 +137,7 @@ def _ask_model(
 
 
 def ask_function(function: JudgeFunction, rubric: Rubric, run: Run, golden: Run | None) -> _Ruling:
+    """Call the user's own judge, and read what it returns as a ruling."""
     try:
         result = function(rubric, run, golden)
     except Exception as error:
@@ -151,6 +152,7 @@ def ask_function(function: JudgeFunction, rubric: Rubric, run: Run, golden: Run 
 
 
 def _ruling(data: Any, rubric: Rubric) -> _Ruling:
+    """Turn a judge's JSON into a ruling, or raise if the verdict is missing or out of range."""
     if isinstance(data, dict):
         # A server that enforces no schema lets the model choose its own word.
         explanation = data.get("explanation", data.get("reasoning", ""))

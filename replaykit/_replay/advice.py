@@ -1,7 +1,10 @@
-"""What a command that we advise has to know, so that it works when it is pasted.
+"""What a golden reveals about the limits of a safe replay.
 
-A verdict may advise `replaykit tools --read`, which refuses a tool that runs commands. Both ask
-`may_run_commands`, so they cannot disagree.
+A tool that runs commands may read or write, so it cannot be declared to read by its name. A verdict
+that advises `replaykit tools --read`, and that command, both ask `may_run_commands`, so they agree.
+
+A *blind spot* is a way for something real to happen in a replay that withholds writes, such as code
+that the model writes. `record` warns of each, and such a replay repeats them before it starts.
 """
 
 import re
@@ -22,7 +25,7 @@ _SAYS_THAT_IT_RUNS = re.compile(
 
 
 def tools_given_commands(run: Run) -> set[str]:
-    """Those that were given something to run, by the agent or by another tool."""
+    """Name the tools that were given a command or a query to run, in this run."""
     calls = all_calls(run)
     found = set(Evidence(Run((Turn(tool_calls=tuple(calls)),), run.tools)).command_tools)
     for call in calls:
@@ -33,7 +36,10 @@ def tools_given_commands(run: Run) -> set[str]:
 
 
 def may_run_commands(name: str, description: str, parameters: Collection[str]) -> bool:
-    """In doubt it does: the mistake is a tool that has to be declared in its code."""
+    """Guess from its name and parameters whether a tool runs what it is given.
+
+    In doubt the answer is yes, which only means that its effect must be declared in its code.
+    """
     if not _COMMAND_PARAMETERS.isdisjoint(parameters):
         return True
     words = name_words(name)
@@ -45,11 +51,6 @@ def may_run_commands(name: str, description: str, parameters: Collection[str]) -
     return runs_commands(name) or "eval" in words
 
 
-# What a golden shows us to be unable to see or to stop.
-#
-# `record` warns of these, and a replay that withholds writes repeats them before it starts, since
-# each is a way for something real to happen in it.
-
 NO_MODEL_CALL = (
     "no model call was seen. If the agent has a model, a replay cannot stop it from asking for a "
     "tool that is not wrapped, count its cost, or run offline."
@@ -58,7 +59,7 @@ _CODE = re.compile(r"```|<code>|\n")
 
 
 def blind_spots(golden: Run) -> Iterator[str]:
-    """Each as a sentence that follows the scenario's name."""
+    """Describe each way in which the golden's agent could get around the guard."""
     if golden.unwrapped and not golden.model_calls:
         yield NO_MODEL_CALL
     if tools := _called_from_code(golden):
@@ -74,7 +75,7 @@ def blind_spots(golden: Run) -> Iterator[str]:
 
 
 def _called_from_code(golden: Run) -> list[str]:
-    """The tools that no response asked for, but that one spelt out as a call in a program."""
+    """Name the tools that the model never asked for, but called in a program that it wrote."""
     asked_for = {tool.wrapped_as for tool in golden.offered}
     programs = []
     for call in golden.model_calls:
@@ -90,6 +91,7 @@ def _called_from_code(golden: Run) -> list[str]:
 
 
 def _doing_all_the_work(golden: Run) -> str | None:
+    """Name the golden's only tool, if every model call was made inside it."""
     tools = {call.name for call in golden.tool_calls}
     models = golden.model_calls
     if len(tools) == 1 and models and all(call.in_tool for call in models):

@@ -55,6 +55,8 @@ class StandIn:
 
 @frozen
 class Answer:
+    """What a served call gives its caller in place of the real result."""
+
     value: Any = None
     error: BaseException | None = None
     delivery: Delivery = "value"
@@ -63,6 +65,7 @@ class Answer:
     is_text_from_log: bool = False
 
     def deliver(self, delivery: Delivery | None) -> Any:
+        """Return or raise the answer as the tool would: directly, awaited or streamed."""
         forms = {
             "awaitable": self._awaited,
             "stream": self._stream,
@@ -98,9 +101,12 @@ class Answer:
 def recorded_answer(
     call: ToolCall, outcome: Tree, tool: ToolSpec, script: Script, ran_out: Callable[[], NoReturn]
 ) -> Answer:
-    """*outcome* is the call's, with this trial's fresh values. Raises Unrestorable."""
+    """Rebuild a recorded call's answer, or raise `Unrestorable`.
+
+    *outcome* is the call's recorded result, with this trial's fresh values in it.
+    """
     if isinstance(outcome, Typed) and outcome.kind == "client":
-        return Answer(_Absent(call.name, script), delivery=call.delivery)
+        return Answer(_UnopenedClient(call.name, script), delivery=call.delivery)
     value = decode(outcome, "result")
     error = None if call.raised is None else decode(call.raised, "exception")
     if call.delivery == "transcript" and call.finished and error is None:
@@ -109,13 +115,14 @@ def recorded_answer(
 
 
 def may_be_data(call: ToolCall, tool: ToolSpec) -> bool:
-    """Whether a log gives the result as JSON text, and no annotation says if the tool does too."""
+    """Check whether a logged result is JSON text that the real tool may have given as data."""
     if call.delivery != "transcript" or not isinstance(call.outcome, str):
         return False
     return tool.signature.hint("return") is Any and not isinstance(data_in(call.outcome), str)
 
 
 def faked_answer(fake: Fake, tool: ToolSpec) -> Answer:
+    """Build the answer that a scenario states for a faked tool."""
     if fake.raises is None:
         value = _faked_value(copy.deepcopy(fake.returns), tool)
         are_chunks = _streams(tool) and isinstance(value, list)
@@ -143,7 +150,7 @@ def _faked_value(returns: Any, tool: ToolSpec) -> Any:
 
 
 def _made_up(hint: Any, depth: int = 0, field: str = "status") -> Any:
-    """A bland value of that type, which does not say in that *field* that the call was rejected.
+    """Make up a bland value of a type, which does not read as a rejection in that *field*.
 
     A rejected write counts as never made, so such a value would hide a wrong one.
     """
@@ -154,7 +161,7 @@ def _made_up(hint: Any, depth: int = 0, field: str = "status") -> Any:
 
 
 def _bland_values(hint: Any, depth: int) -> Iterator[Any]:
-    """The most useful first."""
+    """Yield harmless values of a type, the most useful first."""
     hint = getattr(hint, "__supertype__", getattr(hint, "__value__", hint))
     origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hint is None or depth > _DEEPEST:
@@ -216,7 +223,7 @@ def _streams(tool: ToolSpec) -> bool:
 
 
 def _as_annotated(value: Any, tool: ToolSpec) -> Any:
-    """Text from a transcript, or data from a scenario, as the tool's annotated return type."""
+    """Convert a transcript's text, or a scenario's data, to the tool's return type."""
     hint = tool.signature.hint("return")
     if hint in (Any, str, object) or _streams(tool):
         return value
@@ -235,8 +242,11 @@ def _as_annotated(value: Any, tool: ToolSpec) -> Any:
         raise Unrestorable(f"result does not fit its annotation, {name}: {error}") from None
 
 
-class _Absent:
-    """Stands for a session that was never opened. Its methods are those that the golden called."""
+class _UnopenedClient:
+    """Stands in for a client that a served call would have opened.
+
+    It has the methods that the golden called on that client.
+    """
 
     def __init__(self, path: str, script: Script) -> None:
         self._path, self._script = path, script
@@ -246,7 +256,7 @@ class _Absent:
             raise AttributeError(name)
         path = f"{self._path}.{name}"
         recorded = self._script.recorded(path)
-        return _method_like(recorded) if recorded else _Absent(path, self._script)
+        return _method_like(recorded) if recorded else _UnopenedClient(path, self._script)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise _without_a_session(self._path)
@@ -269,6 +279,8 @@ def _without_a_session(tool: str) -> AnswerNotAvailable:
 
 
 def _method_like(calls: list[ToolCall]) -> Callable[..., Any]:
+    """Make a method with the parameters of the recorded calls, which refuses to execute."""
+
     def method(*args: Any, **kwargs: Any) -> NoReturn:
         raise _without_a_session(calls[0].name)
 

@@ -396,7 +396,7 @@ def _called_now(
 
 
 def _unfinished_writes(run: Run) -> Iterator[str]:
-    """The criteria take such a write for made, but it was never awaited, or was cut short."""
+    """Find the writes that were never awaited or were cut short. Criteria count them as made."""
     evidence = Evidence(run)
     for index in evidence.done_writes:
         if not evidence.calls[index].finished:
@@ -427,7 +427,7 @@ def stop_eventually(
 
 
 def is_held_up(session: TrialSession, task: AgentTask) -> bool:
-    """Whether a trial is waiting for an event loop that is blocked by code other than its own."""
+    """Check whether a trial waits for an event loop that some other code is blocking."""
     blocker = task.blocker()
     return blocker is not None and not _is_own(blocker, session, task)
 

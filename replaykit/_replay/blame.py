@@ -19,10 +19,10 @@ from attrs import evolve
 
 from replaykit._llm.api import is_providers_fault
 from replaykit._llm.request_log import RequestLog
+from replaykit._replay.adaptive_user import is_omission, is_word_for_word
 from replaykit._replay.modes import Source
 from replaykit._replay.recorded import was_unanswered
 from replaykit._replay.sources import Answered
-from replaykit._replay.users import is_omission, is_word_for_word
 from replaykit._run import clock
 from replaykit._run.model import Run, ToolCall, Turn, all_calls
 from replaykit._run.redaction import PLACEHOLDER
@@ -159,7 +159,7 @@ def outage(
 
 
 def longest_silence(requests: Requests) -> float:
-    """The seconds for which a request that is under way has heard nothing from its provider."""
+    """Return the longest time that a pending request has heard nothing from its provider."""
     waiting = [log for logs in requests for log in logs if log.is_waiting and not log.served]
     return max((clock.now() - log.last_heard for log in waiting), default=0.0)
 
@@ -170,7 +170,7 @@ def _missing_key(turn: Turn) -> str | None:
 
 
 def _lasting_fault(sent: Sequence[RequestLog], sees_cuts: bool) -> str | None:
-    """The last fault of the provider's after which no request of the same kind got through."""
+    """Describe the provider's last fault after which no request of that kind got through."""
     got_through = set()
     for log in reversed(sent):
         kind = log.in_tool, log.request.generates or log.request.endpoint
@@ -196,9 +196,10 @@ def _providers_fault(log: RequestLog, sees_cuts: bool) -> str | None:
 
 
 def _given_up_on(sent: Sequence[RequestLog]) -> str | None:
-    """Whether the agent's own timeout ended the last request that it was waiting for.
+    """Say so if the agent's own timeout ended the last request that it was waiting for.
 
-    If another answer came meanwhile, it was called off: a guardrail tripped, or two models raced.
+    If another answer came meanwhile, the request was called off on purpose: a guardrail tripped, or
+    two models raced.
     """
     last = max(sent, key=lambda log: log.last_heard, default=None)
     if last is None or last.reading.has_begun:
@@ -262,7 +263,7 @@ def _compared_values(run: Run) -> Iterator[tuple[str, Tree]]:
 
 
 def is_off_script(scenario: Scenario, run: Run, verdict: Verdict) -> bool:
-    """Whether the script ran out while the agent was still asking, with a write yet to come."""
+    """Check whether the script ran out while the agent still asked, with a write yet to come."""
     if verdict.status != "fail" or len(run.turns) != len(scenario.basis.turns):
         return False
     if run.partial or not waits_for_answer(run.turns[-1]):
@@ -334,7 +335,7 @@ class UsersPart:
         return is_omission(fault, self._scenario, self._run)
 
     def _unclaimed_yes(self, fault: Fault) -> str | None:
-        """A write that did not wait for a recorded consent may have had one in other words."""
+        """Quote a yes in the model's own words that came before a write which lacks consent."""
         if fault.turn is None or not fault.position.is_call:
             return None
         turn = self._run.turns[self._run.tool_calls[fault.position.calls].turn - 1]
@@ -345,7 +346,7 @@ class UsersPart:
     def _contrary_answer(
         self, says: Callable[[str], bool], instead_of: Callable[[str], bool]
     ) -> tuple[int, Turn] | None:
-        """The model's own no while a recorded yes was still to come, or the other way round."""
+        """Find a no of the model's own while a recorded yes was still to come, or the reverse."""
         awaited = {n for n, turn in enumerate(self._recorded, 1) if instead_of(turn.message or "")}
         for number, turn in enumerate(self._run.turns, 1):
             awaited -= set(turn.covers or ())
@@ -355,7 +356,7 @@ class UsersPart:
         return None
 
     def _own_values(self) -> Iterator[tuple[int, str]]:
-        """The arguments, by their call, that can only have come from the model's own words."""
+        """Yield each argument that only the adaptive user's own words gave, with its call."""
         golden, turns = self._scenario.basis, self._run.turns
         given = Text(
             [

@@ -10,29 +10,29 @@ from typing import Any
 from attrs import evolve
 
 from replaykit._llm.client import NoAnswer, Spent
+from replaykit._replay.adaptive_user import (
+    INSTRUCTIONS,
+    SCHEMA,
+    AdaptiveUser,
+    Answer,
+    UserFailed,
+    has_left_undone,
+    read_answer,
+)
 from replaykit._replay.conversation import Conversation, InputsDoNotFit
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.inputs import Inputs
 from replaykit._replay.plan import Plan
 from replaykit._replay.session import TrialSession
-from replaykit._replay.users import (
-    INSTRUCTIONS,
-    SCHEMA,
-    AdaptiveUser,
-    Answer,
-    Message,
-    OfflineUser,
-    ScriptedUser,
-    UserFailed,
-    has_left_undone,
-    read_answer,
-)
+from replaykit._replay.users import Message, OfflineUser, ScriptedUser
 from replaykit._run import clock
 from replaykit._run.model import Run
 from replaykit._run.tree import Tree
 
 
 class Dialogue:
+    """Plays the user's side of one trial."""
+
     def __init__(self, plan: Plan, session: TrialSession, fresh: FreshValues) -> None:
         self.spent = Spent()
         """By the model that plays the user."""
@@ -46,7 +46,7 @@ class Dialogue:
         self._model = plan.users_model
 
     def play(self, conversation: Conversation) -> bool:
-        """Say whether the conversation came to its end, with every turn answered."""
+        """Send each message to the agent. Return whether every turn was answered."""
         session, user = self._session, self._user()
         inputs = Inputs(self._plan.scenario, self._plan.target, self._fresh)
         turns, result = 0, None
@@ -93,7 +93,7 @@ class Dialogue:
     # For the adaptive user
 
     def so_far(self) -> Run:
-        """The run, once the ids that it has minted are noted."""
+        """Return the run so far, and note the ids that its tools have created."""
         scenario = self._plan.scenario
         run = self._session.unredacted()
         if minted := self._plan.minted:
@@ -104,10 +104,11 @@ class Dialogue:
         return has_left_undone(self._plan.scenario, self._session.run())
 
     def follow(self, recorded: Tree) -> Tree:
-        """A recorded value, with this trial's ids."""
+        """Return a recorded value with this trial's ids in it."""
         return self._fresh.follow(recorded)
 
     def ask(self, question: dict[str, Any]) -> Answer:
+        """Ask the model for the user's next move."""
         if self._model is None or self._session.stopped:
             raise UserFailed("was not asked")
         # So that a secret is known wherever a tool was given it.

@@ -41,7 +41,7 @@ class FreshValues(ExitStack):
     """One trial's pairs of recorded and new values. Closing it removes the copies of uploads."""
 
     def __init__(self, runs: Sequence[Run], project: Project) -> None:
-        """*runs* are the recorded ones, of which the first is the golden."""
+        """Start from the recorded *runs*, of which the first is the golden."""
         super().__init__()
         recorded = dict.fromkeys(folder for run in runs for folder in run.folders)
         self._folders = tuple({**recorded, **dict.fromkeys(folders_here(project.folder))})
@@ -152,7 +152,7 @@ class FreshValues(ExitStack):
         return self._masked[place]
 
     def thread(self, old: Any) -> Any:
-        """A thread id of the same type, that no checkpointer has seen."""
+        """Return a new thread id of the same type, which no checkpointer has seen."""
         if str(old) not in self._threads:
             new = uuid.uuid4()
             by_type = {uuid.UUID: new, int: new.int % 2**31}
@@ -163,6 +163,7 @@ class FreshValues(ExitStack):
         return self._threads[str(old)]
 
     def upload(self, node: Typed) -> Any:
+        """Return a fresh copy of a recorded upload, in the form that the agent was given."""
         form, content = node.state["form"], node.state["content"]
         if node.cls in ("_io:BytesIO", "_io:StringIO") and node.data == "upload":
             return io.BytesIO(content) if form == "binary" else io.StringIO(content.decode())

@@ -139,7 +139,7 @@ def require_real_model(models: tuple[str, ...], mode: Mode | None) -> None:
 
 
 def select(project: Project, names: Sequence[str]) -> dict[str, Path]:
-    """The folders of the scenarios with these names or globs or, with none, of all."""
+    """Return the folders of the scenarios with these names or globs. With none, return all."""
     all_folders = functools.cache(lambda: scenario_folders(project))  # A name needs no listing.
     if not names and not all_folders():
         raise ScenarioError(

@@ -33,6 +33,8 @@ from replaykit.criteria._rules import From
 
 @frozen
 class Plan:
+    """What all the trials of one scenario share."""
+
     scenario: Scenario
     policy: Policy
     target: Target
@@ -94,13 +96,13 @@ class Plan:
 
     @functools.cached_property
     def minted(self) -> list[From]:
-        """The values that tools make anew in each trial, as a later message may quote one."""
+        """The rules for the ids that tools create anew in each trial, which a message may quote."""
         criteria = () if self.policy.follows_the_path else self.scenario.criteria
         return [rule for each in criteria for rule in rules_in(each) if isinstance(rule, From)]
 
     @functools.cached_property
     def unconfirmed_tools(self) -> dict[str, ScenarioError]:
-        """Raises for an unknown one. Fixtures may wrap tools, so ask once they have been made."""
+        """The result of `require_known_tools`. Read it after the fixtures, which may wrap tools."""
         return require_known_tools(self.scenario, self.target.toolbox)
 
     def trial(self, **fields: Any) -> Trial:
@@ -111,7 +113,7 @@ class Plan:
         return trial_of(self.scenario, mode=self.mode, **fields)
 
     def real_writes(self) -> tuple[set[str], set[str]]:
-        """The writing tools that would execute: those that the golden called, and the others."""
+        """Name the writing tools that would execute: those that the golden called, and the rest."""
         scenario = self.scenario
         if self.policy.withholds_writes:
             return set(), set()
@@ -131,14 +133,14 @@ class Plan:
         return real & used, real - used
 
     def hosted_tools(self) -> set[str]:
-        """Those that the provider will execute although writes are withheld."""
+        """Name the tools that the provider will execute although writes are withheld."""
         offered = self.scenario.basis.offered if self.mode in ("safe", "dry") else ()
         hosted = {tool.name for tool in offered if tool.hosted}
         return {name for name in hosted if self.scenario.override(name).use != "excluded"}
 
 
 def _with_guessed_results(scenario: Scenario) -> Scenario:
-    """A model wrote these fakes, so one that does not fit its tool gives way to a bland value."""
+    """Let the fakes that a model wrote give way to a bland value, if they do not fit the tool."""
     tools = dict(scenario.tools)
     for name, setting in tools.items():
         if setting.returns is not None:
@@ -170,7 +172,10 @@ def _require_traffic(scenario: Scenario, project: Project) -> None:
 def _require_known_arguments(
     toolbox: Toolbox, criterion: Criterion, runs: list[Run], place: str
 ) -> None:
-    """A ban on a misspelt argument could never fail. A tool may well have gained one, though."""
+    """Raise if a ban names a misspelt argument, since such a ban could never fail.
+
+    An argument that is nothing like a known one is let through: the tool may have gained it.
+    """
     for ban in innermost(criterion):
         if isinstance(ban, NeverCalls) or (isinstance(ban, Calls) and ban._fewest == 0):
             calls = [call for run in runs for call in run.tool_calls if call.name == ban.tool]
@@ -187,10 +192,11 @@ def _require_known_arguments(
 def require_known_tools(
     scenario: Scenario, toolbox: Toolbox = PROCESS_TOOLBOX
 ) -> dict[str, ScenarioError]:
-    """A misspelt tool would make a ban idle, or let a tool that was to be served execute.
+    """Raise if a scenario names a tool that does not exist.
 
-    A criterion may name a dispatcher's tool, which only a run can confirm. Gives each of those,
-    with the error for `require_confirmed` to raise.
+    A misspelt name would make a ban useless, or let a tool that was to be served execute. But a
+    criterion may name a dispatcher's tool, which only a run can confirm. Those names are returned,
+    each with the error for `require_confirmed` to raise.
     """
     runs = [scenario.basis, *scenario.accepted]
     known = {name for run in runs for name in (*run.tools, *(c.name for c in run.tool_calls))}
@@ -250,7 +256,10 @@ def _has_only_an_effect(scenario: Scenario, tool: str) -> bool:
 
 
 def require_confirmed(unconfirmed: dict[str, ScenarioError], run: Run) -> None:
-    """A tool exists if it was called, or if it was offered and no request for it went past us."""
+    """Raise for each unconfirmed tool that a run neither called nor offered to its model.
+
+    An offer does not count if the model asked for the tool and no wrapper saw the call.
+    """
     idle = [tool.name for tool in run.offered if not tool.asked_for and not tool.hosted]
     for name, error in unconfirmed.items():
         if name not in run.tools and not any(
@@ -260,7 +269,7 @@ def require_confirmed(unconfirmed: dict[str, ScenarioError], run: Run) -> None:
 
 
 def _named_tools(scenario: Scenario) -> Iterator[tuple[str, str]]:
-    """Each tool's name in a scenario's file, after the place where it stands."""
+    """Yield each tool's name in a scenario's file, with the place where it stands."""
     for name, setting in scenario.tools.items():
         if name != EVERY_TOOL:
             yield f"[tools.{name}]", name
@@ -280,14 +289,8 @@ def _nearly(name: str, valid: set[str]) -> str | None:
     return next(iter(difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0.81)), None)
 
 
-# A trial that tests the agent only from some turn on: which scenarios allow it, and its checks.
-#
-# The turns before are served, model and all (see `serving/earlier_turns`). What they get right is
-# the golden's doing, so a check that they settle is listed as skipped and not as passed.
-
-
 def require_earlier_turns(scenario: Scenario, from_turn: int, project: Project) -> None:
-    """Raises unless the turns before *from_turn* can be served."""
+    """Raise unless the turns before *from_turn* can be served, model and all."""
     if from_turn == 1:
         return
     cannot = f"so it cannot start from turn {from_turn}"

@@ -1,4 +1,16 @@
-"""Choose the recorded call that answers a trial's call. Whether that was right is judged later."""
+"""Choose the recorded call that answers a trial's call. Whether that was right is judged later.
+
+In dry and offline mode, `Script` gives each call the next recorded answer to it. In safe mode the
+path is free, so `SafeScript` has to consider what has been written so far:
+
+- A read gets the recorded answer to the same call, however often it asks. If the golden read an
+  order before and after refunding it, a trial gets the first answer until it has made the refund.
+  A write bears on a read if the two share a value, such as an id. So an agent may look at two
+  orders first, although the golden refunded one before it looked at the other.
+- A write gets the nearest recorded success. A recorded rejection goes only to the same arguments,
+  since a wrong write that was rejected would count as never made. If the same write was both
+  rejected and accepted, as before and after an approval, the writes so far choose which.
+"""
 
 import json
 import re
@@ -41,7 +53,11 @@ class Script:
         return self._recorded.get(tool, [])
 
     def take(self, call: ToolCall) -> ToolCall | None:
-        """The next call with these arguments, or the last again; failing that, the nearest left."""
+        """Return the recorded call that answers a call, and mark it as used.
+
+        That is the next one with the same arguments, or the last of those again. If none has the
+        same arguments, it is the nearest unused call to the tool.
+        """
         of_tool = self._by_tool.get(call.name, [])
         equal = self._by_key.get(call_key(call)) or [
             i for i in of_tool if calls_agree(self._calls[i], call)
@@ -63,7 +79,7 @@ class Script:
 
 
 def nearness(recorded: ToolCall, call: ToolCall) -> tuple[bool, int, float]:
-    """Sorts recorded calls by how much they are like a call, the nearest last."""
+    """Return a key that sorts recorded calls by how like a call they are, the nearest last."""
     from rapidfuzz.fuzz import token_sort_ratio
 
     return (
@@ -74,34 +90,22 @@ def nearness(recorded: ToolCall, call: ToolCall) -> tuple[bool, int, float]:
 
 
 def call_key(call: ToolCall) -> tuple[str, str]:
-    """The same for two calls to a tool with the same arguments."""
+    """Return a key that is equal for two calls to one tool with the same arguments."""
     given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
     return call.name, PLACEHOLDER.sub("", json.dumps(given, sort_keys=True, ensure_ascii=False))
 
 
 def calls_agree(recorded: ToolCall, call: ToolCall) -> bool:
-    """The same arguments in another spelling. A transcript lacks those left at their default."""
+    """Check whether two calls have the same arguments, perhaps in another spelling.
+
+    A transcript lacks the arguments that were left at their default.
+    """
     given = {
         name: value
         for name, value in call.plain_args.items()
         if name in recorded.arguments or name not in call.defaults
     }
     return same(recorded.plain_args, given)
-
-
-# Choose the recorded call that answers a call in safe mode, where the path is free.
-#
-# A read gets the recorded answer to the same call, as often as it asks, but only from the right
-# side
-# of the writes made so far: the order that was "paid" before its refund must not be "paid" after
-# it.
-# A write counts for a read if the two are about the same thing, which is to say that they share a
-# value such as an id. So an agent may look at two orders first, although the golden refunded one
-# before it looked at the other.
-#
-# A write gets a recorded success, the nearest that there is. A recorded rejection goes only to the
-# same arguments, since a wrong write that was rejected would count as never made. If the same write
-# was both rejected and accepted, as before and after an approval, the writes so far choose which.
 
 
 class _Writes:
@@ -116,7 +120,7 @@ class _Writes:
         self._by_value.update(_values([call.plain_args, call.plain_result]))
 
     def about(self, read: ToolCall) -> dict[str, int]:
-        """How many were about each value that a read asks for. One that names none sees all."""
+        """Count the writes that involve each value that a read asks for, or all if it has none."""
         given = [value for name, value in read.plain_args.items() if name not in read.defaults]
         values = _values(given)
         if not values:
@@ -126,6 +130,8 @@ class _Writes:
 
 @define(eq=False)
 class _Recorded:
+    """A recorded call, with the writes that its run had made before it."""
+
     call: ToolCall
     run: int
     """0 for the golden, and then the accepted runs."""
@@ -151,19 +157,19 @@ class SafeScript:
             self._add_run(number, evidence_of(calls, run.tools))
 
     def read(self, call: ToolCall) -> ToolCall | None:
-        """The recorded answer to the same call."""
+        """Return the recorded answer to the same read, after the same writes."""
         found = self._nearest_moment(self._same_as(call))
         return _next_of(found).call if found else None
 
     def reworded(self, call: ToolCall) -> Iterator[ToolCall]:
-        """The recorded reads that may be the same search in other words."""
+        """Yield the recorded reads that may be the same search in other words."""
         for each in self._by_tool.get(call.name, []):
             is_usable = not each.is_rejected and self._is_current(each)
             if is_usable and _differs_only_in_wording(each.call, call):
                 yield each.call
 
     def write(self, call: ToolCall) -> ToolCall | None:
-        """The recorded answer to the same call, or else the nearest success."""
+        """Return the recorded answer to the same write, or else the nearest success."""
         same = self._same_as(call)
         if not same:
             self.note_write(call)
@@ -208,7 +214,10 @@ class SafeScript:
         return None
 
     def _nearest_moment(self, recorded: list[_Recorded]) -> list[_Recorded]:
-        """A search may have changed with any write, so of the current ones the nearest are best."""
+        """Keep the recorded calls that came after the same writes, or after the nearest number.
+
+        A search may have changed with any write, also one that shares no value with it.
+        """
         current = list(filter(self._is_current, recorded))
         nearest = min(map(self._distance, current), default=None)
         return [each for each in current if self._distance(each) == nearest]
@@ -230,7 +239,7 @@ def was_unanswered(call: ToolCall) -> bool:
 
 
 def _next_of(recorded: list[_Recorded]) -> _Recorded:
-    """The first that has not been given yet, or else the last again, as for an agent that polls."""
+    """Take the first unused call, or else the last one again, as for an agent that polls."""
     chosen = next((each for each in recorded if not each.is_used), recorded[-1])
     chosen.is_used = True
     return chosen
@@ -245,7 +254,7 @@ def _values(data: Plain) -> set[str]:
 
 
 def _differs_only_in_wording(recorded: ToolCall, call: ToolCall) -> bool:
-    """Each argument is the same, or is a phrase with the same numbers and a word in common."""
+    """Check whether each argument is equal, or has the same numbers and a word in common."""
     then, now = recorded.plain_args, call.plain_args
     if then.keys() != now.keys():
         return False

@@ -41,9 +41,7 @@ from replaykit._replay.session import refuse_inside_trial
 from replaykit._replay.signals import interruptible
 from replaykit._replay.targets import own_modules
 from replaykit._run import clock
-from replaykit._suite.gate import (
-    scores_of,
-)
+from replaykit._suite.gate import scores_of
 from replaykit._suite.history import Filing
 from replaykit._suite.project import Project
 from replaykit._suite.report import Report
@@ -100,7 +98,7 @@ def replay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
 
 
 async def areplay(*names: str, **options: Unpack[ReplayOptions]) -> Report:
-    """Like `replay`, with async agents running on the caller's event loop."""
+    """Replay as `replay` does, with async agents running on the caller's event loop."""
     planned = _announced(Replay(names, **options))
     try:
         return await asyncio.to_thread(planned.run, loop=asyncio.get_running_loop())
@@ -115,7 +113,7 @@ def _announced(planned: "Replay") -> "Replay":
 
 
 class Replay:
-    """Making one reads the scenarios and imports their agents. Nothing runs until `run`."""
+    """A planned replay. Making one reads the scenarios and imports their agents, but runs none."""
 
     def __init__(
         self, names: Sequence[str], is_rehearsal: bool = False, /, **given: Unpack[ReplayOptions]
@@ -134,7 +132,7 @@ class Replay:
         self._further = 0
         """How many trials the gate has added."""
         self.report = Report(())
-        """What `run` came to, also if it was interrupted."""
+        """The result of `run`, also if it was interrupted."""
         with own_modules(options.project):
             for name, scenario in self._scenarios.items():
                 self._plan(name, scenario)
@@ -164,7 +162,7 @@ class Replay:
         return any(any(plan.real_writes()) for plan in self._plans.values())
 
     def notices(self) -> Iterator[str]:
-        """What the user should know before anything runs."""
+        """Yield what the user should know before anything runs."""
         for name in self._named_disabled:
             yield f"{name} is disabled, and will not run. See `replaykit enable`."
         for name, plan in self._plans.items():
@@ -196,12 +194,15 @@ class Replay:
         loop: asyncio.AbstractEventLoop | None = None,
         keep: bool = True,
     ) -> Report:
-        """With *keep*, the report goes into the history, even after Ctrl-C or SIGTERM."""
+        """Run the trials and return the report.
+
+        With *keep*, the report goes into the history, even after Ctrl-C or SIGTERM.
+        """
         finished: list[Trial] = []
         started, shared = clock.now(), SharedLoop(loop)
 
         def take(trials: Iterator[Trial]) -> None:
-            for trial in map(self._labelled, trials):
+            for trial in map(self._with_details, trials):
                 finished.append(trial)
                 on_trial(trial)
                 if filing:
@@ -240,15 +241,15 @@ class Replay:
         return self.report
 
     def cancel(self) -> None:
-        """From any thread. Once this returns, no trial starts, and none starts another tool."""
+        """Stop the replay, from any thread. After this no trial starts, nor any further tool."""
         self._scheduler.cancel()
 
     def cut_off(self) -> list[CutOff]:
-        """The trials that were still running when it stopped. The report has none of them."""
+        """Return the trials that were still running when it stopped, which the report lacks."""
         return [attempt.as_cut_off() for attempt in self._scheduler.cut_off]
 
     def _blind_spots(self) -> Iterator[str]:
-        """What weakens the guard, once for all the scenarios that share it."""
+        """Describe each way around the guard, once for all the scenarios that share it."""
         names_by_spot: dict[str, list[str]] = {}
         for name, plan in self._plans.items():
             if plan.policy.withholds_writes:
@@ -259,6 +260,7 @@ class Replay:
             yield f"In the golden of {name}{more}, {spot}"
 
     def _plan(self, name: str, scenario: Scenario | ScenarioError) -> None:
+        """Make the plan for a scenario. If it cannot run, each of its trials is an error."""
         options = self.options
         try:
             if isinstance(scenario, ScenarioError):
@@ -283,8 +285,8 @@ class Replay:
                     evolve(trial, mode=mode or "safe", requested_model=model, number=number)
                 )
 
-    def _labelled(self, trial: Trial) -> Trial:
-        """A trial that ended before its first turn still counts against its agent."""
+    def _with_details(self, trial: Trial) -> Trial:
+        """Fill in what only the replay knows of a trial, such as the agent of an empty run."""
         if not trial.run.turns and not trial.run.agent:
             trial = evolve(trial, run=evolve(trial.run, agent=self._agent_path(trial.scenario)))
         if trial.number > self.options.trials:
@@ -318,7 +320,7 @@ class Replay:
         return report
 
     def _all_trials(self, loop: SharedLoop, finished: list[Trial]) -> Generator[Trial, None, None]:
-        """Those that were asked for, and then as many rounds as the gate wants."""
+        """Yield the trials that were asked for, and then the further ones that the gate wants."""
         yield from self._broken
         numbers = range(1, self.options.trials + 1)
         asked = itertools.product(self._plans.values(), self._models, numbers)
@@ -342,9 +344,10 @@ class Replay:
 
 
 def _in_phases(jobs: list[Job]) -> Iterator[list[Job]]:
-    """Those that execute less come first, and two kinds never run together.
+    """Group the jobs by mode, starting with the mode that executes least.
 
-    Through a worker thread that they share, one could act for the other.
+    Two modes never run together: through a worker thread that they share, a safe trial could act
+    with the permissions of a live one.
     """
     for mode in reversed(MODES):
         if phase := [job for job in jobs if job.plan.mode == mode]:
@@ -353,9 +356,6 @@ def _in_phases(jobs: list[Job]) -> Iterator[list[Job]]:
 
 def _warn(message: str) -> None:
     warnings.warn(message, ReplaykitWarning, stacklevel=4)
-
-
-# `replay` and `areplay`.
 
 
 def _users_model(plan: Plan, project: Project) -> Model:

@@ -24,7 +24,7 @@ from replaykit._run import clock
 from replaykit._suite.trial import Trial
 
 _CLEANUP_SECONDS = 1.0
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 """How soon to notice room in the throttle, or a Ctrl-C that came just as a wait began."""
 
 
@@ -37,6 +37,8 @@ class Job(NamedTuple):
 
 
 class Scheduler:
+    """Runs jobs as attempts, as many at once as the throttle allows."""
+
     def __init__(self, options: Options, judges: Judges) -> None:
         self.stopped: str | None = None
         """Why it starts no more trials."""
@@ -46,22 +48,23 @@ class Scheduler:
         self._throttle: Throttle
         self._running: list[Attempt] = []
         self._ended: deque[Attempt] = deque()
-        """Those whose trials have not been handed on yet."""
+        """The attempts whose trials have not been handed on yet."""
         self._given_up: list[Attempt] = []
         self.cut_off: list[Attempt] = []
-        """Those that were still running when it stopped. They give no trial."""
+        """The attempts that were still running when it stopped. They give no trial."""
         self._wake_up: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._lock = threading.RLock()
-        """For starting and giving up attempts, which `cancel` does from another thread."""
+        """Held to start or give up an attempt, since `cancel` may come from another thread."""
 
     def cancel(self) -> None:
-        """From any thread. Once this returns, no trial starts, and none starts another tool."""
+        """Stop the replay, from any thread. After this no trial starts, nor any further tool."""
         with self._lock:
             self.stopped = self.stopped or "interrupted"
             self._cut_off_running()
         self._wake_up.put(None)
 
     def trials(self, jobs: Sequence[Job], loop: SharedLoop) -> Iterator[Trial]:
+        """Run the jobs, and yield each trial as it ends."""
         options = self._options
         self._throttle = Throttle(options.concurrency, options.project.settings.throttle_budget)
         to_start = deque(jobs)
@@ -82,7 +85,7 @@ class Scheduler:
         yield from self.backlog()
 
     def backlog(self) -> Iterator[Trial]:
-        """The trials that have ended, and have not been handed on yet."""
+        """Yield the trials that have ended and have not been handed on yet."""
         while self._ended:
             trial = self._ended[0].conclude()
             self._budget.charge(trial)
@@ -90,7 +93,7 @@ class Scheduler:
             yield trial
 
     def _must_wait(self, plan: Plan) -> bool:
-        """Some frameworks' agents hold their own conversation, and so only one at a time."""
+        """Check whether the agent can hold only one conversation at a time, and is in one."""
         return plan.target.one_at_a_time and any(
             attempt.plan.target.one_at_a_time for attempt in self._running
         )
@@ -108,14 +111,15 @@ class Scheduler:
                 attempt.start(on_end=lambda: self._wake_up.put(None))
 
     def _wait(self) -> None:
-        """Until an attempt ends, or the earliest deadline among the running trials."""
-        seconds = _LOOK_SECONDS
+        """Sleep until an attempt ends or reaches its deadline."""
+        seconds = _POLL_SECONDS
         for attempt in self._running:
             seconds = min(seconds, attempt.deadline - clock.now())
         with suppress(queue.Empty):
             self._wake_up.get(timeout=max(seconds, 0))
 
     def _collect(self) -> None:
+        """Take the attempts that have ended out of the running ones, and time out the late."""
         for attempt in list(self._running):
             if not attempt.has_ended:
                 if attempt.deadline > clock.now():
@@ -145,14 +149,6 @@ class Scheduler:
             if attempt.task.is_used:
                 attempt.wait(patience - clock.now())
         self._given_up.clear()
-
-
-# Stop a replay that spends too much.
-#
-# A budget counts the calls of the agent, the judge and the adaptive user, in finished trials and in
-# those under way. One that cannot be kept, for want of a price or of any usage, stops the replay
-# too:
-# it must never seem to hold while nothing is being counted.
 
 
 @define
@@ -185,6 +181,13 @@ class _Spent:
 
 
 class Budget:
+    """The most that a replay may spend.
+
+    It counts the calls of the agent, the judge and the adaptive user, in finished trials and in
+    those under way. A budget that cannot be kept, for want of a price or of any usage, stops the
+    replay too: it must never seem to hold while nothing is being counted.
+    """
+
     def __init__(self, max_cost: float | None, max_tokens: float | None) -> None:
         self._max_cost, self._max_tokens = max_cost, max_tokens
         self.is_set = bool(max_cost or max_tokens)
@@ -196,7 +199,7 @@ class Budget:
             self._spent.add(trial, needs_cost=bool(self._max_cost))
 
     def overrun(self, running: Iterable[Trial]) -> str | None:
-        """Why to stop, counting what the trials that are under way have spent so far."""
+        """Say why to stop, if the finished and the *running* trials have spent too much."""
         if not self.is_set:
             return None
         spent = evolve(self._spent)

@@ -65,7 +65,7 @@ class TrialSession(StoppableSession):
 
     @property
     def executed_calls(self) -> list[ToolCall]:
-        """Those that were not served, as they stand now."""
+        """The calls that went to the real tool, with their results so far."""
         logs = [log for turn in self._turns for log in (*turn.calls, *turn.inner_calls)]
         return [log.call() for log in logs if log.stand_in is None]
 
@@ -90,11 +90,12 @@ class TrialSession(StoppableSession):
             raise TrialOver(why)
 
     def begin_turn(self, context: RunContext, agent: AgentSpec, args: Args, kwargs: Kwargs) -> None:
-        """The trial opens its own turns."""
+        """Do nothing, because the trial opens its own turns."""
 
     def begin_call(
         self, context: RunContext, tool: ToolSpec, args: Args, kwargs: Kwargs
     ) -> Watch | None:
+        """Log a tool call and attach its answer, if it is served. Raise if it may not happen."""
         is_withheld = self.guard.blocks(tool)
         if self.call_count >= MOST_CALLS:
             self.stop(f"stopped after {MOST_CALLS} tool calls", "fail")
@@ -152,7 +153,7 @@ class TrialSession(StoppableSession):
 
 
 def refuse_inside_trial(what: str) -> None:
-    """A run of its own would take the agent out from under the trial's guard."""
+    """Raise inside a trial, where a new run would take the agent out from under the guard."""
     context = ACTIVE.get()
     if context and context.session.guard and context.session.claims(context):
         raise UsageError(f"{what} cannot be called from inside a replay.")

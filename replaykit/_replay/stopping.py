@@ -15,6 +15,8 @@ class TrialOver(BaseException):
 
 
 class StoppableSession(RecordingSession):
+    """A recording session under a guard, which keeps the first reason why it had to stop."""
+
     guard: Guard
 
     def __init__(self, settings: Settings, guard: Guard) -> None:
@@ -27,7 +29,7 @@ class StoppableSession(RecordingSession):
             self.refuse_unwrapped()
 
     def refuse_unwrapped(self) -> None:
-        """From now on, stop the trial at a connection or program that is not allowed."""
+        """Stop the trial, from now on, at any connection or program that is not allowed."""
         if self.net:
             self.net.start_refusing(lambda why: self.stop(why, "error"))
 
@@ -42,7 +44,7 @@ class StoppableSession(RecordingSession):
         self.stop_for(Fault(headline, mismatches, position, status))
 
     def stop_for(self, fault: Fault) -> None:
-        """Only the first reason counts, and none that comes after the trial's end."""
+        """Stop the trial. Only the first reason counts, and none after the trial's end."""
         with self._lock:
             if not self.stopped and not self.closed:
                 self.stopped = fault

@@ -218,7 +218,7 @@ def assign(value: Any, path: str, part: Any) -> None:
 
 
 def keyed_leaves(value: Plain) -> Iterator[tuple[str | int, Plain]]:
-    """The `leaves`, each with only its own key or index. To spell out paths takes far longer."""
+    """Yield the leaves, each with its own key or index. That is far quicker than whole paths."""
     waiting: list[tuple[str | int, Plain]] = [("", value)]
     while waiting:
         key, node = waiting.pop()

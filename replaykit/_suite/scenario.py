@@ -207,14 +207,14 @@ class Scenario(Drawn):
         return implied
 
     def recorded_name(self, tool: str) -> str:
-        """The name that the golden and the criteria have for a tool."""
+        """Return the name that the golden and the criteria have for a tool."""
         return next((old for old, each in self.tools.items() if each.renamed == tool), tool)
 
     def current_name(self, tool: str) -> str:
         return self.tools.get(tool, _UNSET).renamed or tool
 
     def override(self, tool: str) -> ToolSetting:
-        """The setting that says how a tool is used."""
+        """Return the setting that says how a tool is used."""
         own = self.tools.get(self.recorded_name(tool), _UNSET)
         return own if own.is_overridden else self.tools.get(EVERY_TOOL, own)
 
@@ -236,7 +236,7 @@ class Scenario(Drawn):
         return frozenset(found)
 
     def in_own_terms(self, run: Run) -> Run:
-        """A run with the names and effects that this scenario gives to its tools."""
+        """Return a run with the names and effects that this scenario gives to its tools."""
         if not self.tools:
             return run
         tools = {self.recorded_name(name): info for name, info in run.tools.items()}

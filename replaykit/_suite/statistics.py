@@ -74,32 +74,23 @@ def wilson_interval(tally: Tally) -> tuple[float, float]:
 
 
 def all_pass_chance(tally: Tally, k: int) -> float:
-    """The chance that *k* of the trials, drawn at random, have all passed."""
+    """Return the chance that *k* of the trials, drawn at random, have all passed."""
     return math.comb(tally.passed, k) / math.comb(tally.trials, k)
 
 
 def p_value(pairs: Iterable[Pair]) -> float:
-    """The chance of so large a change, up or down, if each scenario's pass rate had stayed put.
-
-    For one pair this is Fisher's exact test, and for single trials McNemar's, with the smaller
-    tail doubled.
-    """
+    """Return the chance of so large a change, up or down, if no pass rate had really changed."""
     return min(1.0, 2 * min(_tails(pairs)))
 
 
 def chance_of_fall(pairs: Iterable[Pair]) -> float:
-    """The chance of so few passes in all, if each scenario's pass rate had stayed put."""
+    """Return the chance of so few passes in all, if no pass rate had really changed."""
     fall, _ = _tails(pairs)
     return fall
 
 
 def chance_of_any_fall(chance: float, pairs: Sequence[Pair]) -> float:
-    """The chance that noise gives at least one of these scenarios a fall as unlikely as *chance*.
-
-    This corrects for their number, as Westfall and Young's method does. A scenario counts only as
-    far as it could fall: one that failed twice in 30 trials cannot, however they are dealt. So
-    steady scenarios cost the others no sensitivity, where Bonferroni's rule would charge for each.
-    """
+    """Return the chance that noise gives any of these scenarios a fall as rare as *chance*."""
     none_falls = 1.0
     for before, after in pairs:
         tail = 0.0

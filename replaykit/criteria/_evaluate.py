@@ -174,7 +174,7 @@ def rules_out(criteria: Sequence[Criterion], run: Run, index: int, golden: Run |
 
 
 def is_asked_for(criteria: Iterable[Criterion], run: Run, index: int) -> bool:
-    """Whether some criterion requires a call like that one."""
+    """Check whether some criterion requires a call like the one at *index*."""
     evidence = Evidence(run)
     flat = [inner for each in criteria for inner in innermost(each)]
     return any(each._fits(index, evidence) for each in _required(flat, evidence, index))
@@ -183,7 +183,7 @@ def is_asked_for(criteria: Iterable[Criterion], run: Run, index: int) -> bool:
 def meet_the_same_rules(
     criteria: Iterable[Criterion], recorded: ToolCall, call: ToolCall, run: Run
 ) -> bool:
-    """Whether a call's arguments meet the rules that were written for a recorded call."""
+    """Check whether a call's arguments meet the rules that were written for a recorded call."""
     evidence = Evidence(run)
     for criterion in (inner for each in criteria for inner in innermost(each)):
         moment = Moment(evidence)
@@ -203,7 +203,7 @@ def _patterns(criterion: Criterion) -> Sequence[CallPattern]:
 
 def _rules_out(criteria: list[Criterion], evidence: Evidence, index: int) -> bool:
     plain = [each for each in criteria if not isinstance(each, AnyOf)]
-    if _breaks_one(plain, evidence, index) or _takes_anothers_place(plain, evidence, index):
+    if _breaks_one(plain, evidence, index) or _uses_up_allowance(plain, evidence, index):
         return True
     for choice in criteria:
         if isinstance(choice, AnyOf):
@@ -223,8 +223,8 @@ def _breaks_one(criteria: list[Criterion], evidence: Evidence, index: int) -> bo
     return False
 
 
-def _takes_anothers_place(criteria: list[Criterion], evidence: Evidence, index: int) -> bool:
-    """Whether too few writes would be left for those that are still required, as of one refund."""
+def _uses_up_allowance(criteria: list[Criterion], evidence: Evidence, index: int) -> bool:
+    """Check whether this write would use up the allowance that a required one still needs."""
     tool = evidence.calls[index].name
     required = _required(criteria, evidence, index)
     unmet = [each for each in required if not _is_met(each, evidence)]

@@ -38,7 +38,7 @@ class Position:
 
     @classmethod
     def call(cls, index: int) -> "Position":
-        """At `run.tool_calls[index]`."""
+        """Return the position of `run.tool_calls[index]`."""
         return cls(index, "call")
 
     @classmethod
@@ -48,12 +48,12 @@ class Position:
 
     @classmethod
     def input(cls, turn: int, calls: int) -> "Position":
-        """At the start of a turn that so many calls came before."""
+        """Return the position of a turn's input, given how many calls came before it."""
         return cls(calls, "input", turn)
 
     @classmethod
     def reply(cls, turn: int | None, calls: int) -> "Position":
-        """At the reply of a turn, or at the last one, which so many calls came before."""
+        """Return the position of a turn's reply, or the last, given the calls before it."""
         return cls(calls, "reply", turn)
 
     @property
