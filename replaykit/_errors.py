@@ -41,6 +41,10 @@ class CallRefused(ReplaykitError):
     """A tool was neither executed nor served. The trial already knows why."""
 
 
+class OutsideAgentError(ReplaykitError):
+    """An outside agent, or its MCP server, gave no answer. That makes a trial an error."""
+
+
 class ToolError(Exception):
     """A tool's failure that is known only as text: from a transcript, or faked in a scenario."""
 

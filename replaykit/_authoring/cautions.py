@@ -11,10 +11,11 @@ from replaykit._draft.strength import invented_in
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX
 from replaykit._intercept.unwrapped import describe_unwrapped, how_to_allow
 from replaykit._replay.advice import NO_MODEL_CALL, blind_spots
-from replaykit._replay.tool_requests import HOW_TO_WRAP
+from replaykit._replay.tool_requests import HOW_TO_PROXY, HOW_TO_WRAP
 from replaykit._run.decode import unservable
 from replaykit._run.model import Run
 from replaykit._run.tree import Tree, Typed, unstorable, walk
+from replaykit._suite.project import is_outside_name
 from replaykit._suite.scenario import Scenario
 from replaykit._text.facts import listed
 from replaykit.criteria._criterion import is_pure
@@ -41,7 +42,9 @@ def cautions(scenario: Scenario) -> list[str]:
 
 
 def unwrapped_tools(golden: Run) -> list[str]:
-    """Name the tools that the model asked for and that are not wrapped."""
+    """Name the tools that the model asked for and that are not wrapped, although they could be."""
+    if is_outside_name(golden.agent):
+        return []
     return [name for name in _unanswered_requests(golden) if not PROCESS_TOOLBOX.name_for(name)]
 
 
@@ -129,6 +132,13 @@ def _unanswered_requests(golden: Run) -> list[str]:
 
 def _unseen_tools(golden: Run) -> Iterator[str]:
     """Warn of the tools that the model asked for, and whose calls we did not see."""
+    if is_outside_name(golden.agent):
+        for name in _unanswered_requests(golden):
+            yield (
+                f"the model asked for {name}, which did not go through the MCP proxy, and so is "
+                f"not checked. Unless it is declared, only a live run gets past it. {HOW_TO_PROXY}."
+            )
+        return
     if unwrapped := unwrapped_tools(golden):
         subject = "which is" if len(unwrapped) == 1 else "which are"
         yield (

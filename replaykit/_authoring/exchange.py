@@ -224,7 +224,7 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
 def named_agents(project: Project) -> set[str]:
     """Return the agents that the settings or a scenario name, which the project so trusts."""
     in_files = (file.keys.agent for file in readable_files(project))
-    return set(filter(None, [project.settings.agent, *project.settings.agents, *in_files]))
+    return project.settings.named_agents.union(filter(None, in_files))
 
 
 def named_checks(project: Project) -> set[str]:

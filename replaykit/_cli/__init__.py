@@ -27,6 +27,7 @@ _SECTIONS = {
     ],
     "Look back": [history.history, history.compare],
     "Watch production": [history.threads, history.stats],
+    "Test an agent in another language": [assist.env],
     "Work from a browser or an assistant": [assist.serve, assist.mcp],
 }
 

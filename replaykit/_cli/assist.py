@@ -151,6 +151,26 @@ def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> No
         tell("Your files are unchanged.")
 
 
+# `replaykit env`.
+
+
+@click.command()
+@click.argument("agent")
+def env(agent: str) -> None:
+    """Print the variables to start an outside service with.
+
+    They point it at the model gateway and the MCP proxy, and give it dummy keys.
+
+    \b
+      env $(replaykit env support) node service.js
+    """
+    from replaykit._outside import service_environment
+    from replaykit._suite.project import Project
+
+    for name, value in service_environment(agent, Project.find()).items():
+        say(f"{name}={value}")
+
+
 # `replaykit serve`.
 
 

@@ -104,6 +104,10 @@ class Toolbox:
             if wire_name is not None:
                 toolbox._names[wire_name] = tool.name
 
+    def add_wire_name(self, wire_name: str, name: str) -> None:
+        """Note a further name by which this agent's model may know a tool."""
+        self._names[wire_name] = name
+
     def add_dispatcher(self, path: str, prefix: str) -> None:
         self.dispatchers[prefix + path] = prefix
 

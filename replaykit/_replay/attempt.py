@@ -165,6 +165,8 @@ class Attempt:
             self.give_up(f"{late}, while other code kept the event loop blocked", "error")
         elif longest_silence(self._session.requests) > self._timeout / 2:
             self.give_up(f"{late}, most of which it waited for its provider to answer", "error")
+        elif outside := self._session.outside:
+            self.give_up(f"{late}, {outside.describe_wait()}", "error")
         else:
             self.give_up(late, "fail")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
+from replaykit._errors import OutsideAgentError
 from replaykit._llm.client import NoAnswer, Spent
 from replaykit._replay.adaptive_user import (
     INSTRUCTIONS,
@@ -60,14 +61,33 @@ class Dialogue:
             turns += 1
             try:
                 result = conversation.take_turn(inputs.renamed(arguments))
-            except InputsDoNotFit:
+            except (InputsDoNotFit, OutsideAgentError):
                 raise
             except BaseException as error:
                 if not session.unredacted().turns[-1].error:
                     session.stop(f"turn {turns}: the agent raised {type(error).__name__}", "fail")
                 return False
             session.models.end_turn(turns)
+            self._require_sight(message)
         return not session.stopped
+
+    def _require_sight(self, message: Message) -> None:
+        """Stop if an outside agent has answered without us, where its golden did not.
+
+        It may be working with its real tools, so it must not get the next message.
+        """
+        session, recorded = self._session, self._plan.scenario.basis.turns
+        if not session.outside or not session.guard.withholds_writes:
+            return
+        is_seen = session.outside.listed_tools or session.call_count or any(session.requests)
+        turns = [recorded[number - 1] for number in message.covers]
+        was_idle = turns and all(t.arguments and not (t.exchanges or t.tool_calls) for t in turns)
+        if not is_seen and not was_idle:
+            session.stop(
+                "the agent answered without using the model gateway or the MCP proxy, so nothing "
+                "could have been withheld. Check that it takes their URLs from its environment",
+                "error",
+            )
 
     def _user(self) -> ScriptedUser:
         plan, scenario = self._plan, self._plan.scenario

@@ -65,6 +65,9 @@ class AgentTask:
         self.is_awaited = True
         try:
             result, error = step.outcome.get()
+        except KeyboardInterrupt:
+            self.cancel()  # Or else the steps that clean up would wait for this one.
+            raise
         finally:
             self.is_awaited = False
         if error is not None:

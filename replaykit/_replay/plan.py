@@ -3,6 +3,7 @@
 import difflib
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from attrs import evolve, frozen
@@ -24,6 +25,7 @@ from replaykit._run.model import Run
 from replaykit._suite.migrate import why_outdated
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
+from replaykit._suite.scenario_file import read_scenario, scenario_folders
 from replaykit._suite.trial import Trial
 from replaykit.criteria import Calls, Criterion, NeverCalls, Python
 from replaykit.criteria._criterion import innermost, rules_in, tools_in
@@ -84,6 +86,8 @@ class Plan:
                 for part in innermost(criterion):
                     if isinstance(part, Python):
                         functions[part.function] = import_function(part.function, project)
+        if policy.withholds_writes and target.spec.path() in project.settings.outside:
+            _require_seen_before(target.spec.path(), scenario, project)
         if why := why_unguarded(policy.may_withhold(guard)):
             if policy.mode == "live" and not why_unguarded(bool(guard.withheld)):
                 why += " To run it live all the same, switch guard_writes off."
@@ -166,6 +170,32 @@ def _require_traffic(scenario: Scenario, project: Project) -> None:
         raise ScenarioError(
             f"{scenario.name} has no recorded model calls, so it cannot run offline. Record it "
             "again with a model client that replaykit can see, or use dry mode."
+        )
+
+
+def _require_seen_before(agent: str, scenario: Scenario, project: Project) -> None:
+    """Raise unless a recording shows that an outside agent uses our gateway or our proxy.
+
+    If this scenario was not recorded with that agent, any other that was will do.
+    """
+
+    def is_recording_of_agent(run: Run | None) -> bool:
+        return bool(run and run.agent == agent and all(turn.arguments for turn in run.turns))
+
+    def goldens() -> Iterator[Run]:
+        if is_recording_of_agent(scenario.golden):
+            yield scenario.basis
+            return
+        for folder in scenario_folders(project).values():
+            with suppress(ScenarioError):
+                if is_recording_of_agent((other := read_scenario(folder, project)).golden):
+                    yield other.basis
+
+    if not any(golden.exchanges or golden.tool_calls for golden in goldens()):
+        raise ScenarioError(
+            f"{scenario.name} was not run: no golden shows model or MCP traffic of {agent}, so its "
+            "writes could not be withheld. Have it take the URLs of the gateway and the proxy from "
+            "its environment, and record it. Or let it really act, in live mode."
         )
 
 

@@ -1,8 +1,9 @@
 """Find the agent to run, and how to make what it needs.
 
 An agent is usually a function of the user's. It may also be a framework's object or a web endpoint,
-for which the framework's adapter gives a function that takes the turns. Importing it runs the
-user's code, which may call tools, so that happens under a guard too.
+for which the framework's adapter gives a function that takes the turns, or a command or a service,
+for which `_outside` does. Importing an agent runs the user's code, which may call tools, so that
+happens under a guard too.
 """
 
 import copy
@@ -44,7 +45,7 @@ from replaykit._llm.request import ModelRequest
 from replaykit._llm.request_log import RequestLog, refused
 from replaykit._remedies import Remedy
 from replaykit._run.classes import find_class, importable
-from replaykit._suite.project import Project
+from replaykit._suite.project import Project, is_outside_name
 
 Agent = Callable[..., Any] | str | object
 """A function, a framework's agent, or the import path of either."""
@@ -76,6 +77,13 @@ def find_target(agent: Agent | None, project: Project) -> Target:
     run_setup(project)
     if agent is None:
         raise UsageError("No agent is named.", Remedy("name agent"))
+    if isinstance(agent, str) and agent in project.settings.outside:
+        # By name, as the adapters are loaded: that package builds on this one.
+        driver = importlib.import_module("replaykit._outside").driver_for(agent, project)
+        return _object_target(None, agent, driver, project)
+    if isinstance(agent, str) and is_outside_name(agent) and project.settings.outside:
+        hint = suggestion(agent, project.settings.outside)
+        raise UsageError(f"There is no outside agent {agent!r}. {hint}")
     fn: Any
     fn, owner = _resolve(agent, project) if isinstance(agent, str) else (agent, None)
     if not inspect.isfunction(fn) and (driver := _driver_for(fn)):

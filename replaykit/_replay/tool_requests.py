@@ -4,6 +4,7 @@ The guard holds only for wrapped tools. When the model asks for another, the age
 execute it. So each tool that a response asks for is looked at before the agent gets the response.
 The golden tells which requests led to a wrapped call, and the toolbox which tools are wrapped now.
 A wrapped tool vouches for a request only if it is this agent's, and not merely of the same name.
+An outside agent's code cannot be looked at, so only what it has listed through our proxy counts.
 """
 
 from replaykit._replay.modes import Policy
@@ -14,6 +15,10 @@ from replaykit._text.names import is_named_as_write
 from replaykit.criteria._verdict import START, Status
 
 HOW_TO_WRAP = "Put @replaykit.tool on its function, or replaykit.wrap around its client or agent"
+HOW_TO_PROXY = (
+    "Have the agent get it from one of its `mcp` servers or, if it changes nothing, declare it a "
+    "read in `effects`"
+)
 
 
 def how_to_name(tool: str) -> str:
@@ -54,7 +59,7 @@ class ToolRequests:
         """Stop the trial, and say why, if the agent must not be asked for that tool."""
         session = self._session
         offered = session.traffic.offered.get(name) or self._offered.get(name)
-        if self._toolbox.is_inert(name) or (offered and offered.hosted) or self._is_wrapped(name):
+        if (offered and offered.hosted) or self._cannot_escape(name):
             return None
         if self.hides(name):
             return self._stop(name, "is excluded from this scenario", "fail")
@@ -63,6 +68,11 @@ class ToolRequests:
             and not self._scenario.override(name).is_withheld
         ):
             return None  # The user has said that its code may execute.
+        if session.outside:
+            if not session.guard.withholds_writes and not self._scenario.override(name).is_withheld:
+                return None
+            why = f"does not go through the MCP proxy, and so would really execute. {HOW_TO_PROXY}"
+            return self._stop(name, why, "error")
         if self._is_output_schema(name):
             return None
         if not offered and session.traffic.knows_all_offers:
@@ -88,6 +98,12 @@ class ToolRequests:
         if route := self._wrapped_in_golden.get(name):
             return self._session.hides(self._scenario.current_name(route.wrapped_as or name))
         return self._session.hides(self._toolbox.name_for(name, self._named) or name)
+
+    def _cannot_escape(self, name: str) -> bool:
+        """Check whether a request for that tool executes nothing but what the guard lets it."""
+        if outside := self._session.outside:
+            return name in outside.listed_tools and name not in self._unwrapped_in_golden
+        return self._toolbox.is_inert(name) or self._is_wrapped(name)
 
     def _is_wrapped(self, name: str) -> bool:
         """Check whether the agent will answer a request for that tool through a wrapped one."""

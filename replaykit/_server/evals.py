@@ -81,9 +81,8 @@ class ProjectView:
     @cached_property
     def named_agents(self) -> set[str]:
         """The agents that the settings or a scenario name."""
-        settings = self.project.settings
-        named = [settings.agent, *settings.agents, *(case.agent for case in self.cases)]
-        return set(filter(None, named))
+        in_files = (case.agent for case in self.cases)
+        return self.project.settings.named_agents.union(filter(None, in_files))
 
     @cached_property
     def agents(self) -> list[str]:

@@ -42,12 +42,23 @@ class Tracer(Protocol):
     def request(self, log: RequestLog) -> None: ...
 
 
+class OutsideAgent(Protocol):
+    """What a run knows of its agent, if that is in another process."""
+
+    listed_tools: set[str]
+    """The tools that it has listed through our proxy, by each name that a model may know."""
+
+    def describe_wait(self) -> str:
+        """Say what the run is waiting for, with the last output of that."""
+
+
 class RecordingSession(Session):
     """A run in progress that keeps a log of each turn, tool call and model request."""
 
     follows_tasks = True
     is_test_run = True
     spans: Tracer | None = None
+    outside: OutsideAgent | None = None
     budget: Budget | None = None
     known_secrets: KnownSecrets | None = None
 

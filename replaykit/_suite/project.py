@@ -6,6 +6,7 @@ lives in `.replaykit/`.
 """
 
 import hashlib
+import json
 import os
 import re
 import unicodedata
@@ -57,6 +58,54 @@ class AgentSettings:
     mission: str | None = None
     editable: tuple[str, ...] | None = None
     auto_improve: bool | None = None
+
+
+@frozen(kw_only=True)
+class OutsideSettings:
+    """One `[tool.replaykit.outside.NAME]` table: an agent that is a command or a service."""
+
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    """With a command too, that starts the service anew for each conversation."""
+    body: dict[str, Any] = field(factory=lambda: {"message": "{message}", "session": "{session}"})
+    headers: dict[str, str] = field(factory=dict)
+    reply: str | None = None
+    """The dotted path to the reply in a JSON answer. If it is empty, the answer is plain text."""
+    mcp: dict[str, tuple[str, ...]] = field(factory=dict)
+    """The command or the URL of each MCP server, by its name."""
+
+    def __attrs_post_init__(self) -> None:
+        if not self.command and not self.url:
+            raise UsageError("give a command, a url, or both")
+        for position, argument in enumerate(self.command):
+            # Inside other text, such as a shell's line, the user's words could become code.
+            is_alone = position > 0 and re.fullmatch(r"(--[\w.-]+=)?\{message\}", argument)
+            if "{message}" in argument and (self.url or not is_alone):
+                raise UsageError(
+                    'command: "{message}" must be an argument of its own, or follow "--option=". '
+                    "With a url, it belongs in the body"
+                )
+        if self.url:
+            self._check_service(self.url)
+        for name, server in self.mcp.items():
+            if not re.fullmatch(r"[a-z0-9]+([_-][a-z0-9]+)*", name) or not server:
+                raise UsageError(f"mcp.{name}: use a lower-case name, and give a command or a URL")
+
+    def _check_service(self, url: str) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise UsageError(f"url must start with http:// or https://, not {url!r}")
+        # At a fixed port, the user's real service could answer in place of the one that we start.
+        if bool(self.command) != ("{port}" in url):
+            raise UsageError(
+                "a service that is started by a command needs {port} in its url, as in "
+                '"http://127.0.0.1:{port}/chat". One that is already running needs its own port'
+            )
+        try:
+            body = json.dumps(self.body, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"body: {error}") from None
+        if "{message}" not in body and '"{messages}"' not in body:
+            raise UsageError('body needs "{message}" or "{messages}" as one of its values')
 
 
 @frozen
@@ -113,7 +162,14 @@ class Settings:
     editable: tuple[str, ...] = ()
     auto_improve: bool = False
     agents: dict[str, AgentSettings] = field(factory=dict)
-    """By import path."""
+    """By import path, or by an outside agent's name."""
+    outside: dict[str, OutsideSettings] = field(factory=dict)
+    """The agents that run in other processes, by name."""
+
+    @property
+    def named_agents(self) -> set[str]:
+        """Every agent that these settings name."""
+        return set(filter(None, [self.agent, *self.agents, *self.outside]))
 
     def for_agent(self, agent: str) -> "Settings":
         """Return these settings with one agent's own laid over them."""
@@ -129,8 +185,11 @@ class Settings:
         if self.owner is not None and not re.fullmatch(r"[^\s@]+@[^\s@]+", self.owner):
             raise UsageError(f"owner must be an e-mail address, not {self.owner!r}")
         for agent in self.agents:
-            if ":" not in agent:
+            if ":" not in agent and agent not in self.outside:
                 raise UsageError(f'agents.{agent}: use its import path, as in agents."shop:help"')
+        for agent in self.outside:
+            if not is_outside_name(agent):
+                raise UsageError(f"outside.{agent}: a name has only letters, digits, - and _")
         for name in ("throttle_budget", "settle"):
             if not getattr(self, name) >= 0:
                 raise UsageError(f"{name} must be a number of seconds from 0 up")
@@ -198,6 +257,11 @@ class Project:
         if not ignore.exists():
             write_files({ignore: b"*\n"})
         return self.state(name)
+
+
+def is_outside_name(agent: str | None) -> bool:
+    """Check whether an agent is named as an outside one is, and not by an import path."""
+    return bool(re.fullmatch(r"[\w-]+", agent or ""))
 
 
 def folder_name(name: str) -> str:

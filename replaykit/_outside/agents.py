@@ -1,0 +1,437 @@
+"""Hand an outside agent the user's messages, and read its replies.
+
+There are four ways to reach one, and a class for each:
+
+- `_LineCommand` starts once for a conversation, and exchanges one line of JSON for each turn.
+- `_TurnCommand` starts for each turn, with the message among its arguments.
+- `_StartedService` starts once for a conversation, on a port of its own, and is asked over HTTP.
+- `_RunningService` is asked in the same way, but the user has started it.
+
+The first three get the address of their own conversation's bridge, so their trials can overlap. A
+running service has one address for us, and nothing in its requests says which conversation they
+are for. So it holds one conversation at a time.
+"""
+
+import asyncio
+import json
+import os
+import random
+import re
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any, Self, cast
+
+import filelock
+import httpx
+from attrs import asdict, evolve, frozen
+
+from replaykit._errors import OutsideAgentError, UsageError
+from replaykit._intercept.context import RunContext, current_context
+from replaykit._outside.bridge import HOST, Bridge, BridgeAddress
+from replaykit._outside.gateway import PROVIDERS, Gateway, gateway_variables, trusted_certificates
+from replaykit._outside.processes import GRACE_SECONDS, Child
+from replaykit._run.convert import convert
+from replaykit._run.streams import parser_for
+from replaykit._run.tree import MISSING, lookup, rebuild
+from replaykit._session.session import RecordingSession
+from replaykit._suite.files import write_files
+from replaykit._suite.project import OutsideSettings, Project
+
+_POLL_SECONDS = 0.02
+
+
+class OutsideConversation:
+    """The fixture of an outside agent. It starts the agent and its bridge in the first turn."""
+
+    def __init__(self, name: str, project: Project) -> None:
+        self._name = name
+        self._project = project
+        self._settings = project.settings.outside[name]
+        self._session = cast(RecordingSession, cast(RunContext, current_context()).session)
+        self._bridge = Bridge(self._session)
+        self._proxies: list[Any] = []
+        self._agent: _Agent | None = None
+        self._exits = AsyncExitStack()
+        self._is_cut_short = False
+        self.listed_tools = self._bridge.listed_tools
+
+    async def __aenter__(self) -> Self:
+        self._session.outside = self
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        is_cut_short = self._is_cut_short or self._bridge.failure.done()
+        patience = 0 if is_cut_short else self._project.settings.settle
+        with self._bridge.aside():
+            async with self._exits:
+                if self._agent:
+                    await self._agent.finish(patience)
+                await self._bridge.close()
+                closing = [proxy.close(patience or GRACE_SECONDS) for proxy in self._proxies]
+                await asyncio.gather(*closing)
+
+    async def take_turn(self, message: str, session_id: str, workspace: Path | None) -> Any:
+        """Return the agent's reply to a message."""
+        bridge = self._bridge
+        bridge.turn = cast(RunContext, current_context()).turn
+        # A trial has a timeout of its own. This one is for a recording.
+        timeout = None if self._session.guard else self._project.settings.timeout
+        self._is_cut_short = True
+        with bridge.aside():
+            asking = asyncio.create_task(self._ask(message, session_id, workspace))
+        either: list[asyncio.Future[Any]] = [asking, bridge.failure]
+        try:
+            if not (await asyncio.wait(either, timeout=timeout, return_when="FIRST_COMPLETED"))[0]:
+                raise OutsideAgentError(f"timed out after {timeout:g} s, {self.describe_wait()}")
+        finally:
+            asking.cancel()
+            await asyncio.gather(asking, return_exceptions=True)
+        if bridge.failure.done():
+            raise bridge.failure.result()
+        reply = asking.result()
+        self._is_cut_short = False
+        return reply
+
+    def describe_wait(self) -> str:
+        """Say what the run is waiting for, with the last output of that."""
+        for_server = next(filter(None, (proxy.describe_wait() for proxy in self._proxies)), None)
+        return for_server or (self._agent.describe_wait() if self._agent else "before it started")
+
+    async def _ask(self, message: str, session_id: str, workspace: Path | None) -> Any:
+        if self._agent is None:
+            await self._add_routes()
+            folder = workspace or self._project.folder
+            setup = _Setup(self._name, self._project, self._bridge, session_id, folder)
+            self._agent = _kind_of(self._settings)(setup)
+            await self._agent.start()
+        return await self._agent.ask(message)
+
+    async def _add_routes(self) -> None:
+        """Give the bridge a gateway for each provider, and a proxy for each MCP server."""
+        bridge, servers = self._bridge, self._settings.mcp
+        client = httpx.AsyncClient(verify=trusted_certificates())
+        await self._exits.enter_async_context(client)
+        for route, provider in PROVIDERS.items():
+            bridge.routes[route] = Gateway(bridge, provider, client)
+        for name, given in servers.items():
+            from replaykit._outside.proxy import McpProxy
+
+            prefix = f"{name}." if len(servers) > 1 else ""  # Their tools may have the same names.
+            values = {"project": str(self._project.folder)}
+            given = tuple(_filled(each, values) for each in given)
+            self._proxies.append(McpProxy(bridge, name, given, self._project.folder, prefix))
+            bridge.routes[f"mcp-{name}"] = self._proxies[-1]
+
+
+def variables_for(address: BridgeAddress, settings: OutsideSettings) -> dict[str, str]:
+    """Return the environment variables that lead an agent to the bridge at that address."""
+    variables = dict(gateway_variables(address))
+    for name in settings.mcp:
+        variables[f"REPLAYKIT_MCP_{name.upper().replace('-', '_')}"] = address.url(f"mcp-{name}")
+    return variables
+
+
+@frozen
+class _Setup:
+    """What one conversation's agent is started with."""
+
+    name: str
+    project: Project
+    bridge: Bridge
+    session_id: str
+    folder: Path
+    """The working directory of a command."""
+
+
+class _Agent(ABC):
+    """One way to reach an outside agent, for the length of one conversation."""
+
+    usual_reply_path = "reply"
+
+    def __init__(self, setup: _Setup) -> None:
+        self._setup = setup
+        self._name = setup.name
+        self._settings = setup.project.settings.outside[setup.name]
+        given = self._settings.reply
+        self._reply_path = self.usual_reply_path if given is None else given
+        self._values = {"project": str(setup.project.folder), "session": setup.session_id}
+        """What the placeholders stand for."""
+        self._variables: dict[str, str] = {}
+        self._child: Child | None = None
+
+    async def start(self) -> None:
+        address = await self._setup.bridge.open(BridgeAddress())
+        self._variables = variables_for(address, self._settings)
+
+    @abstractmethod
+    async def ask(self, message: str) -> Any:
+        """Return the reply to a message, or raise OutsideAgentError."""
+
+    async def finish(self, patience: float) -> None:
+        """End the agent's process. Work that it has left running may take *patience* seconds."""
+        if self._child:
+            await self._child.end()
+
+    def describe_wait(self) -> str:
+        return str(self._error(f"waiting for {self._name} to reply"))
+
+    async def _start_child(self, **values: str) -> Child:
+        values |= self._variables | self._values
+        command = [_filled(argument, values) for argument in self._settings.command]
+        direct = ",".join(filter(None, [os.getenv("no_proxy") or os.getenv("NO_PROXY"), HOST]))
+        environment = {**os.environ, **self._variables, "NO_PROXY": direct, "no_proxy": direct}
+        self._child = await Child.start(command, self._setup.folder, environment)
+        return self._child
+
+    def _reply_in(self, answer: bytes) -> Any:
+        """Return the reply in an answer, or MISSING if the answer has another form."""
+        with suppress(ValueError, RecursionError):
+            if not self._reply_path:
+                return answer.decode("utf-8-sig").strip()
+            return lookup(json.loads(answer), self._reply_path)
+        return MISSING
+
+    def _required(self, reply: Any, output: bytes | None = None) -> Any:
+        if reply is MISSING:
+            wanted = f'JSON with "{self._reply_path}"' if self._reply_path else "UTF-8 text"
+            raise self._error(f"{self._name} answered with something other than {wanted}", output)
+        return reply
+
+    def _exit_error(self, child: Child) -> OutsideAgentError:
+        return self._error(f"{self._name} ended with status {child.status} before it replied")
+
+    def _error(self, problem: str, answer: bytes | None = None) -> OutsideAgentError:
+        """Return an error with the last output: the process's, and then a service's *answer*."""
+        printed = bytes(self._child.output) if self._child else b""
+        output = b"\n".join([printed.rstrip(), answer or b""])
+        return OutsideAgentError(self._setup.bridge.with_output(problem, output))
+
+
+def _kind_of(settings: OutsideSettings) -> type[_Agent]:
+    if settings.url:
+        return _StartedService if settings.command else _RunningService
+    takes_message = any("{message}" in argument for argument in settings.command)
+    return _TurnCommand if takes_message else _LineCommand
+
+
+def _filled(template: str, values: Mapping[str, str]) -> str:
+    """Fill in a text's placeholders, in one pass, so that no value is read as a template."""
+    return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), template)
+
+
+# Commands.
+
+
+class _LineCommand(_Agent):
+    async def ask(self, message: str) -> Any:
+        child = self._child or await self._start_child()
+        if child.has_unread_text:  # It would pass for the next reply.
+            raise self._error(f"{self._name} printed more than its one line. Log to stderr")
+        child.write(json.dumps({"message": message}))
+        if (line := await child.read_line()) is None:
+            raise self._exit_error(child)
+        return self._required(self._reply_in(line))
+
+    async def finish(self, patience: float) -> None:
+        if self._child:
+            self._child.close_input()
+            await self._child.wait(patience)
+        await super().finish(patience)
+
+
+class _TurnCommand(_Agent):
+    usual_reply_path = ""
+
+    async def ask(self, message: str) -> Any:
+        command = self._settings.command
+        could_be_options = command[: command.index("--")] if "--" in command else command
+        if message.startswith("-") and "{message}" in could_be_options:
+            raise OutsideAgentError(
+                f"the message starts with a dash, so {self._name} could take it for an option. "
+                'In its command, put "--" before "{message}", or write "--option={message}"'
+            )
+        child = await self._start_child(message=message)
+        child.close_input()
+        answer = await child.read_to_end()
+        if child.status:
+            raise self._exit_error(child)
+        return self._required(self._reply_in(answer))
+
+
+# Services.
+
+
+class _Service(_Agent):
+    def __init__(self, setup: _Setup) -> None:
+        super().__init__(setup)
+        self._messages: list[dict[str, Any]] = []
+        self._answer = bytearray()
+        """As much of the latest as has arrived."""
+
+    def describe_wait(self) -> str:
+        return str(self._error(f"waiting for {self._name} to reply", bytes(self._answer)))
+
+    async def ask(self, message: str) -> Any:
+        self._messages.append({"role": "user", "content": message})
+        self._answer.clear()
+        try:
+            response = await self._post(self._request(message))
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            if self._child:
+                await self._child.wait(GRACE_SECONDS)  # For its last words, if it has crashed.
+            problem = f"{self._name} gave no answer at {self._url}: {type(error).__name__}"
+            raise self._error(problem, bytes(self._answer)) from None
+        answer = bytes(self._answer)
+        if not response.is_success:
+            raise self._error(f"{self._name} answered {response.status_code}", answer)
+        reply = self._required(self._reply_in_response(response, answer), answer)
+        self._messages.append({"role": "assistant", "content": reply})
+        return reply
+
+    @property
+    def _url(self) -> str:
+        return _filled(str(self._settings.url), self._values)
+
+    def _request(self, message: str) -> httpx.Request:
+        """Return the request for a turn. The body is filled in as data, and so stays valid JSON."""
+
+        def fill(node: Any) -> Any:
+            if node == "{messages}":
+                return self._messages
+            values = self._values | {"message": message}
+            return _filled(node, values) if isinstance(node, str) else node
+
+        headers = httpx.Headers({"content-type": "application/json"})
+        for name, value in self._settings.headers.items():
+            headers[name] = _filled(os.path.expandvars(value), self._values)
+        content = json.dumps(rebuild(self._settings.body, fill))
+        return httpx.Request("POST", self._url, headers=headers, content=content)
+
+    async def _post(self, request: httpx.Request) -> httpx.Response:
+        """Send a request, and gather the body of its response."""
+        async with httpx.AsyncClient(verify=trusted_certificates(), trust_env=False) as client:
+            response = await client.send(request, stream=True)
+            async for chunk in response.aiter_bytes():
+                self._answer += chunk
+            return response
+
+    def _reply_in_response(self, response: httpx.Response, answer: bytes) -> Any:
+        """Return the reply, which in a stream of events is each event's piece of it, joined."""
+        parser = parser_for(response.headers.get("content-type", ""))
+        if parser is None or not self._reply_path:
+            return self._reply_in(answer)
+        events = [*parser.feed(answer), *parser.finish()]
+        found = [lookup(event.get("json"), self._reply_path) for event in events]
+        pieces = [each for each in found if isinstance(each, str)]
+        return "".join(pieces) if pieces else MISSING
+
+
+class _StartedService(_Service):
+    _port = 0
+
+    async def start(self) -> None:
+        await super().start()
+        self._port = _reserve_port()
+        self._values["port"] = self._variables["PORT"] = str(self._port)
+        child = await self._start_child()
+        while not await self._is_listening():
+            await child.wait(_POLL_SECONDS)
+            if child.status is not None:
+                raise self._exit_error(child)
+
+    async def finish(self, patience: float) -> None:
+        await super().finish(patience)
+        _RESERVED_PORTS.discard(self._port)
+
+    def describe_wait(self) -> str:
+        if self._messages:
+            return super().describe_wait()
+        return str(self._error(f"waiting for {self._name} to listen at {self._url}"))
+
+    async def _is_listening(self) -> bool:
+        with suppress(OSError):
+            _, writer = await asyncio.open_connection(httpx.URL(self._url).host, self._port)
+            writer.close()
+            return True
+        return False
+
+
+class _RunningService(_Service):
+    """It is ours while we hold its lock, which also keeps out other processes, such as pytest's.
+
+    We cannot stop it when a trial is given up. So the lock is then kept until it has answered or
+    hung up, and its calls meanwhile reach no bridge, rather than that of the next trial.
+    """
+
+    def __init__(self, setup: _Setup) -> None:
+        super().__init__(setup)
+        self._lock = filelock.FileLock(_state_file(self._name, setup.project, "lock"))
+        self._posting: asyncio.Task[httpx.Response] | None = None
+
+    async def start(self) -> None:
+        while not self._lock.is_locked:
+            try:
+                self._lock.acquire(timeout=0)
+            except filelock.Timeout:
+                await asyncio.sleep(_POLL_SECONDS)
+        address = fixed_address(self._name, self._setup.project)
+        try:
+            await self._setup.bridge.open(address)
+        except OSError as error:
+            raise OutsideAgentError(
+                f"the gateway cannot listen on port {address.port}: {error.strerror}. For another "
+                f"port, delete {_state_file(self._name, self._setup.project, 'json')} and start "
+                f"the service again, with the variables of `replaykit env {self._name}`"
+            ) from None
+
+    async def finish(self, patience: float) -> None:
+        await self._setup.bridge.close()
+        if self._posting and not self._posting.done():
+            self._posting.add_done_callback(lambda _: self._lock.release())
+        else:
+            self._lock.release()
+
+    def describe_wait(self) -> str:
+        if self._lock.is_locked:
+            return super().describe_wait()
+        return f"while {self._name} was busy with another conversation. If it hangs, restart it"
+
+    async def _post(self, request: httpx.Request) -> httpx.Response:
+        self._posting = asyncio.create_task(super()._post(request))
+        return await asyncio.shield(self._posting)
+
+
+# Addresses.
+
+_PORTS = range(20_000, 30_000)
+"""Below those that the system hands out, so that no connection takes one before it is used."""
+_RESERVED_PORTS: set[int] = set()
+
+
+def _reserve_port() -> int:
+    """Return a port that is free, and that no other conversation of this process will be given."""
+    for port in random.SystemRandom().sample(_PORTS, 100):
+        if port not in _RESERVED_PORTS:
+            with suppress(OSError), socket.create_server((HOST, port)):
+                _RESERVED_PORTS.add(port)
+                return port
+    raise OutsideAgentError(f"no free port was found on {HOST}")
+
+
+def fixed_address(name: str, project: Project) -> BridgeAddress:
+    """Return the bridge's address for a service that the user starts. It is chosen once."""
+    path = _state_file(name, project, "json")
+    with suppress(OSError, ValueError, UsageError):
+        return cast(BridgeAddress, convert(json.loads(path.read_bytes()), BridgeAddress))
+    address = BridgeAddress(_reserve_port())
+    write_files({path: json.dumps(asdict(address)).encode()})
+    return address
+
+
+def _state_file(name: str, project: Project, suffix: str) -> Path:
+    """Return a file about a running service, which is the same for every folder of scenarios."""
+    usual = evolve(project, root=project.folder / project.settings.root)
+    return usual.make_state(f"outside-{name}.{suffix}")

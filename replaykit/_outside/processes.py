@@ -1,0 +1,174 @@
+"""The processes that we start for a conversation, and making sure that they end with it."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+import psutil
+
+from replaykit._errors import OutsideAgentError
+
+GRACE_SECONDS = 0.3
+"""For a process to end once it is told to. A replay that is cut short waits only a second."""
+_MOST_UNREAD = 2**26
+_MOST_KEPT = 2**16
+
+
+class ProcessTree:
+    """A child that leads a process group, with everything that it starts.
+
+    We may ourselves be killed before we can end them. So a tiny shell waits for a pipe from us to
+    close, as it then does, and kills the group.
+    """
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._members: set[psutil.Process] = set()
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        if os.name == "posix":
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", f"read line; kill -s KILL -- -{pid}"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        with suppress(psutil.Error):
+            self._members.add(psutil.Process(pid))
+
+    def note_members(self) -> None:
+        """Remember the descendants, as one that leaves the group is lost once its parent ends."""
+        for member in list(self._members):
+            with suppress(psutil.Error):
+                self._members.update(member.children(recursive=True))
+
+    def terminate(self) -> None:
+        """Ask every member to end."""
+        self.note_members()
+        for member in self._members:
+            with suppress(psutil.Error):
+                member.terminate()
+
+    def kill(self) -> None:
+        self.note_members()
+        for member in self._members:
+            with suppress(psutil.Error):
+                member.kill()
+        if watchdog := self._watchdog:
+            self._watchdog = None
+            with suppress(OSError):
+                os.killpg(self._pid, signal.SIGKILL)
+            with watchdog:
+                watchdog.kill()
+
+
+class Child(asyncio.SubprocessProtocol):
+    """An agent's process. It is read all the time, so that it never blocks on a full pipe."""
+
+    def __init__(self) -> None:
+        self.output = bytearray()
+        """The end of all that it has printed, on either stream."""
+        self._unread = bytearray()
+        self._changed = asyncio.Event()
+        self._ended = asyncio.Event()
+        self._transport: asyncio.SubprocessTransport
+        self._tree: ProcessTree
+
+    @classmethod
+    async def start(
+        cls, command: Sequence[str], folder: Path, environment: Mapping[str, str]
+    ) -> "Child":
+        try:
+            _, child = await asyncio.get_running_loop().subprocess_exec(
+                cls, *command, cwd=folder, env=environment, start_new_session=True
+            )
+        except (OSError, ValueError) as error:
+            raise OutsideAgentError(why_not_started(command, error)) from None
+        return child
+
+    @property
+    def status(self) -> int | None:
+        """Its exit status, once it has ended and all of its output is here."""
+        return self._transport.get_returncode() if self._ended.is_set() else None
+
+    @property
+    def has_unread_text(self) -> bool:
+        return bool(self._unread.strip())
+
+    def write(self, line: str) -> None:
+        if not self._input.is_closing():
+            self._input.write(f"{line}\n".encode())
+
+    def close_input(self) -> None:
+        self._tree.note_members()
+        self._input.close()
+
+    async def read_line(self) -> bytes | None:
+        """Return the next line that is not blank, or None if the process ends before that."""
+        while True:
+            line, line_end, rest = self._unread.lstrip().partition(b"\n")
+            if line_end or self._ended.is_set():
+                self._unread = rest
+                return bytes(line) or None
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def read_to_end(self) -> bytes:
+        """Wait for the process to end, and return its standard output."""
+        await self._ended.wait()
+        return bytes(self._unread)
+
+    async def wait(self, seconds: float) -> None:
+        """Wait for the process to end, but no longer than that."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), seconds)
+
+    async def end(self) -> None:
+        """End the process and all that it has started."""
+        if not self._ended.is_set():
+            self._tree.terminate()
+            await self.wait(GRACE_SECONDS)
+            self._tree.kill()
+            await self.wait(GRACE_SECONDS)
+        self._transport.close()
+
+    @property
+    def _input(self) -> asyncio.WriteTransport:
+        return cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+
+    # What asyncio tells a protocol.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        self._tree = ProcessTree(self._transport.get_pid())
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.output += data
+        del self.output[:-_MOST_KEPT]
+        if fd == 1 and len(self._unread) < _MOST_UNREAD:
+            self._unread += data
+            if b"\n" in data:
+                self._changed.set()
+
+    def process_exited(self) -> None:
+        """Kill what it has left running, which would otherwise keep its pipes open."""
+        self._tree.kill()
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, self._transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._ended.set()
+        self._changed.set()
+
+
+def why_not_started(command: Sequence[str], error: Exception) -> str:
+    """Explain why a command could not be started. Its arguments may hold a secret."""
+    why = getattr(error, "strerror", None) or error
+    program, space, _ = command[0].partition(" ")
+    if space and isinstance(error, FileNotFoundError):
+        why = 'give the command as a list of its words, as in ["node", "agent.js"]'
+    return f"{program} could not be started: {why}"
