@@ -53,6 +53,8 @@ def answer(request):
             return "I have refunded $49.90."
         amount = 499 if "generous" in request["system"] else 49.9
         return ToolUse("refund", {"order_id": "A-1", "amount": amount})
+    if "points" in json.dumps(request.get("output_config")):
+        return json.dumps({"points": ["Refunds the order."]})
     if "edits" in json.dumps(request):
         edit = {"path": "prompts/support.md", "old": "generous", "new": "brief"}
         return json.dumps({"reason": "It pays too much.", "edits": [edit]})

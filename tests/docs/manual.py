@@ -39,13 +39,15 @@ def here(block, **options):
     return [run("", *words[1:], **options).stdout for words in commands(block)]
 
 
-def shell(line, code=0):
+def shell(line, code=0, typed=None):
     """Run a line as a user does who has activated this environment."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     # Of the installed pytest plugins, only ours is wanted, and some are slow to load.
     plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "replaykit._pytest"}
     environment = {**os.environ, **plugins, "PATH": path}
-    done = subprocess.run(line, shell=True, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        line, shell=True, env=environment, input=typed, capture_output=True, text=True
+    )
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout
 

@@ -74,7 +74,7 @@ def test_criteria(recorded):
 
 
 def test_effects():
-    _, declaring = blocks("docs/refining.md", "sh")
+    declaring, _, _ = blocks("docs/refining.md", "sh")
     [listed], [settings] = (blocks("docs/refining.md", kind) for kind in ("text", "toml"))
     Path("four_tools.py").write_text(FOUR_TOOLS)
     Path("pyproject.toml").write_text('[tool.replaykit]\nagent = "four_tools:support"\n')
@@ -83,8 +83,14 @@ def test_effects():
     assert settings in Path("pyproject.toml").read_text()
 
 
+def test_refining_and_checking(recorded):
+    _, refine, check = blocks("docs/refining.md", "sh")
+    assert "Refunds the order." in here(refine)[0]
+    assert "mutations" in here(check)[0]
+
+
 def test_models(recorded):
-    offline, renew, models, _ = blocks("docs/models.md", "sh")
+    offline, renew, models = blocks("docs/models.md", "sh")
     [failure] = blocks("docs/models.md", "text")
     current, scripted = blocks("docs/models.md", "python")
     here(offline)
@@ -114,11 +120,12 @@ def test_suites(recorded):
 
 
 def test_ci(recorded, monkeypatch, capsys):
-    commands, pytest_command = blocks("docs/ci.md", "sh")
+    *commands, pytest_command = blocks("docs/ci.md", "sh")
     [test] = blocks("docs/ci.md", "python")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
-    here(commands)
-    assert Path("out/junit.xml").read_text().count("<testcase") == 10
+    here("".join(commands))
+    assert "passed = 10, trials = 10" in Path("baseline.toml").read_text()
+    assert Path("out/junit.xml").read_text().count("<testcase") == 1
     assert "late-refund" in Path("summary.md").read_text()
 
     Path("test_own.py").write_text(test)

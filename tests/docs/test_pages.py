@@ -82,6 +82,12 @@ def test_the_reference_lists_every_command_and_setting():
     assert [name for name in attrs.fields_dict(Settings) if f"`{name}`" not in settings] == []
 
 
+def test_the_reference_lists_every_flag_and_public_name(flags):
+    text = (CHECKOUT / "docs/reference.md").read_text(encoding="utf-8")
+    assert flags - set(re.findall(r"--[a-z-]+", text)) == set()
+    assert [name for name in replaykit.__all__ if f"`{name}`" not in text] == []
+
+
 def command_names():
     return re.findall(r"^  (\w+)  ", run("--help").stdout, re.MULTILINE)
 

@@ -2,7 +2,8 @@
 
 import re
 
-from docs.manual import CHECKOUT, blocks, here, shell
+import pytest
+from docs.manual import CHECKOUT, blocks, shell
 
 
 def test_an_agent_is_recorded_broken_and_accepted(project, monkeypatch):
@@ -11,19 +12,26 @@ def test_an_agent_is_recorded_broken_and_accepted(project, monkeypatch):
     monkeypatch.chdir(folder)
     [source] = blocks("README.md", "python")
     [failure] = blocks("README.md", "text")
-    _, _, first, then = blocks("README.md", "sh")
-    record, replay = first.splitlines()
-    diff, accept, pytest = then.splitlines()
+    _, _, record, replay, review, gate = blocks("README.md", "sh")
 
     (folder / "shop.py").write_text(source)
-    shell(record)
+    shell(record, typed="Refund $49.90 for order A-1.\n\n")
     assert (folder / "recordings/late-refund/scenario.toml").is_file()
 
     (folder / "shop.py").write_text(source.replace("49.9)", "499.0)"))
     assert shell(replay, code=1).startswith(failure)
-    assert "49.9 → 499.0" in here(diff)[0]
-    here(accept)
-    assert "1 passed in" in shell(pytest)
+    shell(gate, code=1)
+    shell(review, typed="a\ny\n")
+    shell(gate)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_common_path_has_three_commands_and_three_flags(page):
+    text = (CHECKOUT / page).read_text(encoding="utf-8")
+    used = re.findall(r"^(?:\$ |- run: )?replaykit (record|[a-z]+$|[a-z]+ (?=-))(.*)", text, re.M)
+    assert {command.strip() for command, _ in used} == {"record", "replay", "review"}
+    assert len({flag for _, rest in used for flag in re.findall(r" (-[\w-]+)", rest)}) <= 3
+    assert "tool.replaykit" not in text
 
 
 def test_its_figures_are_the_measured_ones():
