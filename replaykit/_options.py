@@ -78,66 +78,91 @@ class ReplayOptions(TypedDict, total=False):
     root: FilePath | None
     agent: Any
     mode: Annotated[
-        Mode | None, _choice(Mode, "What executes. By default safe, unless a scenario states one.")
+        Mode | None,
+        _choice(
+            Mode,
+            "Which tools really execute. By default safe, unless the scenario's file sets one.",
+        ),
     ]
     reads: Annotated[
         Reads | None,
         _choice(
             Reads,
-            "In safe mode, a declared read executes if it is not recorded (real, the default), "
-            "never (recorded) or always (fresh).",
+            "When a tool that is declared to read really executes in safe mode: if the call was "
+            "not recorded (real, the default), never (recorded) or always (fresh).",
         ),
     ]
-    learn: Annotated[bool, Option("flag", "Run in safe mode, and store what real reads answer.")]
+    learn: Annotated[bool, Option("flag", "Store what the real reads answer, for later replays.")]
     guard_writes: Annotated[
         bool | None,
-        Option("switch", "In live mode, withhold a write that is certainly wrong. On by default."),
+        Option("switch", "In live mode, block a write that is certainly wrong. On by default."),
     ]
     user: Annotated[
         User | None,
         _choice(
             User,
-            "adaptive has a model play the recorded user, so that the agent may ask in any order.",
+            "scripted sends the recorded messages in order. adaptive has a model play the "
+            "recorded user, so that the agent may ask its questions in any order.",
         ),
     ]
     from_turn: Annotated[
-        int | None, Option("count", "Take earlier turns as recorded, and test from here.", "N")
+        int | None,
+        Option("count", "Test from this turn on, and take the earlier ones as recorded.", "N"),
     ]
     trials: Annotated[
-        int | None, Option("count", "How often to try each scenario. Once by default.", "N")
+        int | None, Option("count", "Run each scenario N times. Once by default.", "N")
     ]
     models: Annotated[
-        Iterable[str] | None, Option("names", "Try this as the main model.", "ID", flag="model")
+        Iterable[str] | None,
+        Option("names", "Replace the agent's main model with this one.", "ID", flag="model"),
     ]
     concurrency: Annotated[
         int | None, Option("count", "How many trials run at once. 4 by default.", "N")
     ]
     timeout: Annotated[
-        float | None, Option("number", "The time for one trial. 300 by default.", "SECONDS")
+        float | None, Option("number", "The time limit for one trial. 300 by default.", "SECONDS")
     ]
-    set: Annotated[Set | None, _choice(Set, "Only the scenarios of this set.")]
+    set: Annotated[
+        Set | None, _choice(Set, "Only the usual cases (happy), or only the edge cases.")
+    ]
     tags: Annotated[
-        Iterable[str] | None, Option("names", "Only those with this tag.", "TAG", flag="tag")
+        Iterable[str] | None,
+        Option("names", "Only the scenarios with this tag.", "TAG", flag="tag"),
     ]
-    last_failed: Annotated[bool, Option("flag", "Only those that did not pass when last run.")]
-    max_cost: Annotated[float | None, Option("number", "Stop once more has been spent.", "USD")]
-    max_tokens: Annotated[int | None, Option("count", "Stop once more have been used.", "N")]
+    last_failed: Annotated[bool, Option("flag", "Only the scenarios that did not pass last time.")]
+    max_cost: Annotated[
+        float | None, Option("number", "Stop when the models have cost this much.", "USD")
+    ]
+    max_tokens: Annotated[
+        int | None, Option("count", "Stop when this many tokens have been used.", "N")
+    ]
     judge: Callable[..., Any] | Literal[False] | None
     baseline: Annotated[
-        FilePath | None, Option("file", "Pass if the replay is no worse than this, but for noise.")
+        FilePath | None,
+        Option(
+            "file",
+            "Fail only if scenarios pass less often than in this saved file, by more than chance "
+            "explains.",
+        ),
     ]
     save_baseline: Annotated[
-        FilePath | None, Option("file", "Write a baseline: how often each scenario passed.")
+        FilePath | None, Option("file", "Save how often each scenario passed, as a baseline.")
     ]
     max_trials: Annotated[
         int | None,
-        Option("count", "The most trials for a scenario that looks worse. 20 by default.", "N"),
+        Option(
+            "count",
+            "A scenario that looks worse than its baseline gets more trials, up to N. 20 by "
+            "default.",
+            "N",
+        ),
     ]
     min_accuracy: Annotated[
-        float | None, Option("share", "Pass if this share of all trials passes.", "0..1")
+        float | None, Option("share", "Pass if at least this share of all trials passes.", "0..1")
     ]
     min_scenario_accuracy: Annotated[
-        float | None, Option("share", "Pass if this share of each scenario's trials does.", "0..1")
+        float | None,
+        Option("share", "Pass if at least this share of each scenario's trials passes.", "0..1"),
     ]
 
 

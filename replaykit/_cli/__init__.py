@@ -1,4 +1,8 @@
-"""The `replaykit` command. Each subcommand imports what it needs, so that `--help` is quick."""
+"""The `replaykit` command: its list of subcommands, and how errors reach the terminal.
+
+The commands are thin. Each reads its flags, calls the same code as the Python API, and prints the
+result with `_views`. Each imports what it needs inside its function, so that `--help` is quick.
+"""
 
 import io
 import sys
@@ -13,9 +17,9 @@ from replaykit._cli.common import SectionedGroup, note
 from replaykit._errors import ReplaykitError, ReplaykitWarning
 
 _SECTIONS = {
-    "Start here": [demo.demo, record.record, replay.replay],
-    "When a replay fails": [replay.diff, review.review, review.accept, assist.improve],
-    "Make the verdicts sharper": [tuning.tools, tuning.refine, tuning.check],
+    "Start here": [record.record, replay.replay, review.review, demo.demo],
+    "Look into a failure": [replay.diff, review.accept, assist.improve],
+    "Improve the criteria": [tuning.tools, tuning.refine, tuning.check],
     "Get more scenarios": [scenarios.add, scenarios.import_, assist.suggest],
     "Manage scenarios": [
         scenarios.list_,
@@ -25,7 +29,7 @@ _SECTIONS = {
         scenarios.remove,
         scenarios.export,
     ],
-    "Look back": [history.history, history.compare],
+    "See earlier replays": [history.history, history.compare],
     "Watch production": [history.threads, history.stats],
     "Test an agent in another language": [assist.env],
     "Work from a browser or an assistant": [assist.serve, assist.mcp],
@@ -33,24 +37,27 @@ _SECTIONS = {
 
 
 class _Commands(SectionedGroup):
-    is_the_program = False
+    """The group of all commands. It turns their errors into messages and exit codes."""
+
+    owns_process = False
+    """True when it runs as the program, and False when other code, such as a test, calls it."""
 
     def main(self, args: Sequence[str] | None = None, *others: Any, **options: Any) -> Any:
-        """Given no arguments, it is the whole program, and not a call from somebody else's."""
-        self.is_the_program = args is None
+        self.owns_process = args is None
         return super().main(args, *others, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
-        if not self.is_the_program:
-            return self._invoke(ctx)
+        """Run a command. Only a process that is ours gets signal handlers and a stricter guard."""
+        if not self.owns_process:
+            return self._invoke_and_report(ctx)
         from replaykit._intercept import guard
         from replaykit._replay.signals import interruptible
 
         guard.is_only_replaying = True
         with interruptible():
-            return self._invoke(ctx)
+            return self._invoke_and_report(ctx)
 
-    def _invoke(self, ctx: click.Context) -> Any:
+    def _invoke_and_report(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", ReplaykitWarning)
@@ -64,7 +71,7 @@ class _Commands(SectionedGroup):
             ctx.exit(2)
         except UnicodeEncodeError as error:  # Python hands on an argument's bad bytes as they are.
             bad = error.object[error.start : error.end]
-            note(f"Error: a value holds {bad!a}, which is not valid text. Give it as UTF-8.")
+            note(f"Error: an argument contains {bad!a}, which is not valid text. Pass it as UTF-8.")
             ctx.exit(2)
         except (KeyboardInterrupt, click.Abort):
             note("Interrupted.")
@@ -72,6 +79,7 @@ class _Commands(SectionedGroup):
 
 
 def _redacted(text: str) -> str:
+    """Return an error's text with the secrets in it hidden."""
     from replaykit._run.redaction import Redaction, Redactor
     from replaykit._suite.project import Project
 
@@ -86,18 +94,29 @@ def _redacted(text: str) -> str:
     cls=_Commands,
     sections=_SECTIONS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit codes: 0 passed, 1 a trial failed, 2 could not evaluate, 130 interrupted.",
+    epilog="For a command's options, run `replaykit COMMAND --help`.\n\n"
+    "Exit codes: 0 passed, 1 failed, 2 could not be tested, 130 interrupted.",
 )
 @click.version_option(package_name="agent-replaykit")
 def main() -> None:
     """Record a good conversation with your AI agent, and replay it as a test.
 
     \b
-      replaykit record late-refund --agent shop:support
-      replaykit replay
+      replaykit record late-refund   Chat with your agent, and save a scenario.
+      replaykit replay               Run every scenario again after a change.
+      replaykit review               Go through the failures, and accept some.
 
-    A scenario is one test. It holds the recorded run, which is its golden, and the criteria that
-    were derived from that. Each run of it in a replay is a trial.
+    A scenario is one test. Its golden is the conversation that you recorded, and each criterion
+    is one requirement drawn from that. A replay runs a trial of each scenario. Code checks the
+    facts, and a model, the judge, decides whether other words mean the same.
+
+    In CI, save how often each scenario passes today, and fail when that drops:
+
+    \b
+      replaykit replay --trials 10 --save-baseline baseline.toml
+      replaykit replay --trials 10 --baseline baseline.toml
+
+    That is all you need to start. The other commands below are for later.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

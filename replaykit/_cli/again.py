@@ -1,4 +1,4 @@
-"""What `replaykit record --again` prints."""
+"""Run `replaykit record --again`, and print which goldens were replaced and how they differ."""
 
 import textwrap
 from collections import Counter
@@ -24,6 +24,7 @@ _MOST_SHOWN = 5
 
 
 def chosen_names(project: Project, names: Sequence[str], cause: str | None) -> Sequence[str]:
+    """Return the scenarios to record again: those named, or those that failed for a *cause*."""
     if cause:
         return find_group(project, cause, names).scenarios
     if not names:
@@ -40,7 +41,7 @@ def run_again(
     as_json: bool = False,
     **options: Any,
 ) -> int:
-    """Gives the exit code."""
+    """Record scenarios again, print the results, and return the exit code."""
     with json_only(as_json):
         planned = plan_again(project, names, live, reads, force, **options)
         for notice in planned.notices():
@@ -48,7 +49,7 @@ def run_again(
         with Progress(planned, with_rows=False) as progress:
             renewals = renew(planned, force, progress.add)
     if as_json:
-        say_json([_data(each) for each in renewals])
+        say_json([_renewal_data(each) for each in renewals])
     else:
         _say_renewals(project, renewals)
     if stopped := planned.report.stopped:
@@ -59,6 +60,7 @@ def run_again(
 
 
 def _say_renewals(project: Project, renewals: list[Renewal]) -> None:
+    """Print what changed in the new goldens, and why the other scenarios kept their old ones."""
     renewed = [each for each in renewals if each.is_renewed]
     kept = [each for each in renewals if not each.is_renewed]
     changes = Counter(change for each in renewed for change in each.changes)
@@ -77,25 +79,25 @@ def _say_renewals(project: Project, renewals: list[Renewal]) -> None:
         say(f"The old files are kept in {nearby(project.state(REMOVED_FOLDER))}")
     for refusal in dict.fromkeys(each.refusal for each in kept):
         names = some_of([each.name for each in kept if each.refusal == refusal])
-        say(f"Not renewed, {names}: {refusal}.", bold=True)
+        say(f"Not recorded again, {names}: {refusal}.", bold=True)
 
 
 def _say_differences(renewed: list[Renewal]) -> None:
-    """The calls and replies that differ. Those whose calls differ come first."""
+    """Print how each new golden differs from the old one. Changed calls come before replies."""
     differing = [each for each in renewed if each.trial.diff.differences]
     differing.sort(key=lambda each: not any(row.tool for row in each.trial.diff.differences))
     for each in differing[:_MOST_SHOWN]:
         lines = [line for row in each.trial.diff.differences for line in row.lines()]
         if each.removed and each.trial.verdict.passed:
-            lines.append("Dry mode now allows this path too.")
+            lines.append("Its criteria for dry mode now allow these calls too.")
         elif each.removed:
-            lines.append("Its criteria were generated anew.")
+            lines.append("Its criteria were generated again.")
         say_marked("\n  ".join([each.name, *lines]))
     if rest := differing[_MOST_SHOWN:]:
         say(f"{len(rest)} more differ from their old goldens. Each golden.txt shows how.")
 
 
-def _data(renewal: Renewal) -> dict[str, Any]:
+def _renewal_data(renewal: Renewal) -> dict[str, Any]:
     return {
         "name": renewal.name,
         "is_renewed": renewal.is_renewed,

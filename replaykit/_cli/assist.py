@@ -1,4 +1,4 @@
-"""The commands in which a model assists: `suggest`, `improve` and `mcp`."""
+"""The commands that bring in a model or another program: suggest, improve, mcp, serve and env."""
 
 import importlib.util
 from pathlib import Path
@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from replaykit._cli.common import agent_option, json_option, note, root_option, say, say_json
-from replaykit._cli.tuning import confirm, is_interactive
-from replaykit._errors import UsageError
+from replaykit._cli.common import (
+    agent_option,
+    confirm,
+    is_interactive,
+    json_option,
+    note,
+    root_option,
+    say,
+    say_json,
+)
+from replaykit._errors import ReplaykitError, UsageError
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -18,12 +26,15 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--count", type=int, default=6, show_default=True, help="How many to ask for.")
+@click.option("--count", type=int, default=6, show_default=True, help="How many to draft.")
 @agent_option
 @root_option
 @json_option
 def suggest(as_json: bool, **options: Any) -> None:
-    """Have a model draft scenarios. They fake every tool that may write."""
+    """Have a model draft scenarios.
+
+    In these scenarios, every tool that may write is faked, and never executes.
+    """
     from replaykit._assist.suggest import suggest
     from replaykit._suite.files import nearby
     from replaykit._views.data import scenario_data
@@ -37,14 +48,14 @@ def suggest(as_json: bool, **options: Any) -> None:
     if added:
         say(f"\nAdded {len(added)}. Review them in {nearby(added[0].path.parents[1])}", bold=True)
     else:
-        say("Added none: each suggestion repeats a scenario that you have.")
+        say("No scenario was added, because each suggestion repeats one that you have.")
 
 
 @click.command()
 @click.argument("names", nargs=-1)
-@click.option("--apply", is_flag=True, help="Change the real files, and keep a way back.")
+@click.option("--apply", is_flag=True, help="Apply the fix to your files. --undo reverts it.")
 @click.option("--yes", is_flag=True, help="Run the model's edits to Python code without asking.")
-@click.option("--undo", is_flag=True, help="Take back the last fix that was applied.")
+@click.option("--undo", is_flag=True, help="Revert the last fix that was applied.")
 @click.option("--rounds", type=int, default=3, show_default=True, help="How many changes to try.")
 @click.option("--trials", type=int, default=3, show_default=True, help="Trials of each scenario.")
 @agent_option
@@ -82,8 +93,16 @@ def improve(names: tuple[str, ...], yes: bool, undo: bool, as_json: bool, **opti
 
 
 @click.command()
-@click.option("--allow-code", is_flag=True, help="Let it name new agents and Python checks.")
-@click.option("--allow-recorded", is_flag=True, help="Let it change recorded scenarios' criteria.")
+@click.option(
+    "--allow-code",
+    is_flag=True,
+    help="Let the assistant name new agents and Python checks, which will be run.",
+)
+@click.option(
+    "--allow-recorded",
+    is_flag=True,
+    help="Let the assistant change the criteria of recorded scenarios.",
+)
 @agent_option
 @root_option
 def mcp(**options: Any) -> None:
@@ -97,7 +116,7 @@ def mcp(**options: Any) -> None:
 
 
 def suggest_before_replay(*, agent: str | None, root: Path | None) -> None:
-    """For `replay --suggest`. It prints to standard error only."""
+    """Draft scenarios for `replay --suggest` if there are none, and say so on standard error."""
     from replaykit._assist.suggest import starter_suite
 
     if added := starter_suite(agent=agent, root=root):
@@ -107,30 +126,27 @@ def suggest_before_replay(*, agent: str | None, root: Path | None) -> None:
         )
 
 
-def improve_after_replay(report: "Report", *, root: Path | None) -> list["Improvement"]:
-    """For `auto_improve`. It prints to standard error only, and its own trouble is a warning."""
+def improve_after_replay(report: "Report", *, root: Path | None) -> None:
+    """Try to fix a report's failures, if `auto_improve` is set, and print to standard error.
+
+    An error in this is only a warning, since the replay has its result already.
+    """
     from replaykit._assist.improve import CAUTION, auto_improve
-    from replaykit._errors import ReplaykitError
 
-    def tell(result: "Improvement") -> None:
-        results.append(result)
-        _say_improvement(result, note)
-
-    results: list[Improvement] = []
     try:
         auto_improve(
             report,
             root=root,
             on_start=lambda agent: note(f"\nauto_improve is on for {agent}. {CAUTION}"),
             on_round=lambda round_: note(str(round_)),
-            on_end=tell,
+            on_end=lambda result: _say_improvement(result, note),
         )
     except ReplaykitError as error:
         note(f"Warning: auto_improve stopped. {error}")
-    return results
 
 
 def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> None:
+    """Print a fix, the scores before and after it, and how to apply or undo it."""
     from replaykit._suite.files import nearby
 
     if result.patch:
@@ -138,13 +154,13 @@ def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> No
     for title, report in {"Before": result.before, "After": result.after}.items():
         if result.patch or title == "Before":
             tell(f"{title}: {report.summary}; accuracy {report.accuracy:.2f}")
-    unwell = {t.scenario: t for t in result.after.trials if not t.verdict.passed}
+    not_passed = {t.scenario: t for t in result.after.trials if not t.verdict.passed}
     for name in result.failing:
-        tell(str(unwell[name]))
+        tell(str(not_passed[name]))
     for sentence in result.conclusions:
         tell(sentence)
     if result.applied:
-        tell("Applied. To take it back: replaykit improve --undo")
+        tell("The fix is applied. To revert it: replaykit improve --undo")
     elif result.patch_file:
         tell(f"Your files are unchanged. To change them: git apply {nearby(result.patch_file)}")
     elif result.failing:
@@ -180,11 +196,14 @@ def env(agent: str) -> None:
     type=click.IntRange(0, 65535),
     default=8377,
     show_default=True,
-    help="On 127.0.0.1. With 0, any that is free.",
+    help="The port on 127.0.0.1. With 0, any free port.",
 )
 @root_option
 def serve(port: int, root: Path | None) -> None:
-    """Serve the Evals page, to this machine only."""
+    """Serve the Evals page, to record and replay in a browser.
+
+    Only this machine can reach it.
+    """
     if not all(map(importlib.util.find_spec, ["fastapi", "uvicorn"])):
         raise UsageError(
             "serve needs the web extra. In a checkout of replaykit, run: pip install '.[web]'"

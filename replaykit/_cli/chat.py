@@ -25,13 +25,16 @@ def hold_chat(
     files: Sequence[str] = (),
     payload: str | None = None,
 ) -> None:
-    """Take a turn for each message. With none, ask the user for them."""
-    chat = Chat(draft, _find(agent, project))
+    """Send each message to the agent, and print its replies. With none, read them from stdin."""
+    chat = Chat(draft, _find_agent(agent, project))
     draft.on_call = lambda call: say(f"  {call_line(call)}", dim=True)
     if payload is not None:
         chat.set_payload(read_payload(payload))
     if draft.rescue:
-        note(f"An unfinished recording will be replaced by the first turn. {draft.rescue}")
+        note(
+            "An earlier recording of this name was interrupted. Your first message will replace "
+            f"it. {draft.rescue}"
+        )
     chat.attach([_upload(given, chat.target) for given in files])
     has_input = payload is not None or bool(files)
     is_complete = has_input and not messages and not chat.needs_text
@@ -46,8 +49,11 @@ def hold_chat(
             raise
 
 
-def _find(agent: Agent | None, project: Project) -> Target:
-    """If it is not there, say which agents are."""
+def _find_agent(agent: Agent | None, project: Project) -> Target:
+    """Import the agent, which by default is the project's only one. An error lists the others."""
+    if agent is None and len(found := find_agents(project)) == 1:
+        [agent] = found
+        note(f"Recording {agent}, the only agent found in this project.")
     try:
         return find_target(agent, project)
     except UsageError as error:
@@ -58,7 +64,7 @@ def _find(agent: Agent | None, project: Project) -> Target:
 
 
 def _upload(given: str, target: Target) -> Upload:
-    """Read `PATH` or `NAME=PATH`."""
+    """Parse the value of `--file`, which is `PATH` or `PARAM=PATH`."""
     name, _, rest = given.partition("=")
     is_named = name in target.spec.signature.named and not Path(given).is_file()
     upload = Upload(Path(rest), name) if is_named else Upload(Path(given))
@@ -68,10 +74,11 @@ def _upload(given: str, target: Target) -> Upload:
 
 
 def _texts(draft: DraftSession, target: Target, messages: Sequence[str]) -> Iterator[str]:
+    """Yield the user's messages, and print those that the terminal has not already shown."""
     is_typed = not messages and sys.stdin.isatty()
     if is_typed:
         name = target.spec.name
-        note(f"Talk to {name}. Its tools really execute. An empty line ends and saves.")
+        note(f"Talk to {name}. Its tools really execute. Enter an empty line to finish and save.")
     text = None
     for text in messages or _typed_lines():
         if not is_typed:
@@ -84,6 +91,7 @@ def _texts(draft: DraftSession, target: Target, messages: Sequence[str]) -> Iter
 
 
 def _failure(draft: DraftSession, error: AgentRaised) -> str:
+    """Return the message for an agent that raised: where, and how to keep the earlier turns."""
     lines = [f"{draft.name} was not saved: {error}"]
     if frame := error.place:
         lines.append(f"  at {nearby(Path(frame.filename))}, line {frame.lineno}, in {frame.name}")
@@ -96,7 +104,7 @@ def _failure(draft: DraftSession, error: AgentRaised) -> str:
 
 
 def _typed_lines() -> Iterator[str]:
-    """At a terminal an empty line ends the chat. In piped text it is only an empty line."""
+    """Yield the lines of stdin. An empty line ends a typed chat, and is skipped in piped text."""
     if not sys.stdin.isatty():
         try:
             for line in sys.stdin.buffer:

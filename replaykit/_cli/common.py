@@ -1,9 +1,13 @@
-"""The options that commands share, and the only ways in which they print."""
+"""What the commands share: options, printing, questions, and the layout of `--help`.
+
+All output goes through `say` and `note`, which spell out control characters, so that recorded text
+cannot steer the terminal.
+"""
 
 import contextlib
 import json
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,11 +29,13 @@ root_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder of scenarios. [default: recordings]",
 )
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _TYPES: dict[str, Any] = {
     "count": int,
     "number": float,
     "share": float,
-    "file": click.Path(dir_okay=False, path_type=Path),
+    "file": FILE,
 }
 
 
@@ -45,6 +51,7 @@ def replay_options(*names: str) -> Callable[[F], F]:
 
 
 def _click_option(name: str, option: Option) -> Callable[[F], F]:
+    """Return the click decorator for one option of a replay."""
     flag = option.flag_for(name)
     if option.kind == "switch":
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=option.help)
@@ -63,7 +70,9 @@ def _click_option(name: str, option: Option) -> Callable[[F], F]:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 agent_option = click.option(
-    "--agent", metavar="MODULE:NAME", help="The agent's import path, such as shop:support."
+    "--agent",
+    metavar="MODULE:NAME",
+    help="The agent's import path, such as shop:support for support() in shop.py.",
 )
 message_option = click.option(
     "-m",
@@ -73,8 +82,16 @@ message_option = click.option(
     metavar="TEXT",
     help="What the user says. Repeat it for each turn.",
 )
+payload_option = click.option(
+    "--payload",
+    metavar="JSON",
+    help="The agent's other arguments, as a JSON object or as @FILE to read one.",
+)
 cause_option = click.option(
-    "--cause", metavar="ID", help="Take the failures with this cause, as `replay` names it."
+    "--cause", metavar="ID", help="Choose the failures with this cause. `replay` prints the ID."
+)
+model_option = click.option(
+    "--model", metavar="ID", help="Choose the trial with this model, if several were tried."
 )
 
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
@@ -84,17 +101,19 @@ _MOST_UNCHECKED = 10
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    """Print a line to standard output, with its control characters spelt out."""
     from replaykit._run.text import inert
 
     click.secho(inert(text), err=err, **style)
 
 
 def note(text: str) -> None:
+    """Print a line to standard error."""
     say(text, err=True)
 
 
 def say_marked(text: str) -> None:
-    """Colour each line by the mark that it starts with, as in a diff."""
+    """Print a text, and colour each line by the mark that it starts with, as in a diff."""
     for line in text.split("\n"):
         mark = line.lstrip().partition(" ")[0]
         say(line, fg=_MARKS.get(mark), bold=mark in ("FAIL", "ERROR") or None)
@@ -107,7 +126,7 @@ def say_json(data: Any) -> None:
 
 
 def json_only(as_json: bool) -> contextlib.AbstractContextManager[Any]:
-    """Keep whatever the agent prints out of the JSON."""
+    """Return a context that, with `--json`, sends all other output to standard error."""
     return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
 
 
@@ -117,8 +136,11 @@ def say_trial(
     same_as: int | None = None,
     among_edge_cases: bool = False,
 ) -> None:
-    """*same_as* is the number of an earlier trial whose row has said all that this one would."""
-    from replaykit._views.terminal import brief, fired, heading, kind, reason
+    """Print a trial's row: its verdict and reason, and then its first message and tools.
+
+    If an earlier trial went the same way, give its number as *same_as*, and only that is printed.
+    """
+    from replaykit._views.terminal import brief, heading, reason, tools_called, traits
 
     verdict = trial.verdict
     say(f"{heading(trial, numbered)}  ", nl=False)
@@ -126,20 +148,21 @@ def say_trial(
     if trial.throttled:
         say(f"  throttled {trial.throttled}x", fg="yellow", nl=False)
     if same_as is not None:
-        say(f"  as #{same_as}, {trial.run.seconds:.1f} s")
+        say(f"  same as #{same_as}, {trial.run.seconds:.1f} s")
         return
     facts = ", ".join(filter(None, [trial.mode, trial.model, f"{trial.run.seconds:.1f} s"]))
     say(f"  {f'{facts}  ' * verdict.passed}{reason(trial)}")
     if trial.message:  # A scenario that could not be read has none.
         parts = [
-            kind(trial, among_edge_cases),
+            traits(trial, among_edge_cases),
             f'"{brief(trial.message, 50)}"',
-            f"tools: {fired(trial) or 'none'}",
+            f"tools: {tools_called(trial) or 'none'}",
         ]
         say("  " + "  ".join(filter(None, parts)), dim=True)
 
 
 def say_criteria(scenario: "Scenario") -> None:
+    """Print a scenario's criteria, and then the parts of its golden that none of them checks."""
     from replaykit._authoring.check import unchecked
     from replaykit._views.terminal import criteria_text
 
@@ -153,6 +176,34 @@ def say_criteria(scenario: "Scenario") -> None:
             say(f"  And {len(found) - _MOST_UNCHECKED} more, which `replaykit check` lists.")
 
 
+# Questions at a terminal. They go to standard error, so that they stay out of the output.
+
+
+def is_interactive() -> bool:
+    """Check whether a person is at the terminal, and so can be asked a question."""
+    return sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()
+
+
+def confirm(question: str) -> bool:
+    """Ask a yes-or-no question. Ctrl-C and the end of the input count as no."""
+    return ask(f"{question} [y/N] ", ["y", "yes", "", "n", "no"]) in ("y", "yes")
+
+
+def ask(question: str, answers: Collection[str]) -> str | None:
+    """Ask until one of the *answers* is given, and return it. Return None if the input ends."""
+    while True:
+        click.echo(question, nl=False, err=True)
+        try:
+            line = sys.stdin.readline()
+        except KeyboardInterrupt:  # It must not cost the user what they have just recorded.
+            line = ""
+        if not line:
+            note("")
+            return None
+        if line.strip().lower() in answers:
+            return line.strip().lower()
+
+
 # Lay out `--help` by what the user is doing, rather than by the alphabet.
 #
 # The program lists its commands in sections, and so does a command with many options. The first
@@ -160,7 +211,7 @@ def say_criteria(scenario: "Scenario") -> None:
 
 
 class SectionedGroup(click.Group):
-    """It has the commands of its *sections*, which are given by heading."""
+    """A group whose help lists its commands under the headings of *sections*."""
 
     def __init__(self, sections: Mapping[str, Sequence[click.Command]], **options: Any) -> None:
         commands = [command for section in sections.values() for command in section]
@@ -176,7 +227,7 @@ class SectionedGroup(click.Group):
 
 
 class SectionedCommand(click.Command):
-    """*headings* gives each section's heading, by the flag that opens it."""
+    """A command whose help has sections. *headings* maps each one's first flag to its title."""
 
     def __init__(self, headings: Mapping[str, str], **options: Any) -> None:
         super().__init__(**options)
@@ -194,11 +245,8 @@ class SectionedCommand(click.Command):
                 formatter.write_dl(rows)
 
 
-# Read a payload that is given on the command line.
-
-
 def read_payload(payload: str) -> Any:
-    """JSON, or `@FILE` for a file of it."""
+    """Parse the value of `--payload`, which is JSON, or `@FILE` for a file of JSON."""
     text, source = payload, "--payload"
     if payload.startswith("@"):
         text, source = read_text(Path(payload[1:])), payload[1:]

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Replace scenarios of the same names in --root.")
 @json_option
 def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> None:
-    """See a small agent recorded and replayed, with no key or network."""
+    """Watch a small agent be recorded and replayed. Needs no key."""
     from replaykit._demo.agent import require_key
     from replaykit._views.data import report_data
 
@@ -51,7 +51,10 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
         if model:
             say(f"It is recorded with a scripted model, and replayed with {model}.")
         else:
-            say("Its model and its judge are scripted, not a real model. Use --model ID for one.")
+            say(
+                "Its model and its judge are scripted, not a real model. To use one, pass --model "
+                "ID."
+            )
         reports = _tour([model] if model else [])
         as_expected = _is_as_expected(reports)
         if as_expected:
@@ -60,7 +63,7 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
             say("  replaykit record NAME --agent MODULE:FUNCTION")
             say("  replaykit replay")
         else:
-            say("\nThat did not go as it should have. See the verdicts above.", bold=True)
+            say("\nThe demo did not end as expected. See the verdicts above.", bold=True)
     if as_json:
         data = {name: report_data(reports[name]) for name in ("live", "dry", "broken")}
         # Programs count on just those three reports at the top.
@@ -72,7 +75,11 @@ def demo(model: str | None, root: Path | None, force: bool, as_json: bool) -> No
 
 
 def _is_as_expected(reports: "dict[str, Report]") -> bool:
-    """Dry mode may go either way on the other path, since a real model need not take it."""
+    """Check that each replay of the tour passed or failed as it should.
+
+    The dry replay of the changed agent may do either, since a real model need not make the extra
+    call.
+    """
     if (
         reports["broken"].passed
         or reports["opposite"].passed
@@ -84,7 +91,7 @@ def _is_as_expected(reports: "dict[str, Report]") -> bool:
 
 @contextmanager
 def _own_project(root: Path | None) -> Iterator[None]:
-    """The settings, fixtures and history of the project that we are run in are not the demo's."""
+    """Work in a temporary project, so that the user's settings and history stay out of the demo."""
     scenarios = json.dumps(str(root.absolute() if root else "recordings"), ensure_ascii=False)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("pyproject.toml").write_text(f"tool.replaykit.root = {scenarios}", encoding="utf-8")
@@ -92,6 +99,7 @@ def _own_project(root: Path | None) -> Iterator[None]:
 
 
 def _require_free_names() -> None:
+    """Raise if the demo would replace a scenario of the user's."""
     from replaykit._demo.agent import CONVERSATIONS
     from replaykit._suite.project import Project
     from replaykit._suite.scenario_file import scenario_folders
@@ -105,6 +113,7 @@ def _require_free_names() -> None:
 
 
 def _tour(models: list[str]) -> "dict[str, Report]":
+    """Record the demo's scenarios, replay them in each way, and return the reports by name."""
     from replaykit._authoring.draft import DraftSession
     from replaykit._cli.chat import hold_chat
     from replaykit._demo.agent import (
@@ -126,13 +135,13 @@ def _tour(models: list[str]) -> "dict[str, Report]":
 
     _heading("Replay: the agent uses other words, and no refund is paid and no e-mail sent")
     reports = {"safe": _replay(*CONVERSATIONS, models=models)}
-    _heading("Replay live, which you have to ask for: a fresh shop, and new ticket ids")
+    _heading("Replay in live mode: the tools really execute, on a fresh shop with new ticket ids")
     reports["live"] = _replay(*CONVERSATIONS, mode="live", models=models)
-    _heading("Replay dry: every tool answers from the recording")
+    _heading("Replay in dry mode: every tool is answered from the recording")
     reports["dry"] = _replay(*CONVERSATIONS, mode="dry", models=models)
     for mode, heading in [
-        ("dry", "A harmless change: the agent looks the order up again. Dry mode minds the path"),
-        ("safe", "The same change in safe mode, which executes no write and checks the outcome"),
+        ("dry", "A harmless change: the agent looks the order up again. Dry mode fails it"),
+        ("safe", "The same change passes in safe mode, the default, which checks only the outcome"),
     ]:
         _heading(heading)
         report = _replay("late-refund", mode=mode, agent=thorough_support, models=models)

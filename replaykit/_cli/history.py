@@ -1,4 +1,4 @@
-"""The commands that look back at earlier replays."""
+"""The commands that look back: at earlier replays, and at what was captured in production."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("report_id", metavar="[REPORT]", type=int, required=False)
 @click.option("--agent", metavar="MODULE:NAME", help="Count only this agent's trials.")
-@click.option("--limit", type=click.IntRange(min=1), default=20, help="How many. [default: 20]")
-@click.option("-v", "--verbose", is_flag=True, help="A row for each of a report's trials.")
+@click.option(
+    "--limit", type=click.IntRange(min=1), default=20, help="How many to list. [default: 20]"
+)
+@click.option("-v", "--verbose", is_flag=True, help="Print a row for every trial of the report.")
 @root_option
 @json_option
 def history(
@@ -60,9 +62,10 @@ def history(
 @root_option
 @json_option
 def compare(before: int, after: int, root: Path | None, as_json: bool) -> None:
-    """Say which scenarios broke or healed between two reports.
+    """Show which scenarios got better or worse between two replays.
 
-    It also says whether that could be noise. `replaykit history` lists the reports' numbers.
+    It also says whether chance could explain that. `replaykit history` lists the numbers of the
+    replays' reports.
     """
     from replaykit._suite.history import read_report
     from replaykit._suite.project import Project
@@ -81,6 +84,7 @@ def compare(before: int, after: int, root: Path | None, as_json: bool) -> None:
 
 
 def _say_report(report_id: int, root: Path | None, verbose: bool, as_json: bool) -> None:
+    """Print a stored report as its replay did."""
     from replaykit._cli.results import MOST_ROWS, say_report
     from replaykit._suite.history import read_report
     from replaykit._suite.project import Project
@@ -104,14 +108,16 @@ def _say_report(report_id: int, root: Path | None, verbose: bool, as_json: bool)
 # The commands that look at what production has captured.
 
 _HOW_TO_CAPTURE = "Turn capture on with replaykit.capture() or REPLAYKIT_CAPTURE=on."
-_OPENING = 60
+_OPENING_WIDTH = 60
 
 
 @click.command()
 @click.argument("thread_id", metavar="[ID|last]", required=False)
 @agent_option
 @click.option("--failed", is_flag=True, help="Only those with a failed turn.")
-@click.option("--limit", type=click.IntRange(1, 10**9), default=20, help="How many. [default: 20]")
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=20, help="How many to list. [default: 20]"
+)
 @root_option
 @json_option
 def threads(
@@ -122,7 +128,7 @@ def threads(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """List the conversations that were captured, or show one."""
+    """List the conversations captured in production, or show one."""
     import attrs
 
     from replaykit._production.threads import list_threads
@@ -131,7 +137,7 @@ def threads(
 
     project = Project.find(root)
     if thread_id is not None:
-        _show(project, thread_id, as_json)
+        _show_thread(project, thread_id, as_json)
         return
     found = list_threads(project, agent=agent, failed=failed, limit=limit)
     if as_json:
@@ -155,7 +161,7 @@ def threads(
 @root_option
 @json_option
 def stats(window: str, root: Path | None, as_json: bool) -> None:
-    """Show each agent's health, beside its accuracy in replays."""
+    """Show each agent's success rate in production and in replays."""
     import attrs
 
     from replaykit._production.threads import health
@@ -173,11 +179,12 @@ def stats(window: str, root: Path | None, as_json: bool) -> None:
         say(f"No production runs in this window ({window}). {_HOW_TO_CAPTURE}")
     if dropped := sum(each.dropped for each in agents):
         note(
-            f"Warning: {dropped} counted but not stored, for lack of room in the queue or on disk."
+            f"Warning: {dropped} of these turns were counted but not stored, because the queue or "
+            "the disk was full."
         )
 
 
-def _show(project: "Project", thread_id: str, as_json: bool) -> None:
+def _show_thread(project: "Project", thread_id: str, as_json: bool) -> None:
     import attrs
 
     from replaykit._production.threads import read_thread
@@ -193,11 +200,10 @@ def _show(project: "Project", thread_id: str, as_json: bool) -> None:
 
 
 def _thread_row(thread: "Thread") -> list[str]:
-    import datetime as dt
+    from replaykit._views.terminal import brief
+    from replaykit._views.trends import local_time
 
-    started = f"{dt.datetime.fromisoformat(thread.started).astimezone():%Y-%m-%d %H:%M}"
-    opening = " ".join(thread.message.split())
-    opening = opening if len(opening) <= _OPENING else f"{opening[: _OPENING - 1]}…"
+    started, opening = local_time(thread.started), brief(thread.message, _OPENING_WIDTH)
     return [thread.id, started, thread.agent, str(thread.turns), _status(thread), opening]
 
 
@@ -216,5 +222,5 @@ def _health_row(agent: "Health") -> list[str]:
 
 
 def _percent(share: float | None) -> str:
-    """One failure among thousands must not be rounded away."""
+    """Format a share. It stays below 100% if anything failed, even once among thousands."""
     return "-" if share is None else f"{share if share == 1 else min(share, 0.999):.1%}"

@@ -1,4 +1,4 @@
-"""`replaykit record`."""
+"""`replaykit record`: hold a conversation or read one, and save it as a scenario."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from replaykit._cli.common import (
+    EXISTING_FILE,
     SectionedCommand,
     agent_option,
     cause_option,
+    is_interactive,
     json_only,
     json_option,
     message_option,
     note,
+    payload_option,
     replay_options,
     root_option,
     say,
@@ -24,46 +27,49 @@ if TYPE_CHECKING:
     from replaykit._suite.project import Project
     from replaykit._suite.scenario import Scenario
 
-_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command(
     cls=SectionedCommand,
     headings={
-        "--agent": "The conversation",
-        "--from-messages": "Or take it from elsewhere, and execute nothing",
-        "--refine": "The criteria",
+        "--agent": "Common options",
+        "--file": "If the agent takes more than a message",
+        "--from-messages": "To use an existing conversation, without running the agent",
+        "--refine": "To have a model help with the criteria",
         "--again": "Recording again",
-        "--force": "Other options",
+        "--root": "Other options",
     },
 )
 @click.argument("name", metavar="NAME", required=False)
 @click.argument("more", metavar="[MORE]...", nargs=-1)
 @agent_option
 @message_option
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Replace the golden of an existing scenario. The criteria that you wrote stay.",
+)
 @click.option("--file", "files", multiple=True, metavar="[PARAM=]PATH", help="A file to upload.")
-@click.option("--payload", metavar="JSON", help="The agent's other arguments, or @FILE for them.")
-@click.option("--from-messages", type=_EXISTING_FILE, help="A log or trace of one conversation.")
-@click.option("--from-draft", is_flag=True, help="What is left of an interrupted recording.")
-@click.option("--from-thread", metavar="ID|last", help="A thread that production has captured.")
-@click.option("--bad", is_flag=True, help="The thread went wrong, so it is no golden.")
-@click.option("--rubric-text", metavar="TEXT", help="What should have happened in a bad thread.")
+@payload_option
+@click.option("--from-messages", type=EXISTING_FILE, help="Read a log or a trace of it.")
+@click.option("--from-draft", is_flag=True, help="Save the turns of an interrupted recording.")
+@click.option("--from-thread", metavar="ID|last", help="Use a conversation captured in production.")
+@click.option("--bad", is_flag=True, help="It went wrong, so keep only the user's messages.")
+@click.option("--rubric-text", metavar="TEXT", help="With --bad, what should have happened.")
 @click.option(
     "--refine/--no-refine",
     default=None,
-    help="Have a model refine them, as `replaykit refine` does. [default: the refine setting]",
+    help="Run `replaykit refine` on the new scenario. [default: the refine setting]",
 )
 @click.option("--rubric", is_flag=True, help="Have the judge draft a rubric from the golden.")
 @click.option(
     "--again",
     is_flag=True,
-    help="Replay the named scenarios or globs in safe mode, and make each run that passes the "
-    "new golden.",
+    help="Replay the named scenarios or globs, with no write executed. Each trial that passes "
+    "becomes the new golden.",
 )
 @cause_option
 @replay_options("reads")
-@click.option("--live", is_flag=True, help="Execute every tool, writes included.")
-@click.option("--force", is_flag=True, help="Replace an existing golden. Your own criteria stay.")
+@click.option("--live", is_flag=True, help="Really call every tool, even those that write.")
 @root_option
 @json_option
 def record(
@@ -90,8 +96,9 @@ def record(
 ) -> None:
     """Record a good conversation as a scenario.
 
-    The agent's tools really execute. With no -m or --payload, chat with the agent, and end with
-    an empty line.
+    Chat with the agent, and enter an empty line to save. Or give the messages with -m. The agent's
+    tools really execute while you record. If the project has only one agent, you can leave out
+    --agent.
     """
     from attrs import evolve
 
@@ -108,7 +115,7 @@ def record(
     from replaykit._authoring.refine import refine_recorded
     from replaykit._authoring.writing import add_rubric, input_cautions, promote_thread
     from replaykit._cli.chat import hold_chat
-    from replaykit._cli.tuning import confirm_guesses, confirm_unwrapped, is_interactive
+    from replaykit._cli.tuning import confirm_guesses, confirm_unwrapped
     from replaykit._llm.client import open_model
     from replaykit._suite.files import nearby, read_bytes
     from replaykit._suite.project import Project
@@ -119,20 +126,30 @@ def record(
         from replaykit._cli.again import chosen_names, run_again
 
         if any([messages, files, payload, from_messages, from_draft, from_thread, bad, rubric]):
-            raise click.UsageError("--again uses the stored inputs, and takes no others.")
+            raise click.UsageError(
+                "--again replays the recorded messages, so it cannot be given new input or "
+                "--rubric."
+            )
         if refine:
             raise click.UsageError("--again keeps the criteria. Use `replaykit refine` afterwards.")
         project = Project.find(root)
         names = chosen_names(project, [name, *more] if name else [], cause)
         raise SystemExit(run_again(project, names, force, live, reads, as_json, agent=agent))
     if name is None or more or cause or live or reads:
-        raise click.UsageError("Give one NAME. More, and --cause, --reads or --live, need --again.")
+        raise click.UsageError(
+            "Give one NAME for the scenario. Several names, --cause, --reads and --live work only "
+            "with --again."
+        )
     if sum(map(bool, [from_messages, from_draft, from_thread, messages or files or payload])) > 1:
         raise click.UsageError(
-            "--from-messages, --from-draft and --from-thread take no other input."
+            "Give only one source for the conversation: -m, --file and --payload, or "
+            "--from-messages, or --from-draft, or --from-thread."
         )
     if from_thread == "" or ((bad or rubric_text) and not from_thread):
-        raise click.UsageError("Name a captured thread, as in --from-thread last.")
+        raise click.UsageError(
+            "Name the captured conversation, as in --from-thread last. `replaykit threads` lists "
+            "them."
+        )
     project = Project.find(root)
     judge = open_model(project.settings) if rubric else None
     unseen: list[str] = []
@@ -177,13 +194,16 @@ def record(
     if judge and scenario.golden:
         scenario = add_rubric(project, scenario, judge)
     elif judge:
-        note("Warning: no rubric was drafted, as a bad thread is no example. Use --rubric-text.")
+        note(
+            "Warning: no rubric was drafted, because a conversation that went wrong is no example "
+            "to draft from. Write one with --rubric-text."
+        )
     if as_json:
         say_json(scenario_data(scenario))
     else:
         say(f"\nSaved {name}.", bold=True)
         if draft and draft.replaced:
-            say(f"The old one is kept in {nearby(draft.replaced)}")
+            say(f"The scenario's old files are kept in {nearby(draft.replaced)}")
         say(seen_text(scenario.basis))
         say_criteria(scenario)
     for remark in remarks:
@@ -196,19 +216,22 @@ def record(
 
 
 def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: bool) -> None:
-    """The first is the command to run next."""
+    """Print the command to run next, and then how to change the criteria."""
     from replaykit._authoring.cautions import unwrapped_tools
     from replaykit._suite.files import nearby
 
     name = scenario.name
     if scenario.golden and unwrapped_tools(scenario.golden):
         again = project.command("record", name, "--force")
-        say(f"\nOnce its tools are wrapped, record it anew: {again}", bold=True)
+        say(f"\nWrap the tools named above, and then record again: {again}", bold=True)
         return
     words = ["replay", name]
     if not scenario.agent and not project.settings.agent:
         words += ["--agent", "MODULE:NAME"]
     say(f"\nTo replay it, with no write executed: {project.command(*words)}", bold=True)
     if scenario.golden and offers_refining:
-        say(f"To have a model write down what counts: {project.command('refine', name)}")
+        say(
+            "To have a model write down what the judge must look for: "
+            f"{project.command('refine', name)}"
+        )
     say(f"To change the criteria yourself, edit {nearby(scenario.path)}")

@@ -1,4 +1,4 @@
-"""`replaykit replay`, and the commands that follow up on its trials."""
+"""`replaykit replay` and `replaykit diff`, and finding the earlier trial that a command means."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,10 +7,14 @@ import click
 
 from replaykit._cli.assist import improve_after_replay, suggest_before_replay
 from replaykit._cli.common import (
+    FILE,
     SectionedCommand,
     agent_option,
+    confirm,
+    is_interactive,
     json_only,
     json_option,
+    model_option,
     note,
     replay_options,
     root_option,
@@ -18,7 +22,6 @@ from replaykit._cli.common import (
     say_marked,
     say_trial,
 )
-from replaykit._cli.tuning import confirm, is_interactive
 from replaykit._errors import UsageError
 
 if TYPE_CHECKING:
@@ -26,59 +29,65 @@ if TYPE_CHECKING:
     from replaykit._suite.report import Report
     from replaykit._suite.trial import Trial
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
 
 trial_option = click.option(
     "--trial",
     "number",
     type=click.IntRange(min=1),
-    help="Which trial of the last replay. [default: the last that failed]",
+    help="Choose a trial by its number. [default: the last that failed]",
 )
 report_option = click.option(
     "--report",
     "report_id",
     type=click.IntRange(min=1),
-    help="Look in this report of the history. [default: the scenario's last]",
+    help="Look in an earlier replay, by its number in `replaykit history`.",
 )
 
 
 @click.command(
     cls=SectionedCommand,
     headings={
-        "--mode": "What executes",
-        "--set": "Which scenarios",
-        "--agent": "How to run them",
-        "--min-accuracy": "When to exit with 0, if not every trial passes",
+        "--trials": "Common options",
+        "--last-failed": "Which scenarios to run",
+        "--mode": "Which tools really execute",
+        "--agent": "How to run the agent",
+        "--max-cost": "Limits",
+        "--min-accuracy": "More rules for when the replay passes",
         "--verbose": "Output",
         "--root": "Other options",
     },
+    epilog="""The values of --mode:
+
+\b
+  safe     Writes are answered from the recording, and never executed.
+  live     Every tool really executes.
+  dry      Every tool is answered from the recording, and the agent must
+           make the same calls as the golden, in the same order.
+  offline  Like dry, and the model's answers are recorded ones too, so
+           it needs no key.""",
 )
 @click.argument("names", nargs=-1)
-@replay_options("mode", "reads", "learn", "guard_writes", "set", "tags", "last_failed")
-@click.option("--suggest", is_flag=True, help="If there are none, have a model draft some first.")
+@replay_options("trials", "save_baseline", "baseline", "last_failed", "tags", "set")
+@click.option("--suggest", is_flag=True, help="If there are no scenarios, have a model draft some.")
+@replay_options("mode", "reads", "learn", "guard_writes")
 @agent_option
-@replay_options("models", "user", "from_turn", "trials", "concurrency", "timeout")
-@replay_options("max_cost", "max_tokens", "min_accuracy", "min_scenario_accuracy")
-@replay_options("baseline", "save_baseline", "max_trials")
-@click.option("-v", "--verbose", is_flag=True, help="A row for each trial, however many there are.")
-@click.option("--junit", type=_FILE, help="Write JUnit XML.")
-@click.option("--markdown", type=_FILE, help="Write a Markdown summary.")
-@click.option("--html", type=_FILE, help="Write a page with every trial.")
+@replay_options("models", "user", "from_turn", "max_cost", "max_tokens", "timeout", "concurrency")
+@replay_options("min_accuracy", "min_scenario_accuracy", "max_trials")
+@click.option("-v", "--verbose", is_flag=True, help="Print a row for every trial of a long replay.")
+@click.option("--junit", type=FILE, help="Write JUnit XML.")
+@click.option("--markdown", type=FILE, help="Write a Markdown summary.")
+@click.option("--html", type=FILE, help="Write an HTML page with every trial.")
 @json_option
 @root_option
 def replay(
     names: tuple[str, ...], suggest: bool, verbose: bool, as_json: bool, **options: Any
 ) -> None:
-    """Test the agent as it is now against the scenarios.
+    """Run the scenarios again, and check the agent as it is now.
 
-    Name scenarios or globs. With no name, run all. The modes are:
-
-    \b
-      safe     No wrapped write executes. The outcome is checked. The default.
-      live     Every tool executes. The outcome is checked.
-      dry      No wrapped tool executes. The path is checked too.
-      offline  As dry, with the model's recorded answers. It needs no key.
+    Name scenarios or globs, or none to run all. The agent gets the golden's messages and uses its
+    real model. By default, a wrapped tool that writes is answered from the recording, and does not
+    execute.
     """
     from replaykit._cli.results import (
         FORMATS,
@@ -127,7 +136,7 @@ def replay(
 @click.command()
 @click.argument("name", required=False)
 @trial_option
-@click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
+@model_option
 @report_option
 @root_option
 @json_option
@@ -141,7 +150,7 @@ def diff(
 ) -> None:
     """Show how a trial of the last replay differs from its golden.
 
-    With no name, take the one scenario that failed.
+    If only one scenario failed, you can leave out its name.
     """
     from replaykit._suite.changes import result_changes, setup_changes
     from replaykit._views.data import change_data, diff_data, messages_data, trial_data
@@ -162,7 +171,7 @@ def diff(
 
 
 def failed_scenario(root: Path | None, report_id: int | None = None) -> str:
-    """The scenario that is meant when none is named: the report's only failure, or its only one."""
+    """Return the scenario to use when none is named: the only one that failed, or that ran."""
     from replaykit._suite.history import read_report, recent_reports
     from replaykit._suite.project import Project
 
@@ -183,6 +192,7 @@ def failed_scenario(root: Path | None, report_id: int | None = None) -> str:
 def past_trial(
     root: Path | None, name: str, number: int | None, model: str | None, report_id: int | None
 ) -> "Trial":
+    """Return a trial from the history. If the scenario does not exist, the error says that."""
     from replaykit._suite.history import find_trial
     from replaykit._suite.project import Project
     from replaykit._suite.scenario_file import find_folder
@@ -196,7 +206,7 @@ def past_trial(
 
 
 def _run(planned: "Replay", with_rows: bool) -> bool:
-    """Says whether Ctrl-C cut it short."""
+    """Run a replay while showing its progress, and return whether Ctrl-C cut it short."""
     from replaykit._cli.results import Progress
 
     for notice in planned.notices():
@@ -211,9 +221,9 @@ def _run(planned: "Replay", with_rows: bool) -> bool:
 
 
 def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
-    """At a terminal, offer to declare the reads that had no answer, and say whether to run again.
+    """Ask whether the tools that had no answer only read, and return whether to replay again.
 
-    Each tool is asked about once, and is then added to *asked*.
+    This happens only at a terminal. Each tool is asked about once, and is then added to *asked*.
     """
     from replaykit._suite.editor import save_settings
     from replaykit._views.causes import undeclared_reads
@@ -224,7 +234,10 @@ def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
     confirmed = []
     for tool in sorted(set(undeclared_reads(planned.report)) - asked):
         asked.add(tool)
-        note(f"\n{tool} has no recorded answer. Declared as a read, it will really execute.")
+        note(
+            f"\nThe agent made a call to {tool} that has no recorded answer. If the tool only "
+            "reads, replays can really call it."
+        )
         if confirm("  Does it only read? If so, the replay runs again."):
             confirmed.append(tool)
     if confirmed:
@@ -234,7 +247,8 @@ def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
 
 
 def _note_baseline(report: "Report", path: Path | None) -> None:
+    """Say that the baseline was saved, if it was. The replay itself warns if it was not."""
     from replaykit._replay.reporting import why_no_baseline
 
     if path and not why_no_baseline(report):
-        note(f"Saved the baseline. Commit {path}, and give it to later replays as --baseline.")
+        note(f"Saved the baseline. Commit {path}, and pass it to later replays with --baseline.")

@@ -22,13 +22,16 @@ from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._views.causes import Causes, overview, remarks
 from replaykit._views.ci import junit_xml, markdown_summary
-from replaykit._views.terminal import Tracker, cost_text, fired, grid, reason, scores, table
+from replaykit._views.terminal import Tracker, cost_text, grid, reason, scores, table, tools_called
 
 MOST_ROWS = 10
 
 
 class Progress:
-    """The rows, if they are wanted, and on a terminal a line below them that says how far it is."""
+    """Shows a running replay: a row for each trial if wanted, and a progress line below them.
+
+    The progress line is drawn only on a terminal.
+    """
 
     def __init__(self, planned: Replay, with_rows: bool) -> None:
         self._planned = planned
@@ -46,6 +49,7 @@ class Progress:
         self._replace_line("")
 
     def add(self, trial: Trial) -> None:
+        """Show a trial that has finished."""
         if self._is_on_terminal:
             self._tracker.add(trial)
         if self._with_rows:
@@ -54,8 +58,8 @@ class Progress:
         self._draw()
 
     def _say_row(self, trial: Trial) -> None:
-        """Trials of a scenario mostly go the same way, which is spelt out only the first time."""
-        row = trial.label, trial.model, trial.verdict.status, reason(trial), fired(trial)
+        """Print a trial's row, or only refer to an earlier trial that went the same way."""
+        row = trial.label, trial.model, trial.verdict.status, reason(trial), tools_called(trial)
         numbered = self._planned.options.trials > 1 or trial.is_further
         say_trial(trial, numbered, self._rows_said.get(row), self._planned.has_edge_cases)
         self._rows_said.setdefault(row, trial.number)
@@ -71,7 +75,10 @@ class Progress:
 
 
 def say_report(report: Report, project: Project, after_rows: bool) -> None:
-    """The causes, the scores, and the outcome."""
+    """Print a report's causes, scores and outcome.
+
+    With *after_rows*, leave out what the rows of the trials have already said.
+    """
     if after_rows and sum(len(group.trials) for group in report.groups) == 1:
         # The one failure's row has said what it is.
         follow_up = Causes(report, project).follow_up(report.groups[0])
@@ -95,16 +102,19 @@ def say_report(report: Report, project: Project, after_rows: bool) -> None:
     if report.gate is not None and not report.gate.is_plain:
         say(str(report.gate))
     if len(report.groups) > 1:
-        say(f"To step through the {len(report.groups)} causes: {project.command('review')}")
+        say(
+            f"To go through the {len(report.groups)} causes one by one: {project.command('review')}"
+        )
 
 
 def write_report(report: Report, project: Project, files: Mapping[str, Path]) -> None:
+    """Write the report to each file, in the format that is its key."""
     for kind, path in files.items():
         _write(path, FORMATS[kind](report, project))
 
 
 def check_files(files: Mapping[str, Path]) -> None:
-    """Raise if one cannot be written, and change none. A bad path should cost no trial."""
+    """Raise if a file cannot be written. This runs first, so that a bad path wastes no trial."""
     for path in files.values():
         if not os.access(path, os.W_OK):
             require_writable(path)
@@ -119,7 +129,7 @@ def clear_files(files: Mapping[str, Path]) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    """In place, because a CI system may have handed us a pipe or a mounted file."""
+    """Write a file in place, since a CI system may have given us a pipe or a mounted file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -12,6 +12,7 @@ from replaykit._cli.common import (
     cause_option,
     json_only,
     json_option,
+    model_option,
     note,
     root_option,
     say,
@@ -33,14 +34,14 @@ _DIFFS_SHOWN = 3
 
 @click.command()
 @click.argument("name", metavar="[NAMES]...", nargs=-1)
-@click.option("--all", "is_all", is_flag=True, help="Take every failure of the last replays.")
+@click.option("--all", "is_all", is_flag=True, help="Accept all failures of the last replays.")
 @cause_option
 @trial_option
-@click.option("--model", metavar="ID", help="Which model's trial, if several were tried.")
+@model_option
 @click.option(
     "--force",
     is_flag=True,
-    help="Do not ask before loosening a write or dropping a reply's last fact.",
+    help="Do not ask first, even if a write or a reply will be checked less.",
 )
 @root_option
 @json_option
@@ -54,9 +55,10 @@ def accept(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """Take failed trials as correct, and loosen the criteria to fit.
+    """Accept failed trials as correct, and loosen the criteria.
 
-    Name scenarios or globs. With no name, take the one scenario that failed.
+    Name scenarios or globs. If only one scenario failed, you can leave out its name. The golden
+    stays, and the criteria change so that both it and the trial pass.
     """
     from replaykit._authoring.accept import find_group, open_failures
     from replaykit._replay.options import select
@@ -71,7 +73,8 @@ def accept(
         trials = [find_trial(project, names[0], number, model)]
         if number is None and trials[0].verdict.passed:
             raise UsageError(
-                f"No trial of {names[0]} failed in its last replay. Name one with --trial."
+                f"No trial of {names[0]} failed in its last replay. To accept one that passed, "
+                "give its number with --trial."
             )
     else:
         failures = find_group(project, cause, names) if cause else open_failures(project, names)
@@ -95,9 +98,12 @@ def accept(
 @root_option
 @json_option
 def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
-    """Step through the failures by cause, to accept or skip each.
+    """Go through the failures, and accept those that are right.
 
-    It takes the last replay of each scenario, or of those that you name.
+    Failures with the same cause are shown together, from the last replay of each scenario. For each
+    cause, `open` shows a trial beside its golden, `accept` loosens the criteria so that such trials
+    pass, and `skip` leaves it for you to fix in the agent. Name scenarios or globs to review only
+    those.
     """
     from replaykit._authoring.accept import open_failures
     from replaykit._suite.project import Project
@@ -110,7 +116,7 @@ def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
         say_json(groups_data(failures, project))
         return
     if not failures.groups:
-        say("There is nothing to review.")
+        say("There is nothing to review: no scenario has a failure left from its last replay.")
         return
     causes = Causes(failures, project)
     for place, group in enumerate(failures.groups, 1):
@@ -123,7 +129,7 @@ def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 
 
 def _decide(project: "Project", group: "Group") -> bool:
-    """Ask what to do with a group, do it, and return whether to go on to the next."""
+    """Ask what to do with a group of failures, do it, and return whether to go on."""
     from replaykit._cli.again import run_again
     from replaykit._views.terminal import details
 
@@ -146,7 +152,7 @@ def _decide(project: "Project", group: "Group") -> bool:
 
 
 def _choose(choices: list[str]) -> str:
-    """Ask for one of the choices.
+    """Ask for one of the choices, and return it.
 
     An empty line skips. So does the end of the input, so that a script sees every group.
     """
@@ -159,6 +165,7 @@ def _choose(choices: list[str]) -> str:
 
 
 def _ask(question: str) -> str:
+    """Print a question to standard output, and return the answer, which may be piped in."""
     say(question, nl=False, bold=True)
     answer = sys.stdin.readline()
     if not sys.stdin.isatty():  # Nothing has echoed it.
@@ -191,7 +198,7 @@ def _accept(
 
 
 def _say_loosenings(loosenings: "list[Loosening]") -> None:
-    """Show every loosening that has a risk. Of the others, a few will do."""
+    """Print how the criteria change: every risky change, and the first few of the others."""
     from replaykit._authoring.accept import idle_cautions
     from replaykit._suite.gate import some_of
 
@@ -206,7 +213,7 @@ def _say_loosenings(loosenings: "list[Loosening]") -> None:
         else:
             left_out += len(same)
     if left_out:
-        say(f"And {left_out} more, in which no write is loosened.")
+        say(f"And {left_out} more scenarios, whose checks on writes stay the same.")
     for caution in idle_cautions(loosenings):
         note(f"Warning: {caution}")
 

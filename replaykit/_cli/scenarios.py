@@ -1,4 +1,4 @@
-"""The commands that look at scenarios without running them."""
+"""The commands that manage scenarios without running them: list, show, add, import and so on."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from replaykit._cli.common import (
+    EXISTING_FILE,
+    FILE,
     agent_option,
     json_only,
     json_option,
     message_option,
+    model_option,
     note,
+    payload_option,
+    read_payload,
     root_option,
     say,
     say_criteria,
@@ -75,8 +80,10 @@ def _cell(value: object) -> str:
 
 @click.command()
 @click.argument("name", metavar="NAME_OR_FILE")
-@click.option("--trial", "number", type=click.IntRange(min=1), help="Show this trial of it.")
-@click.option("--model", metavar="ID", help="Show a trial with this model.")
+@click.option(
+    "--trial", "number", type=click.IntRange(min=1), help="Show the trial with this number."
+)
+@model_option
 @report_option
 @root_option
 @json_option
@@ -92,6 +99,7 @@ def show(name: str, root: Path | None, as_json: bool, **which: Any) -> None:
 
 
 def _show_trial(trial: "Trial", as_json: bool) -> None:
+    """Print a trial's conversation, and the result of each check."""
     from replaykit._run.text import run_text
     from replaykit._views.data import run_data, trial_data
     from replaykit._views.terminal import checks_text
@@ -104,6 +112,7 @@ def _show_trial(trial: "Trial", as_json: bool) -> None:
 
 
 def _show_recording(name: str, root: Path | None, as_json: bool) -> None:
+    """Print a scenario's golden and criteria, or the run in a `.msgpack` file."""
     from replaykit._run.text import run_text
     from replaykit._suite.recordings import read_run
     from replaykit._suite.scenario_file import load
@@ -131,22 +140,25 @@ names_argument = click.argument("names", nargs=-1, required=True)
 @click.command()
 @click.argument("name")
 @message_option
-@click.option("--payload", metavar="JSON", help="The agent's other arguments by name, or @FILE.")
+@payload_option
 @click.option("--rubric", metavar="TEXT", help="What a good reply is like, for the judge.")
-@click.option("--min-rating", type=click.IntRange(1, 10), help="Have the judge rate it, out of 10.")
+@click.option(
+    "--min-rating", type=click.IntRange(1, 10), help="The lowest rating that passes, from 1 to 10."
+)
 @click.option(
     "--expect-tool",
     "expected",
     multiple=True,
     metavar="TOOL",
-    help="A happy case must call one of these.",
+    help="The agent must call at least one of these tools. Repeatable. Not checked in an edge "
+    "case.",
 )
 @click.option(
     "--set",
     "set_",
     type=click.Choice(["happy", "edge"], False),
     default="happy",
-    help="A usual case or an edge case. [default: happy]",
+    help="Whether it is a usual case (happy) or an edge case. [default: happy]",
 )
 @click.option("--tag", "tags", multiple=True, help="A tag to select it by. Repeatable.")
 @agent_option
@@ -165,9 +177,11 @@ def add(
     root: Path | None,
     as_json: bool,
 ) -> None:
-    """Write a scenario without recording it."""
+    """Write a scenario by hand, without recording it.
+
+    It has no golden, so say what counts with --rubric or --expect-tool.
+    """
     from replaykit._authoring.writing import add_scenario
-    from replaykit._cli.common import read_payload
     from replaykit._suite.files import nearby
     from replaykit._suite.project import Project
     from replaykit._views.data import scenario_data
@@ -197,8 +211,8 @@ def add(
 @root_option
 @json_option
 def enable(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
-    """Let scenarios run again."""
-    _switch(names, root, True, as_json)
+    """Include disabled scenarios in replays again."""
+    _set_enabled(names, root, True, as_json)
 
 
 @click.command()
@@ -206,8 +220,8 @@ def enable(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 @root_option
 @json_option
 def disable(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
-    """Keep scenarios out of every replay."""
-    _switch(names, root, False, as_json)
+    """Leave scenarios out of replays, without removing them."""
+    _set_enabled(names, root, False, as_json)
 
 
 @click.command()
@@ -215,7 +229,7 @@ def disable(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 @root_option
 @json_option
 def remove(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
-    """Remove scenarios. They are kept in .replaykit/removed."""
+    """Move scenarios to .replaykit/removed."""
     from replaykit._replay.options import select
     from replaykit._suite.editor import remove_scenario
     from replaykit._suite.files import nearby
@@ -234,8 +248,8 @@ def remove(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write to this file instead.",
+    type=FILE,
+    help="Write the JSON to this file.",
 )
 @root_option
 def export(names: tuple[str, ...], output: Path | None, root: Path | None) -> None:
@@ -254,17 +268,17 @@ def export(names: tuple[str, ...], output: Path | None, root: Path | None) -> No
 
 
 @click.command("import")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--name", help="What to call the scenarios that the file does not name.")
+@click.argument("file", type=EXISTING_FILE)
+@click.option("--name", help="A name for the scenarios that have none in the file.")
 @agent_option
 @root_option
 @json_option
 def import_(
     file: Path, name: str | None, agent: str | None, root: Path | None, as_json: bool
 ) -> None:
-    """Make scenarios of a log, a trace, a CSV of cases or an export.
+    """Make scenarios from a log, a trace, a CSV file or an export.
 
-    Nothing is executed, and what the project already has is skipped.
+    Nothing is executed. Scenarios that the project already has are skipped.
     """
     import attrs
 
@@ -286,7 +300,7 @@ def import_(
 
 
 def _choice_of_tools(folder: Path) -> str:
-    """A list of expected tools is easily taken for one of tools that are all required."""
+    """Return a reminder that any one expected tool is enough, if the scenario lists several."""
     from replaykit._suite.scenario_file import SCENARIO_FILE, ScenarioFile
     from replaykit._text.facts import listed
 
@@ -296,7 +310,8 @@ def _choice_of_tools(folder: Path) -> str:
     return f" It must call {listed(list(file.keys.expected_tools), 'or')}: any one is enough."
 
 
-def _switch(names: tuple[str, ...], root: Path | None, enabled: bool, as_json: bool) -> None:
+def _set_enabled(names: tuple[str, ...], root: Path | None, enabled: bool, as_json: bool) -> None:
+    """Enable or disable the named scenarios, and print which they were."""
     from replaykit._replay.options import select
     from replaykit._suite.editor import edit_scenario
     from replaykit._suite.project import Project

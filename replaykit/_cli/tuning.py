@@ -1,8 +1,11 @@
-"""`replaykit tools`, and the questions about effects that `record` asks too."""
+"""The commands that make verdicts more exact: `tools`, `refine` and `check`.
+
+The questions about a tool's effect and about unwrapped connections are here too. `record` asks them
+when it has finished.
+"""
 
 import functools
-import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +13,8 @@ import click
 
 from replaykit._cli.common import (
     agent_option,
+    ask,
+    confirm,
     json_only,
     json_option,
     note,
@@ -47,25 +52,34 @@ _ANSWERS: "dict[str, DeclaredEffect | None]" = {
     "reads",
     multiple=True,
     metavar="TOOL",
-    help="Declare that it only reads. It will then really execute in safe mode.",
+    help="Declare that this tool only reads, so that a replay may really call it. Repeatable.",
 )
-@click.option("--write", "writes", multiple=True, metavar="TOOL", help="Declare that it writes.")
-@click.option("--confirm", is_flag=True, help="Ask about each guess.")
+@click.option(
+    "--write",
+    "writes",
+    multiple=True,
+    metavar="TOOL",
+    help="Declare that this tool writes. Repeatable.",
+)
+@click.option(
+    "--confirm", "asks", is_flag=True, help="Ask about each tool whose effect is guessed."
+)
 @agent_option
 @root_option
 @json_option
 def tools(
     reads: tuple[str, ...],
     writes: tuple[str, ...],
-    confirm: bool,
+    asks: bool,
     agent: str | None,
     root: Path | None,
     as_json: bool,
 ) -> None:
     """List the agent's tools, and declare which of them only read.
 
-    Until it is declared, a tool's effect is guessed from its name, and it never executes in safe
-    mode. Declarations are written to pyproject.toml.
+    A replay answers tool calls from the recording. If the agent makes a call that was not recorded,
+    the real tool is called only if you have declared that it reads. Until then, whether a tool
+    reads or writes is guessed from its name. Declarations are saved in pyproject.toml.
     """
     import attrs
 
@@ -84,7 +98,7 @@ def tools(
             declare_effects(project, effects, known)
         if reads:
             note(CONSEQUENCE)
-        if confirm:
+        if asks:
             effects |= confirm_guesses(project, [t for t in known if t.name not in effects])
     for number, tool in enumerate(known):
         is_same_as_in_code = tool.source == "code" and effects.get(tool.name) == tool.effect
@@ -93,17 +107,13 @@ def tools(
     if as_json:
         say_json(project.redactor().redact([attrs.asdict(t) for t in known]))
     else:
-        _say_tools(known, has_asked=confirm)
-
-
-def is_interactive() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()
+        _say_tools(known, has_asked=asks)
 
 
 def confirm_guesses(
     project: "Project", known: "Sequence[ToolEffect]"
 ) -> "dict[str, DeclaredEffect]":
-    """Ask about each guess, and declare what is confirmed. Ctrl-C leaves the rest as guesses."""
+    """Ask about each guessed effect, save the answers, and return them. Ctrl-C skips the rest."""
     from replaykit._assist.effects import CONSEQUENCE, declare_effects
 
     guesses = [tool for tool in known if tool.is_to_be_asked]
@@ -112,7 +122,7 @@ def confirm_guesses(
     effects: dict[str, DeclaredEffect] = {}
     for tool in guesses:
         note(f"{tool.name} is guessed to {tool.effect}. {CONSEQUENCE}")
-        answer = _answer("  Does it only read? [y/w/N] ")
+        answer = ask("  Does it only read? [y/w/N] ", _ANSWERS)
         if answer is None:
             break
         if effect := _ANSWERS[answer]:
@@ -124,41 +134,25 @@ def confirm_guesses(
 
 
 def confirm_unwrapped(project: "Project", entries: "Sequence[str]") -> list[str]:
-    """Ask about each host and program that no tool reached, and return all that are now allowed."""
+    """Ask whether to allow each host or program that was used outside a wrapped tool.
+
+    Return all entries that are now allowed.
+    """
     from replaykit._intercept.unwrapped import describe_unwrapped
     from replaykit._suite.editor import save_settings
 
     allowed = list(project.settings.allow_unwrapped)
     for entry in entries:
         note(f"\nThe agent made {describe_unwrapped(entry)} outside any wrapped tool.")
-        if confirm("  Is that harmless, so that every replay may really do it?"):
+        if confirm("  Is that harmless, so that replays may do it too?"):
             allowed.append(entry)
             save_settings(project, {"allow_unwrapped": allowed})
             note(f"  Added {entry} to allow_unwrapped in pyproject.toml.")
     return allowed
 
 
-def confirm(question: str) -> bool:
-    """Ask for a yes. Ctrl-C and the end of the input are a no."""
-    return _answer(f"{question} [y/N] ", ["y", "yes", "", "n", "no"]) in ("y", "yes")
-
-
-def _answer(question: str, answers: "Collection[str]" = _ANSWERS) -> str | None:
-    """Ask until one of the *answers* is given. Returns None if the input has ended."""
-    while True:
-        click.echo(question, nl=False, err=True)
-        try:
-            line = sys.stdin.readline()
-        except KeyboardInterrupt:  # It must not cost the user what they have just recorded.
-            line = ""
-        if not line:
-            note("")
-            return None
-        if line.strip().lower() in answers:
-            return line.strip().lower()
-
-
 def _say_tools(known: "Sequence[ToolEffect]", has_asked: bool) -> None:
+    """Print a table of the tools, with each one's effect and where that came from."""
     from replaykit._views.terminal import table
 
     if not known:
@@ -170,7 +164,10 @@ def _say_tools(known: "Sequence[ToolEffect]", has_asked: bool) -> None:
         rows.append([tool.name, tool.effect, _SOURCES[tool.source] + remark])
     say(table(rows))
     if not has_asked and any(tool.is_to_be_asked and tool.effect == "read" for tool in known):
-        say("\nOnly a declared read executes in safe mode. To declare: replaykit tools --confirm")
+        say(
+            "\nA replay really calls a tool only if you declare that it reads: replaykit tools "
+            "--confirm"
+        )
 
 
 # `replaykit refine`.
@@ -178,15 +175,15 @@ def _say_tools(known: "Sequence[ToolEffect]", has_asked: bool) -> None:
 
 @click.command()
 @click.argument("names", nargs=-1, required=True)
-@click.option("--rubric", is_flag=True, help="Have the judge draft a rubric too.")
+@click.option("--rubric", is_flag=True, help="Also have a rubric drafted for the judge.")
 @root_option
 @json_option
 def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: bool) -> None:
-    """Have a model write down what counts in a scenario.
+    """Have a model write down what the judge must look for.
 
-    Name scenarios or globs. The judge's model is asked once for each. It writes the points that the
-    judge checks, and corrects guessed effects. Points that you have edited stay, and the agent is
-    imported but not run.
+    Name scenarios or globs. The judge's model reads each golden, and writes a few sentences on what
+    every correct run must do. It also corrects wrong guesses about which tools write. Sentences
+    that you have edited stay. The agent is imported, but not run.
     """
     from replaykit._assist.effects import effects_in_code
     from replaykit._authoring.refine import refine_scenario
@@ -214,16 +211,17 @@ def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: boo
             note(f"Error: {error}")
             rows.append({"name": name, "refined": False, "notes": [str(error)]})
             continue
-        rows.append(_row(name, refined))
+        rows.append(_refined_data(name, refined))
         if not as_json:
-            say_refined(name, refined)
+            _say_refined(name, refined)
     if as_json:
         say_json([{"removed": [], "added": [], **row} for row in rows])
     if not all(row["refined"] for row in rows):
         raise SystemExit(2)
 
 
-def say_refined(name: str, refined: "Refined") -> None:
+def _say_refined(name: str, refined: "Refined") -> None:
+    """Print the points that refining a scenario removed and added."""
     say(f"Refined {name}." if refined.is_answered else f"{name} was not refined.", bold=True)
     for point in refined.removed:
         say_marked(f"- {point}")
@@ -233,7 +231,7 @@ def say_refined(name: str, refined: "Refined") -> None:
         say(f"  {text}", fg="yellow")
 
 
-def _row(name: str, refined: "Refined") -> dict[str, Any]:
+def _refined_data(name: str, refined: "Refined") -> dict[str, Any]:
     return {
         "name": name,
         "refined": refined.is_answered,
@@ -251,18 +249,19 @@ def _row(name: str, refined: "Refined") -> dict[str, Any]:
 @click.option(
     "--reads",
     type=click.Choice(["recorded", "fresh"], case_sensitive=False),
-    help="With fresh, execute the declared reads and compare their results. [default: recorded]",
+    help="With fresh, really call the tools that are declared to read, and compare their results "
+    "with the recorded ones. [default: recorded]",
 )
-@click.option("--write-text", is_flag=True, help="Write the text file beside each recording.")
+@click.option("--write-text", is_flag=True, help="Write each recording's readable .txt file.")
 @root_option
 @json_option
 def check(
     names: tuple[str, ...], reads: str | None, write_text: bool, root: Path | None, as_json: bool
 ) -> None:
-    """Find stale scenarios, and the mistakes that criteria would miss.
+    """Find outdated scenarios, and mistakes that would pass.
 
-    It validates each scenario, makes mistakes in a copy of its golden (mutations), and lists those
-    that would pass. No agent runs.
+    Each scenario is validated. Then mistakes are put into copies of its golden, such as a wrong
+    amount or a missing write, and those that the criteria would let pass are listed. No agent runs.
     """
     from replaykit._authoring.check import check_scenarios
     from replaykit._suite.project import Project
@@ -270,12 +269,12 @@ def check(
     project = Project.find(root)
     with json_only(as_json):
         checkups = check_scenarios(project, names, reads == "fresh", write_text)
-    rows = project.redactor().redact([_row__tuning(each) for each in checkups])
+    rows = project.redactor().redact([_checkup_data(each) for each in checkups])
     if as_json:
         say_json(rows)
     else:
         for row in rows:
-            _say_row(row)
+            _say_checkup(row)
         _say_remedies(project, checkups, are_all=not names)
     statuses = {each.status for each in checkups}
     if "error" in statuses:
@@ -283,7 +282,8 @@ def check(
     raise SystemExit(1 if "fail" in statuses else 0)
 
 
-def _row__tuning(checkup: "Checkup") -> dict[str, Any]:
+def _checkup_data(checkup: "Checkup") -> dict[str, Any]:
+    """Return one scenario's checkup as JSON data, from which the text is printed too."""
     import attrs
 
     from replaykit._suite.files import nearby
@@ -304,7 +304,8 @@ def _row__tuning(checkup: "Checkup") -> dict[str, Any]:
     }
 
 
-def _say_row(row: dict[str, Any]) -> None:
+def _say_checkup(row: dict[str, Any]) -> None:
+    """Print what was found in one scenario."""
     word, colour = _outcome(row)
     say(f"{row['name']}  ", nl=False)
     say(word, fg=colour, bold=True, nl=False)
@@ -312,9 +313,9 @@ def _say_row(row: dict[str, Any]) -> None:
         say(f"  {row['problem']}")
     elif row["mutations"]:
         caught = row["mutations"] - len(row["missed"]) - len(row["tolerated"])
-        say(f"  catches {caught} of {row['mutations']} mutations")
+        say(f"  catches {caught} of {row['mutations']} test mistakes")
     else:
-        say("  no golden to mutate")
+        say("  has no golden to test its criteria on")
     if row["secrets_in"]:
         say(f"  its recording holds a secret, in {' and in '.join(row['secrets_in'])}.", fg="red")
         say("  Record it again, and replace the secret if the recording has been shared.")
@@ -325,10 +326,11 @@ def _say_row(row: dict[str, Any]) -> None:
     for each in row["unchecked"]:
         say(f"  not checked: {each['description']}")
     for description in row["tolerated"]:
-        say(f"  would pass, as a detail: {description}", dim=True)
+        say(f"  would pass, but is minor: {description}", dim=True)
 
 
 def _outcome(row: dict[str, Any]) -> tuple[str, str]:
+    """Return the word for a checkup's result, and its colour."""
     if row["problem"]:
         return row["status"].upper(), "red" if row["status"] == "fail" else "yellow"
     if row["stale"]:
@@ -337,12 +339,12 @@ def _outcome(row: dict[str, Any]) -> tuple[str, str]:
 
 
 def _say_remedies(project: "Project", checkups: "list[Checkup]", are_all: bool) -> None:
-    """Once each, however many scenarios need them."""
+    """Print the commands that fix what was found, once for all the scenarios that need them."""
 
     if stale := [each.name for each in checkups if each.stale]:
         names = ["*"] if are_all and len(stale) == len(checkups) > 1 else stale
         renew = project.command("record", "--again", "--reads", "fresh", *names)
-        say(f"\nTo renew the stale goldens: {renew}")
+        say(f"\nTo record the stale goldens again: {renew}")
     if any(each.stale_texts or each.missing_texts for each in checkups):
         write = project.command("check", "--write-text")
-        say(f"\nTo write the text files that reviewers read: {write}")
+        say(f"\nTo update the readable .txt copy of each recording: {write}")

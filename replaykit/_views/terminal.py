@@ -72,7 +72,7 @@ def heading(trial: Trial, numbered: bool) -> str:
     return f"{trial.label} #{trial.number}" if numbered else trial.label
 
 
-def kind(trial: Trial, among_edge_cases: bool) -> str:
+def traits(trial: Trial, among_edge_cases: bool) -> str:
     """What sets it apart. `happy` is the usual set, and tells something only beside `edge`."""
     facts: list[str] = []
     if among_edge_cases or trial.set == "edge":
@@ -86,7 +86,7 @@ def kind(trial: Trial, among_edge_cases: bool) -> str:
     return ", ".join(facts)
 
 
-def fired(trial: Trial) -> str:
+def tools_called(trial: Trial) -> str:
     calls = Counter(call.name for call in trial.run.tool_calls)
     return ", ".join(name if count == 1 else f"{name} x{count}" for name, count in calls.items())
 

@@ -23,7 +23,13 @@ def history_text(summaries: Sequence[Summary]) -> str:
 
 def report_heading(report: Report) -> str:
     modes = dict.fromkeys(trial.mode for trial in report.trials)
-    facts = [_local(report.finished or ""), *modes, *report.models, *report.versions, report.commit]
+    facts = [
+        local_time(report.finished or ""),
+        *modes,
+        *report.models,
+        *report.versions,
+        report.commit,
+    ]
     return f"Report {report.id}: {', '.join(filter(None, facts))}"
 
 
@@ -55,7 +61,7 @@ def _history_row(summary: Summary) -> list[str]:
         notes.append("auto-fixed")
     return [
         str(summary.id),
-        _local(summary.finished),
+        local_time(summary.finished),
         *map(str, summary.counts.values()),
         f"{summary.accuracy:.2f}",
         ", ".join(summary.modes) or "-",
@@ -72,5 +78,5 @@ def _noise(p_value: float) -> str:
     return f"{'more than noise' if p_value < NOISE else 'could be noise'} (p = {p_value:.2g})"
 
 
-def _local(moment: str) -> str:
+def local_time(moment: str) -> str:
     return moment and f"{dt.datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"

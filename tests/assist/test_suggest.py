@@ -52,7 +52,7 @@ def test_asking_twice_piles_nothing_up_and_uncovered_tools_come_first(shop, mode
     requests = model(ideas("price  TEA, please!", "Buy tea 5", "Buy tea 50", "Buy tea 5."))
 
     assert [each["name"] for each in run_json("suggest")] == ["an-idea", "an-idea-2"]
-    assert "Added none" in run("suggest").stdout
+    assert "No scenario was added" in run("suggest").stdout
 
     sent = brief(requests[0])
     assert [tool["name"] for tool in sent["tools"]] == ["price", "get_points", "charge"]

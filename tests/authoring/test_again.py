@@ -24,7 +24,7 @@ def test_a_run_that_fails_the_criteria_replaces_nothing_unless_forced(desk):
     output = run("record --again 'refund-*'", code=1).stdout
     assert "refund_order: wrong amount  (2 scenarios)" in output
     assert files() == before
-    assert "generated anew" in run("record --again refund-01 --force").stdout
+    assert "generated again" in run("record --again refund-01 --force").stdout
     run("replay refund-01 --mode dry")
     run("check")
     assert desk.executed == []
@@ -94,7 +94,7 @@ def test_written_scenarios_are_left_out_and_names_are_required(desk):
     assert len(run_json("record --again '*'")) == 3
     assert "no golden" in run("record --again smoke", code=2).stderr
     assert "use '*'" in run("record --again", code=2).stderr
-    assert "need --again" in run("record one two", code=2).stderr
+    assert "only with --again" in run("record one two", code=2).stderr
 
 
 def _flags(messages):

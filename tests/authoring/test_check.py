@@ -33,7 +33,7 @@ def without(file, *words):
 
 def test_generated_criteria_catch_every_mutation_and_no_agent_runs(file):
     outcome, invented = command("check").stdout.splitlines()
-    assert outcome == "pay  OK  catches 7 of 7 mutations"
+    assert outcome == "pay  OK  catches 7 of 7 test mistakes"
     assert "amount = 80.0, which came from neither" in invented
     assert RUNS == []
 

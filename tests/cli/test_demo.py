@@ -59,7 +59,7 @@ def test_a_real_model_needs_a_key(endpoint):
 
 def test_a_model_that_does_not_do_the_job_is_reported(endpoint, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-    assert "did not go as it should" in run("demo --model some-model", code=1).stdout
+    assert "did not end as expected" in run("demo --model some-model", code=1).stdout
     assert {request["model"] for request in endpoint.requests} == {"some-model"}
 
 

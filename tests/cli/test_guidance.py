@@ -66,11 +66,21 @@ def test_unwrapped_tools_get_one_warning_and_no_replay_is_recommended():
     assert result.stdout.endswith("replaykit record mail --force\n")
 
 
-@pytest.mark.parametrize("given", ["", "--agent airline.py", "--agent airline:agent"])
+@pytest.mark.parametrize("given", ["--agent airline.py", "--agent airline:agent"])
 def test_record_names_the_agents_that_it_could_have_been_given(airline, given):
     said = run(f"record hello -m Hi {given}", code=2).stderr
     assert said.endswith("Agents in this project: airline:front_desk\n")
     assert "Did you mean 'Agent'" not in said
+
+
+def test_record_needs_no_flag_for_the_only_agent_and_asks_which_of_several(airline):
+    source = "import replaykit\n\n@replaykit.agent\ndef greet(message):\n    return 'Hello.'\n"
+    Path("greeter.py").write_text(source)
+    said = run("record hello -m Hi", code=2).stderr
+    assert said.endswith("Agents in this project: airline:front_desk and greeter:greet\n")
+    Path("airline.py").unlink()
+    assert "greeter:greet" in run("record hello -m Hi").stderr
+    assert replaykit.load("hello").agent == "greeter:greet"
 
 
 @pytest.mark.parametrize("payload", ["", """--payload '{"context": {"airline": "Polar"}}'"""])
@@ -135,7 +145,7 @@ def test_trials_that_go_the_same_way_are_spelt_out_once():
     said = run("replay --trials 3 --concurrency 1 --agent cli.desk:generous", code=1).stdout
     rows = said.partition("\n\n")[0]
     assert rows.count("got 499.0") == 1
-    assert re.findall(r"pay #(\d)  FAIL  as #1", rows) == ["2", "3"]
+    assert re.findall(r"pay #(\d)  FAIL  same as #1", rows) == ["2", "3"]
 
 
 def record_late_wrapper():

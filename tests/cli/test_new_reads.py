@@ -55,8 +55,8 @@ def test_a_terminal_offers_to_declare_each_read_and_runs_again():
     record("tide wind")
 
     with at_terminal(REPLAY) as terminal:
-        assert "get_tide has no recorded answer" in terminal.answer("y")
-        assert "get_wind has no recorded answer" in terminal.read_until("[y/N] ")
+        assert "get_tide that has no recorded answer" in terminal.answer("y")
+        assert "get_wind that has no recorded answer" in terminal.read_until("[y/N] ")
         assert executed() == set()
         terminal.type("y")
         terminal.read_until("1 passed, 0 failed, 0 errored")

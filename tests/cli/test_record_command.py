@@ -216,7 +216,7 @@ def test_a_bad_transcript_is_refused_with_its_cause(project, file, text, cause):
         ("--agent no_such_module:a -m Hi", "ModuleNotFoundError"),
         (CLERK, "no message"),
         (f"{CLERK} -m crash", "turn 1, the agent raised RuntimeError"),
-        (f"{CLERK} -m Hi --from-draft", "no other input"),
+        (f"{CLERK} -m Hi --from-draft", "only one source"),
         (f"{CLERK} -m Hi --root pyproject.toml", "is a file"),
         (f"{CLERK} -m Hi --root pyproject.toml/below", "cannot be written"),
         (f"""{CLERK} --payload '{{"mesage": "Hi"}}'""", "Did you mean 'message'"),

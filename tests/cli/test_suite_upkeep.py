@@ -15,7 +15,9 @@ MANUAL = dict(pair for each in blocks("docs/suites.md", "console") for pair in s
 def fails(command):
     """Gives what it printed, and the one command that it advises."""
     output = run(command, code=1).stdout
-    [advice] = re.findall(r"(?:is intended|new answers|stale goldens): replaykit (.*)", output)
+    [advice] = re.findall(
+        r"(?:is intended|new answers|stale goldens again): replaykit (.*)", output
+    )
     return output, advice
 
 

@@ -138,7 +138,7 @@ def test_a_file_among_the_inputs_is_stored_by_content(project):
         ("--from-thread last", "`replaykit threads` lists"),
         ("--from-thread abc", "no captured thread 'abc'"),
         ("--bad", "--from-thread last"),
-        ("--from-thread last -m Hello", "no other input"),
+        ("--from-thread last -m Hello", "only one source"),
     ],
 )
 def test_a_wrong_request_says_what_to_do(options, advice):
