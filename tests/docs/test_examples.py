@@ -86,7 +86,7 @@ def test_effects():
 def test_refining_and_checking(recorded):
     _, refine, check = blocks("docs/refining.md", "sh")
     assert "Refunds the order." in here(refine)[0]
-    assert "mutations" in here(check)[0]
+    assert "late-refund  OK" in here(check)[0]
 
 
 def test_models(recorded):

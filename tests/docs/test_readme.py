@@ -17,6 +17,8 @@ def test_an_agent_is_recorded_broken_and_accepted(project, monkeypatch):
     (folder / "shop.py").write_text(source)
     shell(record, typed="Refund $49.90 for order A-1.\n\n")
     assert (folder / "recordings/late-refund/scenario.toml").is_file()
+    save_baseline, gate = gate.splitlines()
+    shell(save_baseline)
 
     (folder / "shop.py").write_text(source.replace("49.9)", "499.0)"))
     assert shell(replay, code=1).startswith(failure)
