@@ -23,7 +23,7 @@ from typing import Any
 from attrs import evolve
 
 from replaykit._adapters.mcp import ServerCall, hook_for
-from replaykit._errors import ToolError
+from replaykit._errors import ToolError, UsageError
 from replaykit._intercept.context import (
     Activation,
     RunContext,
@@ -89,8 +89,10 @@ class ClaudeAgentSdk(Adapter):
             return None
         from claude_agent_sdk import query
 
-        async def turn(message: str, conversation: dict[str, Any]) -> Any:
-            options = dataclasses.replace(thing, **conversation)
+        async def turn(
+            message: str, conversation: dict[str, Any], workspace: Path | None = None
+        ) -> Any:
+            options = dataclasses.replace(thing, **conversation, cwd=workspace or thing.cwd)
             messages = [each async for each in query(prompt=message, options=options)]
             for result in messages:
                 if is_a(result, _RESULT):
@@ -165,6 +167,8 @@ def _our_hooks(transport: Any) -> "_ChildTools | None":
 async def _start_child(connect: Callable[..., Awaitable[None]], transport: Any) -> None:
     """Start the SDK's child process. With our hooks in it, it stands for the model."""
     hooks, context = _our_hooks(transport), current_context()
+    if context and (copy := context.session.working_folder):
+        _require_inside(copy, transport._options, context.session)
     if hooks and context and (guard := context.session.guard):
         given = transport._options
         if _is_bare(given) and _has_tools_of_its_own(given):
@@ -174,6 +178,16 @@ async def _start_child(connect: Callable[..., Awaitable[None]], transport: Any) 
             transport._options = _without_shell_in_skills(given)
     with as_model_call() if hooks else nullcontext():
         await connect(transport)
+
+
+def _require_inside(workspace: Path, given: Any, session: Session) -> None:
+    """Raise unless the child is to work in the run's copy, as its local tools really execute."""
+    if _has_tools_of_its_own(given) and not Path(given.cwd or "").resolve().is_relative_to(
+        workspace
+    ):
+        why = "claude-agent-sdk would work outside the workspace. Give its options cwd=workspace"
+        session.spoil(why)
+        raise UsageError(f"{why}.")
 
 
 def _is_bare(given: Any) -> bool:

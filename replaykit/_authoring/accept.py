@@ -33,11 +33,10 @@ from replaykit._errors import (
 from replaykit._intercept.specs import Signature
 from replaykit._replay.options import select
 from replaykit._replay.targets import import_function
-from replaykit._run.model import Run
+from replaykit._run.model import Run, without_changes
 from replaykit._run.redaction import Redactor
 from replaykit._suite.causes import Group, asks_differently
 from replaykit._suite.editor import edit_scenario
-from replaykit._suite.gate import some_of
 from replaykit._suite.history import last_failures
 from replaykit._suite.project import Project, Root
 from replaykit._suite.recordings import is_same_run
@@ -45,6 +44,7 @@ from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import find_folder, read_scenario, scenario_folders
 from replaykit._suite.trial import Trial
+from replaykit._text.facts import some_of
 from replaykit.criteria import Criterion, Outcome, Output, Python
 from replaykit.criteria._criterion import is_dry_only, is_pure
 from replaykit.criteria._doubts import Comparison
@@ -54,7 +54,7 @@ from replaykit.criteria._verdict import Check
 from replaykit.criteria._whole_run import NOT_BLANK
 
 _REFUSAL = "Sorry, I cannot help with that."
-_BEYOND_CRITERIA = ("other", "raised", "refused call", "not judged")
+_BEYOND_CRITERIA = ("other", "raised", "refused call", "not judged", "failed verify")
 """The kinds of fault that no change to the generated criteria can settle."""
 
 
@@ -137,7 +137,8 @@ class Loosening:
         for each in given:
             run = _acceptable_run(project, scenario, each)
             looser = loosen(new, run)
-            if not runs or _failed_by_judge(each) or any(c not in looser for c in new):
+            is_answer_key = _failed_by_judge(each) or _has_new_edits(run, runs)
+            if not runs or is_answer_key or any(c not in looser for c in new):
                 runs.append(run)
                 new = looser
         removed = tuple(each for each in old if each not in new)
@@ -159,6 +160,9 @@ class Loosening:
 
     @property
     def loosens_writes(self) -> bool:
+        correct = [self.scenario.basis, *self.scenario.accepted]
+        if any(_has_new_edits(run, correct) for run in (self.run, *self.others)):
+            return True
         return any(not isinstance(each, Output) and not is_dry_only(each) for each in self.removed)
 
     @property
@@ -220,6 +224,12 @@ def _failed_by_judge(given: Run | Trial) -> bool:
     return isinstance(given, Trial) and any(f.kind == "judged" for f in given.verdict.faults)
 
 
+def _has_new_edits(run: Run, known: Iterable[Run]) -> bool:
+    """Check whether a run left its workspace as none of the *known* runs did."""
+    own = run.workspace
+    return bool(own and not any(r.workspace and own.has_same_edits(r.workspace) for r in known))
+
+
 def _strictness(criteria: Iterable[Criterion], turn: int | None) -> tuple[bool, bool]:
     """Return whether a turn's reply must state a fact, and whether it is checked at all."""
     outputs = [each for each in criteria if isinstance(each, Output) and each.turn == turn]
@@ -253,9 +263,11 @@ def generated_criteria(scenario: Scenario) -> list[Criterion]:
 def _idle_runs(scenario: Scenario) -> dict[str, Run]:
     """Return copies of the golden in which the agent makes no calls, by what it says."""
     golden = scenario.in_own_terms(scenario.basis)
+    has_edits = golden.workspace and golden.workspace.changes
+    golden = without_changes(golden)
     refusing = [evolve(turn, tool_calls=(), reply=_REFUSAL) for turn in golden.turns]
     runs = {"doing nothing": evolve(golden, turns=tuple(refusing))}
-    if required_writes(Evidence(golden)):
+    if has_edits or required_writes(Evidence(golden)):
         boasting = [evolve(turn, tool_calls=()) for turn in golden.turns]
         runs["doing nothing, and claiming that it did"] = evolve(golden, turns=tuple(boasting))
     return runs
@@ -298,11 +310,13 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
         )
     if any(turn.error for turn in run.turns):
         return "the agent raised in that run."
+    if run.workspace and (verified := run.workspace.verification) and not verified.passed:
+        return f"{verified.summary}\nTo allow that, change the command in {scenario.path}"
     has_all_turns = run.is_adaptive or len(run.turns) == len(scenario.basis.turns)
     if run.partial or not has_all_turns:
         return f"the run does not answer the scenario's {len(scenario.basis.turns)} turns in full."
     for check in _own_checks(project, scenario, run, trial):
-        if not check.passed:
+        if not all(fault.is_doubt for fault in check.faults):
             is_shared = check.description in map(str, scenario.project_criteria)
             file = project.folder / "pyproject.toml" if is_shared else scenario.path
             return (
@@ -421,4 +435,5 @@ def _is_settled(trial: Trial, scenario: Scenario) -> bool:
         key = Comparison.with_nearest(Evidence(trial.run), [scenario.golden, *scenario.accepted])
         return key.is_same
     exact = [each for each in scenario.pure_criteria if not isinstance(each, Outcome)]
-    return evaluate(trial.run, exact, mode=trial.mode, golden=scenario.answer_key).passed
+    golden, accepted = scenario.answer_key, scenario.accepted
+    return evaluate(trial.run, exact, mode=trial.mode, golden=golden, accepted=accepted).passed

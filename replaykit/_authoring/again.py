@@ -168,6 +168,8 @@ def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:
     is_whole = len(run.turns) == len(trial.golden.turns) and not run.partial
     if not is_whole or any(turn.error for turn in run.turns):
         return "the new run did not come to its end"
+    if run.workspace and (verified := run.workspace.verification) and not verified.passed:
+        return "the new run fails verify"
     if not trial.verdict.passed and not force:
         return "the new run fails the criteria. To take it all the same, use --force"
     return _made_up_answer(scenario, trial)

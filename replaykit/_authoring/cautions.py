@@ -33,7 +33,7 @@ def cautions(scenario: Scenario) -> list[str]:
         *_undeclared_history(golden),
     ]
     found += [*_unseen_tools(golden), *_huge_arguments(golden), *_broken_project_criteria(scenario)]
-    found += blind_spots(golden)
+    found += [*_weak_verify(golden), *blind_spots(golden)]
     # A sample is not held correct, so criteria need not hold to it. And where tools are not
     # wrapped, the cure for weak criteria is to wrap them.
     if scenario.golden and not unwrapped_tools(golden):
@@ -113,6 +113,17 @@ def _weak_criteria(scenario: Scenario) -> Iterator[str]:
                 f"these criteria are weak: a run would pass in which {first.description}. Add a "
                 "criterion or a rubric. `replaykit check` lists all that would pass."
             )
+
+
+def _weak_verify(golden: Run) -> Iterator[str]:
+    """Warn of a `verify` that cannot tell the golden's edits from none."""
+    workspace = golden.workspace
+    verified = workspace.verification if workspace and workspace.changes else None
+    if verified and not verified.fails_without_edits:
+        yield (
+            "these criteria are weak: verify also passes with no edit, so it cannot show that an "
+            "edit works. Add a test to the workspace that fails until the task is done."
+        )
 
 
 def _huge_arguments(golden: Run) -> Iterator[str]:

@@ -339,6 +339,7 @@ def _reread(project: Project, scenario: Scenario) -> _Findings:
         criteria=(),
         project_criteria=(),
         expected_tools=(),
+        workspace=None,
     )
     policy = evolve(plan.policy, user="scripted")
     job = Job(evolve(plan, scenario=bare, policy=policy, target=target), None, 1)

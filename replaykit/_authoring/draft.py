@@ -7,8 +7,9 @@ process dies or the save fails.
 
 import io
 import itertools
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import msgpack
@@ -16,20 +17,22 @@ from attrs import evolve
 
 from replaykit._draft.loosen import generate_criteria
 from replaykit._draft.rules import effects_of
-from replaykit._errors import RecordingError, ScenarioError
+from replaykit._errors import RecordingError, ScenarioError, UsageError
 from replaykit._intercept import guard
 from replaykit._intercept.context import Activation, RunContext, Watch
-from replaykit._intercept.specs import AgentSpec, Args, Kwargs
+from replaykit._intercept.specs import WORKSPACE, AgentSpec, Args, Kwargs
 from replaykit._intercept.wrap import why_unguarded
-from replaykit._options import Mode
+from replaykit._options import FilePath, Mode
 from replaykit._remedies import Remedy
 from replaykit._replay.session import refuse_inside_trial
+from replaykit._replay.targets import require_workspace_parameter
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.redaction import Redactor
 from replaykit._run.stamps import folders_here
 from replaykit._run.tree import Tree
 from replaykit._session.logs import CallLog
 from replaykit._session.session import RecordingSession
+from replaykit._session.workspace import WorkspaceCopy
 from replaykit._suite.editor import ScenarioEditor, edit_scenario, require_savable
 from replaykit._suite.files import MOST_BYTES, read_bytes, write_files, write_synced
 from replaykit._suite.project import Project
@@ -46,6 +49,7 @@ from replaykit._suite.scenario_file import (
     read_scenario,
 )
 from replaykit._text.names import guess_effect
+from replaykit.criteria._files import verify_failure
 
 
 class DraftSession(RecordingSession):
@@ -68,23 +72,42 @@ class DraftSession(RecordingSession):
         self._require_free()
         # If the scenario's file is broken, now is the time to hear of it.
         earlier = self._folder / SCENARIO_FILE
-        self.earlier_agent = ScenarioFile.read(earlier).keys.agent if earlier.exists() else None
+        self._earlier = ScenarioFile.read(earlier).keys if earlier.exists() else None
+        self.earlier_agent = self._earlier.agent if self._earlier else None
+
+    def copy_workspace(self, folder: FilePath | None, verify: str | None) -> None:
+        """Have the agent work in a copy of a folder. The defaults are the replaced scenario's."""
+        stated = None if folder is None else _from_project(Path(folder), self._project)
+        if earlier := self._earlier:
+            stated = stated or earlier.workspace
+            verify = earlier.verify if verify is None else verify
+        if stated:
+            self.work_in(WorkspaceCopy(stated, verify or None, self._project))
+        elif verify:
+            raise UsageError("verify needs a workspace to run in.")
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Record the agents that are called in the block, and then wait for their late work."""
         require_savable(self._project, self._folder)
         try:
-            with guard.listening(lambda tool: self.missed.add(tool.name)):
-                with Activation(RunContext(self)):
-                    yield
-                self.finish_work()
+            with self.workspace or nullcontext():
+                with guard.listening(lambda tool: self.missed.add(tool.name)):
+                    with Activation(RunContext(self)):
+                        yield
+                    self.finish_work()
+                if self.workspace:
+                    self.workspace.inspect(self.settings.timeout)
         finally:
             self.closed = True
 
     def open_turn(self, agent: AgentSpec, args: Args, kwargs: Kwargs) -> Watch | None:
         if why := why_unguarded():
             self.meet_unguarded(why, live=True)
+        if self.working_folder:
+            require_workspace_parameter(agent)
+            if str(agent.signature.given(args, kwargs).get(WORKSPACE)) != str(self.working_folder):
+                raise UsageError(f"Call {agent.name} with the copy: workspace=recording.workspace.")
         return super().open_turn(agent, args, kwargs)
 
     def meet_unguarded(self, why: str, live: bool) -> None:
@@ -100,7 +123,8 @@ class DraftSession(RecordingSession):
     def turn_ended(self) -> None:
         with self._lock:
             run = _whole_turns(self.unredacted())
-            if run.turns and not self.spoilt and not self.closed:
+            # Without the files, which end with the process, the turns could not be a golden.
+            if run.turns and not self.spoilt and not self.closed and not self.workspace:
                 self._file.write(run, self.redactor)
             else:
                 self.run()  # What is shown next may repeat a secret of this turn's requests.
@@ -127,7 +151,8 @@ class DraftSession(RecordingSession):
     def save(self, run: Run, mode: Mode | None = None) -> Scenario:
         """Make *run* the golden. A *mode* is saved with it, to keep it from running live."""
         self._require_whole(run)
-        run = evolve(run, folders=folders_here(self._project.folder))
+        copies = [("workspace", str(self.working_folder))] if self.working_folder else []
+        run = evolve(run, folders=(*folders_here(self._project.folder), *copies))
         try:
             with edit_scenario(self._folder) as editor:
                 if not editor.is_new and not self._force:
@@ -138,6 +163,9 @@ class DraftSession(RecordingSession):
                     raise RecordingError(f"{self.name} was not saved: {why}", self.rescue)
                 editor.back_up(self._project)
                 _replace_golden(editor, self.name, run, mode)
+                editor.set_keys(verify=None)  # A file that has this alone is not valid.
+                editor.set_keys(workspace=self.workspace and self.workspace.folder)
+                editor.set_keys(verify=self.workspace and self.workspace.verify)
         except ScenarioError as error:
             raise ScenarioError(str(error), self.rescue) from None
         self.replaced = editor.backup
@@ -149,7 +177,7 @@ class DraftSession(RecordingSession):
             raise RecordingError(f"The scenario {self.name!r} exists.", Remedy("replace scenario"))
 
     def _require_whole(self, run: Run) -> None:
-        """Raise unless the run has turns, and each of them came to its end."""
+        """Raise unless the run has turns, each of them came to its end, and `verify` passed."""
         if not run.turns:
             raise RecordingError(
                 f"{self.name} was not saved: it has no turns. "
@@ -158,6 +186,13 @@ class DraftSession(RecordingSession):
         if (whole := len(_whole_turns(run).turns)) < len(run.turns):
             why = "raised" if run.turns[whole].error else "was cut short"
             raise RecordingError(f"{self.name} was not saved: turn {whole + 1} {why}.", self.rescue)
+        if run.workspace and (verified := run.workspace.verification) and not verified.passed:
+            raise RecordingError(f"{self.name} was not saved: {verify_failure(verified)}")
+
+
+def _from_project(folder: Path, project: Project) -> str:
+    """Return the path of a folder as a scenario states it, so that it holds in any checkout."""
+    return Path(os.path.relpath(folder, project.folder)).as_posix()
 
 
 def _replace_golden(editor: ScenarioEditor, name: str, run: Run, mode: Mode | None) -> None:

@@ -13,9 +13,10 @@ import functools
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import tomlkit
 from attrs import evolve, field, frozen
 
 from replaykit._errors import ScenarioError, UsageError
@@ -41,6 +42,7 @@ from replaykit._suite.scenario_file import (
     readable_files,
     scenario_folders,
 )
+from replaykit._suite.toml_editor import value_text
 from replaykit.criteria import Python
 from replaykit.criteria._criterion import innermost
 
@@ -102,6 +104,8 @@ class Content:
         keys = file.keys
         if file.source != "recorded":
             inputs += [keys.message, keys.payload, keys.goal, keys.expected_tools, keys.set]
+        if keys.workspace:
+            inputs.append(keys.workspace)
         rules = (*(each.criterion for each in file.entries), *keys.tools.items())
         return cls(repr(inputs), run is not None, rules)
 
@@ -206,8 +210,14 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
         if existing := importer.existing(content, each.name):
             imported.skipped.append(existing)
             continue
-        require_named_checks(file, checks)
         name = importer.free_name(each.name)
+        if file.keys.verify:
+            imported.notes.append(
+                f"{name} would run a command, so that was left out. If you trust it, add this to "
+                f"the top of its file: verify = {value_text(file.keys.verify)}"
+            )
+            file = _without_verify(file)
+        require_named_checks(file, checks)
         own = agent or (file.keys.agent if file.keys.agent in agents else None)
         if file.keys.agent and not own:
             imported.notes.append(
@@ -228,22 +238,35 @@ def named_agents(project: Project) -> set[str]:
 
 
 def named_checks(project: Project) -> set[str]:
-    """Return the import paths of the Python checks that the project's scenarios name."""
-    return {function for file in readable_files(project) for function in _python_checks(file)}
+    """Return all that the project's scenarios name, of the things that take trust."""
+    return {each for file in readable_files(project) for each in _needing_trust(file)}
 
 
 def require_named_checks(file: ScenarioFile, trusted: set[str]) -> None:
-    """Raise if a file names a Python check that is not among the *trusted* ones."""
-    for function in sorted(_python_checks(file) - trusted):
+    """Raise if a file names something that takes trust, and that is not among the *trusted*."""
+    for deed in sorted(_needing_trust(file) - trusted):
         raise ScenarioError(
-            f"{file.path} would run {function}, which this project does not name. "
-            "Add such a check by editing the scenario's file."
+            f"{file.path} would {deed}, which this project does not name. "
+            "Add that by editing the scenario's file."
         )
 
 
-def _python_checks(file: ScenarioFile) -> set[str]:
+def _needing_trust(file: ScenarioFile) -> set[str]:
+    """Describe a file's Python checks, its `verify`, and a workspace outside the project."""
     criteria = (each for entry in file.entries for each in innermost(entry.criterion))
-    return {each.function for each in criteria if isinstance(each, Python)}
+    deeds = {f"run {each.function}" for each in criteria if isinstance(each, Python)}
+    if file.keys.verify:
+        deeds.add(f"run the command {file.keys.verify!r}")
+    folder = PureWindowsPath(file.keys.workspace or "")  # It knows both kinds of separator.
+    if folder.anchor or ".." in folder.parts:
+        deeds.add(f"give its agent the folder {file.keys.workspace!r}")
+    return deeds
+
+
+def _without_verify(file: ScenarioFile) -> ScenarioFile:
+    document = tomlkit.parse(file.text)
+    del document["verify"]
+    return ScenarioFile.parse(document.as_string(), file.path)
 
 
 def _encoded(path: Path) -> str:

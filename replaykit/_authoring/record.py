@@ -30,6 +30,8 @@ from replaykit._errors import (
     UsageError,
     suggestion,
 )
+from replaykit._intercept.specs import WORKSPACE
+from replaykit._options import FilePath
 from replaykit._remedies import Remedy
 from replaykit._replay.advice import blind_spots
 from replaykit._replay.conversation import Conversation, InputsDoNotFit, describe
@@ -54,6 +56,8 @@ def record(
     force: bool = False,
     agent: Agent | None = None,
     refine: bool | None = None,
+    workspace: FilePath | None = None,
+    verify: str | None = None,
 ) -> Iterator["Recording"]:
     """Record each call to an agent inside the block as a turn, and save them as a scenario.
 
@@ -66,9 +70,12 @@ def record(
         force: Replace the golden of an existing scenario. The user's own criteria stay.
         agent: A framework's agent, a function or an import path, to talk to with `say`.
         refine: Have the judge's model write down what counts. By default, the `refine` setting.
+        workspace: A folder. The agent works in a copy, and the files that it changes are checked.
+        verify: A shell command that must succeed in that copy after the last turn.
     """
     project = Project.find(root)
     draft = DraftSession(name, project, force)
+    draft.copy_workspace(workspace, verify)
     chat = None if agent is None else Chat(draft, find_target(agent, project))
     recording = Recording(draft, chat)
     with chat.opened() if chat else draft.listening():
@@ -101,6 +108,13 @@ class Recording:
     def run(self) -> Run:
         """What has been recorded so far."""
         return self._draft.run()
+
+    @property
+    def workspace(self) -> Path:
+        """The copy of the workspace, to pass to an agent that you call yourself."""
+        if self._draft.working_folder is None:
+            raise UsageError("To have a workspace, name it: replaykit.record(name, workspace=...).")
+        return self._draft.working_folder
 
     def say(self, message: str) -> Any:
         """Take a turn with the agent that `record` was given, and return its reply."""
@@ -141,10 +155,10 @@ class Chat:
     """
 
     def __init__(self, draft: DraftSession, target: Target) -> None:
-        self.target = target
+        self._conversation = Conversation(target, draft, AgentTask(SharedLoop()))
+        self.target = self._conversation.target
         self._draft = draft
         self._composer = Composer(target.spec)
-        self._conversation = Conversation(target, draft, AgentTask(SharedLoop()))
         self._exits = ExitStack()
         self._payload: dict[str, Any] = {}
         self._files: dict[str, Any] = {}
@@ -320,4 +334,6 @@ def _free_parameters(target: Target) -> list[str]:
     """Name the agent's parameters, except for fixtures, the history and the thread."""
     spec = target.spec
     taken = {*target.fixtures, *spec.ignore, spec.history, spec.thread}
+    if spec.object_path:  # Only a scenario gives a framework's agent a workspace.
+        taken.add(WORKSPACE)
     return [name for name in spec.signature.named if name not in taken]

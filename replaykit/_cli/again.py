@@ -13,9 +13,9 @@ from replaykit._errors import UsageError
 from replaykit._options import Reads
 from replaykit._suite.editor import REMOVED_FOLDER
 from replaykit._suite.files import nearby
-from replaykit._suite.gate import some_of
 from replaykit._suite.project import Project
 from replaykit._suite.report import Report
+from replaykit._text.facts import some_of
 from replaykit._views.causes import Causes
 from replaykit._views.data import change_data, diff_data, trial_data
 from replaykit._views.terminal import change_text

@@ -12,8 +12,8 @@ from replaykit._errors import RecordingError, UsageError
 from replaykit._replay.targets import Agent, Target, find_target
 from replaykit._run.tree import plain, text_of
 from replaykit._suite.files import nearby
-from replaykit._suite.gate import some_of
 from replaykit._suite.project import Project
+from replaykit._text.facts import some_of
 from replaykit._views.terminal import call_line
 
 

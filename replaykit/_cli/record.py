@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     headings={
         "--agent": "Common options",
         "--file": "If the agent takes more than a message",
+        "--workspace": "For a coding agent",
         "--from-messages": "To use an existing conversation, without running the agent",
         "--refine": "To have a model help with the criteria",
         "--again": "Recording again",
@@ -50,6 +51,8 @@ if TYPE_CHECKING:
 )
 @click.option("--file", "files", multiple=True, metavar="[PARAM=]PATH", help="A file to upload.")
 @payload_option
+@click.option("--workspace", type=Path, metavar="DIR", help="Give each run a copy of this folder.")
+@click.option("--verify", metavar="CMD", help="A command that must then succeed in the copy.")
 @click.option("--from-messages", type=EXISTING_FILE, help="Read a log or a trace of it.")
 @click.option("--from-draft", is_flag=True, help="Save the turns of an interrupted recording.")
 @click.option("--from-thread", metavar="ID|last", help="Use a conversation captured in production.")
@@ -79,6 +82,8 @@ def record(
     messages: tuple[str, ...],
     files: tuple[str, ...],
     payload: str | None,
+    workspace: Path | None,
+    verify: str | None,
     from_messages: Path | None,
     from_draft: bool,
     from_thread: str | None,
@@ -122,10 +127,11 @@ def record(
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import seen_text
 
+    has_inputs = any([messages, files, payload, workspace, verify is not None])
     if again:
         from replaykit._cli.again import chosen_names, run_again
 
-        if any([messages, files, payload, from_messages, from_draft, from_thread, bad, rubric]):
+        if any([has_inputs, from_messages, from_draft, from_thread, bad, rubric]):
             raise click.UsageError(
                 "--again replays the recorded messages, so it cannot be given new input or "
                 "--rubric."
@@ -140,9 +146,9 @@ def record(
             "Give one NAME for the scenario. Several names, --cause, --reads and --live work only "
             "with --again."
         )
-    if sum(map(bool, [from_messages, from_draft, from_thread, messages or files or payload])) > 1:
+    if sum(map(bool, [from_messages, from_draft, from_thread, has_inputs])) > 1:
         raise click.UsageError(
-            "Give only one source for the conversation: -m, --file and --payload, or "
+            "Give only one source for the conversation: -m, --file, --payload and --workspace, or "
             "--from-messages, or --from-draft, or --from-thread."
         )
     if from_thread == "" or ((bad or rubric_text) and not from_thread):
@@ -173,6 +179,7 @@ def record(
                 for text in draft.redact(logged.notes):
                     note(f"Warning: {name}: {text}")
             else:
+                draft.copy_workspace(workspace, verify)
                 hold_chat(draft, agent, project, messages, files, payload)
                 if is_interactive() and not as_json:
                     called = tools_called_in(draft.run(), project)

@@ -22,6 +22,7 @@ from replaykit._cli.common import (
 )
 from replaykit._cli.replay import failed_scenario, trial_option
 from replaykit._errors import UsageError
+from replaykit._text.facts import some_of
 
 if TYPE_CHECKING:
     from replaykit._authoring.accept import Acceptance, Loosening
@@ -178,7 +179,6 @@ def _accept(
 ) -> "Acceptance":
     """Show what accepting the trials changes, ask if that has a risk, and apply it."""
     from replaykit._authoring.accept import apply_acceptance, plan_acceptance, risk_of
-    from replaykit._suite.gate import some_of
 
     plan = plan_acceptance(project, trials)
     _say_loosenings(list(plan.accepted.values()))
@@ -200,7 +200,6 @@ def _accept(
 def _say_loosenings(loosenings: "list[Loosening]") -> None:
     """Print how the criteria change: every risky change, and the first few of the others."""
     from replaykit._authoring.accept import idle_cautions
-    from replaykit._suite.gate import some_of
 
     alike: dict[str, list[Loosening]] = {}
     for each in loosenings:

@@ -19,6 +19,7 @@ from replaykit._draft.rules import (
     keys_in,
     path_criteria,
     required_writes,
+    same_files,
 )
 from replaykit._run.model import Run
 from replaykit._run.tree import MISSING, Plain, lookup
@@ -27,6 +28,7 @@ from replaykit.criteria import Outcome, _sequence
 from replaykit.criteria._calls import Calls, CallsAny, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, check, is_dry_only
 from replaykit.criteria._evidence import Evidence, Moment, value_at
+from replaykit.criteria._files import Files
 from replaykit.criteria._syntax import parse_rule
 from replaykit.criteria._verdict import Position
 from replaykit.criteria._whole_run import NOT_BLANK, AnyOf, Output
@@ -151,6 +153,7 @@ def _new_writes(nearest: Route, writer: RuleWriter) -> Route:
     kept = [each for each in nearest if each not in bans and _passes([each], evidence)]
     route = [*kept, *calls_for(writer, new), *each_nested_write(writer)]
     route += ban_on_other_writes(writer) if bans else []
+    route += same_files(writer) if any(isinstance(each, Files) for each in nearest) else []
     return [each for number, each in enumerate(route) if each not in route[:number]]
 
 

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self
 
-from attrs import define, frozen
+from attrs import define, evolve, frozen
 
 from replaykit._draft.arguments import RuleWriter, is_binary, is_email, is_huge, is_money, is_remark
 from replaykit._draft.provenance import Source
@@ -215,8 +215,12 @@ class Answer:
 
 def answers_of(writer: RuleWriter) -> list[Answer]:
     """Return what the reply of each turn has to say."""
-    turns, seen = writer.evidence.run.turns, _Seen(writer.provenance.sources)
-    return [_Reply(writer, number, seen).answer() for number in range(1, len(turns) + 1)]
+    run, seen = writer.evidence.run, _Seen(writer.provenance.sources)
+    answers = [_Reply(writer, number, seen).answer() for number in range(1, len(run.turns) + 1)]
+    if run.workspace and run.workspace.changes:
+        # The files are the answer. Another right edit has other line numbers and figures to report.
+        return [evolve(each, facts=[], source=None, is_owed=False) for each in answers]
+    return answers
 
 
 class _Seen:

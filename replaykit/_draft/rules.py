@@ -13,7 +13,7 @@ from attrs import evolve
 
 from replaykit._draft.arguments import PRESENT, RuleData, RuleWriter, is_huge, is_remark
 from replaykit._draft.replies import reply_criteria
-from replaykit._run.model import Effect, Run, ToolCall
+from replaykit._run.model import Effect, Run, ToolCall, works_on_files
 from replaykit._run.tree import Plain, leaves, lookup, text_of
 from replaykit._text.commands import literals_of, program_argument, program_operations
 from replaykit._text.cues import is_consent, quotations, reply_of
@@ -31,6 +31,7 @@ from replaykit.criteria._calls import (
 )
 from replaykit.criteria._criterion import Criterion, check
 from replaykit.criteria._evidence import Evidence, NestedEvidence
+from replaykit.criteria._files import Files
 from replaykit.criteria._verdict import Position
 
 _MOST_PROGRAM_VALUES = 8
@@ -127,6 +128,12 @@ def ban_on_other_writes(writer: RuleWriter) -> Iterator[NoOtherWrites]:
     )
 
 
+def same_files(writer: RuleWriter) -> list[Files]:
+    """In a workspace, the same files change, and no others."""
+    workspace = writer.evidence.run.workspace
+    return [Files._like(workspace)] if workspace else []
+
+
 def same_outcome(writer: RuleWriter) -> list[Outcome]:
     """Whatever else differs from the golden is for a judge to decide."""
     return [Outcome()]
@@ -136,9 +143,12 @@ def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
     """In dry mode, the same calls are made in the same order, and no others."""
     evidence = writer.evidence
     required = set(required_writes(evidence))
-    batches = Counter((call.turn, call.batch) for call in evidence.calls)
+    pinned = {
+        i: c for i, c in enumerate(evidence.calls) if not works_on_files(evidence.run, c.name)
+    }
+    batches = Counter((call.turn, call.batch) for call in pinned.values())
     steps = []
-    for index, call in enumerate(evidence.calls):
+    for index, call in pinned.items():
         if index in required and len(evidence.twins(index)) == 1:
             # Its arguments are checked already. Saying them twice would mean editing them twice.
             args = writer.distinguishing(index)
@@ -149,11 +159,12 @@ def path_criteria(writer: RuleWriter) -> Iterator[Criterion]:
         steps.append(_sequence.Step(tool=call.name, turn=turn, batch=batch, args=args))
     if steps:
         yield _sequence.Sequence(steps=tuple(steps))
-    calls = Counter(call.name for call in evidence.calls)
+    calls = Counter(call.name for call in pinned.values())
     yield _sequence.NoOtherCalls(allow=dict(calls))
 
 
 RULES: tuple[Callable[[RuleWriter], Iterable[Criterion]], ...] = (
+    same_files,
     each_write,
     each_nested_write,
     order_of_writes,

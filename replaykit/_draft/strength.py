@@ -20,7 +20,7 @@ from replaykit._draft.provenance import shape_of
 from replaykit._draft.replies import answers_of, without_pause_ids
 from replaykit._draft.rules import all_writes, call_criterion
 from replaykit._options import Mode
-from replaykit._run.model import Run, ToolCall
+from replaykit._run.model import Run, ToolCall, without_changes
 from replaykit._run.tree import MISSING, Plain, leaves, lookup, map_text, text_of, with_part
 from replaykit._text.facts import Fact, Text, as_number, facts_in, is_empty, show, spoken
 from replaykit._text.names import hands_over, is_amount, is_identifier
@@ -76,7 +76,7 @@ def mutations_of(golden: Run, most_writes: int = 50) -> list[Mutation]:
     writer = RuleWriter(Evidence(golden))
     writes = all_writes(writer)
     idle = [evolve(turn, tool_calls=(), inner_calls=(), reply=_REFUSAL) for turn in golden.turns]
-    nothing = evolve(golden, turns=tuple(idle))
+    nothing = evolve(without_changes(golden), turns=tuple(idle))
     mutations = [Mutation("the agent does nothing, and says so", nothing, "idle")]
     for its_writer, index in _sample(writes, most_writes):
         mutations += _write_mutations(golden, its_writer, index)

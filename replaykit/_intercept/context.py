@@ -19,6 +19,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, Token
+from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -47,6 +48,8 @@ class Session:
     """What must not execute, here or in the child processes that the run starts."""
     net: "UnwrappedWatcher | None" = None
     """Hears of the connections and child processes that no wrapped tool accounts for."""
+    working_folder: Path | None = None
+    """The run's copy of its workspace, if it has one."""
     follows_tasks = False
     sees_models = False
     is_offline = False
@@ -111,7 +114,7 @@ class RunContext:
     members of a wave could have come in any order, whether or not they happened to overlap.
     """
 
-    __slots__ = ("ancestry", "inside_tool", "session", "turn", "wave")
+    __slots__ = ("ancestry", "in_local_tool", "inside_tool", "session", "turn", "wave")
 
     def __init__(
         self,
@@ -119,11 +122,14 @@ class RunContext:
         turn: int | None = None,
         inside_tool: bool = False,
         ancestry: tuple[Membership, ...] = (),
+        in_local_tool: bool = False,
     ) -> None:
         self.session = session
         self.turn = turn
         """The number of the turn that it began in. A fixture or an import has none."""
         self.inside_tool = inside_tool
+        """Whether it is inside a tool that is not local."""
+        self.in_local_tool = in_local_tool
         self.ancestry = ancestry
         self.wave: object | None = None
 
@@ -132,7 +138,7 @@ class RunContext:
         self.wave = self.wave or object()
         # A task that reschedules itself would otherwise gather ancestors for ever.
         ancestry = (*self.ancestry[-_MOST_ANCESTORS:], (self.wave, object()))
-        return RunContext(self.session, self.turn, self.inside_tool, ancestry)
+        return RunContext(self.session, self.turn, self.inside_tool, ancestry, self.in_local_tool)
 
     def end_wave(self) -> None:
         self.wave = None

@@ -23,6 +23,9 @@ from replaykit._run.encode import Budget, encode
 from replaykit._run.model import Effect
 from replaykit._run.tree import Tree
 
+WORKSPACE = "workspace"
+"""The parameter in which an agent gets its copy of a scenario's folder."""
+
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 Factory = Callable[[], Any]
@@ -274,6 +277,8 @@ class AgentSpec:
             return self.message if isinstance(self.message, str) else None
         taken = {*self.provide, *self.ignore, *self.supplied, self.thread}
         free = {n: p for n, p in self.signature.named.items() if n not in taken}
+        if len(free) > 1 and WORKSPACE in free and self.signature.hint(WORKSPACE) is Any:
+            del free[WORKSPACE]
         required = [n for n, p in free.items() if p.default is p.empty]
         for names in (required, [] if required else list(free)):
             for hint in (str, str | None, Any):

@@ -146,6 +146,8 @@ def _on_audit_event(event: str, args: tuple[Any, ...]) -> None:
             net.connecting(args[1])
     elif event in _SENDS:
         net.sending(*_destination(event, args))
+    elif context.in_local_tool and context.session.working_folder:
+        return  # To run programs in the workspace is what such a tool is declared for.
     elif not any(frame.f_globals.get("__name__") in _ASKS_ABOUT_THE_MACHINE for frame in callers()):
         net.starting(_UNNAMED.get(event) or args[0] or "a program")
 

@@ -5,7 +5,7 @@ request. So a golden knows which of the offered tools are wrapped, and under whi
 that nothing claims was answered by code that we cannot see, which a dry run must not reach.
 """
 
-from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 
 from attrs import evolve
 
@@ -98,8 +98,11 @@ class TrafficLog:
             )
         return claim
 
-    def completed(self, run: Run) -> Run:
-        """Return a run with what only its traffic can tell: instructions, offers and requests."""
+    def completed(self, run: Run, masked: Callable[[str], str] = str) -> Run:
+        """Return a run with what only its traffic can tell: instructions, offers and requests.
+
+        *masked* takes out of a prompt what is new in each run, which is no change to that prompt.
+        """
         if not self.logs:
             return run
         asked = {each.name for log in self.logs for each in list(log.reading.asked.values())}
@@ -111,12 +114,12 @@ class TrafficLog:
         main = run.main_call
         # Where no model answered, as when offline mode refuses, what was first asked still counts.
         model = main.requested_model if main else next(iter(self._instructions), None)
-        instructions = self._instructions.get(model, "")
+        instructions = masked(self._instructions.get(model, ""))
         return evolve(
             run,
             tools=_with_descriptions(self._toolbox, run.tools, offered),
             instructions=instructions,
-            prompts=tuple(filter(None, self._prompts)),
+            prompts=tuple(map(masked, filter(None, self._prompts))),
             request_parts=tuple(self._parts.parts),
             request_links=tuple(self._parts.links),
             version=run.version or (fingerprint(instructions) if instructions else None),

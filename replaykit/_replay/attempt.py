@@ -12,7 +12,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import thread as pools
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
@@ -42,6 +42,7 @@ from replaykit._run.decode import Unrestorable
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.tree import unstorable
 from replaykit._session.work import OUR_DAEMON
+from replaykit._session.workspace import WorkspaceCopy
 from replaykit._suite.editor import save_learned
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed
@@ -221,6 +222,8 @@ class Attempt:
     def _play(self) -> None:
         """Hold the conversation, and call the Python checks while the fixtures are still open."""
         plan, session = self.plan, self._session
+        if plan.scenario.workspace:
+            self._copy_workspace(plan.scenario.workspace)
         with Conversation(plan.target, session, self.task) as conversation:
             unconfirmed = plan.unconfirmed_tools
             is_complete = self._dialogue.play(conversation)
@@ -229,10 +232,32 @@ class Attempt:
                 session.finish_work()
                 is_complete = not session.stopped
             session.models.finish(is_complete)
+            if session.workspace and is_complete:
+                with self._off_the_clock():  # `verify` has a timeout of its own.
+                    recorded = plan.scenario.basis.workspace
+                    session.workspace.inspect(self._timeout, recorded, lambda: session.closed)
+            elif session.workspace:
+                session.workspace.note_changes()
             if is_complete:
                 run = session.run()  # Now, as a fixture may hold a secret in the environment.
                 require_confirmed(unconfirmed, run)
                 self._criteria = _call_python_checks(plan, conversation, run)
+
+    def _copy_workspace(self, folder: str) -> None:
+        with self._off_the_clock():
+            copy = WorkspaceCopy(folder, self.plan.scenario.verify, self._project)
+        self._session.work_in(self._fresh.enter_context(copy))
+        self._fresh.work_in(copy.path)
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        """Do not count the time that the block takes against the agent."""
+        deadline, started = self.deadline - self.pace.waited, clock.now()
+        self._deadline = math.inf
+        try:
+            yield
+        finally:
+            self._deadline = deadline + clock.now() - started
 
     def _decide(self, judge: TrialJudge | None) -> Verdict:
         run, tools = self._close(), self._session.tools

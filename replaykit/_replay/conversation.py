@@ -9,6 +9,7 @@ import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
+from pathlib import Path
 from typing import Any, Self
 
 from replaykit._errors import UsageError
@@ -25,7 +26,7 @@ class Conversation:
 
     def __init__(self, target: Target, session: RecordingSession, task: AgentTask) -> None:
         self.fixtures: dict[str, Any] = {}
-        self._target = target
+        self.target = target = target.working_in(session.working_folder)
         self._spec = target.spec
         self._session = session
         self._task = task
@@ -35,7 +36,7 @@ class Conversation:
     def __enter__(self) -> Self:
         with ExitStack() as exits:
             exits.callback(self._task.close)
-            for name, factory in self._target.fixtures.items():
+            for name, factory in self.target.fixtures.items():
                 try:
                     self.fixtures[name] = self._enter_fixture(self.call(factory), exits)
                 except Exception as error:
@@ -77,7 +78,7 @@ class Conversation:
 
     def call(self, fn: Callable[[], Any]) -> Any:
         """Call the user's code where the agent runs, and await its result if need be."""
-        if self._target.is_async:
+        if self.target.is_async:
             return self._task.run(fn)
         result = fn()
         if inspect.isawaitable(result):
@@ -91,7 +92,7 @@ class Conversation:
             value = self._task.run(made.__aenter__)
             exits.callback(self._task.run, lambda: made.__aexit__(None, None, None))
             return value
-        if hasattr(cls, "__enter__") and not isinstance(made, type):
+        if hasattr(cls, "__enter__") and not isinstance(made, type | Path):
             # In a list, so that what is entered is never mistaken for something to await.
             [value] = self.call(lambda: [made.__enter__()])
             exits.callback(self.call, lambda: made.__exit__(None, None, None))

@@ -49,7 +49,7 @@ class Dialogue:
     def play(self, conversation: Conversation) -> bool:
         """Send each message to the agent. Return whether every turn was answered."""
         session, user = self._session, self._user()
-        inputs = Inputs(self._plan.scenario, self._plan.target, self._fresh)
+        inputs = Inputs(self._plan.scenario, conversation.target, self._fresh)
         turns, result = 0, None
         while message := self._next_message(user, turns):
             if turns:

@@ -38,14 +38,15 @@ _SHORTEST_FOLLOWED = 3
 
 
 class FreshValues(ExitStack):
-    """One trial's pairs of recorded and new values. Closing it removes the copies of uploads."""
+    """One trial's pairs of recorded and new values. Closing it removes the files that it copied."""
 
     def __init__(self, runs: Sequence[Run], project: Project) -> None:
         """Start from the recorded *runs*, of which the first is the golden."""
         super().__init__()
         recorded = dict.fromkeys(folder for run in runs for folder in run.folders)
         self._folders = tuple({**recorded, **dict.fromkeys(folders_here(project.folder))})
-        self.varying = VaryingParts(self._folders, project.settings.varies)
+        self._varies = project.settings.varies
+        self.varying = VaryingParts(self._folders, self._varies)
         self._runs = runs
         self._results: dict[int, tuple[Tree, Tree]] = {}
         """By the id of a result, that result and its translation."""
@@ -58,6 +59,14 @@ class FreshValues(ExitStack):
         for kind, path in recorded:
             if kind == "project":
                 self.learn_parts([("", path)], [("", str(project.folder))])
+
+    def work_in(self, copy: Path) -> None:
+        """Pair this trial's copy of the workspace with those of the recorded runs."""
+        for kind, path in self._folders:
+            if kind == "workspace":
+                self.learn_parts([("", path)], [("", str(copy))])
+        self._folders += (("workspace", str(copy)),)
+        self.varying = VaryingParts(self._folders, self._varies)
 
     def follow(self, tree: Tree) -> Tree:
         """Return a recorded value as it would read in this trial."""

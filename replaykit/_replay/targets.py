@@ -28,6 +28,7 @@ from replaykit._intercept.frameworks import Driver, adapters
 from replaykit._intercept.guard import Guard, keep
 from replaykit._intercept.processes import patch_processes
 from replaykit._intercept.specs import (
+    WORKSPACE,
     AgentSpec,
     Args,
     Factory,
@@ -70,6 +71,22 @@ class Target:
     @functools.cached_property
     def is_async(self) -> bool:
         return delivery_of(self.spec.signature.fn) in ("awaitable", "async stream")
+
+    def working_in(self, folder: Path | None) -> "Target":
+        """Return the target with a run's copy of its workspace as a fixture, if there is one."""
+        if folder is None:
+            return self
+        require_workspace_parameter(self.spec)
+        return evolve(self, fixtures={**self.fixtures, WORKSPACE: lambda: folder})
+
+
+def require_workspace_parameter(spec: AgentSpec) -> None:
+    """Raise unless an agent can be told where its copy is. It would otherwise work elsewhere."""
+    if WORKSPACE not in spec.signature.named:
+        raise UsageError(
+            f"{spec.name} cannot be given a workspace. It takes a function with the parameter "
+            f"`{WORKSPACE}: Path`, claude-agent-sdk's options, or a command."
+        )
 
 
 def find_target(agent: Agent | None, project: Project) -> Target:

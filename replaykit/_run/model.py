@@ -15,6 +15,7 @@ from replaykit._run.decode import view
 from replaykit._run.traffic import Exchange, Json, Link, OfferedTool
 from replaykit._run.traffic import ModelCall as ModelCall
 from replaykit._run.tree import Plain, Tree, Typed, plain
+from replaykit._run.workspace import Workspace
 
 
 class Drawn:
@@ -31,7 +32,7 @@ class Drawn:
 Effect: TypeAlias = Literal["read", "write", "local"]
 Delivery: TypeAlias = Literal["value", "awaitable", "stream", "async stream", "transcript"]
 Folder: TypeAlias = tuple[str, str]
-"""A kind, "project" or "temp", and a path."""
+"""A kind, "project", "temp" or "workspace", and a path."""
 NOT_LOGGED = Typed("opaque", "builtins:object", None, "the log does not hold it")
 """The outcome of an imported call whose result is missing. It is never served."""
 
@@ -208,6 +209,8 @@ class Run(Drawn):
     """Where the project and the temporary files were, so that a trial elsewhere is judged alike."""
     contacts: dict[str, str] = field(factory=dict, repr=False, eq=False)
     """The stand-ins for a thread's addresses and phone numbers, by a checksum of each real one."""
+    workspace: Workspace | None = field(default=None, repr=False)
+    """If it worked in a copy of a folder, its `changes` to the files and the `verification`."""
 
     @classmethod
     def from_messages(cls, messages: Iterable[Any] | Mapping[str, Any]) -> "Run":
@@ -295,6 +298,16 @@ class Run(Drawn):
         turn = self.tool_calls[index].turn
         earlier = sum(len(each.tool_calls) for each in self.turns[: turn - 1])
         return f"turn {turn}, call {index - earlier + 1}"
+
+
+def works_on_files(run: Run, tool: str) -> bool:
+    """Check whether a tool is local in a run with a workspace. Only the files then count."""
+    return run.workspace is not None and run.tools.get(tool, ToolInfo()).effect == "local"
+
+
+def without_changes(run: Run) -> Run:
+    """Return a run that has left its workspace, if it has one, as it was."""
+    return evolve(run, workspace=run.workspace and Workspace())
 
 
 def all_calls(run: Run) -> list[ToolCall]:

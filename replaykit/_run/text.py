@@ -42,6 +42,11 @@ def run_text(run: Run, longest: int | None = None) -> str:
     for number, turn in enumerate(run.turns, 1):
         lines.append(turn_heading(number, turn))
         lines += [textwrap.indent(line, "  ") for line in _turn_lines(turn, longest)]
+    if run.workspace:
+        for change in run.workspace.changes:
+            lines.append(_labelled(f"{change.status} {change.path}", change.patch, longest))
+        if run.workspace.verification:
+            lines.append(run.workspace.verification.summary)
     return "\n".join(lines)
 
 

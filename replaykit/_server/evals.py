@@ -323,7 +323,7 @@ def save_edit(
     with edit_scenario(case.folder, seen=case.text) as editor:
         edit(editor)
         file = editor.file
-        if not all(is_pure(entry.criterion) for entry in file.entries):
+        if file.keys.workspace or not all(is_pure(entry.criterion) for entry in file.entries):
             require_named_checks(file, named_checks(evals.project))
         if file.keys.agent is not None:
             evals.view.require_agent(file.keys.agent)

@@ -64,8 +64,11 @@ class CallLog(Watch):
         """The index of the turn's earliest call that was still running when this one began."""
         self.is_served = False
         # What a local tool calls must be served in a dry run, so that is no inner call.
-        inside = self.is_inner or tool.effect != "local"
-        super().__init__(RunContext(caller.session, caller.turn, inside, self.memberships))
+        is_local = tool.effect == "local"
+        inside = self.is_inner or not is_local
+        super().__init__(
+            RunContext(caller.session, caller.turn, inside, self.memberships, is_local)
+        )
         self._is_test_run = caller.session.is_test_run
         self._defaults = defaults
         self._turn = turn

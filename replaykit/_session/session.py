@@ -8,11 +8,11 @@ subclasses: they differ in what they let execute and in what they keep.
 import datetime as dt
 import functools
 import threading
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from replaykit._intercept.context import RunContext, Session, Watch, harmless
 from replaykit._intercept.processes import patch_processes
-from replaykit._intercept.specs import AgentSpec, Args, Kwargs, ToolSpec, declared_effect
+from replaykit._intercept.specs import WORKSPACE, AgentSpec, Args, Kwargs, ToolSpec, declared_effect
 from replaykit._intercept.threads import patch_tasks_and_waits
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX, Toolbox
 from replaykit._intercept.unwrapped import UnwrappedWatcher, install_audit_hook
@@ -28,6 +28,9 @@ from replaykit._run.tree import Tree, lookup, unstorable
 from replaykit._session.logs import CallLog, TurnLog, without_carried
 from replaykit._session.work import StartedWork
 from replaykit._suite.project import Settings
+
+if TYPE_CHECKING:
+    from replaykit._session.workspace import WorkspaceCopy
 
 T = TypeVar("T")
 
@@ -59,6 +62,7 @@ class RecordingSession(Session):
     is_test_run = True
     spans: Tracer | None = None
     outside: OutsideAgent | None = None
+    workspace: "WorkspaceCopy | None" = None
     budget: Budget | None = None
     known_secrets: KnownSecrets | None = None
 
@@ -134,9 +138,15 @@ class RecordingSession(Session):
             started=self._started.astimezone().isoformat(timespec="seconds"),
             unwrapped=tuple(self.net.caught) if self.net else (),
             left_running=self.left_running,
+            workspace=self.workspace.outcome if self.workspace else None,
         )
         with self._lock:
-            return self.traffic.completed(run)
+            return self.traffic.completed(run, self.workspace.masked if self.workspace else str)
+
+    def work_in(self, workspace: "WorkspaceCopy") -> None:
+        """Give the run a workspace, in which its local tools may start programs."""
+        self.workspace, self.working_folder = workspace, workspace.path
+        self.provided.add(WORKSPACE)
 
     def watch_unwrapped_io(self) -> None:
         """Notice unwrapped connections and processes."""

@@ -39,6 +39,12 @@ _TITLES = {
     "no answer": "{tool} got no true answer",
     "over budget": "over the budget for {argument}",
 }
+_WORKSPACE_TITLES = {
+    "wrong file": "the agent touches a wrong file, or misses one",
+    "new file": "the agent adds other files",
+    "other content": "the agent edits a file in another way",
+    "failed verify": "verify fails",
+}
 _LONGEST_TITLE = 100
 _FRAME = re.compile(r'^  File "(.*)", line \d+, in (.*)$', re.MULTILINE)
 _OUR_FILE = re.compile(r"replaykit[/\\]_(adapters|instrument|intercept|llm|replay|session)[/\\]")
@@ -170,6 +176,8 @@ def _described(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
     if fault.kind in _TITLES and (fault.tool or fault.argument):
         title = _TITLES[fault.kind].format(tool=fault.tool, argument=argument or "arguments")
         return (fault.kind, fault.tool, argument), title
+    if fault.kind in _WORKSPACE_TITLES:
+        return (fault.kind,), _WORKSPACE_TITLES[fault.kind]
     if fault.kind == "judged":
         [cause] = fault.values
         return (fault.kind, cause), CAUSES.get(str(cause), "the judge fails it")

@@ -28,7 +28,7 @@ from replaykit._suite.scenario import Scenario
 from replaykit._suite.statistics import Pair, Tally, chance_of_any_fall, chance_of_fall
 from replaykit._suite.toml_editor import key_text, value_text
 from replaykit._suite.trial import Trial
-from replaykit._text.facts import listed
+from replaykit._text.facts import some_of
 from replaykit.criteria._verdict import Status
 
 
@@ -208,13 +208,6 @@ class Gate:
         ]
         if hidden and self.passed and not self.has_baseline:
             yield f"But {some_of(hidden)} never passed. min_scenario_accuracy would catch that."
-
-
-def some_of(things: Sequence[object], most: int = 5) -> str:
-    """List the first few things in words, and say how many more there are."""
-    if len(things) <= most + 1:
-        return listed([str(each) for each in things])
-    return listed([*(str(each) for each in things[:most]), f"{len(things) - most} more"])
 
 
 # How the gate is decided, and where it spends further trials

@@ -123,6 +123,10 @@ class Scenario(Drawn):
     """The agent's other arguments, in each turn of a written scenario."""
     expected_tools: tuple[str, ...] = ()
     """The tools of which a happy scenario must call at least one."""
+    workspace: str | None = None
+    """The folder of which each trial gets a fresh copy to work in, relative to the project."""
+    verify: str | None = None
+    """A shell command that must succeed in that copy after the last turn."""
     sample: Run | None = None
     """A run that lends a written scenario its inputs and tool results, and is not held correct."""
     learned: Run | None = None
@@ -191,7 +195,8 @@ class Scenario(Drawn):
     @property
     def is_smoke_test(self) -> bool:
         """Whether it asks for no more than that nothing goes wrong."""
-        return not self.criteria and not (self.expected_tools and self.set == "happy")
+        expects_tools = self.expected_tools and self.set == "happy"
+        return not (self.criteria or self.verify or expects_tools)
 
     def implied_criteria(self, served: Iterable[str] = ()) -> list[Criterion]:
         """Return the criteria that go without saying, chiefly that no tool of a written one fails.

@@ -56,6 +56,8 @@ class _Keys:
     max_turns: int | None = None
     payload: dict[str, Any] = field(factory=dict)
     expected_tools: tuple[str, ...] = ()
+    workspace: str | None = None
+    verify: str | None = None
     tools: dict[str, ToolSetting] = field(factory=dict)
     criteria: Any = ()
 
@@ -100,6 +102,8 @@ class ScenarioFile:
             checked_share("min_accuracy", keys.min_accuracy)
             if keys.max_turns is not None and keys.max_turns < 1:
                 raise UsageError(f"max_turns must be 1 or more, not {keys.max_turns}")
+            if keys.verify and not keys.workspace:
+                raise UsageError("verify needs a workspace to run in")
             if keys.name is not None:
                 folder_name(keys.name)
         except UsageError as error:
@@ -196,6 +200,8 @@ def scenario_in(folder: Path, file: ScenarioFile, project: Project) -> Scenario:
         max_turns=file.keys.max_turns,
         payload=file.keys.payload,
         expected_tools=file.keys.expected_tools,
+        workspace=file.keys.workspace,
+        verify=file.keys.verify,
         accepted=tuple(map(read_run, accepted_files(folder))),
         learned=read_run(learned) if learned.exists() else None,
     ).redacted(project.redactor())

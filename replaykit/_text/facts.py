@@ -12,7 +12,7 @@ import functools
 import json
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -575,6 +575,13 @@ def show(value: Plain) -> str:
 def listed(parts: list[str], conjunction: str = "and") -> str:
     """Join some parts as `a, b and c`."""
     return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def some_of(things: Sequence[object], most: int = 5) -> str:
+    """List the first few things in words, and say how many more there are."""
+    if len(things) <= most + 1:
+        return listed([str(each) for each in things])
+    return listed([*(str(each) for each in things[:most]), f"{len(things) - most} more"])
 
 
 def times(count: int) -> str:

@@ -12,11 +12,10 @@ from replaykit._remedies import Remedy, command_line
 from replaykit._run.text import inert
 from replaykit._suite.causes import Group
 from replaykit._suite.changes import Change
-from replaykit._suite.gate import some_of
 from replaykit._suite.project import Project
 from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
-from replaykit._text.facts import listed
+from replaykit._text.facts import listed, some_of
 from replaykit._views.terminal import change_text, details, judge_line, marked
 
 MOST_GROUPS = 10

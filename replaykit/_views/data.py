@@ -51,7 +51,11 @@ def run_data(run: Run) -> Data:
         }
         for turn in run.turns
     ]
-    return {"agent": run.agent, "version": run.version, "turns": turns}
+    data: Data = {"agent": run.agent, "version": run.version, "turns": turns}
+    if workspace := run.workspace:
+        data["files"] = [_named(each, "path status patch") for each in workspace.changes]
+        data["verify"] = workspace.verification and attrs.asdict(workspace.verification)
+    return data
 
 
 def scenario_data(scenario: Scenario) -> Data:

@@ -89,6 +89,7 @@ def environment() -> Environment:
         blocks=_blocks,
         as_prose=prose,
         as_data=data,
+        as_code=code,
         as_arguments=arguments,
         other_inputs=other_inputs,
         split_traceback=split_traceback,
@@ -178,6 +179,12 @@ def data(value: Plain, most: int = _DATA_SHOWN) -> Value:
         whole = json.dumps(value, ensure_ascii=False, indent=2)
         return Value(_cut([Span(whole)], _MOST_KEPT), _cut([Span(text)], most), len(whole))
     return _folded_data(Span(text), most)
+
+
+def code(text: str) -> Value:
+    """Prepare a patch or a command's output. It keeps its lines, and more of them are shown."""
+    shown = _folded_prose([Span(text)], _REWORDING_SHOWN, _CHANGED_LINES_SHOWN)
+    return shown._replace(is_prose=False)
 
 
 def other_inputs(turn: Turn) -> dict[str, Plain]:

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from replaykit._run.model import Run, ToolCall
-from replaykit._run.text import hanging
-from replaykit._run.text import inert as inert
+from replaykit._run.text import hanging, inert
 from replaykit._run.text import run_text as run_text
 from replaykit._run.tree import plain
 from replaykit._suite.causes import asks_differently
@@ -15,7 +14,7 @@ from replaykit._suite.changes import Change, result_changes
 from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.trial import Trial, total_cost
-from replaykit._text.facts import show
+from replaykit._text.facts import show, some_of
 from replaykit.criteria._diff import call_text
 from replaykit.criteria._verdict import Grade
 
@@ -37,6 +36,9 @@ def seen_text(run: Run) -> str:
         ("model calls", ", ".join(f"{name} ×{count}" for name, count in models.items()) or "none"),
         ("last reply", show(plain(run.turns[-1].reply))),
     ]
+    if run.workspace:
+        changes = [f"{each.status} {inert(each.path)}" for each in run.workspace.changes]
+        rows.append(("files", some_of(changes) if changes else "none changed"))
     if run.unwrapped:
         rows.append(("unwrapped", ", ".join(run.unwrapped)))
     return table([("", *row) for row in rows])
@@ -50,6 +52,8 @@ def criteria_text(scenario: Scenario) -> str:
     for criterion in scenario.project_criteria:
         lines.append(f"   - {hanging(criterion.describe(), 5)} (from pyproject.toml)")
     lines += [f"   - {criterion}" for criterion in scenario.implied_criteria()]
+    if scenario.verify:
+        lines.append(f"   - Passes verify: {inert(scenario.verify)}")
     if scenario.is_smoke_test:
         lines.append("  There are no criteria, so this is a smoke test.")
     return "\n".join(lines)

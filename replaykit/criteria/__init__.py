@@ -10,6 +10,7 @@ from replaykit.criteria._calls import (
     NoToolErrors,
 )
 from replaykit.criteria._criterion import Criterion
+from replaykit.criteria._files import Files
 from replaykit.criteria._judged import Outcome
 from replaykit.criteria._sequence import NoOtherCalls, Sequence, Step
 from replaykit.criteria._verdict import Check
@@ -24,6 +25,7 @@ __all__ = [
     "Check",
     "Consent",
     "Criterion",
+    "Files",
     "NeverCalls",
     "NoOtherCalls",
     "NoOtherWrites",

@@ -16,7 +16,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
-from replaykit._run.model import Effect, ToolCall
+from replaykit._run.model import Effect, ToolCall, works_on_files
 from replaykit._run.tree import Plain, Tree, Typed, lookup
 from replaykit._text.commands import program_operations, runs_commands
 from replaykit._text.cues import is_consent, reply_of, says_no
@@ -634,6 +634,8 @@ class NoToolErrors(Criterion):
         for index in sorted(evidence.failures):
             call = evidence.calls[index]
             if call.name in self.allow or evidence.is_pause(index):
+                continue
+            if works_on_files(evidence.run, call.name):  # Tests fail on the way to a fix.
                 continue
             if not (self.allow_not_found and evidence.only_reads(index) and found_nothing(call)):
                 yield failure(evidence, index)

@@ -18,14 +18,17 @@ from attrs import evolve, field, frozen
 from replaykit._run.model import Drawn, Run, ToolCall, Turn
 from replaykit._run.text import inert, turn_heading
 from replaykit._run.tree import MISSING, Plain, differences, leaves, plain
+from replaykit._run.workspace import FileChange, Verification, Workspace
 from replaykit._text.facts import Text, same, show
 from replaykit._text.prose import difference_lines, fits_on_a_line
 from replaykit.criteria._evidence import Evidence
+from replaykit.criteria._files import FILE_FAULTS
 from replaykit.criteria._rules import overlap
 from replaykit.criteria._verdict import Fault, Verdict
 
 Status: TypeAlias = Literal["same", "changed", "added", "missing", "moved"]
 _MARKS = {"same": " ", "changed": "~", "added": "+", "missing": "-", "moved": ">"}
+_PATCH_LINES = 80
 
 
 @frozen
@@ -74,6 +77,33 @@ class Row:
 
 
 @frozen
+class FileRow:
+    """A file of the workspace that the golden or the run has changed."""
+
+    path: str
+    golden: FileChange | None
+    run: FileChange | None
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        """How the run's change compares with the golden's: `added` if only the run made one."""
+        if self.golden and self.run:
+            return "same" if self.run.is_same_edit(self.golden) else "changed"
+        return "added" if self.run else "missing"
+
+    def lines(self) -> list[str]:
+        """Return the row as lines of text, with each side's patch unless they are the same."""
+        if self.run and self.status == "same":
+            return [f"  {inert(self.path)}: {self.run.status}, as in the golden"]
+        lines = [f"{_MARKS[self.status]} {inert(self.path)}"]
+        for side, change in {"golden": self.golden, "trial": self.run}.items():
+            lines.append(f"    {side}: {change.status if change else 'left alone'}")
+            lines += _indented(change.patch if change else "", 6, _PATCH_LINES)
+        return lines
+
+
+@frozen
 class Diff(Drawn):
     """A run beside its golden: a row for each call and each reply.
 
@@ -91,6 +121,24 @@ class Diff(Drawn):
     def differences(self) -> tuple[Row, ...]:
         """The rows that are changed, added, missing or moved."""
         return tuple(row for row in self.rows if row.status != "same")
+
+    @property
+    def files(self) -> tuple[FileRow, ...]:
+        """With a workspace, each file that either run changed: its `path`, `golden` and `run`."""
+        old, new = ((each.workspace or Workspace()).by_path for each in (self.golden, self.run))
+        faults = defaultdict(list)
+        for fault in self.verdict.faults if self.verdict else ():
+            if fault.kind in FILE_FAULTS:
+                faults[fault.values[0]].append(fault)
+        return tuple(
+            FileRow(path, old.get(path), new.get(path), tuple(faults[path]))
+            for path in sorted(old | new if self.run.workspace else ())
+        )
+
+    @property
+    def verification(self) -> Verification | None:
+        """How the `verify` command went in the run's workspace."""
+        return self.run.workspace.verification if self.run.workspace else None
 
     @property
     def first_divergence(self) -> Row | None:
@@ -112,6 +160,10 @@ class Diff(Drawn):
             turn = self.run.turns[number - 1] if number <= len(self.run.turns) else Turn()
             if own:
                 lines += [turn_heading(number, turn), *(f"  {line}" for line in own)]
+        if files := self.files:
+            lines += ["files", *(f"  {line}" for row in files for line in row.lines())]
+        if verified := self.verification:
+            lines += [inert(verified.summary), *_indented(verified.output, 2)]
         return "\n".join(lines)
 
 
@@ -163,6 +215,14 @@ def _change_lines(change: Change) -> list[str]:
     if are_texts and not (fits_on_a_line(old) and fits_on_a_line(new)):
         return [f"{name}:", *(f"  {inert(line)}" for line in difference_lines(old, new))]
     return [f"{name}: {show(old)} → {show(new)}"]
+
+
+def _indented(text: str, spaces: int, most: int | None = None) -> list[str]:
+    """Return a text's lines with a margin, and of more than *most* only the first."""
+    lines = inert(text).splitlines()
+    if most and len(lines) > most:
+        lines[most:] = [f"… and {len(lines) - most:,} more lines"]
+    return [" " * spaces + line for line in lines]
 
 
 def _message_lines(then: str | None, now: str | None) -> list[str]:

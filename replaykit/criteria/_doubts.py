@@ -17,6 +17,7 @@ from functools import cached_property
 
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.tree import MISSING, Plain, leaves, map_text, text_of
+from replaykit._run.workspace import Workspace
 from replaykit._text.facts import Text, as_number, data_in, facts_in, is_empty, likeness, spoken
 from replaykit._text.names import is_amount, is_identifier, is_named
 from replaykit.criteria._criterion import Criterion, is_dry_only
@@ -57,10 +58,17 @@ class Comparison:
         return self._substance.writes != self._key_substance.writes
 
     @property
+    def has_other_files(self) -> bool:
+        """Whether the files of the workspace end up otherwise than in the answer key."""
+        own, key = self.run.run.workspace, self.key.run.workspace
+        return bool(own and key and not own.has_same_edits(key))
+
+    @property
     def is_same(self) -> bool:
-        """Whether nothing differs but new ids and the reads."""
+        """Whether nothing differs but new ids, the reads and the calls of local tools."""
         has_all_turns = len(self.run.run.turns) == len(self.key.run.turns)
-        return has_all_turns and not self.changed_turns and not self.has_other_writes
+        differs = self.changed_turns or self.has_other_writes or self.has_other_files
+        return has_all_turns and not differs
 
     def is_doubt(self, fault: Fault, criterion: Criterion) -> bool:
         """Check whether a run with this fault of that criterion could still be right."""
@@ -70,6 +78,8 @@ class Comparison:
         match fault.kind:
             case "wrong reply":
                 return not self._has_wrong_field(fault)
+            case "new file":
+                return True
             case "wrong order":
                 return fault.turn is None  # With a turn, the write came before the user's consent.
             case "wrong argument" if call:
@@ -193,11 +203,16 @@ class Comparison:
     def _key_substance(self) -> "_Substance":
         return _Substance(self.key)
 
-    def _similarity(self) -> tuple[int, float]:
+    def _similarity(self) -> tuple[int, int, float]:
         from rapidfuzz.fuzz import token_sort_ratio
 
         replies = text_of(self._substance.replies), text_of(self._key_substance.replies)
-        return -len(self._missing_writes) - len(self._extra_writes), token_sort_ratio(*replies)
+        other_writes = len(self._missing_writes) + len(self._extra_writes)
+        own, key = (each.run.workspace or Workspace() for each in (self.run, self.key))
+        # A file that only one of them touched weighs more than another edit of the same file.
+        other_files = 2 * len(own.by_path.keys() ^ key.by_path.keys())
+        other_files += len(list(own.other_edits(key)))
+        return -other_writes, -other_files, token_sort_ratio(*replies)
 
 
 class _Substance:

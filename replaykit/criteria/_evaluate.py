@@ -15,6 +15,7 @@ from replaykit.criteria._calls import CallPattern, Calls, Consent, NoOtherWrites
 from replaykit.criteria._criterion import Criterion, applies, check, innermost
 from replaykit.criteria._doubts import Comparison
 from replaykit.criteria._evidence import Evidence, Moment
+from replaykit.criteria._files import Files, content_check, verify_check
 from replaykit.criteria._judged import SCHEMA, Ask, NoJudge, Outcome, Ruling, question
 from replaykit.criteria._sequence import Sequence as SequenceCriterion
 from replaykit.criteria._verdict import Check, Fault, Grade, Position, Verdict
@@ -53,11 +54,27 @@ def evaluate(
     if outcomes and golden is not None:
         comparison = Comparison.with_nearest(evidence, [golden, *accepted])
         checks = [_with_doubts(*pair, comparison) for pair in zip(checks, exact, strict=True)]
+    checks += _workspace_checks(evidence, exact, checks, [golden, *accepted] if golden else [])
     if crashes := tuple(_crashes(evidence)):
         checks.insert(0, Check("Does not raise.", crashes))
     if comparison or any(each.points for each in outcomes):
         checks = _settled(checks, outcomes, exact, evidence, comparison, ask)
     return Verdict(tuple(checks))
+
+
+def _workspace_checks(
+    evidence: Evidence, criteria: Sequence[Criterion], others: list[Check], correct: list[Run]
+) -> list[Check]:
+    """Check the content of a run's files against the nearest *correct* run, and its `verify`."""
+    if (workspace := evidence.run.workspace) is None:
+        return []
+    checks = []
+    files = [part for each in criteria for part in innermost(each) if isinstance(part, Files)]
+    if files and correct and (key := Comparison.with_nearest(evidence, correct).key.run.workspace):
+        checks.append(content_check(workspace, key, files))
+    if workspace.verification:
+        checks.append(verify_check(workspace.verification, others))
+    return checks
 
 
 def _with_doubts(found: Check, criterion: Criterion, comparison: Comparison) -> Check:
@@ -126,6 +143,8 @@ def _is_unchecked(turn: int, criteria: Sequence[Criterion], comparison: Comparis
     ):
         return False
     if any(key.calls[index].turn == turn for index in key.done_writes):
+        return False
+    if key.run.workspace and key.run.workspace.changes:  # The replies only report on those.
         return False
     for criterion in (inner for each in criteria for inner in innermost(each)):
         if isinstance(criterion, Output) and criterion.turn in (None, turn):

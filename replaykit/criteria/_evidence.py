@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from attrs import evolve, frozen
 
-from replaykit._run.model import Effect, Run, ToolCall, ToolInfo
+from replaykit._run.model import Effect, Run, ToolCall, ToolInfo, works_on_files
 from replaykit._run.tree import MISSING, Plain, lookup
 from replaykit._text.commands import command_effect, has_changing_sql
 from replaykit._text.facts import Text, data_in, day_of, fits_outline, meaning, spoken
@@ -109,7 +109,10 @@ class Evidence:
     @cached_property
     def _commands(self) -> list[Effect | None]:
         """For each call, what its command does, if it has one."""
-        return [command_effect(call) for call in self.calls]
+        return [
+            None if works_on_files(self.run, call.name) else command_effect(call)
+            for call in self.calls
+        ]
 
     @cached_property
     def _writes(self) -> list[int]:

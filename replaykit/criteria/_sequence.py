@@ -7,6 +7,7 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
+from replaykit._run.model import works_on_files
 from replaykit._text.facts import listed
 from replaykit.criteria._calls import CallPattern, one_too_many
 from replaykit.criteria._criterion import Criterion, key
@@ -134,6 +135,8 @@ class NoOtherCalls(Criterion):
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         for tool in dict.fromkeys(call.name for call in evidence.calls):
+            if tool not in self.allow and works_on_files(evidence.run, tool):
+                continue
             allowed = self.allow.get(tool, 0)
             for index in evidence.calls_to(tool)[allowed : allowed + 1]:
                 if allowed:

@@ -87,6 +87,10 @@ FaultKind: TypeAlias = Literal[
     "refused call",
     "wrong order",
     "wrong reply",
+    "wrong file",
+    "new file",
+    "other content",
+    "failed verify",
     "over budget",
     "raised",
     "uncovered turn",
@@ -129,7 +133,7 @@ class Fault:
     quote: str = ""
     """The words of the run that the judge found wrong."""
     values: tuple[Plain, ...] = ()
-    """What a missing call should have been given, or the facts that a reply has wrong."""
+    """What a missing call should have been given, a reply's wrong facts, or a file's path."""
 
     @property
     def argument(self) -> str | None:

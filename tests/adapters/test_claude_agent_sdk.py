@@ -206,3 +206,31 @@ def test_a_server_is_known_under_the_name_that_the_child_gives_it(model, shop, p
     )
     model.say(ToolUse("mcp__my_shop__refund", {"order_id": "A-1", "amount": 49.9}), ANSWER)
     assert names(said(options, QUESTION)) == ["refund"]
+
+
+def test_its_file_and_shell_tools_work_in_the_copy_of_a_workspace(model, project):
+    def bash(command):
+        return ToolUse("Bash", {"command": command})
+
+    (project / "shop").mkdir()
+    (project / "shop/age.txt").write_text("19\n")
+    tools = ["Bash", "Read", "Write"]
+    options = claude_options(model, project, tools=tools, allowed_tools=tools)
+    replaykit.wrap(options, effect=dict.fromkeys(tools, "local"))
+    model.say(bash("echo 18 > age.txt"), "Fixed.")
+    verify = "grep 18 age.txt"
+    with replaykit.record("story", agent=options, workspace="shop", verify=verify) as recording:
+        recording.say("Make it 18.")
+
+    read = ToolUse("Read", {"file_path": "age.txt"})
+    model.say(read, ToolUse("Write", {"file_path": "age.txt", "content": "Age 18\n"}), "Done.")
+    expect("pass", mode="safe")
+    model.say(bash("echo 17 > age.txt"), "Fixed.")
+    expect("fail", "verify failed", mode="safe")
+
+    async def elsewhere(message: str, workspace):
+        return [each async for each in sdk.query(prompt=message, options=options)]
+
+    expect("error", "cwd=workspace", mode="safe", agent=elsewhere)
+    assert (project / "shop/age.txt").read_text() == "19\n"
+    assert not (project / "age.txt").exists()
