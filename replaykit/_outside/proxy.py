@@ -30,8 +30,9 @@ from replaykit._errors import OutsideAgentError, ReplaykitError, ToolError
 from replaykit._intercept.hooks import Hook, WrapOptions
 from replaykit._outside.bridge import Bridge
 from replaykit._outside.gateway import trusted_certificates
-from replaykit._outside.processes import ProcessTree, why_not_started
+from replaykit._outside.processes import why_not_started
 from replaykit._replay.stopping import TrialOver
+from replaykit._session.process_tree import ProcessTree
 
 _MARK = "REPLAYKIT_SERVER_ID"
 _WIRE_NAMES = (

@@ -208,7 +208,7 @@ def test_recording_again_keeps_the_workspace(coder, model):
 
     run("record fix --force -m Go")
     assert (replaykit.load("fix").workspace, replaykit.load("fix").verify) == ("shop", coder.VERIFY)
-    run("check --stale")
+    run("check --reads fresh")
 
 
 def test_a_golden_must_pass_verify(coder, model):
