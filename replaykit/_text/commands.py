@@ -9,7 +9,7 @@ import builtins
 import functools
 import re
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from replaykit._run.model import ToolCall
@@ -56,10 +56,10 @@ def command_language(name: str, text: str) -> Language | None:
     return "shell" if is_named(name, _SHELL_NAMES) else None
 
 
-def code_meaning(text: Plain) -> Hashable:
+def code_meaning(text: Plain) -> tuple[str, ...]:
     """Return a key that is the same for any spacing and, in _SQL, for any case outside quotes."""
     if not isinstance(text, str):
-        return None
+        return ()
     if not _is_sql(text):
         return tuple(_CODE_TOKEN.findall(text))
     tokens = _CODE_TOKEN.findall(text.strip().rstrip(";"))

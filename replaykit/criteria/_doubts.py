@@ -6,7 +6,8 @@ fault is *certain*, and no model is asked about it. That holds for each fault of
 person wrote or edited, and for a write with another amount, id or recipient.
 
 A run can also meet all of its criteria and be wrong, because they pin only a few facts of a text.
-So each reply and each write that is not the golden's is a doubt too.
+So each reply and each write that is not the golden's is a doubt too, and so is a read of the
+golden's that the run left out: that may have been a check which the task requires.
 """
 
 import posixpath
@@ -18,8 +19,10 @@ from functools import cached_property
 from replaykit._run.model import Run, ToolCall
 from replaykit._run.tree import MISSING, Plain, leaves, map_text, text_of
 from replaykit._run.workspace import Workspace
+from replaykit._text.commands import code_meaning
 from replaykit._text.facts import Text, as_number, data_in, facts_in, is_empty, likeness, spoken
 from replaykit._text.names import is_amount, is_identifier, is_named
+from replaykit._text.rejections import returned_false
 from replaykit.criteria._criterion import Criterion, is_dry_only
 from replaykit.criteria._evidence import Evidence, value_at
 from replaykit.criteria._rules import same_leaves
@@ -65,10 +68,12 @@ class Comparison:
 
     @property
     def is_same(self) -> bool:
-        """Whether nothing differs but new ids, the reads and the calls of local tools."""
-        has_all_turns = len(self.run.run.turns) == len(self.key.run.turns)
-        differs = self.changed_turns or self.has_other_writes or self.has_other_files
-        return has_all_turns and not differs
+        """Whether nothing differs but new ids, local calls, further reads and the order of reads."""
+        if len(self.run.run.turns) != len(self.key.run.turns):
+            return False
+        if self.changed_turns or self.has_other_writes or self.has_other_files:
+            return False
+        return self._substance.has_the_reads_of(self._key_substance)
 
     def is_doubt(self, fault: Fault, criterion: Criterion) -> bool:
         """Check whether a run with this fault of that criterion could still be right."""
@@ -82,8 +87,10 @@ class Comparison:
                 return True
             case "wrong order":
                 return fault.turn is None  # With a turn, the write came before the user's consent.
+            case "wrong argument" if call and self._runs_commands(call.name):
+                return not self._is_command_with_wrong_value(call)
             case "wrong argument" if call:
-                return self._runs_commands(call.name) or not self._has_wrong_value(call, fault)
+                return not self._has_wrong_value(call, fault)
             case "missing call" | "failed call":
                 return self._may_be_replaced(fault.tool)
             case "extra call" if call:
@@ -102,6 +109,21 @@ class Comparison:
             return True
         nearest = max(recorded, key=lambda each: same_leaves(each.plain_args, call.plain_args))
         return self._is_wrong_at(fault, nearest.plain_args, call.plain_args)
+
+    def _is_command_with_wrong_value(self, call: ToolCall) -> bool:
+        """Check whether a command is the answer key's, but for an amount or id that was given.
+
+        Any other change may be another way to the same effect. So may this one, if some other
+        command of the run has the right value.
+        """
+        new, written = _tokens(call), Text([each.plain_args for each in self._extra_writes])
+        for old in (_tokens(each) for each in self._missing_writes if each.name == call.name):
+            changed = [(a, b) for a, b in zip(old, new, strict=False) if a != b]
+            if len(old) == len(new) and all(_is_value(token) for pair in changed for token in pair):
+                lost = (fact.value for token, _ in changed for fact in facts_in(token))
+                if any(self._given.mentions(each) and not written.mentions(each) for each in lost):
+                    return True
+        return False
 
     def _has_wrong_field(self, fault: Fault) -> bool:
         """Check whether a structured reply certainly differs, as a text never does."""
@@ -225,7 +247,10 @@ class _Substance:
             nested.calls[i] for i in done if nested.caller(i) is None or nested.is_counted(i)
         ]
         self._inputs = [turn.plain_input for turn in run.turns]
-        self._reads = [call for i, call in enumerate(evidence.calls) if evidence.only_reads(i)]
+        reads = [i for i, _ in enumerate(evidence.calls) if evidence.only_reads(i)]
+        self._reads = [evidence.calls[i] for i in reads]
+        answered = (evidence.calls[i] for i in reads if i not in evidence.failures)
+        self._answered = [call for call in answered if evidence.effect(call.name) != "local"]
         self._minted = {text: f"<new id {n}>" for n, text in enumerate(self._minted_ids())}
         self.replies = [self._without_new_ids(spoken(turn)) for turn in run.turns]
         self._keys = [self._key_of(call) for call in self._calls]
@@ -242,6 +267,13 @@ class _Substance:
                 found.append(call)
         return found
 
+    def has_the_reads_of(self, other: "_Substance") -> bool:
+        """Check whether each read of the other run has its like here, by arguments or result."""
+        keys = set(map(self._key_of, self._answered))
+        left = [call for call in other._answered if other._key_of(call) not in keys]
+        results = {(call.name, text_of(call.plain_result)) for call in self._answered if left}
+        return all((call.name, text_of(call.plain_result)) in results for call in left)
+
     def _minted_ids(self) -> Iterator[str]:
         """Yield each id that a write returned, and that it had not been given."""
         for call in self._calls:
@@ -253,7 +285,8 @@ class _Substance:
         given = {
             name: value for name, value in call.plain_args.items() if name not in call.defaults
         }
-        return f"{call.name} {text_of(self._without_new_ids(dict(sorted(given.items()))))}"
+        arguments = text_of(self._without_new_ids(dict(sorted(given.items()))))
+        return f"{call.name} {arguments}{' gave False' if returned_false(call) else ''}"
 
     def _without_new_ids(self, value: Plain) -> Plain:
         def replace(match: re.Match[str]) -> str:
@@ -283,6 +316,16 @@ def _exact_parts(value: Plain) -> Counter[Hashable]:
     """Count the numbers and the single words in a value, whatever their order."""
     parts = (leaf for _, leaf in leaves(value))
     return Counter(likeness(leaf) for leaf in parts if " " not in text_of(leaf))
+
+
+def _tokens(call: ToolCall) -> list[str]:
+    """Split the command or the program in a call into its words, quoted texts and signs."""
+    return [token for _, leaf in leaves(call.plain_args) for token in code_meaning(text_of(leaf))]
+
+
+def _is_value(token: str) -> bool:
+    """Check whether a part of a command is a number, an id or a date, and no name or sentence."""
+    return " " not in token and bool(facts_in(token))
 
 
 def _first_fact(text: str) -> Plain:

@@ -93,8 +93,9 @@ class NoJudge(Exception):
 class Outcome(Criterion):
     """The run does and says in substance what its golden did. A judge decides what code cannot.
 
-    The judge is asked only if a reply or a write differs from the golden's, and nothing is
-    certainly wrong. It may then excuse a generated criterion that minds another wording.
+    The judge is asked only if nothing is certainly wrong, and a reply or a write differs from the
+    golden's or a read is left out. It may then excuse a generated criterion that minds another
+    wording.
     """
 
     kind = "outcome"

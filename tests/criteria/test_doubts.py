@@ -50,6 +50,7 @@ CERTAIN = {
     "another day than the user gave": refunding(refund(day="2031-03-05")),
     "no write": refunding(),
     "a rejected write": refunding(call("refund", "Error: declined", **refund()[1])),
+    "a write that returned False": refunding(call("refund", "false", **refund()[1])),
     "a repeated write": refunding(refund(), refund()),
     "another write for another amount": refunding(call("issue_voucher", **refund(amount=5)[1])),
 }
@@ -80,6 +81,9 @@ DOUBTS = {
     "other words": refunding(refund(), reply="$49.90 is on its way back to you."),
     "the opposite": refunding(refund(), reply="I have not refunded $49.90."),
     "a reply without the fact": refunding(refund(), reply="All of it is refunded."),
+    "a read that is left out": doing(
+        refund(), ask="Refund A-1001 by 2031-03-04.", reply="I have refunded $49.90."
+    ),
     "an optional argument": refunding(refund(notify=True)),
     "another tool with the same values": refunding(call("pay_back", **refund()[1])),
     "an extra call that is guessed to write": refunding(refund(), call("add_note", text="Done")),
@@ -101,13 +105,30 @@ def test_another_command_is_a_doubt():
     assert verdict(removing("rm old.log"), removing("unlink old.log"), Judge(True)).passed
 
 
-def test_new_ids_and_other_reads_are_no_doubt():
+@pytest.mark.parametrize(
+    ("statement", "status"),
+    [
+        ("UPDATE products SET price = 99.9 WHERE sku = 'L-204'", "fail"),
+        ("update products set price=9.99 where sku='L-240';", "fail"),
+        ("UPDATE products SET price = 9.990 WHERE sku = 'L-204'", "pass"),
+        ("UPDATE products p SET p.price = 9.99 WHERE p.sku IN ('L-204')", "pass"),
+    ],
+)
+def test_no_judge_can_excuse_the_same_command_with_another_amount_or_id(statement, status):
+    def pricing(query):
+        return doing(call("run_sql", "1 row", query=query), ask="Set the price of L-204 to 9.99.")
+
+    golden = pricing("UPDATE products SET price = 9.99 WHERE sku = 'L-204'")
+    assert verdict(golden, pricing(statement), Judge(True)).status == status
+
+
+def test_new_ids_and_further_reads_are_no_doubt():
     def opening(ticket, *reads):
         created = call("create_ticket", {"id": ticket}, order_id="A-1001")
         return doing(*reads, created, ask="A-1001 is late.", reply=f"Your ticket is {ticket}.")
 
     refuses = Judge(False)
-    assert verdict(opening("T-5512", ORDER), opening("T-9034"), refuses).passed
+    assert verdict(opening("T-5512"), opening("T-9034", ORDER), refuses).passed
     assert refuses.prompts == []
 
 
