@@ -68,7 +68,7 @@ class Comparison:
 
     @property
     def is_same(self) -> bool:
-        """Whether nothing differs but new ids, local calls, further reads and the order of reads."""
+        """Whether nothing differs but new ids, local calls, further reads and their order."""
         if len(self.run.run.turns) != len(self.key.run.turns):
             return False
         if self.changed_turns or self.has_other_writes or self.has_other_files:
