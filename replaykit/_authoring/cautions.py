@@ -32,7 +32,8 @@ def cautions(scenario: Scenario) -> list[str]:
         *_unstorable_tool_values(golden),
         *_undeclared_history(golden),
     ]
-    found += [*_unseen_tools(golden), *_huge_arguments(golden), *_broken_project_criteria(scenario)]
+    found += _unproxied_tools(golden) if is_outside_name(golden.agent) else _unseen_tools(golden)
+    found += [*_huge_arguments(golden), *_broken_project_criteria(scenario)]
     found += [*_weak_verify(golden), *blind_spots(golden)]
     # A sample is not held correct, so criteria need not hold to it. And where tools are not
     # wrapped, the cure for weak criteria is to wrap them.
@@ -54,7 +55,7 @@ def missing_model(scenario: Scenario) -> list[str]:
     This is for the command line. In Python, an agent with no model is more often a test's own.
     """
     golden = scenario.basis
-    if golden.model_calls or golden.unwrapped:
+    if golden.model_calls or golden.unwrapped or is_outside_name(golden.agent):
         return []
     return [f"{scenario.name}: {NO_MODEL_CALL}"]
 
@@ -141,15 +142,17 @@ def _unanswered_requests(golden: Run) -> list[str]:
     return [t.name for t in golden.offered if t.asked_for and not t.wrapped_as and not t.hosted]
 
 
+def _unproxied_tools(golden: Run) -> Iterator[str]:
+    """Warn of the tools that an outside agent's model asked for, and that the agent ran itself."""
+    if names := _unanswered_requests(golden):
+        yield (
+            f"the model asked for {listed(names)}, which did not go through the MCP proxy. A safe "
+            f"or dry run stops at such a tool, unless it is declared. {HOW_TO_PROXY}."
+        )
+
+
 def _unseen_tools(golden: Run) -> Iterator[str]:
     """Warn of the tools that the model asked for, and whose calls we did not see."""
-    if is_outside_name(golden.agent):
-        for name in _unanswered_requests(golden):
-            yield (
-                f"the model asked for {name}, which did not go through the MCP proxy, and so is "
-                f"not checked. Unless it is declared, only a live run gets past it. {HOW_TO_PROXY}."
-            )
-        return
     if unwrapped := unwrapped_tools(golden):
         subject = "which is" if len(unwrapped) == 1 else "which are"
         yield (

@@ -22,16 +22,18 @@ def driver_for(name: str, project: Project) -> Driver:
     _require_extras(needs_mcp=bool(settings.mcp))
     from replaykit._outside.agents import OutsideConversation
 
-    async def in_folder(
+    async def with_workspace(
         message: str, session_id: str, outside: OutsideConversation, workspace: Path | None = None
     ) -> object:
         return await outside.take_turn(message, session_id, workspace)
 
-    async def as_it_runs(message: str, session_id: str, outside: OutsideConversation) -> object:
+    async def without_workspace(
+        message: str, session_id: str, outside: OutsideConversation
+    ) -> object:
         return await outside.take_turn(message, session_id, None)
 
     return Driver(
-        turn=in_folder if settings.command else as_it_runs,
+        turn=with_workspace if settings.command else without_workspace,
         provide={"outside": functools.partial(OutsideConversation, name, project)},
         options={"message": "message", "thread": "session_id"},
         has_tools=False,
@@ -61,6 +63,7 @@ def _require_extras(needs_mcp: bool) -> None:
             importlib.import_module(f"{__name__}.{module}")
         except ImportError as error:
             raise UsageError(
-                f"This outside agent needs the {extra} extra, with a recent release of each "
-                f"package ({error}). In a checkout of replaykit, run: pip install -U '.[web,mcp]'"
+                f"This outside agent needs the {extra} extra, and an MCP server needs mcp 2.4 or "
+                f"later ({error}). In a checkout of replaykit, run: "
+                "pip install '.[web,mcp]' 'mcp>=2.4'"
             ) from None

@@ -15,7 +15,6 @@ are for. So it holds one conversation at a time.
 import asyncio
 import json
 import os
-import random
 import re
 import socket
 from abc import ABC, abstractmethod
@@ -26,12 +25,12 @@ from typing import Any, Self, cast
 
 import filelock
 import httpx
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve
 
 from replaykit._errors import OutsideAgentError, UsageError
 from replaykit._intercept.context import RunContext, current_context
 from replaykit._outside.bridge import HOST, Bridge, BridgeAddress
-from replaykit._outside.gateway import PROVIDERS, Gateway, gateway_variables, trusted_certificates
+from replaykit._outside.gateway import PROVIDERS, TRUSTED_CERTIFICATES, Gateway, gateway_variables
 from replaykit._outside.processes import GRACE_SECONDS, Child
 from replaykit._run.convert import convert
 from replaykit._run.streams import parser_for
@@ -102,17 +101,19 @@ class OutsideConversation:
 
     async def _ask(self, message: str, session_id: str, workspace: Path | None) -> Any:
         if self._agent is None:
-            await self._add_routes()
-            folder = workspace or self._project.folder
-            setup = _Setup(self._name, self._project, self._bridge, session_id, folder)
-            self._agent = _kind_of(self._settings)(setup)
+            folder = self._project.folder
+            values = {"project": str(folder), "workspace": str(workspace or folder)}
+            await self._add_routes(values)
+            kind = _kind_of(self._settings)
+            values["session"] = session_id
+            self._agent = kind(self._name, self._project, self._bridge, values)
             await self._agent.start()
         return await self._agent.ask(message)
 
-    async def _add_routes(self) -> None:
+    async def _add_routes(self, values: dict[str, str]) -> None:
         """Give the bridge a gateway for each provider, and a proxy for each MCP server."""
         bridge, servers = self._bridge, self._settings.mcp
-        client = httpx.AsyncClient(verify=trusted_certificates())
+        client = httpx.AsyncClient(verify=TRUSTED_CERTIFICATES)
         await self._exits.enter_async_context(client)
         for route, provider in PROVIDERS.items():
             bridge.routes[route] = Gateway(bridge, provider, client)
@@ -120,7 +121,6 @@ class OutsideConversation:
             from replaykit._outside.proxy import McpProxy
 
             prefix = f"{name}." if len(servers) > 1 else ""  # Their tools may have the same names.
-            values = {"project": str(self._project.folder)}
             given = tuple(_filled(each, values) for each in given)
             self._proxies.append(McpProxy(bridge, name, given, self._project.folder, prefix))
             bridge.routes[f"mcp-{name}"] = self._proxies[-1]
@@ -134,36 +134,26 @@ def variables_for(address: BridgeAddress, settings: OutsideSettings) -> dict[str
     return variables
 
 
-@frozen
-class _Setup:
-    """What one conversation's agent is started with."""
-
-    name: str
-    project: Project
-    bridge: Bridge
-    session_id: str
-    folder: Path
-    """The working directory of a command."""
-
-
 class _Agent(ABC):
     """One way to reach an outside agent, for the length of one conversation."""
 
-    usual_reply_path = "reply"
+    default_reply_path = "reply"
 
-    def __init__(self, setup: _Setup) -> None:
-        self._setup = setup
-        self._name = setup.name
-        self._settings = setup.project.settings.outside[setup.name]
-        given = self._settings.reply
-        self._reply_path = self.usual_reply_path if given is None else given
-        self._values = {"project": str(setup.project.folder), "session": setup.session_id}
+    def __init__(self, name: str, project: Project, bridge: Bridge, values: dict[str, str]) -> None:
+        self._name = name
+        self._project = project
+        self._bridge = bridge
+        self._values = values
         """What the placeholders stand for."""
+        self._settings = project.settings.outside[name]
+        given = self._settings.reply
+        self._reply_path = self.default_reply_path if given is None else given
         self._variables: dict[str, str] = {}
         self._child: Child | None = None
 
     async def start(self) -> None:
-        address = await self._setup.bridge.open(BridgeAddress())
+        """Open the bridge, and get ready for the first message."""
+        address = await self._bridge.open(BridgeAddress())
         self._variables = variables_for(address, self._settings)
 
     @abstractmethod
@@ -176,38 +166,36 @@ class _Agent(ABC):
             await self._child.end()
 
     def describe_wait(self) -> str:
-        return str(self._error(f"waiting for {self._name} to reply"))
+        return self._bridge.with_output(f"waiting for {self._name} to reply", self._last_output())
 
     async def _start_child(self, **values: str) -> Child:
+        """Start the command, with these *values* for placeholders besides the usual ones."""
         values |= self._variables | self._values
         command = [_filled(argument, values) for argument in self._settings.command]
+        folder = values["workspace"]
         direct = ",".join(filter(None, [os.getenv("no_proxy") or os.getenv("NO_PROXY"), HOST]))
-        environment = {**os.environ, **self._variables, "NO_PROXY": direct, "no_proxy": direct}
-        self._child = await Child.start(command, self._setup.folder, environment)
+        own = {"PWD": folder, "NO_PROXY": direct, "no_proxy": direct}
+        self._child = await Child.start(command, folder, {**os.environ, **self._variables, **own})
         return self._child
 
     def _reply_in(self, answer: bytes) -> Any:
-        """Return the reply in an answer, or MISSING if the answer has another form."""
+        """Return the reply in an answer, or raise if the answer has another form."""
         with suppress(ValueError, RecursionError):
             if not self._reply_path:
                 return answer.decode("utf-8-sig").strip()
-            return lookup(json.loads(answer), self._reply_path)
-        return MISSING
-
-    def _required(self, reply: Any, output: bytes | None = None) -> Any:
-        if reply is MISSING:
-            wanted = f'JSON with "{self._reply_path}"' if self._reply_path else "UTF-8 text"
-            raise self._error(f"{self._name} answered with something other than {wanted}", output)
-        return reply
+            if (reply := lookup(json.loads(answer), self._reply_path)) is not MISSING:
+                return reply
+        wanted = f'JSON with "{self._reply_path}"' if self._reply_path else "UTF-8 text"
+        raise self._error(f"{self._name} answered with something other than {wanted}")
 
     def _exit_error(self, child: Child) -> OutsideAgentError:
         return self._error(f"{self._name} ended with status {child.status} before it replied")
 
-    def _error(self, problem: str, answer: bytes | None = None) -> OutsideAgentError:
-        """Return an error with the last output: the process's, and then a service's *answer*."""
-        printed = bytes(self._child.output) if self._child else b""
-        output = b"\n".join([printed.rstrip(), answer or b""])
-        return OutsideAgentError(self._setup.bridge.with_output(problem, output))
+    def _error(self, problem: str) -> OutsideAgentError:
+        return OutsideAgentError(self._bridge.with_output(problem, self._last_output()))
+
+    def _last_output(self) -> bytes:
+        return bytes(self._child.output) if self._child else b""
 
 
 def _kind_of(settings: OutsideSettings) -> type[_Agent]:
@@ -233,7 +221,7 @@ class _LineCommand(_Agent):
         child.write(json.dumps({"message": message}))
         if (line := await child.read_line()) is None:
             raise self._exit_error(child)
-        return self._required(self._reply_in(line))
+        return self._reply_in(line)
 
     async def finish(self, patience: float) -> None:
         if self._child:
@@ -243,7 +231,7 @@ class _LineCommand(_Agent):
 
 
 class _TurnCommand(_Agent):
-    usual_reply_path = ""
+    default_reply_path = ""
 
     async def ask(self, message: str) -> Any:
         command = self._settings.command
@@ -258,21 +246,18 @@ class _TurnCommand(_Agent):
         answer = await child.read_to_end()
         if child.status:
             raise self._exit_error(child)
-        return self._required(self._reply_in(answer))
+        return self._reply_in(answer)
 
 
 # Services.
 
 
 class _Service(_Agent):
-    def __init__(self, setup: _Setup) -> None:
-        super().__init__(setup)
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
         self._messages: list[dict[str, Any]] = []
         self._answer = bytearray()
-        """As much of the latest as has arrived."""
-
-    def describe_wait(self) -> str:
-        return str(self._error(f"waiting for {self._name} to reply", bytes(self._answer)))
+        """As much of the latest response's body as has arrived."""
 
     async def ask(self, message: str) -> Any:
         self._messages.append({"role": "user", "content": message})
@@ -283,13 +268,15 @@ class _Service(_Agent):
             if self._child:
                 await self._child.wait(GRACE_SECONDS)  # For its last words, if it has crashed.
             problem = f"{self._name} gave no answer at {self._url}: {type(error).__name__}"
-            raise self._error(problem, bytes(self._answer)) from None
-        answer = bytes(self._answer)
+            raise self._error(problem) from None
         if not response.is_success:
-            raise self._error(f"{self._name} answered {response.status_code}", answer)
-        reply = self._required(self._reply_in_response(response, answer), answer)
+            raise self._error(f"{self._name} answered {response.status_code}")
+        reply = self._reply_in_response(response)
         self._messages.append({"role": "assistant", "content": reply})
         return reply
+
+    def _last_output(self) -> bytes:
+        return super()._last_output().rstrip() + b"\n" + self._answer
 
     @property
     def _url(self) -> str:
@@ -312,63 +299,53 @@ class _Service(_Agent):
 
     async def _post(self, request: httpx.Request) -> httpx.Response:
         """Send a request, and gather the body of its response."""
-        async with httpx.AsyncClient(verify=trusted_certificates(), trust_env=False) as client:
+        async with httpx.AsyncClient(verify=TRUSTED_CERTIFICATES, trust_env=False) as client:
             response = await client.send(request, stream=True)
             async for chunk in response.aiter_bytes():
                 self._answer += chunk
             return response
 
-    def _reply_in_response(self, response: httpx.Response, answer: bytes) -> Any:
+    def _reply_in_response(self, response: httpx.Response) -> Any:
         """Return the reply, which in a stream of events is each event's piece of it, joined."""
-        parser = parser_for(response.headers.get("content-type", ""))
-        if parser is None or not self._reply_path:
-            return self._reply_in(answer)
-        events = [*parser.feed(answer), *parser.finish()]
-        found = [lookup(event.get("json"), self._reply_path) for event in events]
-        pieces = [each for each in found if isinstance(each, str)]
-        return "".join(pieces) if pieces else MISSING
+        answer = bytes(self._answer)
+        if self._reply_path and (parser := parser_for(response.headers.get("content-type", ""))):
+            events = [*parser.feed(answer), *parser.finish()]
+            found = [lookup(event.get("json"), self._reply_path) for event in events]
+            if pieces := [each for each in found if isinstance(each, str)]:
+                return "".join(pieces)
+        return self._reply_in(answer)
 
 
 class _StartedService(_Service):
-    _port = 0
-
     async def start(self) -> None:
         await super().start()
-        self._port = _reserve_port()
-        self._values["port"] = self._variables["PORT"] = str(self._port)
+        port = _free_port()
+        self._values["port"] = self._variables["PORT"] = str(port)
         child = await self._start_child()
-        while not await self._is_listening():
+        while child.status is None:
+            with suppress(OSError):
+                _, writer = await asyncio.open_connection(httpx.URL(self._url).host, port)
+                writer.close()
+                return
             await child.wait(_POLL_SECONDS)
-            if child.status is not None:
-                raise self._exit_error(child)
-
-    async def finish(self, patience: float) -> None:
-        await super().finish(patience)
-        _RESERVED_PORTS.discard(self._port)
+        raise self._exit_error(child)
 
     def describe_wait(self) -> str:
         if self._messages:
             return super().describe_wait()
         return str(self._error(f"waiting for {self._name} to listen at {self._url}"))
 
-    async def _is_listening(self) -> bool:
-        with suppress(OSError):
-            _, writer = await asyncio.open_connection(httpx.URL(self._url).host, self._port)
-            writer.close()
-            return True
-        return False
-
 
 class _RunningService(_Service):
-    """It is ours while we hold its lock, which also keeps out other processes, such as pytest's.
+    """A service that the user has started. A lock file keeps other conversations out of it.
 
     We cannot stop it when a trial is given up. So the lock is then kept until it has answered or
     hung up, and its calls meanwhile reach no bridge, rather than that of the next trial.
     """
 
-    def __init__(self, setup: _Setup) -> None:
-        super().__init__(setup)
-        self._lock = filelock.FileLock(_state_file(self._name, setup.project, "lock"))
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._lock = filelock.FileLock(_state_file(self._name, self._project, "lock"))
         self._posting: asyncio.Task[httpx.Response] | None = None
 
     async def start(self) -> None:
@@ -377,18 +354,18 @@ class _RunningService(_Service):
                 self._lock.acquire(timeout=0)
             except filelock.Timeout:
                 await asyncio.sleep(_POLL_SECONDS)
-        address = fixed_address(self._name, self._setup.project)
+        address = fixed_address(self._name, self._project)
         try:
-            await self._setup.bridge.open(address)
+            await self._bridge.open(address)
         except OSError as error:
             raise OutsideAgentError(
                 f"the gateway cannot listen on port {address.port}: {error.strerror}. For another "
-                f"port, delete {_state_file(self._name, self._setup.project, 'json')} and start "
+                f"port, delete {_state_file(self._name, self._project, 'json')} and start "
                 f"the service again, with the variables of `replaykit env {self._name}`"
             ) from None
 
     async def finish(self, patience: float) -> None:
-        await self._setup.bridge.close()
+        await self._bridge.close()
         if self._posting and not self._posting.done():
             self._posting.add_done_callback(lambda _: self._lock.release())
         else:
@@ -406,19 +383,10 @@ class _RunningService(_Service):
 
 # Addresses.
 
-_PORTS = range(20_000, 30_000)
-"""Below those that the system hands out, so that no connection takes one before it is used."""
-_RESERVED_PORTS: set[int] = set()
 
-
-def _reserve_port() -> int:
-    """Return a port that is free, and that no other conversation of this process will be given."""
-    for port in random.SystemRandom().sample(_PORTS, 100):
-        if port not in _RESERVED_PORTS:
-            with suppress(OSError), socket.create_server((HOST, port)):
-                _RESERVED_PORTS.add(port)
-                return port
-    raise OutsideAgentError(f"no free port was found on {HOST}")
+def _free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def fixed_address(name: str, project: Project) -> BridgeAddress:
@@ -426,7 +394,7 @@ def fixed_address(name: str, project: Project) -> BridgeAddress:
     path = _state_file(name, project, "json")
     with suppress(OSError, ValueError, UsageError):
         return cast(BridgeAddress, convert(json.loads(path.read_bytes()), BridgeAddress))
-    address = BridgeAddress(_reserve_port())
+    address = BridgeAddress(_free_port())
     write_files({path: json.dumps(asdict(address)).encode()})
     return address
 

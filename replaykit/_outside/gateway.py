@@ -7,13 +7,12 @@ The agent's process has only dummy keys, and the gateway adds the real one. An a
 around the gateway is therefore turned away by its provider.
 """
 
-import functools
 import os
-import ssl
 from collections.abc import Iterator
 from contextlib import aclosing, suppress
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import httpcore  # noqa: F401  # Or httpx would import it later, and block the trials' event loop.
 import httpx
 from attrs import frozen
 from starlette.requests import ClientDisconnect, Request
@@ -24,6 +23,8 @@ from replaykit._errors import CallRefused, OutsideAgentError
 from replaykit._llm.api import variable
 from replaykit._outside.bridge import Bridge, BridgeAddress
 
+TRUSTED_CERTIFICATES = httpx.create_ssl_context()
+"""Shared by all clients, since to load them for each trial would take longer than a turn."""
 DUMMY_KEY = "replaykit-dummy-key"
 _SHORTEST_SEARCHED = 12
 """A shorter key, such as `ollama`, may be part of another variable by chance."""
@@ -95,12 +96,6 @@ def gateway_variables(address: BridgeAddress) -> Iterator[tuple[str, str]]:
                     yield from ((each, DUMMY_KEY) for each in copies)
     for route, provider in PROVIDERS.items():
         yield provider.url_variable, address.url(route)
-
-
-@functools.cache
-def trusted_certificates() -> ssl.SSLContext:
-    """Return httpx's usual context. To load it for each trial would take longer than a turn."""
-    return httpx.create_ssl_context()
 
 
 class Gateway:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import cast
 
 from replaykit._errors import OutsideAgentError
@@ -29,7 +28,7 @@ class Child(asyncio.SubprocessProtocol):
 
     @classmethod
     async def start(
-        cls, command: Sequence[str], folder: Path, environment: Mapping[str, str]
+        cls, command: Sequence[str], folder: str, environment: Mapping[str, str]
     ) -> "Child":
         try:
             _, child = await asyncio.get_running_loop().subprocess_exec(

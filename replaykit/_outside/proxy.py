@@ -29,7 +29,7 @@ from replaykit._adapters.mcp import ServerCall, hook_for
 from replaykit._errors import OutsideAgentError, ReplaykitError, ToolError
 from replaykit._intercept.hooks import Hook, WrapOptions
 from replaykit._outside.bridge import Bridge
-from replaykit._outside.gateway import trusted_certificates
+from replaykit._outside.gateway import TRUSTED_CERTIFICATES
 from replaykit._outside.processes import why_not_started
 from replaykit._replay.stopping import TrialOver
 from replaykit._session.process_tree import ProcessTree
@@ -114,7 +114,7 @@ class McpProxy:
         """Connect with the credentials that the agent itself has for this server."""
         headers = {"authorization": authorization} if authorization else {}
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=None, verify=trusted_certificates()) as own,
+            httpx2.AsyncClient(headers=headers, timeout=None, verify=TRUSTED_CERTIFICATES) as own,
             streamable_http_client(self._given[0], http_client=own) as streams,
         ):
             yield streams

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator
 
 from replaykit._run.model import Run, Turn, all_calls
 from replaykit._run.tree import text_of
+from replaykit._suite.project import is_outside_name
 from replaykit._text.commands import command_language, runs_commands
 from replaykit._text.facts import listed
 from replaykit._text.names import name_words
@@ -60,7 +61,14 @@ _CODE = re.compile(r"```|<code>|\n")
 
 def blind_spots(golden: Run) -> Iterator[str]:
     """Describe each way in which the golden's agent could get around the guard."""
-    if golden.unwrapped and not golden.model_calls:
+    if is_outside_name(golden.agent) and not golden.model_calls:
+        risk = "a replay cannot stop it from using a tool of its own"
+        yield (
+            "the agent made no request through the model gateway, so "
+            f"{risk if golden.tool_calls else 'with no MCP call either, it can only run live'}. "
+            "Have it take its model's base URL from its environment, and record again."
+        )
+    elif golden.unwrapped and not golden.model_calls:
         yield NO_MODEL_CALL
     if tools := _called_from_code(golden):
         yield (

@@ -7,6 +7,7 @@ Its first argument says how it is reached: `lines`, `serve`, or `once` with the 
 import json
 import os
 import sys
+import time
 import urllib.request
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -60,6 +61,9 @@ def own_tool(name, arguments):
 def answer(message, session=""):
     if quirk("black_box"):
         return own_tool("refund", {})
+    hold = quirk("hold")
+    while hold and QUIRKS.with_name(hold).exists():
+        time.sleep(0.02)
     routes, tools = {}, []
     for server in quirk("servers", ["shop"]):
         for tool in mcp(server, "tools/list")["tools"]:

@@ -1,12 +1,17 @@
 """Set a project up with an outside agent."""
 
 import json
+import os
+import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import tomlkit
+from cli.shell import run
 
 import replaykit
 
@@ -25,6 +30,21 @@ def program(source):
     """The command for a small Python program."""
     Path("program.py").write_text("import json, os, sys, time\n" + textwrap.dedent(source))
     return [sys.executable, "-u", "{project}/program.py"]
+
+
+@contextmanager
+def start_service(command, mcp):
+    """Start a service as its user does, with the variables that we print. It prints its port."""
+    declare(url="http://127.0.0.1:1/not-known-yet", mcp=mcp)
+    variables = dict(line.split("=", 1) for line in run("env support").stdout.splitlines())
+    environment = {**os.environ, **variables, "PORT": "0"}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+        try:
+            url = f"http://127.0.0.1:{int(process.stdout.readline())}/chat"
+            declare(url=url, mcp=mcp)
+            yield SimpleNamespace(process=process, variables=variables, url=url)
+        finally:
+            process.kill()
 
 
 def quirks(**given):
