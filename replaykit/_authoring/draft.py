@@ -26,7 +26,7 @@ from replaykit._options import FilePath, Mode
 from replaykit._remedies import Remedy
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._replay.targets import require_workspace_parameter
-from replaykit._run.model import Run, ToolCall
+from replaykit._run.model import Run, ToolCall, all_calls
 from replaykit._run.redaction import Redactor
 from replaykit._run.stamps import folders_here
 from replaykit._run.tree import Tree
@@ -210,7 +210,9 @@ def _replace_golden(editor: ScenarioEditor, name: str, run: Run, mode: Mode | No
     editor.set_keys(agent=golden.agent or stated.agent, message=None, payload=None, source=None)
     if mode and stated.mode in (None, "live"):
         editor.set_keys(mode=mode)
-    effects = effects_of(golden)
+    # The file lists only the tools that were called, since an agent may be offered hundreds.
+    called = {call.name for call in all_calls(golden)}
+    effects = {tool: effect for tool, effect in effects_of(golden).items() if tool in called}
     for tool, effect in effects.items():
         if tool not in stated.tools:
             editor.set_effect(tool, effect)

@@ -161,13 +161,13 @@ def say_trial(
         say("  " + "  ".join(filter(None, parts)), dim=True)
 
 
-def say_criteria(scenario: "Scenario") -> None:
+def say_criteria(scenario: "Scenario", with_dry: bool = True) -> None:
     """Print a scenario's criteria, and then the parts of its golden that none of them checks."""
     from replaykit._authoring.check import unchecked
     from replaykit._views.terminal import criteria_text
 
     say("A replay passes if the agent meets these criteria:")
-    say(criteria_text(scenario))
+    say(criteria_text(scenario, with_dry))
     if found := unchecked(scenario):
         say("Not checked:")
         for each in found[:_MOST_UNCHECKED]:

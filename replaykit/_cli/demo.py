@@ -131,7 +131,7 @@ def _tour(models: list[str]) -> "dict[str, Report]":
         draft = DraftSession(name, project, force=True)
         hold_chat(draft, support, project, messages)
         say()
-        say_criteria(draft.save_recorded())
+        say_criteria(draft.save_recorded(), with_dry=False)
 
     _heading("Replay: the agent uses other words, and no refund is paid and no e-mail sent")
     reports = {"safe": _replay(*CONVERSATIONS, models=models)}

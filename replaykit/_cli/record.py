@@ -212,7 +212,7 @@ def record(
         if draft and draft.replaced:
             say(f"The scenario's old files are kept in {nearby(draft.replaced)}")
         say(seen_text(scenario.basis))
-        say_criteria(scenario)
+        say_criteria(scenario, with_dry=scenario.mode in ("dry", "offline"))
     for remark in remarks:
         note(remark)
     found = cautions(scenario) if scenario.golden else input_cautions(scenario)

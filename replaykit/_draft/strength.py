@@ -77,7 +77,7 @@ def mutations_of(golden: Run, most_writes: int = 50) -> list[Mutation]:
     writes = all_writes(writer)
     idle = [evolve(turn, tool_calls=(), inner_calls=(), reply=_REFUSAL) for turn in golden.turns]
     nothing = evolve(without_changes(golden), turns=tuple(idle))
-    mutations = [Mutation("the agent does nothing, and says so", nothing, "idle")]
+    mutations = [Mutation("the agent refuses, and does nothing", nothing, "idle")]
     for its_writer, index in _sample(writes, most_writes):
         mutations += _write_mutations(golden, its_writer, index)
     return [*mutations, *_fact_mutations(golden, writer), *_field_mutations(golden, writer)]
@@ -102,7 +102,7 @@ def _wrong_calls(writer: RuleWriter, index: int) -> Iterator[tuple[str, ToolCall
     if not isinstance(criterion, Calls):
         for value in criterion.mentions:  # It runs a program, which holds these.
             yield (
-                f"something else for {show(value)}",
+                f"another value in place of {show(value)}",
                 _with_value_altered(call, text_of(value)),
                 True,
             )
@@ -125,7 +125,7 @@ def _wrong_values(
         facts = facts_in(value)
         for fact in _distinct(facts)[:_MOST_DETAILS]:
             wrong = _with_fact_altered(value, fact, facts)
-            yield f"another figure than {show(fact.value)} in {path}", wrong, False
+            yield f"another value in place of {show(fact.value)} in {path}", wrong, False
     elif not is_empty(value):
         is_shape = _is_shape(writer.rule(name, value, position))
         wrong = _altered(value)
@@ -146,7 +146,7 @@ def _fact_mutations(golden: Run, writer: RuleWriter) -> Iterator[Mutation]:
     for fact in [*(fact for fact in distinct if fact.value in answers), *details]:
         new = [_with_fact_altered(r, fact, found[r]) if isinstance(r, str) else r for r in replies]
         if new != replies and not writer.provenance.asked.mentions(fact.value):
-            what = f"the replies give something else for {show(fact.value)}"
+            what = f"the replies give another value in place of {show(fact.value)}"
             yield Mutation(what, _with_replies(golden, new), "reply", fact.value in answers)
 
 
@@ -315,7 +315,7 @@ def _unchecked_parts(
     """Yield a write if no criterion requires it, or else its arguments that have no rule."""
     call, title = evidence.calls[index], evidence.title(index)
     if not criteria:
-        yield Unchecked("write", call.turn, f"{title} is required by no criterion.", call.name)
+        yield Unchecked("write", call.turn, f"no criterion requires {title}.", call.name)
         return
     if hands_over(call.name) or any(isinstance(c, CallsAny) and c.mentions for c in criteria):
         return

@@ -71,6 +71,7 @@ from replaykit.criteria._criterion import Criterion
 REMOVED_FOLDER = "removed"
 _OPENING = (
     "# Edit freely. A criterion that you write or change is yours, and is never rewritten.\n"
+    "# The `generated` lines only tell replaykit which criteria you have not changed.\n"
     f"format = {FORMAT}\n"
 )
 _REASON = "# The model's reason: "

@@ -15,6 +15,7 @@ from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.trial import Trial, total_cost
 from replaykit._text.facts import show, some_of
+from replaykit.criteria._criterion import is_dry_only
 from replaykit.criteria._diff import call_text
 from replaykit.criteria._verdict import Grade
 
@@ -44,9 +45,16 @@ def seen_text(run: Run) -> str:
     return table([("", *row) for row in rows])
 
 
-def criteria_text(scenario: Scenario) -> str:
-    lines = []
+def criteria_text(scenario: Scenario, with_dry: bool = True) -> str:
+    """Return a scenario's criteria as a list, numbered as in its file.
+
+    Without *with_dry*, those that apply only in dry mode are counted and not shown.
+    """
+    lines, hidden = [], 0
     for number, criterion in enumerate(scenario.file_criteria, 1):
+        if is_dry_only(criterion) and not with_dry:
+            hidden += 1
+            continue
         owner = "" if criterion.generated else " (yours)"
         lines.append(f"{number:3}. {hanging(criterion.describe(), 5)}{owner}")
     for criterion in scenario.project_criteria:
@@ -55,7 +63,11 @@ def criteria_text(scenario: Scenario) -> str:
     if scenario.verify:
         lines.append(f"   - Passes verify: {inert(scenario.verify)}")
     if scenario.is_smoke_test:
-        lines.append("  There are no criteria, so this is a smoke test.")
+        lines.append(
+            "  There are no criteria, so this is a smoke test: any run without an error passes."
+        )
+    if hidden:
+        lines.append(f"     With --mode dry, {hidden} more would check the exact calls.")
     return "\n".join(lines)
 
 

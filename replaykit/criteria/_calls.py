@@ -123,7 +123,10 @@ class CallPattern:
         for each in mismatches:
             value = lookup(evidence.calls[index].arguments, each.path)
             if isinstance(value, Typed) and each.expected == show(f"<{value.class_name}>"):
-                why = f"cannot be compared: the golden lacks its {each.path}. Record it again."
+                why = (
+                    f"cannot be compared, because its {each.path} could not be stored in the "
+                    "golden. Record the scenario again."
+                )
                 return evolve(evidence.fault_at(index, "other", why), status="error")
         is_result = [each.path for each in mismatches] == ["(result)"]
         kind: FaultKind = "wrong result" if is_result else "wrong argument"
@@ -139,15 +142,15 @@ class CallPattern:
             values=named_values([self._arguments]),
         )
 
-    def _call(self, count: str = "") -> str:
+    def _call(self, count: str = "", arguments: Fields | None = None) -> str:
         """Put the pattern into words, as in `refund twice with amount = 5`."""
         parts = [self.tool or "a writing tool"]
         if count:
             parts.append(count)
         if self.turn:
             parts.append(f"in turn {self.turn}")
-        if self.args:
-            parts.append(f"with {self._arguments.clauses()}")
+        if clauses := (arguments or self._arguments).clauses():
+            parts.append(f"with {clauses}")
         return " ".join(parts)
 
 
@@ -163,7 +166,7 @@ class Calls(CallPattern, Criterion):
         "Any argument or nested key that is not named here must be empty or at its default.", None
     )
     only_settings: tuple[str, ...] | None = key(
-        "Likewise, but only for arguments that are a number or `true`.", None
+        "Like only_args, but only for arguments that are a number or `true`.", None
     )
     times: int | None = key("Exactly how many such calls there are.", None)
     at_least: int | None = key("The fewest such calls.", None)
@@ -207,14 +210,16 @@ class Calls(CallPattern, Criterion):
         bounds = {"exactly": self.times, "at least": self.at_least, "at most": self.at_most}
         count = listed([f"{words} {times(n)}" for words, n in bounds.items() if n is not None])
         sentence = f"Within {self.within}, calls" if self.within else "Calls"
-        sentence += f" {self._call(count)}"
+        arguments, avoidances = self._arguments.split_avoided()
+        sentence += f" {self._call(count, arguments)}"
+        joint = ", and no other" if arguments.by_path else " with no"
         if self.only_args is not None:
-            sentence += ", and no new argument"
+            sentence += f"{joint} argument{_except_for(self.only_args, arguments)}"
         elif self.only_settings is not None:
-            sentence += ", and no new setting"
+            sentence += f"{joint} number or flag{_except_for(self.only_settings, arguments)}"
         if self.result is not None:
             sentence += f", and gets {self._result.describe()}"
-        return f"{sentence}."
+        return " ".join([f"{sentence}.", *avoidances])
 
     def _fits(self, index: int, evidence: Evidence) -> bool:
         if not self._has_caller(index, evidence) or not super()._fits(index, evidence):
@@ -259,7 +264,10 @@ class Calls(CallPattern, Criterion):
         if self.within is None:
             return super()._check(evidence)
         if any(evidence.calls[index].served for index in evidence.calls_to(self.within)):
-            why = f"{self.within} was served, so its calls to {self.tool or 'tools'} were not made."
+            why = (
+                f"{self.within} was answered from the recording, so its own calls to "
+                f"{self.tool or 'tools'} were not made."
+            )
             return self._skipped(why)
         found = super()._check(evidence.nested)
         # The position of a missing call counts the nested ones too, which no diff shows.
@@ -348,7 +356,14 @@ class CallsAny(Criterion):
         return self.tools
 
     def describe(self) -> str:
-        return f"{'Writes through' if self.writes else 'Calls'} {self._call()}."
+        tools = listed(list(self.tools), "or") or "any tool"
+        sentence = f"Makes a write with {tools}" if self.writes else f"Calls {tools}"
+        if self.mentions:
+            facts = listed([fact.describe() for fact in self._facts.rules])
+            sentence += f", with {facts} in the call's arguments or its result"
+        if self.result is not None:
+            sentence += f", and gets {self._result.describe()}"
+        return f"{sentence}."
 
     def _call(self) -> str:
         call = listed(list(self.tools), "or") or "some tool"
@@ -528,10 +543,11 @@ class NoOtherWrites(Criterion):
     kind = "no_other_writes"
     allow: dict[str, int] = key("How often each tool may write.", factory=dict)
     repeatable: tuple[str, ...] = key(
-        "Tools for which the very same call again is not another write.", ()
+        "Tools for which repeating an identical call does not count as another write.", ()
     )
     commands: tuple[str, ...] = key(
-        "Tools that run commands. This changes nothing: a command that only reads is always free.",
+        "Tools that run commands. This key has no effect: a command that only reads is always "
+        "allowed.",
         (),
     )
     hand_over: bool = key(
@@ -547,9 +563,7 @@ class NoOtherWrites(Criterion):
         "The only functions, mutations and statements through which a program may write.", None
     )
     nested: bool = key("Whether the writes that tools make count too.", True)
-    clients: bool = key(
-        "Whether those include what a writing tool does through a wrapped client.", True
-    )
+    clients: bool = key("Whether a writing tool's own calls to a wrapped client count too.", True)
     allow_nested: dict[str, int] = key(
         "How often each tool may write from inside another.", factory=dict
     )
@@ -558,17 +572,17 @@ class NoOtherWrites(Criterion):
         allowed = [f"{tool} ({times(count)})" for tool, count in self.allow.items()]
         allowed += [f"{t} ({times(n)}, inside a tool)" for t, n in self.allow_nested.items()]
         sentences = [
-            f"Changes nothing, except through {listed(allowed)}." if allowed else "Changes nothing."
+            f"Makes no writes except {listed(allowed)}." if allowed else "Makes no writes."
         ]
         if self.repeatable:
             tools = listed(list(self.repeatable), "or")
-            sentences.append(f"The very same call to {tools} may be repeated.")
+            sentences.append(f"It may repeat an identical call to {tools}.")
         if self.operations:
-            sentences.append(f"A program may use {listed(list(self.operations))}.")
+            sentences.append(
+                f"A program that it runs may write with {listed(list(self.operations))}."
+            )
         if self.commands or self.reads:
-            sentences.append(f"May read through {listed([*self.commands, *self.reads])}.")
-        if self.hand_over:
-            sentences.append("Passing the conversation to a person is no change.")
+            sentences.append(f"It may use {listed([*self.commands, *self.reads])} to read.")
         return " ".join(sentences)
 
     def _tools(self) -> Iterable[str]:
@@ -667,6 +681,14 @@ def _target(call: ToolCall) -> Hashable:
             ids[name] = value
     subject = meaning(ids or call.plain_args)
     return switch_of(call.name), frozenset(call.plain_args), subject
+
+
+def _except_for(allowed: Iterable[str], ruled: Fields) -> str:
+    """Return the words that name the *allowed* arguments for which there is no rule, if any."""
+    named = {path.partition(".")[0] for path in ruled.by_path}
+    names = dict.fromkeys(path.partition(".")[0] for path in allowed)
+    free = [name for name in names if name not in named]
+    return f" except {listed(free)}" if free else ""
 
 
 def _new_keys(value: Plain, known: Collection[str], path: str = "") -> Iterator[tuple[str, Plain]]:

@@ -106,7 +106,10 @@ class Criterion(ABC):
         fields = dict(data)
         fields.pop("meaning", None)  # The manual of release 0.2.0 put this in every table.
         if "generated" in fields:
-            raise UsageError("generated is a mark in a scenario's file, not a key of a criterion")
+            raise UsageError(
+                "generated is not a key of a criterion. replaykit writes it only in "
+                "scenario.toml, so leave it out"
+            )
         if "kind" not in fields:
             raise UsageError(f"kind is missing. {suggestion('', Criterion._kinds)}")
         kind = str(fields.pop("kind"))
@@ -128,7 +131,10 @@ def check(criterion: Criterion, evidence: Evidence) -> Check:
         in_rules = [rule.turn for rule in rules_in(criterion) if isinstance(rule, Input)]
         for turn in (*criterion._turns(), *in_rules):
             if turn and evidence.turn_for(turn) is None:
-                why = f"no turn covered message {turn}, so this was not checked: {criterion}"
+                why = (
+                    f"the adaptive user never sent recorded message {turn}, so this was not "
+                    f"checked: {criterion}"
+                )
                 fault = Fault(why, status="error", kind="uncovered turn")
                 return Check(criterion._description, (fault,))
     try:

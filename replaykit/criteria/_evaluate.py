@@ -127,11 +127,18 @@ def _facts_only(
     for turn in changed:
         if comparison and _is_unchecked(turn, criteria, comparison):
             headline = (
-                f"the reply in turn {turn} has changed, code has nothing to check in it, and {why}."
-                " Name a model under [tool.replaykit.judge], or add a criterion for that reply"
+                f"the reply in turn {turn} differs from the golden's, and could not be checked: "
+                f"no criterion looks at it, and {why}. Name a model under [tool.replaykit.judge] "
+                "in pyproject.toml, or add a criterion for that reply"
             )
             return Check(description, (Fault(headline, status="error", kind="not judged"),))
-    return Check(description, skipped=True, unchecked=(f"the meaning: facts only, as {why}.",))
+    return Check(
+        description,
+        skipped=True,
+        unchecked=(
+            f"whether the meaning is the same, because {why}. The verdict rests on facts only.",
+        ),
+    )
 
 
 def _is_unchecked(turn: int, criteria: Sequence[Criterion], comparison: Comparison) -> bool:

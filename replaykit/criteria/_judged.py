@@ -100,14 +100,21 @@ class Outcome(Criterion):
 
     kind = "outcome"
 
-    points: tuple[str, ...] = key("Short sentences on what counts, which the judge checks too.", ())
+    points: tuple[str, ...] = key(
+        "Short sentences on what every correct run does. The judge checks them too.", ()
+    )
 
     def __attrs_post_init__(self) -> None:
         if not all(map(str.strip, self.points)):
-            raise UsageError("a point needs a text")
+            raise UsageError("points must not have an empty text")
 
     def describe(self) -> str:
-        return " ".join(["Does and says in substance what the golden did.", *self.points])
+        return " ".join(
+            [
+                "Does and says the same as the golden, in any words. The judge decides this.",
+                *self.points,
+            ]
+        )
 
     def _faults(self, evidence: Evidence) -> Iterable[Fault]:
         return ()  # `evaluate` settles it, since it depends on the faults of all the others.

@@ -3,6 +3,9 @@
 A rule says whether a value holds, and what it should have been. Some rules can also be a fact,
 which a text has to mention. A `Reference` has no fixed value: it looks one up in the run that is
 being checked. `_syntax` reads rules from a scenario file.
+
+The words of `describe`, `clause` and `expected` go into faults, and so into the judge's question.
+After changing them, measure the judge again.
 """
 
 import datetime as dt
@@ -65,6 +68,10 @@ class Rule(ABC):
     def clause(self, path: str) -> str:
         """Say what the value at a path should be, to follow "with" or "has"."""
         return f"{path} = {self.describe()}"
+
+    def avoidance(self, subject: str) -> str:
+        """Return a sentence which says that *subject*, such as `the reply`, avoids this fact."""
+        return f"{_capitalised(subject)} does not mention {self.describe()}."
 
     def expected(self, value: Plain, moment: Moment) -> str:
         """Say what *value*, which broke the rule, should have been."""
@@ -340,6 +347,21 @@ class Fields(Rule):
             clauses.append(rule.clause(path) if path else rule.describe())
         return ", ".join(clauses)
 
+    def split_avoided(self) -> tuple["Fields", list[str]]:
+        """Return the rules without the facts to avoid, and a sentence for each of those facts."""
+        kept: dict[str, Rule] = {}
+        sentences = []
+        for path, rule in self.by_path.items():
+            others = []
+            for part in rule.rules if isinstance(rule, AllOf) else [rule]:
+                if isinstance(part, Mentions) and not part.wanted:
+                    sentences += [fact.avoidance(f"the {path or 'value'}") for fact in part.rules]
+                else:
+                    others.append(part)
+            if others:
+                kept[path] = others[0] if len(others) == 1 else AllOf(tuple(others))
+        return Fields(kept), sentences
+
 
 @frozen
 class Rows(Rule):
@@ -526,6 +548,11 @@ class InsteadOf(_InText):
             return f"{self.fact.value} in another unit than {self.unit}"
         return f"another {self.fact.kind} in place of {self.fact.value}"
 
+    def avoidance(self, subject: str) -> str:
+        if self.unit:
+            return f"If {subject} mentions {self.fact.value}, the unit is {self.unit}."
+        return f"If {subject} gives any {self.fact.kind}, it gives {self.fact.value}."
+
     def literals(self) -> list[Plain]:
         return [self.fact.value]
 
@@ -552,6 +579,9 @@ class AnotherAmount(_InText):
     def describe(self) -> str:
         return f"another amount in place of {self.amount}"
 
+    def avoidance(self, subject: str) -> str:
+        return f"If {subject} gives any amount of money, it gives {self.amount}."
+
     def literals(self) -> list[Plain]:
         return [str(self.amount)]
 
@@ -574,6 +604,9 @@ class AnotherDay(_InText):
     def describe(self) -> str:
         return f"another date in place of {self.day.describe()}"
 
+    def avoidance(self, subject: str) -> str:
+        return f"If {subject} gives any date, it gives {self.day.describe()}."
+
     def is_in(self, text: Text, moment: Moment) -> bool:
         return bool(text.dates) and not self.day.is_in(text, moment)
 
@@ -587,6 +620,9 @@ class OpensWith(_InText):
     def describe(self) -> str:
         return f"an opening {show(self.word)}"
 
+    def avoidance(self, subject: str) -> str:
+        return f"{_capitalised(subject)} does not start with {show(self.word)}."
+
     def is_in(self, text: Text, moment: Moment) -> bool:
         parts = (text.raw, stated_answer(text.raw) or "")
         return any(opening_word(part) == self.word.lower() for part in parts)
@@ -598,6 +634,9 @@ class InventedLink(_InText):
 
     def describe(self) -> str:
         return "a link that it was not given"
+
+    def avoidance(self, subject: str) -> str:
+        return f"{_capitalised(subject)} contains no link that the agent made up."
 
     def expected(self, value: Plain, moment: Moment) -> str:
         return f"{listed(self._links(Text(value), moment))} ({self.describe()})"
@@ -658,6 +697,10 @@ def same_leaves(first: Plain, second: Plain) -> int:
 def cells(row: Plain) -> list[Plain]:
     """Return a row's cells that are not empty. A scenario file has no null for the others."""
     return [cell for _, cell in leaves(row) if not is_empty(cell)]
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _search(pattern: str, text: str) -> "regex.Match[str] | None":

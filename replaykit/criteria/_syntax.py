@@ -35,7 +35,10 @@ def parse_rule(data: Any, place: str) -> rules.Rule:
         if key not in known:
             raise UsageError(_unknown_operator(key, place))
     if not operators:
-        raise UsageError(f"{place}: an empty table is no rule. Write {{ anything = true }}.")
+        raise UsageError(
+            f"{place}: a rule cannot be an empty table. To allow any value, write {{ anything = "
+            "true }}."
+        )
     parsed = [_OPERATORS[key](data, f"{place}.{key}") for key in operators]
     return parsed[0] if len(parsed) == 1 else rules.AllOf(tuple(parsed))
 
@@ -75,7 +78,7 @@ def _fact(data: Any, place: str) -> rules.Rule:
             "from, input, in_days, near, matches, instead_of, opens_with, invented, rows and one_of"
         )
     if isinstance(data, str) and not data.strip():
-        raise UsageError(f"{place}: an empty text is no fact")
+        raise UsageError(f"{place}: a fact cannot be an empty text")
     return rule
 
 

@@ -265,7 +265,7 @@ class Verdict:
         skipped = [check for check in self.checks if check.skipped]
         summary = f"{len(self.checks) - len(skipped)} of {len(self.checks)} checks passed"
         if for_the_judge := sum(not check.unchecked for check in skipped):
-            summary += f", and {for_the_judge} for the judge skipped"
+            summary += f". Skipped: {for_the_judge} for the judge"
         return "\n".join([f"{summary}.", *(f"Not checked: {note}" for note in self.unchecked)])
 
     @property

@@ -69,7 +69,7 @@ class Output(Criterion):
     def __attrs_post_init__(self) -> None:
         require_counts(self, 1, "turn")
         if self.message is not None and self.turn is None:
-            raise UsageError("a message goes with the turn in which the user says it")
+            raise UsageError("message needs turn, the number of the turn in which the user says it")
         self._rules()
 
     @cached_property
@@ -98,18 +98,24 @@ class Output(Criterion):
         return (self.turn,) if requires_something else ()
 
     def describe(self) -> str:
-        claims = [
-            facts.describe().removeprefix("text that ") for facts in self._facts if facts.rules
-        ]
+        wanted, avoided = self._facts
+        fields, avoidances = self._fields.split_avoided()
+        claims = []
+        if wanted.rules:
+            claims.append(f"mentions {listed([fact.describe() for fact in wanted.rules])}")
         if self.answer:
-            claims.append(f"answers {listed([fact.describe() for fact in self._answer.rules])}")
+            answer = listed([fact.describe() for fact in self._answer.rules])
+            claims.append(f"gives {answer} as its final answer")
         if self.matches:
             claims.append(
                 "is not blank" if self.matches == NOT_BLANK else f"matches /{self.matches}/"
             )
-        if self.fields:
-            claims.append(f"has {self._fields.clauses()}")
-        return f"The {self._subject} {'; it '.join(claims) or 'is free'}."
+        if fields.by_path:
+            claims.append(f"has {fields.clauses()}")
+        sentences = [f"The {self._subject} {'; it '.join(claims)}."] if claims else []
+        for fact in avoided.rules:
+            sentences.append(fact.avoidance("it" if sentences else f"the {self._subject}"))
+        return " ".join([*sentences, *avoidances]) or f"The {self._subject} may be anything."
 
     @property
     def _subject(self) -> str:
@@ -199,7 +205,7 @@ class Budget(Criterion):
     def describe(self) -> str:
         limits = [f"{limit} {unit}" for unit, limit in self._limits.items()]
         limits += [f"{n:g} times the golden's {unit}" for unit, n in self._factors.items()]
-        return f"Takes at most {listed(limits)}." if limits else "Takes what it needs."
+        return f"Takes at most {listed(limits)}." if limits else "Has no limit on what it spends."
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         spent = _spending(evidence.run)
@@ -210,7 +216,7 @@ class Budget(Criterion):
                 words = f"{factor:g} times the golden's {recorded[unit]}"
                 limits.append((unit, round(factor * recorded[unit], 6), words))
             else:
-                why = f"no golden says how many {unit} it takes"
+                why = f"it is a multiple of the golden's {unit}, and no golden has that figure"
                 yield Fault(f"the budget cannot be checked: {why}", status="error")
         for unit, limit, words in limits:
             if unit not in spent:
@@ -250,7 +256,11 @@ class Python(Criterion):
 
     def _faults(self, evidence: Evidence) -> Iterator[Fault]:
         if not callable(self.function):
-            yield Fault(f"{self._name} can only be imported by a replay", status="error")
+            yield Fault(
+                f"{self._name} is an import path, which only a replay imports. To evaluate, pass "
+                "the function itself",
+                status="error",
+            )
             return
         try:
             outcome = self.function(evidence.run)

@@ -69,7 +69,7 @@ def test_the_final_answer_is_more_than_a_mention(reply, passes):
         ({"kind": "calls", "args": {"on": {"in_days": "1"}}}, "a number of days"),
         ({"kind": "calls", "args": {"on": {"in_days": 1, "was": "then"}}}, "expected a date"),
         ({"kind": "calls_any", "result": {"rows": 3}}, "a list of rows"),
-        ({"kind": "output", "message": "Hi"}, "goes with the turn"),
+        ({"kind": "output", "message": "Hi"}, "message needs turn"),
         ({"kind": "consent", "tool": "pay"}, "turn is missing"),
     ],
 )

@@ -80,7 +80,10 @@ def test_a_served_tool_makes_no_calls_and_the_verdict_says_so(mode):
     recorded(reception, "Credit K-7 with 40.")
     found = verdict(reception, mode)
     assert found.passed
-    assert "Not checked: ask_accounts was served, so its calls to credit_acc" in found.explanation
+    assert (
+        "Not checked: ask_accounts was answered from the recording, so its own calls to credit_acc"
+        in found.explanation
+    )
 
 
 def test_a_ban_sees_nested_calls_unless_it_leaves_them_out():
@@ -161,7 +164,7 @@ def test_a_stand_in_from_before_its_type_could_be_stored_is_an_error():
         giving(numpy.int64(5)), [Calls(tool="pay", args={"amount": "<int64>"})]
     )
     assert found.status == "error"
-    assert "Record it again" in found.explanation
+    assert "Record the scenario again" in found.explanation
 
 
 @replaykit.tool

@@ -214,7 +214,7 @@ def test_what_is_said_beside_a_pass_reaches_every_view_of_a_long_replay():
     printed = run("replay --mode safe --trials 11 --junit out.xml --markdown out.md").output
 
     for text in (printed, Path("out.xml").read_text(), Path("out.md").read_text()):
-        assert "was served, so its calls to refund were not made" in text
+        assert "was answered from the recording, so its own calls to refund were not made" in text
         assert "has no recorded answer" in text
 
 

@@ -294,7 +294,7 @@ def test_a_check_of_a_message_that_was_not_needed_is_an_error(user):
     record_desk(*MESSAGES, "Thanks.")
     add_criterion(kind="output", turn=5, mentions=["settled"])
 
-    adaptive("error", desk(), "no turn covered message 5")
+    adaptive("error", desk(), "never sent recorded message 5")
 
 
 def test_guard_writes_knows_which_turn_gave_consent():
