@@ -91,6 +91,7 @@ def decide(scenario: Scenario, run: Run, observed: Observed, judge: Judging | No
         ),
         "Can be compared with its golden.": outdated_golden(scenario, run, verdict),
         "Gets true answers from its tools.": gaps.error(verdict),
+        "Has something that can be checked.": _nothing_checked(scenario, verdict),
         "Has a user who keeps to the recording.": user.error(verdict) if user else None,
     }
     for description, error in errors.items():
@@ -145,6 +146,17 @@ def _checks(
             continue
         yield (graded := judge.grade(rubric))
         judge = None if graded.status == "error" else judge
+
+
+def _nothing_checked(scenario: Scenario, verdict: Verdict) -> Fault | None:
+    """Return the error for a pass that no judge looked at, if all the criteria are for a judge."""
+    if not verdict.passed or verdict.grades or scenario.golden or not scenario.criteria:
+        return None
+    for_code = [each for each in scenario.criteria if not isinstance(each, Outcome | Rubric)]
+    if not evolve(scenario, criteria=tuple(for_code)).is_smoke_test:
+        return None
+    why = "only a judge can check this scenario, and there is none. Add another criterion"
+    return Fault(f"{why}, or name a judge", status="error", kind="not judged")
 
 
 def _of_half_a_run(check: Check, scenario: Scenario, run: Run) -> Check:

@@ -169,7 +169,9 @@ class Redactor:
                 number = secrecy if secrecy in NUMBER_VALUES else None
                 self._note(text.removeprefix("Bearer "), f"the field {place.field}", number)
         if text not in self._spans:
-            findings = self._scanner.findings(text)
+            # A placeholder looks like a label and its value, so it is spelt otherwise for the scan.
+            masked = PLACEHOLDER.sub(r"<hidden_\1>", text) if "<secret:" in text else text
+            findings = self._scanner.findings(masked)
             self._spans[text] = self._note_findings(text, findings) if findings else ()
             if text[:1] in "{[" and self._scanner.may_be_json_with_secret(text):
                 with suppress(ValueError, RecursionError):

@@ -104,6 +104,22 @@ def test_the_judge_can_be_switched_off(desk):
     assert desk.questions == []
 
 
+@pytest.mark.parametrize(
+    "criterion", ['kind = "rubric"\ntext = "Is polite."', 'kind = "outcome"\npoints = ["Is kind."]']
+)
+def test_a_scenario_that_only_a_judge_can_check_does_not_pass_without_one(criterion):
+    @replaykit.agent
+    def agent(message: str) -> str:
+        return "Go away."
+
+    file = Path("recordings/polite/scenario.toml")
+    file.parent.mkdir(parents=True)
+    file.write_text(f'format = 2\nmessage = "Hello."\n[[criteria]]\n{criterion}')
+    [trial] = replaykit.replay(agent=agent, judge=False).trials
+    assert trial.verdict.status == "error"
+    assert "only a judge can check" in trial.verdict.explanation
+
+
 def test_another_model_under_test_does_not_change_the_judge(desk):
     desk.reply = "It is on its way."
     replaykit.replay(models=["large"])

@@ -143,6 +143,17 @@ def test_a_secret_is_not_seen_inside_a_placeholder():
     assert redact([{"password": "secret"}, "<secret:1> is secret"])[1] == "<secret:1> is <secret:2>"
 
 
+@pytest.mark.parametrize("notation", [*NOTATIONS, "postgresql://app:{value}@db/shop?ssl=on"])
+def test_a_redacted_text_holds_no_secret_when_it_is_loaded(notation):
+    once = redact(notation.format(name="password", value=VALUE))
+    assert VALUE not in once
+    assert redact(once) == once
+
+
+def test_a_new_secret_is_found_right_after_a_placeholder():
+    assert redact(f"u=<secret:1>&token={VALUE}") == "u=<secret:1>&token=<secret:2>"
+
+
 def test_a_placeholder_keeps_its_number_although_its_text_holds_no_secret():
     redactor = Redactor(Redaction())
     redactor.redact(["<secret:1>"])
