@@ -37,7 +37,10 @@ def test_each_message_is_a_turn_and_the_criteria_and_file_are_shown():
     assert messages() == ["Pay I-1", "Pay I-2"]
     assert shown.index("you> Pay I-1") < shown.index("pay_invoice(") < shown.index("agent> Paid")
     for criterion in replaykit.load("pay").criteria:
-        assert criterion.describe().splitlines()[0] in shown
+        sentence = criterion.describe().splitlines()[0]
+        assert (sentence in shown) != sentence.startswith("In dry mode")
+        assert sentence in run("show pay").stdout
+    assert "With --mode dry, 2 more" in shown
     assert f"edit {os.path.join('recordings', 'pay', 'scenario.toml')}\n" in shown
 
 
