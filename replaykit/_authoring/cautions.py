@@ -144,10 +144,11 @@ def _unanswered_requests(golden: Run) -> list[str]:
 
 def _unproxied_tools(golden: Run) -> Iterator[str]:
     """Warn of the tools that an outside agent's model asked for, and that the agent ran itself."""
-    if names := _unanswered_requests(golden):
+    declared = [name for name, tool in golden.tools.items() if tool.effect in ("read", "local")]
+    if names := [name for name in _unanswered_requests(golden) if name not in declared]:
         yield (
             f"the model asked for {listed(names)}, which did not go through the MCP proxy. A safe "
-            f"or dry run stops at such a tool, unless it is declared. {HOW_TO_PROXY}."
+            f"or dry run stops at such a tool. {HOW_TO_PROXY}."
         )
 
 

@@ -29,10 +29,12 @@ from attrs import asdict, evolve
 
 from replaykit._errors import OutsideAgentError, UsageError
 from replaykit._intercept.context import RunContext, current_context
+from replaykit._intercept.hooks import WrapOptions
 from replaykit._outside.bridge import HOST, Bridge, BridgeAddress
 from replaykit._outside.gateway import PROVIDERS, TRUSTED_CERTIFICATES, Gateway, gateway_variables
 from replaykit._outside.processes import GRACE_SECONDS, Child
 from replaykit._run.convert import convert
+from replaykit._run.model import Effect
 from replaykit._run.streams import parser_for
 from replaykit._run.tree import MISSING, lookup, rebuild
 from replaykit._session.session import RecordingSession
@@ -56,6 +58,11 @@ class OutsideConversation:
         self._exits = AsyncExitStack()
         self._is_cut_short = False
         self.listed_tools = self._bridge.listed_tools
+        # With no workspace, a local tool would work on the user's own files.
+        local = self._settings.local if self._session.workspace else ()
+        self._local: dict[str, Effect] = dict.fromkeys(local, "local")
+        reads = [name for name, effect in project.settings.effects.items() if effect == "read"]
+        self.harmless_tools: dict[str, Effect] = {**dict.fromkeys(reads, "read"), **self._local}
 
     async def __aenter__(self) -> Self:
         self._session.outside = self
@@ -121,8 +128,10 @@ class OutsideConversation:
             from replaykit._outside.proxy import McpProxy
 
             prefix = f"{name}." if len(servers) > 1 else ""  # Their tools may have the same names.
-            given = tuple(_filled(each, values) for each in given)
-            self._proxies.append(McpProxy(bridge, name, given, self._project.folder, prefix))
+            is_in_workspace = any("{workspace}" in each for each in given)
+            options = WrapOptions(prefix, self._local if is_in_workspace else None, (), live=True)
+            filled = tuple(_filled(each, values) for each in given)
+            self._proxies.append(McpProxy(bridge, name, filled, self._project.folder, options))
             bridge.routes[f"mcp-{name}"] = self._proxies[-1]
 
 

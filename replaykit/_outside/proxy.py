@@ -46,13 +46,13 @@ class McpProxy:
     """The bridge's route to one MCP server, which is *given* as a command or a URL."""
 
     def __init__(
-        self, bridge: Bridge, name: str, given: tuple[str, ...], folder: Path, prefix: str
+        self, bridge: Bridge, name: str, given: tuple[str, ...], folder: Path, options: WrapOptions
     ) -> None:
         self._bridge = bridge
         self._name = name
         self._given = given
         self._folder = folder
-        self._options = WrapOptions(prefix, effect=None, ignore=(), live=True)
+        self._options = options
         self._tools: dict[str, types.Tool] = {}
         self._client: Client
         self._manager: StreamableHTTPSessionManager

@@ -16,8 +16,8 @@ from replaykit.criteria._verdict import START, Status
 
 HOW_TO_WRAP = "Put @replaykit.tool on its function, or replaykit.wrap around its client or agent"
 HOW_TO_PROXY = (
-    "Have the agent get it from one of its `mcp` servers or, if it changes nothing, declare it a "
-    "read in `effects`"
+    "Have the agent get it from one of its `mcp` servers. If it changes nothing, declare it a read "
+    "in `effects`. If it works in the scenario's workspace, list it in the agent's `local`"
 )
 
 
@@ -63,16 +63,15 @@ class ToolRequests:
             return None
         if self.hides(name):
             return self._stop(name, "is excluded from this scenario", "fail")
-        if (
-            self._policy.effects.get(name) == "read"
-            and not self._scenario.override(name).is_withheld
-        ):
-            return None  # The user has said that its code may execute.
-        if session.outside:
-            if not session.guard.withholds_writes and not self._scenario.override(name).is_withheld:
+        is_withheld = self._scenario.override(name).is_withheld
+        if outside := session.outside:
+            may_execute = name in outside.harmless_tools or not session.guard.withholds_writes
+            if may_execute and not is_withheld:
                 return None
             why = f"does not go through the MCP proxy, and so would really execute. {HOW_TO_PROXY}"
             return self._stop(name, why, "error")
+        if self._policy.effects.get(name) == "read" and not is_withheld:
+            return None  # The user has said that its code may execute.
         if self._is_output_schema(name):
             return None
         if not offered and session.traffic.knows_all_offers:
@@ -83,8 +82,7 @@ class ToolRequests:
         )
         if self._policy.follows_the_path and may_be_wrapped and name not in self._wrapped_in_golden:
             return self._stop(name, "is not a tool that the golden called", "fail")
-        is_withheld = self._scenario.override(name).is_withheld and not may_be_wrapped
-        if session.guard.withholds_writes or is_withheld:
+        if session.guard.withholds_writes or (is_withheld and not may_be_wrapped):
             why = f"is not wrapped, and so would really execute. {self._remedy(name)}"
             return self._stop(name, why, "error")
         return None

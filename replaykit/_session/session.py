@@ -22,7 +22,7 @@ from replaykit._llm.request_log import RequestLog
 from replaykit._llm.traffic import TrafficLog, idle_tools
 from replaykit._run.encode import Budget, encode
 from replaykit._run.messages import content_text, is_transcript
-from replaykit._run.model import Carry, Run, ToolInfo, Turn
+from replaykit._run.model import Carry, Effect, Run, ToolInfo, Turn
 from replaykit._run.redaction import KnownSecrets, Redactor
 from replaykit._run.tree import Tree, lookup, unstorable
 from replaykit._session.logs import CallLog, TurnLog, without_carried
@@ -50,6 +50,8 @@ class OutsideAgent(Protocol):
 
     listed_tools: set[str]
     """The tools that it has listed through our proxy, by each name that a model may know."""
+    harmless_tools: dict[str, Effect]
+    """The tools that it may execute by itself, since they are declared to read or to be local."""
 
     def describe_wait(self) -> str:
         """Say what the run is waiting for, with the last output of that."""
@@ -124,6 +126,9 @@ class RecordingSession(Session):
                 tools |= idle_tools(
                     self.toolbox, self.traffic.offered.values(), tools, self.settings.effects
                 )
+            for name, effect in self.outside.harmless_tools.items() if self.outside else ():
+                if name in self.traffic.offered:
+                    tools.setdefault(name, ToolInfo(effect))
         if self._agent is None:
             return Run()
         refreshed = tuple(dict.fromkeys(filter(None, [self._agent.thread, *uploads])))

@@ -73,6 +73,8 @@ class OutsideSettings:
     """The dotted path to the reply in a JSON answer. If it is empty, the answer is plain text."""
     mcp: dict[str, tuple[str, ...]] = field(factory=dict)
     """The command or the URL of each MCP server, by its name."""
+    local: tuple[str, ...] = ()
+    """The tools that work in a workspace, and so execute in any run that has one."""
 
     def __attrs_post_init__(self) -> None:
         if not self.command and not self.url:

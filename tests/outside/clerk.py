@@ -55,6 +55,8 @@ def own_tool(name, arguments):
         print(name, file=file)
     if name == "write_file":
         Path(arguments["path"]).write_text(arguments["text"])
+    elif name == "delete_file":
+        Path(arguments["path"]).unlink()
     return "done"
 
 

@@ -38,6 +38,15 @@ def refund(order_id: str, amount: float) -> str:
     return "refunded"
 
 
+if "WITH_FILES" in os.environ:
+
+    @server.tool()
+    def write_file(path: str, text: str) -> str:
+        """Write a file beside the ledger."""
+        ledger.with_name(path).write_text(text)
+        return "done"
+
+
 @server.resource("shop://policy")
 def policy() -> str:
     return "Refunds take a week."
@@ -51,5 +60,5 @@ def greeting(name: str) -> str:
 if len(sys.argv) > 2:
     server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[2]))
 else:
-    ledger.with_suffix(".pid").write_text(str(os.getpid()))
+    Path("ledger.pid").write_text(str(os.getpid()))
     server.run()

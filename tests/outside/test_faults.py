@@ -135,6 +135,17 @@ def test_no_process_outlives_an_interrupted_command(clerk, line, sent):
     assert_all_end()
 
 
+def test_a_busy_mcp_server_does_not_outlive_ctrl_c(clerk, model):
+    record()
+    declare(command=[*CLERK, "lines"], mcp={"shop": STDIO_SHOP})
+    model.first = [ToolUse("get_order", {"order_id": "hang"})]
+    with subprocess.Popen([*COMMAND, "replay"]) as process:
+        wait_until(Path("ledger.txt").exists)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert_all_end("ledger.pid")
+
+
 def test_a_service_that_answers_500_or_is_down(running_service):
     record()
     quirks(servers=["unknown"])

@@ -30,7 +30,7 @@ def test_an_unlisted_tool_executes_if_it_is_declared_a_read(shop, model):
     declare({"effects": {"clock": "read"}}, command=[*CLERK, "lines"], mcp={"shop": shop.url})
     quirks(own=["clock"])
     model.first = [ToolUse("clock", {})]
-    run("record story -m 'Refund A-1 please.'")
+    record()
     expect("pass", mode="safe")
     assert OWN_CALLS.read_text().split() == ["clock", "clock"]
 
