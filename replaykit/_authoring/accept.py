@@ -316,7 +316,8 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
     if run.partial or not has_all_turns:
         return f"the run does not answer the scenario's {len(scenario.basis.turns)} turns in full."
     for check in _own_checks(project, scenario, run, trial):
-        if not all(fault.is_doubt for fault in check.faults):
+        # Other content is a difference from the golden, and breaks no criterion.
+        if any(fault.kind != "other content" for fault in check.faults):
             is_shared = check.description in map(str, scenario.project_criteria)
             file = project.folder / "pyproject.toml" if is_shared else scenario.path
             return (

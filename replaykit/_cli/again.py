@@ -19,6 +19,7 @@ from replaykit._text.facts import some_of
 from replaykit._views.causes import Causes
 from replaykit._views.data import change_data, diff_data, trial_data
 from replaykit._views.terminal import change_text
+from replaykit.criteria._diff import MOST_FILES, FileRow, Row
 
 _MOST_SHOWN = 5
 
@@ -84,10 +85,10 @@ def _say_renewals(project: Project, renewals: list[Renewal]) -> None:
 
 def _say_differences(renewed: list[Renewal]) -> None:
     """Print how each new golden differs from the old one. Changed calls come before replies."""
-    differing = [each for each in renewed if each.trial.diff.differences]
+    differing = [each for each in renewed if _differing_rows(each)]
     differing.sort(key=lambda each: not any(row.tool for row in each.trial.diff.differences))
     for each in differing[:_MOST_SHOWN]:
-        lines = [line for row in each.trial.diff.differences for line in row.lines()]
+        lines = [line for row in _differing_rows(each) for line in row.lines()]
         if each.removed and each.trial.verdict.passed:
             lines.append("Its criteria for dry mode now allow these calls too.")
         elif each.removed:
@@ -95,6 +96,11 @@ def _say_differences(renewed: list[Renewal]) -> None:
         say_marked("\n  ".join([each.name, *lines]))
     if rest := differing[_MOST_SHOWN:]:
         say(f"{len(rest)} more differ from their old goldens. Each golden.txt shows how.")
+
+
+def _differing_rows(renewal: Renewal) -> list[Row | FileRow]:
+    diff = renewal.trial.diff
+    return [*diff.differences, *(row for row in diff.files[:MOST_FILES] if row.status != "same")]
 
 
 def _renewal_data(renewal: Renewal) -> dict[str, Any]:

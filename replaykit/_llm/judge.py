@@ -103,6 +103,9 @@ def transcript(run: Run, sees: str) -> list[dict[str, Any]]:
             for c in turn.tool_calls
         ]
         shown.append({"input": turn.plain_input, "tool_calls": calls, "reply": plain(turn.reply)})
+    if run.workspace:
+        patches = {f"{each.status} {each.path}": each.patch for each in run.workspace.changes}
+        shown.append({"files at the end": patches})
     return shown
 
 

@@ -44,7 +44,7 @@ def run_text(run: Run, longest: int | None = None) -> str:
         lines += [textwrap.indent(line, "  ") for line in _turn_lines(turn, longest)]
     if run.workspace:
         for change in run.workspace.changes:
-            lines.append(_labelled(f"{change.status} {change.path}", change.patch, longest))
+            lines.append(_labelled(f"{change.status} {change.path}", f"\n{change.patch}", longest))
         if run.workspace.verification:
             lines.append(run.workspace.verification.summary)
     return "\n".join(lines)

@@ -23,6 +23,8 @@ class FileChange:
     """Its text, or a line that describes a link or a binary or huge file. None if it is new."""
     after: str | None
     """The same at the end of the run. None if it was deleted."""
+    is_opaque: bool = False
+    """Whether only a checksum stands for its new content, so that no judge could read that."""
 
     @property
     def status(self) -> Literal["added", "changed", "deleted"]:
@@ -101,5 +103,5 @@ class Workspace:
 
 def _lines(text: str | None) -> list[str]:
     """Split a text into lines that show how they end, since that may be all that has changed."""
-    *lines, rest = (text or "").replace("\r", "␍").split("\n")
+    *lines, rest = (text or "").replace("\r", "^M").split("\n")
     return [*lines, f"{rest}\n\\ No newline at end of file"] if rest else lines

@@ -87,6 +87,9 @@ class WorkspaceCopy(ExitStack):
         self.note_changes()
         if not self.verify or not self.outcome:
             return
+        # Python would take old bytecode for a file that was edited within a second, to one size.
+        for cache in list(self.path.rglob("__pycache__")):
+            shutil.rmtree(cache, ignore_errors=True)
         code, output = _run(self.verify, self.path, timeout, is_cancelled)
         known = recorded.verification if recorded else None
         if known and known.command == self.verify:
@@ -110,9 +113,10 @@ class WorkspaceCopy(ExitStack):
             room -= size if has_room else 0
             then = old and _text(self._source / name, old, has_room)
             now = new and self.masked(_text(self.path / name, new, has_room))
+            is_opaque = new is not None and now == new.stand_in
             if old and new and old.is_executable != new.is_executable:
                 now = f"({'now' if new.is_executable else 'no longer'} executable)\n{now}"
-            changes.append(FileChange(_decoded(os.fsencode(name)), then, now))
+            changes.append(FileChange(_decoded(os.fsencode(name)), then, now, is_opaque))
         self.outcome = Workspace(tuple(changes))
 
     def _fails_without_edits(
@@ -255,6 +259,11 @@ class _Fingerprint(NamedTuple):
             checksum, status = hashlib.file_digest(file, "sha256").hexdigest(), entry.stat()
         return cls(checksum, status.st_size, bool(status.st_mode & stat.S_IXUSR), True)
 
+    @property
+    def stand_in(self) -> str:
+        """The line that is stored if the file's text is not."""
+        return f"({self.size:,} bytes, not shown, with checksum {self.checksum[:16]})\n"
+
 
 def _text(path: Path, fingerprint: _Fingerprint, has_room: bool) -> str:
     """Return the text of the file that had this fingerprint, or else a line that describes it."""
@@ -264,7 +273,7 @@ def _text(path: Path, fingerprint: _Fingerprint, has_room: bool) -> str:
         data = path.read_bytes() if has_room else b""
         if b"\0" not in data and hashlib.sha256(data).hexdigest() == fingerprint.checksum:
             return _decoded(data)
-    return f"({fingerprint.size:,} bytes, not shown, with checksum {fingerprint.checksum[:16]})\n"
+    return fingerprint.stand_in
 
 
 def _decoded(data: bytes) -> str:

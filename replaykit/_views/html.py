@@ -32,7 +32,7 @@ from replaykit._text.facts import is_empty, same, show
 from replaykit._text.prose import Span, abridged, compare_prose, is_table_line, merged
 from replaykit._views.causes import Causes, remarks
 from replaykit._views.terminal import split_traceback
-from replaykit.criteria._diff import Diff, Row, parts
+from replaykit.criteria._diff import MOST_FILES, Diff, Row, parts
 
 _KINDS = {Run: "run", Scenario: "scenario", Diff: "diff", Trial: "trial", Report: "report"}
 
@@ -77,6 +77,7 @@ def environment() -> Environment:
         stylesheet_hash=f"sha256-{digest}",
         has_room_for=_has_room_for,
         lay_out=lay_out,
+        MOST_FILES=MOST_FILES,
         causes_of=Causes,
         remarks_on=remarks,
         grid_of=grid_of,

@@ -29,6 +29,8 @@ from replaykit.criteria._verdict import Fault, Verdict
 Status: TypeAlias = Literal["same", "changed", "added", "missing", "moved"]
 _MARKS = {"same": " ", "changed": "~", "added": "+", "missing": "-", "moved": ">"}
 _PATCH_LINES = 80
+MOST_FILES = 50
+"""How many changed files are drawn. An agent may have deleted thousands."""
 
 
 @frozen
@@ -124,16 +126,15 @@ class Diff(Drawn):
 
     @property
     def files(self) -> tuple[FileRow, ...]:
-        """With a workspace, each file that either run changed: its `path`, `golden` and `run`."""
+        """With a workspace, each file that either run changed. Those at fault come first."""
         old, new = ((each.workspace or Workspace()).by_path for each in (self.golden, self.run))
         faults = defaultdict(list)
         for fault in self.verdict.faults if self.verdict else ():
             if fault.kind in FILE_FAULTS:
                 faults[fault.values[0]].append(fault)
-        return tuple(
-            FileRow(path, old.get(path), new.get(path), tuple(faults[path]))
-            for path in sorted(old | new if self.run.workspace else ())
-        )
+        paths = sorted(old | new) if self.run.workspace else []
+        rows = [FileRow(path, old.get(path), new.get(path), tuple(faults[path])) for path in paths]
+        return tuple(sorted(rows, key=lambda row: (not row.faults, row.status == "same")))
 
     @property
     def verification(self) -> Verification | None:
@@ -161,7 +162,9 @@ class Diff(Drawn):
             if own:
                 lines += [turn_heading(number, turn), *(f"  {line}" for line in own)]
         if files := self.files:
-            lines += ["files", *(f"  {line}" for row in files for line in row.lines())]
+            lines += ["files", *(f"  {line}" for row in files[:MOST_FILES] for line in row.lines())]
+            if len(files) > MOST_FILES:
+                lines.append(f"  … and {len(files) - MOST_FILES:,} more files")
         if verified := self.verification:
             lines += [inert(verified.summary), *_indented(verified.output, 2)]
         return "\n".join(lines)

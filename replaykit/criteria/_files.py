@@ -81,17 +81,21 @@ class Files(Criterion):
 
 
 def content_check(run: Workspace, golden: Workspace, criteria: Sequence[Files]) -> Check:
-    """Compare a run's edits with its golden's. Each file that differs is a doubt."""
+    """Compare a run's edits with its golden's. One that differs is a doubt, if it can be read."""
     description = "Edits the files to the same effect as the golden."
-    edits = run.other_edits(golden)
-    paths = [each.path for each in edits if not any(c._is_free(each.path) for c in criteria)]
     verification = run.verification
     if verification and verification.passed and verification.fails_without_edits:
         return Check(description)
-    why = "was edited differently from the golden"
-    if verification and verification.passed:
-        why += ", and verify cannot vouch for that, as it also passes with no edit"
-    return Check(description, tuple(_fault("other content", each, why, True) for each in paths))
+    faults = []
+    for edit in run.other_edits(golden):
+        why = "was edited differently from the golden"
+        if edit.is_opaque:
+            why += ", and is binary or too large for a judge"
+        if verification and verification.passed:
+            why += ". verify cannot vouch for that, as it also passes with no edit"
+        if not any(each._is_free(edit.path) for each in criteria):
+            faults.append(_fault("other content", edit.path, why, is_doubt=not edit.is_opaque))
+    return Check(description, tuple(faults))
 
 
 def verify_check(verification: Verification, others: Iterable[Check]) -> Check:

@@ -57,7 +57,7 @@ def test_a_run_cannot_hide_a_change_by_editing_gitignore(changes):
 @pytest.mark.parametrize(
     ("content", "command", "shown"),
     [
-        (b"a\r\n", r"printf 'a\n' > f", "-a␍\n+a"),
+        (b"a\r\n", r"printf 'a\n' > f", "-a^M\n+a"),
         (b"a\n", "printf a > f", "No newline"),
         (b"caf\xe9\n", r"printf 'caf\350\n' > f", "-caf\\xe9\n+caf\\xe8"),
         (b"\0\1", r"printf '\0\2' > f", "2 bytes, not shown"),

@@ -202,7 +202,7 @@ def test_recording_again_keeps_the_workspace(coder, model):
     assert "verify" in replaykit.record_again("fix", force=True)[0].refusal
 
     model.say(coder.write("{cwd}/age.py", "is_adult = lambda age: age > 17\n"))
-    assert replaykit.record_again("fix")[0].is_renewed
+    assert "+is_adult = lambda" in run("record --again fix").stdout
     assert "lambda" in replaykit.load("fix").golden.workspace.changes[0].after
     expect("pass", mode="offline")
 
@@ -249,3 +249,45 @@ def test_an_imported_command_is_left_out_and_a_foreign_folder_is_refused(coder, 
 
     Path("all.json").write_text(document.replace('\\"shop\\"', '\\"../other\\"'))
     assert "../other" in run("import all.json", code=2).output
+
+
+def test_a_replay_asks_the_judge_and_accept_can_overrule_it(coder, model):
+    def judge(rubric, run, golden):
+        return "> 17" in run.workspace.changes[0].after
+
+    coder.record()
+    model.say(coder.returning("age > 17"))
+    expect("pass", mode="safe", judge=judge)
+    model.say(coder.returning("age == 18"))
+    trial = expect("fail", "the judge failed it", mode="safe", judge=judge)
+    replaykit.accept("fix", trial, force=True)
+    expect("pass", mode="safe", judge=judge)
+
+
+def test_an_agent_that_hangs_still_times_out(coder, model):
+    coder.record()
+    model.say(coder.shell("sleep 5"), coder.FIX)
+    expect("fail", "timed out after 1 s", mode="safe", timeout=1)
+
+
+def test_no_judge_can_excuse_a_file_that_it_cannot_read(coder, model):
+    model.say(coder.shell(r"printf '\0a' > logo.png"))
+    coder.record(verify=None)
+    model.say(coder.shell(r"printf '\0b' > logo.png"))
+    expect("fail", "logo.png", "binary", mode="safe", judge=lambda *given: True)
+
+
+def test_verify_sees_the_last_edit_and_not_older_bytecode(coder, model):
+    coder.record()
+    same_time = "cp -p age.py a.log; sed -i.log s/17/16/ age.py; touch -r a.log age.py"
+    model.say(coder.returning("age > 17"), coder.shell(coder.VERIFY), coder.shell(same_time))
+    expect("fail", "AssertionError: 17", mode="safe")
+
+
+def test_the_diff_of_very_many_files_stays_short(coder, model):
+    coder.record()
+    model.say(coder.FIX, coder.shell("touch $(seq 60)"))
+    diff = expect("fail", mode="safe").diff
+    assert len(diff.files) == 61
+    assert "11 more files" in str(diff)
+    assert "11 more files" in diff._repr_html_()
