@@ -81,6 +81,9 @@ def test_no_request_can_name_code_or_a_path(served):
     for text in (case["text"].replace(AGENT, "till:refund"), *checks):
         edit = {"text": text, "version": case["version"]}
         assert "till:refund" in served.call("PUT /cases/late-refund", edit, 400)["detail"]
+    for keys in ('workspace = "."\nverify = "true"\n', 'workspace = ".."\n'):
+        edit = {"text": keys + case["text"], "version": case["version"]}
+        assert "does not name" in served.call("PUT /cases/late-refund", edit, 400)["detail"]
     assert served.call("GET /cases/late-refund") == case
 
     def imported(text, status):
