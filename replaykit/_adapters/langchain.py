@@ -83,6 +83,8 @@ class LangChain(Adapter):
     def reply(self, result: Any) -> Any:
         if is_a(result, "langgraph.GraphOutput"):
             return _question_in(result.interrupts) if result.interrupts else reply_in(result.value)
+        if is_a(result, "langgraph.StateSnapshot"):
+            return _question_in(result.interrupts) if result.interrupts else reply_in(result.values)
         return _reply_in_state(result)
 
     def reply_in_stream(self, chunks: list[Any]) -> Any:
@@ -338,8 +340,8 @@ def _message_key(runnable: Any, given: Mapping[str, Any]) -> str:
     if graphs and "messages" in graphs[0].channels:
         return "messages"
     schema = runnable.get_input_jsonschema()
-    keys = schema.get("required") or list(schema.get("properties", ()))
-    keys = [key for key in keys if key not in given]
+    free = [key for key in schema.get("properties", ()) if key not in given]
+    keys = [key for key in schema.get("required", ()) if key not in given] or free
     for key in ("messages", "input", "question", "query", "message"):
         if key in keys:
             return key

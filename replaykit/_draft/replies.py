@@ -53,6 +53,9 @@ _CITATION = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _ASKS_FOR_A_SOURCE = re.compile(r"(?i)\b(cit(e|ation)|source|reference|page|link|document)s?\b")
+_TOKEN_COUNT = re.compile(
+    r"(?i)(input|output|prompt|completion|total)_?tokens|token_?(count|usage)"
+)
 _MOST_PER_TURN = 3
 _SHORT_REPLY = 200
 _MOST_READ = 20_000
@@ -88,7 +91,7 @@ def _for_shape(writer: RuleWriter, turn: int) -> Iterator[Output]:
     if isinstance(reply, list) and _is_copied(evidence, turn) and not is_huge(reply):
         yield _output(writer, turn, fields={"": {"rows": [cells(row) for row in reply]}})
     elif _has_fields(evidence, turn):
-        if fields := writer.fields(without_pause_ids(reply), evidence.reply_position(turn)):
+        if fields := writer.fields(without_bookkeeping(reply), evidence.reply_position(turn)):
             yield Output(turn=turn if len(evidence.run.turns) > 1 else None, fields=fields)
     elif isinstance(reply, str):
         opening = opening_word(stated_answer(reply) or reply)
@@ -162,8 +165,8 @@ def _text_in_reply(evidence: Evidence, turn: int) -> str:
     return "\n".join(text for text in texts if len(text.split()) > 3 and not is_binary(text))
 
 
-def without_pause_ids(reply: Plain) -> Plain:
-    """Remove the ids of calls that wait for approval from a structured reply."""
+def without_bookkeeping(reply: Plain) -> Plain:
+    """Return a structured reply without token counts, or ids of calls that wait for approval."""
     ids = {leaf for path, leaf in leaves(reply) if isinstance(leaf, str) and is_pause_id(path)}
 
     def kept(value: Plain) -> Plain:
@@ -176,11 +179,11 @@ def without_pause_ids(reply: Plain) -> Plain:
             part = kept(item)
             is_id = key in ids or (isinstance(item, str) and item in ids)
             is_emptied = item and not part
-            if not is_id and not is_emptied:
+            if not is_id and not is_emptied and not _TOKEN_COUNT.search(key):
                 lasting[key] = part
         return lasting
 
-    return kept(reply) if ids else reply
+    return kept(reply)
 
 
 def _is_one_sentence(data: Plain) -> bool:

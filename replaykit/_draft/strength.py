@@ -17,7 +17,7 @@ from attrs import evolve, frozen
 
 from replaykit._draft.arguments import PRESENT, RuleWriter, is_huge, is_prose, is_remark
 from replaykit._draft.provenance import shape_of
-from replaykit._draft.replies import answers_of, without_pause_ids
+from replaykit._draft.replies import answers_of, without_bookkeeping
 from replaykit._draft.rules import all_writes, call_criterion
 from replaykit._options import Mode
 from replaykit._run.model import Run, ToolCall, without_changes
@@ -157,7 +157,7 @@ def _field_mutations(golden: Run, writer: RuleWriter) -> Iterator[Mutation]:
         if not isinstance(reply, dict | list):
             continue
         position = writer.evidence.reply_position(number)
-        for path, value in _sample(list(leaves(without_pause_ids(reply))), _MOST_ARGUMENTS):
+        for path, value in _sample(list(leaves(without_bookkeeping(reply))), _MOST_ARGUMENTS):
             if not _is_at(reply, path):
                 continue
             for what, wrong, is_serious in _wrong_values(writer, path, value, position):

@@ -46,6 +46,7 @@ _RESPONSES = (
     ("model done", "message"),  # Ollama
     ("model done", "response"),
 )
+_DEEPEST_RESPONSE = 3
 _SPOKEN_TYPES = ("message", "model_output", "text", "output_text")
 
 
@@ -56,21 +57,18 @@ class Chunks(list[Any]):
 def reply_in(result: Any) -> Any:
     """Return the text or structured value in an agent's result."""
     if isinstance(result, str):
-        return result
+        return _text_of_response(_parse_data(result)) or result
     if isinstance(result, Chunks):
         return reply_in_stream(list(result))
-    for adapter in adapters():
-        if (reply := adapter.reply(result)) is not MISSING:
-            return reply
+    if (reply := _reply_in_known(result)) is not MISSING:
+        return reply
     if is_transcript(result):
         return last_assistant_text(result)
-    if (text := _text_of_response(result)) is not None:
-        return text
     if role_of(result) in ASSISTANT:
         return content_text(lookup(result, "content"))
     if kind_of(type(result)) == "opaque":
         return _reply_in_attributes(result)
-    return _without_transcript(result)
+    return _with_responses_read(_without_transcript(result), _DEEPEST_RESPONSE)
 
 
 def reply_in_stream(chunks: list[Any]) -> Any:
@@ -86,6 +84,34 @@ def reply_in_stream(chunks: list[Any]) -> Any:
         return text
     last = reply_in(chunks[-1])
     return last if isinstance(last, str) else chunks
+
+
+def _reply_in_known(result: Any) -> Any:
+    """Return the reply in a framework's result or a model's response, or else MISSING."""
+    for adapter in adapters():
+        if (reply := adapter.reply(result)) is not MISSING:
+            return reply
+    text = _text_of_response(result)
+    return MISSING if text is None else text
+
+
+def _with_responses_read(data: Any, depth: int) -> Any:
+    """Return the agent's own data, with its words in place of each response that it holds."""
+
+    def read(part: Any) -> Any:
+        if isinstance(part, str | int | float | None):
+            return part
+        if (reply := _reply_in_known(part)) is not MISSING:
+            return reply or part
+        if is_transcript([part]) and hasattr(part, "id"):  # An SDK's message.
+            return content_text(part.content) or part
+        return _with_responses_read(part, depth - 1) if depth else part
+
+    parts = dict(enumerate(data)) if type(data) in (list, tuple) else members(data)
+    changed = {name: new for name, part in parts.items() if (new := read(part)) is not part}
+    if not changed:
+        return data
+    return list((parts | changed).values()) if type(data) in (list, tuple) else parts | changed
 
 
 def _text_of_response(result: Any) -> str | None:
@@ -330,6 +356,6 @@ def _unsent_event(chunk: Any) -> _Event:
 def _parse_data(text: str) -> Any:
     """Parse an event's data if it is JSON. A piece such as `49` must stay text."""
     if text.startswith(("{", "[", '"')):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return json.loads(text)
     return text

@@ -18,7 +18,7 @@ from replaykit._run.stamps import fingerprint
 from replaykit._run.traffic import Json, OfferedTool, RequestParts
 from replaykit._run.tree import Plain, lookup, plain, text_of, walk
 from replaykit._text.commands import runs_commands
-from replaykit._text.names import guess_effect, is_named_as_write
+from replaykit._text.names import guess_effect, is_named_as_output, is_named_as_write
 from replaykit.criteria._evidence import Evidence
 
 Claim = tuple[RequestLog, Hashable]
@@ -134,14 +134,15 @@ class TrafficLog:
 
         No function stands behind such a tool, but the agent could still act on its arguments in
         code of its own. So two more things must speak for it, of these three: the model was forced
-        to call it, its name is not a write's, and its arguments are the reply.
+        to call it, its name suits a schema, and its arguments are the reply.
         """
         if self._toolbox.is_inert(name):
             return True
         if name not in self.offered or self.offered[name].wrapped_as:
             return False
         is_reply = any(_is_reply(name, turn) for turn in run.turns)
-        if sum([self.is_forced(name), not is_named_as_write(name), is_reply]) < 2:
+        suits = is_named_as_output(name) or (is_reply and not is_named_as_write(name))
+        if sum([self.is_forced(name), suits, is_reply]) < 2:
             return False
         return (is_reply or not self._was_answered(name)) and not self._toolbox.has_function(name)
 

@@ -342,7 +342,8 @@ class Attempt:
         has_model = session.settings.model_traffic and self.plan.scenario.basis.exchanges
         # A served tool does not make the model calls that the real one made.
         agents_own = any(not call.in_tool for call in self.plan.scenario.basis.model_calls)
-        return bool(has_model) and agents_own and not any(session.requests)
+        is_seen = any(log.request.generates for logs in session.requests for log in logs)
+        return bool(has_model) and agents_own and not is_seen
 
     def _learn(self) -> Iterator[str]:
         """Store the real answers, if that was asked for, and say how it went."""

@@ -123,6 +123,7 @@ class FreshValues(ExitStack):
         if (place, text) not in self._translated:
             masked, parts = self.varying.split(text)
             alike = self._by_masked_text(place).get(masked, []) if parts or "/" in masked else []
+            alike = [each for each in alike if not self.varying.differ_in_a_word(each, text)]
             if alike:
                 # An earlier pairing holds. Otherwise each recorded text is used once, in order.
                 paired = [each for each in alike if self.follow(each) == text]
@@ -130,8 +131,9 @@ class FreshValues(ExitStack):
                 translated = (paired or unpaired or alike)[0]
                 self.learn_parts(self.varying.split(translated)[1], parts)
             else:
-                if parts and len(recorded) == 1:  # It is that one, in other words.
-                    self.learn_parts(self.varying.split(next(iter(recorded)))[1], parts)
+                only = next(iter(recorded)) if parts and len(recorded) == 1 else None
+                if only and not self.varying.differ_in_a_word(only, text):  # It is that, reworded.
+                    self.learn_parts(self.varying.split(only)[1], parts)
                 translated = _replaced(text, self._predecessors)
             self._translated[place, text] = translated
         return self._translated[place, text]

@@ -11,7 +11,7 @@ from replaykit._replay.modes import Policy
 from replaykit._replay.stopping import StoppableSession
 from replaykit._run.traffic import OfferedTool
 from replaykit._suite.scenario import Scenario
-from replaykit._text.names import is_named_as_write
+from replaykit._text.names import is_named_as_output
 from replaykit.criteria._verdict import START, Status
 
 HOW_TO_WRAP = "Put @replaykit.tool on its function, or replaykit.wrap around its client or agent"
@@ -132,7 +132,7 @@ class ToolRequests:
         golden = self._scenario.basis
         calls = golden.model_calls if golden.exchanges and name in self._offered else ()
         is_in_golden = any(each.name == name for call in calls for each in call.tool_requests)
-        looks_like_one = self._session.traffic.is_forced(name) and not is_named_as_write(name)
+        looks_like_one = self._session.traffic.is_forced(name) and is_named_as_output(name)
         return (is_in_golden or looks_like_one) and not self._toolbox.has_function(name)
 
     def _remedy(self, name: str) -> str:

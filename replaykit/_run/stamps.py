@@ -216,10 +216,12 @@ def fingerprint(instructions: str) -> str:
 _SEPARATOR = r"[\\/]+"
 """Either kind, also as JSON or `repr` escapes it."""
 # The names that Python's tempfile, mktemp and pytest make up. A number alone may be an order's.
+_TEMPORARY_NAME = r"tmp\.?[A-Za-z0-9_]{6,10}"
 _MADE_UP_NAME = (
     rf"pytest-of-[^\\/\s]+{_SEPARATOR}pytest-\d+(?:{_SEPARATOR}popen-gw\d+)?"
-    r"|[\w.-]*?(?:tmp\.?[A-Za-z0-9_]{6,10}|[-_.](?!\d{8})[a-z0-9_]{8})"
+    rf"|(?P<prefix>[\w.-]*?)(?:{_TEMPORARY_NAME}|[-_.](?!\d{{8}})[a-z0-9_]{{8}})"
 )
+_WORD_ENDING = re.compile(r"[-_.](?![a-z]*[^aeiouy]{4})[a-z]+")
 
 
 def folders_here(project: Path) -> tuple[Folder, ...]:
@@ -243,9 +245,24 @@ class VaryingParts:
     def __init__(self, folders: Iterable[Folder], patterns: Iterable[str]) -> None:
         self._patterns = [(f"<varies {n}>", re.compile(each)) for n, each in enumerate(patterns)]
         for kind, path in {*folders, ("temp", "/tmp")}:
-            name = rf"(?:{_SEPARATOR}(?:{_MADE_UP_NAME}))?" if kind == "temp" else ""
-            source = rf"{_path_pattern(path)}{name}(?![\w-])"
+            first = _MADE_UP_NAME if kind == "temp" else _TEMPORARY_NAME
+            names = rf"(?P<names>{_SEPARATOR}(?:{first})(?:{_SEPARATOR}{_TEMPORARY_NAME})*)?"
+            source = rf"{_path_pattern(path)}{names}(?![\w-])"
             self._patterns.append((f"<{kind}>", re.compile(source)))
+
+    def differ_in_a_word(self, old: str, new: str) -> bool:
+        """Check whether two texts that split alike have two words where a made-up name could be.
+
+        tempfile may spell a word by chance, but not in both runs: `/tmp/list_customer` is not
+        `/tmp/list_supplier`.
+        """
+        endings = (
+            [part[-9:] for mark, part in self.split(text)[1] if "*" in mark] for text in (old, new)
+        )
+        return any(
+            then != now and _WORD_ENDING.fullmatch(then) and _WORD_ENDING.fullmatch(now)
+            for then, now in zip(*endings, strict=False)
+        )
 
     def split(self, text: str) -> tuple[str, list[tuple[str, str]]]:
         """Return a text with marks for its varying parts and `/` in its paths, and those parts.
@@ -253,7 +270,7 @@ class VaryingParts:
         Each part comes with its mark. Of two that overlap, the first or else the longer counts.
         """
         found = [
-            (match.start(), -match.end(), mark)
+            (match.start(), -match.end(), mark + _shape_of_names(match))
             for mark, pattern in self._patterns
             for match in pattern.finditer(text)
             if match[0] and (mark.startswith("<varies") or not _continues_a_path(match))
@@ -267,7 +284,17 @@ class VaryingParts:
                 parts.append((mark, text[start:done]))
         masked = "".join([*pieces, text[done:]])
         separator = r"\\\\" if text.startswith(("{", "[")) else r"\\"  # JSON doubles it.
-        return re.sub(rf"{separator}(?<=[\w.:>]{separator})(?=[\w.])", "/", masked), parts
+        return re.sub(
+            rf"{separator}(?<=[\w.:>*)\]]{separator})(?=[\w.(\[]|\*[.*]|\Z)", "/", masked
+        ), parts
+
+
+def _shape_of_names(match: re.Match[str]) -> str:
+    """Return what stays the same in the made-up names after a folder: their prefix and number."""
+    groups = match.groupdict()
+    names = re.sub(r"pytest-of-.*", "", groups.get("names") or "")  # xdist adds a level to these.
+    depth = len(re.findall(_SEPARATOR, names))
+    return (groups.get("prefix") or "") + "/*" * depth
 
 
 def _path_pattern(path: str) -> str:

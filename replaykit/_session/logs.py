@@ -23,7 +23,7 @@ from replaykit._run.encode import Budget, encode
 from replaykit._run.messages import members
 from replaykit._run.model import Carry, Delivery, ToolCall, Turn
 from replaykit._run.traffic import ModelCall
-from replaykit._run.tree import MISSING, Tree, Typed, lookup, nodes, unstorable, with_part
+from replaykit._run.tree import MISSING, Tree, Typed, lookup, nodes, text_of, unstorable, with_part
 
 
 class _Ending(NamedTuple):
@@ -261,14 +261,16 @@ class TurnLog(Watch):
     def _encoded_reply(self, result: Any) -> Tree:
         """Return the reply as a tree. If the result says nothing, the model's last words count."""
         reply = encode(self._reply(result), budget=self.keeper.budget)
+        own = [call for call in _model_calls(self._answered()) if not call.in_tool]
+        is_wordless_response = reply == "" and not isinstance(result, str | list)
+        if is_wordless_response and own and own[-1].tool_requests and not self._agent.reply:
+            # All that it says is in the arguments, as where a schema is offered as a tool.
+            return text_of({each.name: each.args for each in own[-1].tool_requests})
         is_mute = reply is None or (unstorable(reply, "") and not isinstance(reply, dict))
         # An agent that should return text, and does not, is broken.
         if not is_mute or self._agent.reply or self._agent.signature.hint("return") is str:
             return reply
-        for call in reversed(_model_calls(self._answered())):
-            if call.text and not call.in_tool:
-                return call.text
-        return reply
+        return next((call.text for call in reversed(own) if call.text), reply)
 
     def _reply(self, result: Any) -> Any:
         """Return the part of the agent's result that is its reply."""

@@ -1,4 +1,4 @@
-"""Tools that run whatever they are given: _SQL, a shell line, a program or an HTTP request.
+"""Tools that run whatever they are given: SQL, a shell line, a program or an HTTP request.
 
 One call reads and the next writes, so each is judged by its command. Whatever is not known to read
 is taken to write. The same goes for a tool that is told its verb, as `calendar(action="list")` is.
@@ -57,7 +57,7 @@ def command_language(name: str, text: str) -> Language | None:
 
 
 def code_meaning(text: Plain) -> tuple[str, ...]:
-    """Return a key that is the same for any spacing and, in _SQL, for any case outside quotes."""
+    """Return a key that is the same for any spacing and, in SQL, for any case outside quotes."""
     if not isinstance(text, str):
         return ()
     if not _is_sql(text):
@@ -103,7 +103,7 @@ def _language_of_tool(tool: str) -> Literal["sql", "shell"] | None:
     return "shell" if _SHELL_TOOLS.intersection(parts) else None
 
 
-# _SQL
+# SQL
 
 _SQL = re.compile(
     r"""[\s(]*( select\s.*(\bfrom\b|[(;]) | select\s+\d | with\s.*\bas\s*\(
@@ -113,22 +113,24 @@ _SQL = re.compile(
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 _SQL_READ = re.compile(
-    r"[\s(]*((select|with|values|desc|describe|explain|use)\b|pragma \w+(\(|\s*$))", re.IGNORECASE
+    r"[\s(]*((select|with|values|desc|describe|explain|use)\b|pragma [\w.]+\s*(\(|$))",
+    re.IGNORECASE,
 )
 _SQL_CHANGE = re.compile(
-    r"\b(insert|update|delete|merge|into|drop|alter|create|truncate|(set|next)val|pg_\w+(?=\())\b",
+    r"(?<!\w\.)\b(insert|update|delete|merge|into|drop|alter|create|truncate|exec(ute)?)\b"
+    r"|\b((set|next)val|pg_(?!\w*size)\w+(?=\())\b",
     re.IGNORECASE,
 )
 # A string, a quoted name or a comment. MySQL executes `/*! ... */`, and reads `1--1` as a sum.
 _SQL_ASIDE = re.compile(
-    r"""(?P<quoted> '(?:[^']|'')*' | "[^"]*" | `[^`]*` | \[[\w\ ]*\] )
-      | (?: (?<!\S)-- | --\s | ^[\ \t]*\# ) [^\n]* | /\*(?!M?!) .*? \*/""",
+    r"""(?P<quoted> '(?:[^']|'')*' | "[^"]*" | `[^`]*` | \[[^][;'"\n]*\] )
+      | (?: (?<!\S)-- | --\s | ^[\ \t]*\# ) [^\r\n]* | /\*(?!M?!) .*? \*/""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 
 
 def has_changing_sql(call: ToolCall) -> bool:
-    """Check whether a call runs _SQL that changes data. That is a write through any tool."""
+    """Check whether a call runs SQL that changes data. That is a write through any tool."""
     for name, text in _unwrapped(call.plain_args).items() if runs_commands(call.name) else ():
         is_sql = isinstance(text, str) and command_language(name, text) == "sql"
         if is_sql and any(map(_SQL_CHANGE.search, _statements(text))):
@@ -145,13 +147,13 @@ def _sql_reads(text: str) -> bool:
 
 
 def _statements(text: str) -> list[str]:
-    """Split _SQL into bare statements, leaving out `SHOW`, which reads whatever words follow it."""
+    """Split SQL into bare statements, leaving out `SHOW`, which reads whatever words follow it."""
     statements = _bare_sql(text).split(";")
     return [each for each in statements if not re.match(r"(?i)\s*(show\s|\Z)", each)]
 
 
 def _bare_sql(text: str) -> str:
-    """Remove the comments from _SQL, and put a plain word for whatever is quoted."""
+    """Remove the comments from SQL, and put a plain word for whatever is quoted."""
     return _SQL_ASIDE.sub(lambda aside: " x " if aside["quoted"] else " ", text)
 
 
@@ -205,7 +207,7 @@ def _is_writing_command(name: str, value: Plain) -> bool:
 # Python programs
 #
 # A program is parsed, never run. It writes through its *operations*: the calls that are named like
-# a write, such as `os.remove(...)`, and the GraphQL mutations and changing _SQL among its texts.
+# a write, such as `os.remove(...)`, and the GraphQL mutations and changing SQL among its texts.
 
 _DATA = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp, ast.Constant)
 _GRAPHQL_MUTATION = re.compile(r"\bmutation\b[^{}]{0,400}\{\s*(?:\{\s*)?(?:\w+\s*:\s*)?(\w+)")

@@ -76,6 +76,18 @@ def is_named_as_write(name: str) -> bool:
     return not WRITE_VERBS.isdisjoint(parts[:1]) or _name_contains_write_verb(parts)
 
 
+def is_named_as_output(name: str) -> bool:
+    """Check whether a name says that its tool is a schema, as `Person` and `pick_team` do.
+
+    It is not enough that we know no verb of writing in it: `page_oncall` has none.
+    """
+    parts = name_words(name)
+    output_words = vocabulary.OUTPUT_WORDS | READ_NOUNS
+    if is_named_as_write(name):  # Its first word may be a noun, as in `RefundDecision`.
+        return parts[0] in WRITE_OR_NOUN and parts[-1] in output_words
+    return name[:1].isupper() or not (output_words | READ_VERBS).isdisjoint(parts)
+
+
 def is_amount(name: str) -> bool:
     """Check whether an argument is named like a sum of money."""
     return not _AMOUNT_WORDS.isdisjoint(name_words(name))

@@ -229,6 +229,13 @@ WRITE_OR_NOUN = word_set("book credit exchange issue log order post record refun
 PLAIN_WRITE_VERBS = word_set(
     "add cancel create delete destroy rebuild remove restart subscribe update"
 )
+# What a schema for structured output is called, besides a verb that reads.
+OUTPUT_WORDS = word_set(
+    """analysis answer assessment categorise categorize category choice choose classification data
+    decide decision entities evaluation extraction fields format grade intent json label output
+    pick respond response result results review route router routing schema score sentiment
+    structured triage verdict"""
+)
 WRITE_PHRASES = re.compile(
     r"^(?!get\b)(\w+ )?check (in|out)\b|^select (seat|plan|slot)|^load (funds|money)"
     r"|\bconvert (\w+ )?(account|balance|contact|funds|lead|money|quote|trial)"

@@ -1,6 +1,9 @@
 """An agent that returns its model's response has said the words in it, and nothing else."""
 
+import json
+
 import pytest
+from langchain_core.messages import AIMessage
 from replay.trial_helpers import record
 
 import replaykit
@@ -50,3 +53,24 @@ def test_the_reply_is_the_text_of_a_streamed_response(piece):
 )
 def test_the_agents_own_data_is_kept_whole(result):
     assert record(replaykit.agent(lambda message: result)).output == result
+
+
+@pytest.mark.parametrize(
+    ("result", "reply"),
+    [
+        (json.dumps(RESPONSES["chat"]), TEXT),
+        ({"ticket": "T-41", "raw": RESPONSES["gemini"]}, {"ticket": "T-41", "raw": TEXT}),
+        ((RESPONSES["chat"], [RESPONSES["ollama"]]), [TEXT, [TEXT]]),
+        ({"draft": AIMessage(TEXT, id="run-7"), "step": 2}, {"draft": TEXT, "step": 2}),
+        ({"state": {"messages": [AIMessage(TEXT, id="run-7")]}}, {"state": TEXT}),
+    ],
+    ids=["as text", "in a dict", "in a tuple", "a message", "a graph's state"],
+)
+def test_a_response_inside_a_result_is_read_too(result, reply):
+    assert record(replaykit.agent(lambda message: result)).output == reply
+
+
+def test_token_counts_beside_a_reply_may_differ():
+    counts = [12, 9]
+    record(replaykit.agent(lambda text: {"team": "tax", "usage": {"input_tokens": counts.pop()}}))
+    replaykit.replay().assert_passed()

@@ -32,8 +32,10 @@ def calling(name):
         ("Routing", lambda given: f"Ask {given['team']}.", True),
         ("save_routing", dict, True),
         ("Routing", dict, False),
+        ("RefundDecision", lambda given: given["team"], True),
+        ("pick_team", lambda given: given["team"], True),
     ],
-    ids=["used inside", "named as a write", "not forced"],
+    ids=["used inside", "named as a write", "not forced", "a noun that is a verb too", "no class"],
 )
 def test_it_is_not_taken_for_an_unwrapped_tool(name, then, is_forced, mode):
     with calling(name) as model:
@@ -72,7 +74,7 @@ def test_a_frameworks_output_tool_is_known_beside_wrapped_tools():
         expect("pass", mode="safe")
 
 
-@pytest.mark.parametrize("way", ["its name", "a function", "a table"])
+@pytest.mark.parametrize("way", ["its name", "an unknown verb", "a function", "a table"])
 def test_a_forced_tool_that_acts_is_still_refused(way):
     done = []
 
@@ -87,6 +89,7 @@ def test_a_forced_tool_that_acts_is_still_refused(way):
     table = {"burn": note}
     name, then = {
         "its name": ("send_mail", note),
+        "an unknown verb": ("page_oncall", note),
         "a function": ("shred", shred),
         "a table": ("burn", lambda given: table["burn"](given)),
     }[way]
@@ -95,3 +98,13 @@ def test_a_forced_tool_that_acts_is_still_refused(way):
             record(asking(model, name, then))
         expect("error", name, "not wrapped", mode="safe")
     assert len(done) == 1
+
+
+def test_a_returned_response_that_only_fills_a_schema_is_checked():
+    teams = ["legal", "billing", "billing"]
+    with ScriptedModel(lambda body: ToolUse("Routing", {"team": teams.pop()})) as model:
+        tools = {"tools": [schema("Routing")], "tool_choice": {"type": "any"}}
+        create = claude(model).messages.create
+        record(replaykit.agent(lambda text: create(**request(text), **tools)))
+        expect("pass", mode="safe")
+        expect("fail", "legal", mode="safe")

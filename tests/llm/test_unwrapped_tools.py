@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 from llm.providers import HTTP, claude, provider, request, schema, steps, tool_loop
 from replay.trial_helpers import edit, expect, mail_tool, record
@@ -263,3 +265,19 @@ def test_each_api_loses_an_excluded_tool_and_the_settings_that_need_it(path):
         edit(tools={"send_mail": {"use": "excluded"}})
         expect("pass")
     assert server.seen[-1] == (path, rest)
+
+
+def test_a_count_of_tokens_is_no_model_call():
+    with ScriptedModel(["It has shipped."]) as model:
+        client, cache = claude(model), {}
+
+        @replaykit.agent
+        def support(text: str):
+            with contextlib.suppress(Exception):
+                client.messages.count_tokens(model="small", messages=request(text)["messages"])
+            if text not in cache:
+                cache[text] = client.messages.create(**request(text)).content[0].text
+            return cache[text]
+
+        record(support)
+        expect("error", "no model call was seen", mode="safe")

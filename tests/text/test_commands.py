@@ -316,6 +316,9 @@ SQL_READS = [
     "(SELECT id FROM users) UNION (SELECT id FROM guests)",
     'SELECT [update], "delete", `drop` FROM [users]',
     "SHOW\n  CREATE TABLE users",
+    "SELECT [Last Update (UTC)], u.update FROM users u",
+    "PRAGMA main.table_info (users)",
+    "SELECT pg_total_relation_size('users')",
 ]
 SQL_WRITES = [
     "-- SELECT\nDELETE FROM users",
@@ -324,6 +327,8 @@ SQL_WRITES = [
     "SELECT 1--1; DROP TABLE users",
     "SELECT 1 FROM a; /*! DROP TABLE users */",
     "SHOW TABLES; DROP TABLE users",
+    "SELECT 1 -- then\rDELETE FROM users",
+    "SELECT 1\nEXEC purge_users",
 ]
 test_sql_is_read_past_its_comments_and_brackets = cases(
     *(
