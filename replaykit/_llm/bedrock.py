@@ -30,6 +30,7 @@ from replaykit._llm.content import (
     Call,
     Part,
     Result,
+    arguments_in,
     first,
     run_by_provider,
     tables,
@@ -122,7 +123,7 @@ class Converse(Api):
         if use := block.get("toolUse"):
             if use.get("type") == "server_tool_use":
                 return [run_by_provider(use.get("name"))]
-            return [Call(use.get("toolUseId"), use["name"], use.get("input") or {})]
+            return [Call(use.get("toolUseId"), use["name"], arguments_in(use))]
         if result := block.get("toolResult"):
             # Only the results of the provider's own tools have a type.
             return [] if result.get("type") else [_tool_result(result)]

@@ -131,6 +131,11 @@ def first(data: Any, *names: str) -> Any:
     return None
 
 
+def arguments_in(call: Json) -> Any:
+    """Return a call's arguments. Logs mix the formats' names for them, and none may be lost."""
+    return first(call, "arguments", "args", "input", "parameters", "params") or {}
+
+
 def tables(value: Any) -> list[Json]:
     """Return the JSON objects in what should be a list of them."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -28,6 +28,7 @@ from replaykit._llm.content import (
     Call,
     Part,
     Result,
+    arguments_in,
     first,
     result_of,
     run_by_provider,
@@ -107,7 +108,7 @@ class GenerateContent(Api):
         if block.get("type"):
             return None
         if (call := first(block, "function_call")) and call.get("name"):
-            return [Call(call.get("id"), call["name"], call.get("args") or {})]
+            return [Call(call.get("id"), call["name"], arguments_in(call))]
         if response := first(block, "function_response"):
             return [function_response(response)]
         if first(block, "inline_data", "file_data"):

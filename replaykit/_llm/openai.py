@@ -32,6 +32,7 @@ from replaykit._llm.content import (
     Part,
     Result,
     ToolList,
+    arguments_in,
     as_list,
     first,
     result_of,
@@ -127,8 +128,7 @@ def chat_calls(message: Json) -> list[Call]:
             calls.append(_custom_call(call.get("id"), custom))
         else:
             function = call.get("function") or call
-            given = first(function, "arguments", "args", "input") or {}
-            calls.append(Call(call.get("id"), function["name"], given))
+            calls.append(Call(call.get("id"), function["name"], arguments_in(function)))
     return calls
 
 

@@ -24,6 +24,7 @@ from replaykit._llm.content import (
     Reply,
     Result,
     Usage,
+    arguments_in,
     as_list,
     decoded,
     first,
@@ -180,7 +181,7 @@ def _otel_block(part: Json, kind: str) -> list[Part] | None:
     if kind == "server_tool_call_response" or part.get("builtin"):
         return [run_by_provider(part.get("name"))] if kind == "tool_call" else []
     if kind == "tool_call":
-        return [_call_or_reply(Call(part.get("id"), part["name"], part.get("arguments") or {}))]
+        return [_call_or_reply(Call(part.get("id"), part["name"], arguments_in(part)))]
     if is_output_tool(part.get("name")):
         return []
     return [Result(part.get("id"), first(part, "response", "result"), part.get("name"))]
@@ -277,7 +278,7 @@ def _pydantic_ai_block(part: Json, kind: str) -> list[Part] | None:
     if kind == "system-prompt":
         return [Instructions(str(content))]
     if kind == "tool-call":
-        return [_call_or_reply(Call(call_id, part["tool_name"], part.get("args") or {}))]
+        return [_call_or_reply(Call(call_id, part["tool_name"], arguments_in(part)))]
     if kind in ("tool-return", "retry-prompt"):
         if not name or is_output_tool(name):
             return []
@@ -358,7 +359,7 @@ def _vercel_block(part: Json, kind: str) -> list[Part] | None:
         return [run_by_provider(name)]
     parts: list[Part] = []
     if kind != "tool-result":
-        parts.append(Call(call_id, name, first(part, "input", "args") or {}))
+        parts.append(Call(call_id, name, arguments_in(part)))
     if part.get("errorText"):
         parts.append(Result(call_id, part["errorText"], failed=True))
     elif "output" in part or "result" in part:

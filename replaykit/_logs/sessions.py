@@ -15,6 +15,7 @@ from replaykit._llm.content import (
     Reply,
     Result,
     UserMessage,
+    arguments_in,
     as_list,
     first,
     tables,
@@ -99,7 +100,7 @@ def _invocation_messages(invocation: Json) -> list[Any]:
     answers = [function_response(each) for each in tables(first(between, "tool_responses"))]
     calls: list[Any] = []
     for use in as_list(first(between, "tool_uses")):
-        call = Call(use.get("id"), use["name"], use.get("args") or {})
+        call = Call(use.get("id"), use["name"], arguments_in(use))
         calls += [call, _take_result(call, answers)]
     final = first(invocation, "final_response")
     return [*messages, *calls, *([{**final, "role": "model"}] if first(final, "parts") else [])]

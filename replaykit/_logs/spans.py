@@ -568,7 +568,8 @@ def _langsmith_work(run: Json) -> Work:
     given, gave, extra = run.get("inputs"), run.get("outputs"), run.get("extra")
     if isinstance(gave, dict) and list(gave) == ["output"]:  # A value that is no dict is wrapped.
         gave = gave["output"]
-    if run.get("run_type") == "llm":
+    # With `prompts`, the messages have been joined into one text, and only the other runs tell.
+    if run.get("run_type") == "llm" and not first(given, "prompts"):
         tools = read_tools(first(first(extra, "invocation_params"), "tools"))
         return Work(kind="model", input=given, output=gave, beside=[ToolList(tools)])
     if run.get("run_type") != "tool":

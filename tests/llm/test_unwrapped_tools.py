@@ -268,7 +268,7 @@ def test_each_api_loses_an_excluded_tool_and_the_settings_that_need_it(path):
 
 
 def test_a_count_of_tokens_is_no_model_call():
-    with ScriptedModel(["It has shipped."]) as model:
+    with ScriptedModel(lambda body: "It has shipped.") as model:
         client, cache = claude(model), {}
 
         @replaykit.agent

@@ -293,3 +293,14 @@ def test_clearing_claude_code_starts_another_conversation():
     messages += [user("B?"), assistant("b")]
     entries = [{"type": each["role"], "sessionId": "s", "message": each} for each in messages]
     assert stories(lines(*entries), "log.jsonl") == [[("A?", [], "a")], [("B?", [], "b")]]
+
+
+@pytest.mark.parametrize("key", ["arguments", "args", "input", "parameters"])
+def test_arguments_are_kept_under_any_formats_name_for_them(key):
+    call = {"id": "c1", "name": "weather", key: OSLO}
+    for message in (
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "model", "parts": [{"functionCall": call}]},
+        assistant([{"type": "tool-call", "toolCallId": "c1", "toolName": "weather", key: OSLO}]),
+    ):
+        assert read([user(ASK), message, *CHAT[-2:]]) == STORY

@@ -375,3 +375,8 @@ def test_langsmiths_traces_are_joined_by_their_thread_and_not_by_their_project()
     apart = langsmith_runs("a") + langsmith_runs("b")
     joined = langsmith_runs("c", thread_id="1") + langsmith_runs("d", thread_id="1")
     assert stories(lines(*apart, *joined), "runs.jsonl") == [STORY, STORY, STORY * 2]
+
+
+def test_a_langsmith_run_with_only_a_joined_prompt_does_not_cost_its_trace():
+    root, tool, model = langsmith_runs()
+    assert read([root, tool, {**model, "inputs": {"prompts": [f"Human: {ASK}"]}}]) == STORY
