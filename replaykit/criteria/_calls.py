@@ -43,6 +43,7 @@ _ACCESS_WORDS = word_set(
     credential credentials ctx cursor db deps driver engine handler headers key lock logger passwd
     password pool runtime secret session signature socket store token"""
 )
+_MOST_SUSPECTS = 12
 
 
 @frozen(kw_only=True)
@@ -288,11 +289,9 @@ class Calls(CallPattern, Criterion):
         if len(done) >= self._fewest:
             yield from self._blind_spots(done[: self._fewest], evidence)
             return
-        others = sorted(set(evidence.calls_to(self.tool)).difference(fitting))
-        suspects = [index for index in others if self._may_be_meant(index, evidence)]
         if rejected:
             yield failure(evidence, rejected[-1])
-        elif suspects:
+        elif suspects := self._suspects(fitting, evidence):
             nearest = min(suspects, key=lambda index: self._distance(index, evidence))
             yield self._wrong_call(nearest, evidence)
         else:
@@ -305,6 +304,14 @@ class Calls(CallPattern, Criterion):
         """Check whether a call failed. A write that returns False has, unless `result` is given."""
         is_refused = returned_false(evidence.calls[index]) and not evidence.only_reads(index)
         return index in evidence.failures or (is_refused and self.result is None)
+
+    def _suspects(self, fitting: list[int], evidence: Evidence) -> list[int]:
+        """Return the calls that may be this one gone wrong: of many, those that share the most."""
+        others = sorted(set(evidence.calls_to(self.tool)).difference(fitting))
+        shared = Counter(itertools.chain(*self._arguments.calls_by_value(self.tool, evidence)))
+        others.sort(key=shared.__getitem__, reverse=True)
+        likeliest = (index for index in others if self._may_be_meant(index, evidence))
+        return sorted(itertools.islice(likeliest, _MOST_SUSPECTS))
 
     def _may_be_meant(self, index: int, evidence: Evidence) -> bool:
         """Check whether a call may be this one gone wrong. Another command that reads is not."""
@@ -665,11 +672,12 @@ def counted_writes(evidence: Evidence, repeatable: Collection[str]) -> list[int]
             continue
         if call.name in evidence.command_tools and evidence.only_reads(index):
             continue
-        # An update that undoes a later one is no mere repeat.
-        target, deed = _target(call), (call.name, meaning(call.plain_args))
-        if call.name not in repeatable or latest.get(target) != deed:
-            counted.append(index)
-        latest[target] = deed
+        if repeatable:  # An update that undoes a later one is no mere repeat.
+            target, change = _target(call), (call.name, meaning(call.plain_args))
+            if call.name in repeatable and latest.get(target) == change:
+                continue
+            latest[target] = change
+        counted.append(index)
     return counted
 
 

@@ -240,7 +240,10 @@ def _rules_out(criteria: list[Criterion], evidence: Evidence, index: int) -> boo
 
 
 def _breaks_one(criteria: list[Criterion], evidence: Evidence, index: int) -> bool:
+    """Check whether the run so far has broken a criterion in a way that no later call can mend."""
     for criterion in criteria:
+        if isinstance(criterion, Calls) and criterion._most is None:
+            continue  # It can only miss a call, and to explain that would be slow.
         if isinstance(criterion, Consent):  # A replay will come to its message.
             criterion = evolve(criterion, message=None)
         for fault in check(criterion, evidence).faults:

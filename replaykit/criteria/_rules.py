@@ -324,12 +324,16 @@ class Fields(Rule):
 
     def shortlist(self, tool: str | None, evidence: Evidence) -> list[int]:
         """Return the calls to a tool that may meet these rules. In a long run, that is few."""
-        shortest = evidence.calls_to(tool)
+        calls = evidence.calls_to(tool)
+        if len(calls) < 2:
+            return calls
+        return min([calls, *self.calls_by_value(tool, evidence)], key=len)
+
+    def calls_by_value(self, tool: str | None, evidence: Evidence) -> Iterator[list[int]]:
+        """Yield, for each value that must be equal, the calls to a tool that have it."""
         for path, rule in self.by_path.items():
-            if len(shortest) > 1 and path and isinstance(rule, Equals):
-                calls = evidence.calls_with(tool, path, rule.value, rule.key)
-                shortest = min(shortest, calls, key=len)
-        return shortest
+            if path and isinstance(rule, Equals):
+                yield evidence.calls_with(tool, path, rule.value, rule.key)
 
     def mismatches(self, value: Plain, moment: Moment, path: str = "") -> list[Mismatch]:
         found = []

@@ -44,6 +44,14 @@ def different_writes(size, chance):
     return functools.partial(drafting, run_of(calls))
 
 
+def wrong_writes(size, chance):
+    def paying(extra):
+        amounts = enumerate(range(extra, extra + size // 10))
+        return run_of(ToolCall("pay", {"id": f"A-{n}", "amount": a}, "ok") for n, a in amounts)
+
+    return functools.partial(replaykit.evaluate, paying(1), replaykit.generate_criteria(paying(0)))
+
+
 def csv_argument(size, chance):
     content = csv(size // 10, chance)
     return functools.partial(drafting, run_of([ToolCall("write_file", {"content": content})]))
@@ -79,7 +87,8 @@ def cpu(case, size):
 
 def main():
     print("| Work | Small | Ten times as large | Ratio |\n|---|---|---|---|")
-    cases = (runaway_writes, different_writes, csv_argument, csv_reply, hex_result, hex_argument)
+    cases = (runaway_writes, different_writes, wrong_writes)
+    cases += (csv_argument, csv_reply, hex_result, hex_argument)
     for case in cases:
         small, large = cpu(case, 1000), cpu(case, 10_000)
         ratio = f"{large / small:.1f}{'' if large / small <= TARGET else ', missed'}"
