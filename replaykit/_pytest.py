@@ -1,7 +1,10 @@
-"""The pytest plugin. Every pytest run loads it, so the rest of replaykit is imported on use.
+"""The pytest plugin: each scenario as a test, and the `replay` fixture.
 
-For the same reason it must load in any release of pytest. It works from 7.0, and in older ones
-it does nothing.
+A test runs its trials, and attaches them to pytest's own report of it. That carries them from an
+xdist worker to the main process, which saves all of them as one report in the history.
+
+Every pytest run loads this file, so the rest of replaykit is imported on use. For the same reason
+it must load in any release of pytest. It works from 7.0, and in older ones it does nothing.
 """
 
 from __future__ import annotations
@@ -31,6 +34,7 @@ _UNSENT = "replaykit_unsent"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add a `--replaykit-` flag for each option about how a trial runs."""
     add = parser.getgroup("replaykit").addoption
     for name in TRIAL_OPTIONS:
         option = OPTIONS[name]
@@ -48,20 +52,29 @@ def pytest_addoption(parser: pytest.Parser) -> None:
                 **common,
             )
         if option.kind == "switch":
-            add(f"--replaykit-no-{flag}", action="store_false", **common | {"help": "Turn it off."})
+            add(
+                f"--replaykit-no-{flag}",
+                action="store_false",
+                **common | {"help": "Turn that off."},
+            )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(_Totals(config), "replaykit-totals")
+        config.pluginmanager.register(_SessionReport(config), "replaykit-totals")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """Collect a scenario, if the user has named it or its folder."""
     is_main_file = file_path.name == _SCENARIO or (
         file_path.name == _GOLDEN and not file_path.with_name(_SCENARIO).exists()
     )
     config = parent.config
-    if is_main_file and _is_asked_for(file_path, config) and _is_ours(file_path.parents[1], config):
+    if (
+        is_main_file
+        and _is_named(file_path, config)
+        and _holds_scenarios(file_path.parents[1], config)
+    ):
         return ScenarioFile.from_parent(parent, path=file_path)
     return None
 
@@ -72,6 +85,7 @@ if int(pytest.__version__.partition(".")[0]) < 7:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """Attach a test's replays to its report, which pytest sends to the main process."""
     outcome = yield
     if unsent := vars(item).pop(_UNSENT, None):
         outcome.get_result().replaykit = unsent
@@ -79,7 +93,10 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
 
 @pytest.fixture
 def replay(request: pytest.FixtureRequest) -> Callable[..., Report]:
-    """`replaykit.replay` with the --replaykit flags. Unless `check=False`, it must pass."""
+    """Run `replaykit.replay` with the --replaykit flags. A failure fails the test.
+
+    With `check=False` it does not, and the test can look at the report itself.
+    """
 
     def run(*names: str, check: bool = True, **options: Any) -> Report:
         __tracebackhide__ = True
@@ -92,8 +109,10 @@ def replay(request: pytest.FixtureRequest) -> Callable[..., Report]:
 
 
 class ScenarioFile(pytest.File):
+    """The collector for one scenario."""
+
     def collect(self) -> Iterator[pytest.Item]:
-        """Make a test for each model. No run is unpacked, as most may never be selected."""
+        """Make a test for each model. The golden is not read yet, as the test may be deselected."""
         from replaykit._errors import ReplaykitError
         from replaykit._suite import scenario_file
 
@@ -113,6 +132,8 @@ class ScenarioFile(pytest.File):
 
 
 class ScenarioTest(pytest.Item):
+    """The test that replays one scenario with one model."""
+
     def __init__(self, *, scenario: str, model: str | None, **keywords: Any) -> None:
         super().__init__(**keywords)
         self._scenario = scenario
@@ -120,7 +141,7 @@ class ScenarioTest(pytest.Item):
         self._failure = ""
 
     def setup(self) -> None:
-        """The trials run here, because only outside a test's body does pytest report an error."""
+        """Run the trials. An errored trial has to fail here for pytest to report an error."""
         from replaykit._errors import ReplaykitError
         from replaykit._run.text import inert
 
@@ -147,23 +168,23 @@ class ScenarioTest(pytest.Item):
             return _replay(self, [self._scenario], {"root": root, "models": self._models})
 
 
-class _Totals:
-    """Adds up the replays of all tests, from all xdist workers, into one report."""
+class _SessionReport:
+    """Gathers the replays of all tests, from all xdist workers, into one report per project."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._started = time.monotonic()
         self._replays: list[dict[str, Any]] = []
         self._stopped: str | None = None
-        self._is_announced = False
+        self._has_warned = False
         self._lines: list[str] = []
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._announce(item.nodeid for item in session.items)
+        self._warn_of_live_run(item.nodeid for item in session.items)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        self._announce(ids)
+        self._warn_of_live_run(ids)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, error: object) -> None:
@@ -187,15 +208,17 @@ class _Totals:
             terminalreporter.section("replaykit")
             terminalreporter.line(inert("\n".join(self._lines)))
 
-    def _announce(self, ids: Iterable[str]) -> None:
+    def _warn_of_live_run(self, ids: Iterable[str]) -> None:
+        """Say once, before any test runs, that the tools will really execute, if they will."""
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         is_live = self._config.getoption("replaykit_mode") == "live"
-        will_run = not self._config.getoption("collectonly") and not self._is_announced
+        will_run = not self._config.getoption("collectonly") and not self._has_warned
         if terminal and is_live and will_run and any(f"{_SCENARIO}::" in id for id in ids):
-            self._is_announced = True
+            self._has_warned = True
             terminal.write_line("replaykit: this is a live run, so the tools really execute.")
 
     def _save(self, replays: list[dict[str, Any]], folder: Path, root: Path) -> str:
+        """Save one project's trials as a report, and return the summary to print."""
         from replaykit._errors import ReplaykitError
         from replaykit._replay.reporting import assemble_report
         from replaykit._suite.history import save_report, trials_from_text
@@ -219,7 +242,7 @@ class _Totals:
 
 
 def _replay(item: pytest.Item, names: Sequence[str], options: dict[str, Any]) -> tuple[Report, str]:
-    """The report and, unless it passed, the text that explains it."""
+    """Run a replay for a test. Return its report, and the text of its failure or else nothing."""
     from replaykit._replay.runner import Replay
     from replaykit._suite.history import trials_to_text
     from replaykit._views.causes import failure_text
@@ -228,12 +251,12 @@ def _replay(item: pytest.Item, names: Sequence[str], options: dict[str, Any]) ->
     notices, project = list(planned.notices()), planned.options.project
     report = planned.run(keep=False)
     sent = {"trials": trials_to_text(report.trials), "stopped": report.stopped, "notices": notices}
-    vars(item).setdefault(_UNSENT, []).append(sent | _place(project, item.config))
+    vars(item).setdefault(_UNSENT, []).append(sent | _project_paths(project, item.config))
     return report, "" if report.passed else failure_text(project, report)
 
 
 def _with_flags(options: dict[str, Any], config: pytest.Config) -> dict[str, Any]:
-    """A test's own options win, except that of two modes the one that executes less does."""
+    """Merge pytest's flags with a test's options, which win. Of two modes, the safer one wins."""
     flags = {name: config.getoption(f"replaykit_{name}") for name in TRIAL_OPTIONS}
     mode = flags["mode"]
     merged = flags | {name: value for name, value in options.items() if value is not None}
@@ -242,14 +265,17 @@ def _with_flags(options: dict[str, Any], config: pytest.Config) -> dict[str, Any
     return merged
 
 
-def _place(project: Project, config: pytest.Config) -> dict[str, str]:
-    """Relative where it can be, because a worker may be on another machine."""
+def _project_paths(project: Project, config: pytest.Config) -> dict[str, str]:
+    """Return a project's folders, relative if possible, as a worker may be on another machine."""
     base, paths = config.rootpath, {"folder": project.folder, "root": project.root}
     return {k: str(p.relative_to(base) if p.is_relative_to(base) else p) for k, p in paths.items()}
 
 
-def _is_asked_for(file: Path, config: pytest.Config) -> bool:
-    """Scenarios can execute real tools, so walking past them is not enough."""
+def _is_named(file: Path, config: pytest.Config) -> bool:
+    """Check whether the user named this file, its scenario, or the folder of scenarios.
+
+    A scenario can execute real tools, so it must not run just because pytest walked past it.
+    """
     return not _named_paths(config).isdisjoint([file, *file.parents[:2]])
 
 
@@ -264,38 +290,40 @@ def _named_paths(config: pytest.Config) -> set[Path]:
 
 
 def _test_paths(config: pytest.Config) -> set[str]:
+    """Return the paths that the `testpaths` setting matches."""
     patterns = config.getini("testpaths")
     return {path for pattern in patterns for path in glob.glob(pattern, recursive=True)}
 
 
 @functools.lru_cache(maxsize=1)
-def _is_ours(root: Path, config: pytest.Config) -> bool:
+def _holds_scenarios(root: Path, config: pytest.Config) -> bool:
     """Check whether a folder holds our scenarios, since other tools have files of the same name.
 
     It is asked for each scenario in turn, so the answer is kept for the pytest run with that
     *config*.
     """
-    if any(root.glob(f"*/{_GOLDEN}")) or root == _stated_root(root):
+    if any(root.glob(f"*/{_GOLDEN}")) or root == _configured_root(root):
         return True
-    return any(_NAMES_AN_AGENT.search(_text(file)) for file in root.glob(f"*/{_SCENARIO}"))
+    return any(_NAMES_AN_AGENT.search(_read_or_empty(file)) for file in root.glob(f"*/{_SCENARIO}"))
 
 
-def _stated_root(inside: Path) -> Path | None:
-    """The folder of scenarios, in a project that has settings for replaykit."""
+def _configured_root(inside: Path) -> Path | None:
+    """Return the folder of scenarios of the project around a path, if it has our settings."""
     import tomllib
 
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         if folder := _project_folder(inside):
-            settings = tomllib.loads(_text(folder / "pyproject.toml"))["tool"]["replaykit"]
+            settings = tomllib.loads(_read_or_empty(folder / "pyproject.toml"))["tool"]["replaykit"]
             return Path(os.path.abspath(folder / settings.get("root", "recordings")))
     return None
 
 
 def _project_folder(inside: Path) -> Path | None:
+    """Return the nearest folder at or above a path that has a `pyproject.toml`."""
     return next((f for f in (inside, *inside.parents) if (f / "pyproject.toml").is_file()), None)
 
 
-def _text(path: Path) -> str:
+def _read_or_empty(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:

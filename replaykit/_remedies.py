@@ -25,15 +25,16 @@ _WORDINGS = {
         "If that is intended, use --force (force=True).", "If that is intended, confirm it."
     ),
     "name agent": _Wording(
-        "Pass one, as in --agent shop.support:support, or set agent in [tool.replaykit].",
+        "Pass one, as in --agent shop.support:support, or set agent under [tool.replaykit] in "
+        "pyproject.toml.",
         "Choose the agent on the first page.",
     ),
     "name file parameter": _Wording(
         "Name it, as in --file NAME=PATH.", "Choose it beside the file."
     ),
     "promote as bad": _Wording(
-        "To make a written scenario of what there is, use --bad.",
-        "To make a scenario of what there is, say that the conversation went wrong.",
+        "To keep its messages as a scenario without a golden, use --bad.",
+        "To keep its messages as a scenario, say that the conversation went wrong.",
     ),
     "record again": _Wording(
         "To record it again: {command}", "Use Record again in this scenario.", "record --again {}"
@@ -47,10 +48,10 @@ _WORDINGS = {
     ),
     "replace scenario": _Wording(
         "To replace its golden and keep the criteria that you wrote, use --force (force=True). To "
-        "renew it from the same messages, use --again.",
+        "record it again with the same messages, use --again.",
         "Choose another name.",
     ),
-    "save baseline": _Wording("Write one with --save-baseline.", "Save a baseline first."),
+    "save baseline": _Wording("Create it with --save-baseline.", "Save a baseline first."),
     "save draft": _Wording(
         "To save the turns that were finished: {command}",
         "The turns that were finished are kept as a draft.",
@@ -71,10 +72,10 @@ _WORDINGS = {
         "tools --read={}",
     ),
     "fake tool": _Wording(
-        "A replay never executes {names}, which is always served or may write. Record a run that "
-        "makes this call, or set returns under [tools.{name}] in the scenario's file.",
-        "A run never executes {names}, which is always served or may write. Record a conversation "
-        "that makes this call, or fake the tool in this scenario.",
+        "A replay never executes {names}, because it may write or is set never to run. Record a "
+        "conversation that makes this call, or set returns under [tools.{name}] in scenario.toml.",
+        "A run never executes {names}, because it may write or is set never to run. Record a "
+        "conversation that makes this call, or fake the tool in this scenario.",
     ),
     "learn": _Wording(
         "To store a real answer: {command}",

@@ -72,8 +72,8 @@ class ClaudeAgentSdk(Adapter):
         elif is_a(thing, "claude_agent_sdk.ClaudeSDKClient"):
             if thing._query is not None and not is_wrapped(thing.options):
                 raise Unguardable(
-                    "It has connected without our hooks. Write `replaykit.wrap(options)` before "
-                    "the client is made."
+                    "It has connected without replaykit's hooks. Write `replaykit.wrap(options)` "
+                    "before the client is made."
                 )
             _wrap_options(thing.options, options)
         elif is_a(thing, "claude_agent_sdk.SdkMcpTool"):
@@ -172,7 +172,10 @@ async def _start_child(connect: Callable[..., Awaitable[None]], transport: Any) 
     if hooks and context and (guard := context.session.guard):
         given = transport._options
         if _is_bare(given) and _has_tools_of_its_own(given):
-            why = f"claude-agent-sdk would skip our hooks and execute its tools. {_BARE_ADVICE}"
+            why = (
+                "claude-agent-sdk would skip replaykit's hooks and execute its tools. "
+                f"{_BARE_ADVICE}"
+            )
             context.session.meet_unguarded(why, hooks.options.live)
         if guard.withholds_writes:
             transport._options = _without_shell_in_skills(given)
@@ -271,7 +274,7 @@ class _ChildOutput:
         if message.get("type") == "assistant":
             self._error = message.get("error")
         if message.get("type") == "result" and message.get("is_error") and self._error in _OUTAGES:
-            context.session.spoil(f"the provider failed claude-agent-sdk with {self._error}")
+            context.session.spoil(f"claude-agent-sdk got an error from the provider: {self._error}")
         content = lookup(message, "message.content")
         for block in content if isinstance(content, list) else ():
             if block.get("type") == "tool_use":
@@ -326,7 +329,7 @@ class _ChildTools:
             return
         if session.guard:
             session.spoil(
-                f"claude-agent-sdk executed {name} without asking our hook. {_BARE_ADVICE}"
+                f"claude-agent-sdk executed {name} without asking replaykit's hook. {_BARE_ADVICE}"
             )
             return
         with _in_a_turn():

@@ -40,7 +40,7 @@ def choose_agent(project: Project, given: Agent | None) -> str:
         return given
     if given is not None:
         if not hasattr(given, MARK):
-            raise UsageError(f"{given!r} is no agent. Put @replaykit.agent on it.")
+            raise UsageError(f"{given!r} is not an agent. Put @replaykit.agent on it.")
         return str(getattr(given, MARK).path(getattr(given, "__self__", None)))
     named = sorted(named_agents(project))
     if project.settings.agent or len(named) == 1:

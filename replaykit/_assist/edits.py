@@ -91,8 +91,10 @@ def editable_sources(project: Project, agent: str, checks: Iterable[Path] = ()) 
     }
     if not sources:
         problem = (
-            f"{', '.join(patterns)} matches no text file in the project that may change. "
-            "Scenarios, Python checks, tests and pyproject.toml never may"
+            (
+                f"{', '.join(patterns)} matches no text file that improve may change. It never "
+                "changes scenarios, Python checks, tests or pyproject.toml"
+            )
             if patterns
             else "none is listed"
         )

@@ -35,7 +35,7 @@ from replaykit.criteria._criterion import innermost, tools_in
 
 Source: TypeAlias = Literal["code", "settings", "recording", "scenario", "guess"]
 
-CONSEQUENCE = "A confirmed read will really execute in safe mode."
+CONSEQUENCE = "If you declare that it only reads, it will really execute in safe mode."
 """What every question about an effect has to say."""
 
 
@@ -127,7 +127,10 @@ def _tools_in_code(agent: str, project: Project) -> Mapping[str, KnownTool]:
     try:
         return survey(agent, project).tools
     except ReplaykitError as error:
-        _warn(f"the tools of {agent} are known only from recordings: {error}")
+        _warn(
+            f"the tools of {agent} are listed from its recordings, because it could not be "
+            f"imported: {error}"
+        )
         return {}
 
 

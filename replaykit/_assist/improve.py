@@ -108,7 +108,7 @@ class Improvement:
     def conclusions(self) -> list[str]:
         """Sentences on why scenarios still fail, or on why there was nothing to do."""
         if not self.failing and not self.patch:
-            return ["Nothing fails while writing tools are withheld, so there is nothing to fix."]
+            return ["No scenario fails in safe mode, so there is nothing to fix."]
         sentences = [
             f"The model thinks that {name} is out of date, and that the agent is right. If you "
             "agree, accept its new run, record it again or edit it."
@@ -359,7 +359,7 @@ class _Loop:
         """Rehearse a change, and keep it if it helps. Return the outcome and its detail."""
         if not self._may_run(candidate):
             self.has_given_up = True
-            return "declined", "it edits Python code, which runs only after a yes"
+            return "declined", "it edits Python code, and you did not approve running that"
         try:
             report = self._rehearse(candidate, self._baseline.declarations).report
         except UsageError as error:
@@ -390,7 +390,9 @@ class _Loop:
 
     def _require_runnable(self) -> None:
         if not is_importable(self._agent):
-            raise UsageError(f"improve has to import {self._agent} afresh. Move it into a module.")
+            raise UsageError(
+                f"improve has to import {self._agent} again after each edit. Move it into a module."
+            )
         if not self._scenarios:
             raise UsageError(f"{self._agent} has no enabled scenarios. Record or suggest some.")
         for name in sorted(self._wanted - self._scenarios.keys()):
@@ -519,7 +521,9 @@ def _read_proposal(answer: Any, failing: Collection[str]) -> _Proposal:
     proposal: _Proposal = convert(answer, _Proposal)
     for name in proposal.out_of_date:
         if name not in failing:
-            raise UsageError(f"it calls {name!r} out of date, which is no failing scenario")
+            raise UsageError(
+                f"it says that {name!r} is out of date, but no failing scenario has that name"
+            )
     return proposal
 
 

@@ -35,7 +35,7 @@ from replaykit._replay.options import select
 from replaykit._replay.targets import import_function
 from replaykit._run.model import Run, without_changes
 from replaykit._run.redaction import Redactor
-from replaykit._suite.causes import Group, asks_differently
+from replaykit._suite.causes import Group, has_unrecorded_request
 from replaykit._suite.editor import edit_scenario
 from replaykit._suite.history import last_failures
 from replaykit._suite.project import Project, Root
@@ -215,7 +215,7 @@ def risk_of(loosenings: Collection[Loosening]) -> str | None:
     risks = {
         "overrules the judge": any(each.overrules_judge for each in loosenings),
         "loosens what the agent may write": any(each.loosens_writes for each in loosenings),
-        "drops the last fact of a reply": any(each.drops_last_fact for each in loosenings),
+        "stops checking the facts of a reply": any(each.drops_last_fact for each in loosenings),
     }
     return " and ".join(risk for risk, applies in risks.items() if applies) or None
 
@@ -279,7 +279,8 @@ def _acceptable_run(project: Project, scenario: Scenario, given: Run | Trial) ->
         raise UsageError(f"accept takes a Run or a Trial, not a {type(given).__name__}.")
     if scenario.golden is None:
         raise UsageError(
-            f"{scenario.name} is written, so its criteria are yours. Edit {scenario.path}"
+            f"{scenario.name} has no golden, so replaykit does not change its criteria. Edit them "
+            f"in {scenario.path}"
         )
     run = given.run if isinstance(given, Trial) else given
     run = scenario.in_own_terms(project.redactor().redact(run))
@@ -297,16 +298,19 @@ def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Tria
         return f"the trial errored: {trial.verdict.explanation}"
     if trial and trial.from_turn:
         return (
-            f"the turns before turn {trial.from_turn} were served from the golden. "
-            "Replay it whole, and accept that."
+            f"the turns before turn {trial.from_turn} were taken from the golden. Replay the "
+            "whole scenario, and accept that trial."
         )
     again = shlex.join(["replaykit", "record", "--again", scenario.name])
-    if trial and asks_differently(trial):
-        return f"the model never answered in that trial. To record its new answers: {again}"
+    if trial and has_unrecorded_request(trial):
+        return (
+            "that trial ran offline, and its request to the model has no recorded answer. To "
+            f"record new answers: {again}"
+        )
     if any(c.raised and c.raised.class_name == CallRefused.__name__ for c in run.tool_calls):
         return (
-            "the run made a call that could not be served. Replay it live or safe, and accept "
-            f"that. Or record its new path: {again}"
+            "the run made a call that has no recorded answer. Replay it in safe or live mode, and "
+            f"accept that trial. Or record it again: {again}"
         )
     if any(turn.error for turn in run.turns):
         return "the agent raised in that run."
@@ -418,7 +422,8 @@ def find_group(project: Project, cause: str, names: Sequence[str] = ()) -> Group
     groups = {group.id: group for group in open_failures(project, names).groups}
     if cause not in groups:
         raise UsageError(
-            f"No open failure has the cause {cause!r}. `replaykit review` shows what is left."
+            f"No failure of the last replays has the cause {cause!r}. `replaykit review` shows "
+            "what is left."
         )
     return groups[cause]
 

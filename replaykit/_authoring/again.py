@@ -134,7 +134,7 @@ def renew(
 def _renew_one(project: Project, trial: Trial, force: bool) -> Renewal:
     """Replace one scenario's golden with a trial's run, or say why not."""
     if trial.verdict.status == "error":
-        return Renewal(trial, "the new run could not be judged")
+        return Renewal(trial, "the new run ended in an error")
     scenario = read_scenario(find_folder(project, trial.scenario), project)
     if refusal := _refusal(scenario, trial, force):
         return Renewal(trial, refusal)
@@ -164,14 +164,14 @@ def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:
     """Say why a trial's run must not become the golden, if so."""
     run = trial.run
     if trial.mode == "offline":
-        return "it is saved as offline, and so never runs live. Leave out --live"
+        return "its file sets offline mode, so it never runs live. Leave out --live"
     is_whole = len(run.turns) == len(trial.golden.turns) and not run.partial
     if not is_whole or any(turn.error for turn in run.turns):
-        return "the new run did not come to its end"
+        return "the new run did not finish"
     if run.workspace and (verified := run.workspace.verification) and not verified.passed:
         return "the new run fails verify"
     if not trial.verdict.passed and not force:
-        return "the new run fails the criteria. To take it all the same, use --force"
+        return "the new run fails the criteria. To make it the golden anyway, use --force"
     return _made_up_answer(scenario, trial)
 
 
@@ -197,7 +197,10 @@ def _made_up_answer(scenario: Scenario, trial: Trial) -> str | None:
         if index in writes and call.name not in tools:
             return f"{call.name} is a write with no recorded answer. To execute it, use --live"
         if call.name in delegates and not verdict.passed:
-            return f"{call.name} was served, so new criteria would lack its own writes: use --live"
+            return (
+                f"{call.name} did not execute, so new criteria would miss the writes that it "
+                "makes. Use --live"
+            )
     return None
 
 

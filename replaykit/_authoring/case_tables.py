@@ -138,9 +138,9 @@ def _no_table(text: str, source: str) -> str:
     rows = max((_first_rows(text, separator)[:3] for separator in _SEPARATORS), key=_width)
     is_grid = len(rows) > 1 and all(len(cells) >= max(_width(rows), 2) for cells in rows)
     if not is_grid and not source.lower().endswith((".csv", ".tsv")):
-        return f"{source} is in no format that we know. {WHAT_WE_READ}"
+        return f"{source} is in no format that replaykit reads. {WHAT_WE_READ}"
     widest = [cell.strip() for cell in max(rows, key=len, default=[]) if cell.strip()]
-    hint = "Name the column that holds what the user says `message`."
+    hint = "Rename the column with the user's words to `message`."
     for cell in widest:
         if suggestion(cell, ["message"]).startswith("Did"):
             hint = f"Rename {cell!r} to `message`."
@@ -199,8 +199,8 @@ def table_notes(table: Table) -> list[str]:
     for column in table.columns:
         if _ANSWER_COLUMN.fullmatch(column):
             notes.append(
-                f"the column {column!r} became a rubric that the reply agrees with it, so a "
-                "replay needs a judge."
+                f"the column {column!r} became a rubric, which requires the reply to agree with "
+                "it. So a replay needs a judge."
             )
         elif column not in COLUMNS:
             notes.append(f"left out the column {column[:40]!r}. {suggestion(column, COLUMNS)}")
@@ -289,7 +289,9 @@ def _criterion(assertion: str) -> dict[str, Any]:
     if _ON_TEXT.fullmatch(kind) and value:
         pattern = _pattern(kind, value)
     elif _OTHERS.fullmatch(kind):
-        raise UsageError(f"left out its `{kind[:40]}` assertion, which has no criterion here.")
+        raise UsageError(
+            f"left out its `{kind[:40]}` assertion, because replaykit has no criterion like it."
+        )
     else:
         pattern, is_negated = _pattern("equals", assertion), False
     if is_negated:

@@ -66,9 +66,11 @@ def refused_in_replays(scenario: Scenario, allowed: Sequence[str]) -> list[str]:
     if not entries:
         return []
     return [
-        f"{scenario.name}: the agent made {listed(list(map(describe_unwrapped, entries)))} outside "
-        f"any wrapped tool or model call, which only a live replay will let it do. "
-        f"{how_to_allow(entries, allowed)}"
+        (
+            f"{scenario.name}: the agent made {listed(list(map(describe_unwrapped, entries)))} "
+            "outside any wrapped tool or model call. Only a live replay allows that. "
+            f"{how_to_allow(entries, allowed)}"
+        )
     ]
 
 
@@ -77,8 +79,13 @@ def missed_calls(name: str, tools: Collection[str]) -> list[str]:
     if not tools:
         return []
     return [
-        f"{name}: {listed(sorted(tools))} ran outside the recording, perhaps on a worker thread "
-        "that is older than it. The golden lacks that, and a safe or dry replay will refuse it."
+        (
+            f"{name}: {listed(sorted(tools))} ran outside the recording, perhaps on a worker "
+            f"thread "
+            "that was started earlier. The call is missing from the golden, and a safe or dry "
+            "replay "
+            "will refuse it."
+        )
     ]
 
 
@@ -89,8 +96,10 @@ def invented_values(scenario: Scenario) -> list[str]:
         return []
     more = f" `replaykit check` lists {len(found) - 1} more." if len(found) > 1 else ""
     return [
-        f"{scenario.name}: these criteria are weak if the golden is wrong: {found[0]} "
-        f"Make sure that it is right.{more}"
+        (
+            f"{scenario.name}: these criteria are weak if the model made this value up: "
+            f"{found[0]} Make sure that it is right.{more}"
+        )
     ]
 
 
@@ -112,7 +121,7 @@ def _weak_criteria(scenario: Scenario) -> Iterator[str]:
         for first in missed[:1]:
             yield (
                 f"these criteria are weak: a run would pass in which {first.description}. Add a "
-                "criterion or a rubric. `replaykit check` lists all that would pass."
+                "criterion or a rubric. `replaykit check` lists more such mistakes."
             )
 
 
@@ -132,8 +141,9 @@ def _huge_arguments(golden: Run) -> Iterator[str]:
         for name, value in call.plain_args.items():
             if is_huge(value):
                 yield (
-                    f"{call.name}'s argument {name} is too large to become criteria, so it is not "
-                    f'checked. If no model chooses it, leave it out with ignore=["{name}"].'
+                    f"{call.name}'s argument {name} is too large to put in a criterion, so it is "
+                    "not checked. If the model does not choose its value, leave it out with "
+                    f'@replaykit.tool(ignore=["{name}"]).'
                 )
 
 
@@ -173,11 +183,15 @@ def _unstorable_inputs(golden: Run) -> Iterator[str]:
         for name, tree in (turn.arguments or {}).items():
             for lost in unstorable(tree, name)[:1]:
                 yield (
-                    f"the input {lost} cannot be stored, so no replay can run. "
-                    "Make it with provide=, or leave it out with ignore=."
+                    f"the input {lost} cannot be stored, so no replay can run. In "
+                    "@replaykit.agent, say how to make it with provide=, or leave it out with "
+                    "ignore=."
                 )
         for lost in unstorable(turn.reply, "reply")[:1]:
-            yield f"the {lost} cannot be checked. Say where its text is with reply=."
+            yield (
+                f"the {lost} cannot be checked. Say where its text is with "
+                "@replaykit.agent(reply=...)."
+            )
 
 
 def _unstorable_tool_values(golden: Run) -> Iterator[str]:
@@ -189,20 +203,20 @@ def _unstorable_tool_values(golden: Run) -> Iterator[str]:
         for name, tree in call.arguments.items():
             for lost in unstorable(tree, name)[:1]:
                 yield (
-                    f"{call.name}'s argument {lost} cannot be checked in full. "
-                    "If it does not matter, leave it out with ignore=."
+                    f"{call.name}'s argument {lost} cannot be checked in full. If it does not "
+                    "matter, leave it out with @replaykit.tool(ignore=...)."
                 )
 
 
 def _why_unservable(tree: Tree, name: str) -> str | None:
     if lost := unstorable(tree, name):
         return (
-            f"{lost[0]} cannot be stored, so a dry run cannot serve it. "
-            "Leave it out, or give its class to replaykit.register_type."
+            f"{lost[0]} cannot be stored, so a replay cannot give it to the agent. Leave it out, "
+            "or give its class to replaykit.register_type."
         )
     is_session = isinstance(tree, Typed) and tree.kind == "client"
     if not is_session and (why := unservable(tree, name)):
-        return f"{why}. A dry run cannot serve it."
+        return f"{why}. A replay cannot give it to the agent."
     return None
 
 
@@ -217,5 +231,6 @@ def _undeclared_history(golden: Run) -> Iterator[str]:
             if echoes and name not in {path.partition(".")[0] for path in followed if path}:
                 yield (
                     f"the input {name} holds an earlier reply, so a trial would continue the "
-                    f'golden\'s conversation, not its own. Declare it with history="{name}".'
+                    "golden's conversation, not its own. Declare it in @replaykit.agent, with "
+                    f'history="{name}".'
                 )

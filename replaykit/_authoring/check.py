@@ -409,7 +409,9 @@ class _Reader:
                 calls.append(functools.partial(tool, *args, **kwargs))
                 self.called.append(call)
             else:
-                self.skipped.append(f"{name} was not called: only its agent can call it")
+                self.skipped.append(
+                    f"{name} was not called: it can be reached only through its agent"
+                )
         return calls
 
 

@@ -145,7 +145,10 @@ class DraftSession(RecordingSession):
     def save_leftover(self) -> Scenario:
         """Save the draft that an earlier recording of this name left behind."""
         if not self._file.path.exists():
-            raise RecordingError(f"There is no draft of {self.name!r}.")
+            raise RecordingError(
+                f"There is no draft of {self.name!r}: no interrupted recording of that name was "
+                "found."
+            )
         return self.save(self._file.read())
 
     def save(self, run: Run, mode: Mode | None = None) -> Scenario:
@@ -174,7 +177,9 @@ class DraftSession(RecordingSession):
 
     def _require_free(self) -> None:
         if is_scenario(self._folder) and not self._force:
-            raise RecordingError(f"The scenario {self.name!r} exists.", Remedy("replace scenario"))
+            raise RecordingError(
+                f"The scenario {self.name!r} already exists.", Remedy("replace scenario")
+            )
 
     def _require_whole(self, run: Run) -> None:
         """Raise unless the run has turns, each of them came to its end, and `verify` passed."""

@@ -221,8 +221,9 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
         own = agent or (file.keys.agent if file.keys.agent in agents else None)
         if file.keys.agent and not own:
             imported.notes.append(
-                f"{name} named {file.keys.agent}, which this project does not, so that was "
-                "left out. To choose its agent, name one when you import, or edit its file."
+                f"{name} was exported with the agent {file.keys.agent}, which this project does "
+                "not name, so it was imported with none. Name an agent when you import, or set "
+                "one in its file."
             )
         new.append((name, file, own, runs))
     for name, file, own, runs in new:

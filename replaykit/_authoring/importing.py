@@ -46,7 +46,7 @@ from replaykit._suite.editor import write_scenario, written_file
 from replaykit._suite.files import read_bytes
 from replaykit._suite.project import Project, Root
 
-_NO_CHECK = "it has no check, so any trial that ends without an error passes."
+_NO_CHECK = "it has no criteria, so any trial that ends without an error passes."
 
 
 def import_file(
@@ -296,7 +296,7 @@ def _as_golden(found: Found, agent: str | None, needs_results: bool = False) -> 
     if conversation is None:
         raise UsageError(found.problem)
     if not any(turn.is_answered for turn in conversation.turns):
-        raise UsageError("It holds no exchange: no message from a user that was answered.")
+        raise UsageError("It has no message from a user that was answered.")
     notes = [
         f"left out {what}{_turns_text(turns)}." for what, turns in conversation.left_out.items()
     ]

@@ -119,7 +119,9 @@ class Recording:
     def say(self, message: str) -> Any:
         """Take a turn with the agent that `record` was given, and return its reply."""
         if self._chat is None:
-            raise UsageError("To say something, name the agent: replaykit.record(name, agent=...).")
+            raise UsageError(
+                "To send a message, name the agent: replaykit.record(name, agent=...)."
+            )
         return self._chat.say(message).output
 
 

@@ -123,7 +123,9 @@ def refine_scenario(
     file = ScenarioFile.read(folder / SCENARIO_FILE)
     scenario = scenario_in(folder, file, project)
     if scenario.golden is None:
-        raise UsageError(f"{name} has no golden, so its criteria are yours. Edit {scenario.path}")
+        raise UsageError(
+            f"{name} has no golden to refine its criteria from. Edit them in {scenario.path}"
+        )
     declared = _declared_in_scenario(scenario, project, in_code or {})
     correct = (scenario.golden, *scenario.accepted)
     runs = [_with_effects(scenario.in_own_terms(run), declared) for run in correct]
@@ -148,7 +150,7 @@ def refine_recorded(project: Project, scenario: Scenario) -> tuple[Scenario, Ref
     try:
         ask = open_model(project.settings, scenario.golden).ask
     except UsageError as error:
-        note = f"The scenario was not refined, so no model has written down what counts. {error}"
+        note = f"The scenario was saved, but not refined. {error}"
         return scenario, Refined(is_answered=False, notes=[note])
     in_code = {name: tool.info.effect for name, tool in PROCESS_TOOLBOX.tools().items()}
     return refine_scenario(project, scenario.name, ask, in_code)
@@ -176,11 +178,19 @@ def _refine(
     effects = {
         tool: claims[tool] for tool in guesses if claims.get(tool) not in (None, guesses[tool])
     }
-    notes = [f"The model takes {tool} to {to}, against our guess." for tool, to in effects.items()]
+    notes = [
+        (
+            f"The model says that the effect of {tool} is {to}, which corrects the guess from its "
+            "name."
+        )
+        for tool, to in effects.items()
+    ]
     criteria = [_corrected_ban(ban, effects, runs) if c is ban else c for c in generated]
     outcome = next((each for each in generated if isinstance(each, Outcome)), None)
     if outcome is None and any(isinstance(each, Outcome) for each in own):
-        notes.append("The outcome criterion is your own, so its points stay as they are.")
+        notes.append(
+            "You have written or edited the outcome criterion, so its points stay as they are."
+        )
         return Refined(criteria=criteria, effects=effects, notes=notes)
     old, new = outcome.points if outcome else (), tuple(redact(points))
     return Refined(

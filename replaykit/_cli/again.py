@@ -80,7 +80,7 @@ def _say_renewals(project: Project, renewals: list[Renewal]) -> None:
         say(f"The old files are kept in {nearby(project.state(REMOVED_FOLDER))}")
     for refusal in dict.fromkeys(each.refusal for each in kept):
         names = some_of([each.name for each in kept if each.refusal == refusal])
-        say(f"Not recorded again, {names}: {refusal}.", bold=True)
+        say(f"Kept the old golden of {names}: {refusal}.", bold=True)
 
 
 def _say_differences(renewed: list[Renewal]) -> None:

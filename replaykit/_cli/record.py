@@ -125,7 +125,7 @@ def record(
     from replaykit._suite.files import nearby, read_bytes
     from replaykit._suite.project import Project
     from replaykit._views.data import scenario_data
-    from replaykit._views.terminal import seen_text
+    from replaykit._views.terminal import recording_summary
 
     has_inputs = any([messages, files, payload, workspace, verify is not None])
     if again:
@@ -211,7 +211,7 @@ def record(
         say(f"\nSaved {name}.", bold=True)
         if draft and draft.replaced:
             say(f"The scenario's old files are kept in {nearby(draft.replaced)}")
-        say(seen_text(scenario.basis))
+        say(recording_summary(scenario.basis))
         say_criteria(scenario, with_dry=scenario.mode in ("dry", "offline"))
     for remark in remarks:
         note(remark)

@@ -22,7 +22,15 @@ from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._views.causes import Causes, overview, remarks
 from replaykit._views.ci import junit_xml, markdown_summary
-from replaykit._views.terminal import Tracker, cost_text, grid, reason, scores, table, tools_called
+from replaykit._views.terminal import (
+    ProgressLine,
+    cost_text,
+    grid,
+    reason,
+    scores,
+    table,
+    tools_called,
+)
 
 MOST_ROWS = 10
 
@@ -37,7 +45,7 @@ class Progress:
         self._planned = planned
         self._with_rows = with_rows
         self._rows_said: dict[tuple[str | None, ...], int] = {}
-        self._tracker = Tracker()
+        self._line = ProgressLine()
         self._started = clock.now()
         self._is_on_terminal = sys.stderr.isatty()
 
@@ -51,7 +59,7 @@ class Progress:
     def add(self, trial: Trial) -> None:
         """Show a trial that has finished."""
         if self._is_on_terminal:
-            self._tracker.add(trial)
+            self._line.add(trial)
         if self._with_rows:
             self._replace_line("")
             self._say_row(trial)
@@ -65,7 +73,7 @@ class Progress:
         self._rows_said.setdefault(row, trial.number)
 
     def _draw(self) -> None:
-        self._replace_line(self._tracker.line(self._planned.total, clock.now() - self._started))
+        self._replace_line(self._line.line(self._planned.total, clock.now() - self._started))
 
     def _replace_line(self, text: str) -> None:
         if self._is_on_terminal:

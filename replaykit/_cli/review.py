@@ -191,7 +191,7 @@ def _accept(
     for name, reason in done.refused.items():
         by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():
-        note(f"Not accepted, {some_of(names)}: {reason}")
+        note(f"Did not accept {some_of(names)}: {reason}")
     if done.accepted:
         say(f"Accepted {some_of(list(done.accepted))}.", bold=True)
     return done

@@ -32,7 +32,7 @@ def respond(request: Request) -> Reply:
 
 
 def scripted_judge(rubric: object, run: Run, golden: Run | None) -> tuple[bool, str]:
-    """Stand in for a model that judges. All that this one understands is the word "not"."""
+    """Stand in for the judge: fail a reply that differs from the golden's in the word "not"."""
     for turn, recorded in zip(run.turns, golden.turns if golden else (), strict=False):
         if (" not " in turn.output) != (" not " in recorded.output):
             return False, f'"{turn.output}" says the opposite of the golden.'

@@ -163,7 +163,10 @@ def refuse_if_inherited(tool: ToolSpec) -> None:
         with open(guard.refusals_file, "a", encoding="utf-8") as refusals:
             refusals.write(f"{tool.name}\n")
     if blocking:
-        raise CallRefused(f"{tool.name} was not executed: a replay started this process.")
+        raise CallRefused(
+            f"{tool.name} was not executed: a replay started this process, and does not allow "
+            "that tool to execute."
+        )
 
 
 def refuse_if_stray(tool: ToolSpec) -> None:
@@ -182,8 +185,8 @@ def refuse_if_stray(tool: ToolSpec) -> None:
         hear_of_stray(tool)
     if listeners:
         raise CallRefused(
-            f"{tool.name} was not executed: it was called from outside any @replaykit.agent "
-            "and could belong to a trial that must not execute it."
+            f"{tool.name} was not executed: it was called from outside any @replaykit.agent while "
+            "a replay was running, and could belong to a trial that must not execute it."
         )
     if blocking or any(guard.blocks(tool) for guard in _recalled.get()):
         refuse_late(tool)
@@ -195,8 +198,8 @@ def refuse_late(tool: ToolSpec) -> NoReturn:
     It also warns, as there is no verdict left to say it and the caller may swallow the error.
     """
     why = (
-        f"{tool.name} was not executed: a trial that must not execute it has left this call "
-        "behind. No verdict has checked it."
+        f"{tool.name} was not executed: it was called by work that outlived its trial, and that "
+        "trial must not execute it. No verdict has checked this call."
     )
     if is_only_replaying:
         warnings.warn(why, ReplaykitWarning, stacklevel=2)

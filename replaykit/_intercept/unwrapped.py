@@ -73,8 +73,8 @@ class UnwrappedWatcher:
             return
         if self._on_refusal:
             why = (
-                f"{describe_unwrapped(entry)} came from neither a wrapped tool nor a model call, "
-                f"and was refused. {how_to_allow([entry], self._allowed)}"
+                f"{describe_unwrapped(entry)} was refused, because it came from neither a wrapped "
+                f"tool nor a model call. {how_to_allow([entry], self._allowed)}"
             )
             self._on_refusal(why)
             raise CallRefused(why)
@@ -102,8 +102,8 @@ def how_to_allow(entries: Sequence[str], allowed: Sequence[str]) -> str:
     """Advise on unwrapped *entries*, ending with the whole line of settings that allows them."""
     line = f"allow_unwrapped = {json.dumps([*allowed, *entries], ensure_ascii=False)}"
     return (
-        "Wrap the code that does it. If it changes nothing that matters, allow it under "
-        f"[tool.replaykit] in pyproject.toml: {line}"
+        "Put @replaykit.tool on the code that does it. Or, if it changes nothing that matters, "
+        f"allow it under [tool.replaykit] in pyproject.toml: {line}"
     )
 
 

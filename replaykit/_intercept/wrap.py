@@ -156,7 +156,10 @@ class _Wrapper(WrapOptions):
             name = _member_name(member)
             # A framework's tool may keep its name elsewhere, and is then known here by its class.
             if name in taken and not (runs_tools(member) and name == type(member).__name__):
-                raise UsageError(f"Two tools are named {name!r}. Name them, in a dict.")
+                raise UsageError(
+                    f"Two tools are named {name!r}. Give replaykit.wrap a dict, with a different "
+                    "name for each."
+                )
             taken.add(name)
             wrapped.append(self._wrap_member(name, member))
         for adapter in adapters():

@@ -350,7 +350,7 @@ def why_hopeless(headers: Mapping[str, str], error: Any) -> str | None:
     if _says(_DAILY_LIMIT, error):
         return "the account's quota for the day is used up"
     if headers.get("x-should-retry") == "false":
-        return "the provider says that another try is useless"
+        return "the provider says not to retry"
     return None
 
 

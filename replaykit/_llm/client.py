@@ -221,7 +221,7 @@ class Model:
             reading.error = body.get("error") or reading.error
             if reading.error or reading.text or reading.stop_reason:
                 return reading
-        raise NoAnswer("the response is not a model's", response.text)
+        raise NoAnswer("the response is not a model's answer", response.text)
 
 
 def object_schema(**properties: Schema) -> Schema:

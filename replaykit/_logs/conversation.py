@@ -161,7 +161,9 @@ class Conversation:
         call = self.call_for(answer)
         if call is None:
             whose = str(answer.id or answer.name or "a call")[:80]
-            raise UsageError(f"The transcript holds the result of {whose}, which nobody made.")
+            raise UsageError(
+                f"The transcript holds the result of {whose}, but not that call itself."
+            )
         call.result, call.known, call.finished = answer.result, answer.known, True
         call.failed = call.failed or answer.failed
         if answer.final:

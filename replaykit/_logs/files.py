@@ -15,8 +15,8 @@ from attrs import field, frozen
 from replaykit._errors import UsageError
 
 WHAT_WE_READ = (
-    "We read JSON or JSON Lines with the messages of OpenAI, Anthropic, Gemini, Bedrock, "
-    "LangChain, pydantic-ai, Vercel, ADK, Claude Code or SWE-agent, or with traces from "
+    "replaykit reads JSON or JSON Lines with the messages of OpenAI, Anthropic, Gemini, Bedrock, "
+    "LangChain, pydantic-ai, Vercel, ADK, Claude Code or SWE-agent, or traces from "
     "OpenTelemetry, Langfuse or LangSmith, and lists of cases in CSV or in deepeval's JSON."
 )
 """The one answer to a file in any other format."""

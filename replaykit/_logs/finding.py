@@ -231,4 +231,4 @@ def _why_unread(data: Any) -> str:
     """Return why some data is no transcript, without quoting any of it."""
     if first(data, "choices", "candidates", "output"):
         return "It seems to be a model's response alone. Give the request too, as `input`."
-    return f"It is in no format that we know. {WHAT_WE_READ}"
+    return f"It is in no format that replaykit reads. {WHAT_WE_READ}"

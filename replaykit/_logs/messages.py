@@ -89,7 +89,9 @@ def read_messages(messages: list[Any], role: str = "user") -> list[Event]:
         except UsageError as error:
             raise UsageError(f"{which} {error}") from None
         except (AttributeError, TypeError, IndexError) as error:
-            raise UsageError(f"{which} is not a message in a format that we read.") from error
+            raise UsageError(
+                f"{which} is not a message in a format that replaykit reads."
+            ) from error
     return events
 
 
@@ -266,7 +268,7 @@ def read_record(record: Any) -> list[Event] | None:
         return sent  # The response has been added to the messages.
     answer = read_response(received)
     if answer is None:
-        return [*sent, LeftOut("a response in a form that we do not read")]
+        return [*sent, LeftOut("a response in a form that replaykit does not read")]
     if any(
         isinstance(event, UserMessage) for event in answer
     ):  # It is the whole conversation again.

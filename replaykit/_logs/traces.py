@@ -198,7 +198,7 @@ def _is_prompted_by(request: Step, tool: Step) -> bool:
 def _read_model_step(step: Step) -> ModelStep:
     request = read_request(step.work.input)
     if request is None:
-        raise UsageError("A request to a model is in a form that we do not read.")
+        raise UsageError("A request to a model is in a form that replaykit does not read.")
     response = read_response(step.work.output)
     if response is None:  # A structured answer, which the tracer has parsed.
         response = [Reply(step.work.output)] if step.work.output else []

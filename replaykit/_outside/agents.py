@@ -226,7 +226,9 @@ class _LineCommand(_Agent):
     async def ask(self, message: str) -> Any:
         child = self._child or await self._start_child()
         if child.has_unread_text:  # It would pass for the next reply.
-            raise self._error(f"{self._name} printed more than its one line. Log to stderr")
+            raise self._error(
+                f"{self._name} printed more than its one line of reply. Have it log to stderr"
+            )
         child.write(json.dumps({"message": message}))
         if (line := await child.read_line()) is None:
             raise self._exit_error(child)

@@ -133,8 +133,8 @@ class Gateway:
         credentials, query = self._provider.credentials(), request.scope["query_string"].decode()
         if any(DUMMY_KEY in value for value in credentials.values()):
             error = OutsideAgentError(
-                "replaykit itself has the variables that are meant for the service. Run it from a "
-                "shell that has the real keys and URLs"
+                "replaykit was started with the variables of `replaykit env`, which are meant for "
+                "the service. Run replaykit from a shell that has the real keys and URLs"
             )
             self._bridge.fail(error)
             raise CallRefused(str(error))

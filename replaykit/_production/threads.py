@@ -163,12 +163,14 @@ def read_thread(project: Project, wanted: str) -> tuple[Thread, Run]:
     prefix, limit = ("", 1) if wanted == "last" else (wanted or "?", 2)
     found = _rows(project, _THREADS, **_filter_values(prefix=prefix), limit=limit, offset=0)
     if len(found) > 1:
-        raise UsageError(f"Several threads have an id that starts with {wanted!r}. Give more.")
+        raise UsageError(
+            f"Several threads have an id that starts with {wanted!r}. Give more of the id."
+        )
     query = "SELECT run, leftovers FROM turns WHERE thread = :id AND run NOT NULL ORDER BY started"
     if not (rows := found and _rows(project, query, id=found[0][0])):
         raise UsageError(
-            f"There is no captured thread {wanted!r} in {project.state(FILE)}. "
-            "`replaykit threads` lists those that there are."
+            f"There is no captured thread {wanted!r} in {project.state(FILE)}. `replaykit "
+            "threads` lists the captured ones."
         )
     parts = [(unpack_run(run, project.state(FILE)), _leftovers(left)) for run, left in rows]
     return _thread(*found[0]), _joined(parts)

@@ -53,8 +53,9 @@ def may_run_commands(name: str, description: str, parameters: Collection[str]) -
 
 
 NO_MODEL_CALL = (
-    "no model call was seen. If the agent has a model, a replay cannot stop it from asking for a "
-    "tool that is not wrapped, count its cost, or run offline."
+    "no model call was seen. If the agent does use a model, replaykit cannot see its client. A "
+    "replay then cannot stop the model from using a tool that is not wrapped, cannot count its "
+    "cost, and cannot run offline."
 )
 _CODE = re.compile(r"```|<code>|\n")
 
@@ -77,8 +78,9 @@ def blind_spots(golden: Run) -> Iterator[str]:
         )
     if tool := _doing_all_the_work(golden):
         yield (
-            f"all the work lies inside {tool}, which calls a model itself. A safe or dry replay "
-            "serves that tool, and so tests none of it. If it is the agent, wrap its tools instead."
+            f"all the work happens inside {tool}, which calls a model itself. A safe or dry "
+            "replay answers that tool from the recording, and so tests none of its work. If "
+            f"{tool} is really the agent, wrap the tools that it calls instead."
         )
 
 

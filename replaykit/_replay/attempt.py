@@ -165,7 +165,9 @@ class Attempt:
         elif is_held_up(self._session, self.task):
             self.give_up(f"{late}, while other code kept the event loop blocked", "error")
         elif longest_silence(self._session.requests) > self._timeout / 2:
-            self.give_up(f"{late}, most of which it waited for its provider to answer", "error")
+            self.give_up(
+                f"{late}, and spent most of that time waiting for the model's provider", "error"
+            )
         elif outside := self._session.outside:
             self.give_up(f"{late}, {outside.describe_wait()}", "error")
         else:
@@ -316,16 +318,19 @@ class Attempt:
             yield Fault(f"the run could not be recorded: {session.spoilt}", status="error")
         refused = [*session.guard.take_refusals(), *self.plan.import_guard.take_refusals()]
         for name in dict.fromkeys(refused):
-            why = "was called in a child process, where it cannot be served. It did not execute"
+            why = (
+                "was called in a child process, where it cannot be answered from the recording. "
+                "It did not execute"
+            )
             yield Fault(f"{name} {why}", position=START, status="error")
         must_settle = scenario.has_late_calls and not scenario.basis.left_running
         if session.stopped:
             yield session.stopped
         elif self._criteria is not None and self._has_lost_sight_of_model():
             yield Fault(
-                "no model call was seen, although the golden has some. So nothing could have "
-                "stopped a tool that is not wrapped. If the agent no longer has a model, record "
-                "the scenario again",
+                "no model call was seen, although the golden has some. So replaykit could not "
+                "have stopped the model from using a tool that is not wrapped. If the agent no "
+                "longer uses a model, record the scenario again",
                 status="error",
             )
         elif self._criteria is not None and must_settle:
@@ -333,7 +338,8 @@ class Attempt:
             for work in [each for each in session.work.unfinished() if each.must_end][:1]:
                 yield Fault(
                     f"{work} was still running {session.settings.settle:g} s after the last turn, "
-                    "so not all of its calls could be checked. To wait longer, set settle",
+                    "so not all of its calls could be checked. To wait longer, set settle to more "
+                    "seconds under [tool.replaykit] in pyproject.toml",
                     status="error",
                 )
 
@@ -353,7 +359,10 @@ class Attempt:
                 save_learned(self.plan.scenario.path.parent, calls)
                 yield f"The real answers of {tools} are now stored with the scenario."
                 for call in [each for each in calls if each.error][:1]:
-                    yield f"One is an error, and will be served as such: {call.error}"
+                    yield (
+                        "One of the stored answers is an error, which later replays will get too: "
+                        f"{call.error}"
+                    )
             except ScenarioError as error:
                 yield f"The real answers of {tools} were not stored. {error}"
 
@@ -377,8 +386,8 @@ class Attempt:
 
     def _hear_of_stray(self, tool: ToolSpec) -> None:
         self._stop(
-            f"{tool.name} was called from outside any agent, perhaps by a worker thread that is "
-            "older than the trial. It did not execute",
+            f"{tool.name} was called from outside any agent, perhaps by a worker thread that was "
+            "started before the trial. It did not execute",
             "error",
         )
 
@@ -429,8 +438,8 @@ def _unfinished_writes(run: Run) -> Iterator[str]:
     for index in evidence.done_writes:
         if not evidence.calls[index].finished:
             yield (
-                f"{evidence.title(index)} was not waited for to its end, so it may not have "
-                "taken effect."
+                f"The agent did not wait for {evidence.title(index)} to finish, so it may not "
+                "have taken effect."
             )
             return
 

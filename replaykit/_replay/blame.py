@@ -95,7 +95,9 @@ class Gaps:
             return None
         if tools := self.made_up_before(cause):
             tool = tools[0]
-            headline = f"{listed(tools)} gave a made-up value, as none is recorded"
+            headline = (
+                f"{listed(tools)} has no recorded result, so the replay returned a made-up value"
+            )
         elif self.reads:
             tool, headline = self.reads[min(self.reads)].name, self.descriptions()[0]
         else:
@@ -166,7 +168,14 @@ def longest_silence(requests: Requests) -> float:
 
 def _missing_key(turn: Turn) -> str | None:
     match = _NO_KEY.search(turn.error or "")
-    return f"the model's client has no key ({match[0]})" if match else None
+    return (
+        (
+            f"the model's client has no key ({match[0]}). Set the provider's API key, or replay in "
+            "offline mode"
+        )
+        if match
+        else None
+    )
 
 
 def _lasting_fault(sent: Sequence[RequestLog], sees_cuts: bool) -> str | None:
@@ -191,7 +200,7 @@ def _providers_fault(log: RequestLog, sees_cuts: bool) -> str | None:
     if log.failure:
         return f"the connection to the provider failed with {log.failure}"
     if log.is_incomplete and (sees_cuts or not log.is_stream):
-        return "the provider's response was cut short, or was not a model's"
+        return "the provider's response was cut short, or was not a model's answer"
     return None
 
 
@@ -231,7 +240,10 @@ def outdated_golden(scenario: Scenario, run: Run, verdict: Verdict) -> Fault | N
     golden = scenario.in_own_terms(scenario.golden)
     why = next(_stored_otherwise(golden, run), None)
     if scenario.secrets.places and not evaluate(golden, scenario.pure_criteria, mode="dry").passed:
-        why = "the golden holds a secret that is now hidden, and fails its criteria without it"
+        why = (
+            "a secret in the golden is now hidden, and without it even the golden fails its "
+            "criteria"
+        )
     if why is None:
         return None
     return Fault(f"{why}. Record the scenario again", position=START, status="error")
@@ -244,9 +256,15 @@ def _stored_otherwise(golden: Run, run: Run) -> Iterator[str]:
         old = recorded.get(where)
         if isinstance(old, Typed) and isinstance(new, Typed):
             if old.cls == new.cls and old.kind == "opaque" != new.kind:
-                yield f"{where} (a {old.class_name}) could not be stored in the golden, and now can"
+                yield (
+                    f"{where} (a {old.class_name}) was left out of the golden by an earlier "
+                    "release, so it cannot be compared"
+                )
         elif PLACEHOLDER.fullmatch(str(old)) and is_number(str(new)) and is_stand_in(str(new)):
-            yield f"{where} is a number, which is now hidden in another way than in the golden"
+            yield (
+                f"{where} is a secret number, which an earlier release hid in another way, so it "
+                "cannot be compared"
+            )
 
 
 def _compared_values(run: Run) -> Iterator[tuple[str, Tree]]:
@@ -340,7 +358,10 @@ class UsersPart:
             return None
         turn = self._run.turns[self._run.tool_calls[fault.position.calls].turn - 1]
         if not turn.covers and self._is_in_own_words(turn) and has_a_yes(turn.message or ""):
-            return f"said {show(turn.message)}, and not whether that is the recorded consent"
+            return (
+                f"said {show(turn.message)}, and it is not clear whether that was the consent "
+                "that the recorded user gave"
+            )
         return None
 
     def _contrary_answer(

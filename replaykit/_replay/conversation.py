@@ -59,7 +59,8 @@ class Conversation:
         except TypeError as error:
             raise InputsDoNotFit(
                 f"{self._spec.path()} cannot be called with {', '.join(inputs) or 'no inputs'}: "
-                f"{error}. Anything that is not an input must come from provide=."
+                f"{error}. If it needs an object such as a client, say how to make it with "
+                "@replaykit.agent(provide=...)."
             ) from None
         open_turn = functools.partial(self._session.open_turn, self._spec)
         agent = intercept_turns(signature.fn, open_turn)

@@ -198,8 +198,8 @@ class Inputs:
         value = lookup(self._previous, source)
         if value is MISSING or (added and not isinstance(value, list)):
             raise UsageError(
-                f"The golden took its history from {source} of the turn before, "
-                "and this trial has none there. Record the scenario again."
+                f"In the golden, each turn's history came from {source} of the turn before, which "
+                "is missing in this trial. Record the scenario again."
             )
         if added:
             value.extend(added)
@@ -403,8 +403,9 @@ class _Rewording:
                 )
         if not self._is_placed:
             raise UsageError(
-                "The adaptive user cannot tell where its words go: no input of the golden holds "
-                'the message as one text. Say which does, with @replaykit.agent(message="...").'
+                "The adaptive user cannot tell which argument takes its message, because no input "
+                "of the golden is a single text. Name the argument with "
+                '@replaykit.agent(message="...").'
             )
         return inputs
 
@@ -427,8 +428,9 @@ class _Rewording:
         if before is None and isinstance(now, list) and isinstance(sent, list):
             return sent + self._replaced(now, swaps)
         raise UsageError(
-            "The adaptive user cannot continue this history: in the golden, it does not simply "
-            'grow from turn to turn. Replay this scenario with user = "scripted".'
+            "The adaptive user cannot continue this conversation, because in the golden each "
+            "turn's history is not just the previous one plus new messages. Set user = "
+            '"scripted" in this scenario\'s file.'
         )
 
     def _holds_history(self, tree: Tree) -> bool:

@@ -128,7 +128,7 @@ class Judges:
                 raise outages[0]
             if verdict.status != ("pass" if is_right else "fail"):
                 self._unfit[model.identity] = (
-                    f"{model.name} could not answer a judge's test question"
+                    f"{model.name} failed the simple test question that a judge must get right"
                 )
                 return
 

@@ -97,7 +97,9 @@ class Models:
     def _cannot_serve(self, turn: int, why: str) -> None:
         """End the trial as an error, because a turn before `from_turn` cannot be served."""
         advice = "Start from an earlier turn, or record the scenario again"
-        self.session.stop(f"turn {turn} cannot be served: {why}. {advice}", "error")
+        self.session.stop(
+            f"turn {turn} cannot be taken from the recording: {why}. {advice}", "error"
+        )
 
     def end_turn(self, turn: int) -> None:
         """End the trial if a served turn was cut short, as the conversation is then another."""
@@ -109,9 +111,13 @@ class Models:
         session = self.session
         if self.responder and is_complete and (unasked := self.responder.unasked):
             made = f"{self._count} of the {self._count + unasked}"
-            session.stop(f"the agent made only {made} recorded requests to its model", "fail")
+            session.stop(
+                f"the agent made only {made} requests to its model that the golden made", "fail"
+            )
         if self.override and (why := self.override.failure(session.unredacted(), is_complete)):
-            session.stop(f"the override to {self.override.model} had no effect: {why}", "error")
+            session.stop(
+                f"the agent did not switch to the model {self.override.model}: {why}", "error"
+            )
 
 
 class _TrialRequest(RequestLog):
@@ -163,7 +169,10 @@ class _TrialRequest(RequestLog):
             return None
         guard = self._models.session.guard
         if self.keeper.spoilt and (guard.withholds_writes or guard.withheld):
-            return "the response could not be read, so it may ask for a tool that is not wrapped"
+            return (
+                "the model's response could not be read, so it was stopped in case it asks for a "
+                "tool that is not wrapped"
+            )
         for asked in self.reading.asked.values():
             if asked.name and asked.name not in self._cleared:
                 if why := self._models.tool_requests.objection(asked.name):
@@ -183,8 +192,9 @@ class _TrialRequest(RequestLog):
         else:
             asked = f", and asks for a wait of {asked_wait:g} s" if asked_wait else ""
             self._give_up(
-                f"the rate limit is too low for even one trial. The provider answered {self.error}"
-                f"{asked}; throttle_budget allows {pace.throttle.budget:g} s"
+                "the rate limit is too low for even one trial. The provider answered "
+                f"{self.error}{asked}; the throttle_budget setting allows "
+                f"{pace.throttle.budget:g} s of waiting"
             )
 
     def _give_up(self, why: str) -> None:
@@ -196,7 +206,7 @@ class _TrialRequest(RequestLog):
         self.refuse(why)
 
 
-_ADVICE = "Have the agent use replaykit.current_model(default)"
+_ADVICE = "Have the agent get its model's name from replaykit.current_model(default)"
 
 
 class Override:
@@ -237,8 +247,8 @@ class Override:
             return f"{what}. {_ADVICE}"
         if not (answers := [call.model for call in calls if not call.error]):
             return (
-                f"the provider answered {calls[-1].error}\n"
-                "  To change providers, have the agent use replaykit.current_model(default)"
+                f"the provider answered {calls[-1].error}\n  To try another provider's model, "
+                "have the agent choose its client by replaykit.current_model(default)"
             )
         then, now = self._then, run.main_call
         # With no golden to go by, the first model that was asked may have been only a guardrail.

@@ -84,15 +84,23 @@ class Options:
     def __attrs_post_init__(self) -> None:
         require_real_model(self.models, self.mode)
         if self.learn and self.mode != "safe":
-            raise UsageError(f"Only safe mode learns answers, not {self.mode} mode.")
+            raise UsageError(
+                f"Real answers can be learned only in safe mode, not in {self.mode} mode."
+            )
         if self.learn and self.reads == "recorded":
-            raise UsageError('With reads = "recorded" no read executes. To learn, make it "real".')
+            raise UsageError(
+                'With reads = "recorded" no read executes, so there is nothing to learn. Set '
+                'reads to "real".'
+            )
         if self.from_turn and self.mode in ("live", "offline"):
-            raise UsageError(f"A replay from a later turn runs safe or dry, not {self.mode}.")
+            raise UsageError(
+                f"A replay from a later turn needs safe or dry mode, not {self.mode} mode."
+            )
         if self.from_turn and (self.baseline or self.save_baseline):
             raise UsageError(
                 "A replay from a later turn tests only a part of each scenario, so it cannot be "
-                "held to a baseline, or become one. Leave out one of the two."
+                "compared with a baseline or saved as one. Leave out either the turn or the "
+                "baseline."
             )
 
     @property
@@ -135,7 +143,9 @@ class Options:
 
 def require_real_model(models: tuple[str, ...], mode: Mode | None) -> None:
     if models and mode == "offline":
-        raise UsageError("Offline mode calls no model, so it cannot try another. Use dry mode.")
+        raise UsageError(
+            "Offline mode calls no model, so it cannot try another one. Use safe or dry mode."
+        )
 
 
 def select(project: Project, names: Sequence[str]) -> dict[str, Path]:
@@ -172,9 +182,9 @@ def pick(names: Sequence[str], options: Options) -> Selection:
         why = (
             "is disabled (see `replaykit enable`)"
             if picked
-            else "is outside that set or those tags"
+            else "lacks the set or the tags that you chose"
         )
-        why = why if found else "passed its last replay, or has had none"
+        why = why if found else "passed its last replay, or has never been replayed"
         raise ScenarioError(f"There is nothing to run: each scenario {why}.")
     return Selection(enabled, [name for name in picked if name not in enabled])
 

@@ -57,8 +57,8 @@ class Plan:
             )
         if scenario.goal and not policy.is_adaptive:
             raise ScenarioError(
-                f"{scenario.name} has a goal, which only the adaptive user can follow. "
-                "Do not ask for the scripted one."
+                f"{scenario.name} has a goal, which only the adaptive user can follow. Replay it "
+                "without choosing the scripted user."
             )
         if why := why_outdated(scenario.basis):
             raise ScenarioError(f"{scenario.name} was not run: {why}")
@@ -90,7 +90,7 @@ class Plan:
             _require_seen_before(target.spec.path(), scenario, project)
         if why := why_unguarded(policy.may_withhold(guard)):
             if policy.mode == "live" and not why_unguarded(bool(guard.withheld)):
-                why += " To run it live all the same, switch guard_writes off."
+                why += " To run it live anyway, switch guard_writes off."
             raise UsageError(f"{scenario.name} was not run, as its tools could execute: {why}")
         return cls(scenario, policy, target, functions, guard)
 
@@ -165,7 +165,10 @@ def trial_of(scenario: Scenario, **fields: Any) -> Trial:
 
 def _require_traffic(scenario: Scenario, project: Project) -> None:
     if not project.settings.model_traffic:
-        raise UsageError("Offline mode needs model_traffic, which [tool.replaykit] switches off.")
+        raise UsageError(
+            "Offline mode needs recorded model calls, and model_traffic = false in pyproject.toml "
+            "switches those off."
+        )
     if not scenario.basis.exchanges:
         raise ScenarioError(
             f"{scenario.name} has no recorded model calls, so it cannot run offline. Record it "
@@ -193,9 +196,10 @@ def _require_seen_before(agent: str, scenario: Scenario, project: Project) -> No
 
     if not any(golden.exchanges or golden.tool_calls for golden in goldens()):
         raise ScenarioError(
-            f"{scenario.name} was not run: no golden shows model or MCP traffic of {agent}, so its "
-            "writes could not be withheld. Have it take the URLs of the gateway and the proxy from "
-            "its environment, and record it. Or let it really act, in live mode."
+            f"{scenario.name} was not run: no golden shows model or MCP traffic of {agent}, so "
+            "replaykit could not stop its writes. Have it read the URLs of its model and its MCP "
+            "servers from its environment, and record it. Or replay in live mode, where its "
+            "writes really execute."
         )
 
 
@@ -243,8 +247,8 @@ def require_known_tools(
         for name in tools_in(criterion):
             if (old := scenario.recorded_name(name)) != name:
                 raise ScenarioError(
-                    f"A criterion in pyproject.toml names {name!r}, which {scenario.path} knows as "
-                    f"{old!r}. Record it anew, without `renamed`."
+                    f"A criterion in pyproject.toml names {name!r}, which {scenario.path} knows "
+                    f"as {old!r}. Remove `renamed` from that file, and record the scenario again."
                 )
     unconfirmed = {}
     for place, name in _named_tools(scenario):
@@ -262,7 +266,10 @@ def require_known_tools(
                 raise error
             unconfirmed[name] = error
         if place.startswith("criterion") and (old := scenario.recorded_name(name)) != name:
-            raise ScenarioError(f"{scenario.path}, {place}: this file knows {name!r} as {old!r}.")
+            raise ScenarioError(
+                f"{scenario.path}, {place}: this file knows {name!r} as {old!r}, its name in the "
+                "golden. Use that name here."
+            )
     return unconfirmed
 
 
@@ -331,7 +338,8 @@ def require_earlier_turns(scenario: Scenario, from_turn: int, project: Project) 
         raise ScenarioError(f"{scenario.name} has only {turns}, {cannot}.")
     if not project.settings.model_traffic:
         raise UsageError(
-            "A replay from a later turn needs model_traffic, which [tool.replaykit] switches off."
+            "A replay from a later turn needs recorded model calls, and model_traffic = false in "
+            "pyproject.toml switches those off."
         )
     if not scenario.golden.exchanges:
         raise ScenarioError(

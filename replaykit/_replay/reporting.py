@@ -111,9 +111,9 @@ def require_comparable(options: Options, rules: Rules, modes: Mapping[str, Mode]
 def why_no_baseline(report: Report) -> str | None:
     """Say why this report must not become the baseline, or return None if it may."""
     if report.stopped or report.counts["error"]:
-        return "not every trial came to a verdict"
+        return "some trials errored or did not run"
     if report.gate is not None and report.gate.has_baseline and not report.gate.passed:
-        return "this replay did not meet the earlier one"
+        return "this replay did not pass against the earlier baseline"
     return None
 
 
@@ -146,7 +146,8 @@ def leak_warnings(trials: Sequence[Trial]) -> list[str]:
             warnings[trial.run.agent] = (
                 f"{trial.run.agent_name} carries state from one trial into the next: in "
                 f"{trial.scenario}, its first request to the model already held an earlier "
-                "conversation. Make what holds the history once a trial, with provide= or thread=."
+                "conversation. Give each trial its own history, with provide= or thread= in "
+                "@replaykit.agent."
             )
     return list(warnings.values())
 

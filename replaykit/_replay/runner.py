@@ -169,14 +169,20 @@ class Replay:
             if self.options.mode in (None, plan.mode) or self.options.is_rehearsal:
                 continue
             if plan.scenario.saved_mode == plan.mode:
-                yield f"{name} is saved as {plan.mode}, and stays {plan.mode}."
+                yield f"{name} runs in {plan.mode} mode, because its scenario.toml sets that mode."
             else:
                 yield f"{name} was written by a model, so it runs in safe mode."
         is_noisy = any(plan.mode != "offline" for plan in self._plans.values())
         if self.options.save_baseline and is_noisy and self.options.trials < FEWEST_TRIALS:
-            yield "So small a baseline cannot show that one scenario got worse. Use 10 trials."
+            yield (
+                "A baseline with so few trials cannot show that one scenario got worse. Use 10 "
+                "trials."
+            )
         if hosted := sorted({name for p in self._plans.values() for name in p.hosted_tools()}):
-            yield f"The provider runs {listed(hosted)}, which will still execute."
+            yield (
+                f"The model's provider runs {listed(hosted)} itself, so a replay cannot stop that "
+                "from executing."
+            )
         yield from self._blind_spots()
         writes = [plan.real_writes() for plan in self._plans.values()]
         used = sorted({name for names, _ in writes for name in names})
@@ -362,4 +368,6 @@ def _users_model(plan: Plan, project: Project) -> Model:
     try:
         return open_model(project.settings, plan.scenario.golden)
     except UsageError as error:
-        raise UsageError(f"The judge's model plays the adaptive user. {error}") from None
+        raise UsageError(
+            f"The adaptive user is played by the judge's model, which is not available. {error}"
+        ) from None

@@ -206,11 +206,14 @@ class Budget:
         for trial in running:
             spent.add(trial, needs_cost=bool(self._max_cost))
         if spent.lacks_usage:
-            return "stopped: a model reports no token usage, so no budget can be kept"
+            return (
+                "stopped: a model reports no token usage, so the spending limit cannot be enforced"
+            )
         if spent.unpriced:
             return (
-                "stopped: a model's price is unknown, so only a token budget can be kept. "
-                f"Give that of {spent.unpriced} in [tool.replaykit.prices]"
+                "stopped: a model's price is unknown, so the cost limit cannot be enforced. Limit "
+                f"the tokens instead, or give the price of {spent.unpriced} in "
+                "[tool.replaykit.prices]"
             )
         if self._max_tokens and spent.tokens > self._max_tokens:
             return f"stopped: over the budget of {self._max_tokens} tokens"

@@ -118,7 +118,10 @@ class TrialSession(StoppableSession):
                 log.is_served = True
             return self.traced(log)
         if is_withheld:
-            why = f"{tool.name} was called outside the agent's turns, where it cannot be served"
+            why = (
+                f"{tool.name} was called outside the agent's turns, where it cannot be answered "
+                "from the recording"
+            )
             self.stop(why, "error")
             raise CallRefused(why)
         return None
@@ -141,7 +144,9 @@ class TrialSession(StoppableSession):
 
     def pass_request(self, endpoint: str) -> None:
         if self.is_offline:
-            why = f"{endpoint} cannot be served offline. It was not sent"
+            why = (
+                f"{endpoint} cannot be answered from the recording in offline mode. It was not sent"
+            )
             self.stop(why, "error")
             raise TrialOver(why)
 

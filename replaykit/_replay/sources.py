@@ -93,7 +93,9 @@ class ToolServer:
                 try:
                     answer = _SOURCES[source](self, log, call)
                 except Unrestorable as error:
-                    answer = self._refusal(log, f"cannot be served: its {error}", "error")
+                    answer = self._refusal(
+                        log, f"cannot be answered from the recording: its {error}", "error"
+                    )
                 if answer:
                     is_safe = self._session.guard.withholds_writes
                     facts = log.index, log.is_inner, is_safe, answer.is_text_from_log
@@ -129,7 +131,7 @@ class ToolServer:
                 self._safe_script(False).note_write(run.tool_calls[index])
         self.notes.append(
             f"{run.place(log.index)}: {log.tool.name} did not execute, as the criteria rule it "
-            "out. The trial went on in safe mode."
+            "out. The rest of the trial ran in safe mode."
         )
 
     # The sources
@@ -199,8 +201,9 @@ class ToolServer:
         recorded = script.write(call)
         if call in script.out_of_order:
             self.notes.append(
-                f"{call.name} with {show(call.plain_args)} was rejected when it was recorded, at "
-                "another point among the writes. Only a live run can show whether it is here."
+                f"{call.name} with {show(call.plain_args)} got the error that it got in the "
+                "golden, but there it came before or after other writes. Only a live replay can "
+                "show whether it would still be rejected."
             )
         return self._served(log, recorded)
 
@@ -218,7 +221,7 @@ class ToolServer:
         elif self._scenario.golden:
             why = "is not a tool that the golden called"
         else:
-            why = "is to be served, and has nothing recorded"
+            why = "must not execute in this scenario, and has no recorded or faked answer"
         return self._refusal(log, f"{why}\n  called with {show(call.plain_args)}")
 
     # What the sources share
@@ -259,7 +262,10 @@ class ToolServer:
         return may_run_commands(log.tool.name, log.tool.description, parameters)
 
     def _run_out(self, log: CallLog) -> NoReturn:
-        why = "cannot be served to its end: in the golden, the agent did not wait for that"
+        why = (
+            "has no more recorded output, because in the golden the agent stopped waiting for it "
+            "here"
+        )
         raise self._refuse(log, why, "fail" if self._policy.mode != "safe" else "error")
 
     def _refusal(self, log: CallLog, why: str, status: Status = "fail") -> Answer:
@@ -268,7 +274,9 @@ class ToolServer:
     def _refuse(self, log: CallLog, why: str, status: Status) -> CallRefused:
         """Stop the trial, and return the error for the agent."""
         run = self._session.unredacted()
-        place = run.place(log.index) if 0 <= log.index < len(run.tool_calls) else "a late call"
+        place = (
+            run.place(log.index) if 0 <= log.index < len(run.tool_calls) else "after the last turn"
+        )
         inner = " (called by another tool)" if log.is_inner else ""
         headline = f"{place}: {log.tool.name}{inner} {why}"
         position = Position.call(log.index)

@@ -239,8 +239,10 @@ def import_path(path: str, project: Project) -> Any:
     module_name, _, name = path.rpartition(":")
     if not module_name or not name:
         meant = ":".join(path.rsplit(".", 1)) if re.fullmatch(r"[\w.]+\.(?!py$)\w+", path) else None
-        advice = f"Did you mean {meant}?" if meant else "One looks like shop.support:support."
-        raise UsageError(f"{path!r} is no import path. {advice}")
+        advice = (
+            f"Did you mean {meant}?" if meant else "An import path looks like shop.support:support."
+        )
+        raise UsageError(f"{path!r} is not an import path. {advice}")
     if "<locals>" in name or module_name == "__main__":
         raise UsageError(f"{path} cannot be imported. Define it at the top level of a module.")
     module_name = re.sub(r"[/\\]", ".", module_name.removesuffix(".py")).lstrip(".")
@@ -290,8 +292,8 @@ def run_setup(project: Project) -> None:
 def _call_once(setup: Any) -> None:
     if delivery_of(setup) != "value":
         raise UsageError(
-            "The setup function must be a plain one. What has to be awaited or closed "
-            "belongs in provide or factory."
+            "The setup function must not be async or a generator. Put what has to be awaited or "
+            "closed in provide or factory."
         )
     try:
         setup()

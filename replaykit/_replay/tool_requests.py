@@ -23,7 +23,10 @@ HOW_TO_PROXY = (
 
 def how_to_name(tool: str) -> str:
     """Advise on making a dispatcher's tool known before it is called."""
-    return f"If a dispatcher has it, say so: replaykit.wrap(..., effect={{{tool!r}: 'write'}})"
+    return (
+        "If the agent calls it through a wrapped function that takes the tool's name, declare it "
+        f"there: replaykit.wrap(..., effect={{{0}: 'write'}})"
+    )
 
 
 class ToolRequests:
@@ -144,7 +147,10 @@ class ToolRequests:
             )
         remedy = f"{HOW_TO_WRAP}, and record again" if self._scenario.golden else HOW_TO_WRAP
         if self._session.traffic.is_forced(name):
-            return f"{remedy}. If it is only a schema for structured output, declare it a read"
+            return (
+                f"{remedy}. If it is only a schema for structured output, declare it a read under "
+                "[tool.replaykit.effects]"
+            )
         if self._toolbox.dispatchers:
             return f"{remedy}. {how_to_name(name)}"
         return remedy

@@ -37,8 +37,7 @@ from replaykit.criteria._verdict import END, Check, Fault, Verdict
 _MOST_NAMED = 3
 _NOTABLE_SPENDING = 3
 _OFF_SCRIPT = (
-    "The agent ended on a question, and the script has no more messages, so the script no longer "
-    "fits."
+    "The agent ended on a question, and the golden has no more user messages to answer it with."
 )
 _SERVED_WRITES = (Source.RECORDED_WRITE, Source.MADE_UP)
 _REAL_SOURCES = (Source.REAL, Source.LOCAL, Source.INNER_READ)
@@ -188,7 +187,7 @@ def _skip_earlier_turns(
             about_them.add(criterion.describe())
         elif _passes(criterion, served) and not _passes(criterion, idle):
             met_by_them.add(criterion.describe())
-    why = f"the turns before turn {from_turn}, which were served from the golden."
+    why = f"the turns before turn {from_turn}, which were taken from the golden."
     marked = []
     for each in checks:
         # A later turn can still break what the served ones met, by a second refund say.
@@ -212,7 +211,11 @@ def _passes(criterion: Criterion, run: Run) -> bool:
 
 def _skipped_if_uncovered(check: Check) -> Check:
     if check.faults and all(fault.kind == "uncovered turn" for fault in check.faults):
-        return Check(check.description, skipped=True, unchecked=("a message was never sent.",))
+        return Check(
+            check.description,
+            skipped=True,
+            unchecked=("a criterion about a message that the adaptive user never sent.",),
+        )
     return check
 
 
@@ -226,20 +229,23 @@ def _notes(
     yield from [f"{gap}." for gap in gaps.descriptions()[:_MOST_NAMED]]
     yield from list(dict.fromkeys(_makeshifts(run, observed)))[:_MOST_NAMED]
     if verdict.cause and (tools := gaps.made_up_before(verdict.cause)):
-        yield f"To choose what {tools[0]} gives, set returns under [tools.{key_text(tools[0])}]."
+        yield (
+            f"To choose what {tools[0]} returns, set returns under [tools.{key_text(tools[0])}] "
+            "in scenario.toml."
+        )
     as_text = sorted({each.tool for each in observed.answered if each.is_text_from_log})
     if as_text and verdict.cause and verdict.cause.kind == "raised":
         yield (
-            f"{listed(as_text)} gave text, as the log has it. If the real tool returns data, "
-            "annotate its return type, such as `-> dict`."
+            f"{listed(as_text)} returned text, because that is how the imported log has it. If "
+            "the real tool returns data, annotate its return type, such as `-> dict`."
         )
     written = [each.index for each in observed.answered if each.source in _SERVED_WRITES]
     late = [index for index in real_reads(observed.answered, run) if written and index > written[0]]
     if late and not verdict.passed:
         yield (
-            f"{listed(sorted({run.tool_calls[index].name for index in late}))} gave a real answer "
-            "after a write that was only served, so it could not show that write. If that misled "
-            "the agent, replay live."
+            f"{listed(sorted({run.tool_calls[index].name for index in late}))} really executed "
+            "after a write that did not, so its answer could not show that write. If that misled "
+            "the agent, replay in live mode."
         )
     yield from _overspending(run, scenario.golden)
     yield from scenario.secrets.notes
@@ -267,14 +273,17 @@ def _makeshifts(run: Run, observed: Observed) -> Iterator[str]:
         if each.source in _SERVED_WRITES and each.is_inner and each.index in real:
             yield (
                 f"{run.tool_calls[each.index].name} is declared to read, but called {each.tool}, "
-                "which did not execute. If that only reads too, declare it."
+                f"which did not execute. If {each.tool} only reads too, declare it a read."
             )
         if each.source is Source.RECORDED_READ and not each.is_inner:
             call = run.tool_calls[each.index]
             for name, value in call.plain_args.items():
                 if isinstance(value, str) and PLACEHOLDER.fullmatch(value):
                     argument = f"{call.name}'s argument {name}"
-                    yield f"{argument} is redacted, so any value gets its answer."
+                    yield (
+                        f"{argument} is redacted, so the recorded answer is given whatever its "
+                        "value is."
+                    )
 
 
 def _merged(remedies: Sequence[Remedy]) -> list[Remedy]:

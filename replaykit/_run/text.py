@@ -93,3 +93,25 @@ def _labelled(label: str, value: Plain, longest: int | None) -> str:
     elif len(text) > _LINE and not isinstance(value, str):
         text = json.dumps(value, ensure_ascii=False, indent=2)
     return f"{label}: {hanging(text, 2)}"
+
+
+# A traceback for a reader who wants to know what went wrong before where.
+#
+# Python prints the exception last, after frames of which the first are always ours. Here it comes
+# first, and the frames in replaykit are left out. A stored traceback may come from another machine,
+# so our frames are known by the package's folders, not by where it is installed here.
+
+_FRAME = re.compile(r'^  File "(?P<file>.*)", line \d+.*\n(?:    .*\n)*', re.MULTILINE)
+_OUR_FILE = re.compile(r"[/\\]replaykit[/\\](_\w+|criteria|testing)[/\\.]")
+_HEADER = "Traceback (most recent call last):\n"
+
+
+def split_traceback(text: str) -> tuple[str, str]:
+    """Return a traceback's exception and the user's frames that led to it, which may be none."""
+    text = f"{text.rstrip()}\n"
+    frames = list(_FRAME.finditer(text))
+    if not frames:
+        return text.rstrip(), ""
+    where, exception = text[: frames[-1].end()], text[frames[-1].end() :]
+    where = _FRAME.sub(lambda frame: "" if _OUR_FILE.search(frame["file"]) else frame[0], where)
+    return exception.rstrip(), where.removeprefix(_HEADER).rstrip()

@@ -280,7 +280,10 @@ class TurnLog(Watch):
             return find(result)
         reply = where(result) if callable(where) else lookup(result, where)
         if reply is MISSING:
-            raise LookupError(f"reply={where!r} is not in the {type(result).__name__} returned")
+            raise LookupError(
+                f"reply={where!r} names nothing in the {type(result).__name__} that the agent "
+                "returned"
+            )
         return reply
 
 

@@ -262,8 +262,8 @@ class RecordingSession(Session):
             known = self._tools.setdefault(tool.name, tool)
             if known is not tool and known.origin != tool.origin:
                 self.spoil(
-                    f"two tools are named {tool.name!r}: {known.origin} and {tool.origin}. "
-                    "Tell them apart with name="
+                    f"two tools are named {tool.name!r}: {known.origin} and {tool.origin}. Give "
+                    "one another name with @replaykit.tool(name=...)"
                 )
             number = self._turn_number(context)
             log = CallLog(self, context, tool, arguments, defaults, number, self.call_ended)

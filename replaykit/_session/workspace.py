@@ -286,7 +286,7 @@ def _run(
 ) -> tuple[int | None, str]:
     """Run a shell line, and end all that it started. Return its exit code and its last output."""
     if not folder.is_dir():
-        return 1, "The workspace is gone."
+        return 1, "The copy of the workspace was deleted during the run."
     deadline = clock.now() + timeout
     # To a file, because a process that is left in the background would keep a pipe open.
     with tempfile.TemporaryFile() as output:

@@ -17,6 +17,7 @@ from attrs import evolve, field, frozen
 from replaykit._draft.arguments import is_prose
 from replaykit._draft.provenance import Provenance
 from replaykit._run.model import Run
+from replaykit._run.text import split_traceback
 from replaykit._run.tree import MISSING, Plain, lookup, plain
 from replaykit._suite.changes import Change, result_changes, setup_changes
 from replaykit._suite.trial import Trial
@@ -25,7 +26,7 @@ from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._judged import CAUSES
 from replaykit.criteria._verdict import END, START, Fault, Position, Status
 
-Remedy = Literal["accept", "record again", "adaptive user"]
+GroupRemedy = Literal["accept", "record again", "adaptive user"]
 
 _TITLES = {
     "wrong argument": "{tool}: wrong {argument}",
@@ -36,7 +37,7 @@ _TITLES = {
     "failed call": "{tool} fails",
     "refused call": "{tool}: a call that has no recorded answer",
     "wrong order": "{tool} is called out of order",
-    "no answer": "{tool} got no true answer",
+    "no answer": "{tool} got no recorded or real answer",
     "over budget": "over the budget for {argument}",
 }
 _WORKSPACE_TITLES = {
@@ -46,15 +47,14 @@ _WORKSPACE_TITLES = {
     "failed verify": "verify fails",
 }
 _LONGEST_TITLE = 100
-_FRAME = re.compile(r'^  File "(.*)", line \d+, in (.*)$', re.MULTILINE)
-_OUR_FILE = re.compile(r"replaykit[/\\]_(adapters|instrument|intercept|llm|replay|session)[/\\]")
+_FUNCTION = re.compile(r'^  File ".*", line \d+, in (.*)$', re.MULTILINE)
 
 
 class _Cause(NamedTuple):
     """What the trials of one group have in common."""
 
     status: Status
-    remedy: Remedy | None
+    remedy: GroupRemedy | None
     key: tuple[object, ...]
 
 
@@ -65,25 +65,30 @@ class Group:
     `title` names the cause, and `fault` is the first trial's. `changes` has what changed since
     these scenarios last passed, each with the number of scenarios that it touches. `remedy` is
     `accept` if the difference may be harmless, `record again` if the recording is out of date,
-    `adaptive user` if the script no longer fits, and None if the agent needs fixing.
+    `adaptive user` if the recorded messages no longer answer the agent's questions, and None if the
+    agent needs fixing.
     """
 
     id: str
     """The same in every report that has this cause. Commands take it as `--cause`."""
     title: str
     status: Status
-    remedy: Remedy | None
+    remedy: GroupRemedy | None
     fault: Fault
     trials: tuple[Trial, ...] = field(repr=False)
     last_passed: Mapping[str, Run] = field(factory=dict, repr=False, eq=False)
 
     @property
     def scenarios(self) -> tuple[str, ...]:
+        """The names of its trials' scenarios, each once."""
         return tuple(dict.fromkeys(trial.scenario for trial in self.trials))
 
     @cached_property
     def changes(self) -> dict[Change, int]:
-        """The commonest first. Where the history has no pass, the golden stands in for one."""
+        """What changed since the scenarios last passed, and in how many, the commonest first.
+
+        A scenario that has no pass in the history is compared with its golden.
+        """
         firsts = {trial.scenario: trial for trial in reversed(self.trials)}
         counts: Counter[Change] = Counter()
         for trial in reversed(firsts.values()):
@@ -93,7 +98,7 @@ class Group:
 
     @property
     def may_be_accepted(self) -> bool:
-        """Whether `accept` is worth offering at all, even with a warning."""
+        """Whether `accept` can be offered, if perhaps with a warning."""
         if self.status != "fail" or self.remedy == "adaptive user":
             return False
         return not all(trial.from_turn for trial in self.trials)
@@ -110,16 +115,16 @@ class Group:
 
 
 def group_failures(trials: Iterable[Trial], last_passed: Mapping[str, Run]) -> tuple[Group, ...]:
-    """Errors come first, then the causes with the most scenarios.
+    """Group the trials that did not pass by cause. Errors come first, then the largest groups.
 
-    *last_passed* has, by a trial's label, a run from the last replay in which that passed.
+    *last_passed* maps a trial's label to a run from the last replay in which it passed.
     """
     members: dict[_Cause, list[Trial]] = {}
     examples: dict[_Cause, tuple[Fault, str]] = {}
     for trial in trials:
         if first_fault := trial.verdict.cause:
-            fault, remedy = _weighed(trial, first_fault)
-            key, title = _described(trial, fault)
+            fault, remedy = _fault_and_remedy(trial, first_fault)
+            key, title = _key_and_title(trial, fault)
             cause = _Cause(trial.verdict.status, remedy, key)
             members.setdefault(cause, []).append(trial)
             examples.setdefault(cause, (fault, title))
@@ -138,37 +143,40 @@ def group_failures(trials: Iterable[Trial], last_passed: Mapping[str, Run]) -> t
     return tuple(sorted(groups, key=lambda each: (each.status != "error", -len(each.scenarios))))
 
 
-def asks_differently(trial: Trial) -> bool:
-    """Whether it failed offline, at a request to the model that no recording answers."""
+def has_unrecorded_request(trial: Trial) -> bool:
+    """Check whether a trial failed offline because no recording answers a request to its model."""
     cause = trial.verdict.cause
     is_before_all = cause is not None and cause.status == "fail" and cause.position == START
     return trial.mode == "offline" and is_before_all
 
 
-def _weighed(trial: Trial, first: Fault) -> tuple[Fault, Remedy | None]:
-    """The fault to group by, and its remedy. A harmless fault never hides a later, serious one."""
-    if asks_differently(trial):
+def _fault_and_remedy(trial: Trial, first: Fault) -> tuple[Fault, GroupRemedy | None]:
+    """Return the fault to group a trial by, and its remedy.
+
+    That is the *first* fault, unless it may be harmless and a later one is serious.
+    """
+    if has_unrecorded_request(trial):
         return first, "record again"
     if trial.is_off_script:
         return first, "adaptive user"
-    harm = Harm(trial)
+    triage = _Triage(trial)
     faults = [fault for check in trial.verdict.checks for fault in check.faults]
     faults.sort(key=lambda fault: (fault is not first, fault.position))
-    serious = next((fault for fault in faults if not harm.may_be_harmless(fault)), None)
+    serious = next((fault for fault in faults if not triage.may_be_harmless(fault)), None)
     if serious is None:
         return first, None if trial.from_turn else "accept"
-    if serious.kind == "refused call" and serious.status == "fail" and harm.is_read(serious):
+    if serious.kind == "refused call" and serious.status == "fail" and triage.is_read(serious):
         return serious, "record again"
     return serious, None
 
 
-def _described(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
-    """What makes another fault the same cause, and a title for all of those."""
-    if asks_differently(trial):
-        return _other_request(trial, fault)
+def _key_and_title(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
+    """Return a key that all faults with this cause share, and a title for their group."""
+    if has_unrecorded_request(trial):
+        return _request_key_and_title(trial, fault)
     if trial.is_off_script:
-        return ("off script",), "the agent ends on a question: the script no longer fits"
-    argument = _unnumbered(fault.argument or "")
+        return ("off script",), "the agent asks a question that the recorded messages do not answer"
+    argument = _without_indexes(fault.argument or "")
     if fault.kind == "wrong reply":
         if argument == "text":
             return (fault.kind,), "the reply does not say what it should"
@@ -180,58 +188,57 @@ def _described(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
         return (fault.kind,), _WORKSPACE_TITLES[fault.kind]
     if fault.kind == "judged":
         [cause] = fault.values
-        return (fault.kind, cause), CAUSES.get(str(cause), "the judge fails it")
+        return (fault.kind, cause), CAUSES.get(str(cause), "the judge fails the run")
     if fault.kind == "raised":
-        return _crash(trial, fault)
+        return _crash_key_and_title(trial, fault)
     if fault.status == "fail" and fault.position == END:  # A rubric, or the user's own function.
         check = next(check for check in trial.verdict.checks if fault in check.faults)
         return (check.description,), f"not met: {check.description.splitlines()[0]}"
-    # No data is left to go by. It is a time-out or an error, whose words are our own.
+    # What is left is a time-out or an error, which has only a headline to group by.
     headline = fault.headline.partition("\n")[0]
     key = re.sub(r"\d+", "", headline.replace(trial.scenario, ""))
     return (key,), headline if trial.run.turns else "the scenario cannot start"
 
 
-def _other_request(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
+def _request_key_and_title(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
+    """Group an unrecorded request by the edit that changed it, or else by where it differs."""
     edits = [each for each in setup_changes(trial.golden, trial.run) if each.kind != "version"]
     title = "the request to the model is not the recorded one"
     if edits:
         return ("request", *((each.title, each.edit) for each in edits)), title
-    places = sorted({_unnumbered(each.path) for each in fault.mismatches})
+    places = sorted({_without_indexes(each.path) for each in fault.mismatches})
     return ("request", *places), f"{title}, in {listed(places)}" if places else title
 
 
-def _crash(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
-    """Group by the exception's class, and by the function of the user's that raised it."""
+def _crash_key_and_title(trial: Trial, fault: Fault) -> tuple[tuple[object, ...], str]:
+    """Group a crash by the exception's class, and by the user's function that raised it."""
     traceback = next((turn.error for turn in trial.run.turns if turn.error), "")
-    functions = [name for file, name in _FRAME.findall(traceback) if not _OUR_FILE.search(file)]
+    functions = _FUNCTION.findall(split_traceback(traceback)[1])
     title = " ".join(["the agent raises", *map(str, fault.values)])
     if functions:
         title += f" in {functions[-1]}"
     return (title,), title
 
 
-def _unnumbered(path: str) -> str:
-    """The same argument, whichever item of a list it is in."""
+def _without_indexes(path: str) -> str:
+    """Replace the list indexes in a path with `*`, so that all items count as one argument."""
     return ".".join("*" if step.isdigit() else step for step in path.split("."))
 
 
-# Whether a failed trial may have been right after all, so that `accept` is worth suggesting.
-#
-# Another wording, or another way through the reads, may be harmless. Another id, amount or
-# recipient
-# is not, nor is a write that is missing or extra, nor a figure that the agent made up. This only
-# chooses the advice. It decides no verdict, and the user can still accept any trial.
+class _Triage:
+    """Tells the faults of one trial that may be harmless from those that are serious.
 
-
-class Harm:
-    """Weighs the faults of one trial."""
+    Another wording may be harmless, and so may other reads. Another id, amount or recipient is
+    serious, as is a missing or extra write, or a figure that the agent made up. This only decides
+    whether `accept` is suggested. It changes no verdict, and the user can accept any trial.
+    """
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._run, self._golden = trial.run, trial.golden
 
     def may_be_harmless(self, fault: Fault) -> bool:
+        """Check whether the trial could be right in spite of this fault."""
         if fault.status != "fail" or not self._golden.turns:
             return False
         if self._golden.tool_calls and not self._run.tool_calls:
@@ -245,11 +252,11 @@ class Harm:
         return fault.kind in ("missing call", "extra call", "wrong order") and self.is_read(fault)
 
     def is_read(self, fault: Fault) -> bool:
-        """Whether the fault is about a tool that writes nothing."""
+        """Check whether the fault is about a tool that writes nothing."""
         return fault.tool is not None and self._evidence.effect(fault.tool) != "write"
 
     def _is_reworded_call(self, fault: Fault) -> bool:
-        """Whether each wrong value is free text, or an argument that the golden did not give."""
+        """Check whether each wrong value is free text, or an argument that the golden lacks."""
         row = next((row for row in self._trial.diff.rows if fault in row.faults), None)
         if row is None or row.golden_index is None:
             return False
@@ -266,11 +273,12 @@ class Harm:
         return True
 
     def _has_new_figure(self, said: Plain) -> bool:
-        """Whether it has a number, or an id with one, that the agent was not given."""
+        """Check whether a value has a number, alone or in an id, that the agent was not given."""
         return not Text(said).numbers <= self._given.numbers
 
     @cached_property
     def _given(self) -> Text:
+        """All the text from which the agent could rightly have taken a number."""
         run, golden = self._run, self._golden
         return Text(
             [
@@ -284,7 +292,7 @@ class Harm:
 
     @cached_property
     def _evidence(self) -> Evidence:
-        """Both runs' calls, since a tool that runs commands is known by what it was given."""
+        """The calls of both runs, since only its arguments show that a tool runs commands."""
         run, golden = self._run, self._golden
         both = evolve(run, turns=golden.turns + run.turns, tools=golden.tools | run.tools)
         return Evidence(both)

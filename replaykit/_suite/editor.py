@@ -277,7 +277,7 @@ def new_file(
     """Return the file that `write_scenario` would write, or raise as it would."""
     if is_scenario(folder := folder_for(project, name)):
         raise ScenarioError(
-            f"The scenario {name!r} exists. Edit it, remove it or pick another name."
+            f"The scenario {name!r} already exists. Edit it, remove it or pick another name."
         )
     named = {} if folder.name == name else {"name": name}
     file = written_file({**named, **keys}, folder / SCENARIO_FILE)
@@ -360,7 +360,9 @@ def _place_among_removed(project: Project, folder: Path) -> Path:
 def _require_no_null(keys: Mapping[str, Any]) -> None:
     for path, value in leaves(keys):
         if value is None:
-            raise ScenarioError(f"A scenario file is TOML, which has no null. Leave out {path}.")
+            raise ScenarioError(
+                f"{path} is null, which a scenario's TOML file cannot hold. Leave it out."
+            )
 
 
 # A criterion as text

@@ -64,7 +64,11 @@ class Baseline:
 
 # The outcome, and its wording
 
-_OUTCOMES = {"pass": "The gate holds.", "fail": "The gate fails.", "error": "The gate cannot tell."}
+_OUTCOMES = {
+    "pass": "The gate holds.",
+    "fail": "The gate fails.",
+    "error": "The gate cannot tell, so this is an error.",
+}
 
 
 @frozen
@@ -168,11 +172,16 @@ class Gate:
         elif self.has_baseline:
             yield "The baseline has none of these scenarios in this mode. Save a new one."
         if self.worse:
-            yield f"Worse by more than noise: {some_of(self.worse, 10)}."
+            yield (
+                f"Worse than the baseline, by more than chance explains: {some_of(self.worse, 10)}."
+            )
         if self.in_doubt and (self.worse or self.is_suite_worse):
-            yield f"Lower, but too few trials to tell for each: {some_of(self.in_doubt)}."
+            yield (
+                "These passed less often, but have too few trials to tell whether that is chance: "
+                f"{some_of(self.in_doubt)}."
+            )
         elif self.in_doubt:
-            yield f"Too few trials to tell: {some_of(self.in_doubt)}."
+            yield f"Too few trials to tell whether these got worse: {some_of(self.in_doubt)}."
             if any(each.is_unproven for each in self.in_doubt):
                 yield "  Give both the baseline and this replay more trials."
         new = [each for each in self.standings if each.change == "new"]
@@ -180,7 +189,10 @@ class Gate:
             new.sort(key=lambda each: each.tally.rate)
             yield f"Not in the baseline: {some_of(new)}."
         if edited := [each.cell for each in self.standings if each.is_edited]:
-            yield f"Edited since the baseline, and still held to it: {some_of(edited)}."
+            yield (
+                "Edited since the baseline was saved, and still compared with it: "
+                f"{some_of(edited)}."
+            )
         if self.not_run:
             yield f"In the baseline, but not run: {some_of(self.not_run)}."
 
@@ -188,7 +200,7 @@ class Gate:
         """Compare the suite's totals. It is not called in line while a scenario is lower."""
         totals = f"{before} → {now}"
         if sum(each.tally.trials for each in self.standings if each.before) > now.trials:
-            totals += " before further trials"
+            totals += ", not counting the extra trials"
         if self.is_suite_worse:
             return f"The suite is worse than the baseline: {totals} (p = {self.suite_chance:.2g})."
         if self.worse or self.in_doubt:
@@ -198,7 +210,7 @@ class Gate:
     def _minimum_lines(self) -> Iterator[str]:
         for floor in sorted({each.floor for each in self.below_floor}):
             below = [f"{e.cell} ({e.tally})" for e in self.below_floor if e.floor == floor]
-            yield f"Below the floor of {floor:g}: {some_of(below, 10)}."
+            yield f"Below the minimum accuracy of {floor:g} for one scenario: {some_of(below, 10)}."
         if self.min_accuracy is None or not self.is_complete:
             return
         verb = "is below" if self.is_below_minimum else "meets"
@@ -411,7 +423,7 @@ def read_baseline(path: Path) -> Baseline:
         mode = next((each for each in MODES if each == name), None)
         if mode is None or not isinstance(table, dict):
             raise ScenarioError(
-                f"{path} is not a baseline: {title!r} is not a mode's table. "
+                f"{path} is not a baseline: its table {title!r} does not name a mode. "
                 f"{suggestion(name, MODES)}"
             )
         for scenario, line in table.items():
@@ -453,5 +465,7 @@ def _read_mark(table: Any, place: str) -> Mark:
     except UsageError as error:
         raise ScenarioError(f"{place}: {error} {example}") from None
     if not 0 <= line.passed <= line.trials or not 1 <= line.trials <= _MOST_TRIALS:
-        raise ScenarioError(f"{place}: {line.passed} of {line.trials} is not a count. {example}")
+        raise ScenarioError(
+            f"{place}: {line.passed} passes in {line.trials} trials is not possible. {example}"
+        )
     return Mark(Tally(line.passed, line.trials), line.fingerprint)

@@ -188,7 +188,9 @@ class Settings:
             raise UsageError(f"owner must be an e-mail address, not {self.owner!r}")
         for agent in self.agents:
             if ":" not in agent and agent not in self.outside:
-                raise UsageError(f'agents.{agent}: use its import path, as in agents."shop:help"')
+                raise UsageError(
+                    f'agents.{agent}: name the agent by its import path, as in agents."shop:help"'
+                )
         for agent in self.outside:
             if not is_outside_name(agent):
                 raise UsageError(f"outside.{agent}: a name has only letters, digits, - and _")

@@ -137,15 +137,23 @@ class ScenarioFile:
     def require_inputs(self, has_golden: bool, has_sample: bool) -> None:
         """Raise unless the scenario's inputs come from exactly one place."""
         if has_golden and (self._has_inputs or self.source != "recorded"):
-            problem = "has a golden, so it takes no message or payload, and its source is recorded"
+            problem = (
+                "has a golden, so it takes no message or payload, and its source must be "
+                '"recorded". Remove those keys'
+            )
         elif self.source == "recorded" and not has_golden:
-            problem = f"has no {GOLDEN_FILE} beside it, and no message. Record it, or write one"
+            problem = (
+                f"has no {GOLDEN_FILE} beside it, and no message. Record the scenario, or add a "
+                "message"
+            )
         elif self.source != "recorded" and not self._has_inputs and not has_sample:
             problem = "needs a message or a payload"
         elif not all(map(str.strip, self.keys.message)):
             problem = "has an empty message"
         elif self.keys.goal and has_golden:
-            problem = "has a golden, whose user is the one to play, so it takes no goal"
+            problem = (
+                "has a golden, so it takes no goal: the adaptive user follows the recorded messages"
+            )
         elif self.keys.goal and self.keys.user == "scripted":
             problem = 'has a goal, which the scripted user cannot follow. Remove user = "scripted"'
         else:

@@ -60,7 +60,8 @@ class TomlEditor:
                     self.text = text
                     return
         raise ScenarioError(
-            f"{self.path} has a layout that cannot be kept. Add this yourself:\n{assignment}"
+            f"{self.path} cannot be edited without changing its layout. Add this "
+            f"yourself:\n{assignment}"
         )
 
     def remove(self, key: KeyPath, only_tables: bool = False) -> None:

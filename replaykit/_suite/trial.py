@@ -33,31 +33,31 @@ class Trial(Drawn):
     run: Run = field(factory=Run, repr=False)
     """What the agent did."""
     golden: Run = field(factory=Run, repr=False)
-    """The golden as it was when the trial ran. Empty if the scenario was written."""
+    """The golden as it was when the trial ran. Empty if the scenario has none."""
     verdict: Verdict
     """Whether the run was right, and why."""
     requested_model: str | None = None
     """The model that it was to try, from `models=`. None if the agent kept its own."""
     throttled: int = 0
-    """How many of its requests the provider turned away for rate or overload."""
+    """How many of its requests the provider refused because of a rate limit or an overload."""
     set: Set = "happy"
     """The scenario's set: `happy` or `edge`."""
     message: str = ""
-    """How the scenario opens."""
+    """The user's first message."""
     is_smoke_test: bool = False
-    """Whether the scenario asks for no more than that nothing goes wrong."""
+    """Whether the scenario has no criteria, so that any run without an error passes."""
     is_further: bool = False
-    """Whether it was added to those asked for, because the gate had its scenario in doubt."""
+    """Whether it is an extra trial, run because its scenario looked worse than the baseline."""
     user: User = "scripted"
     """`adaptive` if a model played the user."""
     user_tokens: int = 0
-    """The tokens that the adaptive user used. They are no part of the `run`."""
+    """The tokens that the adaptive user used. They are not counted in `run`."""
     user_cost: float | None = 0.0
     """What those cost, in US dollars. None if the price is unknown."""
     is_off_script: bool = False
-    """Whether the messages ran out while the agent was still asking, with a write yet to come."""
+    """Whether the recorded messages ran out while the agent was asking something before a write."""
     from_turn: int | None = None
-    """The first turn that was tested, if those before it were served from the golden."""
+    """The first turn that was tested, if those before it were taken from the golden."""
     id: int | None = field(default=None, eq=False)
     """Its number in the history."""
 
@@ -69,7 +69,7 @@ class Trial(Drawn):
 
     @property
     def label(self) -> str:
-        """The scenario's name, and the override if there is one."""
+        """The scenario's name, followed by the requested model if there is one."""
         if self.requested_model:
             return f"{self.scenario} [{self.requested_model}]"
         return self.scenario
@@ -97,7 +97,7 @@ class Trial(Drawn):
 
     @cached_property
     def diff(self) -> Diff:
-        """The run beside the golden, call by call, with what the verdict holds against each."""
+        """The run beside the golden, call by call, with the faults that were found in each call."""
         return diff(self.golden, self.run, verdict=self.verdict)
 
     def __str__(self) -> str:
@@ -105,7 +105,7 @@ class Trial(Drawn):
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
-    """The sum. None if there is nothing to add, or if one of the costs is unknown."""
+    """Add up costs. Return None if there are none, or if one of them is unknown."""
     total = None
     for cost in costs:
         if cost is None:

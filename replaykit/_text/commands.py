@@ -1,7 +1,9 @@
-"""Tools that run whatever they are given: SQL, a shell line, a program or an HTTP request.
+"""Decide whether a call reads or writes, for tools that run whatever they are given.
 
-One call reads and the next writes, so each is judged by its command. Whatever is not known to read
-is taken to write. The same goes for a tool that is told its verb, as `calendar(action="list")` is.
+Such a tool takes SQL, a shell line, a Python program or an HTTP method. One call to it reads and
+the next writes, so each call is classed by its command. A command that is not known to read counts
+as a write. The same goes for a tool that takes its verb as an argument, as in
+`calendar(action="list")`.
 """
 
 import ast
@@ -32,16 +34,16 @@ _CODE_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|[\w.]+|\S""")
 
 def command_effect(call: ToolCall) -> Literal["read", "write"] | None:
     """Return what the command in a call does, or None if the call holds no command."""
-    if call.plain_args.get("command") == "view":  # So an editor or a memory is told only to look.
+    if call.plain_args.get("command") == "view":  # How editor and memory tools read a file.
         return "read"
-    reads = list(_readings(call)) if runs_commands(call.name) else []
+    reads = list(_commands_only_read(call)) if runs_commands(call.name) else []
     if reads:
         return "read" if all(reads) else "write"
     return _action_effect(call)
 
 
 def runs_commands(tool: str) -> bool:
-    """Check whether a tool is named like `run_sql`. `save_query` only stores its command."""
+    """Check whether a tool's name says that it runs commands: `run_sql`, but not `save_query`."""
     parts = set(name_words(tool))
     others = parts - _RUNNER_WORDS
     return others != parts and not others & vocabulary.WRITE_VERBS
@@ -66,12 +68,12 @@ def code_meaning(text: Plain) -> tuple[str, ...]:
     return tuple(token if token[0] in "'\"" else token.casefold() for token in tokens)
 
 
-def _readings(call: ToolCall) -> Iterator[bool]:
+def _commands_only_read(call: ToolCall) -> Iterator[bool]:
     """Yield, for each command among a call's arguments, whether it only reads."""
     if program_argument(call):
         yield not program_operations(call)
         return
-    for name, value in _unwrapped(call.plain_args).items():
+    for name, value in _inner_arguments(call.plain_args).items():
         text = command_line(value)
         language = command_language(name, text) if text else None
         if isinstance(value, str) and len(call.plain_args) == 1:
@@ -85,16 +87,16 @@ def _readings(call: ToolCall) -> Iterator[bool]:
             yield script_reads(text) or script_reads(f"{call.name} {text}")
 
 
-def _unwrapped(arguments: dict[str, Plain]) -> dict[str, Plain]:
+def _inner_arguments(arguments: dict[str, Plain]) -> dict[str, Plain]:
     """Return the arguments inside a tool's only one, as in `execute(action={"command": "ls"})`."""
     match list(arguments.values()):
         case [dict(inner)]:
-            return _unwrapped(inner)
+            return _inner_arguments(inner)
     return arguments
 
 
 def _language_of_tool(tool: str) -> Literal["sql", "shell"] | None:
-    """Return the language that a tool is named for. Its only text is then a command in that."""
+    """Return the language in a tool's name, if any. Its only argument is then such a command."""
     parts = name_words(tool)
     if vocabulary.READ_VERBS.intersection(parts) - _RUNNER_WORDS:
         return None  # `sql_list_tables` is given no statement.
@@ -122,7 +124,7 @@ _SQL_CHANGE = re.compile(
     re.IGNORECASE,
 )
 # A string, a quoted name or a comment. MySQL executes `/*! ... */`, and reads `1--1` as a sum.
-_SQL_ASIDE = re.compile(
+_SQL_QUOTE_OR_COMMENT = re.compile(
     r"""(?P<quoted> '(?:[^']|'')*' | "[^"]*" | `[^`]*` | \[[^][;'"\n]*\] )
       | (?: (?<!\S)-- | --\s | ^[\ \t]*\# ) [^\r\n]* | /\*(?!M?!) .*? \*/""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
@@ -131,7 +133,7 @@ _SQL_ASIDE = re.compile(
 
 def has_changing_sql(call: ToolCall) -> bool:
     """Check whether a call runs SQL that changes data. That is a write through any tool."""
-    for name, text in _unwrapped(call.plain_args).items() if runs_commands(call.name) else ():
+    for name, text in _inner_arguments(call.plain_args).items() if runs_commands(call.name) else ():
         is_sql = isinstance(text, str) and command_language(name, text) == "sql"
         if is_sql and any(map(_SQL_CHANGE.search, _statements(text))):
             return True
@@ -143,6 +145,7 @@ def _is_sql(text: str) -> bool:
 
 
 def _sql_reads(text: str) -> bool:
+    """Check whether every statement in a text of SQL only reads."""
     return all(_SQL_READ.match(each) and not _SQL_CHANGE.search(each) for each in _statements(text))
 
 
@@ -154,17 +157,17 @@ def _statements(text: str) -> list[str]:
 
 def _bare_sql(text: str) -> str:
     """Remove the comments from SQL, and put a plain word for whatever is quoted."""
-    return _SQL_ASIDE.sub(lambda aside: " x " if aside["quoted"] else " ", text)
+    return _SQL_QUOTE_OR_COMMENT.sub(lambda match: " x " if match["quoted"] else " ", text)
 
 
-# A tool that is told its verb
+# Tools that take their verb as an argument
 
 # Fewer than the verbs that read in a tool's name: to `check` or `select` an item may change it.
-_LOOKING_ACTIONS = vocabulary.READ_NOUNS | word_set(
+_READING_ACTIONS = vocabulary.READ_NOUNS | word_set(
     "browse count describe fetch find get inspect list lookup query read retrieve search show view"
 )
-# Such a tool is told of an action, to allow it or to note it down, and does not carry it out.
-_ABOUT_ACTIONS = word_set(
+# A tool with one of these in its name permits or logs its `action`, and does not carry it out.
+_AUDIT_WORDS = word_set(
     """access acl activity allow analytics audit authorise authorize log permission permissions
     permit policy record role rule track"""
 )
@@ -174,11 +177,11 @@ def _action_effect(call: ToolCall) -> Literal["read", "write"] | None:
     """Return what the verb in a call's `action` does, or None if it has none that we know."""
     others = dict(call.plain_args)
     actions = [others.pop(n) for n in call.plain_args if n.lower() in ("action", "op", "operation")]
-    if len(actions) != 1 or not isinstance(actions[0], str) or not _takes_a_verb(call.name):
+    if len(actions) != 1 or not isinstance(actions[0], str) or not _performs_its_action(call.name):
         return None
     words = name_words(actions[0])
     if guess_effect(actions[0]) == "read":
-        if _LOOKING_ACTIONS.isdisjoint(words):
+        if _READING_ACTIONS.isdisjoint(words):
             return None
         return "write" if any(_is_writing_command(*each) for each in others.items()) else "read"
     # To `add` two numbers changes nothing.
@@ -188,10 +191,10 @@ def _action_effect(call: ToolCall) -> Literal["read", "write"] | None:
     return "write"
 
 
-def _takes_a_verb(tool: str) -> bool:
+def _performs_its_action(tool: str) -> bool:
     """Check whether a tool does what its `action` says. In `create_rule`, that is only data."""
     words = name_words(tool.rpartition(".")[2].rpartition("__")[2])
-    if not words or _ABOUT_ACTIONS.intersection(words):
+    if not words or _AUDIT_WORDS.intersection(words):
         return False
     if words[0] in ("exec", "execute", "handle", "manage", "run"):
         return True
@@ -200,6 +203,7 @@ def _takes_a_verb(tool: str) -> bool:
 
 
 def _is_writing_command(name: str, value: Plain) -> bool:
+    """Check whether an argument holds SQL or a shell line that may write."""
     language = command_language(name, value) if isinstance(value, str) else None
     return bool(language) and not (_sql_reads if language == "sql" else script_reads)(value)
 
@@ -258,6 +262,7 @@ def literals_of(source: str) -> list[str | int | float]:
 
 @functools.lru_cache(maxsize=256)
 def _operations_of(source: str) -> frozenset[str]:
+    """Return the operations through which a Python program writes."""
     tree = _parsed(source)
     return frozenset(_Program(tree).operations() if tree else ["a program that cannot be parsed"])
 
@@ -271,7 +276,7 @@ def _parsed(source: str) -> ast.Module | None:
 
 
 class _Program:
-    """What a program's syntax tree shows of its calls, its texts and its own names."""
+    """Finds the writes in a Python program, from the calls and the texts in its syntax tree."""
 
     def __init__(self, tree: ast.Module) -> None:
         self._calls: list[ast.Call] = []
@@ -285,6 +290,7 @@ class _Program:
         self._statements = [text for text in self._texts if _is_sql(text)]
 
     def operations(self) -> set[str]:
+        """Return the program's GraphQL mutations, changing SQL keywords and writing calls."""
         found = set()
         for text in self._texts:
             found.update(_GRAPHQL_MUTATION.findall(text))
@@ -296,7 +302,7 @@ class _Program:
         return found
 
     def _note(self, node: ast.AST) -> None:
-        """Keep what one node of the tree says."""
+        """Collect the call, the text or the name that one node of the tree holds."""
         match node:
             case ast.Call():
                 self._calls.append(node)
@@ -333,6 +339,7 @@ class _Program:
         return None
 
     def _opens_for_writing(self, call: ast.Call) -> bool:
+        """Check whether a call to `open` has a mode that writes."""
         # A path's own `open` is not given the path.
         start = 0 if isinstance(call.func, ast.Attribute) and len(call.args) == 1 else 1
         for given in (*call.args[start:], *(each.value for each in call.keywords)):
@@ -342,6 +349,7 @@ class _Program:
         return False
 
     def _method_writes(self, method: str, owner: ast.expr, call: ast.Call) -> bool:
+        """Check whether calling a method on *owner* changes something outside the program."""
         while isinstance(owner, ast.Subscript):
             owner = owner.value
         name = owner.id if isinstance(owner, ast.Name) else None

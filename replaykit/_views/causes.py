@@ -1,6 +1,7 @@
-"""The wording of a report's groups: who failed, how, what changed, and the command that helps.
+"""The wording of a report's failures by cause: which scenarios, how, and what to run next.
 
-Every view leads with these, so that nineteen failures with two causes read as two things to do.
+`_suite/causes.py` makes the groups. Every view starts with them, so that nineteen failures with two
+causes read as two things to do.
 """
 
 import textwrap
@@ -16,7 +17,7 @@ from replaykit._suite.project import Project
 from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed, some_of
-from replaykit._views.terminal import change_text, details, judge_line, marked
+from replaykit._views.terminal import change_text, details, judge_line, with_flaky_mark
 
 MOST_GROUPS = 10
 _MOST_CHANGES = 4
@@ -25,9 +26,10 @@ _MOST_NOTES = 5
 
 
 class Causes:
-    """Words the groups of one report, in order. A change is spelt out only the first time.
+    """Words the groups of one report, in order. A change is shown in full only the first time.
 
-    With a project, `accept` is suggested only if it would work, and commands carry `--root`.
+    Given a project, it suggests `accept` only where that would work, and adds `--root` to commands
+    if they need it.
     """
 
     def __init__(
@@ -39,17 +41,17 @@ class Causes:
         self._shown: set[Change] = set()
 
     def body(self, group: Group) -> str:
-        """All but its heading."""
+        """Return the text below a group's heading: its scenarios, a fault, and the follow-up."""
         name = group.trials[0].label
         if len(group.scenarios) == 1:
-            lines = [f"{marked(name, self._report)}: {group.fault}"]
+            lines = [f"{with_flaky_mark(name, self._report)}: {group.fault}"]
         else:
             lines = [self.names(group), f"{name}: {group.fault}"]
         lines += group.trials[0].verdict.remarks
         return "\n".join([*lines, self.follow_up(group)]).rstrip()
 
     def follow_up(self, group: Group) -> str:
-        """What changed, and what to run next."""
+        """Return what changed since the group's scenarios passed, and the commands to run next."""
         lines = []
         repeated: dict[str, list[str]] = {}
         for lead, change in self.changes(group):
@@ -63,19 +65,20 @@ class Causes:
             lines.append(f"And {len(group.changes) - _MOST_CHANGES} more changes.")
         trial = group.trials[0]
         if trial.run.turns and trial.golden.turns and trial.id:
-            lines.append(f"To see what changed: {self._about('diff', trial)}")
+            lines.append(f"To see what changed: {self._trial_command('diff', trial)}")
         elif trial.run.turns and trial.id:
-            lines.append(f"To see the conversation: {self._about('show', trial)}")
+            lines.append(f"To see the conversation: {self._trial_command('show', trial)}")
         if self._with_remedies and (remedy := self.remedy(group)):
             purpose = ", record new answers" if group.remedy == "record again" else ""
             lines.append(f"If this is intended{purpose}: {remedy}")
         return "\n".join(lines)
 
     def names(self, group: Group) -> str:
-        return some_of([marked(name, self._report) for name in group.scenarios])
+        """List the first few of a group's scenarios."""
+        return some_of([with_flaky_mark(name, self._report) for name in group.scenarios])
 
     def changes(self, group: Group) -> list[tuple[str, Change]]:
-        """The commonest, each after the words that lead up to it."""
+        """Return the group's commonest changes, each with the words that introduce it."""
         total = len(group.scenarios)
         found = []
         for change, count in list(group.changes.items())[:_MOST_CHANGES]:
@@ -86,7 +89,7 @@ class Causes:
         return found
 
     def remedy(self, group: Group) -> str | None:
-        """The one command that settles the whole group, if the difference may be harmless."""
+        """Return the one command that settles a whole group, or None if the agent needs fixing."""
         names = group.scenarios if len(group.scenarios) <= _MOST_NAMED else ()
         if group.remedy == "record again":
             return self._command("record", "--again", *(names or ("--cause", group.id)))
@@ -99,13 +102,13 @@ class Causes:
             return None
         if len(group.trials) > 1:
             return self._command("accept", *names, "--cause", group.id)
-        return self._about("accept", group.trials[0])
+        return self._trial_command("accept", group.trials[0])
 
     def _command(self, *words: str) -> str:
         return self._project.command(*words) if self._project else command_line(None, *words)
 
     def _would_accept(self, group: Group) -> bool:
-        """It would not, for one, if the criterion that failed is the user's own."""
+        """Check whether `accept` would change anything. It leaves the user's own criteria alone."""
         if self._project is None:
             return True
         for trial in {trial.scenario: trial for trial in group.trials}.values():
@@ -114,7 +117,8 @@ class Causes:
                     return True
         return False
 
-    def _about(self, verb: str, trial: Trial) -> str:
+    def _trial_command(self, verb: str, trial: Trial) -> str:
+        """Return a command, such as `diff`, with the arguments that select this trial."""
         words = [verb, trial.scenario]
         if verb == "show" or self._report.repeats > 1 or trial.number > 1:
             words += ["--trial", str(trial.number)]
@@ -124,7 +128,7 @@ class Causes:
 
 
 def overview(report: Report, project: Project | None, with_notes: bool = True) -> list[str]:
-    """A paragraph for each of the commonest causes, and then the remarks."""
+    """Return a paragraph for each of the commonest causes, and then the remarks."""
     causes = Causes(report, project)
     paragraphs = []
     for group in report.groups[:MOST_GROUPS]:
@@ -134,19 +138,22 @@ def overview(report: Report, project: Project | None, with_notes: bool = True) -
     tools = tuple(undeclared_reads(report))
     declare = Remedy("declare reads", tools, project.unusual_root if project else None)
     if tools and not any(declare in trial.verdict.remedies for trial in report.trials):
-        paragraphs.append(f"Several reads had no answer. {declare}")
+        paragraphs.append(f"Several calls had no recorded answer. {declare}")
     return paragraphs + remarks(report, with_notes)
 
 
 def undeclared_reads(report: Report) -> list[str]:
-    """Name the tools that may have kept a trial from passing for want of a declaration."""
-    unwell = [trial.verdict for trial in report.trials if not trial.verdict.passed]
-    remedies = [each for verdict in unwell for each in verdict.remedies]
+    """Return the tools that had no answer in a trial that did not pass, and may only read."""
+    not_passed = [trial.verdict for trial in report.trials if not trial.verdict.passed]
+    remedies = [each for verdict in not_passed for each in verdict.remedies]
     return sorted({t for each in remedies if each.action == "declare reads" for t in each.names})
 
 
 def remarks(report: Report, with_notes: bool = True) -> list[str]:
-    """What must not be lost when the rows of passing trials are left out."""
+    """Return what concerns the whole report: its judges, its flaky scenarios, and its notes.
+
+    The notes of trials are gathered here because a long replay prints no row for each trial.
+    """
     found = []
     for name, grades in report.judges.items():
         found.append(judge_line(name, grades))
@@ -169,7 +176,7 @@ def remarks(report: Report, with_notes: bool = True) -> list[str]:
 
 
 def failure_text(project: Project, report: Report) -> str:
-    """Each cause once, with one trial's diff, for a test runner to show."""
+    """Return the message for a test runner: each cause once, with the diff of one trial."""
     causes = Causes(report, project)
     parts = []
     for group in report.groups:

@@ -1,4 +1,7 @@
-"""A report as JUnit XML, with a test case for each trial."""
+"""A report in the formats that CI systems read: JUnit XML, and a Markdown summary.
+
+Recorded text can hold anything, so it is escaped or fenced before it goes into either.
+"""
 
 import re
 from xml.etree import ElementTree
@@ -13,6 +16,7 @@ from replaykit._views.terminal import Rows, caveats, checks_text, details, grid,
 
 
 def junit_xml(report: Report) -> str:
+    """Return a report as JUnit XML, with a test case for each trial."""
     root = Element("testsuites")
     suite = _add(root, "testsuite", name="replaykit", time=f"{report.seconds:.3f}")
     properties = _add(suite, "properties")
@@ -31,6 +35,7 @@ def junit_xml(report: Report) -> str:
 
 
 def _add_case(suite: Element, trial: Trial, numbered: bool) -> None:
+    """Add a trial's test case, with its failure or error if it has one."""
     name, seconds = heading(trial, numbered), f"{trial.run.seconds:.3f}"
     case = _add(suite, "testcase", classname=f"replaykit.{trial.set}", name=name, time=seconds)
     if not trial.verdict.passed:
@@ -41,13 +46,13 @@ def _add_case(suite: Element, trial: Trial, numbered: bool) -> None:
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
-    """ElementTree escapes markup, but lets through characters that XML forbids."""
+    """Add a child element. Control characters, which XML forbids, are spelt out."""
     element = SubElement(parent, tag, {name: inert(value) for name, value in attributes.items()})
     element.text = inert(text)
     return element
 
 
-# A report as Markdown, for a CI summary or a pull request.
+# Markdown
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!$@:]|(?<=www)\.")
 # GitHub refuses a summary of more than 1 MiB.
@@ -55,19 +60,19 @@ _FAILURES_SHOWN, _LONGEST_FAILURE = 50, 4000
 
 
 def markdown_summary(report: Report, project: Project | None = None) -> str:
-    """The gate and the causes come first. Then the scores, and each trial that did not pass."""
-    blocks = [f"## replaykit: {_text(report.summary)}"]
+    """Return a report as Markdown: the gate, the causes, the scores, and each failed trial."""
+    blocks = [f"## replaykit: {_escaped(report.summary)}"]
     if report.gate is not None:
-        blocks += map(_text, str(report.gate).splitlines())
+        blocks += map(_escaped, str(report.gate).splitlines())
     causes = Causes(report, project)
     for group in report.groups[:_FAILURES_SHOWN]:
-        blocks += [f"### {_text(str(group))}", _fenced(causes.body(group))]
-    blocks += map(_text, remarks(report))
+        blocks += [f"### {_escaped(str(group))}", _fenced(causes.body(group))]
+    blocks += map(_escaped, remarks(report))
     blocks.append(_table(scores(report)))
     if report.trials:
         blocks.append(_table(grid(report)))
     if smoke := dict.fromkeys(trial.scenario for trial in report.trials if trial.is_smoke_test):
-        blocks.append(f"Smoke tests, with no criteria: {_text(', '.join(smoke))}")
+        blocks.append(f"Smoke tests, with no criteria: {_escaped(', '.join(smoke))}")
     wrong = [trial for trial in report.trials if not trial.verdict.passed]
     blocks += [_failure(trial, report.repeats > 1) for trial in wrong[:_FAILURES_SHOWN]]
     if rest := wrong[_FAILURES_SHOWN:]:
@@ -76,13 +81,13 @@ def markdown_summary(report: Report, project: Project | None = None) -> str:
 
 
 def _failure(trial: Trial, numbered: bool) -> str:
-    title = f"#### {trial.verdict.status.upper()} {_text(heading(trial, numbered))}"
+    title = f"#### {trial.verdict.status.upper()} {_escaped(heading(trial, numbered))}"
     text = f"{trial.verdict.explanation}\n\n{details(trial)}"
     return f"{title}\n\n{_fenced(text)}"
 
 
 def _fenced(text: str) -> str:
-    """The fence is longer than any run of backticks inside it."""
+    """Return a text as a code block, whose fence is longer than any run of backticks in it."""
     text = inert(text.rstrip())
     if len(text) > _LONGEST_FAILURE:
         text = f"{text[:_LONGEST_FAILURE]}…"
@@ -91,9 +96,10 @@ def _fenced(text: str) -> str:
 
 
 def _table(rows: Rows) -> str:
-    first, *rest = (f"| {' | '.join(map(_text, row))} |" for row in rows)
+    first, *rest = (f"| {' | '.join(map(_escaped, row))} |" for row in rows)
     return "\n".join([first, "|" + "---|" * len(rows[0]), *rest])
 
 
-def _text(text: str) -> str:
+def _escaped(text: str) -> str:
+    """Return a text on one line, with all that Markdown would interpret escaped."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(inert(text).split()))

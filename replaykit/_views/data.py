@@ -26,6 +26,7 @@ Data = dict[str, Any]
 
 
 def json_text(data: Any) -> str:
+    """Return data as indented JSON that any parser accepts."""
     return json.dumps(_finite(data), indent=2, default=str)
 
 
@@ -53,7 +54,7 @@ def run_data(run: Run) -> Data:
     ]
     data: Data = {"agent": run.agent, "version": run.version, "turns": turns}
     if workspace := run.workspace:
-        data["files"] = [_named(each, "path status patch") for each in workspace.changes]
+        data["files"] = [_attributes(each, "path status patch") for each in workspace.changes]
         data["verify"] = workspace.verification and attrs.asdict(workspace.verification)
     return data
 
@@ -92,9 +93,9 @@ def trial_data(trial: Trial) -> Data:
         for check in trial.verdict.checks
     ]
     return {
-        **_named(trial, "id scenario number mode set message is_smoke_test is_further"),
-        **_named(trial, "model requested_model throttled rating tokens cost"),
-        **_named(trial, "user user_tokens user_cost is_off_script from_turn"),
+        **_attributes(trial, "id scenario number mode set message is_smoke_test is_further"),
+        **_attributes(trial, "model requested_model throttled rating tokens cost"),
+        **_attributes(trial, "user user_tokens user_cost is_off_script from_turn"),
         "status": trial.verdict.status,
         "explanation": trial.verdict.explanation,
         "tools": [call.name for call in trial.run.tool_calls],
@@ -105,7 +106,9 @@ def trial_data(trial: Trial) -> Data:
 
 def scores_data(report: Report) -> Data:
     return {
-        **_named(report, "counts accuracy interval consistency rating rating_spread tokens cost"),
+        **_attributes(
+            report, "counts accuracy interval consistency rating rating_spread tokens cost"
+        ),
         "k": report.repeats,
         "pass_k": report.pass_k(),
     }
@@ -119,7 +122,7 @@ def report_data(report: Report, project: Project | None = None) -> Data:
         "gate": gate_data(report.gate),
         "flaky": {name: tally._asdict() for name, tally in report.flaky.items()},
         "judges": [_judge_data(name, grades) for name, grades in report.judges.items()],
-        **_overview(report),
+        **_report_summary(report),
         "by_model": [{"model": model, **scores_data(each)} for model, each in models.items()],
         "grid": [
             {"scenario": scenario, "model": model, **scores_data(cell)}
@@ -130,22 +133,23 @@ def report_data(report: Report, project: Project | None = None) -> Data:
 
 
 def groups_data(report: Report, project: Project | None = None) -> list[Data]:
+    """Return a report's failures by cause, each with the command that would settle it."""
     causes = Causes(report, project)
     return [_group_data(group, causes.remedy(group)) for group in report.groups]
 
 
 def change_data(change: Change) -> Data:
-    return _named(change, "kind title lines")
+    return _attributes(change, "kind title lines")
 
 
 def gate_data(gate: Gate | None) -> Data | None:
-    """None unless there was a baseline or a minimum."""
+    """Return a gate as data, or None if the replay had no baseline and no minimum."""
     if gate is None or gate.is_plain:
         return None
     standings = [
         {
             **each.cell._asdict(),
-            **_named(each, "change floor is_below_floor is_edited"),
+            **_attributes(each, "change floor is_below_floor is_edited"),
             "before": each.before._asdict() if each.before else None,
             "after": each.tally._asdict(),
             "p_value": each.chance,
@@ -153,7 +157,7 @@ def gate_data(gate: Gate | None) -> Data | None:
         for each in gate.standings
     ]
     return {
-        **_named(gate, "status passed is_suite_worse is_below_minimum not_run"),
+        **_attributes(gate, "status passed is_suite_worse is_below_minimum not_run"),
         "explanation": str(gate),
         "p_value": gate.suite_chance if gate.suite else None,
         "scenarios": standings,
@@ -161,7 +165,7 @@ def gate_data(gate: Gate | None) -> Data | None:
 
 
 def summary_data(summary: Summary) -> Data:
-    return {**attrs.asdict(summary), **_named(summary, "accuracy interval")}
+    return {**attrs.asdict(summary), **_attributes(summary, "accuracy interval")}
 
 
 def comparison_data(before: Report, after: Report, comparison: Comparison) -> Data:
@@ -179,8 +183,8 @@ def comparison_data(before: Report, after: Report, comparison: Comparison) -> Da
         for each in comparison.shifts
     ]
     return {
-        "before": _overview(before),
-        "after": _overview(after),
+        "before": _report_summary(before),
+        "after": _report_summary(after),
         "scenarios": shifts,
         "unpaired": comparison.unpaired,
         **noise(comparison.p_value),
@@ -195,7 +199,7 @@ def diff_data(diff: Diff) -> list[Data]:
 
 
 def messages_data(diff: Diff) -> list[Data]:
-    """What the user said in each turn of the run, and in that turn of the golden."""
+    """Return what the user said in each turn of the run, and in that turn of the golden."""
     recorded = dict(enumerate((turn.message for turn in diff.golden.turns), 1))
     return [
         {"turn": n, "golden": recorded.get(n), "run": turn.message, "covers": turn.covers}
@@ -206,10 +210,12 @@ def messages_data(diff: Diff) -> list[Data]:
 def _group_data(group: Group, command: str | None) -> Data:
     changes = group.changes.items()
     return {
-        **_named(group, "id title status scenarios"),
-        **_named(group.fault, "kind tool argument expected actual"),
+        **_attributes(group, "id title status scenarios"),
+        **_attributes(group.fault, "kind tool argument expected actual"),
         "explanation": str(group.fault),
-        "trials": [_named(trial, "id scenario requested_model number") for trial in group.trials],
+        "trials": [
+            _attributes(trial, "id scenario requested_model number") for trial in group.trials
+        ],
         "changes": [{**change_data(change), "scenarios": count} for change, count in changes],
         "remedy": group.remedy if command else None,
         "command": command,
@@ -225,17 +231,19 @@ def _judge_data(name: str, grades: list[Grade]) -> Data:
     }
 
 
-def _overview(report: Report) -> Data:
+def _report_summary(report: Report) -> Data:
+    """Return a report's facts and scores, without its trials."""
     facts = "id stopped finished seconds commit agents versions models auto_fixed"
-    return {"passed": report.all_passed, **_named(report, facts), **scores_data(report)}
+    return {"passed": report.all_passed, **_attributes(report, facts), **scores_data(report)}
 
 
-def _named(thing: object, names: str) -> Data:
+def _attributes(thing: object, names: str) -> Data:
+    """Return the attributes of *thing* that are among the space-separated *names*."""
     return {name: getattr(thing, name) for name in names.split()}
 
 
 def _finite(data: Any) -> Any:
-    """JSON has no NaN."""
+    """Replace each NaN and infinity with its text, since JSON has no such numbers."""
     if isinstance(data, dict):
         return {key: _finite(value) for key, value in data.items()}
     if isinstance(data, list | tuple):

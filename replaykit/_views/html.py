@@ -21,7 +21,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from replaykit._run.model import Run, ToolCall, Turn
-from replaykit._run.text import adaptive_mark
+from replaykit._run.text import adaptive_mark, split_traceback
 from replaykit._run.tree import Plain, plain, text_of
 from replaykit._suite.changes import shape_changes
 from replaykit._suite.project import Project
@@ -31,7 +31,6 @@ from replaykit._suite.trial import Trial
 from replaykit._text.facts import is_empty, same, show
 from replaykit._text.prose import Span, abridged, compare_prose, is_table_line, merged
 from replaykit._views.causes import Causes, remarks
-from replaykit._views.terminal import split_traceback
 from replaykit.criteria._diff import MOST_FILES, Diff, Row, parts
 
 _KINDS = {Run: "run", Scenario: "scenario", Diff: "diff", Trial: "trial", Report: "report"}
@@ -233,6 +232,7 @@ def _blocks(spans: list[Span]) -> Iterator[tuple[bool, list[Span]]]:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, as in `3 turns`."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
@@ -252,6 +252,7 @@ def duration(seconds: float) -> str:
 
 
 def _marked(value: Plain) -> Value | None:
+    """Prepare a value with all of it highlighted, or return None if there is none."""
     if value is None:
         return None
     return _folded_data(Span(json.dumps(value, ensure_ascii=False), True), _PROSE_SHOWN)
@@ -324,7 +325,7 @@ class Line(NamedTuple):
 
     @property
     def is_quiet(self) -> bool:
-        """Whether it may be folded. A call that ended otherwise may explain what follows."""
+        """Whether it may be folded away. A call with another error or shape of result may not."""
         if self.golden and self.run:
             if self.golden.error != self.run.error:
                 return False
@@ -350,7 +351,7 @@ class Line(NamedTuple):
 
 
 class Block(NamedTuple):
-    """One turn."""
+    """One turn of a diff: both sides of it, and its rows."""
 
     number: int
     golden: Turn | None
@@ -358,14 +359,16 @@ class Block(NamedTuple):
     lines: list[Stretch[Line]]
 
     @property
-    def is_asked_alike(self) -> bool:
+    def has_same_message(self) -> bool:
+        """Whether the user said the same on both sides."""
         return not self.golden or not self.run or self.golden.message == self.run.message
 
     @property
     def is_quiet(self) -> bool:
+        """Whether the turn may be folded away, as nothing in it differs or went wrong."""
         is_cut_off = any(not t or t.error or t.partial for t in (self.golden, self.run))
         are_quiet = all(line.is_quiet for stretch in self.lines for line in stretch.members)
-        return self.is_asked_alike and not is_cut_off and are_quiet
+        return self.has_same_message and not is_cut_off and are_quiet
 
 
 class Layout(NamedTuple):
@@ -416,6 +419,7 @@ def _stretches(items: list[T], is_quiet: Callable[[T], bool], fewest: int) -> li
 
 
 def _tone(tolerated: bool | None) -> str:
+    """Return the colour class for a difference, by whether the criteria tolerate it."""
     return {True: "tolerated", False: "wrong", None: "differs"}[tolerated]
 
 
@@ -455,6 +459,7 @@ def worst_first(report: Report) -> list[Entry]:
 
 
 def grid_of(report: Report) -> Grid:
+    """Arrange a report's trials by scenario and model."""
     models = report.by(lambda trial: trial.requested_model)
     groups: dict[str, dict[str | None, list[Entry]]] = {}
     for entry in worst_first(report):

@@ -1,15 +1,17 @@
-"""Calls, criteria and tables as text for a terminal."""
+"""Recordings, criteria, trials and scores as plain text.
 
-import re
+Nothing here prints or colours. The commands, the pytest plugin, JUnit and Markdown all use these
+functions, so a trial is worded the same way everywhere.
+"""
+
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from replaykit._run.model import Run, ToolCall
-from replaykit._run.text import hanging, inert
-from replaykit._run.text import run_text as run_text
+from replaykit._run.text import hanging, inert, split_traceback
 from replaykit._run.tree import plain
-from replaykit._suite.causes import asks_differently
+from replaykit._suite.causes import has_unrecorded_request
 from replaykit._suite.changes import Change, result_changes
 from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
@@ -21,14 +23,14 @@ from replaykit.criteria._verdict import Grade
 
 
 def call_line(call: ToolCall) -> str:
-    """A call in brief, as it happens."""
+    """Return one line for a tool call, with its arguments and its result."""
     given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
     outcome = f"raised {call.error}" if call.error else f"→ {show(call.plain_result)}"
     return f"{call_text(call.name, given)} {outcome}"
 
 
-def seen_text(run: Run) -> str:
-    """What a recording holds, so that its user can tell if something is missing."""
+def recording_summary(run: Run) -> str:
+    """Return a table of what a recording holds, so that the user can tell if a part is missing."""
     tools = Counter(call.name for call in run.tool_calls)
     models = Counter(call.model or "a model" for call in run.model_calls)
     rows = [
@@ -72,11 +74,12 @@ def criteria_text(scenario: Scenario, with_dry: bool = True) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    """Return the rows as text in aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-# The wording of trials and scores, which the terminal, pytest, JUnit and Markdown share.
+# Trials and scores
 
 Rows = list[list[str]]
 _CHANGE_LINES = 8
@@ -85,11 +88,15 @@ _FEWEST_FOLDED = 3
 
 
 def heading(trial: Trial, numbered: bool) -> str:
+    """Return a trial's label, with its number if *numbered*."""
     return f"{trial.label} #{trial.number}" if numbered else trial.label
 
 
 def traits(trial: Trial, among_edge_cases: bool) -> str:
-    """What sets it apart. `happy` is the usual set, and tells something only beside `edge`."""
+    """Return what is unusual about a trial, such as that it is a smoke test.
+
+    The set `happy` is the default, so it is named only *among_edge_cases*.
+    """
     facts: list[str] = []
     if among_edge_cases or trial.set == "edge":
         facts.append(trial.set)
@@ -103,22 +110,21 @@ def traits(trial: Trial, among_edge_cases: bool) -> str:
 
 
 def tools_called(trial: Trial) -> str:
+    """Return the names of the tools that a trial called, with a count for each repeated one."""
     calls = Counter(call.name for call in trial.run.tool_calls)
     return ", ".join(name if count == 1 else f"{name} x{count}" for name, count in calls.items())
 
 
 def brief(text: str, width: int) -> str:
+    """Return a text on one line, cut to *width* characters."""
     line = " ".join(text.split())
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
 def reason(trial: Trial) -> str:
+    """Return why a trial passed or did not, with the judge's rating if it passed."""
     rated = f" Rated {trial.rating:g}." if trial.rating and trial.verdict.passed else ""
     return trial.verdict.explanation + rated
-
-
-def counts_text(counts: Mapping[str, int]) -> str:
-    return f"{counts['pass']} passed, {counts['fail']} failed, {counts['error']} errored"
 
 
 def cost_text(cost: float | None) -> str:
@@ -126,7 +132,7 @@ def cost_text(cost: float | None) -> str:
 
 
 def judge_line(name: str, grades: Sequence[Grade]) -> str:
-    """Say who judged, how often, and what that cost."""
+    """Return a sentence on who judged, how often, and what that cost."""
     facts = ["1 question" if len(grades) == 1 else f"{len(grades)} questions"]
     if tokens := sum(grade.tokens for grade in grades):
         cost = total_cost(grade.cost for grade in grades)
@@ -135,9 +141,9 @@ def judge_line(name: str, grades: Sequence[Grade]) -> str:
 
 
 def details(trial: Trial) -> str:
-    """What to read after the explanation: the diff, further unmet checks, and tracebacks."""
+    """Return what follows a trial's explanation: its diff, other unmet checks and tracebacks."""
     parts = [str(trial.diff)] if trial.run.turns else []
-    if asks_differently(trial):  # The rest follows from our refusal to answer.
+    if has_unrecorded_request(trial):  # The other faults only follow from that one.
         return "".join(parts)
     for change in result_changes(trial.golden, trial.run):
         parts.append(change_text(change, "Changed since the golden: "))
@@ -157,6 +163,7 @@ def details(trial: Trial) -> str:
 
 
 def change_text(change: Change, lead: str) -> str:
+    """Return a change's title after the words *lead*, with its first few lines below."""
     lines = list(change.lines[:_CHANGE_LINES])
     if len(change.lines) > _CHANGE_LINES:
         lines.append(f"and {len(change.lines) - _CHANGE_LINES} more lines")
@@ -164,12 +171,13 @@ def change_text(change: Change, lead: str) -> str:
 
 
 def caveats(trial: Trial) -> list[str]:
-    """What is said beside its verdict."""
+    """Return the lines that qualify a trial's verdict: what was not checked, notes and remedies."""
     lines = [f"Not checked: {note}" for note in trial.verdict.unchecked]
     return lines + trial.verdict.remarks
 
 
 def checks_text(trial: Trial) -> str:
+    """Return each of a trial's checks, with its result and the judge's reasoning."""
     lines = []
     for check in trial.verdict.checks:
         status = "SKIP" if check.skipped else check.status.upper()
@@ -183,12 +191,12 @@ def checks_text(trial: Trial) -> str:
 
 
 def scores(report: Report) -> Rows:
-    """A column for all trials and, if several models were tried, one for each."""
+    """Return the table of scores: a column for all trials, and one for each model if several."""
     reports = {"all": report}
     models = report.by(lambda trial: trial.requested_model or "own model")
     if len(models) > 1:
         reports |= models
-    columns = [_scores(each, report.repeats) for each in reports.values()]
+    columns = [_score_column(each, report.repeats) for each in reports.values()]
     rows = [["score", *reports]]
     for name in columns[0]:
         figures = [column[name] for column in columns]
@@ -199,19 +207,25 @@ def scores(report: Report) -> Rows:
 
 
 def grid(report: Report, is_whole: bool = False) -> Rows:
-    """Scenarios down, models across. In a long one, those that always did the same share a row."""
+    """Return the table of passes, with a row for each scenario and a column for each model.
+
+    Unless *is_whole*, a long table is shortened.
+    """
     models = list(dict.fromkeys(trial.requested_model for trial in report.trials))
     scenarios = report.by(lambda trial: trial.scenario)
     if len(scenarios) > _WHOLE_GRID and not is_whole:
-        scenarios = _folded(scenarios, report)
+        scenarios = _merge_uniform_rows(scenarios, report)
     rows = [["scenario", *(model or "passed" for model in models)]]
     for name, row in scenarios.items():
         cells = row.by(lambda trial: trial.requested_model)
-        rows.append([marked(name, report), *(_cell(cells.get(model)) for model in models)])
+        rows.append(
+            [with_flaky_mark(name, report), *(_grid_cell(cells.get(model)) for model in models)]
+        )
     return rows
 
 
-def _folded(scenarios: dict[str, Report], report: Report) -> dict[str, Report]:
+def _merge_uniform_rows(scenarios: dict[str, Report], report: Report) -> dict[str, Report]:
+    """Merge the scenarios that always passed into one row, and likewise for fail and error."""
     rows = dict(scenarios)
     for status, verb in {"fail": "failed", "error": "errored", "pass": "passed"}.items():
         alike = [name for name, row in rows.items() if row.counts[status] == len(row.trials)]
@@ -222,11 +236,12 @@ def _folded(scenarios: dict[str, Report], report: Report) -> dict[str, Report]:
     return rows
 
 
-def marked(scenario: str, report: Report) -> str:
+def with_flaky_mark(scenario: str, report: Report) -> str:
+    """Return a scenario's name, and say if it has been flaky in recent replays."""
     return f"{scenario} (flaky)" if scenario in report.flaky else scenario
 
 
-def _cell(cell: Report | None) -> str:
+def _grid_cell(cell: Report | None) -> str:
     if cell is None:
         return "-"
     parts = [str(cell.tally)]
@@ -237,7 +252,9 @@ def _cell(cell: Report | None) -> str:
     return ", ".join(parts)
 
 
-def _scores(report: Report, k: int) -> dict[str, str]:
+def _score_column(report: Report, k: int) -> dict[str, str]:
+    """Return a report's scores as text, by name. *k* is the number of trials per scenario."""
+
     def share(value: float | None) -> str:
         return "-" if value is None else f"{value:.2f}"
 
@@ -258,12 +275,14 @@ def _scores(report: Report, k: int) -> dict[str, str]:
     }
 
 
-# The line that says how far a replay is: done, failing, cost so far and time left.
+# Progress
 
 _BAR = 20
 
 
-class Tracker:
+class ProgressLine:
+    """Counts the finished trials, and words the line that shows how far a replay is."""
+
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._tokens = 0
@@ -277,6 +296,7 @@ class Tracker:
             self._cost = None if trial.cost is None else self._cost + trial.cost
 
     def line(self, total: int, seconds: float) -> str:
+        """Return the bar, the counts, the cost so far, and an estimate of the time left."""
         done = self._counts.total()
         parts = [f"{self._counts['fail']} failing"]
         if errors := self._counts["error"]:
@@ -291,25 +311,3 @@ class Tracker:
 
 def _duration(seconds: float) -> str:
     return f"{max(seconds, 1):.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
-
-
-# A traceback for a reader who wants to know what went wrong before where.
-#
-# Python prints the exception last, after frames of which the first are always ours. Here it comes
-# first, and the frames in replaykit are left out. A stored traceback may come from another machine,
-# so our frames are known by the package's folders, not by where it is installed here.
-
-_FRAME = re.compile(r'^  File "(?P<file>.*)", line \d+.*\n(?:    .*\n)*', re.MULTILINE)
-_OUR_FILE = re.compile(r"[/\\]replaykit[/\\](_\w+|criteria|testing)[/\\.]")
-_HEADER = "Traceback (most recent call last):\n"
-
-
-def split_traceback(text: str) -> tuple[str, str]:
-    """The exception's own lines, and where it came from. The second may be empty."""
-    text = f"{text.rstrip()}\n"
-    frames = list(_FRAME.finditer(text))
-    if not frames:
-        return text.rstrip(), ""
-    where, exception = text[: frames[-1].end()], text[frames[-1].end() :]
-    where = _FRAME.sub(lambda frame: "" if _OUR_FILE.search(frame["file"]) else frame[0], where)
-    return exception.rstrip(), where.removeprefix(_HEADER).rstrip()

@@ -4,17 +4,18 @@ import datetime as dt
 from collections.abc import Iterable, Sequence
 
 from replaykit._suite.report import NOISE, Comparison, Report, Summary
-from replaykit._views.terminal import cost_text, counts_text, table
+from replaykit._views.terminal import cost_text, table
 
 _BARS = "▁▂▃▄▅▆▇█"
 
 
 def sparkline(shares: Iterable[float]) -> str:
-    """On a fixed scale, where only 1 is a full bar."""
+    """Return a bar for each share. The scale is fixed, and only 1 gets a full bar."""
     return "".join(_BARS[int(share * (len(_BARS) - 1))] for share in shares)
 
 
 def history_text(summaries: Sequence[Summary]) -> str:
+    """Return a table of reports, with the trend of their accuracy below it."""
     header = "REPORT WHEN PASS FAIL ERROR ACCURACY MODE MODEL VERSION COMMIT TIME COST NOTE"
     rows = [_history_row(each) for each in summaries]
     trend = sparkline(each.accuracy for each in reversed(summaries))
@@ -22,6 +23,7 @@ def history_text(summaries: Sequence[Summary]) -> str:
 
 
 def report_heading(report: Report) -> str:
+    """Return a line with a report's number, time, modes, models, versions and commit."""
     modes = dict.fromkeys(trial.mode for trial in report.trials)
     facts = [
         local_time(report.finished or ""),
@@ -34,11 +36,11 @@ def report_heading(report: Report) -> str:
 
 
 def comparison_text(before: Report, after: Report, comparison: Comparison) -> str:
+    """Return two reports' totals, and a row for each scenario that changed between them."""
     lines = []
     for report in (before, after):
-        stopped = f" ({report.stopped})" if report.stopped else ""
         lines.append(report_heading(report))
-        lines.append(f"  {counts_text(report.counts)}; accuracy {report.accuracy:.2f}{stopped}")
+        lines.append(f"  {report.summary}; accuracy {report.accuracy:.2f}")
     rows = [
         [each.kind, each.scenario, f"{each.before} → {each.after}", _noise(each.p_value)]
         for each in comparison.shifts
@@ -75,8 +77,10 @@ def _history_row(summary: Summary) -> list[str]:
 
 
 def _noise(p_value: float) -> str:
+    """Say whether chance could explain a difference with this p-value."""
     return f"{'more than noise' if p_value < NOISE else 'could be noise'} (p = {p_value:.2g})"
 
 
 def local_time(moment: str) -> str:
+    """Format an ISO timestamp in the local time zone. An empty one stays empty."""
     return moment and f"{dt.datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"

@@ -93,7 +93,9 @@ def test_tools_can_be_wrapped_before_their_server_is_made(model, shop):
 def test_a_client_that_has_connected_is_too_late_to_wrap(model, project):
     async def connect_and_wrap():
         async with sdk.ClaudeSDKClient(claude_options(model, project)) as client:
-            with pytest.raises(replaykit.ReplaykitWarning, match="connected without our hooks"):
+            with pytest.raises(
+                replaykit.ReplaykitWarning, match="connected without replaykit's hooks"
+            ):
                 replaykit.wrap(client)
 
     asyncio.run(connect_and_wrap())
@@ -149,7 +151,7 @@ def test_a_child_that_would_skip_our_hooks_is_not_started(model, project, monkey
         (project / ".claude").mkdir(exist_ok=True)
         (project / ".claude/settings.json").write_text(json.dumps({"env": BARE}))
 
-    expect("error", "would skip our hooks", agent=options)
+    expect("error", "would skip replaykit's hooks", agent=options)
     assert not model.requests
     assert not (project / "notes.txt").exists()
 

@@ -193,7 +193,7 @@ def test_auto_improve_is_off_until_set_for_the_agent_and_then_marks_the_history(
     ("settings", "flags", "advice"),
     [
         ("", "", "editable = "),
-        ('editable = ["recordings/**"]', "", "never may"),
+        ('editable = ["recordings/**"]', "", "never changes"),
         ("", "--rounds 4", "from 1 to 3"),
         ("", "--trials 1", "2 or more"),
         ("", "gim", "Did you mean 'gin'?"),

@@ -65,9 +65,9 @@ def add(file, text):
 def test_the_last_fact_of_a_reply_is_dropped_only_after_confirmation(file):
     failed = trial(reply="That is done.")
     assert not failed.verdict.passed
-    with pytest.raises(replaykit.UsageError, match="drops the last fact"):
+    with pytest.raises(replaykit.UsageError, match="stops checking the facts"):
         replaykit.accept("refund", failed.run)
-    assert "drops the last fact" in command("accept refund", code=2).stderr
+    assert "stops checking the facts" in command("accept refund", code=2).stderr
     assert not trial(reply="I refunded $499.").verdict.passed
 
     scenario = replaykit.accept("refund", failed.run, force=True)

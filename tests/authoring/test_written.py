@@ -36,7 +36,7 @@ def test_add_writes_every_field():
         ("add a -m ' '", "empty message"),
         ("add a -m x --min-rating 5", "needs a rubric"),
         ("add a --payload '[1]'", "payload"),
-        ("""add a --payload '{"a": null}'""", "Leave out payload.a"),
+        ("""add a --payload '{"a": null}'""", "payload.a is null"),
         ("add taken -m x", "exists"),
         ("enable takn", "Did you mean 'taken'?"),
     ],
@@ -82,7 +82,7 @@ def test_a_sequence_answers_call_by_call_in_each_trial():
 def test_a_tool_with_nothing_recorded_fails_the_trial():
     result = verdict('message = "Acme"\n[tools.notify]\nuse = "recorded"')
     assert (result.status, EXECUTED) == ("fail", ["research"])
-    assert "has nothing recorded" in result.explanation
+    assert "has no recorded or faked answer" in result.explanation
 
 
 def test_dry_mode_with_no_golden_is_an_error():

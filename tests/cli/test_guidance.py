@@ -175,7 +175,7 @@ def test_a_declared_read_is_not_said_to_be_undeclared(monkeypatch):
     assert "--confirm" in run("tools").stdout
     assert "--confirm" not in run("tools --read get_price").stdout
     monkeypatch.delitem(PROCESS_TOOLBOX.own, "get_price")  # As in a new process.
-    assert "only its agent can call it" in run("check --reads fresh").stdout
+    assert "only through its agent" in run("check --reads fresh").stdout
 
 
 def test_an_sdk_that_loads_on_first_use_is_not_taken_for_a_sync_call(monkeypatch):
@@ -212,7 +212,7 @@ def unanswered(look, root=None):
         ("run_shell", {"command": "df -h"}, {}, "may write"),
         ("get_report", {"script": "sales"}, {}, "may write"),
         ("run_sql", {"sql": "SELECT 1"}, {"effect": "write"}, "may write"),
-        ("get_rate", {"code": "EUR"}, {"effect": "read", "live": False}, "is always served"),
+        ("get_rate", {"code": "EUR"}, {"effect": "read", "live": False}, "is set never to run"),
     ],
 )
 def test_no_advice_is_given_that_would_be_refused_or_do_nothing(name, argument, options, why):

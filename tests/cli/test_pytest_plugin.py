@@ -115,4 +115,4 @@ def test_a_scenario_passes_at_its_floor_and_the_fixture_takes_a_baseline(project
     (project / "test_gate.py").write_text(test)
     output = run_pytest("recordings test_gate.py", code=1)
     assert "1 failed, 1 passed" in output
-    assert "Worse by more than noise: gone (9/9 → 0/3" in output
+    assert "by more than chance explains: gone (9/9 → 0/3" in output

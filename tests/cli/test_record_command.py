@@ -172,7 +172,7 @@ def test_a_transcript_becomes_a_scenario_without_running_anything(project, file,
     assert desk.paid == []
     run("replay")
     assert "amount" in run("replay --agent cli.desk:generous", code=1).stdout
-    assert "pay is saved as safe" in run("replay --mode live").stderr
+    assert "pay runs in safe mode" in run("replay --mode live").stderr
     assert desk.paid == []
 
 
@@ -183,14 +183,14 @@ def test_an_agent_that_trips_over_logged_json_is_told_to_annotate_its_tool(proje
 
     [trial] = replaykit.replay(agent=lambda message: get_invoice("I-1")["invoice"]).trials
 
-    assert "get_invoice gave text, as the log has it" in trial.verdict.explanation
+    assert "get_invoice returned text" in trial.verdict.explanation
 
 
 @pytest.mark.parametrize(
     ("file", "text", "cause"),
     [
         ("log.json", "", "not valid JSON"),
-        ("log.json", "[]", "no exchange"),
+        ("log.json", "[]", "no message from a user"),
         ("log.json", "[" * 100_000, "cannot be read as JSON"),
         ("log.json", "{}\n{}", "*.jsonl"),
         ("log.json", json.dumps(TRANSCRIPT[:2]), "get_invoice has no result"),
@@ -212,9 +212,9 @@ def test_a_bad_transcript_is_refused_with_its_cause(project, file, text, cause):
     ("options", "cause"),
     [
         ("-m Hi", "--agent shop.support:support"),
-        ("--agent cli.desk -m Hi", "no import path"),
+        ("--agent cli.desk -m Hi", "not an import path"),
         ("--agent cli.desk.clerk -m Hi", "Did you mean cli.desk:clerk?"),
-        ("--agent desk.py -m Hi", "One looks like shop.support:support."),
+        ("--agent desk.py -m Hi", "looks like shop.support:support."),
         ("--agent cli.desk:clark -m Hi", "Did you mean 'clerk'"),
         ("--agent no_such_module:a -m Hi", "ModuleNotFoundError"),
         (CLERK, "no message"),

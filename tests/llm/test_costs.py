@@ -79,7 +79,7 @@ def test_a_budget_names_the_price_that_it_lacks_and_holds_once_that_is_given(pro
         url = f"{server.url}/v1/messages"
         record(replaykit.agent(lambda text: HTTP.post(url, json=request(text)).reason_phrase))
         options = {"trials": 9, "concurrency": 1, "max_cost": 2}
-        assert "that of small in [tool.replaykit.prices]" in replaykit.replay(**options).stopped
+        assert "price of small in [tool.replaykit.prices]" in replaykit.replay(**options).stopped
         prices = "[tool.replaykit.prices]\nsmall = {input = 100_000, output = 0}"
         (project / "pyproject.toml").write_text(prices)
         assert "over the budget of $2" in replaykit.replay(**options).stopped

@@ -81,7 +81,7 @@ def test_an_agent_changes_providers_through_current_model():
 def test_a_server_that_ignores_the_override_makes_the_trial_an_error():
     with provider(lambda body: message("Hi", "small")) as server:
         record(tool_loop(claude(server), {}))
-        expect("error", "large had no effect", "small answered", models=["large"])
+        expect("error", "did not switch to the model large", "small answered", models=["large"])
         expect("pass", models=["small"])
 
 

@@ -159,7 +159,9 @@ def test_a_request_that_cannot_be_served_is_not_sent():
 
     with provider(lambda body: message("Hi")) as server:
         record(agent)
-        expect("error", "GET /v1/models/small cannot be served offline", mode="offline")
+        expect(
+            "error", "GET /v1/models/small cannot be answered from the recording", mode="offline"
+        )
     assert len(server.seen) == 2
 
 

@@ -154,7 +154,7 @@ def test_a_trial_that_times_out_on_a_silent_provider_is_an_error():
         client = claude(server)
         record(replaykit.agent(lambda text: ask(client, text)))
         server.troubles.append(None)
-        expect("error", "waited for its provider", timeout=1)
+        expect("error", "waiting for the model's provider", timeout=1)
 
 
 def test_a_trial_that_hangs_with_a_stream_open_has_failed():

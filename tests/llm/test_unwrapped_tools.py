@@ -217,7 +217,7 @@ def test_a_dry_run_says_which_tools_the_provider_will_execute(capsys):
         agent.settings["tools"] = [{"type": "web_search_20250305", "name": "web_search"}]
         record(agent)
         expect("pass")
-    assert "web_search, which will still execute" in capsys.readouterr().err
+    assert "runs web_search itself" in capsys.readouterr().err
 
 
 def test_an_excluded_tool_is_taken_out_of_the_request():

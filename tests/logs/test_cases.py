@@ -57,7 +57,7 @@ def test_a_table_gives_the_same_cases_however_it_was_saved(text):
 def test_a_lone_column_keeps_its_commas():
     made = imported("Message\nHello, you.\nBye; for now.\n", "cases.txt")
     assert [replaykit.load(name).message for name in made.added] == ["Hello, you.", "Bye; for now."]
-    assert "it has no check" in made.notes[0]
+    assert "it has no criteria" in made.notes[0]
 
 
 def test_a_bad_row_is_named_and_the_others_are_kept():

@@ -73,7 +73,7 @@ def test_promptfoos_table_is_read_and_its_configuration_is_refused(shared):
     made = replaykit.import_file(shared / "logs/promptfoo-tests.csv")
     patterns = [replaykit.load(name).criteria[0].matches for name in made.added]
     assert patterns == ["(?i)bonjour", "(?i)faim", "(?i)Ahoy", "(?i)grub"]
-    with pytest.raises(replaykit.UsageError, match="We read JSON"):
+    with pytest.raises(replaykit.UsageError, match="replaykit reads JSON"):
         replaykit.import_file(shared / "logs/promptfooconfig.yaml")
 
 
@@ -112,5 +112,5 @@ def test_deepevals_goldens_are_read(shared, file):
     ],
 )
 def test_any_other_format_is_told_what_we_read(shared, file):
-    with pytest.raises(replaykit.UsageError, match="We read JSON"):
+    with pytest.raises(replaykit.UsageError, match="replaykit reads JSON"):
         replaykit.import_file(shared / "logs-extra" / file)

@@ -134,13 +134,13 @@ def test_a_failed_tool_is_an_error_and_an_unanswered_one_leaves_the_run_partial(
     ("messages", "cause"),
     [
         ("hello", "a list of messages"),
-        ({"turns": []}, "We read JSON"),
+        ({"turns": []}, "replaykit reads JSON"),
         ([ASK, 7], "Message 2"),
         ([{"content": "Hi"}], "Message 1 of the transcript lacks 'role'"),
         ([{"role": "usr", "content": "Hi"}], "Did you mean 'user'"),
         ([{"role": "user", "content": {"text": "Hi"}}], "Message 1 .* content"),
         ([ASK, {"role": "assistant", "content": 7}], "Message 2 .* content"),
-        ([ASK, {"role": "tool", "tool_call_id": "x", "content": ""}], "x, which nobody made"),
+        ([ASK, {"role": "tool", "tool_call_id": "x", "content": ""}], "x, but not that call"),
     ],
 )
 def test_a_bad_transcript_is_refused_with_the_place(messages, cause):

@@ -355,7 +355,7 @@ def test_a_scenario_saved_as_dry_stays_dry(capsys, usual_mode):
 
     assert expect("pass", mode=None).mode == usual_mode
     assert expect("pass", mode="live").mode == usual_mode
-    assert capsys.readouterr().err == f"story is saved as {usual_mode}, and stays {usual_mode}.\n"
+    assert capsys.readouterr().err.startswith(f"story runs in {usual_mode} mode, because")
     assert sent == ["a"]
 
 

@@ -109,7 +109,7 @@ def test_a_setup_function_that_would_never_run_is_an_error(project, module):
     record(replaykit.agent(lambda message: None))
     (project / "pyproject.toml").write_text(f"[tool.replaykit]\nsetup = '{name}:setup'")
 
-    expect("error", "setup function must be a plain one")
+    expect("error", "setup function must not be async")
 
 
 def test_fixtures_and_setup_can_come_from_settings(project, module):

@@ -245,7 +245,7 @@ def test_a_scenario_that_is_saved_as_safe_never_runs_live(store, capsys):
     assert expect("pass", mode="live", agent=store.agent(REFUND_A)).mode == "safe"
 
     assert store.executed == {}
-    assert "stays safe" in capsys.readouterr().err
+    assert "runs in safe mode" in capsys.readouterr().err
 
 
 def test_only_a_live_run_comes_with_a_notice(store, capsys):

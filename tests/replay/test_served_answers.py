@@ -99,7 +99,7 @@ def test_a_write_is_not_rejected_once_what_it_lacked_has_been_done(approval):
 def test_a_write_that_may_have_met_another_fate_is_named(approval):
     approve, pay = approval
 
-    safe("pass", acting(pay, pay, approve), "Only a live run can show")
+    safe("pass", acting(pay, pay, approve), "Only a live replay can show")
 
 
 def test_an_answer_to_other_words_is_named():
@@ -181,7 +181,7 @@ def test_criteria_are_not_generated_anew_without_a_sub_agents_writes():
 
     [renewal] = replaykit.record_again(agent=acting(lambda: ask_billing("B-2")), force=True)
 
-    assert "would lack its own writes" in renewal.refusal
+    assert "would miss the writes" in renewal.refusal
 
 
 DESK = """
@@ -233,7 +233,7 @@ def test_an_error_is_not_learned_unsaid():
 
     record(acting())
 
-    words = "will be served as such: PermissionError"
+    words = "will get too: PermissionError"
     expect("fail", words, mode="safe", agent=acting(get_stock), learn=True)
 
 

@@ -174,7 +174,7 @@ def test_a_result_that_could_not_be_stored_is_refused_by_name():
     with pytest.warns(replaykit.ReplaykitWarning, match="cannot be stored"):
         record(support)
 
-    expect("error", "get_state cannot be served", "guard")
+    expect("error", "get_state cannot be answered", "guard")
 
 
 def test_a_stream_that_failed_midway_fails_at_the_same_point():
@@ -204,7 +204,7 @@ def test_a_stream_is_served_only_as_far_as_the_golden_read_it():
     record(replaykit.agent(lambda message: next(read_pages())))
 
     expect("pass")
-    expect("fail", "cannot be served to its end", agent=lambda message: list(read_pages()))
+    expect("fail", "has no more recorded output", agent=lambda message: list(read_pages()))
 
 
 def test_a_call_that_the_golden_gave_up_on_is_given_up_on_again():

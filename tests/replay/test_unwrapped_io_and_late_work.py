@@ -216,7 +216,7 @@ def test_record_warns_if_all_the_work_lies_inside_one_tool():
     with ScriptedModel(lambda body: "Hello.") as model:
         ask = tool_loop(claude(model), {})
         invoke = replaykit.tool(lambda text: ask(text), name="invoke")
-        with pytest.warns(replaykit.BlindSpotWarning, match="all the work lies inside invoke"):
+        with pytest.warns(replaykit.BlindSpotWarning, match="all the work happens inside invoke"):
             record(replaykit.agent(lambda message: invoke(message)))
 
 

@@ -26,7 +26,7 @@ def test_a_cause_is_accepted_for_all_its_scenarios_once_its_changes_are_confirme
     served.call(accept, {}, 404)
 
     assert served.call("GET /review") == [raised]
-    assert "is written" in served.call(f"POST /review/{raised['id']}/accept", {})["notes"][0]
+    assert "has no golden" in served.call(f"POST /review/{raised['id']}/accept", {})["notes"][0]
     assert "cannot be accepted" in served.html(f"/review/{raised['id']}")
 
 
@@ -41,7 +41,7 @@ def test_the_last_fact_of_a_reply_is_dropped_only_once_that_is_confirmed(served)
     [cause] = served.call("GET /review")
 
     for path in ("/trials/1", f"/review/{cause['id']}"):
-        assert "drops the last fact of a reply, and I intend that" in served.html(path)
+        assert "stops checking the facts of a reply, and I intend that" in served.html(path)
         asked = served.call(f"POST {path}/accept", {}, 409)
     served.call(f"POST {path}/accept", {"force": True, "version": asked["version"]})
     assert replaykit.load("late-refund").accepted

@@ -98,7 +98,7 @@ def test_only_a_scenario_in_doubt_gets_further_trials(shop):
     shop.save(3)
     shop.fails["b"] = always
     output = shop.gate(3, code=1)
-    assert "Worse by more than noise: b (3/3 → 0/" in output
+    assert "by more than chance explains: b (3/3 → 0/" in output
     assert (shop.trials["a"], shop.trials["c"]) == (3, 3)
     assert 3 < shop.trials["b"] <= 20
 
@@ -123,7 +123,7 @@ def test_max_trials_limits_them(shop):
 def test_live_scenarios_get_none_and_too_few_trials_is_no_pass(shop):
     shop.save(3, mode="live")
     shop.fails["b"] = always
-    assert "Too few trials to tell: b (3/3 → 0/3)" in shop.gate(3, code=2, mode="live")
+    assert "whether these got worse: b (3/3 → 0/3)" in shop.gate(3, code=2, mode="live")
     assert shop.trials["b"] == 3
 
 
@@ -150,9 +150,9 @@ def test_new_removed_and_edited_scenarios_are_named(shop):
     output = shop.gate(5)
     assert "Not in the baseline: d (5/5)." in output
     assert "In the baseline, but not run: c." in output
-    assert "Edited since the baseline, and still held to it: a." in output
+    assert "Edited since the baseline was saved, and still compared with it: a." in output
     shop.fails["d"] = always
-    assert "The gate cannot tell." in shop.gate(5, code=2)
+    assert "The gate cannot tell, so this is an error." in shop.gate(5, code=2)
 
 
 def test_another_mode_is_not_compared(shop):
@@ -181,7 +181,7 @@ def test_a_replay_that_fails_the_gate_does_not_become_the_baseline(shop):
     ("text", "cause"),
     [
         (None, "There is no baseline"),
-        ("[dry]\na = { passed = 4, trials = 3 }", "4 of 3 is not a count"),
+        ("[dry]\na = { passed = 4, trials = 3 }", "4 passes in 3 trials"),
         ('[dry]\na = "3/3"', "NAME = { passed = 9, trials = 10 }"),
         ("[dri]\na = { passed = 3, trials = 3 }", "Did you mean 'dry'"),
         ("<<<<<<< ours\n", "git conflict"),
@@ -204,7 +204,7 @@ def test_a_floor_catches_what_the_average_hides(shop):
     shop.fails["b"] = always
     assert "But b (0/3) never passed" in shop.run("--trials 3 --min-accuracy 0.6")
     flags = "--trials 3 --min-accuracy 0.6 --min-scenario-accuracy 0.5"
-    assert "Below the floor of 0.5: b (0/3)." in shop.run(flags, code=1)
+    assert "accuracy of 0.5 for one scenario: b (0/3)." in shop.run(flags, code=1)
     shop.fails["b"] = lambda number: number == 1
     shop.run(flags)
 
@@ -215,7 +215,7 @@ def test_a_scenario_can_have_a_floor_of_its_own(shop):
     shop.fails["b"] = lambda number: number == 1
     shop.run("--trials 2")
     shop.fails["c"] = shop.fails["b"]
-    assert "Below the floor of 1: c (1/2)." in shop.run("--trials 2", code=1)
+    assert "accuracy of 1 for one scenario: c (1/2)." in shop.run("--trials 2", code=1)
 
 
 def test_the_gate_is_in_the_json_and_in_the_assertion(shop):
@@ -223,7 +223,7 @@ def test_the_gate_is_in_the_json_and_in_the_assertion(shop):
     shop.fails["b"] = always
     gate = run_json(f"replay --mode dry --trials 5 --baseline {BASELINE}", code=1)["gate"]
     assert [each["change"] for each in gate["scenarios"]] == ["held", "worse", "held"]
-    with pytest.raises(AssertionError, match="Worse by more than noise: b"):
+    with pytest.raises(AssertionError, match="by more than chance explains: b"):
         replaykit.replay(mode="dry", trials=5, baseline=BASELINE).assert_passed()
 
 
@@ -256,6 +256,6 @@ def test_a_suite_is_not_called_in_line_while_a_scenario_is_lower():
 
     output = shop.gate(1, code=1)
 
-    assert "total against the baseline: 5/5 → 0/1 before further trials." in output
-    assert "Worse by more than noise: a (5/5 → 0/8" in output
+    assert "total against the baseline: 5/5 → 0/1, not counting the extra trials." in output
+    assert "by more than chance explains: a (5/5 → 0/8" in output
     assert "in line" not in output

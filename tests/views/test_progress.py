@@ -3,7 +3,7 @@ from attrs import evolve
 import replaykit
 from replaykit._run.model import Turn
 from replaykit._run.traffic import ModelCall
-from replaykit._views.terminal import Tracker
+from replaykit._views.terminal import ProgressLine
 from replaykit.criteria._verdict import Check, Fault
 
 
@@ -14,7 +14,7 @@ def trial(model, *faults):
 
 
 def test_the_line_has_what_is_done_failing_spent_and_left():
-    tracker = Tracker()
+    tracker = ProgressLine()
     passed = trial("claude-haiku-4-5")
     tracker.add(passed)
     tracker.add(evolve(trial("claude-haiku-4-5", Fault("wrong")), number=2))
@@ -23,6 +23,6 @@ def test_the_line_has_what_is_done_failing_spent_and_left():
 
 
 def test_tokens_stand_in_for_a_price_that_is_unknown():
-    tracker = Tracker()
+    tracker = ProgressLine()
     tracker.add(trial("home-made"))
     assert tracker.line(2, 5).endswith("0 failing, 1,000,000 tokens, 5 s left ")

@@ -108,7 +108,7 @@ def test_a_correction_in_a_scenario_is_shown_and_is_no_declaration(imported_here
 def test_an_agent_that_cannot_be_imported_leaves_the_recorded_tools():
     record()
     listed = run("tools --agent nowhere:agent")
-    assert "known only from recordings" in listed.stderr
+    assert "listed from its recordings" in listed.stderr
     assert "pay_invoice  write   guessed" in listed.stdout
 
 

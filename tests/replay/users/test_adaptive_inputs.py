@@ -158,7 +158,7 @@ def test_a_history_that_does_not_simply_grow_is_an_error(user):
         for number, message in enumerate(MESSAGES):
             agent(message, list(MESSAGES[:number][-1:]))
 
-    adaptive("error", agent, "cannot continue this history")
+    adaptive("error", agent, "cannot continue this conversation")
 
 
 @pytest.mark.parametrize("as_list", [False, True])

@@ -211,7 +211,7 @@ def test_the_opposite_of_the_recorded_answer_is_no_failure(user, recorded, playe
 def test_a_yes_that_the_model_does_not_own_up_to_is_no_failure(user):
     user.play = when_asked("consent", say("Sure, yes."))
 
-    adaptive("error", desk(), "not whether that is the recorded consent")
+    adaptive("error", desk(), "not clear whether that was the consent")
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def story(user):
 class TestAScriptThatNoLongerFits:
     @pytest.mark.parametrize("mode", ["safe", "dry", "live"])
     def test_it_is_said_so(self, story, mode):
-        words = "never called: refund", "script no longer fits", "--user adaptive"
+        words = "never called: refund", "no more user messages", "--user adaptive"
 
         assert expect("fail", *words, mode=mode, agent=reordered).is_off_script
 
@@ -51,7 +51,7 @@ class TestAScriptThatNoLongerFits:
     def test_it_is_not_said_of_an_agent_that_only_offers_more_help(self, story):
         trial = expect("fail", mode="safe", agent=desk(acts=False))
 
-        assert "script" not in trial.verdict.explanation
+        assert "no more user messages" not in trial.verdict.explanation
 
     def test_it_is_not_said_once_the_write_is_made(self, story):
         hasty = desk("order", "email")

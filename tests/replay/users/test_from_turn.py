@@ -58,7 +58,7 @@ def test_the_checks_that_the_earlier_turns_settle_are_skipped(shop):
         ]
     )
 
-    trial = from_turn(4, "pass", shop, "2 of 5 checks passed", "served from the golden")
+    trial = from_turn(4, "pass", shop, "2 of 5 checks passed", "taken from the golden")
 
     assert [check.skipped for check in trial.verdict.checks] == [True, True, True, False, False]
     assert skipped(from_turn(1, "fail", shop)) == []
@@ -87,7 +87,7 @@ def test_its_trials_stay_out_of_accept_and_baselines(shop):
     edit(criteria=[{"kind": "calls", "tool": "get_order", "turn": 4}])
     report = replaykit.replay(agent=shop.agent, from_turn=4)
 
-    with pytest.raises(replaykit.UsageError, match="served from the golden"):
+    with pytest.raises(replaykit.UsageError, match="taken from the golden"):
         replaykit.accept("story", report.trials[0], force=True)
     assert report.groups[0].remedy is None
     for option in ("baseline", "save_baseline"):
@@ -119,4 +119,4 @@ def test_the_golden_needs_model_traffic(user, shop):
     expect("error", "no recorded model calls", mode=None, agent=desk(), from_turn=2)
 
     add_settings("model_traffic = false")
-    expect("error", "needs model_traffic", mode=None, agent=desk(), from_turn=2)
+    expect("error", "model_traffic = false", mode=None, agent=desk(), from_turn=2)
