@@ -1,4 +1,4 @@
-"""A scenario states the effect of each wrapped tool that its model was offered."""
+"""The effects of wrapped tools that the golden's model was offered, and never called."""
 
 import pytest
 from llm.providers import claude, steps, tool_loop
@@ -30,18 +30,22 @@ def wanted():
         yield asked
 
 
-def test_those_that_were_never_called_are_stated_too(wanted):
-    stated = {name: each.effect for name, each in replaykit.load("story").tools.items()}
-
-    # One that runs commands is left to be judged by each of them.
-    assert stated == {"get_berth": "read", "berth_tariff": "write", "get_launch": "write"}
+def test_those_that_were_never_called_stay_out_of_the_file(wanted):
+    assert not replaykit.load("story").tools
 
 
+@pytest.mark.parametrize("is_stated", [False, True], ids=["left out", "stated by release 0.2.0"])
 @pytest.mark.parametrize(
     ("tool", "effect", "before", "after"),
     [("berth_tariff", "read", "fail", "pass"), ("get_berth", "write", "pass", "fail")],
 )
-def test_a_guess_about_one_yields_to_a_later_declaration(wanted, tool, effect, before, after):
+def test_a_guess_about_one_yields_to_a_later_declaration(
+    wanted, tool, effect, before, after, is_stated
+):
+    if is_stated:
+        guess = "write" if effect == "read" else "read"
+        with replaykit.load("story").path.open("a") as file:
+            file.write(f'\n[tools.{tool}]\neffect = "{guess}"\n')
     wanted.append(tool)
     expect(before, mode="safe")
 

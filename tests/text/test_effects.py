@@ -144,13 +144,19 @@ def test_a_name_that_sounds_like_a_read_is_not_the_last_word(tool, description, 
     assert judge(used, doing()).passed == reads
 
 
-def test_a_scenario_states_the_effect_of_each_tool_that_was_offered():
+def test_a_scenario_states_the_effect_of_each_tool_that_was_called():
     tools = [{"type": "function", "function": {"name": name}} for name in ("get_bill", "pay")]
-    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
+    use = {"id": "1", "type": "function", "function": {"name": "get_bill", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "tool_calls": [use]},
+        {"role": "tool", "tool_call_id": "1", "content": "None is open."},
+        {"role": "assistant", "content": "Hello."},
+    ]
     Path("log.json").write_text(json.dumps({"messages": messages, "tools": tools}))
     command("record hello --from-messages log.json")
     effects = {name: each.effect for name, each in replaykit.load("hello").tools.items()}
-    assert effects == {"get_bill": "read", "pay": "write"}
+    assert effects == {"get_bill": "read"}
 
 
 def acting(tool):
