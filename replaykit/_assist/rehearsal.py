@@ -12,7 +12,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from replaykit._authoring.exchange import named_checks
+from replaykit._authoring.exchange import python_checks
 from replaykit._errors import UsageError
 from replaykit._intercept.agents import AGENTS
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX
@@ -21,6 +21,7 @@ from replaykit._replay.runner import Replay
 from replaykit._replay.targets import import_function
 from replaykit._suite.project import Project
 from replaykit._suite.report import Report
+from replaykit._suite.scenario_file import readable_files
 from replaykit._worker import import_deadline
 
 Declarations = dict[str, tuple[str | None, bool]]
@@ -70,7 +71,8 @@ def rehearse(
 
 def graders(project: Project) -> set[str]:
     """Return the import paths of the user's functions that decide verdicts."""
-    return set(filter(None, [*named_checks(project), project.settings.judge.function]))
+    checks = [each for file in readable_files(project) for each in python_checks(file)]
+    return set(filter(None, [*checks, project.settings.judge.function]))
 
 
 def _check_files(project: Project) -> frozenset[Path]:

@@ -252,10 +252,15 @@ def require_named_checks(file: ScenarioFile, trusted: set[str]) -> None:
         )
 
 
+def python_checks(file: ScenarioFile) -> set[str]:
+    """Return the import paths of a file's Python checks."""
+    criteria = (each for entry in file.entries for each in innermost(entry.criterion))
+    return {each.function for each in criteria if isinstance(each, Python)}
+
+
 def _needing_trust(file: ScenarioFile) -> set[str]:
     """Describe a file's Python checks, its `verify`, and a workspace outside the project."""
-    criteria = (each for entry in file.entries for each in innermost(entry.criterion))
-    deeds = {f"run {each.function}" for each in criteria if isinstance(each, Python)}
+    deeds = {f"run {function}" for function in python_checks(file)}
     if file.keys.verify:
         deeds.add(f"run the command {file.keys.verify!r}")
     folder = PureWindowsPath(file.keys.workspace or "")  # It knows both kinds of separator.
