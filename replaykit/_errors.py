@@ -18,11 +18,16 @@ class ReplaykitError(Exception):
         """What to do, where that differs between a terminal and the Evals page."""
 
     def __str__(self) -> str:
-        return f"{self.message} {self.remedy}" if self.remedy else self.message
+        return self._followed_by(str(self.remedy or ""))
 
     def for_page(self) -> str:
         """Word it for someone who uses the Evals page."""
-        return f"{self.message} {self.remedy.for_page()}" if self.remedy else self.message
+        return self._followed_by(self.remedy.for_page() if self.remedy else "")
+
+    def _followed_by(self, remedy: str) -> str:
+        """Add the remedy to the message, on a line of its own if that has several."""
+        gap = "\n" if "\n" in self.message else " "
+        return f"{self.message}{gap}{remedy}" if remedy else self.message
 
 
 class UsageError(ReplaykitError, ValueError):

@@ -24,6 +24,15 @@ _WORDINGS = {
     "force": _Wording(
         "If that is intended, use --force (force=True).", "If that is intended, confirm it."
     ),
+    "allow recorded": _Wording(
+        "Its owner can permit more with allow_recorded (--allow-recorded).",
+        "Change it in the scenario itself.",
+    ),
+    "choose answer": _Wording(
+        "To choose what {names} returns, set returns under [tools.{name}] in scenario.toml.",
+        "To choose what {names} returns, fake the tool in this scenario.",
+    ),
+    "edit check": _Wording("To allow that, edit {names}", "To allow that, change the check."),
     "name agent": _Wording(
         "Pass one, as in --agent shop.support:support, or set agent under [tool.replaykit] in "
         "pyproject.toml.",
@@ -45,6 +54,11 @@ _WORDINGS = {
     ),
     "record live": _Wording(
         "To execute it, use --live (live=True).", "To execute it, record again with live actions."
+    ),
+    "record safe": _Wording("Leave out --live.", "Record it again without live actions."),
+    "record failing": _Wording(
+        "To make it the golden anyway, use --force (force=True).",
+        "To keep it anyway, record again and tick the box that says so.",
     ),
     "replace scenario": _Wording(
         "To replace its golden and keep the criteria that you wrote, use --force (force=True). To "

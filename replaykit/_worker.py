@@ -42,6 +42,7 @@ from replaykit._errors import ReplaykitError, ReplaykitWarning, UsageError
 from replaykit._intercept import guard
 from replaykit._intercept.agents import AGENTS
 from replaykit._intercept.context import Activation, RunContext, Session
+from replaykit._remedies import Remedy
 from replaykit._replay.session import refuse_inside_trial
 from replaykit._suite.project import Project
 
@@ -67,7 +68,7 @@ def call_fresh(job: Callable[[], T], project: Project, copy: "ScratchCopy | None
     """
     outcome = Worker(functools.partial(_only_replaying, job), project, copy).wait()
     if outcome.state != "finished":
-        raise UsageError(outcome.error or "The agent's process was interrupted.")
+        raise UsageError(outcome.error or "The agent's process was interrupted.", outcome.remedy)
     return cast(T, outcome.result)
 
 
@@ -104,6 +105,7 @@ class JobOutcome:
     state: Literal["finished", "failed", "stopped"]
     result: Any = None
     error: str | None = None
+    remedy: Remedy | None = None
 
 
 class Worker:
@@ -235,7 +237,7 @@ class Channel:
             result = job(self)
             _write(self._output, JobOutcome("stopped" if self._is_stopped else "finished", result))
         except ReplaykitError as error:
-            _write(self._output, JobOutcome("failed", error=str(error)))
+            _write(self._output, JobOutcome("failed", error=error.message, remedy=error.remedy))
         except KeyboardInterrupt:
             _write(self._output, JobOutcome("stopped"))
         finally:

@@ -26,9 +26,10 @@ import msgpack
 from attrs import evolve, frozen
 
 from replaykit._assist.rehearsal import graders
-from replaykit._errors import UsageError
+from replaykit._errors import ScenarioError, UsageError
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._suite.files import write_files
+from replaykit._suite.history import note_outdated
 from replaykit._suite.project import Project
 from replaykit._worker import is_copied
 
@@ -272,11 +273,8 @@ def list_fixes(project: Project) -> list[Fix]:
     fixes = []
     for number, path in sorted(_undo_files(project).items(), reverse=True):
         with suppress(UsageError, OSError):
-            when = dt.datetime.fromtimestamp(path.stat().st_mtime, dt.UTC)
             files = tuple(_reversed_changes(path))
-            fixes.append(
-                Fix(number, files, when.isoformat(timespec="seconds"), path.suffix == _UNDONE)
-            )
+            fixes.append(Fix(number, files, _time_applied(path), path.suffix == _UNDONE))
     return fixes
 
 
@@ -295,8 +293,16 @@ def undo_fix(project: Project, number: int | None = None) -> list[str]:
     changes = _reversed_changes(undo_files[number])
     _require_unchanged(project, changes, "since the fix. Take that edit back first")
     _write(project, changes, {})
-    undo_files[number].rename(undo_files[number].with_suffix(_UNDONE))
+    undone = undo_files[number].rename(undo_files[number].with_suffix(_UNDONE))
+    with suppress(ScenarioError):  # A history that cannot be used shows no results either.
+        note_outdated(project, since=_time_applied(undone))
     return list(changes)
+
+
+def _time_applied(undo_file: Path) -> str:
+    """Return when a fix was applied, in the form that the history has for times."""
+    when = dt.datetime.fromtimestamp(undo_file.stat().st_mtime, dt.UTC)
+    return when.isoformat(timespec="seconds")
 
 
 def _undo_files(project: Project) -> dict[int, Path]:

@@ -19,6 +19,7 @@ from attrs import define, evolve, field, frozen
 
 from replaykit._assist.agents import import_agent, survey
 from replaykit._authoring.exchange import named_agents
+from replaykit._authoring.record import other_parameters
 from replaykit._errors import ReplaykitError, ReplaykitWarning, UsageError, suggestion
 from replaykit._intercept.specs import declared_effect
 from replaykit._intercept.toolbox import PROCESS_TOOLBOX, KnownTool
@@ -263,6 +264,10 @@ class _Name(NamedTuple):
     argument: str = ""
 
 
+_AGENT = ""
+"""The "tool" whose arguments are the keys of a payload."""
+
+
 def misspellings(project: Project, agent: str, old: Scenario | None, new: Scenario) -> list[str]:
     """Return a sentence for each name in *new* that the agent lacks, and that *old* did not have.
 
@@ -273,10 +278,9 @@ def misspellings(project: Project, agent: str, old: Scenario | None, new: Scenar
     doubtful = sorted(name for name in names if not _is_known(known, name))
     if not doubtful:
         return []
-    asked = [name.tool for name in doubtful]
     try:
         declared = call_fresh(
-            functools.partial(_vocabulary_in_code, agent, project.root, asked), project
+            functools.partial(_vocabulary_in_code, agent, project.root, doubtful), project
         )
     except UsageError as error:
         listed = ", ".join(dict.fromkeys(name.argument or name.tool for name in doubtful))
@@ -309,28 +313,31 @@ def _describe_misspelling(known: Vocabulary, name: _Name) -> str | None:
     """Return a sentence with the nearest known name, or None if the name may be right."""
     if name.tool not in known and not name.argument:
         return f"The agent has no tool {name.tool!r}. {suggestion(name.tool, known)}"
-    if known.get(name.tool) and not _is_known(known, name):
+    if (known.get(name.tool) or name.tool == _AGENT) and not _is_known(known, name):
         hint = suggestion(name.argument, known[name.tool])
-        return f"{name.tool} has no argument {name.argument!r}. {hint}"
+        return f"{name.tool or 'The agent'} has no argument {name.argument!r}. {hint}"
     return None
 
 
-def _vocabulary_in_code(agent: str, root: Path, asked: list[str]) -> Vocabulary:
-    """Import an agent, and return its tools, with those of *asked* that it may have.
+def _vocabulary_in_code(agent: str, root: Path, asked: list[_Name]) -> Vocabulary:
+    """Import an agent, and return its tools and its inputs, with those *asked* that it may have.
 
     A wrapped client's or a dispatcher's tools cannot be listed, only asked after.
     """
-    toolbox = import_agent(agent, root).toolbox
-    possible = [name for name in asked if toolbox.has(name) or toolbox.may_dispatch(name)]
+    target = import_agent(agent, root)
+    toolbox, signature = target.toolbox, target.spec.signature
+    possible = [tool for tool, _ in asked if toolbox.has(tool) or toolbox.may_dispatch(tool)]
     declared = {name: set(tool.parameters) for name, tool in toolbox.tools().items()}
+    if keys := [key for tool, key in asked if tool == _AGENT]:
+        declared[_AGENT] = {*other_parameters(target), *filter(signature.accepts, keys)}
     return {name: set[str]() for name in possible} | declared
 
 
 def _names_in(scenario: Scenario) -> set[_Name]:
-    """Return every tool and argument that a scenario's criteria and settings name."""
+    """Return every tool and argument that a scenario's criteria, settings and payload name."""
     tools = {*scenario.expected_tools, *scenario.tools} - {EVERY_TOOL}
     tools.update(filter(None, (setting.renamed for setting in scenario.tools.values())))
-    names: set[_Name] = set()
+    names = {_Name(_AGENT, key) for key in scenario.payload}
     for criterion in scenario.file_criteria:
         for part in (criterion, *innermost(criterion)):
             tools |= tools_in(part)

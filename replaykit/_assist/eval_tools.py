@@ -23,6 +23,7 @@ from replaykit._assist.suggest import addressed_to_owner, faked_tools
 from replaykit._authoring.exchange import named_checks, require_named_checks
 from replaykit._authoring.writing import add_scenario
 from replaykit._errors import ReplaykitError, UsageError, suggestion
+from replaykit._remedies import Remedy
 from replaykit._replay.options import select
 from replaykit._replay.reporting import assemble_report
 from replaykit._replay.targets import Agent
@@ -176,8 +177,8 @@ class _Tools:
         if is_restricted and (keys.keys() - {"tags"} or changes_criteria):
             raise UsageError(
                 f"{name} was recorded, so only its tags may be changed, and not those that select "
-                "the project's criteria. "
-                "Its owner can permit more with allow_recorded (--allow-recorded)."
+                "the project's criteria.",
+                Remedy("allow recorded"),
             )
         keys = project.redactor().redact(keys)
         with edit_scenario(scenario.path.parent) as editor:

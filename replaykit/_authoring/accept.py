@@ -12,7 +12,6 @@ and taken up again.
 """
 
 import functools
-import shlex
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,6 +30,7 @@ from replaykit._errors import (
     UsageError,
 )
 from replaykit._intercept.specs import Signature
+from replaykit._remedies import Remedy
 from replaykit._replay.options import select
 from replaykit._replay.targets import import_function
 from replaykit._run.model import Run, without_changes
@@ -106,8 +106,9 @@ def _warn_of_loopholes(loosenings: "Iterable[Loosening]") -> None:
 class _NotAccepted(UsageError):
     """A run cannot be accepted. A list of refusals shows only the `reason` beside each name."""
 
-    def __init__(self, name: str, reason: str, details: str = "") -> None:
-        super().__init__(f"{name} is unchanged: {reason}\n{details}".rstrip())
+    def __init__(self, name: str, reason: UsageError, details: str = "") -> None:
+        message = "\n".join(filter(None, [f"{name} is unchanged: {reason.message}", details]))
+        super().__init__(message, reason.remedy)
         self.reason = reason
 
 
@@ -193,7 +194,7 @@ class Loosening:
     def apply(self, force: bool) -> None:
         """Save the runs and the looser criteria. A risk needs *force*."""
         if self.risk and not force:
-            reason = f"this {self.risk}. If that is intended, use --force (force=True)."
+            reason = UsageError(f"this {self.risk}.", Remedy("force"))
             raise _NotAccepted(self.scenario.name, reason, str(self))
         is_new = self.run not in (self.scenario.golden, *self.scenario.accepted)
         runs = [self.run, *self.others] if is_new or self.removed else self.others
@@ -279,56 +280,59 @@ def _acceptable_run(project: Project, scenario: Scenario, given: Run | Trial) ->
         raise UsageError(f"accept takes a Run or a Trial, not a {type(given).__name__}.")
     if scenario.golden is None:
         raise UsageError(
-            f"{scenario.name} has no golden, so replaykit does not change its criteria. Edit them "
-            f"in {scenario.path}"
+            f"{scenario.name} has no golden, so replaykit does not change its criteria.",
+            Remedy("edit check", (str(scenario.path),)),
         )
     run = given.run if isinstance(given, Trial) else given
     run = scenario.in_own_terms(project.redactor().redact(run))
-    if reason := _objection(project, scenario, run, given):
-        raise _NotAccepted(scenario.name, reason)
+    try:
+        _require_acceptable(project, scenario, run, given)
+    except UsageError as reason:
+        raise _NotAccepted(scenario.name, reason) from None
     return run
 
 
-def _objection(project: Project, scenario: Scenario, run: Run, given: Run | Trial) -> str | None:
-    """Say why a run cannot be accepted, if so."""
+def _require_acceptable(project: Project, scenario: Scenario, run: Run, given: Run | Trial) -> None:
+    """Raise a UsageError that says why a run cannot be accepted, if so."""
     trial = given if isinstance(given, Trial) else None
     if trial and trial.scenario != scenario.name:
-        return f"that is a trial of {trial.scenario}."
+        raise UsageError(f"that is a trial of {trial.scenario}.")
     if trial and trial.verdict.status == "error":
-        return f"the trial errored: {trial.verdict.explanation}"
+        remedy = next(iter(trial.verdict.remedies), None)
+        raise UsageError(f"the trial errored: {trial.verdict.cause}", remedy)
     if trial and trial.from_turn:
-        return (
+        raise UsageError(
             f"the turns before turn {trial.from_turn} were taken from the golden. Replay the "
             "whole scenario, and accept that trial."
         )
-    again = shlex.join(["replaykit", "record", "--again", scenario.name])
+    again = Remedy("record again", (scenario.name,), project.unusual_root)
     if trial and has_unrecorded_request(trial):
-        return (
-            "that trial ran offline, and its request to the model has no recorded answer. To "
-            f"record new answers: {again}"
-        )
+        why = "that trial ran offline, and its request to the model has no recorded answer."
+        raise UsageError(why, again)
     if any(c.raised and c.raised.class_name == CallRefused.__name__ for c in run.tool_calls):
-        return (
-            "the run made a call that has no recorded answer. Replay it in safe or live mode, and "
-            f"accept that trial. Or record it again: {again}"
+        raise UsageError(
+            "the run made a call that has no recorded answer. Replay it in safe or live mode and "
+            "accept that trial, or record it again.",
+            again,
         )
     if any(turn.error for turn in run.turns):
-        return "the agent raised in that run."
+        raise UsageError("the agent raised in that run.")
     if run.workspace and (verified := run.workspace.verification) and not verified.passed:
-        return f"{verified.summary}\nTo allow that, change the command in {scenario.path}"
-    has_all_turns = run.is_adaptive or len(run.turns) == len(scenario.basis.turns)
-    if run.partial or not has_all_turns:
-        return f"the run does not answer the scenario's {len(scenario.basis.turns)} turns in full."
+        raise UsageError(
+            f"{verified.summary}\nTo allow that, change the command in {scenario.path}"
+        )
+    turns = len(scenario.basis.turns)
+    if run.partial or not (run.is_adaptive or len(run.turns) == turns):
+        raise UsageError(f"the run does not answer the scenario's {turns} turns in full.")
     for check in _own_checks(project, scenario, run, trial):
         # Other content is a difference from the golden, and breaks no criterion.
         if any(fault.kind != "other content" for fault in check.faults):
             is_shared = check.description in map(str, scenario.project_criteria)
             file = project.folder / "pyproject.toml" if is_shared else scenario.path
-            return (
-                f"the run fails a criterion of your own. {check.description}\n{check.explanation}\n"
-                f"To allow that, edit {file}"
+            raise UsageError(
+                f"the run fails a criterion of your own. {check.description}\n{check.explanation}",
+                Remedy("edit check", (str(file),)),
             )
-    return None
 
 
 def _own_checks(project: Project, scenario: Scenario, run: Run, trial: Trial | None) -> list[Check]:
@@ -357,8 +361,13 @@ class Acceptance:
 
     accepted: dict[str, Loosening] = field(factory=dict)
     """By scenario. Each has the criteria that were `removed` and `added`."""
-    refused: dict[str, str] = field(factory=dict)
-    """Why each of the others is unchanged."""
+    errors: dict[str, ReplaykitError] = field(factory=dict, repr=False)
+    """What kept each of the others from being changed."""
+
+    @property
+    def refused(self) -> dict[str, str]:
+        """Why each of the others is unchanged, in words."""
+        return {name: str(error) for name, error in self.errors.items()}
 
 
 def plan_acceptance(project: Project, trials: Iterable[Trial]) -> Acceptance:
@@ -379,7 +388,7 @@ def plan_acceptance(project: Project, trials: Iterable[Trial]) -> Acceptance:
 
 def apply_acceptance(plan: Acceptance, force: bool) -> Acceptance:
     """Apply each loosening of a plan, and return which were accepted and which refused."""
-    done = Acceptance(refused=dict(plan.refused))
+    done = Acceptance(errors=dict(plan.errors))
     for name, loosening in plan.accepted.items():
         with _noting_refusal(name, done):
             loosening.apply(force)
@@ -393,7 +402,7 @@ def _noting_refusal(name: str, acceptance: Acceptance) -> Iterator[None]:
     try:
         yield
     except ReplaykitError as error:
-        acceptance.refused[name] = error.reason if isinstance(error, _NotAccepted) else str(error)
+        acceptance.errors[name] = error.reason if isinstance(error, _NotAccepted) else error
 
 
 # The failures that wait for a decision

@@ -13,8 +13,9 @@ from attrs import evolve, frozen
 
 from replaykit._authoring.accept import generated_criteria
 from replaykit._draft.loosen import generate_criteria, loosen
-from replaykit._errors import ReplaykitError, ScenarioError
+from replaykit._errors import RecordingError, ReplaykitError, ScenarioError
 from replaykit._options import Reads
+from replaykit._remedies import Remedy
 from replaykit._replay.blame import was_out_of_reach
 from replaykit._replay.options import select
 from replaykit._replay.recorded import was_unanswered
@@ -41,6 +42,8 @@ class Renewal:
     """Why the old golden stays, if it does."""
     removed: tuple[Criterion, ...] = ()
     added: tuple[Criterion, ...] = ()
+    remedy: Remedy | None = None
+    """What would overcome the refusal."""
 
     @property
     def name(self) -> str:
@@ -124,7 +127,7 @@ def renew(
         try:
             renewals.append(_renew_one(planned.options.project, trial, force))
         except ReplaykitError as error:
-            renewals.append(Renewal(trial, str(error)))
+            renewals.append(Renewal(trial, error.message.removesuffix("."), remedy=error.remedy))
         on_trial(trial)
 
     planned.run(take, keep=False)
@@ -132,12 +135,12 @@ def renew(
 
 
 def _renew_one(project: Project, trial: Trial, force: bool) -> Renewal:
-    """Replace one scenario's golden with a trial's run, or say why not."""
+    """Replace one scenario's golden with a trial's run, or raise why not."""
     if trial.verdict.status == "error":
-        return Renewal(trial, "the new run ended in an error")
+        raise RecordingError("the new run ended in an error")
     scenario = read_scenario(find_folder(project, trial.scenario), project)
-    if refusal := _refusal(scenario, trial, force):
-        return Renewal(trial, refusal)
+    _require_sound(scenario, trial, force)
+    _require_true_answers(scenario, trial)
     golden = evolve(trial.run, agent=scenario.basis.agent or trial.run.agent)
     old = generated_criteria(scenario)
     new = loosen(old, golden) if trial.verdict.passed else _regenerated(scenario, golden)
@@ -160,23 +163,23 @@ def _with_declared_effects(run: Run, scenario: Scenario) -> Run:
     return evolve(run, tools=tools)
 
 
-def _refusal(scenario: Scenario, trial: Trial, force: bool) -> str | None:
-    """Say why a trial's run must not become the golden, if so."""
+def _require_sound(scenario: Scenario, trial: Trial, force: bool) -> None:
+    """Raise unless a trial's run is whole and right, as a golden must be."""
     run = trial.run
     if trial.mode == "offline":
-        return "its file sets offline mode, so it never runs live. Leave out --live"
+        why = "its file sets offline mode, so it never runs live"
+        raise RecordingError(why, Remedy("record safe"))
     is_whole = len(run.turns) == len(trial.golden.turns) and not run.partial
     if not is_whole or any(turn.error for turn in run.turns):
-        return "the new run did not finish"
+        raise RecordingError("the new run did not finish")
     if run.workspace and (verified := run.workspace.verification) and not verified.passed:
-        return "the new run fails verify"
+        raise RecordingError("the new run fails verify")
     if not trial.verdict.passed and not force:
-        return "the new run fails the criteria. To make it the golden anyway, use --force"
-    return _made_up_answer(scenario, trial)
+        raise RecordingError("the new run fails the criteria", Remedy("record failing"))
 
 
-def _made_up_answer(scenario: Scenario, trial: Trial) -> str | None:
-    """Name a call whose answer was made up by the replay, if there is one.
+def _require_true_answers(scenario: Scenario, trial: Trial) -> None:
+    """Raise if the answer to one of a trial's calls was made up by the replay.
 
     Safe mode makes do where it has no answer, and a golden would pass that off as the tool's.
     """
@@ -185,23 +188,23 @@ def _made_up_answer(scenario: Scenario, trial: Trial) -> str | None:
     tools, errors = {call.name for call in recorded}, {call.error for call in recorded}
     writes = set(Evidence(run).done_writes)
     delegates = {each.within for each in scenario.criteria if isinstance(each, Calls)}
+    live = Remedy("record live")
     for index, call in enumerate(run.tool_calls):
         if scenario.override(scenario.current_name(call.name)).is_faked:
             continue
         if was_unanswered(call):
-            return f"{call.name} has no recorded answer. Declare it a read, or use --live"
+            raise RecordingError(
+                f"{call.name} has no recorded answer, and is no declared read", live
+            )
         if trial.mode != "live" and was_out_of_reach(call) and call.error not in errors:
-            return f"{call.name} could not reach its back end"
+            raise RecordingError(f"{call.name} could not reach its back end")
         if not call.served:
             continue
         if index in writes and call.name not in tools:
-            return f"{call.name} is a write with no recorded answer. To execute it, use --live"
+            raise RecordingError(f"{call.name} is a write with no recorded answer", live)
         if call.name in delegates and not verdict.passed:
-            return (
-                f"{call.name} did not execute, so new criteria would miss the writes that it "
-                "makes. Use --live"
-            )
-    return None
+            why = f"{call.name} did not execute, so new criteria would miss the writes inside it"
+            raise RecordingError(why, live)
 
 
 def _regenerated(scenario: Scenario, golden: Run) -> list[Criterion]:

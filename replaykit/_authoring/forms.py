@@ -1,7 +1,7 @@
-"""A criterion as a form that someone can fill in without knowing its syntax.
+"""A criterion or a scenario as a form that someone can fill in without knowing its syntax.
 
-The form is worked out from the criterion's class: its fields, their types and their help texts. So
-a new kind of criterion has a form as soon as it exists. Each value in the criterion's table is one
+A criterion's form is worked out from its class: its fields, their types and their help texts. So a
+new kind of criterion has a form as soon as it exists. Each value in the criterion's table is one
 *slot*, which is named by a JSON pointer such as `/args/amount` and holds a text. A text keeps the
 type of the value that it replaces, and a blank one removes that value.
 """
@@ -11,6 +11,7 @@ import inspect
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 import attrs
@@ -18,7 +19,12 @@ import attrs
 from replaykit._authoring.record import hint_parts
 from replaykit._errors import UsageError, suggestion
 from replaykit._run.tree import rebuild
+from replaykit._suite.editor import ScenarioEditor
+from replaykit._suite.scenario import ToolSetting
+from replaykit._suite.scenario_file import ScenarioFile
+from replaykit.criteria._calls import CallsAny
 from replaykit.criteria._criterion import Criterion, keys_of
+from replaykit.criteria._judged import Outcome
 
 Path = tuple[str | int, ...]
 Widget = Literal["line", "text", "lines", "choice"]
@@ -232,3 +238,137 @@ def _as_text(value: Any) -> str:
 def _plain(docstring: str) -> str:
     """Return the first paragraph of a help text, without its markup."""
     return " ".join(docstring.partition("\n\n")[0].replace("`", "").split())
+
+
+# A whole scenario as a form
+#
+# Each field has a name and a text. Only the fields that someone has changed are saved, so whatever
+# the form does not show, and whatever someone else has changed meanwhile, stays as it is.
+
+_FIELDS = {"text", "live", "mode", "user", "set", "tags", "expected_tools", "points", "tool"}
+_FIELDS |= {"message", "payload", "use", "answer"}  # These have a key too, as in `use:refund`.
+_ANSWERS = ("returns", "raises", "sequence")
+
+
+def scenario_texts(file: ScenarioFile) -> dict[str, str]:
+    """Return the text of each field of a scenario's form. A field that is left out is blank."""
+    keys = file.keys
+    _, outcome = _outcome_in(file)
+    texts = {
+        "text": file.stored_text,
+        "live": "on" if keys.mode == "live" else "",
+        "mode": "safe" if keys.mode == "live" else keys.mode or "",
+        "user": keys.user or "",
+        "set": keys.set,
+        "tags": ", ".join(keys.tags),
+        "expected_tools": ", ".join(keys.expected_tools),
+        "points": "\n".join(outcome.points),
+    }
+    texts |= {f"message:{number}": text for number, text in enumerate(keys.message, 1)}
+    texts |= {f"payload:{key}": _data_text(value) for key, value in keys.payload.items()}
+    for tool, setting in keys.tools.items():
+        answer = next((key for key in _ANSWERS if getattr(setting, key) is not None), "")
+        texts[f"use:{tool}"] = setting.use or answer
+        if answer in ("returns", "raises"):
+            texts[f"answer:{tool}"] = _data_text(getattr(setting, answer))
+    return texts
+
+
+def fill_scenario(editor: ScenarioEditor, changed: Mapping[str, str]) -> None:
+    """Put the changed fields of a scenario's form into its file, on top of a changed `text`."""
+    if "text" in changed:
+        editor.replace_text(changed["text"])
+    old = editor.file.keys
+    texts = scenario_texts(editor.file) | dict(changed)
+    fields = {name.partition(":")[0] for name in changed}
+    for field in fields - _FIELDS:
+        raise UsageError(f"A scenario has no field {field!r}. {suggestion(field, _FIELDS)}")
+    if fields & {"live", "mode"}:
+        # A change of mode never turns live actions on, nor leaves them on.
+        editor.set_keys(mode="live" if changed.get("live") else texts["mode"] or None)
+    if "user" in fields:
+        editor.set_keys(user=texts["user"] or None)
+    if "tags" in fields:
+        editor.set_keys(tags=_comma_separated(texts["tags"]) or None)
+    if "message" in fields:
+        messages = [text for text in _group(texts, "message").values() if text.strip()]
+        editor.set_keys(message=messages[0] if len(messages) == 1 else messages or None)
+    if "payload" in fields:
+        editor.set_keys(payload=_changed_payload(old.payload, _group(changed, "payload")) or None)
+    if fields & {"set", "expected_tools"}:
+        editor.set_keys(set=texts["set"])
+        _expect_tools(editor, _comma_separated(texts["expected_tools"]))
+    if "points" in fields:
+        _set_points(editor, [line.strip() for line in texts["points"].splitlines() if line.strip()])
+    for tool in _group(changed, "use") | _group(changed, "answer"):
+        # The form's spare row has no tool in its fields' names, and takes that from `tool`.
+        name, use, answer = tool or texts.get("tool", "").strip(), f"use:{tool}", f"answer:{tool}"
+        _use_tool(editor, name, texts.get(use, ""), texts.get(answer, ""))
+
+
+def _group(texts: Mapping[str, str], field: str) -> dict[str, str]:
+    """Return the fields that are named `field:KEY`, by their keys."""
+    start = f"{field}:"
+    return {name[len(start) :]: text for name, text in texts.items() if name.startswith(start)}
+
+
+def _comma_separated(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _changed_payload(old: dict[str, Any], texts: Mapping[str, str]) -> dict[str, Any]:
+    """Return a payload with these texts as values. A text stays one, and a blank one is removed."""
+    new = old | {k: t if isinstance(old.get(k), str) else _data(t, None) for k, t in texts.items()}
+    return {key: value for key, value in new.items() if key not in texts or texts[key].strip()}
+
+
+def _expect_tools(editor: ScenarioEditor, tools: list[str]) -> None:
+    """Set the expected tools. An edge scenario need not call those, so it gets a criterion too."""
+    old = editor.file.keys.expected_tools
+    criteria = [entry.criterion for entry in editor.file.entries]
+    if old and CallsAny(tools=old) in criteria:
+        editor.remove_criterion(criteria.index(CallsAny(tools=old)))
+    editor.set_keys(expected_tools=tools or None)
+    if tools and editor.file.keys.set == "edge":
+        editor.add_criterion(CallsAny(tools=tuple(tools)))
+
+
+def _outcome_in(file: ScenarioFile) -> tuple[int | None, Outcome]:
+    """Return a file's outcome criterion with its number, or else a blank one with none."""
+    for number, entry in enumerate(file.entries):
+        if isinstance(entry.criterion, Outcome):
+            return number, entry.criterion
+    return None, Outcome()
+
+
+def _set_points(editor: ScenarioEditor, points: list[str]) -> None:
+    number, _ = _outcome_in(editor.file)
+    if number is None:
+        editor.add_criterion(Outcome(points=tuple(points)))
+    else:
+        editor.replace_criterion(number, Outcome(points=tuple(points)))
+
+
+def _use_tool(editor: ScenarioEditor, tool: str, use: str, answer: str) -> None:
+    """Fake a tool, exclude it, or let it be. A faked sequence can only be kept or replaced."""
+    if not tool and use:
+        raise UsageError("The other tool has no name. Fill it in.")
+    if use in ("returns", "raises"):
+        if not answer.strip():
+            raise UsageError(f"The fake of {tool} is blank. Type what it should answer.")
+        old = editor.file.keys.tools.get(tool, ToolSetting()).returns
+        editor.set_tool_use(tool, **{use: _data(answer, old) if use == "returns" else answer})
+    elif tool and use != "sequence":
+        editor.set_tool_use(tool, **{"use": use} if use else {})
+
+
+def _data_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _data(text: str, old: Any) -> Any:
+    """Read a text as JSON if it is that, unless it replaces a text that only looked like JSON."""
+    if not isinstance(old, str) or _data(old, None) == old:
+        with suppress(ValueError):
+            return json.loads(text)
+    return text

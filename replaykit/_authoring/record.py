@@ -6,12 +6,13 @@ happens is written to a draft.
 """
 
 import io
+import json
 import sysconfig
 import traceback
 import typing
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -163,7 +164,7 @@ class Chat:
         self._composer = Composer(target.spec)
         self._exits = ExitStack()
         self._payload: dict[str, Any] = {}
-        self._files: dict[str, Any] = {}
+        self._files: dict[str, list[Path]] = {}
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -171,13 +172,17 @@ class Chat:
         with self._exits, self._draft.listening(), self._conversation:
             yield
 
-    def set_payload(self, data: Any) -> None:
-        """Set the agent's other arguments, for every turn from now on."""
-        self._payload = _payload_arguments(data, self.target)
+    def set_payload(self, data: Any, typed: Mapping[str, str] | None = None) -> None:
+        """Set the agent's other arguments, for every turn from now on.
+
+        They come as JSON *data*, or by name as the texts that someone has *typed* into a form.
+        """
+        self._payload = {} if data is None else _payload_arguments(data, self.target)
+        self._payload |= _typed_arguments(typed or {}, self.target)
 
     def attach(self, uploads: Sequence[Upload]) -> None:
         """Add files for the next turn. Later turns get them only if the agent requires them."""
-        self._files |= _file_arguments(uploads, self.target, self._exits)
+        self._files |= _files_by_parameter(uploads, self.target)
 
     @property
     def needs_text(self) -> bool:
@@ -192,12 +197,16 @@ class Chat:
             path in spec.signature.named and is_required(path, self.target)
         )
 
-    def say(self, text: str | None) -> Turn:
-        """Take a turn, and return it as it was recorded."""
-        # A message that did not fit is no part of the history.
-        if not self._draft.unredacted().turns:
-            self._composer = Composer(self.target.spec)
-        inputs = self._composer.inputs(text, self._payload | self._files)
+    def say(self, text: str | None, uploads: Sequence[Upload] = ()) -> Turn:
+        """Take a turn, and return it as it was recorded.
+
+        If the text or the *uploads* do not fit the agent, nothing of them is left for later turns.
+        """
+        files = self._files | _files_by_parameter(uploads, self.target)
+        # They are opened for each turn, as the agent may have read one to its end, or closed it.
+        opened = {n: _as_argument(n, paths, self.target, self._exits) for n, paths in files.items()}
+        self._composer.forget_unanswered()
+        inputs = self._composer.inputs(text, self._payload | opened)
         try:
             result = self._conversation.take_turn(inputs)
         except InputsDoNotFit:
@@ -210,7 +219,9 @@ class Chat:
                 self._missing_fixture(error),
             ) from error
         self._composer.heard(text, inputs, result, self._draft.unredacted().output)
-        self._files = {n: file for n, file in self._files.items() if is_required(n, self.target)}
+        self._files = {
+            name: paths for name, paths in files.items() if is_required(name, self.target)
+        }
         return self._draft.redact(self._draft.unredacted().turns[-1])
 
     def _missing_fixture(self, error: BaseException) -> str | None:
@@ -265,31 +276,56 @@ def _payload_arguments(data: Any, target: Target) -> dict[str, Any]:
     return {candidates[0]: data}
 
 
-def _file_arguments(uploads: Sequence[Upload], target: Target, exits: ExitStack) -> dict[str, Any]:
-    """Turn files into arguments by name. Those that are opened stay so until *exits* closes."""
-    signature = target.spec.signature
+def _typed_arguments(texts: Mapping[str, str], target: Target) -> dict[str, Any]:
+    """Turn texts into arguments. One is read as JSON only if its parameter takes no text."""
     arguments: dict[str, Any] = {}
+    for name, text in texts.items():
+        _require_parameter(name, other_parameters(target), target)
+        arguments[name] = text
+        if target.spec.signature.hint(name) not in (str, str | None, Any):
+            with suppress(ValueError):
+                arguments[name] = json.loads(text)
+    return arguments
+
+
+def _files_by_parameter(uploads: Sequence[Upload], target: Target) -> dict[str, list[Path]]:
+    """Choose the parameter for each file."""
+    files: dict[str, list[Path]] = {}
     for path, parameter in uploads:
         name = parameter or _only_file_parameter(target)
-        if name not in signature.named:
-            hint = suggestion(name, file_parameters(target))
-            raise UsageError(f"{target.spec.name} has no parameter {name!r}. {hint}")
-        hints = hint_parts(signature.hint(name))
-        if {list, Sequence} & set(hints):
-            arguments.setdefault(name, []).append(_as_hinted(path, hints, exits))
-        elif name in arguments:
+        _require_parameter(name, file_parameters(target), target)
+        if name in files and not _takes_several(name, target):
             raise UsageError(f"{name} takes one file. Give the other to another parameter.")
-        else:
-            arguments[name] = _as_hinted(path, hints, exits)
-    return arguments
+        files.setdefault(name, []).append(path)
+    return files
+
+
+def _require_parameter(name: str, likely: list[str], target: Target) -> None:
+    if name not in target.spec.signature.named:
+        hint = suggestion(name, likely)
+        raise UsageError(f"{target.spec.name} has no parameter {name!r}. {hint}")
+
+
+def _as_argument(name: str, paths: list[Path], target: Target, exits: ExitStack) -> Any:
+    """Return a parameter's files as it takes them. Open ones stay so until *exits* closes."""
+    hints = hint_parts(target.spec.signature.hint(name))
+    files = [_as_hinted(path, hints, exits) for path in paths]
+    return files if _takes_several(name, target) else files[0]
+
+
+def _takes_several(name: str, target: Target) -> bool:
+    return bool({list, Sequence} & set(hint_parts(target.spec.signature.hint(name))))
+
+
+def takes_file(name: str, target: Target) -> bool:
+    """Check whether a parameter has a file's type."""
+    return bool({Path, bytes, *_BINARY, *_TEXT} & set(hint_parts(target.spec.signature.hint(name))))
 
 
 def file_parameters(target: Target) -> list[str]:
     """Name the parameters that have a file's type or, if none has, all that could take one."""
-    signature = target.spec.signature
     free = other_parameters(target)
-    file_types = {Path, bytes, *_BINARY, *_TEXT}
-    return [name for name in free if file_types & set(hint_parts(signature.hint(name)))] or free
+    return [name for name in free if takes_file(name, target)] or free
 
 
 def other_parameters(target: Target) -> list[str]:

@@ -5,7 +5,7 @@ make it a golden or, if it went wrong, the sample of a written scenario.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from attrs import evolve
@@ -25,6 +25,7 @@ from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
 from replaykit._suite.scenario_file import read_scenario, sole_agent
 from replaykit.criteria import Rubric
+from replaykit.criteria._calls import CallsAny
 
 
 def add_scenario(
@@ -38,20 +39,25 @@ def add_scenario(
     source: str = "written",
     sample: Run | None = None,
     criteria: Sequence[dict[str, Any]] = (),
+    vet: Callable[[Scenario], None] | None = None,
     **keys: Any,
 ) -> Scenario:
     """Save a written scenario, with its secrets redacted.
 
     The other *keys* are those of a scenario file. A *sample* supplies inputs and tool results.
+    *vet* is shown the scenario before it is saved, and may raise to refuse it.
     """
     if min_rating and not rubric:
         raise UsageError("A minimum rating needs a rubric to rate by.")
     messages = [message] if isinstance(message, str) else list(message)
     rubrics = [Rubric(text=rubric, min_rating=min_rating).to_dict()] if rubric else []
+    if source == "written" and keys.get("set") == "edge" and keys.get("expected_tools"):
+        # An edge scenario need not call its `expected_tools`, but whoever typed them meant it.
+        criteria = [*criteria, CallsAny(tools=tuple(keys["expected_tools"])).to_dict()]
     texts = {"message": messages[0] if len(messages) == 1 else messages, **keys}
     texts = project.redactor().redact({**texts, "criteria": [*criteria, *rubrics]})
     agent = agent or (None if project.settings.agent else sole_agent(project))
-    return write_scenario(project, name, {"agent": agent, "source": source, **texts}, sample)
+    return write_scenario(project, name, {"agent": agent, "source": source, **texts}, sample, vet)
 
 
 def promote_thread(

@@ -78,9 +78,9 @@ def _say_renewals(project: Project, renewals: list[Renewal]) -> None:
     if renewed:
         say(f"Recorded again: {some_of([each.name for each in renewed])}.", bold=True)
         say(f"The old files are kept in {nearby(project.state(REMOVED_FOLDER))}")
-    for refusal in dict.fromkeys(each.refusal for each in kept):
+    for refusal, remedy in {each.refusal: each.remedy for each in kept}.items():
         names = some_of([each.name for each in kept if each.refusal == refusal])
-        say(f"Kept the old golden of {names}: {refusal}.", bold=True)
+        say(f"Kept the old golden of {names}: {refusal}. {remedy or ''}".rstrip(), bold=True)
 
 
 def _say_differences(renewed: list[Renewal]) -> None:
@@ -108,6 +108,7 @@ def _renewal_data(renewal: Renewal) -> dict[str, Any]:
         "name": renewal.name,
         "is_renewed": renewal.is_renewed,
         "refusal": renewal.refusal,
+        "remedy": renewal.remedy and str(renewal.remedy),
         "changes": list(map(change_data, renewal.changes)),
         "diff": diff_data(renewal.trial.diff),
         "removed": [each.to_dict() for each in renewal.removed],

@@ -150,8 +150,7 @@ names_argument = click.argument("names", nargs=-1, required=True)
     "expected",
     multiple=True,
     metavar="TOOL",
-    help="The agent must call at least one of these tools. Repeatable. Not checked in an edge "
-    "case.",
+    help="The agent must call at least one of these tools. Repeatable.",
 )
 @click.option(
     "--set",

@@ -27,6 +27,8 @@ Counts: TypeAlias = dict[tuple[str, int, str], tuple[int, float]]
 """Runs and their seconds, by agent, by the minute they began, and by outcome or `dropped`."""
 
 _DAYS_BY_THE_MINUTE = 8
+LONGEST_MESSAGE = 200
+"""How much of a turn's message is kept beside its run, for lists to show."""
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 BEGIN IMMEDIATE;

@@ -19,7 +19,14 @@ from replaykit._intercept.context import RunContext, Session, Watch, harmless, l
 from replaykit._intercept.specs import AgentSpec, Args, Kwargs, ToolSpec
 from replaykit._llm.request import ModelRequest
 from replaykit._llm.request_log import RequestLog
-from replaykit._production.database import ID_BYTES, Begun, Outcome, StoredTurn, thread_digest
+from replaykit._production.database import (
+    ID_BYTES,
+    LONGEST_MESSAGE,
+    Begun,
+    Outcome,
+    StoredTurn,
+    thread_digest,
+)
 from replaykit._production.traces import production_spans
 from replaykit._run.encode import Budget, encode
 from replaykit._run.model import Run, Turn
@@ -226,7 +233,6 @@ def _size(value: Any) -> int:
 
 _REMEMBERED_BYTES = 32 * 2**20
 _REDACTOR_BYTES = 8192
-_LONGEST_MESSAGE = 200
 
 
 class Packer:
@@ -256,7 +262,7 @@ class Packer:
             source.begun,
             outcome,
             source.is_whole,
-            text_of(plain(turn.message or turn.plain_input))[:_LONGEST_MESSAGE],
+            text_of(plain(turn.message or turn.plain_input))[:LONGEST_MESSAGE],
             pack_run(run),
             pack_run(Run((Turn(arguments=left),))) if left else None,
         )

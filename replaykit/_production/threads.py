@@ -20,6 +20,7 @@ from replaykit._errors import ScenarioError, UsageError, suggestion
 from replaykit._production.database import (
     DAY,
     FILE,
+    LONGEST_MESSAGE,
     connection,
     dead_workers,
     has_tables,
@@ -27,11 +28,12 @@ from replaykit._production.database import (
 )
 from replaykit._run.model import Carry, Run, Turn
 from replaykit._run.redaction import PLACEHOLDER
-from replaykit._run.tree import Tree, Typed, map_text, nodes, with_part
+from replaykit._run.tree import Tree, Typed, map_text, nodes, plain, text_of, with_part
 from replaykit._session.logs import continuation
 from replaykit._suite.history import latest_accuracy
 from replaykit._suite.project import Project
 from replaykit._suite.recordings import unpack_run
+from replaykit._text.prose import has_words
 
 Leftovers = dict[str, Tree]
 """What the caller held when a turn ended, by where it was."""
@@ -63,8 +65,10 @@ FROM all_turns AS one
 WHERE (:agent IS NULL OR agent = :agent) AND substr(thread, 1, length(:prefix)) = :prefix
 GROUP BY thread HAVING count(message) AND (NOT :failed OR max(outcome IN ('failed', 'died')))
 AND (
-    thread = :digest OR substr(thread, 1, length(:search)) = lower(:search)
-    OR max(instr(lower(message), lower(:search)))
+    thread = :digest OR substr(thread, 1, length(:search)) = lower(:search) OR thread IN (
+        SELECT thread FROM turns WHERE :search != '' AND (:agent IS NULL OR agent = :agent)
+        GROUP BY thread HAVING has_words(group_concat(whole_message(message, run), ' '), :search)
+    )
 )
 """
 _THREADS = f"SELECT {_SUMMARY} {_CHOSEN} ORDER BY max(started) DESC LIMIT :limit OFFSET :offset"
@@ -136,7 +140,7 @@ def list_threads(
     """Return the captured threads. The one with the latest turn comes first.
 
     Args:
-        search: The start of a thread's id, some words of a message or, with *agent*, the
+        search: The start of a thread's id, words of its messages in any order or, with *agent*, the
             application's own id of the conversation.
     """
     rows = _rows(
@@ -218,6 +222,14 @@ def _thread(*row: Any) -> Thread:
     )
 
 
+def _whole_message(start: str | None, run: bytes | None) -> str:
+    """Return a stored turn's message. Its column has only the start of a long one."""
+    if not run or len(start or "") < LONGEST_MESSAGE:
+        return start or ""
+    [turn] = unpack_run(run, FILE).turns
+    return text_of(plain(turn.message or turn.plain_input)).encode(errors="replace").decode()
+
+
 def _leftovers(packed: bytes | None) -> Leftovers:
     """Unpack what the caller held when a stored turn ended."""
     if not packed:
@@ -233,6 +245,8 @@ def _rows(project: Project, query: str, **values: Any) -> list[Any]:
         with connection(project, patience=30) as db:
             if not has_tables(db, project):
                 return []
+            db.create_function("whole_message", 2, _whole_message)
+            db.create_function("has_words", 2, has_words)
             dead = json.dumps(dead_workers(db, project))
             return db.execute(_VIEWS + query, {**values, "dead": dead}).fetchall()
     except sqlite3.Error as error:

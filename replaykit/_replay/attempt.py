@@ -48,6 +48,7 @@ from replaykit._suite.trial import Trial
 from replaykit._text.facts import listed
 from replaykit.criteria import AnyOf, Criterion, Python, Rubric
 from replaykit.criteria._criterion import applies
+from replaykit.criteria._diff import call_text
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import START, Check, Fault, Status, Verdict
 
@@ -59,13 +60,11 @@ if TYPE_CHECKING:
 class CutOff:
     """What is left of a trial that was stopped midway.
 
-    It has no verdict, and is in no report. But a live one may already have paid a refund, and
-    whoever stopped it needs to know.
+    It says nothing about the agent. But a live one may already have paid a refund, and whoever
+    stopped it needs to know, also later. So one with writes goes into the report, as an error.
     """
 
-    scenario: str
-    number: int
-    requested_model: str | None
+    trial: Trial
     writes: tuple[ToolCall, ...]
     """Those that really executed, with the ones that were rejected or are still under way."""
 
@@ -148,12 +147,16 @@ class Attempt:
         calls = [self._session.redact(call) for call in self._session.executed_calls]
         renamed = [evolve(call, name=scenario.recorded_name(call.name)) for call in calls]
         evidence = evidence_of(renamed, self._close().tools)
-        return CutOff(
-            scenario=scenario.name,
+        writes = tuple(calls[i] for i in evidence.calls_to(None) if not evidence.only_reads(i))
+        lines = ["stopped midway, after these real writes:", *map(_describe_write, writes)]
+        check = Check("Runs to its end.", (Fault("\n  ".join(lines), status="error"),))
+        trial = self._trial(
             number=self.number,
             requested_model=self.model,
-            writes=tuple(calls[i] for i in evidence.calls_to(None) if not evidence.only_reads(i)),
+            run=self._close(),
+            verdict=Verdict((check,)),
         )
+        return CutOff(trial=trial, writes=writes)
 
     def time_out(self) -> None:
         """Give the trial up. It is a failure only if the agent itself was slow."""
@@ -517,3 +520,11 @@ def _let_exit_without(worker: threading.Thread) -> None:
     """Python waits at exit for every worker of a pool, even a daemon whose job never ends."""
     if worker.daemon:
         getattr(pools, "_threads_queues", {}).pop(worker, None)
+
+
+def _describe_write(call: ToolCall) -> str:
+    """Describe a real write of a trial that was cut off, and whether it went through."""
+    text = call_text(call.name, call.plain_args)
+    if call.error:
+        return f"{text}, which raised {call.error}"
+    return text if call.finished else f"{text}, which was under way: check whether it went through"

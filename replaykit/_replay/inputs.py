@@ -224,6 +224,8 @@ class Composer:
         self._history: list[Any] = []
         self._sent = 0
         """How long the history was when it was last handed to the agent."""
+        self._unanswered: dict[str, str] | None = None
+        """The message that `inputs` last put into the history, until the agent has answered."""
         self._message_list = _message_list(spec)
 
     def inputs(self, text: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -233,7 +235,8 @@ class Composer:
             made = spec.message(text)
             data |= made if self._are_arguments(made) else {self._first_parameter(): made}
         elif text is not None and self._message_list:
-            self._history.append({"role": "user", "content": text})
+            self._unanswered = {"role": "user", "content": text}
+            self._history.append(self._unanswered)
         elif text is not None:
             if spec.message_path is None:
                 raise UsageError(
@@ -248,6 +251,11 @@ class Composer:
             _put(data, spec.thread, uuid.UUID(self._thread).int % 2**31 if is_int else self._thread)
         self._sent = len(self._history)
         return {name: self._converted(name, value) for name, value in data.items()}
+
+    def forget_unanswered(self) -> None:
+        """Take a message out of the history if the agent could not be given it."""
+        if self._history and self._history[-1] is self._unanswered:
+            self._history.pop()
 
     def start_from(self, inputs: dict[str, Any]) -> None:
         """Take the history from the arguments of a recorded turn, before the agent gets them."""
@@ -264,6 +272,7 @@ class Composer:
 
     def heard(self, text: str | None, inputs: dict[str, Any], result: Any, reply: Any) -> None:
         """Take the history from the agent if it keeps one. Otherwise add the exchange to it."""
+        self._unanswered = None
         if self._history_path is None:
             return
         held = [result, *members(result).values(), lookup(inputs, self._history_path)]

@@ -25,7 +25,7 @@ from replaykit._run.model import Run
 from replaykit._suite.migrate import why_outdated
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import EVERY_TOOL, Scenario
-from replaykit._suite.scenario_file import read_scenario, scenario_folders
+from replaykit._suite.scenario_file import ScenarioFile, read_scenario, scenario_folders
 from replaykit._suite.trial import Trial
 from replaykit.criteria import Calls, Criterion, NeverCalls, Python
 from replaykit.criteria._criterion import innermost, rules_in, tools_in
@@ -115,6 +115,21 @@ class Plan:
         if self.policy.from_turn > 1:
             fields["from_turn"] = self.policy.from_turn
         return trial_of(self.scenario, mode=self.mode, **fields)
+
+    def is_withdrawn(self) -> bool:
+        """Check whether a live scenario's file has since changed its word on what may execute.
+
+        A run may wait for a go-ahead, or for earlier trials, long after it was planned. Whoever
+        switches a scenario off meanwhile, or fakes a tool in it, expects no real write.
+        """
+        if self.mode != "live":
+            return False
+        try:
+            now = ScenarioFile.read(self.scenario.path).keys
+        except ScenarioError:
+            return True
+        planned = self.scenario
+        return (now.enabled, now.mode, now.tools) != (True, planned.saved_mode, planned.tools)
 
     def real_writes(self) -> tuple[set[str], set[str]]:
         """Name the writing tools that would execute: those that the golden called, and the rest."""

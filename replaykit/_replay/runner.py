@@ -230,6 +230,8 @@ class Replay:
                 raise
             finally:
                 self.report = self._report(finished, clock.now() - started, filing)
+        for name in self._scheduler.withdrawn:
+            _warn(f"{name} was skipped: it was switched off or changed after the run was planned.")
         if path := self.options.save_baseline:
             if why := why_no_baseline(self.report):
                 _warn(f"The baseline was not saved, because {why}.")
@@ -251,7 +253,7 @@ class Replay:
         self._scheduler.cancel()
 
     def cut_off(self) -> list[CutOff]:
-        """Return the trials that were still running when it stopped, which the report lacks."""
+        """Return the trials that were still running when it stopped."""
         return [attempt.as_cut_off() for attempt in self._scheduler.cut_off]
 
     def _blind_spots(self) -> Iterator[str]:
@@ -312,14 +314,14 @@ class Replay:
         order = {name: place for place, name in enumerate(self._scenarios)}
         report = assemble_report(
             self.options.project,
-            trials,
+            [*trials, *(self._with_details(each.trial) for each in self.cut_off() if each.writes)],
             seconds=seconds,
             stopped=self._scheduler.stopped if len(trials) < self.total else None,
             rules=self._rules,
             order=lambda trial: (order[trial.scenario], self._models.index(trial.requested_model)),
         )
         try:
-            if filing and trials:
+            if filing and report.trials:
                 return filing.save(report)
         except ScenarioError as error:
             _warn(f"This replay is not in the history. {error}")

@@ -52,6 +52,8 @@ class Scheduler:
         self._given_up: list[Attempt] = []
         self.cut_off: list[Attempt] = []
         """The attempts that were still running when it stopped. They give no trial."""
+        self.withdrawn: dict[str, None] = {}
+        """The scenarios with a live trial that was not started, as `Plan.is_withdrawn` said."""
         self._wake_up: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._lock = threading.RLock()
         """Held to start or give up an attempt, since `cancel` may come from another thread."""
@@ -74,6 +76,9 @@ class Scheduler:
                     if self._must_wait(to_start[0][0]):
                         break
                     plan, model, number = to_start.popleft()
+                    if plan.is_withdrawn():
+                        self.withdrawn[plan.scenario.name] = None
+                        continue
                     pace = Pace(self._throttle)
                     self._start(Attempt(plan, model, number, options, self._judges, pace, loop))
                 self._wait()

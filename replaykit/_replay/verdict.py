@@ -26,7 +26,6 @@ from replaykit._replay.sources import Answered
 from replaykit._run.model import Run, Turn
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._suite.scenario import Scenario
-from replaykit._suite.toml_editor import key_text
 from replaykit._text.facts import listed
 from replaykit.criteria import Consent, Criterion, Outcome, Rubric
 from replaykit.criteria._criterion import check
@@ -76,6 +75,8 @@ def decide(scenario: Scenario, run: Run, observed: Observed, judge: Judging | No
     verdict = Verdict(tuple(_checks(scenario, gaps.run_without_them(), observed, judge)))
     notes = list(_notes(scenario, run, observed, gaps, verdict))
     remedies = _merged(observed.remedies)
+    if verdict.cause and (tools := gaps.made_up_before(verdict.cause)):
+        remedies.append(Remedy("choose answer", (tools[0],)))
 
     user = UsersPart(scenario, run) if run.is_adaptive and observed.criteria is not None else None
     if user:
@@ -228,11 +229,6 @@ def _notes(
     """Yield what to say beside the verdict."""
     yield from [f"{gap}." for gap in gaps.descriptions()[:_MOST_NAMED]]
     yield from list(dict.fromkeys(_makeshifts(run, observed)))[:_MOST_NAMED]
-    if verdict.cause and (tools := gaps.made_up_before(verdict.cause)):
-        yield (
-            f"To choose what {tools[0]} returns, set returns under [tools.{key_text(tools[0])}] "
-            "in scenario.toml."
-        )
     as_text = sorted({each.tool for each in observed.answered if each.is_text_from_log})
     if as_text and verdict.cause and verdict.cause.kind == "raised":
         yield (

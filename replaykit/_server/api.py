@@ -21,7 +21,7 @@ from replaykit._authoring.accept import Loosening, apply_acceptance
 from replaykit._authoring.cautions import cautions
 from replaykit._authoring.draft import discard_draft
 from replaykit._authoring.exchange import export_scenarios, import_scenarios
-from replaykit._authoring.forms import Form, blank_forms
+from replaykit._authoring.forms import Form, blank_forms, fill_scenario
 from replaykit._authoring.importing import import_bytes
 from replaykit._authoring.refine import refine_scenario
 from replaykit._authoring.writing import add_scenario, input_cautions, promote_run, promote_thread
@@ -50,17 +50,19 @@ from replaykit._server.evals import (
     editing,
     open_failures_of,
     proposal_for,
+    require_spelling,
     save_edit,
 )
 from replaykit._server.jobs import ChatJob, Kind, RunJob
 from replaykit._suite.editor import (
     edit_scenario,
     remove_scenario,
+    restore_scenario,
 )
 from replaykit._suite.history import report_of_trial
 from replaykit._suite.report import Comparison
 from replaykit._suite.scenario import Scenario
-from replaykit._suite.scenario_file import SCENARIO_FILE, ScenarioFile
+from replaykit._suite.scenario_file import SCENARIO_FILE, ScenarioFile, scenario_folders
 from replaykit._views import data as views
 from replaykit._views.data import Data, run_data, summary_data
 
@@ -88,6 +90,7 @@ def get_summary(evals: CurrentEvals, window: Window = "24h", limit: Limit = 20) 
         {
             "agent": evals.agent,
             "accuracy": whole[0].accuracy if whole else None,
+            "is_outdated": bool(whole and whole[0].is_outdated),
             "window": window,
             "production": health and asdict(health),
             "reports": list(map(summary_data, evals.reports(limit))),
@@ -108,10 +111,12 @@ def list_cases(evals: CurrentEvals) -> Response:
 
 @_cases_routes.post("/cases", status_code=201)
 def add_case(evals: CurrentEvals, body: bodies.NewCase) -> Response:
-    """Add a written scenario."""
+    """Add a written scenario. A tool or a payload key that the agent lacks needs `force`."""
+    vet = None if body.force else lambda scenario: require_spelling(evals, None, scenario)
+    keys = body.model_dump(exclude={"force"})
     with editing:
         evals.require_free(body.name)
-        add_scenario(evals.project, agent=evals.agent, **body.model_dump())
+        add_scenario(evals.project, agent=evals.agent, vet=vet, **keys)
     return _case_answer(evals.case(body.name), 201)
 
 
@@ -141,6 +146,23 @@ def switch_case(evals: CurrentEvals, case_id: str, body: bodies.CaseSettings) ->
     return _case_answer(evals.case(case_id))
 
 
+@_cases_routes.get("/cases/{case_id}/form")
+def get_form(evals: CurrentEvals, case_id: str) -> Response:
+    """Get the text of each field of a scenario's form. A blank field may be left out."""
+    return answer(evals.case(case_id).form_texts())
+
+
+@_cases_routes.patch("/cases/{case_id}/form")
+def save_form(evals: CurrentEvals, case_id: str, body: bodies.CaseForm) -> Response:
+    """Change some of those fields. The answer is 409 if one is no longer as it was `seen`."""
+    with editing:
+        case = evals.case(case_id)
+        case.require_no_secret()
+        case.require_unchanged(body.values, body.seen)
+        values = case.redactor.redact(body.values)
+        return _case_answer(save_edit(evals, case, lambda e: fill_scenario(e, values), body.force))
+
+
 @_cases_routes.delete("/cases/{case_id}")
 def remove_case(evals: CurrentEvals, case_id: str, version: str) -> Response:
     """Move a scenario to `.replaykit/removed`, unless it has changed since `version` (409)."""
@@ -148,6 +170,24 @@ def remove_case(evals: CurrentEvals, case_id: str, version: str) -> Response:
         case = evals.case(case_id)
         case.require_version(version)
         return answer({"name": case.name, "kept_in": remove_scenario(evals.project, case.name)})
+
+
+@_cases_routes.get("/removed")
+def list_removed(evals: CurrentEvals) -> Response:
+    """List the scenarios that were deleted or replaced, the latest first."""
+    return answer([case.data() for case in evals.removed_cases()])
+
+
+@_cases_routes.post("/removed/{removed_id}/restore")
+def restore_case(evals: CurrentEvals, removed_id: str) -> Response:
+    """Bring one of them back. A scenario that has its name now is removed in its place."""
+    with editing:
+        kept = next((case for case in evals.removed_cases() if case.id == removed_id), None)
+        if not kept:
+            raise HTTPException(404, f"There is no deleted scenario {removed_id!r}.")
+        if kept.name in scenario_folders(evals.project):
+            evals.case(kept.name)  # It must not be another agent's.
+        return _case_answer(evals.case(restore_scenario(evals.project, kept.folder)))
 
 
 def _case_answer(case: Case, status: int = 200) -> Response:
@@ -258,7 +298,7 @@ def _index_of(criterion_id: str, file: ScenarioFile) -> int:
     for number, entry in enumerate(file.entries):
         if criterion_id_of(entry) == criterion_id:
             return number
-    raise HTTPException(409, "That check has been changed or removed since you loaded it.")
+    raise HTTPException(409, "Someone else has changed or removed that check. Nothing was saved.")
 
 
 def _criteria_answer(case: Case, status: int = 200) -> Response:
@@ -369,6 +409,12 @@ def start_run(evals: CurrentEvals, body: bodies.NewRun) -> Response:
     if not names and (cases or not body.suggest):
         raise UsageError(f"There is nothing to run: {evals.agent} has no enabled scenario.")
     return _start_run(evals, "replay", {**options, "names": names, "confirmed": body.confirmed})
+
+
+@_runs_routes.post("/cases/{case_id}/record", status_code=202)
+def record_case_again(evals: CurrentEvals, case_id: str, body: bodies.Renewal) -> Response:
+    """Start a run whose result takes the place of a scenario's golden. See its `renewal`."""
+    return _start_run(evals, "record", {**body.model_dump(), "name": evals.case(case_id).name})
 
 
 @_runs_routes.post("/suggest", status_code=202)
@@ -498,9 +544,10 @@ def accept_cause(evals: CurrentEvals, cause: str, body: bodies.Acceptance) -> Re
             detail = "The changes are no longer those that you saw, so nothing was accepted."
             return answer({"detail": detail, **asked}, 409)
         done = apply_acceptance(proposal.plan, body.force)
-    notes = [f"{name} was not accepted: {why}" for name, why in done.refused.items()]
+    refused = {name: error.for_page() for name, error in done.errors.items()}
+    notes = [f"{name} was not accepted: {why}" for name, why in refused.items()]
     accepted = list(done.accepted)
-    return answer({"accepted": accepted, "refused": done.refused, "notes": notes, **asked})
+    return answer({"accepted": accepted, "refused": refused, "notes": notes, **asked})
 
 
 def _changes_data(loosening: Loosening) -> views.Data:
@@ -587,7 +634,7 @@ def end_chat(evals: CurrentEvals, chat: _CurrentChat) -> Response:
 @takes_files
 def send_message(chat: _CurrentChat, body: bodies.Message) -> Response:
     """Start a turn. A `turn` event ends it, or `refused` if the agent cannot take these inputs."""
-    if body.message is None and body.payload is None and not body.files:
+    if body.message is None and body.payload is None and not body.inputs and not body.files:
         raise UsageError("There is nothing to send. Type a message, or give a payload or a file.")
     chat.say(body.model_dump())
     return answer(chat.data(), 202)

@@ -10,6 +10,7 @@ import os
 import re
 import secrets
 import socket
+import traceback
 from importlib.metadata import version
 from pathlib import Path
 
@@ -29,6 +30,7 @@ from replaykit._server.rendering import POLICY, error_response, render
 from replaykit._suite.project import Project
 
 _HOST = "127.0.0.1"
+_OUR_FAULT = "The server met an error that it did not expect. Try again, or show it to a developer."
 _STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
@@ -81,6 +83,10 @@ def _application(project: Project) -> FastAPI:
         text = project.redactor().redact(text)
         return error_response(request, status, text, can_force=isinstance(error, Misspelt))
 
+    async def apologise(request: Request, error: Exception) -> Response:
+        details = project.redactor().redact("".join(traceback.format_exception(error)))
+        return error_response(request, 500, _OUR_FAULT, details=details)
+
     app = FastAPI(
         title="replaykit",
         version=version("agent-replaykit"),
@@ -88,7 +94,7 @@ def _application(project: Project) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        exception_handlers=dict.fromkeys(EXPECTED, explain),
+        exception_handlers={**dict.fromkeys(EXPECTED, explain), Exception: apologise},
     )
     app.add_middleware(SizeLimit)
     app.include_router(api.router)

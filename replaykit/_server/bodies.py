@@ -67,6 +67,13 @@ class NewCase(_Body):
     set: Set = "happy"
     tags: list[_Word] = []
     mode: Mode | None = None
+    force: _Anyway = False
+
+
+class CaseForm(_Body):
+    values: dict[str, str] = Field(description="The fields that were changed.")
+    seen: dict[str, str] = Field(description="What each of those held when it was loaded.")
+    force: _Anyway = False
 
 
 class CaseText(_Body):
@@ -121,6 +128,11 @@ class NewRun(_TrialOptions):  # type: ignore[misc]
     suggest: bool = Field(False, description="With no scenarios, have a model draft some first.")
 
 
+class Renewal(_Body):
+    live: bool = Field(False, description="Execute every tool, once the run is confirmed.")
+    force: bool = Field(False, description="Take the new run even if it fails the criteria.")
+
+
 class Effects(_Body):
     effects: dict[str, Literal["read", "write"]] = Field(description="By tool.", min_length=1)
 
@@ -167,4 +179,5 @@ class Attachment(File):
 class Message(_Body):
     message: _Text | None = None
     payload: Any = Field(None, description="The agent's other arguments, from this turn on.")
+    inputs: dict[str, str] | None = Field(None, description="The same, as texts by name.")
     files: list[Attachment] = []

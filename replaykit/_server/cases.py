@@ -4,9 +4,11 @@ Every request looks at the disk again, because people and git change these files
 changed is not parsed again, or a page of 150 scenarios could not be redrawn while a run goes on.
 """
 
+import datetime as dt
 import hashlib
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from attrs import frozen
 from starlette.exceptions import HTTPException
 
 from replaykit._authoring.check import examine, unchecked
-from replaykit._authoring.forms import Form
+from replaykit._authoring.forms import Form, scenario_texts
 from replaykit._errors import ReplaykitError, UsageError
 from replaykit._run.redaction import Redactor
 from replaykit._suite.files import read_bytes, read_text
@@ -99,12 +101,23 @@ class Case:
         return not self.scenario or self.scenario.enabled
 
     @property
+    def is_live(self) -> bool:
+        """Whether its tools really execute in a plain run. What a model wrote never gets to."""
+        scenario = self.scenario
+        return bool(scenario and scenario.mode == "live" and scenario.source != "suggested")
+
+    @property
     def message(self) -> str:
         return self.redactor.redact(self.scenario.message) if self.scenario else ""
 
     @property
     def tags(self) -> tuple[str, ...]:
         return self.redactor.redact(self.scenario.tags) if self.scenario else ()
+
+    @property
+    def moved(self) -> str:
+        """When its folder last changed, which for a removed scenario is when it was removed."""
+        return dt.datetime.fromtimestamp(self.folder.stat().st_ctime, dt.UTC).isoformat()
 
     @property
     def shown_text(self) -> str:
@@ -118,6 +131,12 @@ class Case:
     def file(self) -> ScenarioFile:
         return ScenarioFile.parse(self.text, self.folder / SCENARIO_FILE)
 
+    def form_texts(self) -> dict[str, str]:
+        """Return what each field of its form holds. A broken one has only its file's text."""
+        if self.has_secret or not self.scenario:
+            return {"text": self.shown_text}
+        return scenario_texts(self.file())
+
     def data(self) -> Data:
         """Return it as the routes describe it."""
         facts = self.redactor.redact(scenario_data(self.scenario)) if self.scenario else {}
@@ -129,6 +148,14 @@ class Case:
         if version != self.version:
             raise HTTPException(
                 409, f"{self.name} has changed on disk since you loaded it, so nothing was done."
+            )
+
+    def require_unchanged(self, changed: Mapping[str, str], seen: Mapping[str, str]) -> None:
+        """Raise a 409 if someone else has given one of these fields another text meanwhile."""
+        now = self.form_texts()
+        if any(now.get(name, "") not in (seen.get(name), text) for name, text in changed.items()):
+            raise HTTPException(
+                409, f"{self.name} has changed on disk where you changed it, so nothing was saved."
             )
 
     def require_no_secret(self) -> None:
@@ -171,7 +198,7 @@ def _read_contents(project: Project, folder: Path) -> _Contents:
         found = found._replace(text=read_text(folder / SCENARIO_FILE))
         return found._replace(scenario=read_scenario(folder, project))
     except ReplaykitError as error:
-        return found._replace(problem=str(error))
+        return found._replace(problem=error.for_page())
 
 
 def _version(folder: Path) -> str:

@@ -11,7 +11,7 @@ own. That way its reports and threads outlive its last scenario.
 import difflib
 import hashlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -33,7 +33,7 @@ from replaykit._server.answers import noted_warnings
 from replaykit._server.cases import Case, stamp_of
 from replaykit._server.jobs import ChatJob, Chats, RunJob, Runs
 from replaykit._suite.causes import Group
-from replaykit._suite.editor import REMOVED_FOLDER, ScenarioEditor, edit_scenario
+from replaykit._suite.editor import ScenarioEditor, edit_scenario, removed_scenarios
 from replaykit._suite.history import (
     HISTORY_FILE,
     Result,
@@ -45,6 +45,7 @@ from replaykit._suite.history import (
 )
 from replaykit._suite.project import Project
 from replaykit._suite.report import Report, Summary
+from replaykit._suite.scenario import Scenario
 from replaykit._suite.scenario_file import (
     folder_for,
     is_scenario,
@@ -71,12 +72,13 @@ class ProjectView:
     @cached_property
     def cases(self) -> list[Case]:
         """The scenarios of every agent, as they were when this was first asked."""
-        return self._read(scenario_folders(self.project))
+        return [self.read_case(*each) for each in scenario_folders(self.project).items()]
 
     @cached_property
     def removed_cases(self) -> list[Case]:
-        bin_ = evolve(self.project, root=self.project.state(REMOVED_FOLDER))
-        return self._read(scenario_folders(bin_))
+        """The scenarios that were deleted or replaced, the latest first."""
+        kept = removed_scenarios(self.project)
+        return [self.read_case(name, folder) for folder, name in kept.items()]
 
     @cached_property
     def named_agents(self) -> set[str]:
@@ -100,9 +102,6 @@ class ProjectView:
 
     def read_case(self, name: str, folder: Path) -> Case:
         return Case.read(self.project, self.redactor, name, folder)
-
-    def _read(self, folders: Mapping[str, Path]) -> list[Case]:
-        return [self.read_case(name, folder) for name, folder in folders.items()]
 
 
 def _current_project(request: Request) -> ProjectView:
@@ -133,6 +132,9 @@ class Evals:
 
     def cases(self) -> list[Case]:
         return list(filter(self._owns, self.view.cases))
+
+    def removed_cases(self) -> list[Case]:
+        return list(filter(self._owns, self.view.removed_cases))
 
     def case(self, wanted: str) -> Case:
         """Return a scenario as it is now, by its id or its name. Neither is made into a path."""
@@ -169,12 +171,14 @@ class Evals:
                 found[case.name] = results
         return found
 
-    def reports(self, limit: int, only_whole: bool = False) -> list[Summary]:
+    def reports(self, limit: int | None = None, only_whole: bool = False) -> list[Summary]:
+        """Summarise the agent's latest reports, or with no *limit* all that are kept."""
+        limit = limit or self.project.settings.keep_reports
         return recent_reports(self.project, agent=self.agent, limit=limit, only_whole=only_whole)
 
     def report(self, report_id: int) -> Report:
         """Return a report, with this agent's trials only."""
-        with _or_404():
+        with _or_404(f"There is no report {report_id}. Only the latest are kept."):
             report = _read_history(read_report, self.project, report_id)
         if not (own := tuple(t for t in report.trials if t.run.agent == self.agent)):
             raise HTTPException(404, f"Report {report_id} has no trial of {self.agent}.")
@@ -204,7 +208,7 @@ class Evals:
         return next((h for h in health(self.project, window) if h.agent == self.agent), None)
 
     def thread(self, thread_id: str) -> tuple[Thread, Run]:
-        with _or_404():
+        with _or_404(f"There is no captured thread {thread_id!r}. Old ones are not kept."):
             thread, run = read_thread(self.project, thread_id)
         if thread.agent != self.agent:
             raise HTTPException(404, f"Thread {thread.id} is not a thread of {self.agent}.")
@@ -254,12 +258,12 @@ def _cached_report(
 
 
 @contextmanager
-def _or_404() -> Iterator[None]:
-    """Turn a UsageError inside the block into a 404."""
+def _or_404(text: str = "") -> Iterator[None]:
+    """Turn a UsageError inside the block into a 404, with this text in place of its own."""
     try:
         yield
     except UsageError as error:
-        raise HTTPException(404, str(error)) from None
+        raise HTTPException(404, text or error.for_page()) from None
 
 
 CurrentEvals = Annotated[Evals, Depends(_current_evals)]
@@ -327,8 +331,12 @@ def save_edit(
             require_named_checks(file, named_checks(evals.project))
         if file.keys.agent is not None:
             evals.view.require_agent(file.keys.agent)
-        scenario = scenario_in(case.folder, file, case.project)
-        agent = scenario.agent or evals.agent
-        if not force and (found := misspellings(evals.project, agent, case.scenario, scenario)):
-            raise Misspelt("\n".join([*found, "Nothing was saved."]))
+        if not force:
+            require_spelling(evals, case.scenario, scenario_in(case.folder, file, case.project))
     return evals.view.read_case(case.name, case.folder)  # It may be another agent's now.
+
+
+def require_spelling(evals: Evals, old: Scenario | None, new: Scenario) -> None:
+    """Raise if *new* brings in the name of a tool or an argument that the agent does not have."""
+    if found := misspellings(evals.project, new.agent or evals.agent, old, new):
+        raise Misspelt("\n".join([*found, "Nothing was saved."]))

@@ -18,6 +18,7 @@ from attrs import evolve
 from starlette.exceptions import HTTPException
 
 from replaykit._errors import ReplaykitError
+from replaykit._replay.attempt import CutOff
 from replaykit._replay.reporting import assemble_report
 from replaykit._run.model import Run, ToolCall, Turn
 from replaykit._server import tasks
@@ -81,7 +82,8 @@ class Job(ABC):
         finally:
             with self._lock:
                 try:
-                    self.error = outcome.error
+                    if outcome.error:
+                        self.error = ReplaykitError(outcome.error, outcome.remedy).for_page()
                     self._conclude(outcome)
                     self.events.append(("end", self.data()))
                 finally:
@@ -128,11 +130,11 @@ class _Jobs(Generic[J]):
 
 # Runs.
 
-Kind = Literal["replay", "suggest", "improve"]
+Kind = Literal["replay", "record", "suggest", "improve"]
 
 
 class RunJob(Job):
-    """A replay, a suggestion or an improvement that the page has started."""
+    """A replay, a new recording, a suggestion or an improvement that the page has started."""
 
     def __init__(self, project: Project, agent: str, kind: Kind, options: Data) -> None:
         super().__init__(project, agent)
@@ -142,6 +144,8 @@ class RunJob(Job):
         self.total: int | None = None
         self.trials: list[Trial] = []
         """In the order in which they finished."""
+        self.cut_off: list[CutOff] = []
+        """The trials that were running when it was stopped."""
         self.report = Report(())
         """Empty until all of its trials are in."""
         self._started = time.monotonic()
@@ -177,17 +181,19 @@ class RunJob(Job):
             "writes_for_real": any(each["writes_for_real"] for each in self.told("planned")),
             "counts": Report(tuple(self.trials)).counts,
             "report": self.report.id,
-            "cut_off": next(reversed(self.told("cut_off")), {"trials": []})["trials"],
+            "cut_off": list(map(_cut_off_data, self.cut_off)),
+            "renewal": next(iter(self.told("renewal")), None),
             "suggested": [name for each in self.told("suggested") for name in each["names"]],
             "improvement": next(reversed(self.told("improvement")), None),
         }
 
     def _handle(self, event: str, data: Data) -> None:
         if event == "trial":
-            trial = data["trial"]
-            # Under the name that the page has for the agent, which may be an alias.
-            self.trials.append(evolve(trial, run=evolve(trial.run, agent=self.agent)))
-            self.events.append((event, trial_data(trial)))
+            self.trials.append(self._as_ours(data["trial"]))
+            self.events.append((event, trial_data(data["trial"])))
+        elif event == "cut_off":
+            self.cut_off = data["trials"]
+            self.events.append((event, {"trials": list(map(_cut_off_data, self.cut_off))}))
         elif event == "report":
             self._keep(data["stopped"])
         else:
@@ -197,23 +203,42 @@ class RunJob(Job):
                 self.state = "waiting"
             self.events.append((event, self._redactor.redact(data)))
 
+    def _as_ours(self, trial: Trial) -> Trial:
+        """Return a trial under the name that the page has for the agent, which may be an alias."""
+        return evolve(trial, run=evolve(trial.run, agent=self.agent))
+
     def _conclude(self, outcome: JobOutcome) -> None:
         self._keep("interrupted" if outcome.state == "stopped" else "the process ended early")
         self.state = outcome.state
 
     def _keep(self, stopped: str | None) -> None:
-        """Save the finished trials as a report, once. *stopped* says why some may be missing."""
-        if self.report.trials or not self.trials:
+        """Save the trials as a report, once. *stopped* says why some may be missing.
+
+        A trial that was cut off is kept if it had written. A new recording is no test, and is not.
+        """
+        trials = [self._as_ours(each.trial) for each in self.cut_off if each.writes]
+        if self.kind != "record":
+            trials += self.trials
+        if self.report.trials or not trials:
             return
         seconds = time.monotonic() - self._started
         stopped = stopped if len(self.trials) != self.total else None
-        report = assemble_report(self._project, self.trials, seconds=seconds, stopped=stopped)
+        report = assemble_report(self._project, trials, seconds=seconds, stopped=stopped)
         try:
             report = save_report(self._project, report)
         except ReplaykitError as error:
             self._handle("notice", {"text": f"This replay is not in the history. {error}"})
         self.report = report
         self.events.append(("report", {"id": report.id, "stopped": stopped, **scores_data(report)}))
+
+
+def _cut_off_data(cut_off: CutOff) -> Data:
+    writes = [
+        {"name": call.name, "args": call.plain_args, "finished": call.finished, "error": call.error}
+        for call in cut_off.writes
+    ]
+    names = ("scenario", "number", "requested_model")
+    return {**{name: getattr(cut_off.trial, name) for name in names}, "writes": writes}
 
 
 class Runs(_Jobs[RunJob]):
@@ -223,7 +248,7 @@ class Runs(_Jobs[RunJob]):
             self._require_open()
             for job in self.of(agent):
                 if job.is_active:
-                    raise HTTPException(409, f"Run {job.id} has not ended. Wait, or stop it.")
+                    raise HTTPException(409, "Another run has not ended. Wait, or stop it.")
             return self._add(RunJob(project, agent, kind, options))
 
 
@@ -300,6 +325,7 @@ class ChatJob(Job):
             "notices": [REAL_TOOLS, *(each["text"] for each in self.told("notice"))],
             "parameters": opened.get("parameters", []),
             "file_parameters": opened.get("file_parameters", []),
+            "inputs": opened.get("inputs", []),
             "saved_as": self.saved_as,
             "run": run_data(self.run),
         }

@@ -33,6 +33,7 @@ from replaykit._server.rendering import address_of, render, render_page, worst_f
 from replaykit._suite.history import Result, last_results, report_of_trial
 from replaykit._suite.report import NOISE, Comparison, Report, Summary
 from replaykit._suite.trial import Trial
+from replaykit._text.prose import has_words
 
 router = APIRouter(include_in_schema=False)
 _agent_pages = APIRouter(prefix="/agents/{agent_id:path}/evals")
@@ -100,7 +101,7 @@ class Paging:
 
 @_agent_pages.get("/reports")
 def reports_page(request: Request, evals: CurrentEvals, page: PageNumber = 1) -> Response:
-    reports = evals.reports(evals.project.settings.keep_reports)
+    reports = evals.reports()
     paging = Paging(len(reports), page)
     return render_page("reports.html", request, evals, reports=reports, paging=paging)
 
@@ -127,7 +128,7 @@ def report_page(
         request,
         evals,
         report=report,
-        models=report.by(lambda trial: trial.requested_model),
+        is_outdated=any(each.id == report_id and each.is_outdated for each in evals.reports()),
         open_trials={trial.id for trial in open_failures_of(evals).trials}
         if report.groups
         else set(),
@@ -164,7 +165,7 @@ def _trial_page(request: Request, evals: Evals, trial: Trial) -> Response:
     except HTTPException:
         objection = "Its scenario has been removed."
     except ReplaykitError as error:
-        objection = str(error)
+        objection = error.for_page()
     return render_page(
         "trial.html",
         request,
@@ -185,7 +186,10 @@ def review_page(request: Request, evals: CurrentEvals, page: PageNumber = 1) -> 
     """Show the open failures, grouped by cause."""
     failures = open_failures_of(evals)
     paging = Paging(len(failures.groups), page)
-    return render_page("review.html", request, evals, failures=failures, paging=paging)
+    outdated = [name for name, results in evals.last_results().items() if results[0].is_outdated]
+    return render_page(
+        "review.html", request, evals, failures=failures, paging=paging, outdated=outdated
+    )
 
 
 @_agent_pages.get("/review/{cause}")
@@ -208,7 +212,7 @@ def compare_page(
     request: Request, evals: CurrentEvals, before: int | None = None, after: int | None = None
 ) -> Response:
     """Show two reports side by side: by default, the latest two."""
-    summaries = evals.reports(evals.project.settings.keep_reports)
+    summaries = evals.reports()
     after = after or _latest(summaries)
     before = before or _latest([each for each in summaries if after and each.id < after])
     if not before or not after:
@@ -222,21 +226,14 @@ def compare_page(
         before=old,
         after=new,
         comparison=Comparison.of(old, new),
-        old_cells=_cells(old),
-        new_cells=_cells(new),
         noise=NOISE,
     )
 
 
 def _latest(summaries: list[Summary]) -> int | None:
-    """Return the id of the newest whole report, or else of the newest."""
-    candidates = [each for each in summaries if each.is_whole] or summaries
+    """Return the id of the newest whole report with the agent's own model, or of the newest."""
+    candidates = [each for each in summaries if each.is_whole and each.has_own_model] or summaries
     return candidates[0].id if candidates else None
-
-
-def _cells(report: Report) -> dict[str, Report]:
-    """Split a report by each name that a comparison may use: a scenario's, or that with a model."""
-    return report.by(lambda trial: trial.scenario) | report.by(lambda trial: trial.label)
 
 
 # Threads and chats.
@@ -293,6 +290,7 @@ Show = Literal["", "failing", "passing", "new", "off"]
 def case_page(request: Request, evals: CurrentEvals, case_id: str) -> Response:
     case = evals.case(case_id)
     scenario = None if case.has_secret else case.scenario
+    runs = [each.scenario.basis for each in evals.cases() if each.scenario]
     return render_page(
         "case.html",
         request,
@@ -301,9 +299,18 @@ def case_page(request: Request, evals: CurrentEvals, case_id: str) -> Response:
         scenario=scenario,
         results=evals.last_results().get(case.name),
         tuning=scenario and CriteriaView.of(case),
+        texts=case.form_texts(),
         vocabulary=scenario and recorded_vocabulary(scenario),
+        tool_names=sorted({name for run in runs for name in run.tools}),
         blank_forms=blank_forms(),
     )
+
+
+@_agent_pages.get("/removed")
+def removed_page(request: Request, evals: CurrentEvals, page: PageNumber = 1) -> Response:
+    removed, taken = evals.removed_cases(), {case.name for case in evals.view.cases}
+    paging = Paging(len(removed), page)
+    return render_page("removed.html", request, evals, removed=removed, taken=taken, paging=paging)
 
 
 @_agent_pages.get("/tools")
@@ -333,7 +340,7 @@ def overview_page(
     found = [
         case
         for case in cases
-        if _has_words(case, search)
+        if _is_found(case, search)
         and (not tag or tag in case.tags)
         and _is_shown(case, last.get(case.name, []), show)
     ]
@@ -345,6 +352,7 @@ def overview_page(
         job=job,
         progress=progress,
         whole_reports=evals.reports(_TREND, only_whole=True),
+        removed=len(evals.removed_cases()),
         reports=evals.reports(_RECENT),
         health=evals.health(window),
         window=window,
@@ -359,21 +367,20 @@ def overview_page(
     )
 
 
-def _has_words(case: Case, search: str) -> bool:
+def _is_found(case: Case, search: str) -> bool:
     """Whether each word is in a scenario's name, tags or messages, or in a tool that it called."""
-    words = search.casefold().split()
-    if not words:
+    if not search:
         return True
     texts = [case.name, case.message, *case.tags]
     if case.scenario:
         texts += [turn.message or "" for turn in case.scenario.basis.turns]
         texts += [call.name for call in case.scenario.basis.tool_calls]
-    text = case.redactor.redact("\n".join(texts)).casefold()
-    return all(word in text for word in words)
+    return has_words(case.redactor.redact("\n".join(texts)), search)
 
 
 def _is_shown(case: Case, results: list[Result], show: Show) -> bool:
     """Whether a scenario with these last results passes the *show* filter."""
+    results = [each for each in results if not each.is_outdated]
     is_failing = bool(case.problem) or any(each.status != "pass" for each in results)
     match show:
         case "failing":
@@ -390,9 +397,7 @@ def _is_shown(case: Case, results: list[Result], show: Show) -> bool:
 def _lost_scenarios(evals: Evals) -> list[str]:
     """Return a sentence on what became of each scenario of an agent that now has none."""
     fates = dict.fromkeys(last_results(evals.project, evals.agent), "is no longer on disk")
-    for case in evals.view.removed_cases:
-        if case.agent == evals.agent:
-            fates[case.name] = "was deleted, and is kept in .replaykit/removed"
+    fates |= {case.name: "was deleted, and can be restored" for case in evals.removed_cases()}
     for case in evals.view.cases:
         if case.name in fates:
             fates[case.name] = f"now names another agent, {case.agent}"

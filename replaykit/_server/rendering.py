@@ -7,7 +7,6 @@ notebooks, whose macros they use. All of them escape whatever text they are give
 import datetime as dt
 import functools
 from collections.abc import Mapping
-from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -16,7 +15,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader
 
 from replaykit._assist.improve import CAUTION
-from replaykit._options import MODES
+from replaykit._run.text import split_traceback
 from replaykit._server.evals import Evals
 from replaykit._server.jobs import REAL_TOOLS
 from replaykit._suite.history import Result
@@ -24,11 +23,14 @@ from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._views.data import json_text
 from replaykit._views.html import environment
+from replaykit._views.terminal import judge_line
 
 POLICY = (
     f"default-src 'none'; style-src 'self' '{environment().globals['stylesheet_hash']}'; "
     "script-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
 )
+_TITLES = {401: "Open the page by its link", 404: "Not found", 500: "Something went wrong"}
+_LONGEST_GIST = 300
 _WORST_FIRST = ("fail", "error", "pass")
 
 
@@ -56,10 +58,12 @@ def error_response(
     text: str,
     headers: Mapping[str, str] | None = None,
     can_force: bool = False,
+    details: str = "",
 ) -> Response:
     """Return an error as a page for a browser, and as JSON for anyone else."""
     if "text/html" in request.headers.get("accept", ""):
-        response = render("message.html", status, title=HTTPStatus(status).phrase, text=text)
+        title = _TITLES.get(status, "That did not work")
+        response = render("message.html", status, title=title, text=text, details=details)
     else:
         data = {"detail": text, "can_force": True} if can_force else {"detail": text}
         response = Response(json_text(data), status, media_type="application/json")
@@ -84,6 +88,12 @@ def _results(report: Report) -> list[Result]:
     return [Result(t.verdict.status, t.id or 0, t.message) for t in report.trials]
 
 
+def _gist(trial: Trial) -> str:
+    """Return why a trial did not pass or, if it did, its first line. It has no remedy."""
+    text = str(trial.verdict.cause or trial.verdict.explanation.partition("\n")[0])
+    return split_traceback(text)[0][:_LONGEST_GIST].replace("\n  ", " · ")
+
+
 def _local_time(moment: str) -> str:
     return f"{dt.datetime.fromisoformat(moment).astimezone():%b %d, %H:%M}"
 
@@ -100,11 +110,13 @@ def _templates() -> Environment:
         "policy": POLICY,
         "caution": CAUTION,
         "real_tools": REAL_TOOLS,
-        "modes": MODES,
+        "judge_line": judge_line,
     }
     templates.filters = {
         **shared.filters,
         "local_time": _local_time,
+        "gist": _gist,
+        "by_model": lambda report: report.by(lambda trial: trial.requested_model),
         "worst_trials_first": worst_first,
         "worst_results_first": _worst_results_first,
         "results": _results,

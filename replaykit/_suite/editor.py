@@ -15,9 +15,10 @@ replaced, is first put into the project's `.replaykit/removed/`.
 
 import hashlib
 import itertools
+import re
 import shutil
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,9 @@ from replaykit._suite.scenario_file import (
     fingerprint,
     folder_for,
     is_scenario,
+    name_in,
     read_scenario,
+    scenario_in,
 )
 from replaykit._suite.toml_editor import (
     KeyPath,
@@ -147,6 +150,18 @@ class ScenarioEditor:
         elif setting := self.file.keys.tools.get(tool):
             says_more = setting != ToolSetting(effect=setting.effect)
             self._migrated().remove(("tools", tool, "effect") if says_more else ("tools", tool))
+
+    def set_tool_use(self, tool: str, **use: Any) -> None:
+        """Say how a tool is used, with `use`, `returns` or `raises`. With none, it is as usual."""
+        _require_no_null(use)
+        old, toml = self.file.keys.tools.get(tool, ToolSetting()), self._migrated()
+        if not (use or old.effect or old.renamed):
+            toml.remove(("tools", tool))
+        for key in ("use", "returns", "raises", "sequence"):
+            if getattr(old, key) is not None:
+                toml.remove(("tools", tool, key))
+        for key, value in use.items():
+            toml.set(("tools", tool, key), value)
 
     # Criteria
 
@@ -261,9 +276,18 @@ class ScenarioEditor:
 
 
 def write_scenario(
-    project: Project, name: str, keys: Mapping[str, Any], sample: Run | None = None
+    project: Project,
+    name: str,
+    keys: Mapping[str, Any],
+    sample: Run | None = None,
+    vet: Callable[[Scenario], None] | None = None,
 ) -> Scenario:
-    """Save a new written scenario with these keys in its file, and perhaps a *sample* run."""
+    """Save a new written scenario with these keys in its file, and perhaps a *sample* run.
+
+    *vet* is shown the scenario first, and may raise to refuse it.
+    """
+    if vet:
+        vet(scenario_in(folder_for(project, name), new_file(project, name, keys), project))
     with edit_scenario(folder_for(project, name)) as editor:
         editor.replace_text(new_file(project, name, keys, has_sample=sample is not None).text)
         if sample:
@@ -306,6 +330,32 @@ def remove_scenario(project: Project, name: str) -> Path:
     with suppress(ScenarioError):  # A history that cannot be used shows no results either.
         note_removal(project, name)
     return kept
+
+
+def removed_scenarios(project: Project) -> dict[Path, str]:
+    """Return the folder and the name of each removed or replaced scenario, the latest first."""
+    folders = filter(is_scenario, project.state(REMOVED_FOLDER).glob("[!.]*"))
+    latest_first = sorted(folders, key=lambda folder: folder.stat().st_ctime_ns, reverse=True)
+    return {folder: name_in(folder, _original_name(folder)) for folder in latest_first}
+
+
+def restore_scenario(project: Project, kept: Path) -> str:
+    """Move one of `removed_scenarios` back, and return its name.
+
+    A scenario that has that name now is removed first, so it can be restored in its turn.
+    """
+    name = name_in(kept, _original_name(kept))
+    if is_scenario(folder := folder_for(project, name)):
+        remove_scenario(project, name)
+    with locked(folder), writing(folder):
+        shutil.copytree(kept, folder, dirs_exist_ok=True)
+        shutil.rmtree(kept)
+    return name
+
+
+def _original_name(kept: Path) -> str:
+    """Return the name that a removed folder had, without the number that kept it apart."""
+    return re.sub(r"~\d{1,9}$", "", kept.name)
 
 
 def require_savable(project: Project, folder: Path) -> None:

@@ -71,6 +71,9 @@ CREATE TABLE IF NOT EXISTS partial_reports (
     agent TEXT NOT NULL,
     PRIMARY KEY (report, agent)
 );
+CREATE TABLE IF NOT EXISTS outdated_reports (
+    report INTEGER PRIMARY KEY REFERENCES reports ON DELETE CASCADE
+);
 CREATE TABLE IF NOT EXISTS removals (scenario TEXT PRIMARY KEY, after_report INTEGER NOT NULL);
 """
 _LARGEST_ID = 2**63 - 1
@@ -81,9 +84,13 @@ _IS_WHOLE = """(stopped IS NULL AND NOT EXISTS (
     WHERE part.report = reports.id AND part.agent = trials.agent
 ))"""
 """In SQL, whether a trial's report ran all the scenarios of the trial's agent."""
-_IN_LAST_REPLAY = (
-    "(scenario, report) IN (SELECT scenario, max(report) FROM trials GROUP BY scenario)"
-)
+_IS_OWN_MODEL = """report IN (SELECT id FROM reports AS own WHERE (
+    SELECT json_extract(fields, '$.requested_model') FROM trials WHERE report = own.id LIMIT 1
+) IS NULL)"""
+"""Whether a trial's report left the agent its own model. One trial tells, as they all agree."""
+_IS_OUTDATED = "report IN (SELECT report FROM outdated_reports)"
+_IN_LAST = "(scenario, report) IN (SELECT scenario, max(report) FROM trials {} GROUP BY scenario)"
+_IN_LAST_REPLAY = _IN_LAST.format("")
 _GIT_STATUS = ("git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno")
 _GIT_PATIENCE_SECONDS = 10
 
@@ -95,6 +102,8 @@ class Result(NamedTuple):
     trial_id: int
     message: str
     """How its scenario opened."""
+    is_outdated: bool = False
+    """Whether the agent had a fix that has since been undone."""
 
 
 # Saving a report
@@ -162,15 +171,20 @@ def save_report(project: Project, report: Report) -> Report:
 def recent_reports(
     project: Project, *, agent: str | None = None, limit: int = 20, only_whole: bool = False
 ) -> list[Summary]:
-    """Summarise the latest reports, the newest first. With an *agent*, only its trials count."""
+    """Summarise the latest reports, the newest first. With an *agent*, only its trials count.
+
+    With *only_whole*, give those that measure the agent: all its scenarios, with its own model.
+    """
     of_agent = "(:agent IS NULL OR agent = :agent)"
     rows = _select(
         project,
         f"SELECT reports.*, agent, version, model, mode, status, {_IS_WHOLE} AS whole,"
+        f" {_IS_OWN_MODEL} AS own_model, {_IS_OUTDATED} AS outdated,"
         " count(*) AS trials, sum(tokens) AS tokens, sum(cost) AS cost"
         f" FROM reports JOIN trials ON report = reports.id WHERE {of_agent} AND report IN ("
         "  SELECT id FROM reports WHERE EXISTS (SELECT * FROM trials WHERE report = reports.id"
-        f"  AND {of_agent} AND (NOT :only_whole OR {_IS_WHOLE})) ORDER BY id DESC LIMIT :limit"
+        f"  AND {of_agent} AND (NOT :only_whole OR {_IS_WHOLE} AND {_IS_OWN_MODEL}))"
+        "  ORDER BY id DESC LIMIT :limit"
         ") GROUP BY report, agent, version, model, mode, status, tokens > 0, cost IS NULL"
         " ORDER BY report DESC, min(trials.id)",
         agent=agent,
@@ -181,12 +195,13 @@ def recent_reports(
 
 
 def latest_accuracy(project: Project) -> dict[str, float]:
-    """Return each agent's accuracy in the last report that ran all of its scenarios."""
+    """Return each agent's accuracy in the last report that measured it as it is, and whole."""
     rows = _select(
         project,
         "SELECT agent, avg(status = 'pass') AS accuracy FROM trials WHERE (agent, report) IN"
         " (SELECT agent, max(report) FROM reports JOIN trials ON report = reports.id"
-        f" WHERE {_IS_WHOLE} GROUP BY agent) GROUP BY agent",
+        f" WHERE {_IS_WHOLE} AND {_IS_OWN_MODEL} AND NOT {_IS_OUTDATED} GROUP BY agent)"
+        " GROUP BY agent",
     )
     return {row["agent"]: row["accuracy"] for row in rows}
 
@@ -249,8 +264,12 @@ def last_failed(project: Project) -> set[str]:
 
 
 def last_failures(project: Project) -> Report:
-    """Gather the trials that did not pass in each scenario's last replay into one report."""
-    trials = _trials(project, f"status != 'pass' AND {_IN_LAST_REPLAY}")
+    """Gather the trials that did not pass in each scenario's last replay into one report.
+
+    A replay with other models does not hide the failures of the agent's own.
+    """
+    in_last_own = _IN_LAST.format(f"WHERE {_IS_OWN_MODEL}")
+    trials = _trials(project, f"status != 'pass' AND ({_IN_LAST_REPLAY} OR {in_last_own})")
     return _add_flaky_and_last_pass(project, Report(tuple(trials)))
 
 
@@ -261,22 +280,31 @@ def last_trial(project: Project, scenario: str) -> Trial | None:
 
 
 def last_results(project: Project, agent: str) -> dict[str, list[Result]]:
-    """Return each scenario's results in its last report, unless it has been removed since."""
+    """Return each scenario's last results with the agent's own model, unless it was removed."""
+    in_last_own = _IN_LAST.format(f"WHERE agent = :agent AND {_IS_OWN_MODEL}")
     rows = _select(
         project,
         # With two paths it gives JSON, in which even half a character is safe to fetch.
-        "SELECT scenario, status, id, json_extract(fields, '$.message', '$.number')"
-        " FROM trials LEFT JOIN removals USING (scenario)"
-        " WHERE agent = :agent AND report > coalesce(after_report, 0) AND (scenario, report) IN"
-        " (SELECT scenario, max(report) FROM trials WHERE agent = :agent GROUP BY scenario)"
+        "SELECT scenario, status, id, json_extract(fields, '$.message', '$.number'),"
+        f" {_IS_OUTDATED} FROM trials LEFT JOIN removals USING (scenario)"
+        f" WHERE agent = :agent AND report > coalesce(after_report, 0) AND {in_last_own}"
         " ORDER BY id",
         agent=agent,
     )
     results: dict[str, list[Result]] = {}
-    for scenario, status, trial_id, fields in rows:
+    for scenario, status, trial_id, fields, is_outdated in rows:
         message, _ = json.loads(fields)
-        results.setdefault(scenario, []).append(Result(status, trial_id, message))
+        result = Result(status, trial_id, message, bool(is_outdated))
+        results.setdefault(scenario, []).append(result)
     return results
+
+
+def note_outdated(project: Project, since: str) -> None:
+    """Mark the reports from that time on as out of date: a fix that they ran with is undone."""
+    if project.state(HISTORY_FILE).exists():
+        with _transaction(project, "IMMEDIATE") as db:
+            reports = "SELECT id FROM reports WHERE finished >= ?"
+            db.execute(f"INSERT OR IGNORE INTO outdated_reports {reports}", [since])
 
 
 def note_removal(project: Project, scenario: str) -> None:
@@ -332,6 +360,8 @@ def _summary(rows: list[sqlite3.Row]) -> Summary:
     return Summary(
         **_report_facts(rows[0]),
         is_whole=all(row["whole"] for row in rows),
+        has_own_model=bool(rows[0]["own_model"]),
+        is_outdated=bool(rows[0]["outdated"]),
         agents=distinct("agent"),
         versions=distinct("version"),
         models=distinct("model"),

@@ -4,6 +4,7 @@ Every score is worked out from the trials when it is asked for. So any part of a
 too, and `by` gives the scores of each scenario or model.
 """
 
+import itertools
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -219,6 +220,10 @@ class Summary(Counted):
     cost: float | None
     is_whole: bool = True
     """Whether it ran every enabled scenario of its agents, to the end."""
+    has_own_model: bool = True
+    """False if it tried other models in place of the agent's own."""
+    is_outdated: bool = False
+    """Whether the agent had a fix that has since been undone."""
 
 
 # What changed between two reports, and whether chance could explain it
@@ -235,8 +240,17 @@ class Shift:
     """One scenario, before and after."""
 
     scenario: str
-    before: Tally
-    after: Tally
+    """Its name, with the models if the name alone would leave them open."""
+    old: Report = field(repr=False)
+    new: Report = field(repr=False)
+
+    @property
+    def before(self) -> Tally:
+        return _decided(self.old)
+
+    @property
+    def after(self) -> Tally:
+        return _decided(self.new)
 
     @property
     def kind(self) -> Literal["broke", "worse", "same", "better", "healed"]:
@@ -261,17 +275,23 @@ class Comparison:
 
     @classmethod
     def of(cls, before: Report, after: Report) -> "Comparison":
-        """Compare two reports: model by model if they share one, and else with models pooled."""
-        old_models = {trial.requested_model for trial in before.trials}
-        by_model = any(trial.requested_model in old_models for trial in after.trials)
-        old, new = _tallies(before, by_model), _tallies(after, by_model)
+        """Compare two reports, each model with itself. If they share none, each with each."""
+        old, new = _by_model(before, after), _by_model(after, before)
+        pairs = list(itertools.product(old, new))
+        if old.keys() & new.keys():
+            pairs = [(model, model) for model in old | new]
         shifts, unpaired = [], []
-        for name in old | new:
-            shift = Shift(name, old.get(name, Tally(0, 0)), new.get(name, Tally(0, 0)))
-            if shift.before.trials and shift.after.trials:
-                shifts.append(shift)
-            else:
-                unpaired.append(name)
+        for first, second in pairs:
+            models = " → ".join(dict.fromkeys(model or "own model" for model in (first, second)))
+            is_named = len(pairs) > 1 or (first is not None and first == second)
+            cells = old.get(first, {}), new.get(second, {})
+            for name in cells[0] | cells[1]:
+                label = f"{name} [{models}]" if is_named else name
+                shift = Shift(label, *(each.get(name, Report(())) for each in cells))
+                if shift.before.trials and shift.after.trials:
+                    shifts.append(shift)
+                else:
+                    unpaired.append(label)
         return cls(tuple(shifts), tuple(unpaired))
 
     @property
@@ -280,11 +300,19 @@ class Comparison:
         return p_value((each.before, each.after) for each in self.shifts)
 
 
-def _tallies(report: Report, by_model: bool) -> dict[str, Tally]:
-    """Count each scenario's passes. Errors are left out, as they say nothing about the agent."""
-    cells = report.by(lambda trial: trial.label if by_model else trial.scenario)
-    tallies = {}
-    for name, cell in cells.items():
-        counts = cell.counts
-        tallies[name] = Tally(counts["pass"], counts["pass"] + counts["fail"])
-    return tallies
+def _by_model(report: Report, other: Report) -> dict[str | None, dict[str, Report]]:
+    """Split a report by model, and then by scenario.
+
+    The agent's own model is None, unless the *other* report has tried it by name.
+    """
+    tried = [trial for trial in other.trials if trial.requested_model]
+    names: dict[str | None, str | None] = {t.model: t.requested_model for t in tried if t.model}
+    names |= {trial.requested_model: trial.requested_model for trial in tried}
+    columns = report.by(lambda trial: trial.requested_model or names.get(trial.model))
+    return {model: column.by(lambda trial: trial.scenario) for model, column in columns.items()}
+
+
+def _decided(cell: Report) -> Tally:
+    """Count the passes. Errors are left out, as they say nothing about the agent."""
+    counts = cell.counts
+    return Tally(counts["pass"], counts["pass"] + counts["fail"])

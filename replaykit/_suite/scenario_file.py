@@ -239,13 +239,17 @@ def _entries(root: Path) -> list[str]:
         return []
 
 
-def name_in(folder: Path) -> str:
-    """Return the name of the scenario in a folder, even if its files are broken."""
-    if "~" in folder.name:
+def name_in(folder: Path, known_as: str | None = None) -> str:
+    """Return the name of the scenario in a folder, even if its files are broken.
+
+    For a folder that has been moved away, *known_as* is the name that the folder had.
+    """
+    original = folder.with_name(known_as) if known_as else folder
+    if "~" in original.name:
         with suppress(ReplaykitError):
             path = folder / SCENARIO_FILE
-            return _scenario_name(folder, parse_toml(read_text(path), path).get("name"))
-    return folder.name
+            return _scenario_name(original, parse_toml(read_text(path), path).get("name"))
+    return original.name
 
 
 def readable_files(project: Project) -> Iterator[ScenarioFile]:

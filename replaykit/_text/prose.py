@@ -9,6 +9,7 @@ numbers that one side lacks are marked.
 import itertools
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -57,6 +58,12 @@ def compare_prose(old: str, new: str) -> list[Passage]:
         else:
             passages.append(_changed_passage(before, after))
     return passages
+
+
+def has_words(text: str, search: str) -> bool:
+    """Return whether a text has each word of a search, in any order and in any case."""
+    text, search = (unicodedata.normalize("NFKC", each).casefold() for each in (text, search))
+    return all(word in text for word in search.split())
 
 
 def is_table_line(line: str) -> bool:

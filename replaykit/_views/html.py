@@ -12,7 +12,7 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from importlib.resources import files
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -32,6 +32,7 @@ from replaykit._text.facts import is_empty, same, show
 from replaykit._text.prose import Span, abridged, compare_prose, is_table_line, merged
 from replaykit._views.causes import Causes, remarks
 from replaykit.criteria._diff import MOST_FILES, Diff, Row, parts
+from replaykit.criteria._verdict import Fault
 
 _KINDS = {Run: "run", Scenario: "scenario", Diff: "diff", Trial: "trial", Report: "report"}
 
@@ -88,6 +89,7 @@ def environment() -> Environment:
         quoted=show,
         blocks=_blocks,
         as_prose=prose,
+        quoted_in=quoted_in,
         as_data=data,
         as_code=code,
         as_arguments=arguments,
@@ -158,6 +160,8 @@ class Value(NamedTuple):
     """What stands for a long value until it is unfolded."""
     length: int = 0
     is_prose: bool = False
+    is_quoted: bool = False
+    """Whether its marks are the judge's quotation, and not what differs."""
 
     @property
     def left_out(self) -> int:
@@ -170,6 +174,17 @@ def prose(value: Plain) -> Value:
     if not isinstance(value, str):
         return data(value)
     return _folded_prose([Span(value)], _PROSE_SHOWN, _LINES_SHOWN)
+
+
+def quoted_in(value: Plain, faults: Iterable[Fault]) -> Value | None:
+    """Prepare a text with the words marked that the judge has quoted. None if it lacks them."""
+    for quote in filter(None, (fault.quote.strip("\"'. …") for fault in faults)):
+        if isinstance(value, str) and (found := re.search(re.escape(quote), value, re.IGNORECASE)):
+            before, after = value[: found.start()], value[found.end() :]
+            spans = merged([Span(before), Span(found[0], True), Span(after)])
+            shown = _folded_prose(spans, _EDIT_SHOWN, _CHANGED_LINES_SHOWN, is_edit=True)
+            return shown._replace(is_quoted=True)
+    return None
 
 
 def data(value: Plain, most: int = _DATA_SHOWN) -> Value:
@@ -340,7 +355,10 @@ class Line(NamedTuple):
         changes = {change.path: change for change in self.row.changes}
         fields = []
         for path, value in (before | after).items():
-            if change := changes.get(path):
+            if quoted := quoted_in(after.get(path), self.row.faults):
+                old_text = before.get(path)
+                fields.append(Field(path, prose(old_text) if old_text else None, quoted, "wrong"))
+            elif change := changes.get(path):
                 sides = _contrasted(change.golden, change.run)
                 fields.append(Field(path, *sides, _tone(change.tolerated)))
             else:

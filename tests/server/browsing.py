@@ -19,6 +19,23 @@ def choose(field, *values, **options):
     field.select_option(*values, **options)
 
 
+def unfold(place, name):
+    place.locator("summary", has_text=name).first.click()
+
+
+def fill(place, label, text):
+    field = place.get_by_label(label, exact=True)
+    field.wait_for()
+    field.page.wait_for_load_state()  # Until the scripts have run, nothing notes what is typed.
+    field.fill(text)
+
+
+def save(page):
+    """Press Save on a scenario's page, and wait until that has been drawn anew."""
+    press(page, "Save")
+    expect(page.locator("#editor")).to_be_hidden()
+
+
 def follow(place, name):
     place.get_by_role("link", name=name, exact=True).click()
 

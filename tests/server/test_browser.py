@@ -2,7 +2,7 @@ import re
 import socket
 from pathlib import Path
 
-from server.browsing import choose, expect, follow, press, said
+from server.browsing import choose, expect, fill, follow, press, said, save, unfold
 from server.served_shop import AGENT, MARKUP, OTHER_AGENT, change, name_other_agent
 
 import replaykit
@@ -20,11 +20,12 @@ def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):
     expect(page.locator("#cases")).to_contain_text("never-ends")
 
     activity = page.locator("#activity")
+    unfold(page, "Options")
     choose(page.locator("#run [name=mode]"), "live")
     press(page, "Run all")
     expect(activity).to_contain_text("will really execute: refund")
     assert not Path("refunds.log").exists()
-    press(page, "Go ahead with 2 trials")
+    press(page, "Go ahead")
     expect(activity).to_contain_text("1 of 2 trials")
     early = activity.get_by_role("link", name="late-refund").get_attribute("href")
     assert "47.4" in served.request("GET", early).text
@@ -33,7 +34,7 @@ def test_adding_a_case_running_all_stopping_and_accepting_a_trial(served, page):
     expect(page.locator("#reports")).to_contain_text("Report 1")
     expect(page.locator("#accuracy")).to_contain_text("No run has covered all of the scenarios")
 
-    activity.get_by_role("link", name="late-refund").click()
+    page.locator("#cases").get_by_role("img", name="fail").click()
     expect(page.locator("del")).to_have_text("49.9")
     expect(page.locator("ins")).to_have_text("47.4")
     press(page, "Accept")
@@ -52,14 +53,19 @@ def test_stop_lists_what_the_trials_that_it_cut_off_had_written(served, page):
         with model.accept()[0]:
             page.reload()
             press(page, "Stop")
-            expect(page.locator("#cut-off")).to_contain_text('refund {"order": "before"')
+            expect(page.locator("#cut-off")).to_contain_text(write := 'refund(order="before"')
     assert Path("refunds.log").read_text() == "1\n"
+    expect(page.locator("#activity h2")).to_have_text("Run stopped")
+    served.run("late-refund")
+    page.goto(f"{served.page}/reports/1")
+    expect(page.locator(".cause")).to_contain_text(write)
 
 
 def test_a_case_is_switched_off_and_a_stale_edit_is_refused_with_the_text_kept(served, page):
     page.get_by_role("switch").click()
     expect(page.get_by_role("switch")).not_to_be_checked()
     page.locator("#cases").get_by_role("link", name="late-refund").click()
+    unfold(page, "Details")
     expect(editor := page.get_by_label("scenario.toml")).to_have_value(re.compile("enabled = f"))
     editor.fill(mine := f"# Mine.\n{editor.input_value()}")
     change("recordings/late-refund/scenario.toml", "enabled = false", "enabled = true")
@@ -78,9 +84,10 @@ def test_a_case_is_switched_off_and_a_stale_edit_is_refused_with_the_text_kept(s
 
 def test_the_picker_agrees_with_the_page_after_back_and_the_mode_outlives_a_reload(served, page):
     name_other_agent()
-    choose(page.get_by_label("Mode").first, "dry")
+    unfold(page, "Options")
+    choose(page.locator("#run [name=mode]"), "dry")
     page.reload()
-    expect(page.get_by_label("Mode").first).to_have_value("dry")
+    expect(page.locator("#options summary")).to_have_text("Options mode: dry")
     choose(page.get_by_label("Agent", exact=True), label=OTHER_AGENT)
     expect(page.locator("#cases")).to_contain_text("No scenarios yet")
     page.go_back()
@@ -135,6 +142,7 @@ def test_a_case_is_exported_deleted_imported_and_run_by_itself(served, page, tmp
     expect(page.get_by_role("status")).to_have_text("Imported late-refund.")
 
     served.add("other", "Say hi")
+    unfold(page, "Options")
     choose(page.locator("#run [name=mode]"), "dry")
     page.locator("#run").get_by_label("Trials").fill("2")
     press(page, "Run late-refund")
@@ -155,13 +163,14 @@ def test_markup_and_escape_codes_stay_text_on_every_page(served, page):
     for path in [*pages, "/trials/1", "/trials/2", f"/cases/{recorded['id']}", "/cases/written"]:
         page.goto(served.page + path)
         text = page.locator("main").text_content()
-        assert "<img src=x onerror=" in text
+        assert "<img src=x onerror=" in text or path == "/cases/written"  # There, in fields.
         assert not {"\x1b", "\u202e"} & {*text}
         assert page.locator("main script, img[onerror]").count() == 0
         assert page.evaluate("window.hit") is None
-    press(page, "Save")
-    page.wait_for_url(served.page)
-    assert replaykit.load("written").message == written["message"]
+    expect(page.get_by_label("Tags")).to_have_value(name)
+    fill(page, "Message 2", "Say hi")
+    save(page)
+    assert replaykit.load("written").messages == (written["message"], "Say hi")
 
 
 def test_a_report_of_a_thousand_trials_comes_a_page_at_a_time_with_failures_first(served, page):

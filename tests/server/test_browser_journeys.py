@@ -5,7 +5,7 @@ import shutil
 import socket
 from pathlib import Path
 
-from server.browsing import choose, expect, follow, press, said
+from server.browsing import choose, expect, follow, press, said, unfold
 from server.served_shop import (
     add_unused_tool,
     change,
@@ -17,6 +17,7 @@ from server.served_shop import (
 
 import replaykit
 
+LAPTOP = {"width": 1280, "height": 650}
 PHONE = {"width": 375, "height": 700}
 LONG_NAME = "refund-for-a-parcel-that-arrived-late-and-damaged"
 TICKETS = """
@@ -24,6 +25,9 @@ import replaykit, till
 with replaykit.capture(sample=1):
     till.desk("Say one", [], "T-1")
     till.desk("Say two", [], "T-2")
+    till.desk("Say the lamp I ordered came broken", [], "T-3")
+    till.desk("Say ÄRGER", [], "T-4")
+    till.desk("Say " + "and so on " * 50 + "zebra", [], "T-5")
 """
 
 
@@ -41,7 +45,7 @@ def test_the_welcome_leads_to_an_agent_a_chat_and_a_scenario(served, page):
     press(page, "Start a chat")
 
     message, conversation = page.get_by_label("Message", exact=True), page.locator("#conversation")
-    page.get_by_text("Files and payload").click()
+    unfold(page, "More inputs")
     page.get_by_label("Files").set_input_files(
         {"name": "note.txt", "mimeType": "text/plain", "buffer": b"hello"}
     )
@@ -64,7 +68,7 @@ def test_the_welcome_leads_to_an_agent_a_chat_and_a_scenario(served, page):
 
     press(page, "Make a scenario")
     page.get_by_label("Name", exact=True).fill("first")
-    page.get_by_label("Rubric").fill("Is warm.")
+    page.get_by_label("What a good reply is like").fill("Is warm.")
     press(page, "Save scenario")
     said(page).to_contain_text("Saved first.")
     expect(page.locator("#criteria")).to_contain_text("Is warm.")
@@ -74,7 +78,10 @@ def test_the_welcome_leads_to_an_agent_a_chat_and_a_scenario(served, page):
 def test_checks_are_tuned_as_sentences(served, page):
     add_unused_tool()
     page.goto(f"{served.page}/cases/late-refund")
-    sentence, dialog = page.locator(".sentence").first, page.get_by_role("dialog")
+    sentence, dialog = (
+        page.locator(".sentence", has_text="Calls refund with").first,
+        page.get_by_role("dialog"),
+    )
     expect(sentence).to_contain_text("Calls refund")
     sentence.get_by_role("switch").click()
     expect(page.locator("#unchecked")).to_contain_text("refund")
@@ -88,7 +95,7 @@ def test_checks_are_tuned_as_sentences(served, page):
     expect(page.get_by_label("scenario.toml")).to_have_value(re.compile("amount = 50"))
     press(page, "Change check 1")
     press(dialog, "Remove this check")
-    expect(page.locator("#golden")).to_contain_text("The golden passes")
+    expect(page.locator("#golden")).to_contain_text("The recording passes")
 
     press(page, "Add a check")
     dialog.get_by_role("button", name="Never calls").click()
@@ -99,25 +106,14 @@ def test_checks_are_tuned_as_sentences(served, page):
     press(dialog, "Add check")
     expect(page.locator("#criteria")).to_contain_text("close_acount")
 
-    choose(page.locator("select[name=mode]"), "live")
-    press(page, "Save settings")
-    expect(page.get_by_role("button", name="Run, live")).to_be_visible()
-    press(page, "Use safe mode")
-    said(page).to_have_text("late-refund now runs in safe mode.")
-    expect(page.get_by_role("button", name="Run, safe")).to_be_visible()
-    choose(page.get_by_label("User"), "adaptive")
-    press(page, "Save settings")
-    said(page).to_have_text("Saved the settings.")
-    assert replaykit.load("late-refund").user == "adaptive"
-
 
 def test_a_model_refines_the_checks(served, page):
     page.goto(f"{served.page}/cases/late-refund")
     with scripted_model({"points": ["Says that it is refunded."]}):
-        press(page, "Refine")
+        press(page, "Suggest points")
         press(page, "Ask the model")
         said(page).to_contain_text("Refined late-refund")
-    expect(page.locator("#criteria")).to_contain_text("Says that it is refunded.")
+    expect(page.get_by_label("these points")).to_have_value("Says that it is refunded.")
 
 
 def test_a_guessed_effect_is_confirmed_after_a_warning(served, page):
@@ -137,6 +133,7 @@ def test_a_live_run_is_made_safe_then_compared_and_its_cause_accepted(served, pa
     copy_scenario("late-refund", "second")
     served.run(mode="dry")
     change("till.py", "FEE = 0", "FEE = 2.5")
+    unfold(page, "Options")
     choose(page.locator("#run [name=mode]"), "live")
     press(page, "Run all")
     press(page, "Run in safe mode instead")
@@ -161,9 +158,13 @@ def test_a_live_run_is_made_safe_then_compared_and_its_cause_accepted(served, pa
 def test_one_of_150_scenarios_is_found_and_can_be_run_on_a_phone(served, page):
     copy_scenario("late-refund", LONG_NAME, *(f"order-{number:03}" for number in range(148)))
     served.call(f"PATCH /cases/{LONG_NAME}", {"tags": ["damage", "europe", "returns", "vip"]})
-    page.set_viewport_size(PHONE)
+    served.run("late-refund")
     page.reload()
     rows = page.locator("#cases tbody tr")
+    for size in (LAPTOP, PHONE):
+        page.set_viewport_size(size)
+        for part in (page.locator("#activity"), page.get_by_role("searchbox"), rows.first):
+            expect(part).to_be_in_viewport(ratio=1)
     expect(page.locator("#cases")).to_contain_text("1–50 of 150 scenarios")
     page.get_by_role("searchbox").fill("ORDER-14")
     expect(rows).to_have_count(8)
@@ -179,9 +180,12 @@ def test_one_of_150_scenarios_is_found_and_can_be_run_on_a_phone(served, page):
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
-def test_a_thread_is_found_by_its_conversations_id(served, page):
+def test_a_thread_is_found_by_its_conversations_id_or_by_any_of_its_words(served, page):
     run_program(TICKETS)
     page.goto(f"{served.origin}{name_other_agent().removeprefix('/api')}/threads")
-    expect(page.locator("#threads")).to_contain_text("2 threads")
-    page.get_by_role("searchbox").fill("T-2")
-    expect(page.locator("#threads tbody th")).to_have_text(["Say two"])
+    expect(page.locator("#threads")).to_contain_text("5 threads")
+    page.wait_for_load_state()
+    found = {"T-2": "two", "lamp came": "broken", "ärger": "ÄRGER", "zebra": "and so on"}
+    for search, words in found.items():
+        page.get_by_role("searchbox").fill(search)
+        expect(page.locator("#threads tbody th")).to_have_text([re.compile(words)])

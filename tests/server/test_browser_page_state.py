@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from server.browsing import expect, follow, press
+from server.browsing import expect, follow, press, unfold
 from server.served_shop import AGENT, name_other_agent, run_program
 
 import replaykit
@@ -53,16 +53,16 @@ def test_a_failed_thread_keeps_every_turn_and_a_good_one_becomes_a_golden(served
     page.get_by_label("Name", exact=True).fill("failed")
     press(page, "Save scenario")
     page.wait_for_url("**/cases/failed")
-    for shown in ("Refund Z-9", "Turn 2", "Raise no such customer", "49.9"):
-        expect(page.locator(".conversation")).to_contain_text(shown, use_inner_text=True)
+    for shown in ("Refund Z-9", "Raise no such customer", "49.9"):
+        expect(page.locator("#inputs")).to_contain_text(shown, use_inner_text=True)
 
     follow(page, "Threads")
     follow(page, "Refund Y-8")
     press(page, "Make a scenario")
     page.get_by_label("Name", exact=True).fill("good")
-    page.get_by_label("Rubric").fill("Is polite.")
+    page.get_by_label("What a good reply is like").fill("Is polite.")
     press(page, "Save scenario")
-    expect(page.locator("#golden")).to_contain_text("The golden passes")
+    expect(page.locator("#golden")).to_contain_text("The recording passes")
     expect(page.locator("#criteria")).to_contain_text("Is polite.")
     assert replaykit.load("good").golden.turns[0].message == "Refund Y-8"
 
@@ -71,8 +71,10 @@ def test_a_traceback_leads_with_the_exception_and_has_only_the_agents_frames(ser
     served.add("raises", "Raise deep trouble")
     served.run("raises")
     page.reload()
-    follow(page.locator("#activity"), "raises")
+    page.locator("#cases").get_by_role("img", name="fail").click()
     exception, frames = page.locator(".rk-outcome").first, page.locator(".rk-outcome").last
     expect(exception).to_contain_text("LookupError: deep trouble")
-    expect(frames).to_contain_text("till.py")
+    expect(frames).to_be_hidden()
+    unfold(page, "Details")
+    expect(frames).to_contain_text("till.py", use_inner_text=True)
     expect(page.locator("main")).not_to_contain_text(str(Path(replaykit.__file__).parent))

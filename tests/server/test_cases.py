@@ -1,7 +1,8 @@
 from pathlib import Path
 
+import pytest
 from cli.shell import run_json
-from server.served_shop import change
+from server.served_shop import change, name_other_agent
 
 import replaykit
 
@@ -91,3 +92,67 @@ def test_captured_threads_are_counted_and_become_scenarios(served):
     assert bad["source"] == "written"
     assert [replaykit.load(name).saved_mode for name in ("good", "bad")] == ["safe", "safe"]
     assert "Add a criterion" in bad["notes"][-1]
+
+
+def save_form(served, name, values, status=None):
+    now = served.call(f"GET /cases/{name}/form")
+    body = {"values": values, "seen": {field: now.get(field, "") for field in values}}
+    return served.call(f"PATCH /cases/{name}/form", body, status)
+
+
+def test_a_form_keeps_what_it_does_not_show_and_the_types_of_values(served):
+    served.add("own", "Say hi")
+    file = Path("recordings/own/scenario.toml")
+    tools = (
+        '[tools.refund]\neffect = "write" # Money.\nsequence = [{ returns = 1 }]\n'
+        '[tools.look_up]\nreturns = "12"\n'
+    )
+    payload = '[payload]\nzip = "007"\ncount = 1\nold = "x"\n'
+    file.write_text(f"min_accuracy = 0.5\n{file.read_text()}{payload}{tools}")
+    values = {"payload:zip": "123", "payload:count": "2", "payload:old": "", "answer:look_up": "13"}
+    save_form(served, "own", values)
+    scenario = replaykit.load("own")
+    assert (scenario.payload, scenario.min_accuracy) == ({"zip": "123", "count": 2}, 0.5)
+    assert (scenario.tools["look_up"].returns, len(scenario.tools["refund"].sequence)) == ("13", 1)
+
+    save_form(served, "own", {"use:refund": "raises", "answer:refund": "Down.", "use:look_up": ""})
+    [refund] = replaykit.load("own").tools.values()
+    assert (refund.effect, refund.raises, refund.sequence) == ("write", "Down.", None)
+    assert "# Money." in file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"tool": "look_upp", "use:": "excluded"}, "Did you mean 'look_up'?"),
+        ({"use:": "excluded"}, "has no name"),
+        ({"use:refund": "returns"}, "is blank"),
+        ({"use:refund": "returns", "answer:refund": '{"a": null}'}, "no null"),
+        ({"mode": "fast"}, "mode"),
+        ({"message:1": "Hi"}, "takes no message"),
+        ({"tgas": "a"}, "Did you mean 'tags'?"),
+    ],
+)
+def test_a_form_that_is_filled_in_wrongly_saves_nothing(served, values, cause):
+    before = FILE.read_text()
+    assert cause in save_form(served, "late-refund", {"tags": "new", **values}, 400)["detail"]
+    assert FILE.read_text() == before
+
+
+def test_a_misspelt_payload_key_is_refused_with_the_nearest(served):
+    new = {"name": "warm", "message": "Hi", "payload": {"tonne": "warm"}}
+    route = f"POST {name_other_agent()}/cases"
+    assert "Did you mean 'tone'?" in served.call(route, new, 400)["detail"]
+    served.call(route, {**new, "force": True}, 201)
+
+
+@pytest.mark.parametrize("name", ["plain", "Größe / 2"])
+def test_each_deleted_version_is_restored_under_its_name(served, name):
+    for message in ("Say one", "Say two"):
+        case = served.add(name, message)
+        served.call(f"DELETE /cases/{case['id']}?version={case['version']}")
+    for message in ("Say two", "Say one", "Say two"):
+        [kept] = [each for each in served.call("GET /removed") if each["message"] == message]
+        assert served.call(f"POST /removed/{kept['id']}/restore")["name"] == kept["name"] == name
+        assert replaykit.load(name).message == message
+    served.call("POST /removed/%2E%2E/restore", status=404)

@@ -85,3 +85,18 @@ def test_a_chat_that_hangs_takes_no_second_message_and_can_be_ended(served):
 def test_a_chat_says_why_its_agent_cannot_start(served):
     change("till.py", "FEE = 0", "import nothing_like_this")
     assert "nothing_like_this" in served.until("end", Chat(served).address)["error"]
+
+
+def test_nothing_of_a_refused_message_reaches_the_next_turn(served):
+    talker = """
+@replaykit.agent(message="messages")
+def talker(messages: list, note: Path | None = None, copies: int = 1):
+    return f"{[each['content'] for each in messages if each['role'] == 'user']} {note}"
+"""
+    Path("till.py").write_text(Path("till.py").read_text() + talker)
+    served.call("POST /api/agents", {"id": "till:talker"})
+    chat = Chat(served, "/api/agents/till:talker/evals")
+    chat.say("One")
+    event, _ = chat.say("Two", files=[upload("a.txt", b"a")], inputs={"copies": "many"})[-1]
+    assert event == "refused"
+    assert chat.say("Three", inputs={})[-1][1]["output"] == "['One', 'Three'] None"

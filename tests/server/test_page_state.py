@@ -1,5 +1,6 @@
 """What the routes and pages say is so, also after things were stopped, removed or broken."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -8,9 +9,11 @@ from pathlib import Path
 import pytest
 from cli.shell import run_json
 from server.served_shop import AGENT, EVALS, change, run_program, upload
+from starlette.testclient import TestClient
 
 import replaykit
 from replaykit._assist.edits import apply_changes
+from replaykit._server.app import Server
 from replaykit._suite.project import Project
 
 FILE = Path("recordings/late-refund/scenario.toml")
@@ -103,7 +106,7 @@ def test_threads_are_paged_and_found_by_conversation_and_a_failed_one_keeps_its_
         return served.call(f"GET {other}/threads", params={"search": search})
 
     assert [thread["message"] for thread in found("ticket-7")] == ["Say hello 7"]
-    assert len(found("HELLO 5")) == 11
+    assert len(found("5 HELLO")) == 15
     assert found("%") == []
     [failed] = found("two turns")
     assert found(failed["id"][:8].upper()) == found("such customer") == [failed]
@@ -112,7 +115,7 @@ def test_threads_are_paged_and_found_by_conversation_and_a_failed_one_keeps_its_
 
     served.call(f"POST {other}/threads/{failed['id']}/promote", {"name": "bad"})
     page = served.request("GET", f"{other[4:]}/cases/bad").text
-    for shown in ("Turn 2", "Raise no such customer", "49.9"):
+    for shown in ("Refund Z-9", "Raise no such customer", "49.9"):
         assert shown in page
 
 
@@ -197,3 +200,51 @@ def test_a_report_is_read_again_once_the_history_has_been_replaced(served):
     change("till.py", "FEE = 0", "FEE = 2.5")
     assert served.run()["report"] == 1
     assert not served.call("GET /reports/1")["passed"]
+
+
+def test_a_remedy_is_worded_for_the_page_and_names_no_flag(served):
+    change("till.py", '@replaykit.tool(effect="read")', "@replaykit.tool")
+    served.add("unanswered", "Refund Z-9")
+    served.run("unanswered")
+    [cause] = served.call("GET /review")
+    assert "--read" in served.call("GET /trials/1")["explanation"]
+    for path in ("", "/review", f"/review/{cause['id']}", "/reports/1", "/trials/1"):
+        shown = served.html(path).partition("<body>")[2]
+        assert not re.search(r"--[a-z]", shown), path
+        assert "confirm that under Tools" in shown or not path
+
+
+def test_an_unexpected_error_is_a_page_with_a_way_back(served, monkeypatch):
+    def fail(project):
+        raise RuntimeError("<b>unforeseen</b>")
+
+    monkeypatch.setattr("replaykit._server.pages.list_fixes", fail)
+    server = Server(None, 0)
+    server.listener.close()
+    origin = server.link.partition("/?")[0]
+    client = TestClient(server.config.app, origin, raise_server_exceptions=False)
+    client.get(server.link)
+    page = client.get("/", headers={"Accept": "text/html"})
+    shown, _, details = page.text.partition("<summary>Details</summary>")
+    assert (page.status_code, "Back to the scenarios" in shown) == (500, True)
+    assert "RuntimeError: &lt;b&gt;unforeseen" in details
+    assert "did not expect" in client.get("/").json()["detail"]
+
+
+def test_a_coding_agents_files_are_shown_with_its_conversation(served):
+    coder = """
+@replaykit.agent
+def coder(message: str, workspace: Path) -> str:
+    (workspace / "notes.txt").write_text("a fresh line")
+    return "Done."
+"""
+    Path("till.py").write_text(Path("till.py").read_text() + coder)
+    Path("site").mkdir()
+    run_program(
+        "import replaykit\n"
+        "options = dict(agent='till:coder', workspace='site', verify='exit 0')\n"
+        "with replaykit.record('notes', **options) as recording: recording.say('Write')"
+    )
+    page = served.request("GET", "/agents/till:coder/evals/cases/notes").text
+    assert "a fresh line" in page
+    assert "<b>verify</b> passed" in page

@@ -29,7 +29,9 @@ def test_no_tool_starts_once_stop_is_acknowledged_and_earlier_writes_are_listed(
     stopped = answer.result()
 
     assert Path("refunds.log").read_text().split() == ["1"] * 4
-    assert (stopped["state"], stopped["report"]) == ("stopped", None)
+    assert (stopped["state"], stopped["report"]) == ("stopped", 1)
+    kept = served.call("GET /reports/1")["trials"]
+    assert ['refund(order="before"' in trial["explanation"] for trial in kept] == [True] * 4
     assert [trial["number"] for trial in stopped["cut_off"]] == [1, 2, 3, 4]
     for trial in stopped["cut_off"]:
         assert [write["args"] for write in trial["writes"]] == [{"order": "before", "amount": 1}]
@@ -74,4 +76,5 @@ def test_cancelling_stops_the_trials_before_it_returns_and_lists_only_real_write
             assert has_ended.wait(90)
         [trial] = replay.cut_off()
         assert executed == [call.args["amount"] for call in trial.writes] == written
-        assert (report.result().trials, report.result().stopped) == ((), "interrupted")
+        assert report.result().stopped == "interrupted"
+        assert [each.verdict.status for each in report.result().trials] == ["error"] * len(written)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from server.served_shop import change, name_other_agent, upload
-from server.test_chats import Chat
+from server.served_shop import change
 
 from replaykit._suite.project import Project
 from replaykit._worker import JobOutcome, Worker, call_fresh
@@ -62,16 +61,6 @@ def test_what_a_start_up_hook_prints_does_no_harm(project, monkeypatch):
     (project / "sitecustomize.py").write_text("print('no line end', end='', flush=True)")
     monkeypatch.setenv("PYTHONPATH", str(project), prepend=os.pathsep)
     assert call_fresh(functools.partial(max, 1, 2), Project.find()) == 2
-
-
-def test_a_scenario_with_a_large_upload_runs_to_its_result(served):
-    evals = name_other_agent()
-    chat = Chat(served, evals)
-    chat.say("Say hi", files=[upload("scan.bin", os.urandom(3 * 2**20))])
-    chat.save("scan")
-    run = served.call(f"POST {evals}/runs", {"trials": 3})
-    end = served.until("end", f"{evals}/runs/{run['id']}")
-    assert (end["state"], end["counts"]["pass"]) == ("finished", 3)
 
 
 def test_the_server_does_not_import_the_agent_to_read_a_name_of_its_own_type(served):

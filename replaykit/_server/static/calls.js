@@ -6,8 +6,9 @@
 //   data-says    what to say once it has worked; {name} stands for that field of the answer
 //   data-then    where to go next, likewise. Without it, the page is redrawn.
 //   data-resets  empty the form afterwards, as is done in every dialog
+//
+// Once the server has taken it, the form or the button gets a "sent" event, with the body.
 
-import { endDraft } from "./editor.js";
 import { bodyOf, clear } from "./forms.js";
 import { redraw } from "./live.js";
 import { say, sayOnNextPage } from "./toast.js";
@@ -32,11 +33,12 @@ export async function act(source, submitter) {
     if (source.dataset.first) await request(...source.dataset.first.split(" "));
     const [method, address] = source.dataset.call.split(" ");
     const body = method === "DELETE" ? null : await bodyOf(source, submitter);
-    await succeed(source, await request(method, address, body));
+    const answer = await request(method, address, body);
+    source.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: body }));
+    await succeed(source, answer);
   } catch (error) {
-    complain(source, error.message);
+    complain(error.status === CONFLICT ? await refreshed(source) : source, error.message);
     if (error.answer?.can_force) source.querySelector("[data-anyway]")?.removeAttribute("hidden");
-    if (error.status === CONFLICT) redraw();
   } finally {
     source.ariaBusy = null;
   }
@@ -44,24 +46,35 @@ export async function act(source, submitter) {
 
 async function succeed(source, answer) {
   const news = newsOf(source.dataset.says ?? "", answer);
-  if ("endsDraft" in source.dataset) endDraft();
   if (source.dataset.then) {
     sayOnNextPage(news);
     return location.assign(filled(source.dataset.then, (key) => encodeURIComponent(answer[key])));
   }
   complain(source, "");
-  say(news);
+  say("");
   source.closest("dialog")?.close();
   if (source.matches("dialog form, [data-resets]")) {
     clear(source);
     source.ariaBusy = null; // What is typed into it from now on is new, and must not be dropped.
   }
   await redraw();
+  say(news);
   if (answer.kind) document.getElementById("activity")?.scrollIntoView({ block: "nearest" });
 }
 
+// Redraws the page after someone else's change, and returns where to say so. An open dialog is
+// drawn anew too, or it would go on offering what is no longer there.
+async function refreshed(source) {
+  const dialog = source.closest("dialog");
+  await redraw(dialog);
+  if (!dialog || dialog.isConnected) return source;
+  const twin = document.getElementById(dialog.id);
+  twin?.showModal();
+  return twin;
+}
+
 function complain(source, text) {
-  const place = source.querySelector(".problem");
+  const place = source?.querySelector(".problem");
   if (!place) return say(text, true);
   place.textContent = text;
   place.hidden = !text;

@@ -2,6 +2,7 @@
 // The server draws all markup. No script here builds any, so users' text stays text.
 
 import { act } from "./calls.js";
+import { startChat } from "./chat.js";
 import { startEditor } from "./editor.js";
 import { exportScenarios } from "./export.js";
 import { follow, redraw } from "./live.js";
@@ -31,6 +32,12 @@ document.addEventListener("input", ({ target }) => {
   if (target.form?.matches("[data-remember]")) rememberChoices(target.form);
 });
 
+// Once a run has started, its options make room for it.
+document.addEventListener("sent", ({ target }) => target.querySelector("#options")?.removeAttribute("open"));
+
+// A browser cannot point at a wrong value in a field that is folded away.
+document.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
+
 document.addEventListener("keydown", (event) => {
   const isPlainEnter = event.key === "Enter" && !event.shiftKey && !event.isComposing;
   if (isPlainEnter && event.target.matches("[data-enter-sends]")) {
@@ -54,5 +61,6 @@ if (token && document.querySelector("[data-opening]")) {
 }
 document.querySelectorAll("[data-remember]").forEach(recallChoices);
 startEditor();
+startChat();
 sayWhatWasLeft();
 follow();

@@ -3,9 +3,9 @@
 //   words  a list, split at commas and spaces     json   any JSON value
 //   list   a list, split at commas                files  a list of { name, content, parameter }
 //   file   adds name and content to the body      value  goes into the body's "values" by its name
-//   flag   true if it is ticked, and else left out
+//   input  goes into "inputs" by its name         flag   true if it is ticked, and else left out
 //
-// A blank field is left out, unless it has data-send-blank.
+// A blank field is left out.
 
 export async function bodyOf(source, submitter) {
   const body = {};
@@ -16,9 +16,12 @@ export async function bodyOf(source, submitter) {
     } else if (type === "value") {
       body.values ??= {};
       if (field.value !== startingValue(field)) body.values[field.name] = field.value;
+    } else if (type === "input") {
+      body.inputs ??= {};
+      if (field.value.trim()) body.inputs[field.name] = field.value;
     } else if (type === "flag") {
       if (field.checked) body[field.name] = true;
-    } else if (field.value.trim() || "sendBlank" in field.dataset) {
+    } else if (field.value.trim()) {
       body[field.name] = await valueOf(field);
     }
   }

@@ -9,7 +9,7 @@ import { say } from "./toast.js";
 
 const EVENTS = [
   ...["notice", "suggested", "planned", "waiting", "confirmed", "trial", "cut_off", "report"],
-  ...["round", "improvement", "opened", "message", "call", "turn", "refused", "end"],
+  ...["round", "improvement", "renewal", "opened", "message", "call", "turn", "refused", "end"],
 ];
 const PAUSE_MILLISECONDS = 250;
 
@@ -18,7 +18,9 @@ let queued = null;
 let followed = null;
 
 // However fast results arrive, one redraw is under way and at most one is waiting.
-export function redraw() {
+// A dialog that is given as *stale* does not keep its region from being replaced.
+export function redraw(stale) {
+  stale?.setAttribute("data-stale", "");
   if (!queued) {
     queued = drawing.then(() => {
       queued = null;
@@ -34,7 +36,7 @@ export function follow() {
   if (!address || address === followed) return;
   followed = address;
   const stream = new EventSource(address);
-  for (const name of EVENTS) stream.addEventListener(name, redraw);
+  for (const name of EVENTS) stream.addEventListener(name, () => redraw());
   stream.addEventListener("end", () => stream.close());
   stream.addEventListener("error", () => say("The server is not answering.", true));
   // A browser has few connections to one server, and a page that was left must not hold one.
@@ -49,6 +51,9 @@ async function draw() {
   if (!response.ok) throw new Error((await response.json()).detail);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   const focused = document.activeElement.id;
+  for (const fold of document.querySelectorAll("details[id]")) {
+    fresh.getElementById(fold.id)?.toggleAttribute("open", fold.open);
+  }
   for (const region of document.querySelectorAll("[data-live]")) {
     const twin = fresh.getElementById(region.id);
     if (!twin || !region.isConnected || !isOutdated(region, twin)) continue;
@@ -62,5 +67,5 @@ async function draw() {
 
 function isOutdated(region, twin) {
   const isSameFrame = region.dataset.live && region.dataset.live === twin.dataset.live;
-  return !isSameFrame && !region.querySelector("dialog[open]") && !region.isEqualNode(twin);
+  return !isSameFrame && !region.querySelector("dialog[open]:not([data-stale])") && !region.isEqualNode(twin);
 }

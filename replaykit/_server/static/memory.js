@@ -15,6 +15,7 @@ export function applyFilter(form) {
 
 export function rememberChoices(form) {
   localStorage[keyOf(form)] = JSON.stringify(Object.fromEntries(new FormData(form)));
+  showChoices(form);
 }
 
 export function recallChoices(form) {
@@ -23,6 +24,14 @@ export function recallChoices(form) {
     if (field.type === "checkbox") field.checked = field.name in choices;
     else field.value = choices[field.name] ?? "";
   }
+  showChoices(form);
+}
+
+// The fields are folded away, so what is chosen in them has to be said outside.
+function showChoices(form) {
+  const chosen = [...new FormData(form)].filter(([, value]) => value);
+  const words = chosen.map(([name, value]) => `${name.replace("_", " ")}: ${value}`);
+  form.querySelector("[data-choices]").textContent = words.join(" · ");
 }
 
 function keyOf(form) {
