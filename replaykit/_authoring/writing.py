@@ -13,7 +13,7 @@ from attrs import evolve
 from replaykit._authoring.cautions import cautions
 from replaykit._authoring.draft import DraftSession
 from replaykit._errors import RecordingError, ReplaykitWarning, ScenarioError, UsageError
-from replaykit._llm.client import Model, NoAnswer
+from replaykit._llm.client import NoAnswer, open_model
 from replaykit._llm.judge import draft_rubric
 from replaykit._options import Mode
 from replaykit._production.threads import read_thread
@@ -138,12 +138,12 @@ def input_cautions(scenario: Scenario) -> list[str]:
     return found
 
 
-def add_rubric(project: Project, scenario: Scenario, judge: Model) -> Scenario:
+def add_rubric(project: Project, scenario: Scenario) -> Scenario:
     """Have the judge draft a rubric from the golden, unless there is one."""
     if not any(isinstance(each, Rubric) for each in scenario.file_criteria):
         try:
-            rubric = draft_rubric(scenario.basis, judge)
-        except NoAnswer as error:
+            rubric = draft_rubric(scenario.basis, open_model(project.settings, scenario.golden))
+        except (NoAnswer, UsageError) as error:
             raise ScenarioError(f"{scenario.name} was saved, but with no rubric: {error}") from None
         with edit_scenario(scenario.path.parent) as editor:
             editor.add_criterion(rubric, comment="Drafted by the judge.")

@@ -121,7 +121,6 @@ def record(
     from replaykit._authoring.writing import add_rubric, input_cautions, promote_thread
     from replaykit._cli.chat import hold_chat
     from replaykit._cli.tuning import confirm_guesses, confirm_unwrapped
-    from replaykit._llm.client import open_model
     from replaykit._suite.files import nearby, read_bytes
     from replaykit._suite.project import Project
     from replaykit._views.data import scenario_data
@@ -157,7 +156,6 @@ def record(
             "them."
         )
     project = Project.find(root)
-    judge = open_model(project.settings) if rubric else None
     unseen: list[str] = []
     draft = None
     if from_thread:
@@ -198,9 +196,9 @@ def record(
             note("Refining the criteria. This can take a minute.")
         scenario, refined = refine_recorded(project, scenario)
         remarks = list(refined.notes)
-    if judge and scenario.golden:
-        scenario = add_rubric(project, scenario, judge)
-    elif judge:
+    if rubric and scenario.golden:
+        scenario = add_rubric(project, scenario)
+    elif rubric:
         note(
             "Warning: no rubric was drafted, because a conversation that went wrong is no example "
             "to draft from. Write one with --rubric-text."

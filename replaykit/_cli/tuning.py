@@ -206,7 +206,7 @@ def refine(names: tuple[str, ...], rubric: bool, root: Path | None, as_json: boo
             in_code = in_code_of(scenario.agent or project.settings.agent)
             scenario, refined = refine_scenario(project, name, model.ask, in_code)
             if rubric:
-                add_rubric(project, scenario, model)
+                add_rubric(project, scenario)
         except ReplaykitError as error:
             note(f"Error: {error}")
             rows.append({"name": name, "refined": False, "notes": [str(error)]})

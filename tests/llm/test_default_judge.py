@@ -11,6 +11,16 @@ from replay.trial_helpers import expect, record
 import replaykit
 from replaykit.testing import ScriptedModel
 
+PARCELS = """
+import openai, replaykit
+
+@replaykit.agent
+def agent(message: str) -> str:
+    messages = [{"role": "user", "content": message}]
+    reply = openai.OpenAI().chat.completions.create(model="small", messages=messages)
+    return reply.choices[0].message.content
+"""
+
 
 class Desk:
     """A model that says `reply` to the agent, and that as a judge minds only the word "not"."""
@@ -118,6 +128,17 @@ def test_a_scenario_that_only_a_judge_can_check_does_not_pass_without_one(criter
     [trial] = replaykit.replay(agent=agent, judge=False).trials
     assert trial.verdict.status == "error"
     assert "only a judge can check" in trial.verdict.explanation
+
+
+def test_the_goldens_provider_drafts_a_rubric(monkeypatch):
+    said = {"role": "assistant", "content": json.dumps({"rubric": "Says where it is."})}
+    completion = {"model": "small", "choices": [{"message": said, "finish_reason": "stop"}]}
+    with provider(lambda body: completion) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        Path("parcels.py").write_text(PARCELS)
+        run("record parcel --agent parcels:agent -m Where? --rubric")
+    assert [each.text for each in replaykit.load("parcel").rubrics] == ["Says where it is."]
 
 
 def test_another_model_under_test_does_not_change_the_judge(desk):
