@@ -143,13 +143,13 @@ class DraftSession(RecordingSession):
         return self.save(self.run())
 
     def save_leftover(self) -> Scenario:
-        """Save the draft that an earlier recording of this name left behind."""
+        """Save the draft that an earlier recording of this name left behind, redacted again."""
         if not self._file.path.exists():
             raise RecordingError(
                 f"There is no draft of {self.name!r}: no interrupted recording of that name was "
                 "found."
             )
-        return self.save(self._file.read())
+        return self.save(self.redact(self._file.read()))
 
     def save(self, run: Run, mode: Mode | None = None) -> Scenario:
         """Make *run* the golden. A *mode* is saved with it, to keep it from running live."""

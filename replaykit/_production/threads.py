@@ -163,7 +163,10 @@ def captured_agents(project: Project) -> set[str]:
 
 
 def read_thread(project: Project, wanted: str) -> tuple[Thread, Run]:
-    """Return a thread and its turns as one run, given its id, the start of its id, or `last`."""
+    """Return a thread and its turns as one run, given its id, the start of its id, or `last`.
+
+    The run is redacted again, as it may be older than the rule or setting that hides a secret.
+    """
     prefix, limit = ("", 1) if wanted == "last" else (wanted or "?", 2)
     found = _rows(project, _THREADS, **_filter_values(prefix=prefix), limit=limit, offset=0)
     if len(found) > 1:
@@ -177,7 +180,7 @@ def read_thread(project: Project, wanted: str) -> tuple[Thread, Run]:
             "threads` lists the captured ones."
         )
     parts = [(unpack_run(run, project.state(FILE)), _leftovers(left)) for run, left in rows]
-    return _thread(*found[0]), _joined(parts)
+    return _thread(*found[0]), project.redactor().redact(_joined(parts))
 
 
 def _filter_values(

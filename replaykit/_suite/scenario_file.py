@@ -123,8 +123,9 @@ class ScenarioFile:
         # tomlkit gathers the criteria in one place. Doing so first takes their comments along.
         sections = split_sections(self.stored_text)
         sections.sort(key=functools.partial(is_item_of, "criteria"))
-        migrate_scenario(document := tomlkit.parse("".join(sections)))
-        return document.as_string()
+        # The blank line at the end sets off a criterion that the migration appends.
+        migrate_scenario(document := tomlkit.parse("".join(sections).rstrip() + "\n\n"))
+        return document.as_string().rstrip() + "\n"
 
     @property
     def source(self) -> Source:

@@ -86,6 +86,7 @@ def test_routes_lose_their_meaning_and_stay_generated_when_the_file_is_rewritten
     assert all(each.generated for each in (*before, *after, *after[-2].routes[0]))
     assert after[-2].routes[1][0].nested is False
     assert after[-1].kind == "outcome"
+    assert '"\n\n[[criteria]]\nkind = "outcome"\n' in path.read_text()
 
 
 def test_an_edited_criterion_still_stands_in_for_its_draft():

@@ -29,6 +29,18 @@ def test_a_good_thread_becomes_a_golden():
     run("record find --from-thread last --force")
 
 
+@pytest.mark.parametrize("options", ["", "--bad"])
+def test_a_secret_that_is_recognised_only_after_the_capture_goes_no_further(project, options):
+    with replaykit.capture(sample=1):
+        serve("Find ACME-4711", "customer-7")
+    Path("pyproject.toml").write_text("[tool.replaykit.redact]\npatterns = ['ACME-\\d+']\n")
+
+    run(f"record find --from-thread last {options}")
+
+    assert b"ACME-4711" not in stored_bytes(project / "recordings")
+    assert "ACME-4711" not in run("threads last").stdout
+
+
 def test_a_promoted_conversation_continues_its_own_history_on_a_fresh_thread():
     seen = []
 

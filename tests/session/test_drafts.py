@@ -117,6 +117,15 @@ def test_the_draft_of_an_earlier_release_is_saved():
     assert [call.name for call in saved().tool_calls] == ["get_stock"]
 
 
+def test_a_secret_that_an_earlier_release_left_in_a_draft_is_not_saved(project):
+    DRAFT.parent.mkdir(parents=True)
+    recording = Path(__file__).parents[1] / "compatibility/exposed/deploy/golden.msgpack"
+    DRAFT.write_bytes(recording.read_bytes())
+
+    assert [call.name for call in saved().tool_calls] == ["read_settings", "deploy"]
+    assert b"planted" not in stored_bytes(project / "recordings")
+
+
 def test_a_damaged_draft_is_refused():
     DRAFT.parent.mkdir(parents=True)
     DRAFT.write_bytes(b"\xc1 no recording")
