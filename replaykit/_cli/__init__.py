@@ -58,6 +58,7 @@ class _Commands(SectionedGroup):
             return self._invoke_and_report(ctx)
 
     def _invoke_and_report(self, ctx: click.Context) -> Any:
+        """Run a command, and print its warnings and errors without a traceback."""
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", ReplaykitWarning)

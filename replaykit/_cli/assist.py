@@ -167,9 +167,6 @@ def _say_improvement(result: "Improvement", tell: "Callable[[str], None]") -> No
         tell("Your files are unchanged.")
 
 
-# `replaykit env`.
-
-
 @click.command()
 @click.argument("agent")
 def env(agent: str) -> None:
@@ -185,9 +182,6 @@ def env(agent: str) -> None:
 
     for name, value in service_environment(agent, Project.find()).items():
         say(f"{name}={value}")
-
-
-# `replaykit serve`.
 
 
 @click.command()

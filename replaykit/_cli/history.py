@@ -185,6 +185,7 @@ def stats(window: str, root: Path | None, as_json: bool) -> None:
 
 
 def _show_thread(project: "Project", thread_id: str, as_json: bool) -> None:
+    """Print one captured conversation."""
     import attrs
 
     from replaykit._production.threads import read_thread

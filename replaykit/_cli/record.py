@@ -24,6 +24,7 @@ from replaykit._cli.common import (
 )
 
 if TYPE_CHECKING:
+    from replaykit._authoring.draft import DraftSession
     from replaykit._suite.project import Project
     from replaykit._suite.scenario import Scenario
 
@@ -52,7 +53,11 @@ if TYPE_CHECKING:
 @click.option("--file", "files", multiple=True, metavar="[PARAM=]PATH", help="A file to upload.")
 @payload_option
 @click.option("--workspace", type=Path, metavar="DIR", help="Give each run a copy of this folder.")
-@click.option("--verify", metavar="CMD", help="A command that must then succeed in the copy.")
+@click.option(
+    "--verify",
+    metavar="CMD",
+    help="A command, such as pytest, that must succeed in the copy after each run.",
+)
 @click.option("--from-messages", type=EXISTING_FILE, help="Read a log or a trace of it.")
 @click.option("--from-draft", is_flag=True, help="Save the turns of an interrupted recording.")
 @click.option("--from-thread", metavar="ID|last", help="Use a conversation captured in production.")
@@ -105,22 +110,13 @@ def record(
     tools really execute while you record. If the project has only one agent, you can leave out
     --agent.
     """
-    from attrs import evolve
-
-    from replaykit._assist.effects import tools_called_in
-    from replaykit._authoring.cautions import (
-        cautions,
-        missed_calls,
-        missing_model,
-        refused_in_replays,
-    )
+    from replaykit._authoring.cautions import cautions
     from replaykit._authoring.draft import DraftSession
     from replaykit._authoring.exchange import named_agents
     from replaykit._authoring.importing import only_golden
     from replaykit._authoring.refine import refine_recorded
     from replaykit._authoring.writing import add_rubric, input_cautions, promote_thread
     from replaykit._cli.chat import hold_chat
-    from replaykit._cli.tuning import confirm_guesses, confirm_unwrapped
     from replaykit._suite.files import nearby, read_bytes
     from replaykit._suite.project import Project
     from replaykit._views.data import scenario_data
@@ -156,7 +152,7 @@ def record(
             "them."
         )
     project = Project.find(root)
-    unseen: list[str] = []
+    chat_warnings: list[str] = []
     draft = None
     if from_thread:
         bad = bad or bool(rubric_text)
@@ -179,16 +175,9 @@ def record(
             else:
                 draft.copy_workspace(workspace, verify)
                 hold_chat(draft, agent, project, messages, files, payload)
-                if is_interactive() and not as_json:
-                    called = tools_called_in(draft.run(), project)
-                    effects = project.settings.effects | confirm_guesses(project, called)
-                    draft.settings = evolve(draft.settings, effects=effects)
-                scenario = draft.save_recorded()
-                allowed = list(project.settings.allow_unwrapped)
-                if is_interactive() and not as_json:
-                    allowed = confirm_unwrapped(project, scenario.basis.unwrapped)
-                unseen = refused_in_replays(scenario, allowed)
-                unseen += missed_calls(name, draft.missed) + missing_model(scenario)
+                scenario, chat_warnings = _save_chat(
+                    draft, project, is_interactive() and not as_json
+                )
     wants_refining = project.settings.refine if refine is None else refine
     remarks: list[str] = []
     if wants_refining and scenario.golden:
@@ -214,10 +203,38 @@ def record(
     for remark in remarks:
         note(remark)
     found = cautions(scenario) if scenario.golden else input_cautions(scenario)
-    for caution in (*found, *unseen):
+    for caution in (*found, *chat_warnings):
         note(f"Warning: {caution}")
     if not as_json:
         _say_next_steps(scenario, project, offers_refining=refine is None and not wants_refining)
+
+
+def _save_chat(
+    draft: "DraftSession", project: "Project", may_ask: bool
+) -> "tuple[Scenario, list[str]]":
+    """Save a finished chat. Return its scenario, and warnings about what the recording missed.
+
+    With *may_ask*, the user is asked about guessed effects first, since the criteria depend on
+    those, and afterwards about what the agent did outside its wrapped tools.
+    """
+    from attrs import evolve
+
+    from replaykit._assist.effects import tools_called_in
+    from replaykit._authoring.cautions import missed_calls, missing_model, refused_in_replays
+    from replaykit._cli.tuning import confirm_guesses, confirm_unwrapped
+
+    if may_ask:
+        confirmed = confirm_guesses(project, tools_called_in(draft.run(), project))
+        draft.settings = evolve(draft.settings, effects=project.settings.effects | confirmed)
+    scenario = draft.save_recorded()
+    allowed = list(project.settings.allow_unwrapped)
+    if may_ask:
+        allowed = confirm_unwrapped(project, scenario.basis.unwrapped)
+    return scenario, [
+        *refused_in_replays(scenario, allowed),
+        *missed_calls(draft.name, draft.missed),
+        *missing_model(scenario),
+    ]
 
 
 def _say_next_steps(scenario: "Scenario", project: "Project", offers_refining: bool) -> None:

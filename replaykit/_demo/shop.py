@@ -21,6 +21,8 @@ INSERT INTO orders VALUES
 
 
 class Shop:
+    """The shop's orders, tickets, refunds and outgoing e-mail."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 

@@ -31,6 +31,7 @@ def json_text(data: Any) -> str:
 
 
 def run_data(run: Run) -> Data:
+    """Return a run's turns, and the files that it changed if it had a workspace."""
     turns = [
         {
             "input": turn.plain_input,
@@ -60,6 +61,7 @@ def run_data(run: Run) -> Data:
 
 
 def scenario_data(scenario: Scenario) -> Data:
+    """Return a scenario's settings and criteria, without its golden."""
     criteria = [
         {**each.to_dict(), "description": each.describe(), "generated": each.generated}
         | {"from_project": number >= len(scenario.file_criteria)}
@@ -83,6 +85,7 @@ def scenario_data(scenario: Scenario) -> Data:
 
 
 def trial_data(trial: Trial) -> Data:
+    """Return a trial's verdict and checks, without its run."""
     checks = [
         {
             "description": check.description,
@@ -115,6 +118,7 @@ def scores_data(report: Report) -> Data:
 
 
 def report_data(report: Report, project: Project | None = None) -> Data:
+    """Return a whole report: its causes, its gate, its scores and each trial."""
     models = report.by(lambda trial: trial.requested_model)
     cells = report.by(lambda trial: (trial.scenario, trial.requested_model))
     return {
@@ -169,6 +173,8 @@ def summary_data(summary: Summary) -> Data:
 
 
 def comparison_data(before: Report, after: Report, comparison: Comparison) -> Data:
+    """Return two reports' summaries, and how each scenario changed between them."""
+
     def noise(p_value: float) -> Data:
         return {"p_value": p_value, "more_than_noise": p_value < NOISE}
 

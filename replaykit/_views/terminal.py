@@ -242,6 +242,7 @@ def with_flaky_mark(scenario: str, report: Report) -> str:
 
 
 def _grid_cell(cell: Report | None) -> str:
+    """Return how many of a scenario's trials with one model passed, with errors and rating."""
     if cell is None:
         return "-"
     parts = [str(cell.tally)]
