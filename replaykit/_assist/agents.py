@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from replaykit._authoring.exchange import named_agents
 from replaykit._authoring.record import is_required
@@ -27,6 +27,7 @@ from replaykit._intercept.toolbox import KnownTool
 from replaykit._remedies import Remedy
 from replaykit._replay.modes import Policy
 from replaykit._replay.targets import Agent, Target, find_target, guarded_imports
+from replaykit._run.model import Run
 from replaykit._suite.editor import save_settings
 from replaykit._suite.project import Project
 from replaykit._suite.scenario import Scenario
@@ -91,6 +92,18 @@ class Survey:
     optional_inputs: tuple[str, ...]
     """The further arguments that it takes, and can do without."""
     tools: dict[str, KnownTool]
+    parameters: tuple[str, ...] = ()
+
+    def with_inputs_of(self, goldens: Iterable[Run]) -> "Survey":
+        """Add what only recordings show: the keys of a graph's input, and that it is no chat."""
+        firsts = [golden.turns[0] for golden in goldens]
+        keys = {key for turn in firsts for key in turn.arguments or ()} - set(self.parameters)
+        is_no_chat = keys and all(turn.message is None for turn in firsts)
+        return evolve(
+            self,
+            optional_inputs=(*self.optional_inputs, *sorted(keys)),
+            takes_text=self.takes_text and not is_no_chat,
+        )
 
     @property
     def reads(self) -> list[str]:
@@ -128,9 +141,8 @@ def _survey(agent: str, root: Path) -> Survey:
     inputs = {name: inspect.formatannotation(signature.hint(name)) for name in required}
     optional = tuple(name for name in free if name not in required)
     takes_text = bool(spec.message or spec.message_path)
-    return Survey(
-        inspect.getdoc(signature.fn) or "", takes_text, inputs, optional, target.toolbox.tools()
-    )
+    docstring, tools = inspect.getdoc(signature.fn) or "", target.toolbox.tools()
+    return Survey(docstring, takes_text, inputs, optional, tools, tuple(signature.named))
 
 
 # Finding agents in the project's files.

@@ -95,7 +95,8 @@ def suggest(*, agent: Agent | None = None, count: int = 6, root: Root = None) ->
         raise UsageError(f"count must be a whole number from 1 to {_MOST}, not {count!r}.")
     project = Project.find(root)
     path = choose_agent(project, agent)
-    facts, existing = survey(path, project), scenarios_of(project, path)
+    existing = scenarios_of(project, path)
+    facts = survey(path, project).with_inputs_of(each.golden for each in existing if each.golden)
     known = [
         _opening_words(each.basis.turns[0].message or "", _payload_of(each, facts))
         for each in existing

@@ -351,9 +351,10 @@ def read_deepeval_case(row: Row) -> Case:
     """Return the scenario for a golden or a test case."""
     cell = row.cells.get("expected_tools", "")
     tools = decoded(cell) if isinstance(decoded(cell), list) else _items_in(cell)
-    names = list(dict.fromkeys(first(tool, "name") or tool for tool in tools))
+    names = [first(tool, "name") or tool for tool in tools]
     if not all(isinstance(name, str) for name in names):
         raise UsageError("One of its expected tools has no name.")
+    names = list(dict.fromkeys(names))
     case = read_case(evolve(row, cells={**row.cells, "message": row.cells.get("input", "")}))
     case.keys["expected_tools"] = names
     if len(names) > 1:

@@ -14,6 +14,7 @@ import re
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
+from itertools import dropwhile, takewhile
 from typing import Any, ClassVar
 
 from attrs import define, field, frozen
@@ -282,12 +283,17 @@ def text_in(content: Any) -> str:
 
 def system_texts(messages: Any) -> list[str]:
     """Return the texts of the system messages that open a conversation."""
-    texts = []
-    for message in tables(messages):
-        if message.get("role") not in ("system", "developer"):
-            break
-        texts.append(text_in(message.get("content")))
-    return texts
+    return [text_in(each.get("content")) for each in takewhile(_is_system, tables(messages))]
+
+
+def later_system_texts(messages: Any) -> list[str]:
+    """Return the texts of the other system messages, such as a reminder at the end."""
+    later = dropwhile(_is_system, tables(messages))
+    return [text_in(each.get("content")) for each in later if _is_system(each)]
+
+
+def _is_system(message: Json) -> bool:
+    return message.get("role") in ("system", "developer")
 
 
 def names_in(setting: Any) -> Iterator[str]:

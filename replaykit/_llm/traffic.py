@@ -11,7 +11,7 @@ from attrs import evolve
 
 from replaykit._intercept.specs import ToolSpec, declared_effect
 from replaykit._intercept.toolbox import Toolbox
-from replaykit._llm.api import Asked
+from replaykit._llm.api import Asked, later_system_texts
 from replaykit._llm.request_log import RequestLog
 from replaykit._run.model import Effect, Run, ToolCall, ToolInfo, Turn
 from replaykit._run.stamps import fingerprint
@@ -66,6 +66,7 @@ class TrafficLog:
         if api.has_stored_tools(body) or self._is_unknown_response(api.continues(body)):
             self.knows_all_offers = False
         self._prompts[prompt := api.instructions(body)] = None
+        self._prompts |= dict.fromkeys(later_system_texts(body.get(api.conversation)))
         if not self._instructions.get(log.model):
             self._instructions[log.model] = prompt
         offers = list(api.offered(body))

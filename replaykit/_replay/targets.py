@@ -390,9 +390,10 @@ def own_modules(project: Project) -> Iterator[None]:
     _put_back(own)
     paths = list(sys.path)
     hidden = {each for each in _ADDED_PATHS.intersection(paths) if _project_of(each) in neighbours}
-    is_crowded = bool(foreign or hidden)
+    first = [str(each) for each in reversed(_source_folders(folder))]
+    # pytest puts the folder of each test file there, so a neighbour's may come before this one.
+    is_crowded = bool(foreign or hidden) or not set(first).isdisjoint(paths)
     if is_crowded:
-        first = [str(each) for each in reversed(_source_folders(folder))]
         sys.path[:] = [*first, *(each for each in paths if each not in hidden)]
     try:
         yield

@@ -217,14 +217,24 @@ class Project:
 
     @classmethod
     def find(cls, root: Root = None, start: Path | None = None) -> "Project":
-        """Find the project: the nearest folder upwards with a `pyproject.toml`, or this one."""
+        """Find the project: the nearest folder upwards with a `pyproject.toml`, or this one.
+
+        In a monorepo, *root* may be the scenarios of a project further in. Those need that
+        project's code and settings, unless only the outer one has any settings.
+        """
         here = Path.cwd()
         upwards = (start or here, *(start or here).parents)
         folder = next((f for f in upwards if (f / "pyproject.toml").is_file()), here)
         settings = _read_settings(folder / "pyproject.toml")
-        return cls(
+        found = cls(
             folder, (folder / settings.root if root is None else Path(root)).absolute(), settings
         )
+        if not start and not found.has_usual_root and folder in found.root.parents:
+            inner = cls.find(root, start=found.root)
+            is_its_own = folder in inner.folder.parents and inner.has_usual_root
+            if is_its_own and (inner.settings != Settings() or settings == Settings()):
+                return inner
+        return found
 
     def redactor(self) -> Redactor:
         """Return a new redactor with this project's settings. It numbers secrets from 1."""

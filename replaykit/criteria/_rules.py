@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     import regex
 
 _SECONDS_FOR_A_PATTERN = 2
+_LONGEST_SHOWN_WHOLE = 3
 _LONGEST_COMMON_START = 100
 _SECRET = re.compile(r"<secret:\d+>")
 
@@ -265,17 +266,26 @@ class Items(Rule):
         return not self._pairing(value, moment).unpaired
 
     def mismatches(self, value: Plain, moment: Moment, path: str = "") -> list[Mismatch]:
-        """Name the wrong items. Another length or another order is a mismatch of the whole."""
+        """Name the wrong items. Another order, or a short list's length, is one mismatch."""
         found = []
-        if isinstance(value, list) and len(value) == len(self.rules):
+        if isinstance(value, list):
             pairing = self._pairing(value, moment)
             spare = sorted(set(range(len(value))).difference(pairing.pairs.values()))
-            for rule, at in zip(pairing.unpaired, spare, strict=True):
-                found += self.rules[rule].mismatches(value[at], moment, f"{path}.{at}".lstrip("."))
+            if len(value) == len(self.rules):
+                for rule, at in zip(pairing.unpaired, spare, strict=True):
+                    place = f"{path}.{at}".lstrip(".")
+                    found += self.rules[rule].mismatches(value[at], moment, place)
+            elif len(pairing.pairs) > _LONGEST_SHOWN_WHOLE:
+                lacking = ", ".join(self.rules[rule].describe() for rule in pairing.unpaired)
+                others = f"beside {len(pairing.pairs)} items that are right"
+                got = show([value[at] for at in spare])
+                found.append(Mismatch(path, f"[{lacking}] {others}", got))
         return found or super().mismatches(value, moment, path)
 
     def _pairing(self, items: list[Plain], moment: Moment) -> "Pairing":
-        pairing = Pairing(range(len(items)), lambda r, i: self.rules[r].holds(items[i], moment))
+        pairing = Pairing(
+            range(len(self.rules)), lambda r, i: self.rules[r].holds(items[i], moment)
+        )
         for index in range(len(items)):
             pairing.offer(index)
         return pairing

@@ -166,6 +166,17 @@ def test_the_model_sees_the_payloads_of_goldens(shop, model, default):
     assert scenario.payload == {"basket": {"card": "none"}}
 
 
+def test_the_model_sees_a_payload_whose_keys_are_no_parameters(shop, model):
+    shop.change("agent.py", "message: str", "message: str = 'Price tea', **state")
+    run("""record tea --payload '{"basket": {"card": "gold"}}'""")
+    requests = model(ideas("", payload=json.dumps({"basket": {"card": "none"}})))
+
+    [scenario] = replaykit.suggest()
+
+    assert brief(requests[0])["example_payloads"] == [{"basket": {"card": "gold"}}]
+    assert scenario.payload == {"basket": {"card": "none"}}
+
+
 class ParcelNotFound(Exception):
     pass
 

@@ -78,3 +78,11 @@ def test_a_read_is_not_blamed_for_a_wrong_write(lines, kind):
     verdict = judge(golden, other)
     assert verdict.cause.kind == kind
     assert "cat notes.txt" not in verdict.explanation
+
+
+def test_a_long_list_is_shown_by_the_items_that_differ():
+    lines = [{"sku": f"S-{number}", "count": 1} for number in range(9)]
+    whole, short = (doing(call("ship", lines=each)) for each in (lines, lines[:7] + lines[8:]))
+    for said in (judge(whole, short).explanation, judge(short, whole).explanation):
+        assert "S-7" in said
+        assert "S-0" not in said

@@ -178,3 +178,8 @@ def test_deepevals_cases_expect_each_of_their_tools(file, content):
         "a",
         "b",
     ]
+
+
+def test_a_deepeval_tool_without_a_name_is_refused():
+    with pytest.raises(replaykit.UsageError, match="no name"):
+        imported([{"input": "Hi", "expected_tools": [{"name": None}]}], "a.json")

@@ -65,3 +65,14 @@ def test_a_missing_agent_is_not_taken_from_a_neighbour(project):
 
     assert "1 passed, 1 error" in said
     assert "cannot be imported" in said
+
+
+@pytest.mark.usefixtures("services")
+def test_a_test_of_the_users_gets_its_own_projects_agent(project):
+    for name in ("retail", "trade"):
+        replay = f"replaykit.replay(root='{name}/recordings')"
+        test = f"import replaykit\ndef test(): {replay}.assert_passed()"
+        (project / name / f"test_{name}.py").write_text(test)
+
+    command = ["pytest", "-q", "retail/test_retail.py", "trade/test_trade.py"]
+    assert "2 passed" in python(*command, folder=project).stdout

@@ -70,3 +70,25 @@ def test_a_secret_in_a_later_prompt_is_hidden(changes_with, project):
 
     assert "Planted" not in str(changes)
     assert b"Planted" not in stored_bytes(project / ".replaykit")
+
+
+def test_a_system_message_after_the_users_is_a_prompt_too():
+    reminders = ["Be brief. Give no prices.", "Be brief."]
+
+    def respond(request):
+        return "No idea." if "no prices" in str(request) else "It costs $190."
+
+    with ScriptedModel(respond) as scripted:
+        client = anthropic.Anthropic(base_url=scripted.url, api_key="unused")
+
+        @replaykit.agent
+        def guide(question: str):
+            reminder = {"role": "system", "content": reminders.pop()}
+            messages = [{"role": "user", "content": question}, reminder]
+            return client.messages.create(model="large", max_tokens=99, messages=messages)
+
+        with replaykit.record("price"):
+            guide("How much is the Aqua?")
+        [group] = replaykit.replay(agent=guide, mode="offline").groups
+
+    assert [change.lines for change in group.changes] == [("+ Give no prices.",)]
