@@ -179,7 +179,8 @@ def without_bookkeeping(reply: Plain) -> Plain:
             part = kept(item)
             is_id = key in ids or (isinstance(item, str) and item in ids)
             is_emptied = item and not part
-            if not is_id and not is_emptied and not _TOKEN_COUNT.search(key):
+            names = item if key == "usage" and isinstance(item, dict) else [key]
+            if not is_id and not is_emptied and not any(map(_TOKEN_COUNT.search, names)):
                 lasting[key] = part
         return lasting
 

@@ -71,6 +71,6 @@ def test_a_response_inside_a_result_is_read_too(result, reply):
 
 
 def test_token_counts_beside_a_reply_may_differ():
-    counts = [12, 9]
-    record(replaykit.agent(lambda text: {"team": "tax", "usage": {"input_tokens": counts.pop()}}))
+    usages = [{"input_tokens": count, "requests": count} for count in (12, 9)]
+    record(replaykit.agent(lambda text: {"team": "tax", "usage": usages.pop()}))
     replaykit.replay().assert_passed()
