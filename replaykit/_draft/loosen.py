@@ -1,7 +1,9 @@
 """Loosen generated criteria just enough for one more run to pass.
 
-The criteria for writes, and those for the dry path, are each seen as a list of routes. A run that
-takes a known route with other values widens that route's rules. Any other run adds a route.
+A *route* is a list of criteria that describes one right way to do the task. A scenario starts with
+one route for its writes, and one for the path that dry mode checks. If the new run takes a known
+route with other values, that route's rules are widened. Any other run adds a route, which is
+drafted from the run and from the *nearest* route, the one that it comes closest to passing.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -108,7 +110,7 @@ def _factored(routes: list[Route]) -> Route:
 def _widened_writes(route: Route, writer: RuleWriter) -> Route:
     """Widen each unmet criterion of a route to the nearest write that no other is about."""
     evidence = writer.evidence
-    spare = _unclaimed(route, evidence)
+    spare = _writes_without_criterion(route, evidence)
     wider, rivals = [], set()
     for criterion in route:
         tool = criterion.tool if isinstance(criterion, Calls) and not criterion.within else None
@@ -142,14 +144,22 @@ def _widened_call(criterion: Calls, writer: RuleWriter, index: int) -> Calls:
 
 
 def _new_writes(nearest: Route, writer: RuleWriter) -> Route:
-    """Draft a route for the run's writes, without what the user deleted from the nearest."""
+    """Draft a new route for the run's writes, keeping what it passes of the nearest route.
+
+    If the nearest route allows a tool but has no criterion for its calls, the user deleted that
+    criterion, so the new route gets none either.
+    """
     evidence = writer.evidence
     bans = [each for each in nearest if isinstance(each, NoOtherWrites)]
     checked = {
         tool for each in nearest if isinstance(each, Calls | CallsAny) for tool in each._tools()
     }
     unchecked = {tool for ban in bans for tool in ban.allow} - checked
-    new = [i for i in _unclaimed(nearest, evidence) if evidence.calls[i].name not in unchecked]
+    new = [
+        i
+        for i in _writes_without_criterion(nearest, evidence)
+        if evidence.calls[i].name not in unchecked
+    ]
     kept = [each for each in nearest if each not in bans and _passes([each], evidence)]
     route = [*kept, *calls_for(writer, new), *each_nested_write(writer)]
     route += ban_on_other_writes(writer) if bans else []
@@ -157,7 +167,7 @@ def _new_writes(nearest: Route, writer: RuleWriter) -> Route:
     return [each for number, each in enumerate(route) if each not in route[:number]]
 
 
-def _unclaimed(route: Route, evidence: Evidence) -> list[int]:
+def _writes_without_criterion(route: Route, evidence: Evidence) -> list[int]:
     """Return the writes that no criterion of a route is about."""
     own = [each for each in route if isinstance(each, Calls) and not each.within]
     met = [each for each in own if _passes([each], evidence)]

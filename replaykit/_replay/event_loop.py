@@ -154,6 +154,7 @@ class SharedLoop:
             self._beat()
 
     def __exit__(self, *exc_info: object) -> None:
+        """Count one task fewer as running on the loop."""
         self._tasks -= 1
 
     def blocker(self, since: float) -> "asyncio.Task[object] | None":

@@ -178,6 +178,7 @@ class ToolServer:
         return self._recorded_path(log, call) if call.turn < self._policy.from_turn else None
 
     def _recorded_path(self, log: CallLog, call: ToolCall) -> Answer | None:
+        """Serve the golden's next call to this tool, as dry mode does."""
         return self._served(log, self._script(log.is_inner).take(call))
 
     def _recorded_read(self, log: CallLog, call: ToolCall) -> Answer | None:

@@ -426,12 +426,14 @@ def _in_name_and_value_rows(text: str, names: Names) -> Iterator[Finding]:
 
 
 def _in_inserts(text: str, names: Names) -> Iterator[Finding]:
+    """Yield the secrets among the values of SQL `INSERT`s, by the names of their columns."""
     position = 0
     while insert := _INSERT.search(text, position):
         position, columns = insert.end(), _column_list(insert[1])
-        for index, start, position in _inserted_values(text, insert.end()):
+        for index, start, end in _inserted_values(text, insert.end()):
+            position = end
             if index < len(columns):
-                yield from _in_cell(text, start, position, columns[index], names)
+                yield from _in_cell(text, start, end, columns[index], names)
 
 
 def _rows(text: str, start: int, delimiter: str, width: int) -> Iterator[list[tuple[int, int]]]:

@@ -521,6 +521,7 @@ class _Packer:
 
     def __init__(self) -> None:
         self._goldens: dict[int, tuple[Run, bytes]] = {}
+        """Each golden and its packed form, by its `id`. Holding it keeps that `id` its own."""
 
     def pack(self, trial: Trial) -> _Packed:
         if (key := id(trial.golden)) not in self._goldens:

@@ -133,7 +133,7 @@ def shell_meaning(text: Plain) -> Hashable:
     """Return a key that is the same for any quoting, order of options and `git` message."""
     if not isinstance(text, str):
         return None
-    return tuple(map(_command_meaning, _commands_in(_without_asides(text))))
+    return tuple(map(_command_meaning, _commands_in(_without_diagnostics(text))))
 
 
 def command_line(value: Plain) -> str:
@@ -260,7 +260,7 @@ def _split_at_exec(parts: list[str]) -> list[list[str]]:
 # When two scripts are the same
 
 
-def _without_asides(script: str) -> str:
+def _without_diagnostics(script: str) -> str:
     """Remove what only shows how a script went: `2>&1`, or a read after its last write.
 
     A read before a write stays, since it may be the write's condition, input or folder.

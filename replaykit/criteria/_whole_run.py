@@ -70,7 +70,7 @@ class Output(Criterion):
         require_counts(self, 1, "turn")
         if self.message is not None and self.turn is None:
             raise UsageError("message needs turn, the number of the turn in which the user says it")
-        self._rules()
+        self._rules()  # A bad rule is reported now, not in the middle of a trial.
 
     @cached_property
     def _facts(self) -> tuple[Mentions, Mentions]:
