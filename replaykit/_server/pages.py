@@ -186,7 +186,9 @@ def review_page(request: Request, evals: CurrentEvals, page: PageNumber = 1) -> 
     """Show the open failures, grouped by cause."""
     failures = open_failures_of(evals)
     paging = Paging(len(failures.groups), page)
-    outdated = [name for name, results in evals.last_results().items() if results[0].is_outdated]
+    last = evals.last_results()
+    enabled = [case.name for case in evals.cases() if case.enabled and case.name in last]
+    outdated = [name for name in enabled if last[name][0].is_outdated]
     return render_page(
         "review.html", request, evals, failures=failures, paging=paging, outdated=outdated
     )

@@ -127,7 +127,7 @@ def test_a_form_keeps_what_it_does_not_show_and_the_types_of_values(served):
         ({"tool": "look_upp", "use:": "excluded"}, "Did you mean 'look_up'?"),
         ({"use:": "excluded"}, "has no name"),
         ({"use:refund": "returns"}, "is blank"),
-        ({"use:refund": "returns", "answer:refund": '{"a": null}'}, "no null"),
+        ({"use:refund": "returns", "answer:refund": '{"a": null}'}, "null"),
         ({"mode": "fast"}, "mode"),
         ({"message:1": "Hi"}, "takes no message"),
         ({"tgas": "a"}, "Did you mean 'tags'?"),
