@@ -77,8 +77,10 @@ def _texts(draft: DraftSession, target: Target, messages: Sequence[str]) -> Iter
     """Yield the user's messages, and print those that the terminal has not already shown."""
     is_typed = not messages and sys.stdin.isatty()
     if is_typed:
-        name = target.spec.name
-        note(f"Talk to {name}. Its tools really execute. Enter an empty line to finish and save.")
+        note(
+            f"Type your messages to the agent ({target.spec.name}). Its tools really execute. "
+            "Enter an empty line to finish and save."
+        )
     text = None
     for text in messages or _typed_lines():
         if not is_typed:

@@ -242,13 +242,17 @@ def _declare_new_reads(planned: "Replay", asked: set[str]) -> bool:
             confirmed.append(tool)
     if confirmed:
         save_settings(planned.options.project, dict.fromkeys(confirmed, "read"), table=("effects",))
-        note(f"Declared in pyproject.toml: {', '.join(confirmed)}.\n")
+        note(f"Declared in pyproject.toml: {', '.join(confirmed)}. Commit that file.\n")
     return bool(confirmed)
 
 
 def _note_baseline(report: "Report", path: Path | None) -> None:
     """Say that the baseline was saved, if it was. The replay itself warns if it was not."""
     from replaykit._replay.reporting import why_no_baseline
+    from replaykit._suite.gate import scores_of
+    from replaykit._text.facts import some_of
 
     if path and not why_no_baseline(report):
         note(f"Saved the baseline. Commit {path}, and pass it to later replays with --baseline.")
+        if never := [score.cell for score in scores_of(report.trials) if not score.tally.passed]:
+            note(f"Warning: it lets these go on failing every trial: {some_of(never)}.")

@@ -126,7 +126,7 @@ def review(names: tuple[str, ...], root: Path | None, as_json: bool) -> None:
         if not _decide(project, group):
             break
     left = open_failures(project, names).groups
-    say(f"\nCauses left: {len(left)} of {len(failures.groups)}.")
+    say(f"\nKinds of failure still to fix or accept: {len(left)} of {len(failures.groups)}.")
 
 
 def _decide(project: "Project", group: "Group") -> bool:

@@ -118,18 +118,18 @@ def confirm_guesses(
 
     guesses = [tool for tool in known if tool.is_to_be_asked]
     if guesses:
-        note("\nAnswer y if a tool only reads, w if it writes, or n to leave it a guess.")
+        note("")
     effects: dict[str, DeclaredEffect] = {}
     for tool in guesses:
         note(f"{tool.name} is guessed to {tool.effect}. {CONSEQUENCE}")
-        answer = ask("  Does it only read? [y/w/N] ", _ANSWERS)
+        answer = ask("  Does it only read? [y]es, it [w]rites, or [n]ot sure: ", _ANSWERS)
         if answer is None:
             break
         if effect := _ANSWERS[answer]:
             declare_effects(project, {tool.name: effect}, known)
             effects[tool.name] = effect
     if effects:
-        note(f"Declared in pyproject.toml: {', '.join(effects)}.")
+        note(f"Declared in pyproject.toml: {', '.join(effects)}. Commit that file.")
     return effects
 
 

@@ -14,6 +14,7 @@ run always gets the same verdict, and is paid for once.
 
 import functools
 import hashlib
+import importlib
 import json
 import threading
 from collections import defaultdict
@@ -64,7 +65,10 @@ class Judges:
         return open_model(settings)
 
     def prepare(self, scenario: Scenario) -> None:
-        """Import the user's function, and raise now if a scenario's rubrics would have no judge."""
+        """Import what a judge needs, and raise now if a scenario's rubrics would have no judge."""
+        if not self.is_off and (self.is_named or scenario.basis.model_calls):
+            # An SDK in another trial may look into `sys.modules`, and find httpx half imported.
+            importlib.import_module("httpx")
         may_be_found = not self.is_named and scenario.basis.exchanges
         is_needed = self._project.settings.judge.function or (scenario.rubrics and not may_be_found)
         if is_needed and not self.is_off:

@@ -11,7 +11,7 @@ result, so that the run goes on and the criteria alone decide.
 import functools
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from attrs import evolve, frozen
@@ -24,7 +24,7 @@ from replaykit._replay.advice import may_run_commands, tools_given_commands
 from replaykit._replay.answers import Answer, StandIn, faked_answer, may_be_data, recorded_answer
 from replaykit._replay.fresh import FreshValues
 from replaykit._replay.modes import Policy, Source
-from replaykit._replay.recorded import SafeScript, Script, call_key, evidence_of
+from replaykit._replay.recorded import SafeScript, Script, call_key, calls_agree, evidence_of
 from replaykit._replay.stopping import StoppableSession
 from replaykit._run.decode import Unrestorable
 from replaykit._run.model import Run, ToolCall, all_calls
@@ -32,6 +32,7 @@ from replaykit._run.redaction import placeholders_in
 from replaykit._session.logs import CallLog
 from replaykit._suite.scenario import Fake, Scenario
 from replaykit._text.facts import show, times
+from replaykit._text.rejections import is_pause
 from replaykit.criteria._evaluate import meet_the_same_rules, rules_out
 from replaykit.criteria._evidence import Evidence
 from replaykit.criteria._verdict import Fault, Position, Status
@@ -87,7 +88,7 @@ class ToolServer:
             call = evolve(log.call(), name=self._scenario.recorded_name(log.tool.name))
             call = self._session.redact(self._fresh.call_as_recorded(call))
             is_write = self._is_write(log, call)
-            if is_write and self._must_withhold(log):
+            if is_write and self._must_withhold(log, call):
                 self._go_on_safely(log)
             for source in self._sources.writes if is_write else self._sources.reads:
                 try:
@@ -110,13 +111,30 @@ class ToolServer:
 
     # Guarding a live trial
 
-    def _must_withhold(self, log: CallLog) -> bool:
+    def _must_withhold(self, log: CallLog, call: ToolCall) -> bool:
         """Check whether a write that is about to execute is certainly wrong."""
         if log.is_inner or not self._policy.guard_writes or self._session.guard.withholds_writes:
+            return False
+        if self._is_due_to_pause(log, call):
             return False
         # With no judge to excuse it, a write that code doubts is wrong too.
         golden = self._scenario.answer_key if self._policy.has_judge else None
         return rules_out(self._scenario.pure_criteria, self._session.run(), log.index, golden)
+
+    def _is_due_to_pause(self, log: CallLog, call: ToolCall) -> bool:
+        """Check whether this very call, in the golden, only paused to ask for a person's approval.
+
+        Such a tool holds its own confirmation, which a live trial can test only by executing it.
+        """
+
+        def alike(calls: Iterable[ToolCall]) -> list[ToolCall]:
+            in_turn = (each for each in calls if (each.name, each.turn) == (call.name, call.turn))
+            return [each for each in in_turn if calls_agree(each, call)]
+
+        pauses = alike(filter(is_pause, self._scenario.basis.tool_calls))
+        if not pauses:
+            return False
+        return len(alike(self._session.run().tool_calls[: log.index])) < len(pauses)
 
     def _go_on_safely(self, log: CallLog) -> None:
         """Make a live trial a safe one, from this call on."""

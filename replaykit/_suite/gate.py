@@ -169,7 +169,7 @@ class Gate:
     def _baseline_lines(self) -> Iterator[str]:
         if self.suite:
             yield self._suite_line(*self.suite)
-        elif self.has_baseline:
+        elif self.has_baseline and self.is_complete:
             yield "The baseline has none of these scenarios in this mode. Save a new one."
         if self.worse:
             yield (
@@ -181,7 +181,7 @@ class Gate:
                 f"{some_of(self.in_doubt)}."
             )
         elif self.in_doubt:
-            yield f"Too few trials to tell whether these got worse: {some_of(self.in_doubt)}."
+            yield f"These passed less often, but that may be chance: {some_of(self.in_doubt)}."
             if any(each.is_unproven for each in self.in_doubt):
                 yield "  Give both the baseline and this replay more trials."
         new = [each for each in self.standings if each.change == "new"]

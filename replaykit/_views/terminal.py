@@ -17,6 +17,7 @@ from replaykit._suite.report import Report
 from replaykit._suite.scenario import Scenario
 from replaykit._suite.trial import Trial, total_cost
 from replaykit._text.facts import show, some_of
+from replaykit._text.rejections import is_pause
 from replaykit.criteria._criterion import is_dry_only
 from replaykit.criteria._diff import call_text
 from replaykit.criteria._verdict import Grade
@@ -26,7 +27,7 @@ def call_line(call: ToolCall) -> str:
     """Return one line for a tool call, with its arguments and its result."""
     given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
     outcome = f"raised {call.error}" if call.error else f"→ {show(call.plain_result)}"
-    return f"{call_text(call.name, given)} {outcome}"
+    return f"{call_text(call.name, given)} {'waits for approval' if is_pause(call) else outcome}"
 
 
 def recording_summary(run: Run) -> str:

@@ -142,7 +142,7 @@ class Ruling:
         lines = [f"the judge failed it: {self.explanation}".removesuffix(": ")]
         position, tool = _place_of(self.quote, evidence)
         if self.quote:
-            lines.append(f"  {show(self.quote)}")
+            lines.append(f"  at fault: {show(self.quote)}")
         return Fault(
             "\n".join(lines),
             position=position,

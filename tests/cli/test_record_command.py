@@ -74,9 +74,9 @@ def test_a_chat_at_a_terminal_shows_calls_and_saves_at_its_end(ending, project):
             os.write(terminal, b"Pay I-1\n")
             assert b"pay_invoice(" in read_until(terminal, b"you> ")
             os.write(terminal, ending)
-            assert b"really execute in safe mode" in read_until(terminal, b"[y/w/N] ")
+            assert b"really execute in safe mode" in read_until(terminal, b"[n]ot sure: ")
             os.write(terminal, b"w\n")
-            assert b"pay_invoice" in read_until(terminal, b"[y/w/N] ")
+            assert b"pay_invoice" in read_until(terminal, b"[n]ot sure: ")
             os.write(terminal, ending)
             read_until(terminal, b"scenario.toml")
             assert chat.wait(60) == 0

@@ -13,10 +13,9 @@ PAGE = "docs/tutorial.md"
 
 
 def answer(request):
-    amount = 39.9 if "fee" in request["system"] else 49.9
+    fee = re.search(r"Keep (\d+) dollars", request["system"])
+    amount = round(49.9 - (int(fee[1]) if fee else 0), 2)
     reply = f"Sorry that your kettle is late. I have refunded ${amount:.2f}."
-    if "Never state an amount" in request["system"]:
-        reply = "I have refunded your order in full."
     steps = [
         ToolUse("get_order", {"order_id": "A-1001"}),
         ToolUse("refund", {"order_id": "A-1001", "amount": amount}),
@@ -61,12 +60,15 @@ def test_the_tutorial_prints_what_it_shows_and_pays_once(model):
         for command, shown in session(block):
             printed = printed_by(command, shown)
             assert re.fullmatch(as_pattern(shown), printed), f"{command} printed:\n{printed}"
-    saved = Path("recordings/late-refund/scenario.toml").read_text()
+            if command.startswith("replaykit record"):
+                saved = Path("recordings/late-refund/scenario.toml").read_text()
     assert set(criterion.splitlines()) <= set(saved.splitlines())
 
     [gate] = re.findall(r"- run: (.*)", job)
     here(gate)
 
-    Path("prompt.md").write_text("Keep a fee.")
+    Path("prompt.md").write_text("Refund in full.")
+    here(gate)
+    Path("prompt.md").write_text("Keep 5 dollars.")
     here(gate, code=1)
     assert Path("payments.log").read_text() == "A-1001 49.9\n"

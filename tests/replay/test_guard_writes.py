@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from replay.store import Store, settings
-from replay.trial_helpers import edit, expect
+from replay.trial_helpers import edit, expect, record
 
 import replaykit
 
@@ -37,6 +37,32 @@ def test_a_write_that_is_ruled_out_fails_and_nothing_is_written_after_it(golden,
 
     assert (store.refunded, store.executed["close_account"]) == (executed, 0)
     assert len(result.run.tool_calls) == len(calls)
+
+
+@pytest.mark.parametrize(("asks", "status"), [(True, "pass"), (False, "fail")])
+def test_a_tool_that_asks_for_approval_itself_executes_so_that_this_is_tested(asks, status):
+    class ApprovalRequired(Exception):
+        pass
+
+    state = {"asks": True}
+
+    @replaykit.tool(effect="write")
+    def refund(order_id):
+        if state["asks"] and state["message"] != "Yes, please.":
+            raise ApprovalRequired
+        return "refunded"
+
+    @replaykit.agent
+    def agent(message: str):
+        state["message"] = message
+        try:
+            return refund("A-1")
+        except ApprovalRequired:
+            return "Shall I refund A-1?"
+
+    record(agent, "Refund A-1.", "Yes, please.")
+    state["asks"] = asks
+    assert not guarded(status, agent).run.tool_calls[0].served
 
 
 def test_right_writes_execute_in_any_order():

@@ -195,12 +195,12 @@ def test_accepting_a_run_without_its_write_warns():
 def test_review_steps_through_the_causes_and_can_be_taken_up_again(desk):
     desk.prompt = TWO_CAUSES
     run("replay --mode dry", code=1)
-    assert run("review").stdout.endswith("Causes left: 2 of 2.\n")
+    assert run("review").stdout.endswith("to fix or accept: 2 of 2.\n")
     output = run("review", input="open\nwhat\ns\na\ny\n").stdout
     assert "amount: 101.5 → 10150.0" in output
     assert "Accepted status-01 and status-02." in output
     assert [group["tool"] for group in run_json("review")] == ["refund_order"]
-    assert "Causes left: 1 of 1." in run("review", input="a\n\n").stdout
-    assert "Causes left: 0 of 1." in run("review", input="a\ny\n").stdout
+    assert "to fix or accept: 1 of 1." in run("review", input="a\n\n").stdout
+    assert "to fix or accept: 0 of 1." in run("review", input="a\ny\n").stdout
     assert "nothing to review" in run("review").stdout
     run("replay --mode dry")

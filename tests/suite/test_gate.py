@@ -123,7 +123,7 @@ def test_max_trials_limits_them(shop):
 def test_live_scenarios_get_none_and_too_few_trials_is_no_pass(shop):
     shop.save(3, mode="live")
     shop.fails["b"] = always
-    assert "whether these got worse: b (3/3 → 0/3)" in shop.gate(3, code=2, mode="live")
+    assert "may be chance: b (3/3 → 0/3)" in shop.gate(3, code=2, mode="live")
     assert shop.trials["b"] == 3
 
 
@@ -131,7 +131,7 @@ def test_a_baseline_of_one_trial_is_warned_of_and_lets_no_broken_scenario_throug
     assert "Use 10 trials" in shop.save(1)
     shop.gate(1)
     shop.fails["b"] = always
-    assert "Too few trials to tell" in shop.gate(1, code=2)
+    assert "that may be chance" in shop.gate(1, code=2)
 
 
 def test_a_small_fall_everywhere_trips_the_suite():
