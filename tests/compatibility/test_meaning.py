@@ -67,6 +67,18 @@ def test_an_edited_ban_stays_edited(invoice):
     assert (ban.generated, ban.allow) == (False, {"pay": 2})
 
 
+def test_a_scenario_is_kept_live_by_the_changelogs_step_and_keeps_its_migrated_criteria(invoice):
+    before = replaykit.load("invoice")
+
+    run("disable invoice")
+    run("enable invoice")
+    invoice.write_text('mode = "live"\n' + invoice.read_text())
+
+    after = replaykit.load("invoice")
+    assert (before.mode, after.mode) == ("safe", "live")
+    assert after.criteria == before.criteria
+
+
 def test_routes_lose_their_meaning_and_stay_generated_when_the_file_is_rewritten():
     shutil.copytree(HERE / "release-2" / "recordings", "recordings")
     path = Path("recordings/bill/scenario.toml")

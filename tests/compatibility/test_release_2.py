@@ -69,6 +69,13 @@ def test_the_history_opens_with_its_notes_and_takes_more():
     assert [each["id"] for each in run_json("history")] == [5, 4, 3, 2, 1]
 
 
+def test_the_captured_threads_take_more():
+    with replaykit.capture(sample=1):
+        teller.teller("Pay B-17", [])
+
+    assert [each["status"] for each in run_json("threads")] == ["ok", "failed", "ok"]
+
+
 def test_a_captured_thread_opens_with_all_its_turns():
     failed, whole = run_json("threads")
 
