@@ -7,6 +7,7 @@ notebooks, whose macros they use. All of them escape whatever text they are give
 import datetime as dt
 import functools
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -15,14 +16,16 @@ from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader
 
 from replaykit._assist.improve import CAUTION
+from replaykit._run.model import Run, Turn
 from replaykit._run.text import split_traceback
+from replaykit._run.tree import Plain, Typed, nodes, plain
 from replaykit._server.evals import Evals
 from replaykit._server.jobs import REAL_TOOLS
 from replaykit._suite.history import Result
 from replaykit._suite.report import Report
 from replaykit._suite.trial import Trial
 from replaykit._views.data import json_text
-from replaykit._views.html import environment
+from replaykit._views.html import environment, other_inputs
 from replaykit._views.terminal import judge_line
 
 POLICY = (
@@ -94,6 +97,18 @@ def _gist(trial: Trial) -> str:
     return split_traceback(text)[0][:_LONGEST_GIST].replace("\n  ", " · ")
 
 
+def _users_inputs(turn: Turn, run: Run) -> dict[str, Plain]:
+    """Return what the user gave beside the message: a file by its name, and no history or id."""
+    shown: dict[str, Plain] = {}
+    for name, given in other_inputs(turn).items():
+        parts = [part for _, part in nodes((turn.arguments or {}).get(name))]
+        if files := [each for each in parts if isinstance(each, Typed) and each.kind == "upload"]:
+            shown[name] = ", ".join(PurePath(str(plain(each))).name for each in files)
+        elif name not in (run.history, *run.refreshed):
+            shown[name] = given
+    return shown
+
+
 def _local_time(moment: str) -> str:
     return f"{dt.datetime.fromisoformat(moment).astimezone():%b %d, %H:%M}"
 
@@ -116,6 +131,7 @@ def _templates() -> Environment:
         **shared.filters,
         "local_time": _local_time,
         "gist": _gist,
+        "users_inputs": _users_inputs,
         "by_model": lambda report: report.by(lambda trial: trial.requested_model),
         "worst_trials_first": worst_first,
         "worst_results_first": _worst_results_first,

@@ -36,6 +36,11 @@ def save(page):
     expect(page.locator("#editor")).to_be_hidden()
 
 
+def await_end(page):
+    """Wait for the run that the page shows to finish, as an agent has one run at a time."""
+    expect(page.locator("#activity h2")).to_contain_text("finished")
+
+
 def follow(place, name):
     place.get_by_role("link", name=name, exact=True).click()
 

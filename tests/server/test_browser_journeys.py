@@ -56,6 +56,7 @@ def test_the_welcome_leads_to_an_agent_a_chat_and_a_scenario(served, page):
     page.get_by_label("Payload").fill('{"tone": "warm"}')
     message.press("Enter")
     expect(conversation).to_contain_text("note.txt says hello, in a warm tone.")
+    expect(page.locator(".given")).to_have_text(["note: note.txt", "tone: warm"])
 
     with socket.create_server(("127.0.0.1", 0)) as model:
         model.settimeout(90)

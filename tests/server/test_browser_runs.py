@@ -4,7 +4,7 @@ import os
 import socket
 from pathlib import Path
 
-from server.browsing import expect, fill, follow, press, unfold
+from server.browsing import await_end, expect, fill, follow, press, unfold
 from server.served_shop import change, copy_scenario, name_other_agent, scripted_model, upload
 from server.test_chats import Chat
 
@@ -36,7 +36,7 @@ def test_a_scenario_that_is_switched_off_or_made_safe_while_a_live_run_waits_pay
     expect(switch).not_to_be_checked()
     served.call("PATCH /cases/made-safe", {"mode": "safe"})
     press(page, "Go ahead")
-    expect(page.locator("#activity h2")).to_have_text("Run finished")
+    await_end(page)
     expect(page.locator(".notice")).to_contain_text(["late-refund was skip", "made-safe was skip"])
     assert Path("refunds.log").read_text() == "49.9\n"
 
@@ -50,6 +50,7 @@ def test_another_model_changes_neither_headline_nor_review_and_is_compared_apart
     fill(page, "Other models to try", "big")
     press(page, "Run all")
     expect(page.locator("#reports tbody tr").first).to_contain_text("100%")
+    await_end(page)
     expect(page.locator("#accuracy b")).to_contain_text("0% passed in report 1")
     expect(page.locator("#cases .signs")).to_have_text("✕")
     follow(page, "Review")
@@ -71,6 +72,7 @@ def test_results_with_a_fix_that_was_undone_are_out_of_date(served, page):
         page.reload()
         press(page, "Apply patch")
         expect(page.locator("#accuracy")).to_contain_text("100%")
+    await_end(page)
     press(page, "Undo fix 1")
     expect(page.locator("#accuracy")).to_contain_text("Out of date")
     expect(page.get_by_role("row", name="polite")).to_contain_text("out of date")
@@ -100,7 +102,7 @@ def test_a_scenario_with_a_large_upload_runs_to_its_result(served, page):
     page.goto(served.origin + evals.removeprefix("/api"))
     press(page, "Run all")
     expect(page.locator("#reports")).to_contain_text("1 pass")
-    expect(page.locator("#activity h2")).to_have_text("Run finished")
+    await_end(page)
 
 
 def test_a_suggested_scenario_about_an_unknown_order_passes(served, page):

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from server.browsing import choose, expect, fill, follow, press, said, save, unfold
+from server.browsing import await_end, choose, expect, fill, follow, press, said, save, unfold
 from server.served_shop import change, scripted_model
 
 import replaykit
@@ -78,7 +78,9 @@ def test_a_written_scenario_is_spelt_right_checked_as_typed_and_edited(served, p
     fill(dialog, "Payload", "")
     press(dialog, "Add scenario")
     press(page, "Run hard")
-    page.locator("#cases").get_by_role("img", name="fail").click()
+    (failed := page.locator("#cases").get_by_role("img", name="fail")).wait_for()
+    await_end(page)
+    failed.click()
 
     follow(page, "Edit scenario")
     fill(page, "Message", "Refund A-1")
@@ -103,6 +105,7 @@ def test_the_judges_quote_is_marked_and_the_new_run_is_recorded_and_taken_back(s
             page.get_by_label("even if it fails").set_checked(is_forced)
             press(page, "Start recording")
             expect(page.locator("#outcome")).to_contain_text(outcome)
+            await_end(page)
     assert "NOT" in replaykit.load("late-refund").golden.output
     assert not Path("refunds.log").exists()
 
