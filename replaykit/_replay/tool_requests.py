@@ -25,7 +25,7 @@ def how_to_name(tool: str) -> str:
     """Advise on making a dispatcher's tool known before it is called."""
     return (
         "If the agent calls it through a wrapped function that takes the tool's name, declare it "
-        f"there: replaykit.wrap(..., effect={{{0}: 'write'}})"
+        f"there: replaykit.wrap(..., effect={{{tool!r}: 'write'}})"
     )
 
 

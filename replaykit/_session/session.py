@@ -123,9 +123,10 @@ class RecordingSession(Session):
             tools = {name: ToolInfo() for name in sorted(self.toolbox.own)}
             tools |= {name: self.tool_info(tool) for name, tool in self._tools.items()}
             if self.is_test_run:
-                tools |= idle_tools(
-                    self.toolbox, self.traffic.offered.values(), tools, self.settings.effects
-                )
+                offered = list(self.traffic.offered.values())
+                if self.outside:  # Its own tools may have the names of some in this process.
+                    offered = [each for each in offered if each.name in self.outside.listed_tools]
+                tools |= idle_tools(self.toolbox, offered, tools, self.settings.effects)
             for name, effect in self.outside.harmless_tools.items() if self.outside else ():
                 if name in self.traffic.offered:
                     tools.setdefault(name, ToolInfo(effect))

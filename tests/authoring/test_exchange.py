@@ -52,7 +52,7 @@ def test_another_scenario_of_the_same_name_is_imported_beside_it(exported):
 
 
 def test_an_import_cannot_name_an_agent_that_the_project_does_not(exported):
-    assert "was left out" in imported(exported).stderr
+    assert "imported with none" in imported(exported).stderr
     scenario = replaykit.load("Recorded ünd/odd", root="elsewhere")
     assert (scenario.agent, scenario.golden.agent) == (None, None)
 

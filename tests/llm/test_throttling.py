@@ -71,7 +71,7 @@ def test_a_wait_of_a_day_is_not_waited_for(mailer, wait):
 
 def test_a_refusal_that_the_provider_calls_final_is_not_retried(mailer):
     mailer.queued += [Response({}, 429, headers={"x-should-retry": "false"})] * 2
-    expect("error", "useless", mode="live")
+    expect("error", "not to retry", mode="live")
     assert len(mailer.queued) == 1
 
 

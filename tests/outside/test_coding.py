@@ -75,6 +75,10 @@ def test_a_local_tool_can_be_excluded():
 
 
 def test_with_no_workspace_a_local_tool_does_not_execute():
+    @replaykit.tool(effect="local")
+    def write_file(path):
+        """A Python agent's tool, which only shares its name."""
+
     with pytest.warns(replaykit.ReplaykitWarning, match="did not go through the MCP proxy"):
         record()
     Path("age.py").unlink()

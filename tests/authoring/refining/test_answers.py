@@ -94,14 +94,14 @@ def test_points_become_a_few_clean_lines():
 
 def test_your_own_points_stay():
     draft = [*exact(replaykit.generate_criteria(GOLDEN)), Outcome(points=("Mine.",))]
-    with pytest.warns(replaykit.ReplaykitWarning, match="your own"):
+    with pytest.warns(replaykit.ReplaykitWarning, match="written or edited"):
         assert replaykit.refine_criteria(GOLDEN, draft, lambda *_: answer(POINT)) == draft
 
 
 def test_a_guessed_write_may_become_a_read_and_is_listed():
     run = run_of(("delete_account", {"user": "zoe"}, "ok"), refund(), email())
     assert not passes(run, refined(answer()))
-    with pytest.warns(replaykit.ReplaykitWarning, match="delete_account to read"):
+    with pytest.warns(replaykit.ReplaykitWarning, match="delete_account is read"):
         assert passes(run, refined(answer(reads=["delete_account"])))
 
 

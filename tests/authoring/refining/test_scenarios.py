@@ -62,7 +62,7 @@ def test_refine_shows_and_saves_the_points_and_the_effects(judge):
     shown = run("refine back").stdout
 
     assert f"+ {POINT}" in shown
-    assert "takes post_slot to read" in shown
+    assert "post_slot is read" in shown
     assert points() == [POINT]
     assert OWN in file().read_text()
     [request] = requests
@@ -148,7 +148,7 @@ def test_record_refines_by_flag_or_setting(judge, flag, setting):
     judge(GOOD, setting)
     recorded = run(f"{RECORD} {flag}")
     assert POINT in recorded.stdout
-    assert "post_slot to read" in recorded.stderr
+    assert "post_slot is read" in recorded.stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*these criteria are weak")
@@ -159,7 +159,7 @@ def test_the_setting_holds_in_python_too_and_can_be_overruled(judge):
         returns.returns_desk("Take back parcel P-1042.")
     assert requests == []
     with (
-        pytest.warns(replaykit.ReplaykitWarning, match="post_slot to read"),
+        pytest.warns(replaykit.ReplaykitWarning, match="post_slot is read"),
         replaykit.record("second") as recording,
     ):
         returns.returns_desk("Take back parcel P-1042.")
@@ -226,7 +226,7 @@ def test_a_guess_is_still_a_guess_after_recording_again(judge):
     judge(GOOD)
     run(RECORD)
     run("record --again back --live")
-    assert "post_slot to read" in run(f"{RECORD} --force --refine").stderr
+    assert "post_slot is read" in run(f"{RECORD} --force --refine").stderr
 
 
 def test_a_write_that_the_code_has_declared_since_is_not_reclassified():
