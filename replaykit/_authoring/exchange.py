@@ -24,7 +24,7 @@ from replaykit._replay.options import select
 from replaykit._run.convert import convert
 from replaykit._run.model import Run
 from replaykit._run.tree import plain
-from replaykit._suite.editor import edit_scenario
+from replaykit._suite.editor import ScenarioEditor, edit_scenario
 from replaykit._suite.migrate import FORMAT, require_format
 from replaykit._suite.project import Project
 from replaykit._suite.recordings import read_run, unpack_run
@@ -36,6 +36,7 @@ from replaykit._suite.scenario_file import (
     SCENARIO_FILE,
     ScenarioFile,
     accepted_files,
+    fingerprint,
     folder_for,
     is_scenario,
     read_scenario,
@@ -106,7 +107,8 @@ class Content:
             inputs += [keys.message, keys.payload, keys.goal, keys.expected_tools, keys.set]
         if keys.workspace:
             inputs.append(keys.workspace)
-        rules = (*(each.criterion for each in file.entries), *keys.tools.items())
+        # A criterion that holds a NaN is not equal to itself, but its fingerprint is.
+        rules = (*(fingerprint(each.criterion) for each in file.entries), *keys.tools.items())
         return cls(repr(inputs), run is not None, rules)
 
 
@@ -206,8 +208,13 @@ def import_scenarios(project: Project, data: Any, source: str, agent: str | None
         file = ScenarioFile.parse(each.scenario, Path(f"{source}, {each.name}"))
         file.require_inputs(has_golden=bool(each.golden), has_sample=bool(each.sample))
         runs = _runs_in(each, source)
+        as_exported = Content.of(runs.get(GOLDEN_FILE) or runs.get(SAMPLE_FILE), file)
+        file, runs = _redacted(project, file, runs)
         content = Content.of(runs.get(GOLDEN_FILE) or runs.get(SAMPLE_FILE), file)
-        if existing := importer.existing(content, each.name):
+        # The project may have the original, or what an earlier import made of it.
+        existing = importer.existing(as_exported, each.name)
+        existing = existing or importer.existing(content, each.name)
+        if existing:
             imported.skipped.append(existing)
             continue
         name = importer.free_name(each.name)
@@ -293,6 +300,20 @@ def _runs_in(exported: _Exported, source: str) -> dict[str, Run]:
         except (binascii.Error, ValueError):
             raise ScenarioError(f"{where} is not Base64.") from None
     return runs
+
+
+def _redacted(
+    project: Project, file: ScenarioFile, runs: dict[str, Run]
+) -> tuple[ScenarioFile, dict[str, Run]]:
+    """Hide the secrets in an exported scenario. It may come from other settings or older rules."""
+    redactor, keys = project.redactor(), file.keys
+    written = (keys.message, keys.payload, keys.goal, [each.criterion for each in file.entries])
+    redactor.learn([list(runs.values()), () if GOLDEN_FILE in runs else written])
+    editor = ScenarioEditor(project.state("import"))  # It only edits text, and is not committed.
+    editor.replace_text(file.text)
+    editor.hide_secrets(redactor)
+    hidden = {path: redactor.hide(run) for path, run in runs.items()}
+    return evolve(editor.file, path=file.path), hidden
 
 
 def _adopt(

@@ -27,6 +27,7 @@ import tomlkit
 
 from replaykit._errors import ScenarioError
 from replaykit._run.model import Effect, Run, ToolCall, Turn
+from replaykit._run.redaction import Redactor
 from replaykit._run.stamps import with_mentioned_folders
 from replaykit._run.tree import leaves
 from replaykit._suite.files import (
@@ -176,6 +177,19 @@ class ScenarioEditor:
         with self._criteria() as tables:
             new = Entry(criterion, old.mark, old.enabled)
             tables[number] = _section(new, _own_comments(tables[number]))
+
+    def hide_secrets(self, redactor: Redactor) -> None:
+        """Hide the learned secrets in the inputs and criteria. A generated one stays generated."""
+        for key in ("message", "payload", "goal"):
+            value = getattr(self.file.keys, key)
+            if (hidden := redactor.hide(value)) != value:
+                self.set_keys(**{key: hidden})
+        for number, old in enumerate(self.file.entries):
+            if (criterion := redactor.hide(old.criterion)) != old.criterion:
+                mark = fingerprint(criterion) if old.is_generated else old.mark
+                with self._criteria() as tables:
+                    comments = redactor.hide(_own_comments(tables[number]))
+                    tables[number] = _section(Entry(criterion, mark, old.enabled), comments)
 
     def switch_criterion(self, number: int, enabled: bool) -> None:
         with self._criteria() as tables:

@@ -1,9 +1,11 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 from cli.shell import run as command
 from cli.shell import run_json
+from run.round_trip import stored_bytes
 from suite.screening import AGENT, screen, write
 
 import replaykit
@@ -96,3 +98,40 @@ def test_an_import_cannot_use_the_projects_agent_as_a_check(exported):
     written["scenario"] += f'[[criteria]]\nkind = "python"\nfunction = "{AGENT}"'
     Path("given.json").write_text(json.dumps(exported))
     assert f"would run {AGENT}" in command("import given.json", code=2).stderr
+
+
+def test_an_import_hides_the_secrets_that_the_export_holds(project):
+    card, settings = "4539 1488 0343 6467", Path("pyproject.toml")
+
+    @replaykit.tool(effect="write")
+    def charge(card: str, pin: int):
+        return "paid"
+
+    @replaykit.agent
+    def cashier(message: str):
+        number, pin = message.split(", PIN ")
+        return charge(number, int(pin))
+
+    settings.write_text("[tool.replaykit.redact]\nenabled = false\n")
+    with replaykit.record("pay"):
+        cashier(f"{card}, PIN 482917")
+    write("written", f'message = "Is {card} mine?"')
+    command("export -o all.json")
+    settings.write_text("")
+    assert run_json("import all.json")["added"] == []
+    shutil.rmtree("recordings")
+
+    assert run_json("import all.json")["added"] == ["pay", "written"]
+
+    assert run_json("import all.json")["added"] == []
+    stored = stored_bytes(project / "recordings")
+    assert card.encode() not in stored
+    assert b"482917" not in stored
+    assert all(each.generated for each in replaykit.load("pay").criteria)
+    replaykit.replay("pay", agent=cashier).assert_passed()
+
+
+def test_a_scenario_with_a_nan_is_not_imported_twice():
+    write("odd", 'message = "Hi"\n[[criteria]]\nkind = "calls"\ntool = "save"\nargs.mean = nan')
+    command("export -o all.json")
+    assert run_json("import all.json")["skipped"] == ["odd"]
