@@ -157,7 +157,20 @@ _PASSWORD_OPTIONS = (
 )
 _SQL_PASSWORDS = (
     r"(?i:\b(?:identified(?: with \w{1,40}+)? by |(?:with|login|encrypted) password "
+    r"|alter (?:user|role) \S{1,200}+ password "
     r"|password ?= ?\w{1,40}+\())'((?:[^'\n]|''){1,200}+)'",
+)
+# In a sentence, only a word with both letters and digits is taken for the password.
+_TOLD_PASSWORDS = (
+    r"\b(?:(?:with|and|using) (?:the )?password|(?i:change|(?:re)?set|update)d? \w++ password to"
+    r"|[Pp]assword (?:for \S{1,80}+ is|(?:has been |was |is )?(?:(?:re)?set|changed) to)) "
+    r"""["']?((?!\d++-[a-z])(?=\S{0,60}\d)(?=\S{0,60}[A-Za-z])\w[^\s"'\\(]{5,60}[\w#$%&*@])""",
+)
+# A browser's script, and the page that it has filled in.
+_TYPED_PASSWORDS = (
+    r"""(?:\.(?:fill|type)\([^\n,()]{0,60}[Pp]assword[^\n,()]{0,20}, ?"""
+    r"""|[Pp]assword[^\n.;]{0,20}\)\.(?:fill|type|send_keys|sendKeys)\("""
+    r"""|type=\\?["']password\\?["'][^<>]{0,200}? value=)\\?["']([^\n"'\\${*][^\n"'\\]*+)""",
 )
 # A character that the text must have, a part of the match, and the patterns. To look for the
 # character is twenty times as quick as to look for the part.
@@ -175,6 +188,7 @@ _CLUES = (
     ("g", r"login \S", _NETRC_LOGIN),
     ("-", r" -p", _PASSWORD_OPTIONS),
     ("'", r"'(?<=[ (]')(?i:(?<=by ')|(?<=rd ')|(?<=\('))", _SQL_PASSWORDS),
+    ("w", r"assword", _TOLD_PASSWORDS + _TYPED_PASSWORDS),
 )
 
 
@@ -311,7 +325,9 @@ def _value_after(label: re.Match[str], name: str, secrecy: Secrecy) -> tuple[int
 
     if (label["sign"] or "").startswith(" is"):  # My name is value.
         value = _read(_WORD, text, start).rstrip(".!?)")
-        return start, value, looks_like_password(value) and is_secret(value, secrecy)
+        is_numeric = secrecy is Secrecy.SECRET and value.isdigit() and len(value) >= _SHORTEST_BARE
+        stands_out = is_numeric or looks_like_password(value)
+        return start, value, stands_out and is_secret(value, secrecy)
 
     line = _read(_REST_OF_LINE, text, start) if _starts_line(label) else ""  # name=value
     value = line or _read(_WORD, text, start)
@@ -359,11 +375,12 @@ _DELIMITERS = "|\t,;"
 _LINE = re.compile(r"[^\n]*+\n|[^\n]++")
 # A line that has a delimiter and no word that starts with a digit, other than `2fa`.
 _WORDS_LINE = re.compile(
-    r"""\n(?=[^\n|\t,;]*+[|\t,;])((?:[ \t"'|,;.#()/*`\ufeff-]++|[^\W\d]\w*+|2fa\w*+)++)(?=\r?\n)"""
+    r"\n(?=[^\n|\t,;]*+[|\t,;])"
+    r"""((?:[ \t"'|,;.#()/*`$€£%&?\ufeff-]++|[^\W\d]\w*+|2fa\w*+)++)(?=\r?\n)"""
 )
 _PAIR_LINE = re.compile(r"\n\|? ?\**([\w -]{3,40}?)\** *+[|\t,] *+`?([^\s|,`]++)`? *+\|?(?=\r?\n)")
 _RULE = re.compile(r"[\s|:+=-]*-[\s|:+=-]*")
-_COLUMN_NAME = re.compile(r"(?:[^\W\d]|2fa|#)[\w .#()/-]{0,40}|")
+_COLUMN_NAME = re.compile(r"(?:[^\W\d]|2fa|#)[\w .#()/$€£%&?-]{0,40}|")
 _PADDING = " \r\n*`'\"\ufeff"
 
 _INSERT = re.compile(r"(?i)\binto\s++[^\s(]{1,200}+\s*+\(([^()]{1,4000}+)\)\s*+values\s*+(?=\()")
@@ -533,26 +550,33 @@ _CAMEL_CASE_LABEL = re.compile(r"""[A-Z](?<=[a-z].)(?=[A-Za-z]{1,24}+\\*+["']? ?
 _AS_WORDS = bytes(c if chr(c).isalnum() else 32 for c in bytes(range(256)).lower())
 # What may stand between a name and its number: signs, and the small words of a sentence.
 _LINK = re.compile(
-    r"""(?:[ \t"'`*\\=>#(\[\]]|[:\[]\s{0,40}+(?:- |1[.)] )?|- |(?<=[Nn][or])\."""
+    r"""(?:[ \t"'`*\\=>#(\[\]\uff1a\u2013\u2014]|[:\[]\s{0,40}+(?:- |1[.)] )?|- |(?<=[Nn][or])\."""
     r"""|,?\s{0,40}+["']?value\b"""
-    r"|(?i:(?:for|of|on) [^\n.]{1,40}? (?:is|was|to)|is|are|was|to|from|be|now)\b){0,14}"
+    r"|(?i:(?:for|of|on) [^\n.]{1,40}? (?:is|was|to)|(?:I|you|we) [^\n.]{1,40}? is"
+    r"|is|are|was|to|as|from|be|now|will|should|has|been|(?:(?:re)?set|changed|updated) to"
+    r"|(?<=')s|in(?= ?\())\b){0,14}"
 )
 _NEXT_IN_LIST = re.compile(r"""(?:[\s,"'`*\\-]|\d\d?[.)] |and\b|to\b){1,40}+""")
 _VERB_PIN = re.compile(r"(?:^|[.!?] |\b(?i:please|you|to|and) )[Pp]in \Z")
 _MORE_OF_VALUE = re.compile(r"[\w(]|[.:/-]\d")
-_CODE_FIRST = re.compile(r"\b(\d{4,8}) is your (?:\w+[ -]){0,3}(?i:code|otp|pin|passcode)\b")
+_CODE_FIRST = re.compile(
+    r"\b(\d{4,8}) (?:is your (?:\w+[ -]){0,3}(?i:code|otp|pin|passcode)"
+    r"|[ia]s my (?:new )?(?i:otp|pin|passcode))\b"
+)
 # The numbers of records and of bank accounts come first, so that no part of one is read as a card.
 _NUMBER_SHAPES = re.compile(
-    r"(?<![\w.])(?:[A-Z]{2}\d\d(?: [A-Z\d]{4}){3,7}|9[2-5]\d\d(?: \d{4}){4}|(?<!\w-)(?:"
-    r"(?P<card>\d{4}(?P<gap>[ -]?)(?:\d{4}(?P=gap)\d{4}(?P=gap)\d{4}|\d{6}(?P=gap)\d{4,5}))"
+    r"(?:(?<![\w.])|(?<=\\[nrt]))"  # A number may follow the `\n` of JSON text.
+    r"(?:[A-Z]{2}\d\d(?: [A-Z\d]{4}){3,7}|9[2-5]\d\d(?: \d{4}){4}|(?<!\w-)(?:"
+    r"(?P<card>\d{4}(?P<gap>[ .\xa0\u202f-]?)"
+    r"(?:\d{4}(?P=gap)\d{4}(?P=gap)\d{4}|\d{6}(?P=gap)\d{4,5}))"
     r"|(?P<identity>(?!000|666)\d{3}-\d\d-\d{4}|\d{3}\.\d{3}\.\d{3}-\d\d))(?!\w|[.-]\d))",
     re.ASCII,
 )
 _ISSUED_CARD = re.compile(
-    r"(?:4\d|5[0-8]|2[2-7]|35|6[02-5]|99)\d{14}|(?:3[47]|99)\d{13}|(?:3[068]|99)\d{12}"
+    r"(?:4\d|5[0-8]|2[2-7]|35|6[02-57]|99)\d{14}|(?:3[47]|99)\d{13}|(?:3[068]|99)\d{12}"
 )
 _AFTER_RECORD_NAME = re.compile(rf"(?i:{RECORD_NAME.replace('_', '[ _]?')})\W{{1,4}}(?:is )?\Z")
-_SHAPE_CLUE = re.compile(rb"000(?:0{11}|0[ -]0000|-00-0000|\.000-00)")
+_SHAPE_CLUE = re.compile(rb"000(?:0{11}|0[ .?-]0000|-00-0000|\.000-00)")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _FEWEST_DIGITS = 9
 _LOOK_BACK = 30
@@ -569,14 +593,14 @@ def _by_number(text: str, names: Names) -> list[Finding]:
         starts += [match.start() for match in _CAMEL_CASE_LABEL.finditer(text)]
     if starts:
         found += _numbers_by_name(text, as_words[1:], sorted(starts), names)
-    if "y" in text and " is your " in text:
+    if "y" in text and (" is your " in text or "s my " in text):
         found += (Finding(*m.span(1), "code", Secrecy.CODE) for m in _CODE_FIRST.finditer(text))
     return found
 
 
 def _as_words(text: str) -> bytes:
     """Return a space and then the text in lower case, with a space for each other sign."""
-    return b" " + text.encode("ascii", "replace").translate(_AS_WORDS)
+    return b" " + text.encode("ascii", "replace").replace(b"\\n", b"  ").translate(_AS_WORDS)
 
 
 def _has_long_number(text: str) -> bool:

@@ -153,10 +153,12 @@ def _with_digits(number: str, digits: str) -> str:
 # support address in its prompt. So the run keeps a short checksum of each real contact, by which a
 # trial's are given the same stand-ins. It is short so that a great many contacts share each one.
 
+# Thai, Chinese, Japanese and Korean put no space between an address and the words around it.
+_LETTER = r"[^\W\u0e00-\u0e7f\u3000-\ud7ff]"
 # An address may follow the `\n` of JSON text, and may be part of a URL.
 _EMAIL = re.compile(
-    r"(?:(?<=\\[nrt])|(?<![\w.+\\-]))\w[\w.+'-]{0,63}+(?P<at>@|%40)(?:[\w-]{1,63}+\.){1,8}"
-    r"(?!png\b|jpg\b)[A-Za-z]{2,24}+"
+    rf"(?:(?<=\\[nrt])|(?<!{_LETTER}|[.+\\-])){_LETTER}(?:{_LETTER}|[.+'-]){{0,63}}+"
+    r"(?P<at>@|%40)(?:[\w-]{1,63}+\.){1,8}(?!png\b|jpg\b)[A-Za-z]{2,24}+"
 )
 _PHONE_NAME = r"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|whatsapp|msisdn|caller|sms)"
 _PHONE_FIELD = re.compile(rf"(^|_){_PHONE_NAME}s?(_?(numbers?|no|id|\d))?$|^(to|from)_number$")
@@ -168,7 +170,9 @@ _PHONE = re.compile(
     r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"
     r"|(?<!\d )(?=(?:[ ().-]{0,2}\d){10})\(?0[1-9]\d{0,3}\)?([ .-])\d{2,8}(?:\1\d{2,4}){0,3}"
     rf"|(?i:{_PHONE_NAME}(?:_number)?|call|text|reach|my number)\W{{1,4}}"
-    r"(?:(?:me|at|on|is|number)\W{1,2}){0,3}(?P<bare>\d{10,12}))(?!\w|[.:-]\d)"
+    r"(?:(?:me|at|on|i?s|number)\W{1,2}){0,3}"
+    r"(?P<bare>(?=(?:[ -]?\d){10})\d{3,12}(?:[ -]\d{3,8}){0,2}))(?!\w|[.:-]\d)",
+    re.ASCII,
 )
 _DIGITS = re.compile(r"(?<!\d)\d(?:[ ().-]{0,2}\d){6,}+")
 # The last nine digits are the same with and without a country code.

@@ -197,6 +197,23 @@ def test_contacts_get_the_same_stand_ins_throughout(project, options):
     replaykit.replay("desk", agent=desk, mode="safe").assert_passed()
 
 
+@pytest.mark.parametrize(
+    ("said", "stored"),
+    [
+        (
+            "邮箱是ann@mail.test电话+14158675309谢谢",
+            "邮箱是person1@example.com电话+14025550100谢谢",
+        ),
+        ("My number's 98765 43210", "My number's 90255 50100"),
+    ],
+)
+def test_contacts_are_found_among_other_words(said, stored):
+    with replaykit.capture(sample=1):
+        replaykit.agent(lambda message: "Noted.")(said)
+    run("record desk --from-thread last")
+    assert replaykit.load("desk").message == stored
+
+
 def test_a_wrong_recipient_fails_among_stand_ins():
     with replaykit.capture(sample=1):
         notifier()("I am ann@mail.test")

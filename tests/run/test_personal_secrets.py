@@ -57,6 +57,20 @@ PLANTED = [
     ("Plum14-sql", lambda s: {"sql": "UPDATE u SET password = ? WHERE id = ?", "args": [s, 7]}),
     ("83920174", '{{"password": {}}}'.format),
     ("Plum15-cli", "mysql -u root -p{} shop".format),
+    ("4012888888881881", lambda s: json.dumps({"body": f"Use this:\n{s}"})),
+    ("5105\xa01051\xa00510\xa05100", "Pay with {}".format),
+    ("601934", "Your PIN has been reset to {}.".format),
+    ("602934", "The new PIN will be {}".format),
+    ("603934", "Use {} as my PIN".format),
+    ("604934", "The verification code I got is {}".format),
+    ("605934", "Your one-time password is {}.".format),
+    ("Plum16-told", "Log in as bob with password {}, please.".format),
+    ("Plum17-told", "Change my password to '{}'".format),
+    ("Plum18-typed", "await page.fill('#password', '{}')".format),
+    ("Plum19-typed", 'page.get_by_label("Password").fill("{}")'.format),
+    ("Plum20-typed", '<input type="password" name="p" value="{}">'.format),
+    ("Plum21-cell", "Balance ($),Active?,Password\n12,yes,{}".format),
+    ("Plum22-sql", "ALTER USER bob PASSWORD '{}'".format),
 ]
 
 
@@ -102,6 +116,9 @@ def test_values_that_only_resemble_secrets_stay():
         {"selector": "#password-reset-email", "text": "ann@shop.test"},
         {"name": "Reset your password", "text": "Go to the settings and choose a new one."},
         "mysql -u root -p shop; mkdir -p out; INSERT INTO u (name, password) VALUES (?, ?)",
+        "Send the password to ann99@shop.test. 94107 is my zip code. The PIN was changed 2024.",
+        "Set the password to 12-character strings, and password rules to strict.",
+        "page.fill('#password', '${PASSWORD}'); page.fill('#user', 'bob')",
     ]
     assert served(values) == values
 
