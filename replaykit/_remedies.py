@@ -76,6 +76,16 @@ _WORDINGS = {
         "The turns that were finished are kept as a draft.",
         "record {} --from-draft --force",
     ),
+    "save edits": _Wording(
+        "If the agent's edits are right, they can still be saved: {command}",
+        "The agent's edits are kept as a draft.",
+        "record {} --from-draft --workspace DIR --verify COMMAND",
+    ),
+    "save edits over scenario": _Wording(
+        "If the agent's edits are right, they can still be saved: {command}",
+        "The agent's edits are kept as a draft.",
+        "record {} --from-draft --force --workspace DIR --verify COMMAND",
+    ),
     "adapt user": _Wording(
         "To have a model answer as the recorded user would, replay with --user adaptive.",
         "To have a model answer as the recorded user would, run it with the adaptive user.",

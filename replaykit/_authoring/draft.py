@@ -123,7 +123,7 @@ class DraftSession(RecordingSession):
     def turn_ended(self) -> None:
         with self._lock:
             run = _whole_turns(self.unredacted())
-            # Without the files, which end with the process, the turns could not be a golden.
+            # The draft of a run with a workspace waits for `save`, when its edits are known.
             if run.turns and not self.spoilt and not self.closed and not self.workspace:
                 self._file.write(run, self.redactor)
             else:
@@ -133,6 +133,8 @@ class DraftSession(RecordingSession):
     def rescue(self) -> Remedy | None:
         """How to save what is left of a recording that failed, if anything is."""
         action = "save draft over scenario" if self._force else "save draft"
+        if self.workspace and self.workspace.outcome:
+            action = "save edits over scenario" if self._force else "save edits"
         is_left = self._file.path.exists()
         return Remedy(action, (self.name,), self._project.unusual_root) if is_left else None
 
@@ -142,20 +144,38 @@ class DraftSession(RecordingSession):
             raise RecordingError(f"{self.name} was not saved: {self.redact(self.spoilt)}.")
         return self.save(self.run())
 
-    def save_leftover(self) -> Scenario:
-        """Save the draft that an earlier recording of this name left behind, redacted again."""
+    def save_leftover(self, folder: FilePath | None, verify: str | None) -> Scenario:
+        """Save the draft that an earlier recording of this name left behind, redacted again.
+
+        A draft with edits needs its workspace *folder* and a *verify* command again. The copy that
+        had those edits is gone, so the command first runs in a replay.
+        """
         if not self._file.path.exists():
             raise RecordingError(
                 f"There is no draft of {self.name!r}: no interrupted recording of that name was "
                 "found."
             )
-        return self.save(self.redact(self._file.read()))
+        run = self.redact(self._file.read())
+        if run.workspace is None:
+            if folder or verify:
+                raise UsageError(f"The draft of {self.name!r} was not recorded in a workspace.")
+            return self.save(run)
+        if folder is None or verify is None:
+            raise UsageError(
+                f"The draft of {self.name!r} was recorded in a workspace. Give that folder and the "
+                'command again, with --workspace and --verify ("" for none).'
+            )
+        self.copy_workspace(folder, verify)
+        with self.workspace or nullcontext():
+            return self.save(evolve(run, workspace=evolve(run.workspace, verification=None)))
 
     def save(self, run: Run, mode: Mode | None = None) -> Scenario:
         """Make *run* the golden. A *mode* is saved with it, to keep it from running live."""
-        self._require_whole(run)
         copies = [("workspace", str(self.working_folder))] if self.working_folder else []
-        run = evolve(run, folders=(*folders_here(self._project.folder), *copies))
+        run = evolve(run, folders=run.folders or (*folders_here(self._project.folder), *copies))
+        if run.workspace and run.turns and _whole_turns(run) == run:
+            self._file.write(run, self.redactor)
+        self._require_whole(run)
         try:
             with edit_scenario(self._folder) as editor:
                 if not editor.is_new and not self._force:
@@ -192,7 +212,8 @@ class DraftSession(RecordingSession):
             why = "raised" if run.turns[whole].error else "was cut short"
             raise RecordingError(f"{self.name} was not saved: turn {whole + 1} {why}.", self.rescue)
         if run.workspace and (verified := run.workspace.verification) and not verified.passed:
-            raise RecordingError(f"{self.name} was not saved: {verify_failure(verified)}")
+            why = verify_failure(verified)
+            raise RecordingError(f"{self.name} was not saved: {why}", self.rescue)
 
 
 def _from_project(folder: Path, project: Project) -> str:

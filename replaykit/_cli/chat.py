@@ -45,7 +45,7 @@ def hold_chat(
         except AgentRaised as error:
             raise RecordingError(_failure(draft, error)) from error.__cause__
         except KeyboardInterrupt:
-            note(f"\n{draft.rescue}")
+            note(f"\n{draft.rescue or ''}")
             raise
 
 

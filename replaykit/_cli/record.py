@@ -122,7 +122,8 @@ def record(
     from replaykit._views.data import scenario_data
     from replaykit._views.terminal import recording_summary
 
-    has_inputs = any([messages, files, payload, workspace, verify is not None])
+    has_workspace = bool(workspace) or verify is not None
+    has_inputs = any([messages, files, payload, has_workspace and not from_draft])
     if again:
         from replaykit._cli.again import chosen_names, run_again
 
@@ -166,7 +167,7 @@ def record(
             [agent] = named
         with json_only(as_json):
             if from_draft:
-                scenario = draft.save_leftover()
+                scenario = draft.save_leftover(workspace, verify)
             elif from_messages:
                 logged = only_golden(read_bytes(from_messages), str(from_messages), agent)
                 scenario = draft.save(draft.redact(logged.run), mode="safe")

@@ -4,8 +4,8 @@ The user's folder is listed, checked and copied, and a checksum of each file is 
 turn, the copy is compared with those checksums, and then the `verify` command runs in it.
 
 Caches are not copied. What git ignores is copied, since the code may need it, but a change to it
-does not count. The rules for that are read from the user's folder before the run, so an agent
-cannot hide a change by editing `.gitignore`.
+does not count. As in git, a tracked file is never ignored. The rules are read from the user's
+folder before the run, so an agent cannot hide a change by editing `.gitignore`.
 """
 
 import fnmatch
@@ -35,6 +35,9 @@ _LONGEST_TEXT, _MOST_TEXT = 10**6, 10**7
 """In bytes, of one changed file and of all together. Beyond that, only a checksum is stored."""
 _OUTPUT_BYTES, _OUTPUT_LINES = 2**18, 200
 _POLL_SECONDS = 0.05
+_GIT_FILES = ("git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--recurse-submodules")
+_GIT_LOCATIONS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"}
+_GIT_PATIENCE_SECONDS = 30
 
 # A virtual environment is among these, as its scripts would go on using the original.
 _CACHE_NAMES = (
@@ -170,7 +173,7 @@ class WorkspaceCopy(ExitStack):
         """Return the state of each file in the copy that counts. The agent may have removed all."""
 
         def is_ignored(name: str, entry: os.DirEntry[str]) -> bool:
-            return self._ignored.matches(name, entry.is_dir(follow_symlinks=False))
+            return self._ignored.covers(name, entry.is_dir(follow_symlinks=False))
 
         entries = _walk(self.path, is_ignored) if self.path.is_dir() else ()
         files = ((name, each) for name, each in entries if not each.is_dir(follow_symlinks=False))
@@ -189,10 +192,38 @@ def _walk(
         prefix = waiting.pop()
         for entry in sorted(os.scandir(root / prefix), key=lambda e: e.name != ".gitignore"):
             name = prefix + entry.name
-            if not _CACHE.match(entry.name) and not skips(name, entry):
+            if not _is_cache(entry) and not skips(name, entry):
                 yield name, entry
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{name}/")
+
+
+def _is_cache(entry: os.DirEntry[str]) -> bool:
+    """Check whether an entry has the name of a cache, or is a virtual environment of any name."""
+    is_environment = entry.is_dir() and os.path.isfile(os.path.join(entry, "pyvenv.cfg"))
+    return is_environment or bool(_CACHE.match(entry.name))
+
+
+def _tracked_paths(folder: Path) -> set[str]:
+    """Return the files in a folder that git tracks, and the folders that hold them."""
+    # In a hook, git's variables would have it take the folder for the top of the repository.
+    environment = {name: text for name, text in os.environ.items() if name not in _GIT_LOCATIONS}
+    try:
+        listed = subprocess.run(
+            _GIT_FILES,
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            timeout=_GIT_PATIENCE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return set()
+    paths: set[str] = set()
+    for path in os.fsdecode(listed.stdout).split("\0"):
+        while path and path not in paths:
+            paths.add(path)
+            path = path.rpartition("/")[0]
+    return paths
 
 
 class _IgnoreRules:
@@ -200,6 +231,7 @@ class _IgnoreRules:
 
     def __init__(self, folder: Path, project: Path) -> None:
         self._folder = folder
+        self._tracked = _tracked_paths(folder)
         self._specs: dict[str, GitIgnoreSpec] = {}
         """By the absolute path of their folder, with a slash at its end."""
         for inner, outer in zip((folder, *folder.parents), folder.parents, strict=False):
@@ -219,16 +251,17 @@ class _IgnoreRules:
                 patterns += GitIgnoreSpec.from_lines([line]).patterns
         self._specs[f"{file.parent.as_posix()}/"] = GitIgnoreSpec(patterns)
 
-    def matches(self, name: str, is_folder: bool) -> bool:
-        """Check whether a relative path is ignored, given that the folder which it is in is not."""
-        if _ALWAYS_IGNORED.fullmatch(name.rpartition("/")[2]):
-            return True
-        return self._match(f"{self._folder.as_posix()}/{name}", is_folder)
-
     def covers(self, name: str, is_folder: bool) -> bool:
         """Check whether a relative path is ignored, or is in a folder that is."""
+        if any(map(_ALWAYS_IGNORED.fullmatch, name.split("/"))):
+            return True
+        return name not in self._tracked and self._is_excluded(name, is_folder)
+
+    def _is_excluded(self, name: str, is_folder: bool) -> bool:
+        """Check whether the rules name a relative path, or one of the folders that it is in."""
         outer = name.rpartition("/")[0]
-        return self.matches(name, is_folder) or (bool(outer) and self.covers(outer, True))
+        is_named = self._match(f"{self._folder.as_posix()}/{name}", is_folder)
+        return is_named or (bool(outer) and self._is_excluded(outer, True))
 
     def _match(self, path: str, is_folder: bool) -> bool:
         """Let the nearest file decide that has a rule for an absolute path."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -42,6 +43,29 @@ def test_caches_and_what_git_ignores_do_not_count(changes):
     found = changes(command)
     assert list(found) == ["local.py", "seen", "src/keep.log"]
     assert found["seen"].after == "1"
+
+
+@pytest.mark.parametrize("repository", [".", "shop"])
+def test_a_file_that_git_tracks_counts_although_gitignore_matches_it(
+    changes, model, coder, monkeypatch, repository
+):
+    tracked = ["build/deep/é.py", "expected.log"]
+    for name in (*tracked, "build/other"):
+        put(name, b"a\n")
+    subprocess.run(["git", "init", "-q", repository], check=True)
+    subprocess.run(["git", "add", "-f", *tracked], cwd="shop", check=True)
+    monkeypatch.setenv("GIT_DIR", str(Path(repository, ".git").absolute()))  # As in a hook.
+    assert list(changes("rm -r build; echo b > expected.log")) == tracked
+    assert list(changes("touch build/new build/deep/new; rm build/other")) == []
+    model.say(coder.shell("rm expected.log"))
+    expect("fail", "expected.log was deleted", mode="safe")
+
+
+def test_a_virtual_environment_of_any_name_is_left_out(changes):
+    put("env/pyvenv.cfg", b"")
+    found = changes("ls > seen; mkdir new; touch new/pyvenv.cfg")
+    assert list(found) == ["seen"]
+    assert "env" not in found["seen"].after
 
 
 def test_a_workspace_that_its_project_ignores_still_counts(changes):

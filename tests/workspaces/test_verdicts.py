@@ -1,6 +1,7 @@
 """A coding agent is judged by the files that it leaves, not by how it got there."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -216,6 +217,19 @@ def test_a_golden_must_pass_verify(coder, model):
     with pytest.raises(RecordingError, match=r"(?s)not saved: verify failed.*AssertionError: 17"):
         coder.record()
     assert not Path("recordings/fix/golden.msgpack").exists()
+
+
+def test_a_recording_with_a_typo_in_verify_is_saved_from_its_draft(coder, model):
+    model.say(coder.write("{cwd}/age.py", "is_adult = lambda age: age > 17\n"))
+    with pytest.raises(RecordingError, match="fix --from-draft --workspace"):
+        coder.record(verify="pyhton test_age.py")
+    assert "--workspace and --verify" in run("record fix --from-draft", code=2).stderr
+    run(f"record fix --from-draft --workspace shop --verify {shlex.quote(coder.VERIFY)}")
+    expect("pass", mode="offline")
+    model.say(coder.FIX)
+    expect("pass", mode="safe")
+    model.say(coder.returning("True"))
+    expect("fail", "verify failed", mode="safe")
 
 
 def test_a_written_scenario_can_have_a_workspace(coder, model):
