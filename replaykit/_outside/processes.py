@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import cast
 
 from replaykit._errors import OutsideAgentError
-from replaykit._session.process_tree import ProcessTree
+from replaykit._session.process_tree import ProcessTree, new_mark
 
 GRACE_SECONDS = 0.3
 """For a process to end once it is told to. A replay that is cut short waits only a second."""
@@ -24,15 +24,18 @@ class Child(asyncio.SubprocessProtocol):
         self._changed = asyncio.Event()
         self._ended = asyncio.Event()
         self._transport: asyncio.SubprocessTransport
+        self._mark = new_mark()
         self._tree: ProcessTree
 
     @classmethod
     async def start(
         cls, command: Sequence[str], folder: str, environment: Mapping[str, str]
     ) -> "Child":
+        child = cls()
+        marked = {**environment, child._mark: "1"}
         try:
-            _, child = await asyncio.get_running_loop().subprocess_exec(
-                cls, *command, cwd=folder, env=environment, start_new_session=True
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: child, *command, cwd=folder, env=marked, start_new_session=True
             )
         except (OSError, ValueError) as error:
             raise OutsideAgentError(why_not_started(command, error)) from None
@@ -92,7 +95,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
-        self._tree = ProcessTree(self._transport.get_pid())
+        self._tree = ProcessTree(self._transport.get_pid(), self._mark)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.output += data

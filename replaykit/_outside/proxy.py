@@ -8,10 +8,9 @@ Resources and prompts are passed on as they are.
 
 import asyncio
 import os
-import secrets
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +31,8 @@ from replaykit._outside.bridge import Bridge
 from replaykit._outside.gateway import TRUSTED_CERTIFICATES
 from replaykit._outside.processes import why_not_started
 from replaykit._replay.stopping import TrialOver
-from replaykit._session.process_tree import ProcessTree
+from replaykit._session.process_tree import ProcessTree, has_mark, new_mark
 
-_MARK = "REPLAYKIT_SERVER_ID"
 _WIRE_NAMES = (
     *("{tool}", "{server}_{tool}", "{server}__{tool}"),
     *("mcp_{server}_{tool}", "mcp__{server}__{tool}"),
@@ -123,15 +121,14 @@ class McpProxy:
     async def _over_stdio(self) -> AsyncIterator[Any]:
         """Start the server. The library does not tell its process id, so we mark the process."""
         program, *arguments = self._given
-        mark = secrets.token_hex(8)
+        mark = new_mark()
         parameters = StdioServerParameters(
-            command=program, args=arguments, env={**os.environ, _MARK: mark}, cwd=self._folder
+            command=program, args=arguments, env={**os.environ, mark: "1"}, cwd=self._folder
         )
         async with stdio_client(parameters, self._log) as streams:
             for child in psutil.Process().children():
-                with suppress(psutil.Error):
-                    if child.environ().get(_MARK) == mark:
-                        self._tree = ProcessTree(child.pid)
+                if has_mark(child, mark):
+                    self._tree = ProcessTree(child.pid, mark)
             yield streams
 
     async def _fetch_tools(self) -> None:

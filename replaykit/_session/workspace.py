@@ -26,7 +26,7 @@ from pathspec import GitIgnoreSpec
 from replaykit._errors import UsageError
 from replaykit._run import clock
 from replaykit._run.workspace import FileChange, Verification, Workspace
-from replaykit._session.process_tree import ProcessTree
+from replaykit._session.process_tree import ProcessTree, new_mark
 from replaykit._suite.files import describe_os_error, nearby
 from replaykit._suite.project import Project
 
@@ -320,19 +320,20 @@ def _run(
     """Run a shell line, and end all that it started. Return its exit code and its last output."""
     if not folder.is_dir():
         return 1, "The copy of the workspace was deleted during the run."
-    deadline = clock.now() + timeout
+    deadline, mark = clock.now() + timeout, new_mark()
     # To a file, because a process that is left in the background would keep a pipe open.
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command,
             shell=True,
             cwd=folder,
+            env={**os.environ, mark: "1"},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        tree, code = ProcessTree(process.pid), None
+        tree, code = ProcessTree(process.pid, mark), None
         try:
             while code is None and clock.now() < deadline and not is_cancelled():
                 tree.note_members()

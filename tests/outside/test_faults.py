@@ -135,6 +135,17 @@ def test_no_process_outlives_an_interrupted_command(clerk, line, sent):
     assert_all_end()
 
 
+def test_a_daemon_does_not_outlive_the_command_that_started_it():
+    source = (
+        "import subprocess; "
+        "daemon = subprocess.Popen(['sleep', '600'], start_new_session=True); "
+        "open('pids.txt', 'w').write(str(daemon.pid))"
+    )
+    declare(command=[*program(source), "{message}"])
+    record()
+    assert_all_end()
+
+
 def test_a_busy_mcp_server_does_not_outlive_ctrl_c(clerk, model):
     record()
     declare(command=[*CLERK, "lines"], mcp={"shop": STDIO_SHOP})

@@ -187,7 +187,7 @@ def test_verify_has_a_time_limit_and_leaves_no_child(coder, model, project, endi
     coder.record()
     detached = f"'{sys.executable}' -S -c 'import os, time; os.setsid(); time.sleep(600)'"
     noted = f"echo $! >> {project}/pids"
-    edit("fix", verify=f"sleep 600 & {noted}; {detached} & {noted}; sleep 0.5; {ending}")
+    edit("fix", verify=f"sleep 600 & {noted}; ({detached} & {noted}); sleep 0.5; {ending}")
     trial = expect(status, mode="safe", timeout=3)
     assert ("verify timed out" in trial.verdict.explanation) == (status == "fail")
 
