@@ -16,6 +16,7 @@ from replaykit._errors import UsageError
 from replaykit._intercept.agents import intercept_turns
 from replaykit._intercept.frameworks import adapters
 from replaykit._intercept.proxy import Proxy
+from replaykit._intercept.specs import WORKSPACE
 from replaykit._replay.event_loop import AgentTask
 from replaykit._replay.targets import Target
 from replaykit._session.session import RecordingSession
@@ -57,10 +58,15 @@ class Conversation:
         try:
             signature.given(args, kwargs)
         except TypeError as error:
+            advice = (
+                "If it needs an object such as a client, say how to make it with "
+                "@replaykit.agent(provide=...)."
+            )
+            if str(error).endswith(repr(WORKSPACE)):
+                advice = "Give the scenario a workspace: the folder that the agent works on."
             raise InputsDoNotFit(
                 f"{self._spec.path()} cannot be called with {', '.join(inputs) or 'no inputs'}: "
-                f"{error}. If it needs an object such as a client, say how to make it with "
-                "@replaykit.agent(provide=...)."
+                f"{error}. {advice}"
             ) from None
         open_turn = functools.partial(self._session.open_turn, self._spec)
         agent = intercept_turns(signature.fn, open_turn)

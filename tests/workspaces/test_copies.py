@@ -166,6 +166,8 @@ def test_mistakes_are_explained(coder, model):
         coder.record(workspace="nowhere")
     with pytest.raises(UsageError, match="verify needs a workspace"):
         coder.record(workspace=None)
+    with pytest.raises(UsageError, match="Give the scenario a workspace"):
+        coder.record(workspace=None, verify=None)
     with pytest.raises(UsageError, match="workspace: Path"):
         replaykit.record("fix", workspace="shop", agent=lambda text: text).__enter__()
     with (
