@@ -141,7 +141,8 @@ def _renew_one(project: Project, trial: Trial, force: bool) -> Renewal:
     scenario = read_scenario(find_folder(project, trial.scenario), project)
     _require_sound(scenario, trial, force)
     _require_true_answers(scenario, trial)
-    golden = evolve(trial.run, agent=scenario.basis.agent or trial.run.agent)
+    basis = scenario.basis
+    golden = evolve(trial.run, agent=basis.agent or trial.run.agent, contacts=basis.contacts)
     old = generated_criteria(scenario)
     new = loosen(old, golden) if trial.verdict.passed else _regenerated(scenario, golden)
     removed = tuple(each for each in old if each not in new)

@@ -214,6 +214,18 @@ def test_contacts_are_found_among_other_words(said, stored):
     assert replaykit.load("desk").message == stored
 
 
+def test_a_golden_that_is_recorded_again_keeps_its_stand_ins(project):
+    desk = notifier()
+    with replaykit.capture(sample=1):
+        desk("I am ann@mail.test")
+    run("record desk --from-thread last")
+
+    assert replaykit.record_again("desk", agent=desk)[0].is_renewed
+
+    replaykit.replay("desk", agent=desk).assert_passed()
+    assert b"shop.test" not in stored_bytes(project / "recordings")
+
+
 def test_a_wrong_recipient_fails_among_stand_ins():
     with replaykit.capture(sample=1):
         notifier()("I am ann@mail.test")
