@@ -242,7 +242,7 @@ class _Seen:
         while self._unread and self._unread[0].position < position:
             data = self._unread.popleft().data
             self.has_reads = True
-            self.names.update(filter(_looks_like_a_name, _possible_names(data)))
+            self.names |= _possible_names(data)
             for label, word in _labelled_values([data]):
                 if word.isalpha() and len(word) > 3 and (label, word) not in self.states:
                     self.states[label, word] = fold(word)
@@ -488,7 +488,7 @@ _LONGEST_NAME = 60
 
 def _names_in(text: str, known: Iterable[str]) -> list[Fact]:
     """List the names in a text: capitalised phrases, quotations, and the *known* ones."""
-    names = {name for name in known if name in text}
+    names = {name for name in known if name in text and _looks_like_a_name(name)}
     names |= {name for phrase in _PHRASE.findall(text) for name in _capitalised_runs(phrase)}
     quoted = (each.strip(",. ") for each in quotations(text))
     names |= {name for name in quoted if name and _looks_like_a_name(name)}

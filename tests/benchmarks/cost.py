@@ -68,7 +68,7 @@ def record(result=None, argument=None):
         write_file("report", argument)
         return "Saved. Order A-77 came to $49.90 on 4 March."
 
-    with replaykit.record("report", force=True):
+    with tempfile.TemporaryDirectory() as root, replaykit.record("report", root=root):
         reporter("Save the report. What did order A-77 cost?")
 
 
