@@ -252,9 +252,9 @@ def named_checks(project: Project) -> set[str]:
 
 def require_named_checks(file: ScenarioFile, trusted: set[str]) -> None:
     """Raise if a file names something that takes trust, and that is not among the *trusted*."""
-    for deed in sorted(_needing_trust(file) - trusted):
+    for action in sorted(_needing_trust(file) - trusted):
         raise ScenarioError(
-            f"{file.path} would {deed}, which this project does not name. "
+            f"{file.path} would {action}, which this project does not name. "
             "Add that by editing the scenario's file."
         )
 
@@ -267,13 +267,13 @@ def python_checks(file: ScenarioFile) -> set[str]:
 
 def _needing_trust(file: ScenarioFile) -> set[str]:
     """Describe a file's Python checks, its `verify`, and a workspace outside the project."""
-    deeds = {f"run {function}" for function in python_checks(file)}
+    actions = {f"run {function}" for function in python_checks(file)}
     if file.keys.verify:
-        deeds.add(f"run the command {file.keys.verify!r}")
+        actions.add(f"run the command {file.keys.verify!r}")
     folder = PureWindowsPath(file.keys.workspace or "")  # It knows both kinds of separator.
     if folder.anchor or ".." in folder.parts:
-        deeds.add(f"give its agent the folder {file.keys.workspace!r}")
-    return deeds
+        actions.add(f"give its agent the folder {file.keys.workspace!r}")
+    return actions
 
 
 def _without_verify(file: ScenarioFile) -> ScenarioFile:

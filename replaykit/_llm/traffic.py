@@ -13,7 +13,7 @@ from replaykit._intercept.specs import ToolSpec, declared_effect
 from replaykit._intercept.toolbox import Toolbox
 from replaykit._llm.api import Asked, later_system_texts
 from replaykit._llm.request_log import RequestLog
-from replaykit._run.model import Effect, Run, ToolCall, ToolInfo, Turn
+from replaykit._run.model import Effect, Run, ToolCall, ToolInfo, Turn, given_arguments
 from replaykit._run.stamps import fingerprint
 from replaykit._run.traffic import Json, OfferedTool, RequestParts
 from replaykit._run.tree import Plain, lookup, plain, text_of, walk
@@ -243,7 +243,7 @@ def _search_terms(data: Plain) -> set[str]:
 
 def _has_asked_values(call: ToolCall, asked: Asked) -> bool:
     """Check whether a call has every value that the model gave."""
-    given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
+    given = given_arguments(call)
     if not (wanted := _leaf_texts(asked.request().args)):
         return not given
     texts = _leaf_texts(call.plain_args)

@@ -20,7 +20,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from attrs import define, evolve
 
 from replaykit._errors import AnswerNotAvailable
-from replaykit._run.model import NOT_LOGGED, Run, ToolCall, ToolInfo, Turn
+from replaykit._run.model import NOT_LOGGED, Run, ToolCall, ToolInfo, Turn, given_arguments
 from replaykit._run.redaction import PLACEHOLDER
 from replaykit._run.tree import Plain, nodes
 from replaykit._text.facts import same
@@ -91,7 +91,7 @@ def nearness(recorded: ToolCall, call: ToolCall) -> tuple[bool, int, float]:
 
 def call_key(call: ToolCall) -> tuple[str, str]:
     """Return a key that is equal for two calls to one tool with the same arguments."""
-    given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
+    given = given_arguments(call)
     return call.name, PLACEHOLDER.sub("", json.dumps(given, sort_keys=True, ensure_ascii=False))
 
 
@@ -121,8 +121,7 @@ class _Writes:
 
     def about(self, read: ToolCall) -> dict[str, int]:
         """Count the writes that involve each value that a read asks for, or all if it has none."""
-        given = [value for name, value in read.plain_args.items() if name not in read.defaults]
-        values = _values(given)
+        values = _values(list(given_arguments(read).values()))
         if not values:
             return {"": self.count}
         return {value: self._by_value[value] for value in values if value in self._by_value}

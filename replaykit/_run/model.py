@@ -310,6 +310,11 @@ def without_changes(run: Run) -> Run:
     return evolve(run, workspace=run.workspace and Workspace())
 
 
+def given_arguments(call: ToolCall) -> dict[str, Plain]:
+    """Return a call's arguments as plain data, without those that were left at their default."""
+    return {name: value for name, value in call.plain_args.items() if name not in call.defaults}
+
+
 def all_calls(run: Run) -> list[ToolCall]:
     """Return a run's calls, with those that its tools made themselves."""
     return [call for turn in run.turns for call in (*turn.tool_calls, *turn.inner_calls)]

@@ -8,7 +8,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from replaykit._run.model import Run, ToolCall
+from replaykit._run.model import Run, ToolCall, given_arguments
 from replaykit._run.text import hanging, inert, split_traceback
 from replaykit._run.tree import plain
 from replaykit._suite.causes import has_unrecorded_request
@@ -25,7 +25,7 @@ from replaykit.criteria._verdict import Grade
 
 def call_line(call: ToolCall) -> str:
     """Return one line for a tool call, with its arguments and its result."""
-    given = {name: value for name, value in call.plain_args.items() if name not in call.defaults}
+    given = given_arguments(call)
     outcome = f"raised {call.error}" if call.error else f"→ {show(call.plain_result)}"
     return f"{call_text(call.name, given)} {'waits for approval' if is_pause(call) else outcome}"
 

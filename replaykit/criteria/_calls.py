@@ -16,7 +16,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from replaykit._errors import UsageError
-from replaykit._run.model import Effect, ToolCall, works_on_files
+from replaykit._run.model import Effect, ToolCall, given_arguments, works_on_files
 from replaykit._run.tree import Plain, Tree, Typed, lookup
 from replaykit._text.commands import program_operations, runs_commands
 from replaykit._text.cues import is_consent, reply_of, says_no
@@ -245,7 +245,7 @@ class Calls(CallPattern, Criterion):
     def _strays(self, index: int, evidence: Evidence) -> list[Mismatch]:
         """Return a mismatch for each argument that `only_args` or `only_settings` forbids."""
         call = evidence.calls[index]
-        given = {n: value for n, value in call.plain_args.items() if n not in call.defaults}
+        given = given_arguments(call)
         found = {} if self.only_args is None else dict(_new_keys(given, self.only_args))
         for name, value in given.items() if self.only_settings is not None else ():
             is_setting = isinstance(value, int | float) and value is not False

@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
-from replaykit._run.model import Run, ToolCall
+from replaykit._run.model import Run, ToolCall, given_arguments
 from replaykit._run.tree import MISSING, Plain, leaves, map_text, text_of
 from replaykit._run.workspace import Workspace
 from replaykit._text.commands import code_meaning
@@ -167,9 +167,7 @@ class Comparison:
     @cached_property
     def _given(self) -> Text:
         """What the user and the tools told the agent of the answer key."""
-        inputs = [turn.plain_input for turn in self.key.run.turns]
-        reads = [call for i, call in enumerate(self.key.calls) if self.key.only_reads(i)]
-        return Text([inputs, [call.plain_result for call in reads]])
+        return Text(_told_to_agent(self.key))
 
     # Writes
 
@@ -246,11 +244,7 @@ class _Substance:
         self._calls = [
             nested.calls[i] for i in done if nested.caller(i) is None or nested.is_counted(i)
         ]
-        self._inputs = [turn.plain_input for turn in run.turns]
-        reads = [i for i, _ in enumerate(evidence.calls) if evidence.only_reads(i)]
-        self._reads = [evidence.calls[i] for i in reads]
-        answered = (evidence.calls[i] for i in reads if i not in evidence.failures)
-        self._answered = [call for call in answered if evidence.effect(call.name) != "local"]
+        self._evidence = evidence
         self._minted = {text: f"<new id {n}>" for n, text in enumerate(self._minted_ids())}
         self.replies = [self._without_new_ids(spoken(turn)) for turn in run.turns]
         self._keys = [self._key_of(call) for call in self._calls]
@@ -269,10 +263,23 @@ class _Substance:
 
     def has_the_reads_of(self, other: "_Substance") -> bool:
         """Check whether each read of the other run has its like here, by arguments or result."""
-        keys = set(map(self._key_of, self._answered))
-        left = [call for call in other._answered if other._key_of(call) not in keys]
-        results = {(call.name, text_of(call.plain_result)) for call in self._answered if left}
+        own = self._answered_reads()
+        keys = set(map(self._key_of, own))
+        left = [call for call in other._answered_reads() if other._key_of(call) not in keys]
+        if not left:
+            return True
+        results = {(call.name, text_of(call.plain_result)) for call in own}
         return all((call.name, text_of(call.plain_result)) in results for call in left)
+
+    def _answered_reads(self) -> list[ToolCall]:
+        """Return the reads that did not fail. The calls of local tools are not among them."""
+        evidence = self._evidence
+        return [
+            call
+            for index, call in enumerate(evidence.calls)
+            if evidence.only_reads(index) and index not in evidence.failures
+            if evidence.effect(call.name) != "local"
+        ]
 
     def _minted_ids(self) -> Iterator[str]:
         """Yield each id that a write returned, and that it had not been given."""
@@ -282,9 +289,7 @@ class _Substance:
             yield from dict.fromkeys(each for each in ids if each not in arguments)
 
     def _key_of(self, call: ToolCall) -> str:
-        given = {
-            name: value for name, value in call.plain_args.items() if name not in call.defaults
-        }
+        given = given_arguments(call)
         arguments = text_of(self._without_new_ids(dict(sorted(given.items()))))
         return f"{call.name} {arguments}{' gave False' if returned_false(call) else ''}"
 
@@ -299,7 +304,14 @@ class _Substance:
 
     @cached_property
     def _given(self) -> str:
-        return text_of([self._inputs, [call.plain_result for call in self._reads]])
+        return text_of(_told_to_agent(self._evidence))
+
+
+def _told_to_agent(evidence: Evidence) -> list[Plain]:
+    """Return the user's inputs, and the results of the reads."""
+    inputs = [turn.plain_input for turn in evidence.run.turns]
+    reads = [call for index, call in enumerate(evidence.calls) if evidence.only_reads(index)]
+    return [inputs, [call.plain_result for call in reads]]
 
 
 def _is_at_stake(name: str, value: Plain) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 from attrs import frozen
 
 from replaykit._errors import UsageError
-from replaykit._run.model import Run, ToolCall, Turn
+from replaykit._run.model import Run, ToolCall, Turn, given_arguments
 from replaykit._run.tree import Plain, text_of
 from replaykit._run.workspace import Workspace
 from replaykit._text.facts import show, spoken
@@ -253,9 +253,7 @@ class _Transcripts:
         return {name: part for name, part in shown.items() if part != []}
 
     def _call(self, call: ToolCall, is_trial: bool) -> dict[str, Any]:
-        given = {
-            name: value for name, value in call.plain_args.items() if name not in call.defaults
-        }
+        given = given_arguments(call)
         result: Any = _Context(call.error or call.plain_result)
         is_long = len(text_of(result.value)) > _SHORTEST_REPEAT
         if is_trial and is_long and _as_text(call) in self._known:
